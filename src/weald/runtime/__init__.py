@@ -1,0 +1,1 @@
+"""What every kernel stands on: the compile policy, threads, intrinsics and random streams."""

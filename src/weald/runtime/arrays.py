@@ -1,0 +1,43 @@
+"""Array types for annotations. On a kernel they are also the one signature that is compiled.
+
+`F64` is a vector of float64 and `F64x2` a matrix. All are C-contiguous and writable; a kernel
+argument marked `Const[...]` also accepts read-only arrays.
+"""
+
+from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+
+class Layout(NamedTuple):
+    """What the compiler must know about an array."""
+
+    dtype: DTypeLike
+    ndim: int = 1
+
+
+READ_ONLY = "read-only"
+_T = TypeVar("_T")
+Const: TypeAlias = Annotated[_T, READ_ONLY]
+
+Array: TypeAlias = NDArray[Any]
+F64: TypeAlias = Annotated[Array, Layout(np.float64)]
+F64x2: TypeAlias = Annotated[Array, Layout(np.float64, 2)]
+F64x3: TypeAlias = Annotated[Array, Layout(np.float64, 3)]
+F32: TypeAlias = Annotated[Array, Layout(np.float32)]
+F32x2: TypeAlias = Annotated[Array, Layout(np.float32, 2)]
+F32x3: TypeAlias = Annotated[Array, Layout(np.float32, 3)]
+I64: TypeAlias = Annotated[Array, Layout(np.int64)]
+I64x2: TypeAlias = Annotated[Array, Layout(np.int64, 2)]
+I32: TypeAlias = Annotated[Array, Layout(np.int32)]
+I32x2: TypeAlias = Annotated[Array, Layout(np.int32, 2)]
+U32: TypeAlias = Annotated[Array, Layout(np.uint32)]
+U32x2: TypeAlias = Annotated[Array, Layout(np.uint32, 2)]
+U8: TypeAlias = Annotated[Array, Layout(np.uint8)]
+U8x2: TypeAlias = Annotated[Array, Layout(np.uint8, 2)]
+Mask: TypeAlias = Annotated[Array, Layout(np.bool_)]
+Maskx2: TypeAlias = Annotated[Array, Layout(np.bool_, 2)]
+
+Record: TypeAlias = Any
+"""One element of a structured array. Inside a kernel its fields are attributes."""

@@ -1,0 +1,110 @@
+"""The compile policy: `@kernel` for what Python calls, `@helper` for what kernels call.
+
+A kernel compiles on its first call, to the one signature that its annotations state, releases
+the GIL, and is cached on disk. It allocates nothing: the caller owns every array. That lets the
+compiler drop reference counting, which would cost both compile time and run time.
+"""
+
+import functools
+import hashlib
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
+
+import numba
+import numpy as np
+from llvmlite import binding
+from numba import types
+from numba.extending import register_jitable
+
+from weald.runtime.arrays import READ_ONLY
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+_compiling = threading.Lock()
+
+
+def helper(function: Callable[P, R]) -> Callable[P, R]:
+    """Make a function callable from kernels. It is compiled and cached as part of each."""
+    register_jitable(**_OPTIONS)(function)
+    return function
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a function on first use. Arguments of other types than annotated raise TypeError."""
+    compiled: Callable[P, R] | None = None
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        nonlocal compiled
+        if compiled is None:
+            with _compiling:
+                compiled = compiled or _compile(function)
+        return compiled(*args, **kwargs)
+
+    return call
+
+
+def _compile(function: Callable[P, R]) -> Callable[P, R]:
+    hints = get_type_hints(function, include_extras=True)
+    signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+    function.__qualname__ = f"{function.__name__}_{_fingerprint()}"
+    try:
+        dispatcher = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    except RuntimeError:  # No directory is writable.
+        dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    with numba.core.event.install_listener("numba:compile", _notice):
+        dispatcher.compile(signature)
+    dispatcher.disable_compile()
+    compiled: Callable[P, R] = dispatcher
+    return compiled
+
+
+def _numba_type(hint: Any) -> Any:
+    if get_origin(hint) is Annotated:
+        _, layout, *marks = get_args(hint)
+        element = numba.from_dtype(np.dtype(layout.dtype))
+        return types.Array(element, layout.ndim, "C", readonly=READ_ONLY in marks)
+    if hint in _SCALARS:
+        return _SCALARS[hint]
+    fields = get_type_hints(hint, include_extras=True).values()
+    return types.BaseTuple.from_types([_numba_type(field) for field in fields], hint)
+
+
+@functools.cache
+def _fingerprint() -> str:
+    """Hash all that machine code depends on, for use in the names of cache files.
+
+    Numba's cache misses edits to a callee in another file, and the bounds-check switch. It also
+    numbers the variants of one name without a lock, so processes can swap them. With everything
+    in the name, a name has one variant.
+    """
+    target = (numba.__version__, numba.config.BOUNDSCHECK, numba.config.CPU_NAME)
+    digest = hashlib.sha256(repr((target, binding.get_host_cpu_name())).encode())
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        source = path.read_bytes()
+        if b"weald.runtime." in source:
+            digest.update(source)
+    return digest.hexdigest()[:12]
+
+
+class _CompileNotice(numba.core.event.Listener):  # type: ignore[misc]
+    """Tells a person at a terminal, once, why the first call is slow."""
+
+    said = False
+
+    def on_start(self, event: object) -> None:
+        if not self.said and sys.stderr is not None and sys.stderr.isatty():
+            print("weald: compiling for this machine; later runs skip this.", file=sys.stderr)
+        self.said = True
+
+    def on_end(self, event: object) -> None:
+        """Numba requires this method."""
+
+
+_notice = _CompileNotice()

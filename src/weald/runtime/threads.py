@@ -1,0 +1,88 @@
+"""One pool of threads for kernels that release the GIL.
+
+The caller always works too, and never waits for a thread that has not started. Calls may
+therefore nest, come from many threads at once, or meet a busy machine, and still finish.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import joblib
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_MAX_THREADS = 256  # The pool starts a thread only when none is idle.
+_pool: ThreadPoolExecutor
+
+
+def _open_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="weald")
+
+
+_open_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_open_pool)  # A child inherits no threads.
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Resolve `n_jobs`: None is every usable core, or one in a joblib worker; -2 is all but one."""
+    if n_jobs is None:
+        backend, _ = joblib.parallel.get_active_backend()
+        n_jobs = 1 if backend.nesting_level else -1
+    if n_jobs < 0:
+        n_jobs = max(joblib.cpu_count() + 1 + n_jobs, 1)
+    return min(n_jobs, _MAX_THREADS)
+
+
+def together(work: Callable[[int], object], n_threads: int, dismiss: Callable[[], object]) -> None:
+    """Run `work(0)` here, and `work(1)`, `work(2)`, ... on threads that start before it ends.
+
+    `dismiss` must make the others return soon. It is called when any of them fails, and when
+    `work(0)` ends, by Ctrl-C too.
+    """
+
+    def assist(worker: int) -> None:
+        try:
+            work(worker)
+        except BaseException:
+            dismiss()
+            raise
+
+    assistants = []
+    try:
+        for worker in range(1, n_threads):
+            assistants.append(_pool.submit(assist, worker))
+        work(0)
+    finally:
+        dismiss()
+        for assistant in assistants:
+            if not assistant.cancel():
+                assistant.result()
+
+
+def parallel_map(function: Callable[[T], R], items: Sequence[T], n_threads: int) -> list[R]:
+    """Return `[function(item) for item in items]`; each thread takes the next item when free."""
+    if n_threads == 1 or len(items) <= 1:
+        return [function(item) for item in items]
+    results: dict[int, R] = {}
+    waiting = list(reversed(range(len(items))))
+
+    def work(worker: int) -> None:
+        while True:
+            try:
+                position = waiting.pop()
+            except IndexError:
+                return
+            results[position] = function(items[position])
+
+    together(work, min(n_threads, len(items)), waiting.clear)
+    return [results[position] for position in range(len(items))]
+
+
+def blocks(n_items: int, size: int) -> list[slice]:
+    """Cut `range(n_items)` into slices of `size`; the last may be shorter."""
+    return [slice(start, min(start + size, n_items)) for start in range(0, n_items, size)]
