@@ -1,0 +1,34 @@
+"""What a saved object is made of, and the checks that stand between a file and the kernels.
+
+Every persistent class has `to_state()` and a classmethod `from_state(state)`. The latter validates
+everything, because kernels do no bounds checks.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from weald.runtime.arrays import Array
+
+State: TypeAlias = dict[str, Any]
+"""Nested dicts and lists of JSON values and NumPy arrays. No array has the object dtype."""
+
+
+def require(condition: object, what: str) -> None:
+    """Raise `ValueError(what)` unless the condition holds."""
+    if not condition:
+        raise ValueError(what)
+
+
+def array(state: State, key: str, dtype: DTypeLike, shape: tuple[int | None, ...]) -> Array:
+    """Return `state[key]`, writable and C-contiguous. None in `shape` allows any length."""
+    value = state.get(key)
+    if not isinstance(value, np.ndarray):
+        raise ValueError(f"the array {key!r} is missing")
+    require(value.dtype == dtype, f"{key!r} has dtype {value.dtype}, not {np.dtype(dtype)}")
+    fits = value.ndim == len(shape) and all(
+        wanted in (None, found) for wanted, found in zip(shape, value.shape, strict=True)
+    )
+    require(fits, f"{key!r} has shape {value.shape}, not {shape}")
+    return np.require(value, requirements=["C", "ALIGNED", "WRITEABLE", "ENSUREARRAY"])
