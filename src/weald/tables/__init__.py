@@ -1,0 +1,1 @@
+"""From what users bring to numbers: schemas, targets, weights, splits and bins."""

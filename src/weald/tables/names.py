@@ -1,0 +1,95 @@
+"""The names of columns and outputs: their canonical form, and finding things by them."""
+
+import difflib
+import math
+import numbers
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from weald.runtime.state import require
+
+Names: TypeAlias = tuple[Hashable, ...]
+"""Distinct names: text, numbers, None, or tuples of these."""
+
+
+def read_names(labels: Iterable[object]) -> Names:
+    """Put a table's labels in a form that a file can hold. A duplicate is an error."""
+    names = tuple(map(_to_name, labels))
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise ValueError(
+            f"Column names must be unique, but these are duplicated: {listed(repeated)}."
+        )
+    return names
+
+
+def find_position(names: Names | None, count: int, wanted: object) -> int:
+    """Find one of `count` columns by name or, failing that, by position."""
+    name = _to_name(wanted)
+    if names is not None and name in names:
+        return names.index(name)
+    if type(name) is int:
+        require(0 <= name < count, f"There is no column {name}: positions are 0 to {count - 1}.")
+        return name
+    if names is None:
+        raise ValueError(f"There is no column {name!r}: the columns have no names; use a position.")
+    close = difflib.get_close_matches(str(name), [str(known) for known in names], n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listed(names)}."
+    raise ValueError(f"There is no column {name!r}. {hint}")
+
+
+def match_names(wanted: Names | None, given: Names | None, what: str) -> Sequence[int] | None:
+    """Return where each wanted name is among those given, or None if columns go by position.
+
+    They go by position when one side has no names, or has only pandas' default numbering and
+    shares none of it with the other.
+    """
+    if wanted is None or given is None or wanted == given:
+        return None
+    positions = {name: j for j, name in enumerate(given)}
+    absent = [name for name in wanted if name not in positions]
+    if not absent:
+        return [positions[name] for name in wanted]
+    if len(absent) == len(wanted) and (_is_numbering(wanted) or _is_numbering(given)):
+        return None
+    raise ValueError(f"{what} lacks columns that the model was fitted on: {listed(absent)}.")
+
+
+def names_to_state(names: Names | None) -> Any:
+    """Return names as JSON values."""
+    if names is None:
+        return None
+    return [names_to_state(name) if isinstance(name, tuple) else name for name in names]
+
+
+def names_from_state(state: Any, count: int) -> Names | None:
+    """Undo `names_to_state`."""
+    if state is None:
+        return None
+    require(isinstance(state, list) and len(state) == count, f"there are not {count} names")
+    return read_names(state)
+
+
+def listed(items: Sequence[object], most: int = 8) -> str:
+    """Quote the first few items, for a message."""
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(repr, items[:most])) + rest
+
+
+def _to_name(label: object) -> Hashable:
+    if label is None or type(label) is str:
+        return label
+    if isinstance(label, tuple | list):
+        return tuple(map(_to_name, label))
+    if isinstance(label, bool | np.bool_):
+        return bool(label)
+    if isinstance(label, numbers.Integral):
+        return int(label)
+    return float(label) if isinstance(label, float) and math.isfinite(label) else str(label)
+
+
+def _is_numbering(names: Names) -> bool:
+    return names == tuple(range(len(names)))

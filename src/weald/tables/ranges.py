@@ -1,0 +1,65 @@
+"""Where each column's values lie."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.runtime.arrays import F64, Array, Mask
+from weald.runtime.threads import blocks
+from weald.tables.table import Sparse, Table
+
+_CELLS = 1 << 15  # A block and its running results fit in the second-level cache.
+
+
+class Ranges(NamedTuple):
+    """Each column's least and greatest finite value (NaN if it has none), and if all are whole."""
+
+    low: F64
+    high: F64
+    whole: Mask
+
+
+def find_ranges(table: Table) -> Ranges:
+    """Measure a table of at least one row."""
+    if table.sparse is not None:
+        return _of_sparse(table.sparse)
+    if isinstance(table.data, list):
+        parts = [_of_dense(column[:, None], table.rows) for column in table.data]
+        low, high, whole = map(np.concatenate, zip(*parts, strict=True))
+    else:
+        low, high, whole = _of_dense(table.data, table.rows)
+    for j in np.flatnonzero(np.isinf(low) | np.isinf(high)).tolist():
+        column = table.column(j)
+        column[np.isinf(column)] = np.nan
+        low[j], high[j] = np.fmin.reduce(column), np.fmax.reduce(column)
+    return Ranges(low, high, whole)
+
+
+def _of_dense(matrix: Array, rows: Array | None) -> Ranges:
+    """Fold blocks onto each other cell by cell: reducing along short rows would not vectorise."""
+    parts = blocks(len(matrix if rows is None else rows), max(_CELLS // matrix.shape[1], 1))
+    pieces = (matrix[part if rows is None else rows[part]] for part in parts)
+    first = next(pieces)
+    low, high, fractional = first.copy("K"), first.copy("K"), np.floor(first) < first
+    undecided = matrix.dtype.kind == "f" and not fractional.any(axis=0).all()
+    for piece in pieces:
+        top = slice(len(piece))
+        np.fmin(low[top], piece, out=low[top])
+        np.fmax(high[top], piece, out=high[top])
+        if undecided:
+            fractional[top] |= np.floor(piece) < piece
+    low, high = np.fmin.reduce(low).astype(np.float64), np.fmax.reduce(high).astype(np.float64)
+    return Ranges(low, high, ~fractional.any(axis=0))
+
+
+def _of_sparse(matrix: Sparse) -> Ranges:
+    n_rows, n_columns = matrix.shape
+    low = np.where(np.bincount(matrix.indices, minlength=n_columns) < n_rows, 0.0, np.nan)
+    high, whole = low.copy(), np.ones(n_columns, bool)
+    for part in blocks(matrix.nnz, _CELLS):
+        finite = np.isfinite(matrix.data[part])
+        columns, values = matrix.indices[part][finite], matrix.data[part][finite]
+        np.fmin.at(low, columns, values)
+        np.fmax.at(high, columns, values)
+        whole[columns[np.floor(values) < values]] = False
+    return Ranges(low, high, whole)

@@ -1,0 +1,125 @@
+"""A user's table of any library, opened as named columns. Nothing is read until it is asked for."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+import scipy.sparse
+
+from weald.runtime.arrays import Array
+from weald.tables.columns import Column, is_column
+from weald.tables.names import Names, read_names
+from weald.tables.table import Sparse, canonical_sparse
+
+
+class Source(NamedTuple):
+    """The columns of a table, as its library holds them."""
+
+    n_rows: int
+    n_columns: int
+    names: Names | None
+    column: Callable[[int], Column]
+    matrix: Array | Sparse | None = None
+    """All the columns at once, if they are one dense or sparse matrix of numbers."""
+    all_text: bool = False
+    """True for a NumPy string array, in which numbers too can only be text."""
+
+
+def open_table(X: Any) -> Source:
+    """Open a two-dimensional array, a data frame or a sparse matrix."""
+    source = _open_frame(X)
+    if source is not None:
+        return source
+    values = X if scipy.sparse.issparse(X) else _to_array(X)
+    if values.dtype.kind == "c":
+        raise ValueError("Complex data not supported.")
+    if values.ndim == 1 and values.dtype.names:
+        fields = values.dtype.names
+        return Source(len(values), len(fields), fields, lambda j: values[fields[j]])
+    if values.ndim != 2:
+        raise ValueError(
+            f"Expected a 2D array or a table, got {type(X).__name__} of shape {values.shape}. "
+            "Reshape your data: X.reshape(-1, 1) is one column, and X.reshape(1, -1) is one row."
+        )
+    return _open_sparse(values) if scipy.sparse.issparse(values) else _open_array(values)
+
+
+def open_per_row(data: Any, n_rows: int, what: str) -> tuple[Names | None, list[Column], int]:
+    """Open one or more columns that go with the rows of X. Return their names, them and `ndim`."""
+    names: Names | None = None
+    if scipy.sparse.issparse(data):
+        raise ValueError(f"{what} must be dense, not sparse: pass {what}.toarray().")
+    if is_column(data):
+        name = getattr(data, "name", None)
+        names = None if name is None or name == "" else read_names([name])
+        length, columns, ndim = len(data), [data], 1
+    elif (frame := _open_frame(data)) is not None:
+        names, length, ndim = frame.names, frame.n_rows, 2
+        columns = [frame.column(j) for j in range(frame.n_columns)]
+    else:
+        values = _to_array(data)
+        if values.ndim not in (1, 2):
+            raise ValueError(f"{what} should be a 1d array, but has shape {values.shape}.")
+        length, ndim = len(values), values.ndim
+        columns = [values] if ndim == 1 else list(values.T)
+    if length != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {n_rows} rows and {what} has {length}."
+        )
+    if not columns:
+        raise ValueError(f"{what} has no columns.")
+    return names, columns, ndim
+
+
+def open_column(data: Any, n_rows: int, what: str) -> Column:
+    """Open one value for each row of X."""
+    _, columns, _ = open_per_row(data, n_rows, what)
+    if len(columns) > 1:
+        raise ValueError(f"{what} must be one column, but has {len(columns)}.")
+    return columns[0]
+
+
+def _open_frame(X: Any) -> Source | None:
+    if isinstance(X, np.ndarray | list):
+        return None
+    if nw.dependencies.is_pandas_dataframe(X):  # Its labels and object columns may be anything.
+        series = [column for _, column in X.items()]
+        return Source(len(X), len(series), read_names(X.columns.tolist()), series.__getitem__)
+    if hasattr(X, "column_names") and hasattr(X, "__arrow_c_array__"):  # An Arrow record batch.
+        X = nw.from_arrow(X, backend="pyarrow")
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("A lazy table must be collected first.")
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    labels = frame.columns
+    return Source(
+        *frame.shape, read_names(labels), lambda j: frame.get_column(labels[j]).to_native()
+    )
+
+
+def _to_array(data: Any) -> Array:
+    if np.ma.is_masked(data):
+        return np.ma.MaskedArray(np.asarray(data), data.mask)
+    values = np.asarray(data)
+    if values.dtype.kind in "US" and isinstance(data, list | tuple):
+        cells = np.array(data, object)
+        if values.ndim > 1 or len(set(map(type, cells))) > 1:  # NumPy turned numbers into text.
+            return cells
+    return values
+
+
+def _open_array(values: Array) -> Source:
+    numeric = values.dtype.kind in "iuf" and not np.ma.isMaskedArray(values)
+    n_rows, n_columns = values.shape
+    matrix, all_text = values if numeric else None, values.dtype.kind in "UST"
+    return Source(n_rows, n_columns, None, values.T.__getitem__, matrix, all_text)
+
+
+def _open_sparse(values: Sparse) -> Source:
+    matrix = canonical_sparse(values)
+    by_column = functools.cache(matrix.tocsc)
+    n_rows, n_columns = matrix.shape
+    return Source(n_rows, n_columns, None, lambda j: by_column()[:, [j]].toarray()[:, 0], matrix)

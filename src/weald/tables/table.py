@@ -1,0 +1,94 @@
+"""The user's X as numbers, without a copy of it."""
+
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse
+
+from weald.runtime.arrays import F64, Array, F64x2
+
+Sparse: TypeAlias = Any
+"""A SciPy sparse array."""
+
+
+class Table:
+    """Rows of numbers, converted to float64 a block or a column at a time.
+
+    A category is its level's code, and a level unseen in training is the number of levels.
+    Missing is NaN, and datetimes and durations are seconds.
+
+    `data` is a matrix, a list of columns (both of any real dtype) or a canonical sparse matrix.
+    `rows` selects from it.
+    """
+
+    def __init__(self, data: Array | list[Array] | Sparse, rows: Array | None = None) -> None:
+        self.data, self.rows = data, rows
+        shape = (len(data[0]), len(data)) if isinstance(data, list) else data.shape
+        self.n_rows: int = shape[0] if rows is None else len(rows)
+        self.n_columns: int = shape[1]
+
+    def take(self, rows: Array) -> "Table":
+        """Return the table of the rows at these positions. No values are copied."""
+        return Table(self.data, rows if self.rows is None else self.rows[rows])
+
+    def block(self, rows: slice) -> F64x2:
+        """Return some rows as a C-contiguous matrix, which is read-only if it is the user's own."""
+        index = rows if self.rows is None else self.rows[rows]
+        if isinstance(self.data, list):
+            block = np.empty((len(range(self.n_rows)[rows]), self.n_columns))
+            for j, column in enumerate(self.data):
+                block[:, j] = column[index]
+        elif isinstance(self.data, np.ndarray):
+            block = np.require(self.data[index], np.float64, ["C", "ALIGNED"])
+            block.flags.writeable = block.flags.owndata
+        else:
+            block = self.data[index].toarray()
+        return block
+
+    def column(self, j: int) -> F64:
+        """Return a fresh copy of one column."""
+        if isinstance(self.data, list | np.ndarray):
+            values = self.data[j] if isinstance(self.data, list) else self.data[:, j]
+            return np.array(values if self.rows is None else values[self.rows], np.float64)
+        column: F64 = self._by_column[:, [j]].toarray()[:, 0]
+        return column
+
+    @cached_property
+    def sparse(self) -> Sparse | None:
+        """The table in the form of `canonical_sparse`, or None if it is dense."""
+        if isinstance(self.data, list | np.ndarray):
+            return None
+        return self.data if self.rows is None else self.data[self.rows]
+
+    @cached_property
+    def _by_column(self) -> Sparse:
+        return scipy.sparse.csc_array(self.sparse)
+
+
+def canonical_sparse(matrix: Sparse) -> Sparse:
+    """Return a float64 `csr_array` with sorted indices, no duplicates and no stored zeros.
+
+    It shares its arrays with `matrix` where they are already right, so they may be read-only.
+    """
+    rows = scipy.sparse.csr_array(matrix)
+    parts = np.asarray(rows.data, np.float64), rows.indices, rows.indptr
+    result = scipy.sparse.csr_array(tuple(map(np.ascontiguousarray, parts)), shape=rows.shape)
+    result.check_format()  # Kernels will trust the indices.
+    if not (result.has_canonical_format and result.data.all()):
+        result = result.copy()
+        result.sum_duplicates()
+        result.eliminate_zeros()
+    return result
+
+
+def replace_columns(matrix: Array | Sparse, columns: dict[int, Array]) -> Table:
+    """Return the table of a dense or sparse matrix, with other values in some columns."""
+    if not columns:
+        return Table(matrix)
+    if isinstance(matrix, np.ndarray):
+        return Table([columns.get(j, column) for j, column in enumerate(matrix.T)])
+    order = np.arange(matrix.shape[1])
+    order[list(columns)] = matrix.shape[1] + np.arange(len(columns))
+    extra = [scipy.sparse.csr_array(column[:, None]) for column in columns.values()]
+    return Table(canonical_sparse(scipy.sparse.hstack([matrix, *extra], format="csr")[:, order]))

@@ -1,0 +1,224 @@
+"""What a model remembers about y: the outputs' names and, for a classifier, the classes."""
+
+import datetime as dt
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+
+from weald.runtime.arrays import Array, F64x2, Mask
+from weald.runtime.state import State, require
+from weald.tables.columns import Column, Labels, code_dtype, naming, read_labels, read_numbers
+from weald.tables.names import Names, listed, match_names, names_from_state, names_to_state
+from weald.tables.scalars import Kind, Level, kind_of, sort_key, to_level
+from weald.tables.sources import open_per_row
+
+MAX_CLASSES = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The outputs of a model. A classifier has one, and its `classes` are sorted."""
+
+    names: Names | None
+    n_outputs: int
+    classes: Array | None
+
+    @classmethod
+    def learn(
+        cls, y: Any, n_rows: int, classify: bool, rows: Array | None = None
+    ) -> tuple[Self, Array]:
+        """Return the target, and a fresh array of y for all rows.
+
+        That is float64 of shape (n_rows, n_outputs), or a vector of small integer class codes.
+        Classes come from `rows` (None is all); a label that occurs only elsewhere gets -1.
+        """
+        names, columns = _open(y, n_rows, classify)
+        if not classify:
+            return cls(names, len(columns), None), _read_values(columns)
+        labels = _read_classes(columns[0])
+        target = cls(names, 1, _sort_classes(labels.occurring(rows)))
+        return target, target._encode(labels)
+
+    def read(self, y: Any, n_rows: int) -> Array:
+        """Read the y of other rows in the form that `learn` returns."""
+        names, columns = _open(y, n_rows, self.classes is not None)
+        if self.classes is None:
+            if len(columns) > 1 and (positions := match_names(self.names, names, "y")):
+                columns = [columns[j] for j in positions]
+            require(
+                len(columns) == self.n_outputs,
+                f"y has {len(columns)} outputs, but the model was fitted on {self.n_outputs}.",
+            )
+            return _read_values(columns)
+        labels = _read_classes(columns[0])
+        if unseen := [to_level(label) for label in labels.distinct if self.code_of(label) < 0]:
+            raise ValueError(
+                f"y has classes that training never saw: {listed(unseen)}. "
+                f"The model's classes are {listed(list(self.codes))}."
+            )
+        return self._encode(labels)
+
+    @cached_property
+    def codes(self) -> dict[Level, int]:
+        """The position of each class, by its canonical form."""
+        classes = () if self.classes is None else self.classes
+        return {to_level(label): code for code, label in enumerate(classes)}
+
+    def code_of(self, label: object) -> int:
+        """Return a label's position in `classes`, matched by value, or -1."""
+        return self.codes.get(to_level(label), -1)
+
+    def to_state(self) -> State:
+        """Return the target as JSON values and arrays."""
+        classes: Any = self.classes
+        if classes is not None and classes.dtype == object:
+            classes = [_label_to_state(label) for label in classes]
+        return {
+            "names": names_to_state(self.names),
+            "n_outputs": self.n_outputs,
+            "classes": classes,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Check and undo `to_state`."""
+        n_outputs: Any = state.get("n_outputs")
+        require(type(n_outputs) is int and n_outputs > 0, "the number of outputs is invalid")
+        classes = state.get("classes")
+        if isinstance(classes, list):
+            classes = np.fromiter(map(_label_from_state, classes), object)
+        target = cls(names_from_state(state.get("names"), n_outputs), n_outputs, classes)
+        if classes is not None:
+            vector = isinstance(classes, np.ndarray) and classes.ndim == 1
+            require(vector and classes.dtype.kind in "biufMmOSU", "the classes are not labels")
+            require(n_outputs == 1, "a classifier has one output")
+            require(0 < len(classes) <= MAX_CLASSES, "the number of classes is invalid")
+            require(len(target.codes) == len(classes), "the classes are not distinct")
+        return target
+
+    def _encode(self, labels: Labels) -> Array:
+        codes = [self.code_of(label) for label in labels.distinct]
+        return labels.spread(codes, -1, code_dtype(len(self.codes)))
+
+
+def refuse_rows(bad: Mask, problem: str, remedy: str) -> None:
+    """Raise an error that counts the bad rows and names the first, if there are any."""
+    if bad.any():
+        raise ValueError(
+            f"{problem} in {np.count_nonzero(bad)} of {len(bad)} rows; "
+            f"the first is row {bad.argmax()}, counting from 0. {remedy}"
+        )
+
+
+def _open(y: Any, n_rows: int, classify: bool) -> tuple[Names | None, list[Column]]:
+    require(y is not None, "This estimator requires y to be passed, but the target y is None.")
+    names, columns, ndim = open_per_row(y, n_rows, "y")
+    if classify and len(columns) > 1:
+        raise ValueError(
+            f"y should be a 1d array of class labels, but has {len(columns)} columns. Fit one "
+            "classifier to each, or turn one-hot columns into one column of labels."
+        )
+    if classify and ndim == 2:
+        message = "A column-vector y was passed when a 1d array was expected. Pass one column."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+    return names, columns
+
+
+def _refuse_gaps(bad: Mask) -> None:
+    refuse_rows(bad, "y is missing (NaN) or infinite", "Leave those rows out.")
+
+
+def _read_values(columns: list[Column]) -> F64x2:
+    values = np.empty((len(columns[0]), len(columns)))
+    for j, column in enumerate(columns):
+        with naming("y as a regression target"):
+            kind, values[:, j] = read_numbers(column)
+            require(kind is Kind.NUMBER, f"it holds {kind.name.lower()}s; convert them to numbers")
+    _refuse_gaps(~np.isfinite(values).all(axis=1))
+    return values
+
+
+def _read_classes(column: Column) -> Labels:
+    with naming("y"):
+        labels = read_labels(column)
+        labels.examples()  # Refuses what cannot be a label.
+    if labels.distinct.dtype.kind in "fO":
+        infinite = (labels.distinct == np.inf) | (labels.distinct == -np.inf)
+        _refuse_gaps(labels.spread(infinite, True, bool))
+    else:
+        _refuse_gaps(labels.codes < 0)
+    return labels
+
+
+def _sort_classes(distinct: Array) -> Array:
+    for label in distinct[: MAX_CLASSES + 1]:
+        if kind_of(label) is Kind.NUMBER and isinstance(to_level(label), float):
+            raise ValueError(
+                f"Unknown label type: continuous. y holds {label}, which is not a class. "
+                "Use a regressor, or convert y to text if its values are classes."
+            )
+    require(
+        len(distinct) <= MAX_CLASSES,
+        f"y has {len(distinct):,} classes and the limit is {MAX_CLASSES:,}. "
+        "Use a regressor if y is a continuous quantity, or merge its rare classes.",
+    )
+    labels = {to_level(label): label for label in distinct}.values()
+    objects = distinct.dtype.kind in "OT"  # A file cannot hold NumPy's StringDType either.
+    with naming("y"):
+        if objects:
+            for label in labels:  # Better to refuse now than when the fitted model is saved.
+                _label_to_state(label)
+        return np.fromiter(sorted(labels, key=sort_key), object if objects else distinct.dtype)
+
+
+def _interval(left: Any, right: Any, closed: str) -> Any:
+    import pandas as pd
+
+    return pd.Interval(_label_from_state(left), _label_from_state(right), closed)
+
+
+_LABEL_TYPES: dict[str, Callable[..., Any]] = {
+    "bytes": bytes.fromhex,
+    "date": dt.date.fromisoformat,
+    "datetime": dt.datetime.fromisoformat,
+    "decimal": Decimal,
+    "interval": _interval,
+    "time": dt.time.fromisoformat,
+    "timedelta": dt.timedelta,
+}
+
+
+def _label_to_state(label: Any) -> Any:
+    """Return a class label as a JSON value, or as a key of `_LABEL_TYPES` and its arguments."""
+    match label.item() if isinstance(label, np.generic) else label:
+        case str() | int() | float() as value:
+            return value
+        case bytes() as value:
+            return ["bytes", value.hex()]
+        case dt.datetime() as value:
+            return ["datetime", value.isoformat()]
+        case dt.date() | dt.time() as value:
+            return ["date" if isinstance(value, dt.date) else "time", value.isoformat()]
+        case dt.timedelta(days=days, seconds=seconds, microseconds=microseconds):
+            return ["timedelta", days, seconds, microseconds]
+        case Decimal():
+            return ["decimal", str(label)]
+        case object(left=left, right=right, closed=closed):  # From pandas.cut.
+            return ["interval", _label_to_state(left), _label_to_state(right), closed]
+    raise TypeError(f"a {type(label).__name__} cannot be a class label; convert y to text")
+
+
+def _label_from_state(state: Any) -> Any:
+    if isinstance(state, str | int | float):
+        return state
+    try:
+        name, *arguments = state
+        return _LABEL_TYPES[name](*arguments)
+    except (ArithmeticError, KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{state!r} is not a class label") from error

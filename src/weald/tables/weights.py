@@ -1,0 +1,93 @@
+"""What comes with each row besides X and y: its weight and its group."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from weald.runtime.arrays import F64, I64, Array
+from weald.runtime.state import require
+from weald.tables.columns import naming, read_labels, read_numbers
+from weald.tables.names import listed
+from weald.tables.scalars import Kind
+from weald.tables.sources import open_column
+from weald.tables.targets import Target, refuse_rows
+
+
+def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> F64 | None:
+    """Return a fresh vector of finite, non-negative weights that are not all zero."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, numbers.Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    column = open_column(sample_weight, n_rows, name)
+    with naming(name):
+        kind, values = read_numbers(column)
+        require(kind is Kind.NUMBER, f"it holds {kind.name.lower()}s; convert them to numbers")
+    weights = np.array(values, np.float64)
+    remedy = "Weight 0 leaves a row out."
+    refuse_rows(~np.isfinite(weights), f"{name} is missing (NaN) or infinite", remedy)
+    refuse_rows(weights < 0, f"{name} is negative", remedy)
+    require(weights.any(), f"Every weight in {name} is zero; at least one must be positive.")
+    return weights
+
+
+def weigh_classes(
+    class_weight: Any, target: Target, codes: Array, weights: F64 | None
+) -> F64 | None:
+    """Multiply each row's weight by its class's, into a new vector. Code -1 gets weight 0.
+
+    "balanced" gives every class the same total weight. In a dict by label, the default is 1.
+    """
+    if class_weight is None or target.classes is None:
+        return weights
+    n_classes = len(target.classes)
+    if isinstance(class_weight, Mapping):
+        factors = _read_factors(class_weight, target, n_classes)
+    elif isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(codes.astype(np.intp) + 1, weights, minlength=n_classes + 1)[1:]
+        share = totals.sum() / np.count_nonzero(totals)
+        factors = np.divide(share, totals, out=np.zeros(n_classes), where=totals > 0)
+    else:
+        raise ValueError(
+            f"class_weight must be None, 'balanced' or a dict by label, not {class_weight!r}."
+        )
+    result: F64 = np.append(factors, 0.0)[codes]
+    if weights is not None:
+        result *= weights
+    require(result.any(), "With this class_weight, the weight of every row is zero.")
+    return result
+
+
+def read_groups(groups: Any, n_rows: int) -> I64 | None:
+    """Number the groups 0, 1, ... as they first appear, so that their dtype has no effect."""
+    if groups is None:
+        return None
+    column = open_column(groups, n_rows, "groups")
+    with naming("groups"):
+        labels = read_labels(column)
+    refuse_rows(labels.codes < 0, "groups is missing", "Give each such row a group of its own.")
+    first_row = np.full(len(labels.distinct), n_rows)
+    np.minimum.at(first_row, labels.codes, np.arange(n_rows))
+    return labels.spread(first_row.argsort().argsort(), -1, np.int64)
+
+
+def _read_factors(by_label: Mapping[Any, Any], target: Target, n_classes: int) -> F64:
+    factors, unknown = np.full(n_classes, np.nan), []
+    for label, factor in by_label.items():
+        require(
+            isinstance(factor, numbers.Real) and 0 <= float(factor) < math.inf,
+            f"class_weight[{label!r}] must be a finite number of at least 0, not {factor!r}.",
+        )
+        if (code := target.code_of(label)) < 0:
+            unknown.append(label)
+        else:
+            factors[code] = factor
+    # A fold may lack a class, so an unknown label counts as a slip only if a class has no entry.
+    require(
+        not (unknown and np.isnan(factors).any()),
+        f"class_weight names {listed(unknown)}, but the classes are {listed(list(target.codes))}.",
+    )
+    return np.where(np.isnan(factors), 1.0, factors)
