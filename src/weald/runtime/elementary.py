@@ -1,0 +1,35 @@
+"""`exp` and `log` as polynomials, good to float32 precision.
+
+The library's versions are calls, which stop a loop from vectorising, and their last bit differs
+between platforms.
+"""
+
+import math
+
+from weald.runtime.compiling import helper
+from weald.runtime.intrinsics import bits_of, from_bits
+
+_LOG_2 = math.log(2)
+_ROUNDER = 1.5 * 2**52  # Adding this rounds a float to an integer, which lands in its low bits.
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+
+
+@helper
+def exp(x: float) -> float:
+    """Return e**x for x clipped to ±700, as 2**k times a Taylor series in the remainder."""
+    x = min(max(x, -700.0), 700.0)
+    rounded = x * (1 / _LOG_2) + _ROUNDER
+    r = x - (rounded - _ROUNDER) * _LOG_2
+    tail = 1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040)))
+    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * tail)))
+    return from_bits(bits_of(series) + (bits_of(rounded) << 52))
+
+
+@helper
+def log(x: float) -> float:
+    """Return the logarithm of a positive x = 2**k m, by the series of 2 atanh((m-1) / (m+1))."""
+    k = (bits_of(x) - _ROOT_HALF_BITS) >> 52
+    m = from_bits(bits_of(x) - (k << 52))
+    s = (m - 1) / (m + 1)
+    z = s * s
+    return k * _LOG_2 + s * (2 + z * (2 / 3 + z * (2 / 5 + z * (2 / 7 + z * (2 / 9)))))

@@ -1,0 +1,90 @@
+"""The few instructions that Numba does not offer, in portable LLVM IR. For kernels only."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from weald.runtime.arrays import I64, Array
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Point at element `args[1]` of the flattened array `args[0]`."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    return builder.gep(array.data, [args[1]])
+
+
+def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        i32 = cgutils.int32_t
+        prototype = ir.FunctionType(ir.VoidType(), [address.type, i32, i32, i32])
+        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+        builder.call(function, [address, i32(0), i32(3), i32(1)])  # Read, keep close, data.
+
+    return types.void(array, types.int64), lower
+
+
+def _atomic_load(typing_context: Any, array: Any, index: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args)
+        return builder.load_atomic(address, "acquire", align=8)
+
+    return types.int64(array, types.int64), lower
+
+
+def _atomic(operation: str) -> Any:
+    def define(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            address = _address(context, builder, signature, args)
+            return builder.atomic_rmw(operation, address, args[2], "acq_rel")
+
+        return types.int64(array, types.int64, types.int64), lower
+
+    return intrinsic(define)
+
+
+def _add_in_any_order(typing_context: Any, total: Any, term: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fadd(*args, flags=("reassoc",))
+
+    return types.float64(types.float64, types.float64), lower
+
+
+def _reinterpret(source: Any, target: Any) -> Any:
+    def define(typing_context: Any, value: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.bitcast(args[0], context.get_value_type(target))
+
+        return target(source), lower
+
+    return intrinsic(define)
+
+
+prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
+"""Start loading the flattened array's element into the cache. Any index is safe."""
+
+atomic_load: Callable[[I64, int], int] = intrinsic(_atomic_load)
+
+atomic_add: Callable[[I64, int, int], int] = _atomic("add")
+"""Add to an element, and return what it was."""
+
+atomic_swap: Callable[[I64, int, int], int] = _atomic("xchg")
+"""Replace an element, and return what it was."""
+
+add_in_any_order: Callable[[float, float], float] = intrinsic(_add_in_any_order)
+"""An addition that lets a sum vectorise, without the rest of fast math."""
+
+bits_of: Callable[[float], int] = _reinterpret(types.float64, types.int64)
+"""A float's bit pattern. For non-negative floats it sorts as they do, and its max vectorises."""
+
+from_bits: Callable[[int], float] = _reinterpret(types.int64, types.float64)
+
+yield_core: Callable[[], int] = types.ExternalFunction(
+    "SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32()
+)
+"""Let another thread use this core."""

@@ -1,0 +1,149 @@
+"""The encoder: from a table's columns to the features that trees split on.
+
+Feature j is column j. Each category with many levels adds further features after the last
+column: the smoothed mean of each target within the row's level.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from weald.runtime.arrays import F64, I64, Array, F64x2
+from weald.runtime.state import State, array, require
+from weald.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Features:
+    """A table's columns, followed by its target statistics (n_rows, n_statistics)."""
+
+    table: Table
+    statistics: F64x2
+
+    @property
+    def n_rows(self) -> int:
+        return self.table.n_rows
+
+    def take(self, rows: Array) -> "Features":
+        return Features(self.table.take(rows), self.statistics[rows])
+
+    def block(self, rows: slice) -> F64x2:
+        block = self.table.block(rows)
+        return np.hstack([block, self.statistics[rows]]) if self.statistics.size else block
+
+    def column(self, feature: int) -> F64:
+        extra = feature - self.table.n_columns
+        return self.table.column(feature) if extra < 0 else self.statistics[:, extra]
+
+    def to_sparse(self) -> Any:
+        """Return all features as a sparse array."""
+        columns = self.table.sparse
+        if columns is None:
+            columns = sparse.csr_array(self.table.block(slice(0, self.n_rows)))
+        return sparse.hstack([columns, sparse.csr_array(self.statistics)], format="csr")
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Statistic s looks up column `source[s]` in its own stretch of `statistics`.
+
+    A stretch holds one value per level, then one for an unseen level and one for a missing value.
+    What training never saw is NaN, which a tree sends to its heavier side.
+    """
+
+    n_levels: Array
+    source: I64
+    statistics: F64
+
+    @cached_property
+    def feature_levels(self) -> I64:
+        """Each feature's number of levels, which is 0 unless it is a category."""
+        return np.concatenate([self.n_levels, np.zeros_like(self.source)])
+
+    @cached_property
+    def column_of_feature(self) -> I64:
+        return np.concatenate([np.arange(len(self.n_levels)), self.source])
+
+    @cached_property
+    def _starts(self) -> I64:
+        sizes = self.n_levels[self.source] + 2
+        return np.cumsum(sizes) - sizes
+
+    def encode(self, table: Table) -> Features:
+        statistics = np.empty((table.n_rows, len(self.source)))
+        for column in set(self.source.tolist()):
+            slots, mine = _slots(table.column(column), self.n_levels[column]), self.source == column
+            statistics[:, mine] = self.statistics[slots[:, None] + self._starts[mine]]
+        return Features(table, statistics)
+
+    def to_state(self) -> State:
+        return {"source": self.source, "statistics": self.statistics}
+
+    @classmethod
+    def from_state(cls, state: State, n_levels: Array) -> Self:
+        source = array(state, "source", np.int64, (None,))
+        require(((source >= 0) & (source < len(n_levels))).all(), "a statistic has no column")
+        require((n_levels[source] > 0).all(), "a statistic's column is not a category")
+        size = int((n_levels[source] + 2).sum())
+        return cls(n_levels, source, array(state, "statistics", np.float64, (size,)))
+
+
+def learn_encoder(
+    table: Table,
+    n_levels: Array,
+    columns: Sequence[int],
+    targets: Array,
+    weights: Array,
+    folds: Array,
+) -> tuple[Encoder, Features]:
+    """Learn a statistic for each of `columns` and each row of `targets` (n_targets, n_rows).
+
+    The features returned are for training: each row's statistics come from the other folds, so
+    that they never see its own target.
+    """
+    n_folds = int(folds.max(initial=0)) + 1
+    out_of_fold = np.empty((table.n_rows, len(columns) * len(targets)))
+    stretches: list[F64] = []
+    for column in columns:
+        size = n_levels[column] + 2
+        slots = _slots(table.column(column), n_levels[column])
+        cells = folds.astype(np.int64) * size + slots
+        for target in targets:
+            y = target.astype(np.float64)
+            terms = (weights, weights * y, weights * y * y)
+            sums = np.array([np.bincount(cells, term, n_folds * size) for term in terms])
+            by_fold = sums.reshape(3, n_folds, size)
+            others = [np.delete(by_fold, fold, axis=1).sum(axis=1) for fold in range(n_folds)]
+            out_of_fold[:, len(stretches)] = np.ravel([_smooth(*rest) for rest in others])[cells]
+            overall = by_fold.sum(axis=1)
+            stretches.append(np.where(overall[0] > 0, _smooth(*overall), np.nan))
+    source = np.repeat(np.array(columns, np.int64), len(targets))
+    encoder = Encoder(n_levels, source, np.concatenate([np.empty(0), *stretches]))
+    return encoder, Features(table, out_of_fold)
+
+
+def _slots(codes: Array, n_levels: int) -> I64:
+    return np.where(np.isnan(codes), n_levels + 1, codes).astype(np.int64)
+
+
+def _smooth(weight: F64, total: F64, squares: F64) -> F64:
+    """Shrink each level's mean toward the overall mean, as a random-effects model would.
+
+    The prior weighs as many rows as the variance within levels over that between them, which
+    are estimated as in a one-way analysis of variance.
+    """
+    seen, n = weight > 0, weight.sum()
+    if not seen.any():
+        return np.zeros_like(total)
+    mean = total.sum() / n
+    explained = (total[seen] ** 2 / weight[seen]).sum()
+    within = max(squares.sum() - explained, 0.0) / max(n - seen.sum(), 1.0)
+    excess = explained - n * mean**2 - (seen.sum() - 1) * within
+    between = excess / max(n - (weight**2).sum() / n, 1.0)
+    prior = np.clip(within / between, 1.0, 100.0) if between > 0 else 100.0
+    smoothed: F64 = (total + prior * mean) / (weight + prior)
+    return smoothed

@@ -1,0 +1,1 @@
+"""The learners. They fill in the fitted forms of `weald.models`."""

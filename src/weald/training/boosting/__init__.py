@@ -1,0 +1,1 @@
+"""Gradient boosting on histograms. `fitting.fit_booster` is the way in."""

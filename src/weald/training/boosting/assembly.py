@@ -1,0 +1,63 @@
+"""From trees on bins, in standard units, to a `TreeEnsemble` in the user's own."""
+
+import numpy as np
+
+from weald.models.trees import TreeEnsemble
+from weald.runtime.arrays import F64, Array
+from weald.tables.edges import MISSING_BIN
+from weald.training.boosting.booster import Booster
+from weald.training.boosting.dataset import Dataset
+from weald.training.boosting.state import NODE, TERM
+
+
+def assemble(booster: Booster, n_rounds: int) -> TreeEnsemble:
+    """Return the booster's first `n_rounds` rounds, with the learning rate folded in."""
+    data, bins, units = booster.data, booster.data.bins, booster.data.units
+    trees = [tree for round_ in booster.rounds[:n_rounds] for tree in round_.trees]
+    nodes = np.frombuffer(b"".join(tree.nodes for tree in trees), NODE)
+    sides = np.frombuffer(b"".join(tree.sides for tree in trees), np.uint8).astype(bool)
+    sides = sides.reshape(len(nodes), data.bins.widest_category)
+    tree_size = np.array([len(tree.nodes) // NODE.itemsize for tree in trees], np.int32)
+    tree_output = np.arange(len(trees), dtype=np.int32) % booster.loss.n_outputs
+    output = np.repeat(tree_output, tree_size)
+    scale = booster.settings.learning_rate * units.scale[output]
+
+    split = np.flatnonzero(nodes["left"])
+    k = nodes["feature"][split]
+    feature, threshold, gain = np.full(len(nodes), -1, np.int32), *np.zeros((2, len(nodes)))
+    feature[split] = bins.feature[k]
+    numeric = ~bins.categorical[k]
+    threshold[split[numeric]] = bins.upper[(bins.first_bin[k] + nodes["cut"][split])[numeric]]
+    gain[split] = nodes["gain"][split] * (units.gradient / units.gradient.max())[output[split]] ** 2
+    is_level = np.arange(1, sides.shape[1]) < bins.n_bins[k[~numeric], None]
+
+    terms = np.frombuffer(b"".join(tree.terms for tree in trees), TERM)
+    return TreeEnsemble(
+        n_levels=data.encoder.feature_levels,
+        baseline=units.centre + units.scale * booster.constant,
+        tree_size=tree_size,
+        tree_output=tree_output,
+        feature=feature,
+        threshold=threshold,
+        left=nodes["left"].copy(),
+        missing_left=sides[:, MISSING_BIN] & (feature >= 0),
+        cover=nodes["weight"].copy(),
+        gain=gain,
+        value=np.where(feature < 0, scale * nodes["value"], 0.0)[:, None],
+        n_terms=nodes["n_terms"].copy(),
+        level_left=sides[split[~numeric], 1:][is_level],
+        **_assemble_terms(terms, np.repeat(scale, nodes["n_terms"]), data),
+    )
+
+
+def _assemble_terms(terms: Array, leaf_scale: F64, data: Dataset) -> dict[str, Array]:
+    feature, centre, scale = np.empty(0, np.int32), np.empty(0), np.empty(0)
+    if len(terms):
+        regressors, column = data.regressors, terms["column"]
+        feature = data.bins.feature[regressors.column >= 0][column].astype(np.int32)
+        centre, scale = regressors.centre[column], regressors.scale[column]
+    return {
+        "term_feature": feature,
+        "term_slope": terms["slope"] * leaf_scale / scale,
+        **{f"term_{name}": centre + scale * terms[name] for name in ("centre", "low", "high")},
+    }

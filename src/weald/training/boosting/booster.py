@@ -1,0 +1,90 @@
+"""One run of boosting, a round at a time."""
+
+import math
+from queue import SimpleQueue
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.runtime.arrays import F64x2
+from weald.runtime.threads import parallel_map
+from weald.training.boosting.dataset import Dataset
+from weald.training.boosting.derivatives import Ledger
+from weald.training.boosting.grower import Grower, GrownTree
+from weald.training.boosting.settings import Settings
+from weald.training.boosting.state import GRADIENT
+
+_CELLS_PER_THREAD = 150_000  # Of rows times features: with fewer, sharing a tree costs time.
+_MAX_ROWS_SIDE_BY_SIDE = 200_000  # Above this, a grower per thread takes too much memory.
+
+
+class Round(NamedTuple):
+    """A tree per output, and the mean losses once they are added."""
+
+    trees: list[GrownTree]
+    train_loss: float
+    validation_loss: float
+
+
+class Booster:
+    """Holds the scores of a dataset's rows, and the rounds that led to them.
+
+    It starts from the best constant or, to go on from `n_earlier` rounds, from their `scores`.
+    """
+
+    def __init__(
+        self,
+        data: Dataset,
+        settings: Settings,
+        n_threads: int,
+        scores: F64x2 | None = None,
+        n_earlier: int = 0,
+    ) -> None:
+        self.data, self.settings, self.n_earlier = data, settings, n_earlier
+        self.loss = loss = data.task.make_loss()
+        loss.attend([part.y for part in data.examples])
+        train = slice(data.n_train)
+        self.constant = np.zeros(loss.n_outputs)
+        if scores is None:
+            self.constant = loss.best_constant(data.targets[:, train], data.weights[train])
+            scores = np.repeat(self.constant[:, None], data.n_rows, axis=1)
+        gradients = np.empty((loss.n_outputs, data.n_rows), GRADIENT)
+        self.ledger = Ledger(data.targets, data.weights, scores, gradients)
+        self.totals = [
+            float(part.sum(dtype=float)) for part in np.split(data.weights, [train.stop])
+        ]
+        self.rounds: list[Round] = []
+        self.use_threads(n_threads)
+        self.best_round, self.best_loss = 0, self._evaluate()[1]
+
+    def use_threads(self, n_threads: int) -> None:
+        """Spread the threads over the outputs' trees where there are several, else within each."""
+        data, n_outputs = self.data, self.loss.n_outputs
+        cells = data.rows.packed.size + len(data.rows.listed) + 16 * len(data.bins.upper)
+        self.n_threads = max(min(n_threads, n_outputs * cells // _CELLS_PER_THREAD), 1)
+        side_by_side = n_outputs >= self.n_threads and data.n_rows <= _MAX_ROWS_SIDE_BY_SIDE
+        self.n_growers = self.n_threads if side_by_side else 1
+        self.growers: SimpleQueue[Grower] = SimpleQueue()
+        for _ in range(self.n_growers):
+            self.growers.put(
+                Grower(data, self.settings, self.loss, self.n_threads // self.n_growers)
+            )
+
+    def advance(self) -> None:
+        """Add one round. If this is interrupted, `rounds` still holds only whole ones."""
+        trees = parallel_map(self._add_tree, range(self.loss.n_outputs), self.n_growers)
+        self.rounds.append(latest := Round(trees, *self._evaluate()))
+        if latest.validation_loss < self.best_loss:
+            self.best_round, self.best_loss = len(self.rounds), latest.validation_loss
+
+    def _add_tree(self, k: int) -> GrownTree:
+        tree_number = (self.n_earlier + len(self.rounds)) * self.loss.n_outputs + k
+        grower = self.growers.get()
+        try:
+            return grower.add_tree(self.ledger, k, tree_number)
+        finally:
+            self.growers.put(grower)
+
+    def _evaluate(self) -> tuple[float, float]:
+        train, validation = self.loss.evaluate(self.ledger, self.data.n_train, self.n_threads)
+        return train / self.totals[0], validation / self.totals[1] if self.totals[1] else math.nan

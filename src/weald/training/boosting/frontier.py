@@ -1,0 +1,126 @@
+"""The tree's leaves as it grows: which to split next, and what their children start with."""
+
+import math
+
+from weald.runtime.arrays import Record
+from weald.runtime.compiling import helper, kernel
+from weald.training.boosting.gains import best_value
+from weald.training.boosting.resolution import Resolution
+from weald.training.boosting.state import (
+    BEST_FIRST,
+    HEAVIER,
+    SYMMETRIC,
+    FeatureTable,
+    LeafSums,
+    Nodes,
+    Rules,
+    Tree,
+)
+
+
+@helper
+def plant(root: Record, n_rows: int, splittable: bool) -> None:
+    root.parent = root.left = root.depth = root.start = 0
+    root.stop = root.n = n_rows
+    root.low, root.high, root.gain = -math.inf, math.inf, 0.0
+    root.slot = 0 if splittable else -1
+
+
+@helper
+def split_leaves(
+    nodes: Nodes, progress: Record, features: FeatureTable, resolution: Resolution, rules: Rules
+) -> None:
+    """Give children to the best leaf or, when growing by levels, to all that fit, best first.
+
+    The larger child takes over its parent's histogram, from which the smaller's will be subtracted.
+    """
+    progress.first_new = progress.n_nodes
+    progress.level += 1
+    full = 2 * rules.max_leaves - 1
+    while progress.n_nodes < full:
+        best, gain = -1, 0.0
+        for i in range(progress.first_new):
+            if nodes[i].gain > gain and not nodes[i].left:
+                best, gain = i, nodes[i].gain
+        if best < 0:
+            break
+        parent, left, right = nodes[best], nodes[progress.n_nodes], nodes[progress.n_nodes + 1]
+        parent.left = progress.n_nodes
+        progress.n_nodes += 2
+        left.g, right.g = parent.left_g, parent.g - parent.left_g
+        left.h, right.h = parent.left_h, parent.h - parent.left_h
+        left.n, right.n = parent.left_n, parent.n - parent.left_n
+        left.parent = right.parent = best
+        left.depth = right.depth = progress.level if rules.policy == SYMMETRIC else parent.depth + 1
+        left.left = right.left = 0
+        left.gain = right.gain = 0.0
+        g_unit, h_unit = resolution.gradient_unit, resolution.hessian_unit
+        left.value = best_value(left.g * g_unit, left.h * h_unit, rules)
+        right.value = best_value(right.g * g_unit, right.h * h_unit, rules)
+        pass_down_bounds(parent, left, right, features[parent.feature].direction)
+
+        left.slot = right.slot = -1
+        roomy = left.depth < rules.max_depth and progress.n_nodes < full
+        if roomy and max(left.n, right.n) >= 2 * rules.min_rows:
+            left.slot = progress.n_nodes >> 1 if left.n <= right.n else parent.slot
+            right.slot = parent.slot if left.n <= right.n else progress.n_nodes >> 1
+        if rules.policy == BEST_FIRST:
+            break
+
+
+@helper
+def pass_down_bounds(parent: Record, left: Record, right: Record, direction: int) -> None:
+    """Under a monotone split, keep each child's subtree on its side of the children's midpoint."""
+    low, high = parent.low, parent.high
+    middle = (min(max(left.value, low), high) + min(max(right.value, low), high)) / 2
+    left.low, left.high = middle if direction < 0 else low, middle if direction > 0 else high
+    right.low, right.high = middle if direction > 0 else low, middle if direction < 0 else high
+
+
+@helper
+def complete(
+    tree: Tree,
+    n_nodes: int,
+    shares: LeafSums,
+    weight_unit: float,
+    resolution: Resolution,
+    rules: Rules,
+) -> None:
+    """Set every node's weight and value from the tasks' sums of g, h and weight by leaf.
+
+    The weights then settle the bins that go to the heavier child.
+    """
+    sums = shares[0]
+    for i in range(n_nodes - 1, -1, -1):
+        node = tree.nodes[i]
+        for quantity in range(3):
+            for t in range(1, len(shares)):
+                sums[i, quantity] += shares[t, i, quantity]
+            if node.left:
+                sums[i, quantity] = sums[node.left, quantity] + sums[node.left + 1, quantity]
+        if node.left:
+            heavier = sums[node.left, 2] >= sums[node.left + 1, 2]
+            sides = tree.sides[i]
+            for b in range(256):
+                sides[b] = heavier if sides[b] == HEAVIER else sides[b]
+        node.n_terms = 0
+        node.weight = sums[i, 2] * weight_unit
+        node.curvature = sums[i, 1] * resolution.leaf_hessian_unit
+        node.value = best_value(sums[i, 0] * resolution.leaf_gradient_unit, node.curvature, rules)
+
+
+@kernel
+def enforce_monotony(nodes: Nodes, features: FeatureTable) -> None:
+    """Clip the leaves so that the constraints hold, however their values were found."""
+    for i in range(len(nodes) - 1, -1, -1):
+        node = nodes[i]
+        if node.left:
+            left, right = nodes[node.left], nodes[node.left + 1]
+            share = right.curvature / node.curvature if node.curvature else 0.5
+            node.value = left.value + share * (right.value - left.value)
+    for i in range(len(nodes)):
+        node = nodes[i]
+        node.value = min(max(node.value, node.low), node.high)
+        if node.left:
+            direction = features[node.feature].direction
+            pass_down_bounds(node, nodes[node.left], nodes[node.left + 1], direction)

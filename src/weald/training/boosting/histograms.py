@@ -1,0 +1,127 @@
+"""Summing gradients by bin.
+
+A histogram (3, n_bins) holds g, h and the row count as whole numbers. Within each feature they
+are running sums, so that a bin holds what a cut after it would send left. Subtracting a child from
+its parent keeps that form, and the search for a split is then a plain vector loop.
+"""
+
+import numpy as np
+
+from weald.runtime.arrays import I64, U32, F64x2
+from weald.runtime.compiling import helper
+from weald.runtime.intrinsics import prefetch
+from weald.tables.bundling import CODES_PER_BYTE, Rows
+from weald.training.boosting.resolution import BLOCK, COUNT_BITS, Resolution
+from weald.training.boosting.state import FeatureTable, Gradients
+
+_AHEAD = 16
+
+
+@helper
+def sum_rows(
+    histogram: F64x2,
+    order: U32,
+    gradients: Gradients,
+    rows: Rows,
+    features: FeatureTable,
+    resolution: Resolution,
+    words: I64,
+) -> None:
+    """Overwrite `histogram` with the sums over the rows in `order`.
+
+    `words` has a zeroed word for each code, and is left so; then room for one per row of a block.
+    """
+    row_words = words[rows.n_codes :]
+    keep = 0.0
+    for start in range(0, max(len(order), 1), BLOCK):
+        block = order[start : start + BLOCK]
+        for digit in range(resolution.n_digits):
+            total = _quantise(row_words, block, gradients, resolution, digit)
+            _add_rows(words, block, row_words, rows)
+            _empty_into(histogram, keep, words, total, features, resolution, digit)
+            keep = 1.0
+
+
+@helper
+def _quantise(
+    words: I64, block: U32, gradients: Gradients, resolution: Resolution, digit: int
+) -> int:
+    """Write one digit of each row as a word, and return the words' sum."""
+    g_bits, h_bits = resolution.gradient_bits, resolution.hessian_bits
+    leading = digit == resolution.n_digits - 1
+    g_mask, h_mask = (-1, -1) if leading else ((1 << g_bits) - 1, (1 << h_bits) - 1)
+    g_scale, h_scale = 1 / resolution.gradient_unit, 1 / resolution.hessian_unit
+    total = 0
+    for i in range(len(block)):
+        g = int(np.rint(gradients[block[i]].g * g_scale)) >> (digit * g_bits) & g_mask
+        h = int(np.rint(gradients[block[i]].h * h_scale)) >> (digit * h_bits) & h_mask
+        words[i] = (g << (2 * COUNT_BITS + h_bits)) + (h << COUNT_BITS) + leading
+        total += words[i]
+    return total
+
+
+@helper
+def _add_rows(words: I64, block: U32, row_words: I64, rows: Rows) -> None:
+    """Add each row's word to the words of its codes. A fit spends most of its time here."""
+    packed, width = rows.packed, rows.packed.shape[1]
+    for i in range(len(block)):
+        upcoming = block[np.uint32(min(i + _AHEAD, len(block) - 1))] * width
+        prefetch(packed, upcoming)
+        prefetch(packed, upcoming + width - 1)
+        row, word = packed[block[i]], row_words[i]
+        for quad in range(width >> 2):
+            for k in range(4):
+                byte = np.uint32(4 * quad + k)
+                words[np.uint64(byte * CODES_PER_BYTE + row[byte])] += word
+        for last in range(width & ~3, width):
+            words[np.uint64(last * CODES_PER_BYTE + row[np.uint32(last)])] += word
+    if len(rows.listed):
+        for i in range(len(block)):
+            prefetch(rows.listed, rows.list_start[block[min(i + _AHEAD, len(block) - 1)]])
+            word = row_words[i]
+            for entry in range(rows.list_start[block[i]], rows.list_start[block[i] + 1]):
+                words[rows.listed[np.uint64(entry)]] += word
+
+
+@helper
+def _empty_into(
+    histogram: F64x2,
+    keep: float,
+    words: I64,
+    total: int,
+    features: FeatureTable,
+    resolution: Resolution,
+    digit: int,
+) -> None:
+    """Unpack the words' running sums onto `keep` times the histogram, and zero the words."""
+    g_shift = 2 * COUNT_BITS + resolution.hessian_bits
+    h_mask = (1 << (COUNT_BITS + resolution.hessian_bits)) - 1
+    g_place = float(1 << (digit * resolution.gradient_bits))
+    h_place = float(1 << (digit * resolution.hessian_bits))
+    for k in range(len(features)):
+        feature = features[k]
+        first, n_bins = np.uint64(feature.first_bin), np.uint64(feature.n_bins)
+        mine = words[feature.first_code :]
+        if feature.zero_bin >= 0:
+            rest = total
+            for b in range(n_bins):
+                rest -= mine[b]
+            mine[feature.zero_bin] += rest
+        running = 0
+        for b in range(n_bins):
+            running += mine[b]
+            mine[b] = running
+        for b in range(n_bins):
+            word, cell = mine[b], first + b
+            mine[b] = 0
+            histogram[0, cell] = keep * histogram[0, cell] + (word >> g_shift) * g_place
+            histogram[1, cell] = keep * histogram[1, cell] + (word >> COUNT_BITS & h_mask) * h_place
+            histogram[2, cell] = keep * histogram[2, cell] + (word & BLOCK)
+
+
+@helper
+def add_histogram(total: F64x2, sign: float, part: F64x2, start: int, stop: int) -> None:
+    """Add `sign` times `part` to `total`, in bins `start` to `stop`."""
+    for quantity in range(3):
+        for cell in range(np.uint64(start), np.uint64(stop)):
+            total[quantity, cell] += sign * part[quantity, cell]

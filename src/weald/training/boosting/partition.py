@@ -1,0 +1,68 @@
+"""Moving rows down a split, in two steps so that threads can share one node's rows.
+
+`divide` sorts a stretch of rows into spare memory; `gather` copies its two halves back to where
+they belong. Both keep the rows ascending, so that every later pass reads memory forwards.
+"""
+
+import numpy as np
+
+from weald.runtime.arrays import U8, U32
+from weald.runtime.compiling import helper
+from weald.tables.binning import Columns
+
+ROW_BLOCK = 2**15
+"""A pass over every leaf's rows takes this many row numbers at a time, to stay in the cache."""
+
+
+@helper
+def divide(spare: U32, rows: U32, columns: Columns, feature: int, sides: U8) -> int:
+    """Fill `spare` with the left rows from its start and the right rows from its end.
+
+    Returns the number of left rows. Each row is written to both places and only one place
+    advances, which costs less than a branch that cannot be predicted.
+    """
+    left, right = 0, len(rows) - 1
+    if columns.position[feature] >= 0:
+        bins = columns.dense[columns.position[feature]]
+        for i in range(len(rows)):
+            row = rows[i]
+            goes_left = sides[bins[row]]
+            spare[np.uint64(left)] = spare[np.uint64(right)] = row
+            left += goes_left
+            right += goes_left - 1
+        return left
+    entry, stop = columns.entry_start[feature], columns.entry_start[feature + 1]
+    zero_goes_left = sides[columns.zero_bin[feature]]
+    for i in range(len(rows)):
+        row, goes_left = rows[i], zero_goes_left
+        while entry < stop and columns.entry_row[np.uint64(entry)] <= row:
+            if columns.entry_row[np.uint64(entry)] == row:
+                goes_left = sides[columns.entry_bin[np.uint64(entry)]]
+            entry += 1
+        spare[np.uint64(left)] = spare[np.uint64(right)] = row
+        left += goes_left
+        right += goes_left - 1
+    return left
+
+
+@helper
+def gather(order: U32, left_start: int, right_start: int, spare: U32, n_left: int) -> None:
+    """Copy the two halves that `divide` wrote into `order`."""
+    for i in range(n_left):
+        order[np.uint64(left_start + i)] = spare[i]
+    for i in range(len(spare) - n_left):
+        order[np.uint64(right_start + i)] = spare[np.uint64(len(spare) - 1 - i)]
+
+
+@helper
+def first_at_least(order: U32, start: int, stop: int, row: int) -> int:
+    """Return the first place in the ascending `order[start:stop]` that holds `row` or more."""
+    if start == stop or order[np.uint64(stop - 1)] < row:
+        return stop
+    while order[np.uint64(start)] < row:
+        middle = (start + stop) >> 1
+        if order[np.uint64(middle)] < row:
+            start = middle + 1
+        else:
+            start, stop = start + 1, middle + 1
+    return start
