@@ -1,6 +1,7 @@
 """What a model remembers about its columns, and how it reads a new table by that."""
 
 import contextlib
+import math
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -91,9 +92,8 @@ class Schema:
         for j in needed:
             with naming(f"column {self.label(j)!r}"):
                 column = _column(source, positions[j] if positions else j, j in self._with_text)
-                columns[j] = (self._read_category if j in self.levels else self._read_numbers)(
-                    j, column
-                )
+                read = self._read_category if j in self.levels else self._read_numbers
+                columns[j] = read(j, column)
         return _assemble(source, columns)
 
     @property
@@ -184,11 +184,11 @@ class Schema:
         return _encode(labels, self._codes[j])
 
     def _read_numbers(self, j: int, column: Column) -> Array:
-        if np.isnan(self.low[j]):  # It was empty in training, so its kind was only a guess.
+        if math.isnan(self.low[j]):  # It was empty in training, so its kind was only a guess.
             found = _interpret(column, False, self.label(j))
             return found.values if isinstance(found, Numbers) else np.full(len(column), np.nan)
         kind, values = read_numbers(column)
-        if kind != self.kinds[j].item() and not np.isnan(values).all():
+        if kind != self.kinds.item(j) and not np.isnan(values).all():
             expected = Kind(self.kinds[j]).name.lower()
             raise ValueError(f"it holds {kind.name.lower()}s, but held {expected}s in training")
         return values

@@ -86,7 +86,9 @@ def _open_frame(X: Any) -> Source | None:
         return None
     if nw.dependencies.is_pandas_dataframe(X):  # Its labels and object columns may be anything.
         series = [column for _, column in X.items()]
-        return Source(len(X), len(series), read_names(X.columns.tolist()), series.__getitem__)
+        return Source(
+            len(X), len(series), read_names(X.columns.to_numpy(object)), series.__getitem__
+        )
     if hasattr(X, "column_names") and hasattr(X, "__arrow_c_array__"):  # An Arrow record batch.
         X = nw.from_arrow(X, backend="pyarrow")
     frame = nw.from_native(X, pass_through=True)
