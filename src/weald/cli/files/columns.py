@@ -1,0 +1,170 @@
+"""Giving each column its type, or saying which cell stands in the way."""
+
+import shlex
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import pandas as pd
+import pyarrow as pa
+
+from weald.cli.files import dates, numbers
+from weald.cli.files.cells import TEXT, Cells, quote, spell
+from weald.cli.files.options import ReadOptions
+
+Kind = Literal["number", "text", "boolean", "datetime", "duration"]
+
+MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null"})
+# These may be levels of a text column, but cannot be numbers, dates or truth values.
+_NO_VALUE = frozenset(
+    {"None", "none", "na", "NAN", "Null", "?", "#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!"}
+)
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_NOUNS = {"boolean": "true or false", "datetime": "a date"}
+_STORED_KINDS: dict[str, Kind] = {
+    **dict.fromkeys("iuf", "number"),
+    "b": "boolean",
+    "M": "datetime",
+    "m": "duration",
+}
+
+
+@dataclass
+class ColumnReader:
+    """Types the columns of one table, whose index holds their lines in the file."""
+
+    table: pd.DataFrame
+    options: ReadOptions
+    comma_separated: bool
+    notes: list[str]
+    markers: set[str] = field(default_factory=set)  # Those met that were taken as missing.
+
+    def verbatim(self, name: str) -> pd.Series:
+        """The column as the file has it."""
+        column = self.table[name].reset_index(drop=True)
+        if column.dtype == object:
+            column = column.map(spell).astype(TEXT)
+        if column.dtype == TEXT:
+            column = column.str.strip().replace("", None)
+        return column
+
+    def typed(self, name: str, wanted: Kind | None) -> pd.Series:
+        """The column as the wanted kind, or as the kind that most of its cells are."""
+        column = self.table[name]
+        stored = _STORED_KINDS.get(column.dtype.kind)
+        may_be_dates = stored == "number" and self.options.date_format is not None
+        if stored and (wanted == stored or (wanted is None and not may_be_dates)):
+            return self._finish(
+                pa.array(column).to_pandas(date_as_object=False, types_mapper=_nullable), stored
+            )
+        if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.type in (list, dict, bytes):
+            raise ValueError(f"column {name!r} holds {column.dtype}: leave it out with --drop")
+        if column.dtype == "category":
+            wanted = wanted or "text"
+        cells = Cells.of(column).without([word.strip() for word in self.options.missing])
+        filled = cells.without(MISSING | _NO_VALUE)
+        kind = wanted or self._infer(filled)
+        if kind == "text" or (not wanted and kind == "number" and self._are_codes(filled, column)):
+            return self._levels(cells)
+        self.markers.update(cells.words.drop(filled.words.index))
+        values = self._values(filled, kind)
+        if len(values) < len(filled.words):
+            raise ValueError(self._stray(filled, values, kind, inferred=wanted is None))
+        if not wanted and (codes := filled.words.str.fullmatch(r"0\d+|\d{20,}")).any():
+            self.notes.append(f"{filled.cite(codes)}: read as a {kind} (--categorical keeps codes)")
+        return self._finish(filled.spread(values), kind)
+
+    def _infer(self, cells: Cells) -> Kind:
+        words = cells.words
+        if words.empty:
+            return "number"
+        if cells.mostly(dates.are_dates(words, self.options.date_format)):
+            return "datetime"
+        if cells.mostly(numbers.are_numbers(words)) or numbers.have_unit(words):
+            return "number"
+        if words.str.lower().isin(["true", "false"]).all():
+            return "boolean"
+        return "duration" if dates.are_durations(words).all() else "text"
+
+    def _values(self, cells: Cells, kind: Kind) -> pd.Series:
+        """The value of each word that is of this kind."""
+        if kind == "number":
+            return numbers.read_numbers(cells, self.options, self._file_marks, self.notes)
+        if kind == "datetime":
+            return dates.read_dates(cells, self.options.date_format, self.notes)
+        if kind == "duration":
+            return dates.read_durations(cells.words)
+        return cells.words.str.lower().map(_TRUTH).dropna().astype("boolean")
+
+    def _levels(self, cells: Cells) -> pd.Series:
+        """Text by rules that look at one cell at a time, so that any two files agree on a level."""
+        markers = cells.words[cells.words.isin(MISSING)]
+        if markers.size and "" not in self.options.missing:
+            self.notes.append(
+                f"took {quote(markers.iloc[0])} as missing in the text column {cells.name!r} "
+                "(--missing '' keeps it as a level)"
+            )
+            cells = cells.without(MISSING)
+        # A code 7 is saved as 7.0 by programs that hold a column with gaps as floats.
+        words = cells.words.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+        return cells.spread(words.astype(object).astype("category"))
+
+    def _finish(self, column: pd.Series, kind: Kind) -> pd.Series:
+        if kind == "boolean" and not column.hasnans:
+            return column.astype(bool)
+        if kind != "number":
+            return column
+        for word in self.options.missing:
+            with suppress(ValueError):
+                column = column.mask(column.isin([float(word)]))
+        return numbers.narrow(column)
+
+    def _stray(self, cells: Cells, values: pd.Series, kind: Kind, *, inferred: bool) -> str:
+        """The message for the first word that got no value."""
+        strays = cells.words.drop(values.index)
+        line, word = strays.index[0], strays.iloc[0]
+        remedies = ["correct it", f"pass --missing {shlex.quote(word)}"]
+        if not word.isprintable() or len(word) > 40:
+            remedies.pop()
+        if kind == "number" and numbers.are_numbers(strays).iloc[0]:
+            remedies[1:] = ["name the marks with --decimal and --thousands"]
+        elif kind == "datetime":
+            remedies.append("give the pattern with --date-format")
+        if inferred:
+            remedies.append(f"read the column as text with --categorical {shlex.quote(cells.name)}")
+        if inferred and line == self.table.index[0] and strays.size == 1:
+            remedies.append(f"pass --header-row {line} if the column names are there")
+        return (
+            f"{cells.cite(strays.notna())}, which is not {_NOUNS.get(kind, f'a {kind}')}: "
+            f"{', '.join(remedies[:-1])}{', or ' * (len(remedies) > 1)}{remedies[-1]}"
+        )
+
+    def _are_codes(self, cells: Cells, column: pd.Series) -> bool:
+        """Whether these are digits that a Parquet file holds as text, as it would on purpose."""
+        if not isinstance(column.dtype, pd.ArrowDtype) or column.dtype.type is not str:
+            return False
+        digits = cells.words.str.fullmatch(r"\d+")
+        if codes := cells.mostly(digits) and digits.equals(numbers.are_numbers(cells.words)):
+            self.notes.append(f"{cells.cite(digits)}, stored as text: read the column as text")
+        return codes
+
+    def _file_marks(self, has_commas: bool) -> set[str]:
+        if self.comma_separated and not has_commas and self._marks_in_use != {","}:
+            return {"."}
+        return set(self._marks_in_use)
+
+    @cached_property
+    def _marks_in_use(self) -> set[str]:
+        """The decimal marks of the columns that can be read in one way only."""
+        in_use: set[str] = set()
+        for _, column in self.table.items():
+            if column.dtype == object or pd.api.types.is_string_dtype(column.dtype):
+                cells = Cells.of(column).without(MISSING | _NO_VALUE | {*self.options.missing})
+                marks = numbers.decimal_marks(cells.words.drop(cells.stored.index, errors="ignore"))
+                in_use |= marks if len(marks) == 1 else set()
+        return in_use
+
+
+def _nullable(arrow_type: pa.DataType) -> object:
+    return {pa.bool_(): pd.BooleanDtype(), pa.int64(): pd.Int64Dtype()}.get(arrow_type)

@@ -1,0 +1,139 @@
+"""The cells of a CSV, TSV or other text file."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import chardet
+import pandas as pd
+
+from weald.cli.files import layout
+from weald.cli.files.cells import TEXT
+from weald.cli.files.options import ReadOptions
+
+_SEPARATORS = "\t;|,"  # The comma loses a tie, since it is also found in names and numbers.
+# Left to choose among all code pages, the detector misreads many small Windows-1252 files.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
+_NOT_TEXT = "it is not plain text: save it as CSV, Parquet or .xlsx, or name its --encoding"
+
+
+def read_delimited(path: Path, options: ReadOptions, notes: list[str]) -> tuple[pd.DataFrame, str]:
+    """The table as text, indexed by line, and its separator."""
+    options.refuse("a text file", "sheet")
+    csv.field_size_limit(2**31 - 1)
+    text = _decode(path.read_bytes(), options.encoding, notes)
+    declared = re.match(r'"?sep=([\t -~])"?[,;\t]*(?=\n)', text)
+    data = text[declared.end() if declared else 0 :].encode()
+    del text
+    first = options.header_row or 1
+    separator = options.separator or (declared and declared[1]) or _find_separator(data, first)
+    if separator != ("\t" if path.suffix.lower() == ".tsv" else ",") and not options.separator:
+        notes.append(f"took {separator!r} as the separator (--separator)")
+    head = _head(data, separator, first)
+    line = layout.find_header(head, options.header_row, "line", notes)
+    body = _body(data, separator, line, head[line], notes)
+    table = layout.arrange(body, head[line], notes)
+    if table.shape[1] == 1 and not options.separator:
+        notes.append("found only one column (--separator)")
+    return table, separator
+
+
+def _decode(raw: bytes, encoding: str | None, notes: list[str]) -> str:
+    """The text, without a byte-order mark and with one kind of line end."""
+    if encoding is None:
+        found = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)
+        encoding = found["encoding"]
+        if encoding is None:
+            raise ValueError(_NOT_TEXT)
+        if encoding == "Windows-1252":
+            notes.append(f"read the text as {encoding} (--encoding)")
+    try:
+        text = raw.decode(encoding)
+    except (LookupError, UnicodeError) as error:
+        raise ValueError(f"{error}: name the right --encoding") from error
+    if "\0" in text:
+        raise ValueError(_NOT_TEXT)
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _from_line(data: bytes, first: int) -> io.BytesIO:
+    stream = io.BytesIO(data)
+    for _ in islice(stream, first - 1):
+        pass
+    return stream
+
+
+def _records(data: bytes, separator: str, first: int) -> Iterator[tuple[int, list[str]]]:
+    """Each record from line `first` on, with the line on which it starts."""
+    lines = map(bytes.decode, _from_line(data, first))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    line = first
+    for record in reader:
+        yield line, record
+        line = first + reader.line_num
+
+
+def _head(data: bytes, separator: str, first: int) -> layout.Rows:
+    records = _records(data, separator, first)
+    return dict(islice(((n, row) for n, row in records if "".join(row).strip()), layout.HEAD_ROWS))
+
+
+def _find_separator(data: bytes, first: int) -> str:
+    """The separator under which the most rows have the same number of cells."""
+
+    def agreement(separator: str) -> int:
+        rows = _head(data, separator, first).values()
+        widths = Counter(len(row) for row in rows if len(row) > 1 and not layout.is_comment(row))
+        return max(widths.values(), default=0)
+
+    best = max(_SEPARATORS, key=agreement)
+    return best if agreement(best) else ","
+
+
+def _body(
+    data: bytes, separator: str, first: int, header: Sequence[str], notes: list[str]
+) -> pd.DataFrame:
+    """The rows under the header on line `first`."""
+    # pandas pads a short row in silence and keeps no line numbers, so the rows are measured first.
+    shapes = pd.DataFrame(
+        [
+            (line, len(row), bool("".join(row).strip()), any(row[len(header) :]))
+            for line, row in _records(data, separator, first)
+        ],
+        columns=["line", "width", "filled", "overflows"],
+    ).set_index("line")
+    if (spans := shapes.index[:-1][shapes.index.diff()[1:] > 1]).size:
+        notes.append(f"a quoted cell on line {spans[0]} runs over several lines")
+    try:
+        cells = pd.read_csv(
+            _from_line(data, first),
+            sep=separator,
+            names=range(shapes.width.max()),
+            dtype=TEXT,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except pd.errors.ParserError as error:
+        raise ValueError(f"a quote on line {shapes.index[-1]} is never closed") from error
+    rows = shapes.iloc[1:]
+    _check_widths(rows[rows.filled], header, separator)
+    layout.note_empty_rows(list(rows.index[~rows.filled]), "line", notes)
+    return cells.set_axis(shapes.index).iloc[1:][rows.filled]
+
+
+def _check_widths(rows: pd.DataFrame, header: Sequence[str], separator: str) -> None:
+    """Rows may differ from the header only all alike, and only by empty cells at the end."""
+    named = max(place for place, name in enumerate(header, 1) if name.strip())
+    alike = rows.width.nunique() == 1
+    fits = (rows.width == len(header)) | (alike & (rows.width >= named) & ~rows.overflows)
+    if not fits.all():
+        line = fits.idxmin()
+        raise ValueError(
+            f"the header has {len(header)} cells when split at {separator!r}, but line {line} has "
+            f"{rows.width[line]}: correct that line, or pass --separator or --header-row"
+        )

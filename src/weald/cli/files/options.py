@@ -1,0 +1,52 @@
+"""What a user can say about a table file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_NAMED_CHARACTERS = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each field stands for the flag of its name. What is left unset is found from the file."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    header_row: int | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    missing: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    date_format: str | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        for field in ("separator", "thousands"):
+            given = getattr(self, field)
+            object.__setattr__(self, field, _NAMED_CHARACTERS.get(given, given))
+        if self.separator is not None and (
+            len(self.separator.encode()) != 1 or self.separator in '"\r\n'
+        ):
+            raise ValueError(
+                f"--separator takes one ASCII character, tab or space, not {self.separator!r}"
+            )
+        if self.header_row is not None and self.header_row < 1:
+            raise ValueError(f"--header-row counts from 1, so it cannot be {self.header_row}")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"--decimal takes a point or a comma, not {self.decimal!r}")
+        if self.thousands not in (None, ".", ",", "'", " "):
+            raise ValueError(
+                f"--thousands takes a point, comma, apostrophe or space, not {self.thousands!r}"
+            )
+        if self.decimal is not None and self.decimal == self.thousands:
+            raise ValueError("--decimal and --thousands must differ")
+        if self.date_format is not None and "%" not in self.date_format:
+            raise ValueError(
+                f"--date-format takes a pattern such as %d/%m/%Y, not {self.date_format!r}"
+            )
+
+    def refuse(self, file_format: str, *fields: str) -> None:
+        """Raise if one of these options, which mean nothing for the format, was given."""
+        for field in fields:
+            if getattr(self, field) is not None:
+                raise ValueError(f"--{field.replace('_', '-')} does not apply to {file_format}")

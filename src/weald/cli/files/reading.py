@@ -1,0 +1,116 @@
+"""From a file to a table of typed columns."""
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from weald.cli.files.cells import tidy
+from weald.cli.files.columns import ColumnReader, Kind
+from weald.cli.files.delimited import read_delimited
+from weald.cli.files.options import ReadOptions
+from weald.cli.files.workbook import read_workbook
+
+
+@dataclass(frozen=True)
+class TableFile:
+    frame: pd.DataFrame
+    notes: tuple[str, ...]  # A line for each thing that was decided or skipped.
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    options: ReadOptions,
+    *,
+    kinds: Mapping[str, Kind] | None = None,
+    ignore: Collection[str] = (),
+) -> TableFile:
+    """Read a text, Parquet or Excel file, as its suffix says.
+
+    Without `kinds`, each column is typed by its values, but for those in `ignore`. With `kinds`,
+    those columns are read as that kind. All others are left as the file has them, and never raise.
+    A name in `kinds` or `ignore` that the file lacks is for the caller to report.
+    """
+    notes: list[str] = []
+    try:
+        table, separator = _read_cells(Path(path), options, notes)
+        table = _name_columns(table, [*(kinds or ()), *ignore], kinds is not None, notes)
+        if table.empty:
+            raise ValueError("the table has no rows under its header")
+        if unknown := [name for name in options.categorical if name not in table]:
+            raise ValueError(f"--categorical {unknown[0]!r} is not one of its columns")
+        wanted: dict[str, Kind | None] = dict.fromkeys(table) if kinds is None else {**kinds}
+        wanted |= dict.fromkeys(options.categorical, "text")
+        reader = ColumnReader(table, options, separator == ",", notes)
+        columns = {
+            name: reader.typed(name, wanted[name])
+            if name in wanted and name not in ignore
+            else reader.verbatim(name)
+            for name in table
+        }
+    except ValueError as error:
+        raise ValueError(f"{os.fspath(path)}: {error}") from error
+    if reader.markers:
+        notes.append(f"took {', '.join(map(repr, sorted(reader.markers)))} as missing values")
+    return TableFile(pd.DataFrame(columns), tuple(dict.fromkeys(notes)))
+
+
+def _read_cells(
+    path: Path, options: ReadOptions, notes: list[str]
+) -> tuple[pd.DataFrame, str | None]:
+    """The table as the file holds it, and its separator if it has one."""
+    match path.suffix.lower():
+        case ".parquet" | ".pq":
+            return _read_parquet(path, options, notes), None
+        case ".xlsx" | ".xlsm":
+            return read_workbook(path, options, notes), None
+        case ".xls" | ".xlsb" | ".ods" | ".json" | ".gz" | ".zip" as suffix:
+            raise ValueError(f"{suffix} files are not read: save it as CSV, Parquet or .xlsx")
+        case _:
+            return read_delimited(path, options, notes)
+
+
+def _read_parquet(path: Path, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
+    options.refuse("a Parquet file", "encoding", "separator", "header_row", "sheet")
+    with path.open("rb") as stream:
+        try:
+            stored = pq.ParquetFile(stream).read()
+        except (pa.ArrowException, OSError) as error:
+            raise ValueError("it is not a Parquet file, or is damaged") from error
+    table = stored.to_pandas(
+        types_mapper=lambda kind: None if pa.types.is_dictionary(kind) else pd.ArrowDtype(kind)
+    )
+    table.columns = [tidy(str(name)) for name in table.columns]
+    labels = ["" if name is None else str(name) for name in table.index.names]
+    if any(labels) or not table.index.equals(pd.RangeIndex(len(table))):
+        # An index that was also kept as a column is there already.
+        index = table.index.to_frame(index=False).set_axis(labels, axis="columns")
+        index = index.loc[:, ~index.columns.isin(table.columns)]
+        notes.extend(f"read the stored index {name!r} as a column" for name in index if name)
+        table = pd.concat([index, table.reset_index(drop=True)], axis="columns")
+    return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="row"))
+
+
+def _name_columns(
+    table: pd.DataFrame, known: Collection[str], keep_unnamed: bool, notes: list[str]
+) -> pd.DataFrame:
+    """Give each column a name of its own, in the caller's spelling if the caller knows it."""
+    spellings = {tidy(name): name for name in known}
+    names = pd.Index(
+        spellings.get(name, name) or f"column {place}" for place, name in enumerate(table, 1)
+    )
+    if names.has_duplicates:
+        raise ValueError(
+            f"two columns are named {names[names.duplicated()][0]!r}: rename one, "
+            "or pass --header-row if the names are on another line"
+        )
+    unnamed = names[(table.columns == "") & ~names.isin(known)]
+    table = table.set_axis(names, axis="columns")
+    if keep_unnamed:
+        return table
+    notes.extend(f"left out {name}, which has no name" for name in unnamed)
+    return table.drop(columns=unnamed)

@@ -1,0 +1,115 @@
+"""From a table to a file, or to standard output."""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from weald.cli.files import numbers
+from weald.cli.files.cells import TEXT
+from weald.cli.files.columns import MISSING
+from weald.cli.files.workbook import load_openpyxl, write_workbook
+from weald.runtime.files import replacing
+
+_FORMULA = r"\s*(?:[=@]|[+-].)|\t"
+_PLAIN_NUMBER = r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,20})?(?:[eE][+-][0-9]{2})?"
+
+
+def check_writable(path: str | os.PathLike[str] | None) -> None:
+    """Raise now what would stop `write_table` later."""
+    if path is None:
+        return
+    file = Path(path)
+    if file.suffix.lower() not in _WRITERS:
+        raise ValueError(f"{file}: the output's name must end in one of {', '.join(_WRITERS)}")
+    if file.suffix.lower() == ".xlsx":
+        load_openpyxl()
+    if file.is_dir():
+        raise IsADirectoryError(f"{file} is a folder")
+    if not file.parent.is_dir():
+        raise FileNotFoundError(f"{file}: there is no folder {file.parent}")
+    if not os.access(file.parent, os.W_OK):
+        raise PermissionError(f"{file}: the folder {file.parent} cannot be written to")
+
+
+def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | None) -> None:
+    """Write the columns in the format that the suffix names, or as CSV to standard output."""
+    check_writable(path)
+    frame = frame.rename(columns=str).reset_index(drop=True)
+    if frame.columns.has_duplicates:
+        raise ValueError(f"two columns are named {frame.columns[frame.columns.duplicated()][0]!r}")
+    if path is None:
+        sys.stdout.flush()
+        _write_text(frame, sys.stdout.buffer, separator=",")
+        sys.stdout.buffer.flush()
+        return
+    with replacing(path) as stream:
+        _WRITERS[Path(path).suffix.lower()](frame, stream)
+
+
+def _write_text(frame: pd.DataFrame, stream: BinaryIO, separator: str) -> None:
+    cells = pd.DataFrame({name: _for_text(column) for name, column in frame.items()})
+    header = list(_defuse(pd.Series(frame.columns, dtype=TEXT)))
+    cells.to_csv(stream, sep=separator, header=header, index=False, lineterminator="\n")
+
+
+def _write_parquet(frame: pd.DataFrame, stream: BinaryIO) -> None:
+    pq.write_table(pa.Table.from_pandas(_typed(frame)).replace_schema_metadata(), stream)
+
+
+def _write_excel(frame: pd.DataFrame, stream: BinaryIO) -> None:
+    write_workbook(_typed(frame), stream)
+
+
+_WRITERS: dict[str, Callable[[pd.DataFrame, BinaryIO], None]] = {
+    ".csv": partial(_write_text, separator=","),
+    ".tsv": partial(_write_text, separator="\t"),
+    ".parquet": _write_parquet,
+    ".xlsx": _write_excel,
+}
+
+
+def _for_text(column: pd.Series) -> pd.Series:
+    if column.dtype.kind in "iufbMm":
+        return _whole(column)
+    words = column.astype(object).map(str).astype(TEXT).mask(column.isna())
+    return _defuse(words.fillna(""))
+
+
+def _defuse(words: pd.Series) -> pd.Series:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    words = words.str.replace("\r\n?", "\n", regex=True)  # Not every Python quotes a lone return.
+    risky = words[words.str.match(f"(?s:{_FORMULA})")]
+    risky = risky[~numbers.are_numbers(risky)]
+    return words.mask(words.index.isin(risky.index), "'" + risky)
+
+
+def _whole(column: pd.Series) -> pd.Series:
+    """Undo the floats that pandas makes of whole numbers with gaps."""
+    if column.dtype.kind == "f" and column.hasnans:
+        narrowed = numbers.narrow(column)
+        return narrowed if narrowed.dtype.kind == "i" else column
+    return column
+
+
+def _typed(frame: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame({name: _as_numbers(_whole(column)) for name, column in frame.items()})
+
+
+def _as_numbers(column: pd.Series) -> pd.Series:
+    """Text that is all plain numbers as numbers, unless that would lose something, as in 007."""
+    if column.dtype != TEXT:
+        return column
+    words = column[column.notna() & ~column.isin(MISSING)]
+    if words.empty or not words.str.fullmatch(_PLAIN_NUMBER).all():
+        return column
+    values = numbers.parse(words, ".")
+    if values.nunique() < words.nunique():  # Versions 1.1 and 1.10.
+        return column
+    return numbers.narrow(values.reindex(column.index))

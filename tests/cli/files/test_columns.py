@@ -1,0 +1,149 @@
+import math
+
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+T = pd.Timestamp
+quick = settings(
+    max_examples=30,
+    deadline=None,
+    derandomize=True,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1,5", "2"], [1.5, 2]),
+        (["1.234,5", "1.234"], [1234.5, 1234]),
+        (["1,234.5", "1,234"], [1234.5, 1234]),
+        (["0.125", "1.234"], [0.125, 1.234]),
+        (["1\xa0234,5", "1'000"], [1234.5, 1000]),
+        (["12,34,567", "5"], [1234567, 5]),
+        (["$1,200.50", "-$3", "($4)", "5"], [1200.5, -3, -4, 5]),
+        (["12.3%", "7 %"], [0.123, 0.07]),
+        (["\u22123", "4-", "+5", "\uff16"], [-3, -4, 5, 6]),
+        (["1e3", ".5", "-inf"], [1000, 0.5, -math.inf]),
+        (["9007199254740993", ""], [9007199254740993, None]),
+        (["1", "NA", "#N/A", "None", "?", "#DIV/0!"], [1, *[None] * 5]),
+        (["a", "None", "NA", "", "?"], ["a", "None", None, None, "?"]),
+        (["e\u0301", "a\xa0b"], ["é", "a b"]),
+        (["1Story", "2Story", "1.5Fin"], ["1Story", "2Story", "1.5Fin"]),
+        (["1.2.3", "1.10.0"], ["1.2.3", "1.10.0"]),
+        (["TRUE", "false", ""], [True, False, None]),
+        (["2024-01-02", "2024-01-03T10:30", ""], [T("2024-01-02"), T("2024-01-03 10:30"), None]),
+        (["2024-01-02T10:00+02:00"], [T("2024-01-02 08:00Z")]),
+        (["01/02/2024", "13/02/2024 9:05"], [T("2024-02-01"), T("2024-02-13 09:05")]),
+        (["1/2/2024", "2/13/2024 1:05 PM"], [T("2024-01-02"), T("2024-02-13 13:05")]),
+        (["2 May 2024", "2099-12-31"], [T("2024-05-02"), T("2099-12-31")]),
+        (["1 days 02:00:00"], [pd.Timedelta(hours=26)]),
+    ],
+)
+def test_cells_are_read(column, cells, values):
+    assert column(*cells) == values
+
+
+@pytest.mark.parametrize(
+    ("cells", "message", "options", "values"),
+    [
+        (["1.234"], "'1.234' on line 2.*--decimal", {"decimal": "."}, [1.234]),
+        (["1,234"], "'1,234' on line 2.*--decimal", {"thousands": ","}, [1234]),
+        (["1", "2", "n.d."], "'n.d.' on line 4.*--missing", {"missing": ["n.d."]}, [1, 2, None]),
+        (["1", "2", "3+"], "--categorical x", {"categorical": ["x"]}, ["1", "2", "3+"]),
+        (["-"] * 3 + ["1", "2"], "--missing", {"missing": ["-"]}, [None] * 3 + [1, 2]),
+        (["01/02/2024"], "line 2.*--date-format", {"date_format": "%d/%m/%Y"}, [T("2024-02-01")]),
+    ],
+)
+def test_the_named_option_mends_it(column, cells, message, options, values):
+    with pytest.raises(ValueError, match=f"column 'x'.*{message}"):
+        column(*cells)
+    assert column(*cells, **options) == values
+
+
+@pytest.mark.parametrize(
+    ("cells", "culprit"),
+    [
+        (["1.5", "2.5", "3,5"], "3,5"),
+        (["5%", "0.07"], "0.07"),
+        (["$5", "€6"], "€6"),
+        (["5 kg", "6 kg", "700 g"], "5 kg"),
+        (["5 kg", "6 kg"], "5 kg"),
+        (["5kg", "6kg", "7kg"], "5kg"),
+        (["2024-01-02", "2024-02-30"], "2024-02-30"),
+        (["2024-01-02", "2024-01-03", "soon"], "soon"),
+    ],
+)
+def test_a_cell_that_disagrees_is_named(column, cells, culprit):
+    with pytest.raises(ValueError, match=f"'{culprit}' on line {cells.index(culprit) + 2}"):
+        column(*cells)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("x,y\n1.234,1\n", 1.234),
+        ("x;y\n1.234;2,5\n", 1234),
+        ("x;y\n1.234;2.5\n", 1.234),
+        ('x,y\n"1,234",2.5\n', 1234),
+    ],
+)
+def test_the_rest_of_the_file_settles_the_mark(read, text, value):
+    assert read(text).frame["x"][0] == value
+    assert read(text, kinds={"x": "number"}).frame["x"][0] == value
+
+
+def test_missing_words(column):
+    assert column("-999.0", "1.5", missing=["-999"]) == [None, 1.5]
+    assert column("NA", "EU", "", missing=[""]) == ["NA", "EU", None]
+
+
+def test_digits_are_dates_only_when_asked(column):
+    assert column("20240102") == [20240102]
+    assert column("20240102", date_format="%Y%m%d") == [T("2024-01-02")]
+    assert column("199911", date_format="%Y%m%d") == [199911]
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells", "values"),
+    [
+        ("text", ["007", "7", "7.0", "1.10"], ["007", "7", "7", "1.10"]),
+        ("boolean", ["1", "No"], [True, False]),
+        ("duration", ["01:30:00"], [pd.Timedelta(minutes=90)]),
+        *[(kind, [""], [None]) for kind in ("number", "text", "boolean", "datetime", "duration")],
+    ],
+)
+def test_the_wanted_kind_is_obeyed(column, kind, cells, values):
+    assert column(*cells, kind=kind) == values
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell"), [("number", "a"), ("boolean", "2"), ("datetime", "45293"), ("duration", "5")]
+)
+def test_a_cell_of_another_kind_is_refused(column, kind, cell):
+    with pytest.raises(ValueError, match=f"'{cell}' on line 2") as caught:
+        column(cell, kind=kind)
+    assert "--categorical" not in str(caught.value)
+
+
+def test_other_columns_stay_as_typed(read):
+    text = "x,id\n1,007\n2,12345678901234567890\n3,NA\n4,1.50\n5,oops\n"
+    typed = ["007", "12345678901234567890", "NA", "1.50", "oops"]
+    assert read(text, kinds={"x": "number"}).frame["id"].tolist() == typed
+    assert read(text, ignore=["id"]).frame["id"].tolist() == typed
+
+
+def test_names_take_the_callers_spelling(read):
+    assert read("a ,b\n1,2\n", kinds={"a ": "number"}).frame["a "].tolist() == [1]
+
+
+@quick
+@given(
+    st.lists(st.floats(allow_nan=False), min_size=1, max_size=20),
+    st.sampled_from([",.", ".,", " ,", "'."]),
+)
+def test_floats_come_back_exactly_in_any_style(column, values, marks):
+    cells = [f"{value:,}".translate(str.maketrans(",.", marks)) for value in [1234.5, *values]]
+    assert column(*cells)[1:] == values
