@@ -6,7 +6,7 @@ import numpy as np
 
 from weald.models.trees import TreeEnsemble
 from weald.runtime.arrays import I32, I64, Array, F64x2, Layout
-from weald.runtime.compiling import helper
+from weald.runtime.compiling import inlined
 
 _TERM = np.dtype(
     [("feature", np.uint64), *((name, np.float64) for name in ("slope", "centre", "low", "high"))]
@@ -29,7 +29,7 @@ class Leaves(NamedTuple):
         return cls(trees.roots, trees.tree_output, trees.value, trees.term_start, terms)
 
 
-@helper
+@inlined
 def affine_part(leaves: Leaves, leaf: int, block: F64x2, row: int) -> float:
     """Return the sum of a leaf's terms. A missing value counts as the term's centre."""
     total = 0.0

@@ -26,12 +26,19 @@ R = TypeVar("R")
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+_ABOVE_ALL_KERNELS = {"cli", "estimators", "export"}
 _compiling = threading.Lock()
 
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:
     """Make a function callable from kernels. It is compiled and cached as part of each."""
     register_jitable(**_OPTIONS)(function)
+    return function
+
+
+def inlined(function: Callable[P, R]) -> Callable[P, R]:
+    """Like `helper`, for a formula inside a loop: a call would stop the loop from vectorising."""
+    register_jitable(forceinline=True, **_OPTIONS)(function)
     return function
 
 
@@ -86,10 +93,9 @@ def _fingerprint() -> str:
     """
     target = (numba.__version__, numba.config.BOUNDSCHECK, numba.config.CPU_NAME)
     digest = hashlib.sha256(repr((target, binding.get_host_cpu_name())).encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        source = path.read_bytes()
-        if b"weald.runtime." in source:
-            digest.update(source)
+    for path in sorted(Path(__file__).parents[1].glob("*/**/*.py")):
+        if path.parent.name not in _ABOVE_ALL_KERNELS:
+            digest.update(path.read_bytes())
     return digest.hexdigest()[:12]
 
 

@@ -6,7 +6,7 @@ between platforms.
 
 import math
 
-from weald.runtime.compiling import helper
+from weald.runtime.compiling import inlined
 from weald.runtime.intrinsics import bits_of, from_bits
 
 _LOG_2 = math.log(2)
@@ -14,7 +14,7 @@ _ROUNDER = 1.5 * 2**52  # Adding this rounds a float to an integer, which lands 
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 
-@helper
+@inlined
 def exp(x: float) -> float:
     """Return e**x for x clipped to ±700, as 2**k times a Taylor series in the remainder."""
     x = min(max(x, -700.0), 700.0)
@@ -25,7 +25,7 @@ def exp(x: float) -> float:
     return from_bits(bits_of(series) + (bits_of(rounded) << 52))
 
 
-@helper
+@inlined
 def log(x: float) -> float:
     """Return the logarithm of a positive x = 2**k m, by the series of 2 atanh((m-1) / (m+1))."""
     k = (bits_of(x) - _ROOT_HALF_BITS) >> 52

@@ -13,7 +13,7 @@ RandomState = int | np.random.RandomState | np.random.Generator | None
 def root_seed(random_state: RandomState) -> int:
     """Turn a `random_state` argument into the seed that all of one fit's streams derive from."""
     if isinstance(random_state, numbers.Integral):
-        return int(random_state)
+        return int(random_state) % 2**63
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**32))
     return int(check_random_state(random_state).randint(2**32, dtype=np.int64))

@@ -1,9 +1,17 @@
 """Rows to learn from: their features, targets, weights and groups, kept in step."""
 
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from weald.runtime.arrays import F64, I64, Array
+from weald.runtime.state import require
+from weald.tables.schema import Schema
+from weald.tables.sources import open_table
 from weald.tables.table import Table
+from weald.tables.targets import Target
+from weald.tables.weights import read_groups, read_weights, weigh_classes
 
 
 @dataclass(frozen=True)
@@ -27,3 +35,53 @@ class Examples:
         weights = None if self.weights is None else self.weights[rows]
         groups = None if self.groups is None else self.groups[rows]
         return Examples(self.table.take(rows), self.y[rows], weights, groups)
+
+
+def learn_examples(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    groups: Any,
+    *,
+    classify: bool,
+    class_weight: Any,
+    categorical_features: Any,
+) -> tuple[Schema, Target, Examples]:
+    """Read the arguments of `fit`. Rows of weight 0 are left out, and leave no trace."""
+    n_rows = open_table(X).n_rows
+    require(n_rows, "X has 0 sample(s), while a minimum of 1 is required.")
+    weights = read_weights(sample_weight, n_rows)
+    target, values = Target.learn(y, n_rows, classify, _counted(weights))
+    weights = weigh_classes(class_weight, target, values, weights)
+    schema, table = Schema.learn(X, categorical_features, _counted(weights))
+    return schema, target, _without_weightless(table, values, weights, groups)
+
+
+def read_examples(
+    schema: Schema,
+    target: Target,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    groups: Any,
+    class_weight: Any,
+) -> Examples:
+    """Read further rows by a schema and a target that are already learnt."""
+    table = schema.read(X)
+    require(table.n_rows, "X has 0 sample(s), while a minimum of 1 is required.")
+    values, weights = target.read(y, table.n_rows), read_weights(sample_weight, table.n_rows)
+    weights = weigh_classes(class_weight, target, values, weights)
+    return _without_weightless(table, values, weights, groups)
+
+
+def _counted(weights: F64 | None) -> I64 | None:
+    """Return the rows of positive weight, or None if that is all of them."""
+    return None if weights is None or weights.all() else np.flatnonzero(weights)
+
+
+def _without_weightless(table: Table, y: Array, weights: F64 | None, groups: Any) -> Examples:
+    examples, rows = (
+        Examples(table, y, weights, read_groups(groups, table.n_rows)),
+        _counted(weights),
+    )
+    return examples if rows is None else examples.take(rows)

@@ -12,6 +12,12 @@ from weald.training.boosting.state import FeatureTable, Gradients, Nodes, Terms,
 MAX_TERMS = 8
 """A leaf on a longer path takes the features nearest to it."""
 
+PENALTY_PER_L2 = 16.0
+"""Slopes overfit sooner than constants, so their penalty is this many times `reg_lambda`."""
+
+_MARGIN = 0.5  # A slope runs on beyond the leaf's rows for this share of their range.
+_FAR = 1e15  # A value further out than this, in standard units, takes no part in the fit.
+
 
 class Regressors(NamedTuple):
     """The features that can take a slope, standardised."""
@@ -23,11 +29,9 @@ class Regressors(NamedTuple):
 
 
 class Ridge(NamedTuple):
-    penalty: float
-    local_penalty: float
+    penalty: float  # On slopes per standard deviation within the leaf.
     factor: float  # Multiplies the slopes.
     max_step: float  # The most that they may add to the leaf's value.
-    margin: float
 
 
 @kernel
@@ -71,13 +75,12 @@ def fit_slopes(
         g, h = scratch[0, leaf.start : leaf.stop], scratch[1, leaf.start : leaf.stop]
         for j in range(size):
             x = scratch[2 + j, leaf.start : leaf.stop]
-            _centre(x, h, terms, j, ridge.margin)
+            _centre(x, h, terms, j)
             system[j, size] = -_dot(x, g, g, False)
             for m in range(j + 1):
                 other = scratch[2 + m, leaf.start : leaf.stop]
                 system[j, m] = system[m, j] = _dot(x, other, h, True)
-            local = ridge.local_penalty / max(leaf.curvature, 1e-300)
-            system[j, j] += system[j, j] * (local + 1e-6) + ridge.penalty + 1e-300
+            system[j, j] += system[j, j] * (ridge.penalty / (leaf.curvature + 1e-30) + 1e-9) + 1e-30
         _solve(system, terms, ridge)
     return n_terms
 
@@ -101,23 +104,23 @@ def _list_path(found: F64, nodes: Nodes, node: int, features: FeatureTable, colu
 
 
 @helper
-def _centre(x: F32, h: F32, terms: Terms, j: int, margin: float) -> None:
+def _centre(x: F32, h: F32, terms: Terms, j: int) -> None:
     """Record the range and mean of x in term j, and subtract the mean. Missing becomes 0."""
     total, weight, low, high = 0.0, 0.0, np.float32(np.inf), np.float32(-np.inf)
     for r in range(len(x)):
-        present = x[r] == x[r]
+        present = abs(x[r]) < _FAR
         total = add_in_any_order(total, (x[r] if present else 0.0) * h[r])
         weight = add_in_any_order(weight, h[r] if present else 0.0)
     for r in range(len(x)):
-        low = x[r] if x[r] < low else low
-        high = x[r] if x[r] > high else high
+        low = x[r] if -_FAR < x[r] < low else low
+        high = x[r] if high < x[r] < _FAR else high
     term = terms[j]
     term.centre = min(max(total / weight, low), high) if weight > 0 else 0.0
-    term.low = low - margin * (high - low) if weight > 0 else 0.0
-    term.high = high + margin * (high - low) if weight > 0 else 0.0
+    term.low = low - _MARGIN * (high - low) if weight > 0 else 0.0
+    term.high = high + _MARGIN * (high - low) if weight > 0 else 0.0
     centre = term.centre
     for r in range(len(x)):
-        x[r] = x[r] - centre if x[r] == x[r] else 0.0
+        x[r] = x[r] - centre if abs(x[r]) < _FAR else 0.0
 
 
 @helper

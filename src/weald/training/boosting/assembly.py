@@ -1,5 +1,7 @@
 """From trees on bins, in standard units, to a `TreeEnsemble` in the user's own."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from weald.models.trees import TreeEnsemble
@@ -11,7 +13,7 @@ from weald.training.boosting.state import NODE, TERM
 
 
 def assemble(booster: Booster, n_rounds: int) -> TreeEnsemble:
-    """Return the booster's first `n_rounds` rounds, with the learning rate folded in."""
+    """Return any earlier trees and the booster's first `n_rounds`, with the learning rate folded in."""
     data, bins, units = booster.data, booster.data.bins, booster.data.units
     trees = [tree for round_ in booster.rounds[:n_rounds] for tree in round_.trees]
     nodes = np.frombuffer(b"".join(tree.nodes for tree in trees), NODE)
@@ -32,9 +34,9 @@ def assemble(booster: Booster, n_rounds: int) -> TreeEnsemble:
     is_level = np.arange(1, sides.shape[1]) < bins.n_bins[k[~numeric], None]
 
     terms = np.frombuffer(b"".join(tree.terms for tree in trees), TERM)
-    return TreeEnsemble(
+    added = TreeEnsemble(
         n_levels=data.encoder.feature_levels,
-        baseline=units.centre + units.scale * booster.constant,
+        baseline=np.zeros(booster.loss.n_outputs),
         tree_size=tree_size,
         tree_output=tree_output,
         feature=feature,
@@ -48,6 +50,9 @@ def assemble(booster: Booster, n_rounds: int) -> TreeEnsemble:
         level_left=sides[split[~numeric], 1:][is_level],
         **_assemble_terms(terms, np.repeat(scale, nodes["n_terms"]), data),
     )
+    if data.earlier is None:
+        return replace(added, baseline=units.centre + units.scale * booster.constant)
+    return data.earlier.members[0].followed_by(added)
 
 
 def _assemble_terms(terms: Array, leaf_scale: F64, data: Dataset) -> dict[str, Array]:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.runtime.arrays import F64x2
 from weald.runtime.threads import parallel_map
 from weald.training.boosting.dataset import Dataset
 from weald.training.boosting.derivatives import Ledger
@@ -29,53 +28,45 @@ class Round(NamedTuple):
 class Booster:
     """Holds the scores of a dataset's rows, and the rounds that led to them.
 
-    It starts from the best constant or, to go on from `n_earlier` rounds, from their `scores`.
+    It starts from the best constant, or from the dataset's earlier model of `n_earlier` rounds.
     """
 
-    def __init__(
-        self,
-        data: Dataset,
-        settings: Settings,
-        n_threads: int,
-        scores: F64x2 | None = None,
-        n_earlier: int = 0,
-    ) -> None:
+    def __init__(self, data: Dataset, settings: Settings, n_earlier: int = 0) -> None:
         self.data, self.settings, self.n_earlier = data, settings, n_earlier
         self.loss = loss = data.task.make_loss()
         loss.attend([part.y for part in data.examples])
-        train = slice(data.n_train)
-        self.constant = np.zeros(loss.n_outputs)
+        weights = np.split(data.weights, [data.n_train])
+        self.totals = [float(part.sum(dtype=float)) for part in weights]
+        self.constant, scores = np.zeros(loss.n_outputs), data.earlier_scores()
         if scores is None:
-            self.constant = loss.best_constant(data.targets[:, train], data.weights[train])
+            self.constant = loss.best_constant(data.targets[:, : data.n_train], weights[0])
             scores = np.repeat(self.constant[:, None], data.n_rows, axis=1)
-        gradients = np.empty((loss.n_outputs, data.n_rows), GRADIENT)
-        self.ledger = Ledger(data.targets, data.weights, scores, gradients)
-        self.totals = [
-            float(part.sum(dtype=float)) for part in np.split(data.weights, [train.stop])
-        ]
+        self.ledger = Ledger(data.targets, data.weights, scores, np.empty(scores.shape, GRADIENT))
         self.rounds: list[Round] = []
-        self.use_threads(n_threads)
-        self.best_round, self.best_loss = 0, self._evaluate()[1]
+        cells = data.rows.packed.size + len(data.rows.listed) + 16 * len(data.bins.upper)
+        self.useful_threads = max(loss.n_outputs * cells // _CELLS_PER_THREAD, 1)
+        self.n_threads = 0
+        self.use_threads(data.task.n_threads)
+        self._evaluate()
 
     def use_threads(self, n_threads: int) -> None:
-        """Spread the threads over the outputs' trees where there are several, else within each."""
-        data, n_outputs = self.data, self.loss.n_outputs
-        cells = data.rows.packed.size + len(data.rows.listed) + 16 * len(data.bins.upper)
-        self.n_threads = max(min(n_threads, n_outputs * cells // _CELLS_PER_THREAD), 1)
-        side_by_side = n_outputs >= self.n_threads and data.n_rows <= _MAX_ROWS_SIDE_BY_SIDE
-        self.n_growers = self.n_threads if side_by_side else 1
+        """Spread threads over the outputs' trees where there are several, else within each."""
+        n_threads = min(n_threads, self.useful_threads)
+        if n_threads == self.n_threads:
+            return
+        few_rows = self.data.n_rows <= _MAX_ROWS_SIDE_BY_SIDE
+        self.n_threads = n_threads
+        self.n_growers = min(n_threads, self.loss.n_outputs) if few_rows else 1
         self.growers: SimpleQueue[Grower] = SimpleQueue()
         for _ in range(self.n_growers):
             self.growers.put(
-                Grower(data, self.settings, self.loss, self.n_threads // self.n_growers)
+                Grower(self.data, self.settings, self.loss, n_threads // self.n_growers)
             )
 
     def advance(self) -> None:
         """Add one round. If this is interrupted, `rounds` still holds only whole ones."""
         trees = parallel_map(self._add_tree, range(self.loss.n_outputs), self.n_growers)
-        self.rounds.append(latest := Round(trees, *self._evaluate()))
-        if latest.validation_loss < self.best_loss:
-            self.best_round, self.best_loss = len(self.rounds), latest.validation_loss
+        self.rounds.append(Round(trees, *self._evaluate()))
 
     def _add_tree(self, k: int) -> GrownTree:
         tree_number = (self.n_earlier + len(self.rounds)) * self.loss.n_outputs + k

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from weald.runtime.arrays import F32, F32x2, F64x2
-from weald.runtime.compiling import helper, kernel
+from weald.runtime.compiling import inlined, kernel
 from weald.runtime.elementary import exp, log
 from weald.runtime.intrinsics import add_in_any_order
 from weald.training.boosting.state import Gradientsx2
@@ -30,7 +30,7 @@ def _over_rows(formula: Callable[[float, float, float, float], Derivatives]) -> 
 
     The kernel fills in output k's gradients for some rows, and returns their weighted loss.
     """
-    helper(formula)
+    inlined(formula)
 
     def evaluate(ledger: Ledger, k: int, start: int, stop: int, a: float, b: float) -> float:
         targets, scores, pairs = ledger.targets[k], ledger.scores[k], ledger.gradients[k]

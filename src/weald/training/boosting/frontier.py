@@ -5,25 +5,23 @@ import math
 from weald.runtime.arrays import Record
 from weald.runtime.compiling import helper, kernel
 from weald.training.boosting.gains import best_value
-from weald.training.boosting.resolution import Resolution
 from weald.training.boosting.state import (
     BEST_FIRST,
-    HEAVIER,
     SYMMETRIC,
     FeatureTable,
-    LeafSums,
     Nodes,
+    Resolution,
     Rules,
-    Tree,
 )
 
 
 @helper
-def plant(root: Record, n_rows: int, splittable: bool) -> None:
+def plant(root: Record, progress: Record, n_rows: int, n_features: int, rules: Rules) -> None:
+    progress.level, progress.first_new, progress.n_nodes = 0, 0, 1
     root.parent = root.left = root.depth = root.start = 0
     root.stop = root.n = n_rows
     root.low, root.high, root.gain = -math.inf, math.inf, 0.0
-    root.slot = 0 if splittable else -1
+    root.slot = 0 if n_features and n_rows >= 2 * rules.min_rows else -1
 
 
 @helper
@@ -75,38 +73,6 @@ def pass_down_bounds(parent: Record, left: Record, right: Record, direction: int
     middle = (min(max(left.value, low), high) + min(max(right.value, low), high)) / 2
     left.low, left.high = middle if direction < 0 else low, middle if direction > 0 else high
     right.low, right.high = middle if direction > 0 else low, middle if direction < 0 else high
-
-
-@helper
-def complete(
-    tree: Tree,
-    n_nodes: int,
-    shares: LeafSums,
-    weight_unit: float,
-    resolution: Resolution,
-    rules: Rules,
-) -> None:
-    """Set every node's weight and value from the tasks' sums of g, h and weight by leaf.
-
-    The weights then settle the bins that go to the heavier child.
-    """
-    sums = shares[0]
-    for i in range(n_nodes - 1, -1, -1):
-        node = tree.nodes[i]
-        for quantity in range(3):
-            for t in range(1, len(shares)):
-                sums[i, quantity] += shares[t, i, quantity]
-            if node.left:
-                sums[i, quantity] = sums[node.left, quantity] + sums[node.left + 1, quantity]
-        if node.left:
-            heavier = sums[node.left, 2] >= sums[node.left + 1, 2]
-            sides = tree.sides[i]
-            for b in range(256):
-                sides[b] = heavier if sides[b] == HEAVIER else sides[b]
-        node.n_terms = 0
-        node.weight = sums[i, 2] * weight_unit
-        node.curvature = sums[i, 1] * resolution.leaf_hessian_unit
-        node.value = best_value(sums[i, 0] * resolution.leaf_gradient_unit, node.curvature, rules)
 
 
 @kernel

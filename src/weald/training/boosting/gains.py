@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from weald.runtime.arrays import Record
-from weald.runtime.compiling import helper
-from weald.training.boosting.resolution import Resolution
-from weald.training.boosting.state import Rules
+from weald.runtime.compiling import inlined
+from weald.training.boosting.state import Resolution, Rules
 
 
 class Parent(NamedTuple):
@@ -21,34 +20,38 @@ class Parent(NamedTuple):
     h_unit: float
 
 
-@helper
+@inlined
 def shrink(g: float, l1: float) -> float:
     """T(G) = sign(G) max(|G| - alpha, 0)."""
     return g - min(max(g, -l1), l1)
 
 
-@helper
+@inlined
 def best_value(g: float, h: float, rules: Rules) -> float:
     return -shrink(g, rules.l1) / (h + rules.l2) if h + rules.l2 > 0 else 0.0
 
 
-@helper
+@inlined
 def _score(t: float, d: float, value: float) -> float:
     """Twice the fall in loss from `value`; T(G)² / (H + lambda) if no bound holds it back."""
     return -(2 * t + d * value) * value
 
 
-@helper
-def as_parent(node: Record, resolution: Resolution, rules: Rules) -> Parent:
-    g_unit, h_unit = resolution.gradient_unit, resolution.hessian_unit
-    g, h = node.g * g_unit, node.h * h_unit
+@inlined
+def score_to_beat(node: Record, resolution: Resolution, rules: Rules) -> float:
+    """Return the node's own score, with a margin that keeps rounding error from being a gain."""
+    g, h = node.g * resolution.gradient_unit, node.h * resolution.hessian_unit
     value = min(max(best_value(g, h, rules), node.low), node.high)
-    # The margin keeps rounding error from passing as a gain.
-    bar = _score(shrink(g, rules.l1), h + rules.l2, value) * (1 + 1e-12)
-    return Parent(node.g, node.h, node.n, node.low, node.high, bar, g_unit, h_unit)
+    return _score(shrink(g, rules.l1), h + rules.l2, value) * (1 + 1e-12)
 
 
-@helper
+@inlined
+def as_parent(node: Record, resolution: Resolution) -> Parent:
+    g_unit, h_unit = resolution.gradient_unit, resolution.hessian_unit
+    return Parent(node.g, node.h, node.n, node.low, node.high, node.bar, g_unit, h_unit)
+
+
+@inlined
 def split_gain(g: float, h: float, n: float, parent: Parent, direction: int, rules: Rules) -> float:
     """Return the gain of sending the sums g, h and n left, or 0 if that breaks a rule."""
     t_left = shrink(g * parent.g_unit, rules.l1)

@@ -11,10 +11,11 @@ from weald.runtime.arrays import I64, U32, F64x2
 from weald.runtime.compiling import helper
 from weald.runtime.intrinsics import prefetch
 from weald.tables.bundling import CODES_PER_BYTE, Rows
-from weald.training.boosting.resolution import BLOCK, COUNT_BITS, Resolution
-from weald.training.boosting.state import FeatureTable, Gradients
+from weald.training.boosting.resolution import BLOCK, COUNT_BITS
+from weald.training.boosting.state import FeatureTable, Gradients, Resolution
 
 _AHEAD = 16
+_STRIDE = np.uint64(CODES_PER_BYTE)
 
 
 @helper
@@ -71,10 +72,10 @@ def _add_rows(words: I64, block: U32, row_words: I64, rows: Rows) -> None:
         row, word = packed[block[i]], row_words[i]
         for quad in range(width >> 2):
             for k in range(4):
-                byte = np.uint32(4 * quad + k)
-                words[np.uint64(byte * CODES_PER_BYTE + row[byte])] += word
-        for last in range(width & ~3, width):
-            words[np.uint64(last * CODES_PER_BYTE + row[np.uint32(last)])] += word
+                byte = np.uint64(4 * quad + k)
+                words[byte * _STRIDE + row[byte]] += word
+        for byte in range(np.uint64(width & ~3), np.uint64(width)):
+            words[byte * _STRIDE + row[byte]] += word
     if len(rows.listed):
         for i in range(len(block)):
             prefetch(rows.listed, rows.list_start[block[min(i + _AHEAD, len(block) - 1)]])

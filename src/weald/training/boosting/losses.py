@@ -37,6 +37,7 @@ class Loss(ABC):
     bounded = False  # Whether no row's gradient can dwarf the others'.
     max_step = math.inf  # A Newton step overshoots where the Hessian changes fast.
     has_hessian = True
+    negligible = 0.0  # A fall in the mean loss that is not worth further rounds.
 
     def __init__(self, n_outputs: int) -> None:
         self.n_outputs = n_outputs
@@ -225,6 +226,7 @@ class LogLoss(Loss):
 
     bounded = True
     max_step = 20.0
+    negligible = 1e-4
 
     def __init__(self, n_classes: int) -> None:
         super().__init__(1 if n_classes == 2 else n_classes)

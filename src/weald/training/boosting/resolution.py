@@ -10,29 +10,16 @@ weights, each value is written with several digits and the rows are summed once 
 """
 
 import math
-from typing import NamedTuple
 
 from weald.runtime.compiling import kernel
 from weald.runtime.intrinsics import bits_of, from_bits
-from weald.training.boosting.state import Gradients
+from weald.training.boosting.state import Gradients, Resolution
 
 COUNT_BITS = 12
 BLOCK = 2**COUNT_BITS - 1
 _VALUE_BITS = 27
 _EXACT_BITS = 51  # Wide cells are float64, which adds whole numbers exactly up to 2**53.
 _LEAST_BITS = 6  # What a typical row's gradient must keep.
-
-
-class Resolution(NamedTuple):
-    """How one tree's gradients and Hessians become integers."""
-
-    gradient_unit: float
-    hessian_unit: float
-    gradient_bits: int
-    hessian_bits: int
-    n_digits: int
-    leaf_gradient_unit: float
-    leaf_hessian_unit: float
 
 
 def choose_resolution(gradients: Gradients, weight_bits: float, bounded: bool) -> Resolution:

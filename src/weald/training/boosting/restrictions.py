@@ -24,16 +24,16 @@ def restrict(allowed: Mask, nodes: Nodes, node: int, choices: Choices, seed: int
             holds_path &= sets[s, nodes[ancestor].feature]
         for k in range(len(allowed) if holds_path else 0):
             allowed[k] |= sets[s, k] & choices.usable[k]
-    thin_out(allowed, choices.per_split, seed)
+    thin_out(allowed, choices.share_per_split, choices.most_per_split, seed)
 
 
 @helper
-def thin_out(chosen: Mask, share: float, seed: int) -> None:
-    """Keep a random `share` of the True entries, and at least one, by selection sampling."""
+def thin_out(chosen: Mask, share: float, most: int, seed: int) -> None:
+    """Keep a random `share` of the True entries, from one to `most`, by selection sampling."""
     n_left = 0
     for k in range(len(chosen)):
         n_left += chosen[k]
-    n_wanted = max(int(share * n_left + 0.5), 1)
+    n_wanted = min(max(int(share * n_left + 1e-9), 1), most)
     for k in range(len(chosen)):
         if chosen[k]:
             chosen[k] = uniform(seed, k) * n_left < n_wanted

@@ -61,7 +61,7 @@ def _draw(
     """Selection sampling, in one pass that leaves both parts of `order` ascending."""
     seed = fork(seed, tree_number)
     if quota.feature_share < 1:
-        thin_out(usable, quota.feature_share, fork(seed, 1))
+        thin_out(usable, quota.feature_share, len(usable), fork(seed, 1))
     for row in range(len(order)):
         order[row] = row
     n_wanted, n_left, row_seed = quota.n_drawn, len(gradients) - quota.n_top, fork(seed, 2)

@@ -6,10 +6,19 @@ import numpy as np
 
 from weald.runtime.arrays import F64, I64, U32, Array, F64x3, I64x2, Layout, Mask, Maskx2, U8x2
 
+START, SUM, MERGE, SEARCH, DIVIDE, GATHER, WEIGH, DONE = range(8)
 BEST_FIRST, DEPTHWISE, SYMMETRIC = 0, 1, 2
 
 RIGHT, LEFT, HEAVIER = 0, 1, 2
 """Where a split sends a bin. One that none of its rows are in goes to the heavier child."""
+
+GAINS, KEYS, RANKED = 3, 4, 5
+"""The rows of a thread's scratch space, after three that hold one feature's histogram."""
+
+VECTOR = 8
+"""Loops over a feature's bins run on to a multiple of this, so histograms have as many spare."""
+
+JITTER_OFFSETS = 4096
 
 GRADIENT = np.dtype([("g", np.float32), ("h", np.float32)])  # Each times the row's weight.
 
@@ -26,6 +35,7 @@ NODE = np.dtype(
         ("n", np.float64),
         ("low", np.float64),  # Monotone constraints bound its value.
         ("high", np.float64),
+        ("bar", np.float64),  # The score that a split must beat.
         ("gain", np.float64),  # Of its best split; 0 if it has none.
         ("feature", np.int32),
         ("cut", np.int32),  # The last bin on the left.
@@ -64,7 +74,7 @@ TASK = np.dtype(
 )
 
 PROPOSAL = np.dtype(
-    [("merit", np.float64), ("feature", np.int64), ("cut", np.int64), ("missing", np.int64)]
+    [("gain", np.float64), ("feature", np.int64), ("cut", np.int64), ("missing", np.int64)]
 )
 
 FEATURE = np.dtype(
@@ -102,6 +112,18 @@ Progress: TypeAlias = Annotated[Array, Layout(PROGRESS)]
 LeafSums: TypeAlias = Annotated[Array, Layout(np.int64, 3)]
 
 
+class Resolution(NamedTuple):
+    """How one tree's gradients and Hessians become integers."""
+
+    gradient_unit: float
+    hessian_unit: float
+    gradient_bits: int
+    hessian_bits: int
+    n_digits: int
+    leaf_gradient_unit: float
+    leaf_hessian_unit: float
+
+
 class Rules(NamedTuple):
     """What a split must satisfy, and how it is scored."""
 
@@ -120,13 +142,13 @@ class Choices(NamedTuple):
     """Which splits a node may choose from."""
 
     usable: Mask  # The features of this tree.
-    allowed: Maskx2  # (max_leaves, n_features): those of each node being searched.
+    allowed: Maskx2  # (max_leaves, n_features): those of the leaf in each slot.
     interactions: Maskx2  # (n_sets, n_features): a path's features lie within one set.
     max_path_features: int
-    per_split: float  # The share of them that each split looks at.
+    share_per_split: float  # Each split looks at this share of them,
+    most_per_split: int  # but at no more than so many.
     restricted: bool  # False if `allowed` is always all True.
     jitter: F64  # Random factors for gains; all 1 without split noise.
-    feature_jitter: F64
 
 
 class Tree(NamedTuple):
@@ -139,6 +161,17 @@ class Tree(NamedTuple):
     spare: U32  # As long as `order`.
 
 
+class Search(NamedTuple):
+    """All that choosing a split takes. No rows are among it."""
+
+    nodes: Nodes
+    histograms: F64x3  # (n_slots, 3, n_bins + VECTOR)
+    features: FeatureTable
+    choices: Choices
+    resolution: Resolution
+    rules: Rules
+
+
 class Workspace(NamedTuple):
     """Memory that is reused from tree to tree."""
 
@@ -146,7 +179,6 @@ class Workspace(NamedTuple):
     tasks: Tasks
     searched: I64  # The leaves whose splits are being sought.
     proposals: Proposals  # (n_threads, max_leaves)
-    histograms: F64x3  # (n_slots, 3, n_bins): running sums of g, h and n over each feature's bins.
     words: I64x2  # (n_threads, n_codes + BLOCK)
     scratch: F64x3  # (n_threads, 6, 256)
     leaf_sums: LeafSums  # (n_threads, max_nodes, 3)

@@ -1,0 +1,51 @@
+"""The `weald` command."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+import weald
+from weald.cli.fit import fit
+from weald.cli.messages import tell
+from weald.cli.predict import predict
+from weald.cli.warmup import warmup
+
+_MISTAKE = 2
+# Typer's own base class for errors of usage has had different homes in different releases.
+_UsageError: Any = typer.BadParameter.__base__
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for _command in (fit, predict, warmup):
+    app.command()(_command)
+
+
+@app.callback(invoke_without_command=True)
+def _weald(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Fit decision-tree models to tables, and predict with them."""
+    if version:
+        print(f"weald {weald.__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. A user's mistake gets one line, and status 2."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *details: tell(f"warning: {message}")  # type: ignore[assignment,misc]
+            return app(arguments, prog_name="weald", standalone_mode=False) or 0
+    except _UsageError as error:
+        cause = error.format_message()
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except (ValueError, FloatingPointError, MemoryError) as error:
+        cause = str(error) or "out of memory"
+    print("weald: error:", *cause.splitlines(), file=sys.stderr)
+    return _MISTAKE

@@ -1,0 +1,86 @@
+"""What `weald fit` says about a table, and about how well a model predicts it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone, is_classifier
+
+from weald.cli.messages import count, printable
+from weald.runtime.arrays import Array
+from weald.runtime.streams import root_seed, stream
+from weald.tables.scalars import Kind
+from weald.tables.schema import Schema
+from weald.tables.splitting import hold_out
+from weald.tables.targets import Target
+from weald.tables.weights import read_groups
+
+_HELD_OUT = 0.2
+_SHOWN_LEVELS = 4
+
+
+def describe_columns(X: pd.DataFrame, categorical_features: Any) -> Iterator[str]:
+    schema, _ = Schema.learn(X, categorical_features)
+    names = [printable(name) for name in X]
+    width = min(max(map(len, names)), 40)
+    for j, n_missing in enumerate(X.isna().sum()):
+        kind = Kind(schema.kinds[j])
+        if n_missing == len(X):
+            detail = "empty"
+        elif kind is Kind.CATEGORY:
+            levels = schema.levels[j]
+            shown = [printable(level)[:24] for level in levels[:_SHOWN_LEVELS]]
+            detail = ", ".join(shown + ["..."] * (len(levels) > _SHOWN_LEVELS))
+            detail = f"{count(len(levels), 'level')}: {detail}"
+        elif kind is Kind.NUMBER:
+            detail = f"{schema.low[j]:.8g} to {schema.high[j]:.8g}"
+        else:
+            detail = f"{X.iloc[:, j].min()} to {X.iloc[:, j].max()}"
+        gaps = f"; {n_missing:,} missing" if 0 < n_missing < len(X) else ""
+        yield f"  {names[j]:<{width}}  {kind.name.lower():<8}  {detail}{gaps}"
+
+
+def describe_score(estimator: Any, X: pd.DataFrame, y: Any, groups: Any) -> Iterator[str]:
+    """Fit a copy on most rows, and score it and the best constant on the others."""
+    classify = is_classifier(estimator)
+    target, values = Target.learn(y, len(X), classify)
+    rng = stream(root_seed(estimator.random_state))
+    held = hold_out(
+        len(X), _HELD_OUT, rng, values if classify else None, read_groups(groups, len(X))
+    )
+    if not held.any():
+        yield "Too few rows, or groups, to hold any out for a score."
+        return
+    trial = clone(estimator).fit(
+        X[~held], y[~held], groups=None if groups is None else groups[~held]
+    )
+    seen, truth = values[~held], values[held]
+    if classify:
+        shares = np.tile(np.bincount(seen) / len(seen), (len(truth), 1))
+        scores = [_classify_scores(p, truth) for p in (trial.predict_proba(X[held]), shares)]
+    else:
+        predictions = trial.predict(X[held]).reshape(truth.shape), seen.mean(axis=0)
+        scores = [_regress_scores(p - truth, target) for p in predictions]
+    heading = f"On {count(len(truth), 'held-out row')}:"
+    width = max(len(heading), 2 + max(map(len, scores[0])))
+    yield f"{heading:<{width}}  {'model':>10}  {'constant baseline':>17}"
+    for name, score in scores[0].items():
+        yield f"{'  ' + name:<{width}}  {score:>10.5g}  {scores[1][name]:>17.5g}"
+
+
+def _classify_scores(probabilities: Array, truth: Array) -> dict[str, float]:
+    right = probabilities[np.arange(len(truth)), truth]
+    return {
+        "accuracy": np.mean(probabilities.argmax(axis=1) == truth),
+        "log loss": 0.0 - np.log(np.maximum(right, 1e-15)).mean(),
+    }
+
+
+def _regress_scores(errors: Array, target: Target) -> dict[str, float]:
+    scores = {}
+    for name, column in zip(target.names or (), errors.T, strict=True):
+        suffix = f" of {printable(name)}" if target.n_outputs > 1 else ""
+        scores[f"RMSE{suffix}"] = np.sqrt(np.mean(column**2))
+        scores[f"mean absolute error{suffix}"] = np.abs(column).mean()
+    return scores

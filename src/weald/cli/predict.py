@@ -1,0 +1,100 @@
+"""`weald predict`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+import typer
+
+import weald
+from weald.cli import arguments as args
+from weald.cli import files
+from weald.cli.messages import count, printable, tell
+from weald.runtime.arrays import Array
+from weald.tables.names import listed
+from weald.tables.scalars import Kind
+from weald.tables.schema import Schema
+
+_FILE_KINDS: dict[int, files.Kind] = {
+    Kind.NUMBER: "number",
+    Kind.DATETIME: "datetime",
+    Kind.DURATION: "duration",
+}
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `weald fit`.")],
+    table: args.TablePath,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="OUT", help="By default, CSV on standard output."),
+    ] = None,
+    encoding: args.Encoding = None,
+    separator: args.Separator = None,
+    header_row: args.HeaderRow = None,
+    decimal: args.Decimal = None,
+    thousands: args.Thousands = None,
+    missing: args.Missing = None,
+    date_format: args.DateFormat = None,
+    sheet: args.Sheet = None,
+) -> None:
+    """Write a table's rows, in order, with the model's predictions as further columns."""
+    files.check_writable(output)
+    args.protect_inputs(output, table, model)
+    options = files.ReadOptions(
+        encoding, separator, header_row, decimal, thousands, missing or (), (), date_format, sheet
+    )
+    estimator = weald.load(model)
+    schema = estimator.model_.schema
+    kinds = {schema.label(j): _file_kind(schema, j) for j in range(schema.n_columns)}
+    file = files.read_table(table, options, kinds=kinds)
+    for note in file.notes:
+        tell(note)
+    frame = file.frame
+    if absent := [name for name in kinds if name not in frame]:
+        raise ValueError(f"{table} lacks columns that the model needs: {listed(absent)}")
+    X = frame[list(kinds)].set_axis(list(schema.names or range(len(kinds))), axis="columns")
+    _tell_unseen_levels(schema, X)
+
+    answers: dict[str, Array] = {}
+    for name, values in _answer(estimator, X):
+        while name in frame or name in answers:
+            name += "_new"
+        answers[name] = values
+    files.write_table(pd.concat([frame, pd.DataFrame(answers)], axis="columns"), output)
+    if output is not None:
+        tell(f"wrote {count(len(frame), 'row')} to {printable(output)}")
+
+
+def _file_kind(schema: Schema, j: int) -> files.Kind:
+    if not schema.is_categorical[j]:
+        return _FILE_KINDS[schema.kinds[j]] if np.isfinite(schema.low[j]) else "text"
+    types = set(map(type, schema.levels[j]))
+    return "boolean" if types == {bool} else "text" if str in types or not types else "number"
+
+
+def _tell_unseen_levels(schema: Schema, X: pd.DataFrame) -> None:
+    """A level that training never saw is often a slip of spelling."""
+    table = schema.read(X)
+    for j, levels in schema.levels.items():
+        unseen = table.column(j) == len(levels)
+        if unseen.any():
+            tell(
+                f"column {schema.label(j)!r} has a level that training never saw in "
+                f"{count(int(unseen.sum()), 'row')}, such as '{printable(X.iloc[unseen.argmax(), j])}'"
+            )
+
+
+def _answer(estimator: Any, X: pd.DataFrame) -> list[tuple[str, Array]]:
+    target = estimator.model_.target
+    names = target.names or (["y"] if target.n_outputs == 1 else range(target.n_outputs))
+    if target.classes is None:
+        columns = estimator.predict(X).reshape(len(X), -1).T
+        return [(f"predicted_{name}", column) for name, column in zip(names, columns, strict=True)]
+    probabilities = estimator.predict_proba(X)
+    by_class = zip(target.classes, probabilities.T, strict=True)
+    return [
+        (f"predicted_{names[0]}", target.classes[probabilities.argmax(axis=1)]),
+        *((f"probability_{label}", column) for label, column in by_class),
+    ]

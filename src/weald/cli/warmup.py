@@ -1,0 +1,26 @@
+"""`weald warmup`."""
+
+import time
+
+import numpy as np
+
+import weald
+from weald.cli.messages import tell
+from weald.estimators.parameters import REGRESSION_LOSSES
+
+
+def warmup() -> None:
+    """Compile every kernel now, so that no later command or program waits for it."""
+    start = time.perf_counter()
+    X = np.random.default_rng(0).uniform(1, 2, (200, 3))
+    for loss in REGRESSION_LOSSES:
+        model = weald.GradientBoostingRegressor(
+            loss=loss, n_estimators=2, leaf_type="affine", monotonic_cst=[1, 0, 0]
+        )
+        model.fit(X, X.sum(axis=1))
+    model.predict(X)
+    model.predict(X[:1].astype(np.float32))
+    for n_classes in (2, 3):
+        classes = np.arange(len(X)) % n_classes
+        weald.GradientBoostingClassifier(n_estimators=2).fit(X.astype(np.float32), classes)
+    tell(f"ready, in {time.perf_counter() - start:.1f} s")

@@ -1,0 +1,1 @@
+"""The scikit-learn classes: each checks its parameters, trains, and keeps the `Model`."""

@@ -1,0 +1,96 @@
+"""What all estimators share: the fitted `Model`, and the state that saves and pickles it."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from weald.models.model import Model
+from weald.runtime.arrays import F64, Array
+from weald.runtime.state import State, require
+
+FORMAT_VERSION = 1
+
+
+class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
+    """An estimator is fitted once it has `model_`; its other fitted attributes derive from that."""
+
+    _role: ClassVar[str]
+    _fitted_attributes: ClassVar[tuple[str, ...]] = ("model_",)
+    model_: Model
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns in training."""
+        return self._model.schema.n_columns
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The names of the columns in training, if they all were text."""
+        names = self._model.schema.names
+        if names is None or not all(isinstance(name, str) for name in names):
+            raise AttributeError("The columns in training had no names, or not all were text.")
+        return np.array(names, object)
+
+    @property
+    def feature_importances_(self) -> F64:
+        """Each column's share of the gains of all splits. It favours columns of many values."""
+        return self._model.importances()
+
+    @property
+    def _is_fitted(self) -> bool:
+        return "model_" in vars(self)
+
+    @property
+    def _model(self) -> Model:
+        try:
+            return self.model_
+        except AttributeError:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted; call fit.") from None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    @abstractmethod
+    def _history_to_state(self) -> State:
+        """Return what the estimator knows of its training, beyond the model."""
+
+    @abstractmethod
+    def _history_from_state(self, state: State) -> None:
+        """Check and undo `_history_to_state`, once `model_` is set."""
+
+    def _to_state(self) -> State:
+        model = self._model.to_state()
+        return {"format": FORMAT_VERSION, "model": model, "history": self._history_to_state()}
+
+    def _from_state(self, state: State) -> None:
+        self.model_ = Model.from_state(state["model"])
+        classifies = self.model_.target.classes is not None
+        require(classifies == (self._role == "classifier"), f"the model is not a {self._role}'s")
+        self._history_from_state(state["history"])
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = {k: v for k, v in vars(self).items() if k not in self._fitted_attributes}
+        fitted = self._to_state() if self._is_fitted else None
+        return {"attributes": attributes, "fitted": fitted}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state["attributes"])
+        if state["fitted"] is not None:
+            check_format(state["fitted"])
+            self._from_state(state["fitted"])
+
+
+def check_format(state: State) -> None:
+    version: Any = state.get("format")
+    require(type(version) is int and version > 0, "it has no format version")
+    require(
+        version <= FORMAT_VERSION,
+        f"it has format version {version}, and this release reads up to {FORMAT_VERSION}; "
+        "upgrade weald",
+    )

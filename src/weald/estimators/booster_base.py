@@ -1,0 +1,245 @@
+"""What the boosting estimators share: their parameters, `fit`, and what a fit leaves behind."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, fields
+from functools import partial
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+
+from weald.estimators.base import Estimator
+from weald.estimators.constraints import read_directions, read_interactions
+from weald.estimators.parameters import check_parameters
+from weald.runtime.arrays import F64, Array, F64x2
+from weald.runtime.progress import progress_bar
+from weald.runtime.state import State, require
+from weald.runtime.streams import RandomState, root_seed
+from weald.runtime.threads import count_threads
+from weald.tables.examples import Examples, learn_examples, read_examples
+from weald.tables.schema import Schema
+from weald.tables.targets import Target
+from weald.training.boosting.fitting import Fit
+from weald.training.boosting.history import History, LearningCurve
+from weald.training.boosting.losses import Loss
+from weald.training.boosting.settings import Plan, Settings, Task
+
+Auto: TypeAlias = Literal["auto"]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class BoostingEstimator(Estimator):
+    n_estimators: int | Auto = "auto"
+    learning_rate: float | Auto = "auto"
+    max_leaf_nodes: int | Auto | None = "auto"
+    max_depth: int | None = None
+    min_samples_leaf: int | Auto = "auto"
+    min_child_weight: float = 1e-3
+    min_split_gain: float = 0.0
+    reg_alpha: float = 0.0
+    reg_lambda: float | Auto = "auto"
+    subsample: float | Auto = "auto"
+    colsample_bytree: float = 1.0
+    max_features: float | str | None = "auto"
+    goss: tuple[float, float] | None = None
+    split_noise: float | Auto = "auto"
+    max_bins: int = 255
+    grow_policy: str = "auto"
+    second_order: bool = True
+    leaf_type: str = "auto"
+    monotonic_cst: Sequence[int] | Array | dict[Any, int] | None = None
+    interaction_cst: Sequence[Any] | str | None = None
+    early_stopping: bool | Auto = "auto"
+    n_iter_no_change: int | Auto = "auto"
+    validation_fraction: float | Auto = "auto"
+    warm_start: bool = False
+    categorical_features: Sequence[Any] | Array | str | None = None
+    calibration: Auto | None = "auto"
+    random_state: RandomState = None
+    n_jobs: int | None = None
+    verbose: bool | int = False
+
+    _fitted_attributes = ("model_", "_history")
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Fit the model. After Ctrl-C it holds the rounds so far, and the interrupt goes on.
+
+        Parameters
+        ----------
+        X : a NumPy array, a pandas, Polars or Arrow table, or a SciPy sparse matrix
+            Text, categories, dates and missing values need no preparation.
+        y : one value per row or, for a regressor, one column per output
+        sample_weight : one number per row, optional
+            Weights are relative, and 0 leaves a row out.
+        groups : one label per row, optional
+            Rows with the same label stay together in every hold-out and fold.
+        X_val, y_val, sample_weight_val : optional
+            Your own rows for early stopping and calibration. They are never trained on.
+        """
+        check_parameters(self)
+        require(
+            self.goss is None or self.subsample in ("auto", 1),
+            "goss and subsample are two ways to sample rows; set only one.",
+        )
+        earlier = (self.model_, self._history) if self.warm_start and self._is_fitted else None
+        class_weight = getattr(self, "class_weight", None)
+        if earlier is None:
+            schema, target, train = learn_examples(
+                X, y, sample_weight, groups, classify=self._role == "classifier",
+                class_weight=class_weight, categorical_features=self.categorical_features,
+            )  # fmt: skip
+        else:
+            schema, target = self.model_.schema, self.model_.target
+            train = read_examples(schema, target, X, y, sample_weight, groups, class_weight)
+        task = self._task(schema, target, earlier is not None)
+        task.make_loss().check(train.y)
+        validation = _read_validation(task, target, X_val, y_val, sample_weight_val, class_weight)
+        plan = self._plan(validation is not None, earlier is not None)
+        if earlier is not None and not self._has_rounds_to_add(task.make_loss(), plan):
+            return self
+
+        with progress_bar(bool(self.verbose)) as report:
+            fit = Fit(task, plan, target, earlier, report)
+            try:
+                fit.run(train, validation)
+            except KeyboardInterrupt:
+                if fit.has_rounds:
+                    self.model_, self._history = fit.result()
+                raise
+        self.model_, self._history = fit.result()
+        return self
+
+    @abstractmethod
+    def _make_loss(self, target: Target) -> Loss: ...
+
+    def _task(self, schema: Schema, target: Target, is_warm: bool) -> Task:
+        directions = read_directions(self.monotonic_cst, schema)
+        require(
+            len(target.codes) <= 2 or not directions.any(),
+            "monotonic_cst has no meaning for more than two classes.",
+        )
+        return Task(
+            schema,
+            partial(self._make_loss, target),
+            directions,
+            *read_interactions(self.interaction_cst, schema),
+            max_bins=int(self.max_bins),
+            seed=self._history.seed if is_warm else root_seed(self.random_state),
+            n_threads=count_threads(self.n_jobs),
+        )
+
+    def _plan(self, has_validation: bool, is_warm: bool) -> Plan:
+        """Collect what is not "auto". On a warm start, that keeps the values it came to before."""
+        explicit = {k: _plain(v) for k, v in self.get_params().items() if not _is_auto(v)}
+        given = asdict(self._history.settings) if is_warm else {}
+        if self.goss is not None:
+            given.pop("subsample", None)
+        given |= {f.name: explicit[f.name] for f in fields(Settings) if f.name in explicit}
+        early_stopping = explicit.get("early_stopping")
+        if early_stopping is None:
+            if has_validation or {"n_iter_no_change", "validation_fraction"} & explicit.keys():
+                early_stopping = True
+            elif "n_estimators" in explicit:
+                early_stopping = False
+        return Plan(
+            given=given,
+            n_rounds=explicit.get("n_estimators"),
+            early_stopping=early_stopping,
+            patience=explicit.get("n_iter_no_change"),
+            validation_fraction=explicit.get("validation_fraction"),
+            may_refit=not self.warm_start,
+            calibrate=self.calibration is not None,
+        )
+
+    def _has_rounds_to_add(self, loss: Loss, plan: Plan) -> bool:
+        require(
+            loss.link is self.model_.link,
+            "A warm start cannot change to a loss with another link; fit a new model.",
+        )
+        require(
+            plan.n_rounds is None or plan.n_rounds >= self.n_estimators_,
+            f"With warm_start, n_estimators={plan.n_rounds} must be at least the "
+            f"{self.n_estimators_} rounds already fitted.",
+        )
+        return plan.n_rounds != self.n_estimators_
+
+    @property
+    def n_estimators_(self) -> int:
+        """The number of rounds in the model."""
+        (trees,) = self._model.members
+        return len(trees) // len(trees.baseline)
+
+    @property
+    def params_(self) -> dict[str, Any]:
+        """The settings that the model's trees were grown with, every "auto" resolved."""
+        return {"n_estimators": self.n_estimators_, **asdict(self._history.settings)}
+
+    @property
+    def learning_rate_(self) -> float:
+        """The learning rate of the model's trees."""
+        return float(self.params_["learning_rate"])
+
+    @property
+    def train_score_(self) -> F64:
+        """The mean loss on the training rows after each of the model's rounds."""
+        return self._history.train_loss[: self.n_estimators_]
+
+    @property
+    def learning_curve_(self) -> LearningCurve:
+        """The training and validation losses by round, and the best round."""
+        return self._history.curve
+
+    def _staged_raw(self, X: Any) -> Iterator[F64x2]:
+        model = self._model
+        (predictor,), (weight,) = model.predictors, model.weights
+        stages = predictor.staged(model.read(X), len(predictor.trees.baseline))
+        return (weight * raw for raw in stages)
+
+    def _leaves(self, X: Any) -> Array:
+        (predictor,) = self._model.predictors
+        leaves = predictor.apply(self._model.read(X), self.n_jobs)
+        return leaves.reshape(len(leaves), self.n_estimators_, len(predictor.trees.baseline))
+
+    def _history_to_state(self) -> State:
+        return self._history.to_state()
+
+    def _history_from_state(self, state: State) -> None:
+        self._history = History.from_state(state)
+        trees, *others = self.model_.members
+        whole_rounds = len(trees) == len(self._history.train_loss) * len(trees.baseline)
+        require(whole_rounds and not others, "its trees do not match its rounds")
+
+
+def _read_validation(
+    task: Task, target: Target, X: Any, y: Any, weights: Any, class_weight: Any
+) -> Examples | None:
+    if X is None and y is None and weights is None:
+        return None
+    require(X is not None and y is not None, "Validation rows need both X_val and y_val.")
+    try:
+        examples = read_examples(task.schema, target, X, y, weights, None, class_weight)
+        task.make_loss().check(examples.y)
+    except ValueError as error:
+        raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from error
+    return examples
+
+
+def _is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def _plain(value: Any) -> Any:
+    """Return NumPy's scalars as Python's, and a list as a tuple."""
+    if isinstance(value, list | tuple):
+        return tuple(map(_plain, value))
+    return value.item() if isinstance(value, np.generic) else value

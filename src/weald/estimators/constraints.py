@@ -1,0 +1,56 @@
+"""Reading `monotonic_cst` and `interaction_cst` against the columns of a table."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from weald.runtime.arrays import I64, Maskx2
+from weald.runtime.state import require
+from weald.tables.schema import Schema
+
+
+def read_directions(monotonic_cst: Any, schema: Schema) -> I64:
+    """Return -1, 0 or 1 for each column."""
+    directions = np.zeros(schema.n_columns, np.int64)
+    if monotonic_cst is None:
+        return directions
+    if isinstance(monotonic_cst, dict):
+        given = {_position(schema, key, "monotonic_cst"): x for key, x in monotonic_cst.items()}
+    else:
+        given = dict(enumerate(monotonic_cst))
+        require(
+            len(given) == schema.n_columns,
+            f"monotonic_cst has {len(given)} entries for {schema.n_columns} columns.",
+        )
+    for j, direction in given.items():
+        where = f"monotonic_cst is {direction!r} for column {schema.label(j)!r}"
+        require(np.ndim(direction) == 0 and direction in (-1, 0, 1), f"{where}; use -1, 0 or 1.")
+        require(
+            not (direction and schema.is_categorical[j]), f"{where}, whose levels have no order."
+        )
+        directions[j] = direction
+    return directions
+
+
+def read_interactions(interaction_cst: Any, schema: Schema) -> tuple[Maskx2, int]:
+    """Return the sets (n_sets, n_columns) that a path must stay within, and its most columns."""
+    if interaction_cst is None or isinstance(interaction_cst, str):
+        most = {None: schema.n_columns, "no_interactions": 1, "pairwise": 2}[interaction_cst]
+        return np.ones((1, schema.n_columns), bool), most
+    sets = np.zeros((len(interaction_cst) + 1, schema.n_columns), bool)
+    for members, columns in zip(sets, interaction_cst, strict=False):
+        require(
+            isinstance(columns, Collection) and not isinstance(columns, str),
+            f"interaction_cst must be a list of lists of columns, but holds {columns!r}.",
+        )
+        members[[_position(schema, column, "interaction_cst") for column in columns]] = True
+    sets[-1] = ~sets.any(axis=0)
+    return sets, schema.n_columns
+
+
+def _position(schema: Schema, column: object, parameter: str) -> int:
+    try:
+        return schema.position(column)
+    except ValueError as error:
+        raise ValueError(f"In {parameter}: {error}") from None

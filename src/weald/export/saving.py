@@ -1,0 +1,89 @@
+"""`save` and `load`: an estimator's class, parameters and fitted state in an archive."""
+
+import os
+import warnings
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from weald.estimators.base import Estimator, check_format
+from weald.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from weald.export.archive import read_archive, write_archive
+from weald.runtime.state import State, require
+
+LEFT_OUT = "<not saved>"
+"""Stands for a parameter that a file cannot hold, so that a refit without it is an error."""
+
+_CLASSES: dict[str, type[Estimator]] = {
+    cls.__name__: cls for cls in (GradientBoostingClassifier, GradientBoostingRegressor)
+}
+_CONTAINERS = {"dict": dict, "list": list, "set": set, "tuple": tuple}
+
+
+def save(model: Estimator, path: str | os.PathLike[str]) -> None:
+    """Write a fitted estimator to a file, whole or not at all.
+
+    The file holds no code. A parameter that is a foreign object, such as a loss function, is left
+    out with a warning: the loaded model predicts without it, and needs it again to be refitted.
+    """
+    name = type(model).__name__
+    if type(model) is not _CLASSES.get(name):
+        raise TypeError(f"weald.save takes one of weald's estimators, not a {name}; pickle that.")
+    state, parameters, left_out = model._to_state(), {}, []
+    for key, value in model.get_params(deep=False).items():
+        try:
+            parameters[key] = _pack(value)
+        except TypeError:
+            parameters[key] = LEFT_OUT
+            left_out.append(key)
+    write_archive({**state, "estimator": name, "parameters": parameters}, path)
+    if left_out:
+        warnings.warn(
+            f"The model was saved without its {' and '.join(left_out)}, which a file cannot hold "
+            "and prediction does not need. Set that again before a refit, or use pickle.",
+            stacklevel=2,
+        )
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read an estimator that `save` wrote. No code runs, and a damaged file is a ValueError."""
+    state = read_archive(path)
+    try:
+        return _build(state)
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
+        cause = error if isinstance(error, ValueError) else f"a part is amiss ({error!r})"
+        raise ValueError(f"Cannot read the model file {os.fspath(path)}: {cause}.") from error
+
+
+def _build(state: State) -> Estimator:
+    check_format(state)
+    name = state["estimator"]
+    require(name in _CLASSES, f"it holds a {name!r}, which this release lacks; upgrade weald")
+    estimator = _CLASSES[name](**{key: _unpack(x) for key, x in state["parameters"].items()})
+    estimator._from_state(state)
+    return estimator
+
+
+def _pack(value: Any) -> Any:
+    """Return a scalar or a plain array as it is, and a container as {its kind: its items}."""
+    if isinstance(value, np.bool_ | np.number | np.str_):
+        value = value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biufU":
+        return value
+    if isinstance(value, dict):
+        return {"dict": [_pack(item) for item in value.items()]}
+    if isinstance(value, set | frozenset):
+        return {"set": sorted(map(_pack, value), key=repr)}
+    if isinstance(value, Collection) and not isinstance(value, bytes):
+        return {"tuple" if isinstance(value, tuple) else "list": [_pack(item) for item in value]}
+    raise TypeError(type(value))
+
+
+def _unpack(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    ((kind, items),) = value.items()
+    return _CONTAINERS[kind](map(_unpack, items))

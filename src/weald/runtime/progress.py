@@ -1,0 +1,31 @@
+"""A progress bar on standard error, which costs nothing when it is not wanted."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeAlias
+
+Report: TypeAlias = Callable[[str, int, int | None, str], None]
+"""Takes the phase, the steps done, the steps in all if that is known, and a remark."""
+
+
+@contextmanager
+def progress_bar(shown: bool) -> Iterator[Report]:
+    """Yield the function to report to. Each phase gets a line of its own."""
+    if not shown:
+        yield lambda phase, done, total, remark: None
+        return
+    from rich import progress  # Slow to import.
+    from rich.console import Console
+
+    columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn()
+    lines: dict[str, progress.TaskID] = {}
+    with progress.Progress(
+        "{task.description}", *columns, "{task.fields[remark]}", console=Console(stderr=True)
+    ) as bar:
+
+        def report(phase: str, done: int, total: int | None, remark: str) -> None:
+            if phase not in lines:
+                lines[phase] = bar.add_task(phase, total=total, remark=remark)
+            bar.update(lines[phase], completed=done, total=total, remark=remark)
+
+        yield report

@@ -1,0 +1,177 @@
+"""A whole fit: hold rows out, let them choose the settings and the rounds, then use every row."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from weald.models.model import Model
+from weald.models.predictor import Predictor
+from weald.runtime.arrays import F64, Mask
+from weald.runtime.progress import Report
+from weald.runtime.streams import stream
+from weald.tables.examples import Examples
+from weald.tables.splitting import assign_folds, hold_out
+from weald.tables.targets import Target
+from weald.training.boosting import calibration, defaults
+from weald.training.boosting.assembly import assemble
+from weald.training.boosting.booster import Booster
+from weald.training.boosting.dataset import HOLD_OUT_STREAM, Dataset
+from weald.training.boosting.history import History, LearningCurve
+from weald.training.boosting.racing import Entrant, Race
+from weald.training.boosting.settings import Plan, Settings, Task
+
+_LEAST_ROWS = 20  # With fewer, held-out rows say too little to go by.
+
+
+class Fit:
+    """`run` does the work. Even if it is interrupted, `result` has the best model so far."""
+
+    def __init__(
+        self,
+        task: Task,
+        plan: Plan,
+        target: Target,
+        earlier: tuple[Model, History] | None,
+        report: Report,
+    ) -> None:
+        self.task, self.plan, self.target, self.report = task, plan, target, report
+        self.earlier, self.past = earlier or (None, None)
+        self.n_earlier = 0 if self.past is None else len(self.past.train_loss)
+        self.race: Race | None = None
+        self.last: Booster | None = None  # The run of a set number of rounds.
+        self.is_last_done = self.holds_out = False
+
+    def run(self, train: Examples, validation: Examples | None) -> None:
+        plan, splits = self.plan, []
+        if plan.early_stopping is not False:
+            splits = [(train, validation)] if validation is not None else self._split(train)
+        if not splits:
+            n_rounds = plan.n_rounds or self.n_earlier + defaults.PLAIN_ROUNDS
+            data = self._prepare(train, validation)
+            self._boost(data, defaults.plain(plan.given, len(train)), n_rounds - self.n_earlier)
+            return
+        self.holds_out = validation is None
+        datasets = [self._prepare(*split) for split in splits]
+        winner = self._race(datasets, defaults.candidates(plan.given, len(train)), "Choosing")
+        settings, n_rounds = winner.boosters[0].settings, winner.best
+        if "learning_rate" not in plan.given and plan.n_rounds is None:
+            rate = defaults.final_rate(n_rounds, winner.boosters[0].loss.n_outputs)
+            n_rounds = round(n_rounds * settings.learning_rate / rate)
+            settings = replace(settings, learning_rate=rate)
+        if len(train) > defaults.LARGE_TABLE:
+            return
+        if self.holds_out and plan.may_refit:
+            self._boost(self._prepare(train, None), settings, n_rounds)
+        elif settings.learning_rate < 0.8 * winner.boosters[0].settings.learning_rate:
+            self._race(datasets, [settings], "Fitting")
+
+    def _split(self, train: Examples) -> list[tuple[Examples, Examples | None]]:
+        n_rows, plan, rng = len(train), self.plan, stream(self.task.seed, HOLD_OUT_STREAM)
+        if n_rows < _LEAST_ROWS and plan.early_stopping is None:
+            return []
+        if self.past is not None and self.past.saw_every_row:
+            raise ValueError(
+                "Early stopping cannot hold out rows that the model was already fitted on. For "
+                "this warm start, pass X_val and y_val, or set n_estimators and early_stopping=False."
+            )
+        fraction, n_slices = defaults.hold_out_plan(n_rows)
+        if n_slices > 1 and plan.may_refit and plan.validation_fraction is None:
+            folds = assign_folds(n_rows, round(1 / fraction), rng, train.strata, train.groups)
+            slices = [_spare_classes(folds == fold, train) for fold in range(n_slices)]
+        else:
+            fraction = plan.validation_fraction or fraction
+            slices = [hold_out(n_rows, fraction, rng, train.strata, train.groups)]
+        slices = [held for held in slices if held.any() and not held.all()]
+        if not slices and plan.early_stopping:
+            raise ValueError(
+                "early_stopping has no rows to hold out: there are too few rows, groups or rows of "
+                "each class. Pass X_val and y_val, or set early_stopping=False."
+            )
+        return [(train.take(np.flatnonzero(~h)), train.take(np.flatnonzero(h))) for h in slices]
+
+    def _prepare(self, train: Examples, validation: Examples | None) -> Dataset:
+        return Dataset(self.task, train, validation, self.earlier)
+
+    def _race(self, datasets: list[Dataset], choices: list[Settings], phase: str) -> Entrant:
+        """Race these settings, against the winner of any race before."""
+        entrants = [
+            Entrant(
+                [Booster(data, settings, self.n_earlier) for data in datasets], self.plan.patience
+            )
+            for settings in choices
+        ]
+        first = entrants[0].boosters[0]
+        most = defaults.most_rounds(
+            first.data.n_rows, first.loss.n_outputs, choices[0].learning_rate
+        )
+        if self.plan.n_rounds is not None:
+            most = self.plan.n_rounds - self.n_earlier
+        if self.race is not None:
+            entrants.append(replace(self.race.leader, running=False))
+        self.race = Race(entrants, self.task.n_threads)
+        self.race.run(most, self.report, phase)
+        return self.race.leader
+
+    def _boost(self, data: Dataset, settings: Settings, n_rounds: int) -> None:
+        self.last = booster = Booster(data, settings, self.n_earlier)
+        for done in range(1, n_rounds + 1):
+            booster.advance()
+            self.report("Fitting", done, n_rounds, "")
+        self.is_last_done = True
+
+    @property
+    def has_rounds(self) -> bool:
+        return bool((self.race and self.race.leader.best) or (self.last and self.last.rounds))
+
+    def result(self) -> tuple[Model, History]:
+        """Return the last run's model; if that was cut short or not needed, the race winner's."""
+        if self.race is not None:
+            winner = self.race.leader
+            watched, n_watched, best = winner.boosters, len(winner.losses), winner.best
+        else:
+            assert self.last is not None
+            watched, n_watched, best = [self.last], len(self.last.rounds), len(self.last.rounds)
+        booster, n_rounds = watched[0], best
+        if self.last is not None and self.is_last_done:
+            booster, n_rounds = self.last, len(self.last.rounds)
+        trees, link = assemble(booster, n_rounds), booster.loss.link
+        model = Model(self.task.schema, self.target, booster.data.encoder, (trees,), (1.0,), link)
+        if self.plan.calibrate and len(watched[0].data.examples) > 1:
+            model = _calibrate(model, watched, best)
+        train, validation = _losses(watched, n_watched)
+        history = History(
+            settings=booster.settings,
+            train_loss=_losses([booster], n_rounds)[0],
+            curve=LearningCurve(train, validation, best, watched[0].settings.learning_rate),
+            seed=self.task.seed,
+            saw_every_row=booster is self.last or not self.holds_out,
+        )
+        return model, history if self.past is None else self.past.followed_by(history)
+
+
+def _spare_classes(held: Mask, train: Examples) -> Mask:
+    """Give back to training any rows, with their groups, whose class it would otherwise lack."""
+    if train.strata is None:
+        return held
+    needed = ~np.isin(train.strata, train.strata[~held])
+    if train.groups is not None:
+        needed = np.isin(train.groups, train.groups[needed])
+    return held & ~needed
+
+
+def _losses(boosters: list[Booster], n_rounds: int) -> F64:
+    """Return the mean training and validation losses, (2, n_rounds), in the user's units."""
+    each = [np.array([r[1:] for r in b.rounds[:n_rounds]]) * b.data.units.loss for b in boosters]
+    return np.ascontiguousarray(np.mean(each, axis=0).T)
+
+
+def _calibrate(model: Model, boosters: list[Booster], n_rounds: int) -> Model:
+    parts = []
+    for booster in boosters:
+        data = booster.data
+        raw = Predictor(assemble(booster, n_rounds)).predict(data.parts[1], data.task.n_threads)
+        parts.append((raw, data.examples[1].y, data.weights[data.n_train :].astype(float)))
+    rows = calibration.HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
+    if model.target.classes is None:
+        return replace(model, noise=calibration.error_deviation(rows, model.link))
+    return replace(model, weights=(calibration.sharpness(rows, model.link),))

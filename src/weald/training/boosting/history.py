@@ -1,0 +1,63 @@
+"""What a fit leaves besides the model: its losses, and what a warm start needs to go on."""
+
+from dataclasses import asdict, dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from weald.runtime.arrays import F64
+from weald.runtime.state import State, array, require
+from weald.training.boosting.settings import Settings
+
+
+class LearningCurve(NamedTuple):
+    """The mean loss after each round of the run that early stopping watched, or of the only run.
+
+    `validation` is NaN where nothing was held out. `best_round` counts from 1.
+    """
+
+    train: F64
+    validation: F64
+    best_round: int
+    learning_rate: float
+
+
+@dataclass(frozen=True)
+class History:
+    settings: Settings
+    train_loss: F64  # After each of the model's rounds.
+    curve: LearningCurve
+    seed: int
+    saw_every_row: bool
+
+    def followed_by(self, later: Self) -> Self:
+        """Return the history of a warm start that added `later`'s rounds to these."""
+        n_rounds = len(self.train_loss)
+        same_run = self.curve.best_round == n_rounds
+        validation = self.curve.validation[:n_rounds] if same_run else np.full(n_rounds, np.nan)
+        curve = LearningCurve(
+            np.append(self.train_loss, later.curve.train),
+            np.append(validation, later.curve.validation),
+            n_rounds + later.curve.best_round,
+            later.curve.learning_rate,
+        )
+        train_loss = np.append(self.train_loss, later.train_loss)
+        return type(self)(later.settings, train_loss, curve, self.seed, later.saw_every_row)
+
+    def to_state(self) -> State:
+        return vars(self) | {"settings": asdict(self.settings), "curve": self.curve._asdict()}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        settings, curve, seed = state["settings"], state["curve"], state["seed"]
+        train = array(curve, "train", np.float64, (None,))
+        validation = array(curve, "validation", np.float64, train.shape)
+        require(type(seed) is int and seed >= 0, "its seed is invalid")
+        require(type(curve["best_round"]) is int, "its best round is invalid")
+        return cls(
+            Settings(**settings | {"goss": settings["goss"] and tuple(settings["goss"])}),
+            array(state, "train_loss", np.float64, (None,)),
+            LearningCurve(train, validation, curve["best_round"], float(curve["learning_rate"])),
+            seed,
+            bool(state["saw_every_row"]),
+        )
