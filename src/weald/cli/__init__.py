@@ -39,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake gets one line, and status 2."""
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *details: tell(f"warning: {message}")  # type: ignore[assignment,misc]
+            warnings.showwarning = lambda message, *details: tell(f"warning: {message}")
             return app(arguments, prog_name="weald", standalone_mode=False) or 0
     except _UsageError as error:
         cause = error.format_message()

@@ -80,9 +80,10 @@ def _tell_unseen_levels(schema: Schema, X: pd.DataFrame) -> None:
     for j, levels in schema.levels.items():
         unseen = table.column(j) == len(levels)
         if unseen.any():
+            example = printable(X.iloc[unseen.argmax(), j])
             tell(
                 f"column {schema.label(j)!r} has a level that training never saw in "
-                f"{count(int(unseen.sum()), 'row')}, such as '{printable(X.iloc[unseen.argmax(), j])}'"
+                f"{count(int(unseen.sum()), 'row')}, such as '{example}'"
             )
 
 

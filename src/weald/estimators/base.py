@@ -80,7 +80,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         return {"attributes": attributes, "fitted": fitted}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state["attributes"])
+        self.__dict__.update(state["attributes"])
         if state["fitted"] is not None:
             check_format(state["fitted"])
             self._from_state(state["fitted"])

@@ -2,9 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import partial
-from typing import Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -60,6 +60,8 @@ class BoostingEstimator(Estimator):
     verbose: bool | int = False
 
     _fitted_attributes = ("model_", "_history")
+    if TYPE_CHECKING:  # At run time this would be a field, and so a parameter.
+        _history: History = field(init=False)
 
     def fit(
         self,

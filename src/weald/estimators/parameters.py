@@ -74,7 +74,7 @@ _PARAMETERS: dict[str, tuple[Kind, str]] = {
     "regressor.loss": (
         _one_of(*REGRESSION_LOSSES) | _FUNCTION,
         "What to minimise. The Poisson, gamma and Tweedie losses have a log link. A function "
-        "takes (y, raw predictions) and returns (gradient, hessian), unweighted and of their shape.",
+        "takes (y, raw predictions) and returns (gradient, hessian), unweighted, in their shape.",
     ),
     "classifier.loss": (
         _one_of("log_loss") | _FUNCTION,

@@ -33,7 +33,9 @@ class Leaves(NamedTuple):
 def affine_part(leaves: Leaves, leaf: int, block: F64x2, row: int) -> float:
     """Return the sum of a leaf's terms. A missing value counts as the term's centre."""
     total = 0.0
-    for j in range(np.uint64(leaves.term_start[leaf]), np.uint64(leaves.term_start[leaf + 1])):
+    for j in range(
+        np.uint64(leaves.term_start[leaf]), np.uint64(leaves.term_start[leaf + np.uint8(1)])
+    ):
         term = leaves.terms[j]
         x = block[row, term.feature]
         total += term.slope * (min(max(x, term.low), term.high) - term.centre) if x == x else 0.0

@@ -113,7 +113,7 @@ def _sweep(
         if len(leaves.terms):
             for lane in range(len(rows)):
                 leaf = root + at[lane]
-                out[lane] += leaves.value[leaf, 0] + affine_part(leaves, np.int64(leaf), rows, lane)
+                out[lane] += leaves.value[leaf, 0] + affine_part(leaves, leaf, rows, lane)
         else:
             for lane in range(len(rows)):
                 out[lane] += leaves.value[root + at[lane], 0]

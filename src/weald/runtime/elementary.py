@@ -1,4 +1,4 @@
-"""`exp` and `log` as polynomials, good to float32 precision.
+"""Rounding, and `exp` and `log` as polynomials that are good to float32 precision.
 
 The library's versions are calls, which stop a loop from vectorising, and their last bit differs
 between platforms.
@@ -12,6 +12,12 @@ from weald.runtime.intrinsics import bits_of, from_bits
 _LOG_2 = math.log(2)
 _ROUNDER = 1.5 * 2**52  # Adding this rounds a float to an integer, which lands in its low bits.
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+
+
+@inlined
+def nearest_integer(x: float) -> int:
+    """Round a float of magnitude below 2**51, with instructions that every vector unit has."""
+    return bits_of(x + _ROUNDER) - bits_of(_ROUNDER)
 
 
 @inlined

@@ -5,8 +5,10 @@ therefore nest, come from many threads at once, or meet a busy machine, and stil
 """
 
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import TypeVar
 
 import joblib
@@ -65,21 +67,33 @@ def together(work: Callable[[int], object], n_threads: int, dismiss: Callable[[]
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T], n_threads: int) -> list[R]:
-    """Return `[function(item) for item in items]`; each thread takes the next item when free."""
-    if n_threads == 1 or len(items) <= 1:
+    """Return `[function(item) for item in items]`.
+
+    Each thread starts on its own stretch of the items, whose data it may have in its cache from
+    the last call, and then helps the others from their far ends.
+    """
+    n_items = len(items)
+    n_threads = min(n_threads, n_items)
+    if n_threads <= 1:
         return [function(item) for item in items]
     results: dict[int, R] = {}
-    waiting = list(reversed(range(len(items))))
+    ends = [worker * n_items // n_threads for worker in range(n_threads + 1)]
+    stretches = [deque(range(start, stop)) for start, stop in pairwise(ends)]
 
     def work(worker: int) -> None:
-        while True:
-            try:
-                position = waiting.pop()
-            except IndexError:
-                return
-            results[position] = function(items[position])
+        for take in [stretches[worker].popleft, *(other.pop for other in stretches)]:
+            while True:
+                try:
+                    position = take()
+                except IndexError:
+                    break
+                results[position] = function(items[position])
 
-    together(work, min(n_threads, len(items)), waiting.clear)
+    def dismiss() -> None:
+        for stretch in stretches:
+            stretch.clear()
+
+    together(work, n_threads, dismiss)
     return [results[position] for position in range(len(items))]
 
 

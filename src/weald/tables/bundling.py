@@ -48,7 +48,7 @@ class _Bundle:
     def accepts(self, rows: Array, n_bins: int, tolerance: float) -> bool:
         if self.n_values + n_bins > 256:
             return False
-        return np.count_nonzero(self.values[rows]) <= tolerance * len(rows)
+        return int(np.count_nonzero(self.values[rows])) <= tolerance * len(rows)
 
     def add(self, k: int, rows: Array, bins: U8, n_bins: int) -> None:
         free = self.values[rows] == 0

@@ -71,7 +71,7 @@ class Encoder:
     @cached_property
     def _starts(self) -> I64:
         sizes = self.n_levels[self.source] + 2
-        return np.cumsum(sizes) - sizes
+        return np.asarray(np.cumsum(sizes) - sizes)
 
     def encode(self, table: Table) -> Features:
         statistics = np.empty((table.n_rows, len(self.source)))

@@ -13,12 +13,12 @@ from weald.training.boosting.state import NODE, TERM
 
 
 def assemble(booster: Booster, n_rounds: int) -> TreeEnsemble:
-    """Return any earlier trees and the booster's first `n_rounds`, with the learning rate folded in."""
+    """Return any earlier trees and the booster's first `n_rounds`, scaled by the learning rate."""
     data, bins, units = booster.data, booster.data.bins, booster.data.units
     trees = [tree for round_ in booster.rounds[:n_rounds] for tree in round_.trees]
     nodes = np.frombuffer(b"".join(tree.nodes for tree in trees), NODE)
-    sides = np.frombuffer(b"".join(tree.sides for tree in trees), np.uint8).astype(bool)
-    sides = sides.reshape(len(nodes), data.bins.widest_category)
+    side_bytes = np.frombuffer(b"".join(tree.sides for tree in trees), np.uint8)
+    sides = side_bytes.astype(bool).reshape(len(nodes), bins.widest_category)
     tree_size = np.array([len(tree.nodes) // NODE.itemsize for tree in trees], np.int32)
     tree_output = np.arange(len(trees), dtype=np.int32) % booster.loss.n_outputs
     output = np.repeat(tree_output, tree_size)

@@ -72,7 +72,7 @@ class CustomLoss(Loss):
         return self.totals[0], self.totals[1]
 
     def _call(self, y: Array, scores: F64x2) -> Array:
-        """Return g and h, (2, n_outputs, n_rows). The function gets copies to do with as it will."""
+        """Return g and h, (2, n_outputs, n_rows). The function gets copies, which it may alter."""
         raw = scores[0] if self.n_outputs == 1 else scores.T
         result = self.function(y.copy(), raw.copy())
         shapes = [np.shape(part) for part in result] if isinstance(result, tuple | list) else []

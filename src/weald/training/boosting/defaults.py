@@ -35,20 +35,20 @@ def plain(given: dict[str, Any], n_rows: int) -> Settings:
 def candidates(given: dict[str, Any], n_rows: int) -> list[Settings]:
     """Return the settings that held-out rows choose among. Each suits a kind of table."""
     size = 0 if n_rows < 3_000 else 1 if n_rows < 30_000 else 2
-    shallow = {  # Noise, and effects that mostly add up.
+    shallow: dict[str, Any] = {  # Noise, and effects that mostly add up.
         "grow_policy": "symmetric",
         "max_leaf_nodes": (8, 16, 16)[size],
         "min_samples_leaf": 1,
         "max_features": (0.5, 1.0, 1.0)[size],
         "split_noise": (0.5, 0.15, 0.15)[size],
     }
-    deep = {  # Smooth interactions.
+    deep: dict[str, Any] = {  # Smooth interactions.
         "grow_policy": "symmetric",
         "max_leaf_nodes": (64, 128, 256)[size],
         "max_features": 0.5,
         "split_noise": (0.7, 0.3, 0.3)[size],
     }
-    irregular = {  # Sharp, local structure.
+    irregular: dict[str, Any] = {  # Sharp, local structure.
         "max_leaf_nodes": (32, 32, 128)[size],
         "split_noise": 0.5,
     }

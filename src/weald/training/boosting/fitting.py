@@ -35,14 +35,16 @@ class Fit:
         report: Report,
     ) -> None:
         self.task, self.plan, self.target, self.report = task, plan, target, report
-        self.earlier, self.past = earlier or (None, None)
+        self.earlier = None if earlier is None else earlier[0]
+        self.past = None if earlier is None else earlier[1]
         self.n_earlier = 0 if self.past is None else len(self.past.train_loss)
         self.race: Race | None = None
         self.last: Booster | None = None  # The run of a set number of rounds.
         self.is_last_done = self.holds_out = False
 
     def run(self, train: Examples, validation: Examples | None) -> None:
-        plan, splits = self.plan, []
+        plan = self.plan
+        splits: list[tuple[Examples, Examples | None]] = []
         if plan.early_stopping is not False:
             splits = [(train, validation)] if validation is not None else self._split(train)
         if not splits:
@@ -72,7 +74,7 @@ class Fit:
         if self.past is not None and self.past.saw_every_row:
             raise ValueError(
                 "Early stopping cannot hold out rows that the model was already fitted on. For "
-                "this warm start, pass X_val and y_val, or set n_estimators and early_stopping=False."
+                "a warm start, pass X_val and y_val, or set n_estimators and early_stopping=False."
             )
         fraction, n_slices = defaults.hold_out_plan(n_rows)
         if n_slices > 1 and plan.may_refit and plan.validation_fraction is None:

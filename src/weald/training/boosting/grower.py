@@ -43,7 +43,7 @@ class Grower:
         self.n_sampled = self.quota.n_top + self.quota.n_drawn
         self.eligible = eligible_features(data, loss.n_outputs)
         self.plots = lay_out_plots(data, settings, self.eligible, self.n_sampled, n_threads)
-        self.tree, self.board = self.plots[0].tree, open_board()
+        self.tree, self.board = self.plots[0].tree, open_board(len(self.plots[0].work.tasks))
         self.row_shares = blocks(data.n_rows, -(-data.n_rows // n_threads))
         self.values = np.empty((0, 0), np.float32)
         if settings.leaf_type == "affine":
@@ -90,7 +90,7 @@ class Grower:
         progress["stage"] = state.START
         if self.n_threads == 1:
             return grow(*arguments, self.board, 0, _ALL_STAGES)
-        board = open_board()
+        board = open_board(len(plot.work.tasks))
         together(
             lambda worker: grow(*arguments, board, worker, _ALL_STAGES),
             self.n_threads,

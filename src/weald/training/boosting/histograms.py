@@ -9,6 +9,7 @@ import numpy as np
 
 from weald.runtime.arrays import I64, U32, F64x2
 from weald.runtime.compiling import helper
+from weald.runtime.elementary import nearest_integer
 from weald.runtime.intrinsics import prefetch
 from weald.tables.bundling import CODES_PER_BYTE, Rows
 from weald.training.boosting.resolution import BLOCK, COUNT_BITS
@@ -27,35 +28,39 @@ def sum_rows(
     features: FeatureTable,
     resolution: Resolution,
     words: I64,
+    gathered: Gradients,
 ) -> None:
     """Overwrite `histogram` with the sums over the rows in `order`.
 
-    `words` has a zeroed word for each code, and is left so; then room for one per row of a block.
+    `words` has a zeroed word for each code, and is left so; then one for each row of a block.
+    `gathered` is scratch space for a block's gradients.
     """
     row_words = words[rows.n_codes :]
     keep = 0.0
     for start in range(0, max(len(order), 1), BLOCK):
         block = order[start : start + BLOCK]
+        for i in range(len(block)):
+            # This also keeps the compiler from vector gathers, which are slower than plain loads.
+            prefetch(gradients, block[np.uint32(min(i + 2 * _AHEAD, len(block) - 1))])
+            gathered[i] = gradients[block[i]]
         for digit in range(resolution.n_digits):
-            total = _quantise(row_words, block, gradients, resolution, digit)
+            total = _quantise(row_words, gathered[: len(block)], resolution, digit)
             _add_rows(words, block, row_words, rows)
             _empty_into(histogram, keep, words, total, features, resolution, digit)
             keep = 1.0
 
 
 @helper
-def _quantise(
-    words: I64, block: U32, gradients: Gradients, resolution: Resolution, digit: int
-) -> int:
+def _quantise(words: I64, gradients: Gradients, resolution: Resolution, digit: int) -> int:
     """Write one digit of each row as a word, and return the words' sum."""
     g_bits, h_bits = resolution.gradient_bits, resolution.hessian_bits
     leading = digit == resolution.n_digits - 1
     g_mask, h_mask = (-1, -1) if leading else ((1 << g_bits) - 1, (1 << h_bits) - 1)
     g_scale, h_scale = 1 / resolution.gradient_unit, 1 / resolution.hessian_unit
     total = 0
-    for i in range(len(block)):
-        g = int(np.rint(gradients[block[i]].g * g_scale)) >> (digit * g_bits) & g_mask
-        h = int(np.rint(gradients[block[i]].h * h_scale)) >> (digit * h_bits) & h_mask
+    for i in range(len(gradients)):
+        g = nearest_integer(gradients[i].g * g_scale) >> (digit * g_bits) & g_mask
+        h = nearest_integer(gradients[i].h * h_scale) >> (digit * h_bits) & h_mask
         words[i] = (g << (2 * COUNT_BITS + h_bits)) + (h << COUNT_BITS) + leading
         total += words[i]
     return total
@@ -74,8 +79,8 @@ def _add_rows(words: I64, block: U32, row_words: I64, rows: Rows) -> None:
             for k in range(4):
                 byte = np.uint64(4 * quad + k)
                 words[byte * _STRIDE + row[byte]] += word
-        for byte in range(np.uint64(width & ~3), np.uint64(width)):
-            words[byte * _STRIDE + row[byte]] += word
+        for last in range(np.uint64(width & ~3), np.uint64(width)):
+            words[last * _STRIDE + row[last]] += word
     if len(rows.listed):
         for i in range(len(block)):
             prefetch(rows.listed, rows.list_start[block[min(i + _AHEAD, len(block) - 1)]])

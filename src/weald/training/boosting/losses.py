@@ -100,7 +100,7 @@ def _standard_units(y: F64x2, gradient_power: int, loss_power: int) -> Units:
 
 def _means(targets: Array, weights: F32) -> F64:
     sums = [(row * weights).sum(dtype=np.float64) for row in targets]
-    return np.array(sums) / float(weights.sum(dtype=np.float64))
+    return np.asarray(np.divide(sums, weights.sum(dtype=np.float64)))
 
 
 class SquaredError(Loss):
@@ -121,7 +121,8 @@ class _Robust(Loss):
         return np.array([weighted_quantile(row, weights, self.level) for row in targets])
 
     def level_targets(self, targets: F32x2) -> Array:
-        return np.clip(targets, *np.quantile(targets, [0.02, 0.98], axis=1, keepdims=True))
+        low, high = np.quantile(targets, [0.02, 0.98], axis=1, keepdims=True)
+        return np.asarray(targets.clip(low, high))
 
     def search_line(self, tree: Tree, n_nodes: int, ledger: Ledger, k: int, l2: float) -> None:
         scratch = np.empty((2, len(tree.order)))

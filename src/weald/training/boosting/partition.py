@@ -10,8 +10,11 @@ from weald.runtime.arrays import U8, U32
 from weald.runtime.compiling import helper
 from weald.tables.binning import Columns
 
-ROW_BLOCK = 2**15
-"""A pass over every leaf's rows takes this many row numbers at a time, to stay in the cache."""
+ROW_BLOCK = 2**14
+"""A pass over every leaf's rows takes this many row numbers at a time, to stay in the cache.
+
+As it visits them out of order, it fetches the next block itself, row for row.
+"""
 
 
 @helper

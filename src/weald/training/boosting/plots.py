@@ -106,7 +106,7 @@ def _allocate(
 ) -> tuple[Array, state.Tree, state.Workspace]:
     max_nodes, shape = (
         2 * max_leaves - 1,
-        (max_leaves + n_threads, 3, len(data.bins.upper) + state.VECTOR),
+        (max_leaves + state.TASKS_PER_THREAD * n_threads, 3, len(data.bins.upper) + state.VECTOR),
     )
     if 8 * math.prod(shape) > MAX_HISTOGRAM_BYTES:
         raise ValueError(
@@ -122,10 +122,11 @@ def _allocate(
     )
     work = state.Workspace(
         progress=np.zeros(1, state.PROGRESS),
-        tasks=np.zeros(max_leaves + n_threads, state.TASK),
+        tasks=np.zeros(max_leaves + state.TASKS_PER_THREAD * n_threads, state.TASK),
         searched=np.zeros(max_leaves, np.int64),
         proposals=np.zeros((n_threads, max_leaves), state.PROPOSAL),
         words=np.zeros((n_threads, data.rows.n_codes + BLOCK), np.int64),
+        gathered=np.zeros((n_threads, BLOCK), state.GRADIENT),
         scratch=np.zeros((n_threads, 6, 256)),
         leaf_sums=np.zeros((n_threads, max_nodes, 3), np.int64),
     )

@@ -2,9 +2,10 @@
 
 from weald.runtime.arrays import Record
 from weald.runtime.compiling import helper
-from weald.training.boosting.state import DIVIDE, Nodes, Rules, Tasks
+from weald.training.boosting.state import DIVIDE, TASKS_PER_THREAD, Nodes, Rules, Tasks
 
 _LEAST_ROWS = 2048  # A task with fewer costs more to share than it saves.
+_AMPLE_ROWS = 32768
 
 
 @helper
@@ -22,7 +23,10 @@ def plan_rows(
             tasks[n_nodes].node = chosen = nodes[i].parent if stage == DIVIDE else smaller
             n_rows += nodes[chosen].stop - nodes[chosen].start
             n_nodes += 1
-    size, n_tasks = max(n_rows // n_threads + 1, _LEAST_ROWS), n_nodes
+    per_thread = min(
+        n_rows // (n_threads * _AMPLE_ROWS) + 1, TASKS_PER_THREAD if n_threads > 1 else 1
+    )
+    size, n_tasks = max(n_rows // (n_threads * per_thread) + 1, _LEAST_ROWS), n_nodes
     for i in range(n_nodes):
         task, node = tasks[i], nodes[tasks[i].node]
         n_parts = max((node.stop - node.start + size - 1) // size, 1)

@@ -2,6 +2,7 @@
 
 from weald.runtime.arrays import F64, U32, F32x2, I64x2, Record
 from weald.runtime.compiling import helper, kernel
+from weald.runtime.intrinsics import prefetch
 from weald.tables.binning import Columns
 from weald.training.boosting.partition import ROW_BLOCK, divide, first_at_least, gather
 from weald.training.boosting.state import Terms, Tree
@@ -53,6 +54,7 @@ def _add_leaf(
 ) -> None:
     step = rate * leaf.value
     for r in range(len(rows)):
+        prefetch(scores, rows[r] + ROW_BLOCK)
         scores[rows[r]] += step
     for j in range(leaf.first_term, leaf.first_term + leaf.n_terms):
         term = terms[j]

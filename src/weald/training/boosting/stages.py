@@ -80,7 +80,7 @@ def grow(
     tree, work, histograms, progress = plot.tree, plot.work, plot.histograms, plot.work.progress[0]
     search = Search(tree.nodes, histograms, plot.features, plot.choices, resolution, plot.rules)
     while True:
-        t = claim(board, worker == 0)
+        t = claim(board, worker, len(work.words))
         stage = progress.stage
         if t == DISMISSED or (t == ALL_FINISHED and (n_stages == 0 or stage == DONE)):
             return int(progress.n_nodes)
@@ -94,8 +94,8 @@ def grow(
         task = work.tasks[t]
         order, spare = tree.order[task.start : task.stop], tree.spare[task.start : task.stop]
         if stage == SUM:
-            sums, words = histograms[task.slot], work.words[worker]
-            sum_rows(sums, order, gradients, plot.rows, plot.features, resolution, words)
+            sums, words, gathered = histograms[task.slot], work.words[worker], work.gathered[worker]
+            sum_rows(sums, order, gradients, plot.rows, plot.features, resolution, words, gathered)
         elif stage == MERGE:
             start = t * histograms.shape[2] // progress.n_tasks
             stop = (t + 1) * histograms.shape[2] // progress.n_tasks

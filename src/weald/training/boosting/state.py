@@ -20,6 +20,9 @@ VECTOR = 8
 
 JITTER_OFFSETS = 4096
 
+TASKS_PER_THREAD = 4
+"""Many rows are cut this finely, so that a slow thread holds the others up less."""
+
 GRADIENT = np.dtype([("g", np.float32), ("h", np.float32)])  # Each times the row's weight.
 
 NODE = np.dtype(
@@ -180,5 +183,6 @@ class Workspace(NamedTuple):
     searched: I64  # The leaves whose splits are being sought.
     proposals: Proposals  # (n_threads, max_leaves)
     words: I64x2  # (n_threads, n_codes + BLOCK)
+    gathered: Gradientsx2  # (n_threads, BLOCK)
     scratch: F64x3  # (n_threads, 6, 256)
     leaf_sums: LeafSums  # (n_threads, max_nodes, 3)

@@ -4,6 +4,7 @@ import numpy as np
 
 from weald.runtime.arrays import F32
 from weald.runtime.compiling import helper
+from weald.runtime.intrinsics import prefetch
 from weald.training.boosting.gains import best_value
 from weald.training.boosting.partition import ROW_BLOCK, first_at_least
 from weald.training.boosting.state import (
@@ -44,6 +45,8 @@ def weigh_share(
                 g, h, weight = 0, 0, 0
                 for place in range(np.uint64(begin), np.uint64(end)):
                     row = order[place]
+                    prefetch(gradients, row + ROW_BLOCK)
+                    prefetch(weights, row + ROW_BLOCK)
                     g += int(gradients[row].g * g_scale)
                     h += int(gradients[row].h * h_scale)
                     weight += int(weights[row] * weight_scale)
