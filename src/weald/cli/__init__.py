@@ -1,6 +1,5 @@
 """The `weald` command."""
 
-import sys
 import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -9,7 +8,7 @@ import typer
 
 import weald
 from weald.cli.fit import fit
-from weald.cli.messages import tell
+from weald.cli.messages import report, tell
 from weald.cli.predict import predict
 from weald.cli.warmup import warmup
 
@@ -17,7 +16,12 @@ _MISTAKE = 2
 # Typer's own base class for errors of usage has had different homes in different releases.
 _UsageError: Any = typer.BadParameter.__base__
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 for _command in (fit, predict, warmup):
     app.command()(_command)
 
@@ -29,14 +33,17 @@ def _weald(
 ) -> None:
     """Fit decision-tree models to tables, and predict with them."""
     if version:
-        print(f"weald {weald.__version__}")
+        report(f"weald {weald.__version__}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        print(context.get_help())
+        report(context.get_help())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status. A user's mistake gets one line, and status 2."""
+    """Run a command and return its exit status. A user's mistake gets one line, and status 2.
+
+    Typer itself turns Ctrl-C into status 130.
+    """
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *details: tell(f"warning: {message}")
@@ -47,5 +54,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except (ValueError, FloatingPointError, MemoryError) as error:
         cause = str(error) or "out of memory"
-    print("weald: error:", *cause.splitlines(), file=sys.stderr)
+    tell(f"error: {cause}")
     return _MISTAKE

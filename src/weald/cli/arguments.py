@@ -1,12 +1,9 @@
 """The arguments that several commands share, and checks on them."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-
-from weald.tables.names import find_position
 
 
 def _option(flag: str, metavar: str, meaning: str) -> Any:
@@ -16,23 +13,20 @@ def _option(flag: str, metavar: str, meaning: str) -> Any:
 TablePath = Annotated[
     Path, typer.Argument(metavar="TABLE", help="A CSV, TSV, Parquet or Excel file.")
 ]
-Encoding = Annotated[str | None, _option("--encoding", "NAME", "A text file's encoding.")]
+Encoding = Annotated[
+    str | None, _option("--encoding", "NAME", "A text file's encoding, such as cp1251.")
+]
 Separator = Annotated[str | None, _option("--separator", "CHAR", "The column separator, or tab.")]
 HeaderRow = Annotated[int | None, _option("--header-row", "N", "The line of the column names.")]
 Decimal = Annotated[str | None, _option("--decimal", "MARK", "The decimal mark.")]
 Thousands = Annotated[str | None, _option("--thousands", "MARK", "The thousands separator.")]
-Missing = Annotated[list[str] | None, _option("--missing", "WORD", "A word for a missing value.")]
-DateFormat = Annotated[str | None, _option("--date-format", "FORMAT", "Such as %d/%m/%Y.")]
+Missing = Annotated[
+    list[str] | None, _option("--missing", "WORD", "A word for a missing value; repeatable.")
+]
+DateFormat = Annotated[
+    str | None, _option("--date-format", "FORMAT", "The pattern of dates, such as %d/%m/%Y.")
+]
 Sheet = Annotated[str | None, _option("--sheet", "NAME", "The sheet of an Excel file.")]
-
-
-def require_columns(columns: Iterable[str], flag: str, wanted: Iterable[str]) -> None:
-    names = tuple(columns)
-    for name in wanted:
-        try:
-            find_position(names, len(names), name)
-        except ValueError as error:
-            raise ValueError(f"{flag}: {error}") from None
 
 
 def protect_inputs(output: Path | None, *inputs: Path) -> None:

@@ -18,6 +18,7 @@ from weald.tables.weights import read_groups
 
 _HELD_OUT = 0.2
 _SHOWN_LEVELS = 4
+_MOST_CODES = 10
 
 
 def describe_columns(X: pd.DataFrame, categorical_features: Any) -> Iterator[str]:
@@ -36,9 +37,20 @@ def describe_columns(X: pd.DataFrame, categorical_features: Any) -> Iterator[str
         elif kind is Kind.NUMBER:
             detail = f"{schema.low[j]:.8g} to {schema.high[j]:.8g}"
         else:
-            detail = f"{X.iloc[:, j].min()} to {X.iloc[:, j].max()}"
+            detail = f"{X.iloc[:, j].min()} to {X.iloc[:, j].max()}".replace(" 00:00:00", "")
         gaps = f"; {n_missing:,} missing" if 0 < n_missing < len(X) else ""
         yield f"  {names[j]:<{width}}  {kind.name.lower():<8}  {detail}{gaps}"
+
+
+def describe_target(y: pd.DataFrame, classify: bool) -> str:
+    names, n_values = ", ".join(map(printable, y)), y.iloc[:, 0].nunique()
+    if y.shape[1] > 1:
+        return f"Targets {names}: taken as numbers."
+    if classify:
+        return f"Target {names}: taken as a class ({count(n_values, 'class')})."
+    may_be_codes = n_values <= _MOST_CODES and y.dtypes.iloc[0].kind == "i"
+    hint = " (--task classification takes it as a class)" if may_be_codes else ""
+    return f"Target {names}: taken as a number{hint}."
 
 
 def describe_score(estimator: Any, X: pd.DataFrame, y: Any, groups: Any) -> Iterator[str]:
@@ -60,13 +72,20 @@ def describe_score(estimator: Any, X: pd.DataFrame, y: Any, groups: Any) -> Iter
         shares = np.tile(np.bincount(seen) / len(seen), (len(truth), 1))
         scores = [_classify_scores(p, truth) for p in (trial.predict_proba(X[held]), shares)]
     else:
-        predictions = trial.predict(X[held]).reshape(truth.shape), seen.mean(axis=0)
-        scores = [_regress_scores(p - truth, target) for p in predictions]
+        errors = trial.predict(X[held]).reshape(truth.shape) - truth
+        scores = [
+            _regress_scores(errors, errors, target),
+            _regress_scores(seen.mean(axis=0) - truth, np.median(seen, axis=0) - truth, target),
+        ]
     heading = f"On {count(len(truth), 'held-out row')}:"
     width = max(len(heading), 2 + max(map(len, scores[0])))
     yield f"{heading:<{width}}  {'model':>10}  {'constant baseline':>17}"
     for name, score in scores[0].items():
-        yield f"{'  ' + name:<{width}}  {score:>10.5g}  {scores[1][name]:>17.5g}"
+        yield f"{'  ' + name:<{width}}  {_figure(score):>10}  {_figure(scores[1][name]):>17}"
+
+
+def _figure(score: float) -> str:
+    return f"{score:,.0f}" if 1e3 <= score < 1e9 else f"{score:#.4g}"
 
 
 def _classify_scores(probabilities: Array, truth: Array) -> dict[str, float]:
@@ -77,10 +96,11 @@ def _classify_scores(probabilities: Array, truth: Array) -> dict[str, float]:
     }
 
 
-def _regress_scores(errors: Array, target: Target) -> dict[str, float]:
+def _regress_scores(of_mean: Array, of_median: Array, target: Target) -> dict[str, float]:
+    """Take the errors twice, since the best constant is another one for each score."""
     scores = {}
-    for name, column in zip(target.names or (), errors.T, strict=True):
+    for k, name in enumerate(target.names or ()):
         suffix = f" of {printable(name)}" if target.n_outputs > 1 else ""
-        scores[f"RMSE{suffix}"] = np.sqrt(np.mean(column**2))
-        scores[f"mean absolute error{suffix}"] = np.abs(column).mean()
+        scores[f"RMSE{suffix}"] = np.sqrt(np.mean(of_mean[:, k] ** 2))
+        scores[f"mean absolute error{suffix}"] = np.abs(of_median[:, k]).mean()
     return scores

@@ -1,37 +1,20 @@
 """`weald fit`."""
 
-import ast
-import difflib
-import enum
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import pandas as pd
 import typer
 
 import weald
 from weald.cli import arguments as args
-from weald.cli.describing import describe_columns, describe_score
-from weald.cli.files import ReadOptions, read_table
-from weald.cli.messages import count, printable, tell
-from weald.estimators.parameters import check_parameters
-
-
-class Family(enum.StrEnum):
-    BOOSTING = "boosting"
-
-
-class Task(enum.StrEnum):
-    REGRESSION = "regression"
-    CLASSIFICATION = "classification"
-
-
-_ESTIMATORS: dict[tuple[Family, Task], Any] = {
-    (Family.BOOSTING, Task.REGRESSION): weald.GradientBoostingRegressor,
-    (Family.BOOSTING, Task.CLASSIFICATION): weald.GradientBoostingClassifier,
-}
-_WORDS = {"true": True, "false": False, "none": None}
+from weald.cli import files
+from weald.cli.choosing import Family, Task, choose_task, make_estimator
+from weald.cli.describing import describe_columns, describe_score, describe_target
+from weald.cli.messages import count, printable, report, tell
+from weald.runtime.arrays import Array
+from weald.tables.names import find_position
 
 
 def _columns(flag: str, meaning: str) -> Any:
@@ -41,19 +24,28 @@ def _columns(flag: str, meaning: str) -> Any:
 def fit(
     table: args.TablePath,
     target: Annotated[list[str], _columns("--target", "What to predict; repeat for several.")],
-    group: Annotated[str | None, _columns("--group", "Marks rows that belong together.")] = None,
-    drop: Annotated[list[str] | None, _columns("--drop", "A column to leave out.")] = None,
+    group: Annotated[
+        str | None, _columns("--group", "Rows with the same value here are held out together.")
+    ] = None,
+    drop: Annotated[
+        list[str] | None, _columns("--drop", "A column to leave out; repeatable.")
+    ] = None,
     categorical: Annotated[
-        list[str] | None, _columns("--categorical", "A column to read as categories.")
+        list[str] | None, _columns("--categorical", "A column to read as text; repeatable.")
     ] = None,
     model: Annotated[Family, typer.Option(help="The kind of model.")] = Family.BOOSTING,
     task: Annotated[Task | None, typer.Option(help="By default, as the target suggests.")] = None,
     settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A model parameter.")
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="A model parameter, such as max_depth=4; repeatable."
+        ),
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option("-o", "--output", metavar="MODEL", help="By default, TABLE's name + .weald"),
+        typer.Option(
+            "-o", "--output", metavar="MODEL", help="By default, TABLE's name with .weald, here."
+        ),
     ] = None,
     encoding: args.Encoding = None,
     separator: args.Separator = None,
@@ -64,84 +56,73 @@ def fit(
     date_format: args.DateFormat = None,
     sheet: args.Sheet = None,
 ) -> None:
-    """Fit a model to a table, score it on held-out rows, and save it."""
+    """Fit a model to a table, score it, and save it.
+
+    The score is that of a trial fit on four fifths of the rows, measured on the other fifth. The
+    saved model is fitted on all rows.
+    """
     output = output or Path(f"{table.stem}.weald")
+    files.check_destination(output)
     args.protect_inputs(output, table)
-    if output.is_dir() or not output.parent.is_dir():
-        raise ValueError(f"-o {output} must name a file in a folder that exists")
-    options = ReadOptions(
+    options = files.ReadOptions(
         encoding, separator, header_row, decimal, thousands, missing or (), categorical or (),
         date_format, sheet,
     )  # fmt: skip
     X, y, groups = _read(table, options, list(dict.fromkeys(target)), group, drop or [])
-    task = task or _suggested_task(y)
-    if task is Task.CLASSIFICATION and y.shape[1] > 1:
-        raise ValueError(
-            "several targets must all be numbers; for 0/1 ones, pass --task regression"
-        )
-    estimator = _configure(_ESTIMATORS[model, task](random_state=0), settings or [])
+    task = choose_task(y, task)
+    estimator = make_estimator(model, task, settings or [])
     labels = y if y.shape[1] > 1 else y.iloc[:, 0]
 
-    print(f"Read {count(len(X), 'row')} from {printable(table)}.")
-    print(*describe_columns(X, estimator.categorical_features), sep="\n")
-    print(_describe_target(y, task), flush=True)
-    print(*describe_score(estimator, X, labels, groups), sep="\n", flush=True)
+    report(
+        f"Read {count(len(X), 'row')} from {printable(table)}.",
+        *describe_columns(X, estimator.categorical_features),
+        describe_target(y, task is Task.CLASSIFICATION),
+    )
+    report(*describe_score(estimator, X, labels, groups))
     weald.save(estimator.fit(X, labels, groups=groups), output)
-    print(f"Saved the model, fitted on all rows, to {printable(output)}.")
+    report(f"Saved the model, fitted on all rows, to {printable(output)}.")
 
 
 def _read(
-    path: Path, options: ReadOptions, targets: list[str], group: str | None, dropped: list[str]
-) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series | None]:
+    path: Path, options: files.ReadOptions, targets: list[str], group: str | None, drop: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame, Array | None]:
     """Return the features, targets and groups of the rows that have a target."""
     grouping = [] if group is None else [group]
-    if both := [name for name in targets if name in dropped + grouping]:
+    if both := [name for name in targets if name in drop + grouping]:
         raise ValueError(f"the target {both[0]!r} cannot also be dropped or be the group")
-    file = read_table(path, options, ignore=dropped + grouping)
+    file = files.read_table(path, options, ignore=drop + grouping)
     for note in file.notes:
         tell(note)
-    for flag, names in {"--target": targets, "--group": grouping, "--drop": dropped}.items():
-        args.require_columns(file.frame, flag, names)
+    for flag, names in {"--target": targets, "--group": grouping, "--drop": drop}.items():
+        _require_columns(tuple(file.frame), flag, names)
     frame = file.frame.dropna(subset=targets)
     if frame.empty:
         raise ValueError(f"{path}: no row has a value for the target")
+    for name, column in frame[targets].select_dtypes("floating").items():
+        if n_infinite := int(np.isinf(column).sum()):
+            raise ValueError(
+                f"the target {name!r} is infinite in {count(n_infinite, 'row')}: correct that, "
+                f"or pass --missing={column[np.isinf(column)].iloc[0]}"
+            )
     if n_lost := len(file.frame) - len(frame):
         tell(f"left out {count(n_lost, 'row')} with no target")
-    X = frame.drop(columns=targets + dropped + grouping)
+    X = frame.drop(columns=targets + drop + grouping)
     if X.columns.empty:
         raise ValueError(f"{path}: no column is left to predict from")
-    groups = None if group is None else frame[group].replace("", None)
-    return X, frame[targets], groups
+    return X, frame[targets], None if group is None else _number_groups(frame[group], options)
 
 
-def _suggested_task(y: pd.DataFrame) -> Task:
-    numbers = all(column.dtype.kind in "iufMm" for _, column in y.items())
-    return Task.REGRESSION if numbers and not y.isin([0, 1]).all(axis=None) else Task.CLASSIFICATION
-
-
-def _describe_target(y: pd.DataFrame, task: Task) -> str:
-    names = ", ".join(map(printable, y))
-    if task is Task.CLASSIFICATION:
-        return f"Target {names}: taken as a class ({count(y.iloc[:, 0].nunique(), 'class')})."
-    few = y.shape[1] == 1 and y.iloc[:, 0].nunique() <= 10
-    hint = " (--task classification takes it as a class)" if few else ""
-    return f"Target {names}: taken as a number{hint}."
-
-
-def _configure(estimator: Any, settings: list[str]) -> Any:
-    estimator.set_params(verbose=sys.stderr.isatty())
-    known = estimator.get_params()
-    for setting in settings:
-        key, equals, text = (part.strip() for part in setting.partition("="))
-        if not equals:
-            raise ValueError(f"--set takes KEY=VALUE, not {setting!r}")
-        if key not in known:
-            hint = "".join(f"; did you mean {x}?" for x in difflib.get_close_matches(key, known, 1))
-            raise ValueError(f"--set: a {type(estimator).__name__} has no parameter {key!r}{hint}")
+def _require_columns(columns: tuple[str, ...], flag: str, wanted: list[str]) -> None:
+    for name in wanted:
         try:
-            value = ast.literal_eval(text)
-        except (ValueError, SyntaxError, TypeError):
-            value = _WORDS.get(text.lower(), text)
-        estimator.set_params(**{key: value})
-    check_parameters(estimator)
-    return estimator
+            find_position(columns, len(columns), name)
+        except ValueError as error:
+            raise ValueError(f"{flag}: {error}") from None
+
+
+def _number_groups(labels: pd.Series, options: files.ReadOptions) -> Array:
+    codes: Array = labels.mask(labels.astype(str).isin(options.markers)).factorize()[0]
+    alone = codes < 0
+    if alone.any():
+        tell(f"found {count(int(alone.sum()), 'row')} with no group, and gave each its own")
+    return np.where(alone, len(codes) + np.arange(len(codes)), codes)

@@ -1,10 +1,34 @@
 """What the commands say."""
 
+import os
 import sys
+from pathlib import Path
+from typing import TextIO
+
+
+def report(*lines: str) -> None:
+    """Print part of a command's report on standard output."""
+    _write(sys.stdout, "\n".join(lines))
 
 
 def tell(message: str) -> None:
-    print(f"weald: {message}", file=sys.stderr)
+    """Print a remark, on one line, on standard error."""
+    _write(sys.stderr, f"weald: {printable(' '.join(message.splitlines()))}")
+
+
+def _write(stream: TextIO, text: str) -> None:
+    """A reader that has left, like `head`, or that lacks an alphabet, must not cost a model."""
+    encoding = stream.encoding or "utf-8"
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    except BrokenPipeError:
+        silence(stream)
+
+
+def silence(stream: TextIO) -> None:
+    """Send what is still to come on a closed pipe nowhere, or Python complains as it exits."""
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def printable(text: object) -> str:

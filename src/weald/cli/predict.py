@@ -1,5 +1,6 @@
 """`weald predict`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ import typer
 import weald
 from weald.cli import arguments as args
 from weald.cli import files
-from weald.cli.messages import count, printable, tell
+from weald.cli.messages import count, printable, silence, tell
 from weald.runtime.arrays import Array
 from weald.tables.names import listed
 from weald.tables.scalars import Kind
@@ -28,7 +29,12 @@ def predict(
     table: args.TablePath,
     output: Annotated[
         Path | None,
-        typer.Option("-o", "--output", metavar="OUT", help="By default, CSV on standard output."),
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="OUT",
+            help="A .csv, .tsv, .parquet or .xlsx file. By default, CSV on standard output.",
+        ),
     ] = None,
     encoding: args.Encoding = None,
     separator: args.Separator = None,
@@ -39,7 +45,10 @@ def predict(
     date_format: args.DateFormat = None,
     sheet: args.Sheet = None,
 ) -> None:
-    """Write a table's rows, in order, with the model's predictions as further columns."""
+    """Add a model's predictions to a table.
+
+    The rows keep their order and their cells. Columns are matched by name.
+    """
     files.check_writable(output)
     args.protect_inputs(output, table, model)
     options = files.ReadOptions(
@@ -62,7 +71,12 @@ def predict(
         while name in frame or name in answers:
             name += "_new"
         answers[name] = values
-    files.write_table(pd.concat([frame, pd.DataFrame(answers)], axis="columns"), output)
+    rows = file.copy_for(typed_format=files.stores_types(output))
+    try:
+        files.write_table(pd.concat([rows, pd.DataFrame(answers)], axis="columns"), output)
+    except BrokenPipeError:  # The reader, like `head`, has seen enough.
+        silence(sys.stdout)
+        return
     if output is not None:
         tell(f"wrote {count(len(frame), 'row')} to {printable(output)}")
 

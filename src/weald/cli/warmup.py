@@ -10,7 +10,7 @@ from weald.estimators.parameters import REGRESSION_LOSSES
 
 
 def warmup() -> None:
-    """Compile every kernel now, so that no later command or program waits for it."""
+    """Compile now, so that no later command or program waits."""
     start = time.perf_counter()
     X = np.random.default_rng(0).uniform(1, 2, (200, 3))
     for loss in REGRESSION_LOSSES:

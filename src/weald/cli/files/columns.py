@@ -10,12 +10,12 @@ import pandas as pd
 import pyarrow as pa
 
 from weald.cli.files import dates, numbers
-from weald.cli.files.cells import TEXT, Cells, quote, spell
-from weald.cli.files.options import ReadOptions
+from weald.cli.files.cells import TEXT, Cells, spell
+from weald.cli.files.options import MISSING, ReadOptions
+from weald.tables.names import listed
 
 Kind = Literal["number", "text", "boolean", "datetime", "duration"]
 
-MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null"})
 # These may be levels of a text column, but cannot be numbers, dates or truth values.
 _NO_VALUE = frozenset(
     {"None", "none", "na", "NAN", "Null", "?", "#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!"}
@@ -39,6 +39,7 @@ class ColumnReader:
     comma_separated: bool
     notes: list[str]
     markers: set[str] = field(default_factory=set)  # Those met that were taken as missing.
+    text_with_markers: list[str] = field(default_factory=list)
 
     def verbatim(self, name: str) -> pd.Series:
         """The column as the file has it."""
@@ -75,6 +76,17 @@ class ColumnReader:
             self.notes.append(f"{filled.cite(codes)}: read as a {kind} (--categorical keeps codes)")
         return self._finish(filled.spread(values), kind)
 
+    def note_markers(self) -> None:
+        """Say, once all columns are typed, which words were taken as missing."""
+        note = f"took {listed(sorted(self.markers))} as missing"
+        if self.text_with_markers:
+            note += (
+                f", also among the text of {listed(self.text_with_markers, 3)} "
+                "(--missing '' keeps it as a level there)"
+            )
+        if self.markers:
+            self.notes.append(note)
+
     def _infer(self, cells: Cells) -> Kind:
         words = cells.words
         if words.empty:
@@ -101,10 +113,8 @@ class ColumnReader:
         """Text by rules that look at one cell at a time, so that any two files agree on a level."""
         markers = cells.words[cells.words.isin(MISSING)]
         if markers.size and "" not in self.options.missing:
-            self.notes.append(
-                f"took {quote(markers.iloc[0])} as missing in the text column {cells.name!r} "
-                "(--missing '' keeps it as a level)"
-            )
+            self.markers.update(markers)
+            self.text_with_markers.append(cells.name)
             cells = cells.without(MISSING)
         # A code 7 is saved as 7.0 by programs that hold a column with gaps as floats.
         words = cells.words.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)

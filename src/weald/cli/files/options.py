@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null"})
 _NAMED_CHARACTERS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -44,6 +45,12 @@ class ReadOptions:
             raise ValueError(
                 f"--date-format takes a pattern such as %d/%m/%Y, not {self.date_format!r}"
             )
+
+    @property
+    def markers(self) -> frozenset[str]:
+        """The words that mean a missing value in a text column."""
+        given = frozenset(word.strip() for word in self.missing)
+        return given if "" in given else given | MISSING
 
     def refuse(self, file_format: str, *fields: str) -> None:
         """Raise if one of these options, which mean nothing for the format, was given."""

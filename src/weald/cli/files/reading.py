@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from weald.cli.files.cells import tidy
+from weald.cli.files.cells import TEXT, tidy
 from weald.cli.files.columns import ColumnReader, Kind
 from weald.cli.files.delimited import read_delimited
 from weald.cli.files.options import ReadOptions
@@ -20,6 +20,15 @@ from weald.cli.files.workbook import read_workbook
 class TableFile:
     frame: pd.DataFrame
     notes: tuple[str, ...]  # A line for each thing that was decided or skipped.
+    original: pd.DataFrame  # The same cells, as the file has them.
+
+    def copy_for(self, *, typed_format: bool) -> pd.DataFrame:
+        """The file's cells. For a typed format, text that was read as a value is that value."""
+        rows = self.original.copy(deep=False)
+        for name, column in self.frame.items():
+            if typed_format and rows[name].dtype == TEXT and column.dtype != "category":
+                rows[name] = column
+        return rows
 
 
 def read_table(
@@ -46,17 +55,17 @@ def read_table(
         wanted: dict[str, Kind | None] = dict.fromkeys(table) if kinds is None else {**kinds}
         wanted |= dict.fromkeys(options.categorical, "text")
         reader = ColumnReader(table, options, separator == ",", notes)
-        columns = {
+        original = {name: reader.verbatim(name) for name in table}
+        typed = {
             name: reader.typed(name, wanted[name])
-            if name in wanted and name not in ignore
-            else reader.verbatim(name)
             for name in table
+            if name in wanted and name not in ignore
         }
     except ValueError as error:
         raise ValueError(f"{os.fspath(path)}: {error}") from error
-    if reader.markers:
-        notes.append(f"took {', '.join(map(repr, sorted(reader.markers)))} as missing values")
-    return TableFile(pd.DataFrame(columns), tuple(dict.fromkeys(notes)))
+    reader.note_markers()
+    frame = pd.DataFrame(original | typed)
+    return TableFile(frame, tuple(dict.fromkeys(notes)), pd.DataFrame(original))
 
 
 def _read_cells(

@@ -32,7 +32,7 @@ def load_openpyxl() -> Any:
     try:
         import openpyxl
     except ImportError as error:
-        raise ValueError("Excel files need the extra: pip install 'weald[excel]'") from error
+        raise ValueError("Excel files need the extra weald[excel]: pip install openpyxl") from error
     return openpyxl
 
 

@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 
 from weald.cli.files import numbers
 from weald.cli.files.cells import TEXT
-from weald.cli.files.columns import MISSING
+from weald.cli.files.options import MISSING
 from weald.cli.files.workbook import load_openpyxl, write_workbook
 from weald.runtime.files import replacing
 
-_FORMULA = r"\s*(?:[=@]|[+-].)|\t"
+_FORMULA = r"^(?:\s*(?:[=@]|[+-](?:.|\n))|\t)"
 _PLAIN_NUMBER = r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,20})?(?:[eE][+-][0-9]{2})?"
 
 
@@ -30,12 +30,22 @@ def check_writable(path: str | os.PathLike[str] | None) -> None:
         raise ValueError(f"{file}: the output's name must end in one of {', '.join(_WRITERS)}")
     if file.suffix.lower() == ".xlsx":
         load_openpyxl()
+    check_destination(file)
+
+
+def check_destination(file: Path) -> None:
+    """Raise now, and not after a long fit, if no file can be put there."""
     if file.is_dir():
         raise IsADirectoryError(f"{file} is a folder")
     if not file.parent.is_dir():
         raise FileNotFoundError(f"{file}: there is no folder {file.parent}")
-    if not os.access(file.parent, os.W_OK):
+    if not (file.is_char_device() or os.access(file.parent, os.W_OK)):
         raise PermissionError(f"{file}: the folder {file.parent} cannot be written to")
+
+
+def stores_types(path: Path | None) -> bool:
+    """Whether this output holds numbers and dates as such, and not as text."""
+    return path is not None and path.suffix.lower() in (".parquet", ".xlsx")
 
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | None) -> None:
@@ -76,23 +86,26 @@ _WRITERS: dict[str, Callable[[pd.DataFrame, BinaryIO], None]] = {
 
 
 def _for_text(column: pd.Series) -> pd.Series:
-    if column.dtype.kind in "iufbMm":
-        return _whole(column)
-    words = column.astype(object).map(str).astype(TEXT).mask(column.isna())
-    return _defuse(words.fillna(""))
+    if column.dtype.kind == "f":  # Arrow's float32 would be written with a float64's digits.
+        return _whole(column.astype(f"f{column.dtype.itemsize}"))
+    if column.dtype.kind in "iubMm":
+        return column
+    if column.dtype != TEXT:
+        column = column.astype(object).map(str).astype(TEXT).mask(column.isna())
+    return _defuse(column.fillna(""))
 
 
 def _defuse(words: pd.Series) -> pd.Series:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     words = words.str.replace("\r\n?", "\n", regex=True)  # Not every Python quotes a lone return.
-    risky = words[words.str.match(f"(?s:{_FORMULA})")]
+    risky = words[words.str.contains(_FORMULA)]
     risky = risky[~numbers.are_numbers(risky)]
-    return words.mask(words.index.isin(risky.index), "'" + risky)
+    return words.mask(words.index.isin(risky.index), "'" + risky) if risky.size else words
 
 
 def _whole(column: pd.Series) -> pd.Series:
     """Undo the floats that pandas makes of whole numbers with gaps."""
-    if column.dtype.kind == "f" and column.hasnans:
+    if column.dtype == float and column.hasnans:
         narrowed = numbers.narrow(column)
         return narrowed if narrowed.dtype.kind == "i" else column
     return column

@@ -1,0 +1,79 @@
+"""From `--model`, `--task` and `--set` to an estimator."""
+
+import ast
+import difflib
+import enum
+import shlex
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+import weald
+from weald.estimators.parameters import check_parameters
+
+
+class Family(enum.StrEnum):
+    BOOSTING = "boosting"
+
+
+class Task(enum.StrEnum):
+    REGRESSION = "regression"
+    CLASSIFICATION = "classification"
+
+
+_ESTIMATORS: dict[tuple[Family, Task], Any] = {
+    (Family.BOOSTING, Task.REGRESSION): weald.GradientBoostingRegressor,
+    (Family.BOOSTING, Task.CLASSIFICATION): weald.GradientBoostingClassifier,
+}
+_WORDS = {"true": True, "false": False, "none": None}
+
+
+def choose_task(y: pd.DataFrame, wanted: Task | None) -> Task:
+    """Return the wanted task, or else the one that the targets suggest, if they allow it."""
+    if y.shape[1] > 1 and wanted is Task.CLASSIFICATION:
+        raise ValueError("--task classification takes one --target: fit a model for each")
+    if y.shape[1] > 1:
+        wanted = Task.REGRESSION
+    elif wanted is None:
+        is_class = y.dtypes.iloc[0].kind in "bO" or y.isin([0, 1]).all(axis=None)
+        wanted = Task.CLASSIFICATION if is_class else Task.REGRESSION
+    for name, column in y.items():
+        kind, as_classes = column.dtype.kind, f"--categorical {shlex.quote(str(name))}"
+        if wanted is Task.REGRESSION and kind not in "biuf":
+            remedy = "convert it to numbers" if kind in "Mm" else "a class must be the only target"
+            if kind not in "Mm" and y.shape[1] == 1:
+                remedy = "pass --task classification"
+            raise ValueError(
+                f"the target {name!r} holds '{column.iloc[0]}', which is not a number: {remedy}"
+            )
+        if wanted is Task.CLASSIFICATION and kind == "f" and (column % 1).any():
+            raise ValueError(
+                f"the target {name!r} has fractions: if each value is a class, pass {as_classes}"
+            )
+    return wanted
+
+
+def make_estimator(family: Family, task: Task, settings: Iterable[str]) -> Any:
+    """The seed is fixed, so that the same command gives the same model."""
+    estimator = _ESTIMATORS[family, task](random_state=0, verbose=sys.stderr.isatty())
+    known = estimator.get_params()
+    for setting in settings:
+        key, equals, text = (part.strip() for part in setting.partition("="))
+        if not equals:
+            raise ValueError(f"--set takes KEY=VALUE, not {setting!r}")
+        if key not in known:
+            hint = "".join(f"; did you mean {x}?" for x in difflib.get_close_matches(key, known, 1))
+            raise ValueError(f"--set: a {type(estimator).__name__} has no parameter {key!r}{hint}")
+        estimator.set_params(**{key: _value(text)})
+    check_parameters(estimator)
+    return estimator
+
+
+def _value(text: str) -> Any:
+    """A Python literal, or else a word."""
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError):
+        return _WORDS.get(text.lower(), text)
