@@ -109,6 +109,12 @@ def test_a_stray_word_is_named_with_the_option_that_mends_it(fit):
     assert "0 to 39; 1 missing" in fit(table, "y", "--missing", "n.d.").out
 
 
+def test_an_exact_name_comes_before_one_in_other_capitals(fit):
+    table = text("t,T,PRICE", lambda i: f"{i},{i},{i}")
+    assert "took 'PRICE' as 'price'" in fit(table, "price", "--drop", "T").err
+    assert list(weald.load("model.weald").feature_names_in_) == ["t"]
+
+
 def test_set_takes_literals_and_words(fit, penguins_csv):
     settings = ["loss=huber", "max_depth = 3", "second_order=false", "monotonic_cst={'year': 1}"]
     fit(penguins_csv, "body_mass_g", *(f"--set={setting}" for setting in settings))
@@ -125,7 +131,7 @@ def test_one_row_gets_a_model_and_no_score(fit):
 @pytest.mark.parametrize(
     ("target", "arguments", "cause"),
     [
-        ("Species", [], "Did you mean 'species'?"),
+        ("speceis", [], "Did you mean 'species'?"),
         ("species", ["--drop", "yaer"], "--drop: There is no column 'yaer'"),
         ("species", ["--group", "species"], "cannot also be"),
         ("species", ["--task", "regression"], "holds 'Adelie', which is not a number"),

@@ -56,6 +56,12 @@ def test_the_order_of_rows_and_columns_does_not_matter(predict, birds):
     np.testing.assert_allclose(table.probability_Adelie.map(float), expected[few.index].map(float))
 
 
+def test_names_in_other_capitals_match_and_are_kept(predict, birds):
+    table = predict(birds.rename(columns=str.upper)).table
+    assert list(table)[: birds.shape[1]] == list(birds.columns.str.upper())
+    assert table.probability_Adelie.equals(predict(birds).table.probability_Adelie)
+
+
 def test_text_output_has_the_cells_as_they_were_typed(fit, predict):
     fit(SALES, "y", "--categorical", "shop")
     expected = [line.split(";") for line in SALES.splitlines()[1:]]

@@ -90,7 +90,7 @@ def _read(
     grouping = [] if group is None else [group]
     if both := [name for name in targets if name in drop + grouping]:
         raise ValueError(f"the target {both[0]!r} cannot also be dropped or be the group")
-    file = files.read_table(path, options, ignore=drop + grouping)
+    file = files.read_table(path, options, ignore=drop + grouping, expect=targets)
     for note in file.notes:
         tell(note)
     for flag, names in {"--target": targets, "--group": grouping, "--drop": drop}.items():

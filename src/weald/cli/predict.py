@@ -66,12 +66,12 @@ def predict(
     X = frame[list(kinds)].set_axis(list(schema.names or range(len(kinds))), axis="columns")
     _tell_unseen_levels(schema, X)
 
+    rows = file.copy_for(typed_format=files.stores_types(output))
     answers: dict[str, Array] = {}
     for name, values in _answer(estimator, X):
-        while name in frame or name in answers:
+        while name in rows or name in answers:
             name += "_new"
         answers[name] = values
-    rows = file.copy_for(typed_format=files.stores_types(output))
     try:
         files.write_table(pd.concat([rows, pd.DataFrame(answers)], axis="columns"), output)
     except BrokenPipeError:  # The reader, like `head`, has seen enough.

@@ -14,18 +14,19 @@ from weald.cli.files.columns import ColumnReader, Kind
 from weald.cli.files.delimited import read_delimited
 from weald.cli.files.options import ReadOptions
 from weald.cli.files.workbook import read_workbook
+from weald.tables.names import listed
 
 
 @dataclass(frozen=True)
 class TableFile:
     frame: pd.DataFrame
     notes: tuple[str, ...]  # A line for each thing that was decided or skipped.
-    original: pd.DataFrame  # The same cells, as the file has them.
+    original: pd.DataFrame  # The same columns, with names and cells as the file has them.
 
     def copy_for(self, *, typed_format: bool) -> pd.DataFrame:
         """The file's cells. For a typed format, text that was read as a value is that value."""
         rows = self.original.copy(deep=False)
-        for name, column in self.frame.items():
+        for name, (_, column) in zip(self.original, self.frame.items(), strict=True):
             if typed_format and rows[name].dtype == TEXT and column.dtype != "category":
                 rows[name] = column
         return rows
@@ -37,17 +38,22 @@ def read_table(
     *,
     kinds: Mapping[str, Kind] | None = None,
     ignore: Collection[str] = (),
+    expect: Collection[str] = (),
 ) -> TableFile:
     """Read a text, Parquet or Excel file, as its suffix says.
 
     Without `kinds`, each column is typed by its values, but for those in `ignore`. With `kinds`,
     those columns are read as that kind. All others are left as the file has them, and never raise.
-    A name in `kinds` or `ignore` that the file lacks is for the caller to report.
+    A column that is named in `kinds`, `ignore` or `expect` gets that spelling; if the file lacks
+    it, that is for the caller to report.
     """
     notes: list[str] = []
     try:
         table, separator = _read_cells(Path(path), options, notes)
-        table = _name_columns(table, [*(kinds or ()), *ignore], kinds is not None, notes)
+        known = [*(kinds or ()), *ignore, *expect, *options.categorical]
+        table = _name_columns(table, known, kinds is not None, notes)
+        respelt = _match_case(table.columns, known, notes)
+        headings, table = table.columns, table.rename(columns=respelt)
         if table.empty:
             raise ValueError("the table has no rows under its header")
         if unknown := [name for name in options.categorical if name not in table]:
@@ -65,7 +71,8 @@ def read_table(
         raise ValueError(f"{os.fspath(path)}: {error}") from error
     reader.note_markers()
     frame = pd.DataFrame(original | typed)
-    return TableFile(frame, tuple(dict.fromkeys(notes)), pd.DataFrame(original))
+    as_in_file = pd.DataFrame(original).set_axis(headings, axis="columns")
+    return TableFile(frame, tuple(dict.fromkeys(notes)), as_in_file)
 
 
 def _read_cells(
@@ -102,6 +109,18 @@ def _read_parquet(path: Path, options: ReadOptions, notes: list[str]) -> pd.Data
         notes.extend(f"read the stored index {name!r} as a column" for name in index if name)
         table = pd.concat([index, table.reset_index(drop=True)], axis="columns")
     return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="row"))
+
+
+def _match_case(names: Collection[str], known: Collection[str], notes: list[str]) -> dict[str, str]:
+    """Pair each known name that is absent with the one column that differs only in capitals."""
+    respelt: dict[str, str] = {}
+    for absent in (name for name in known if name not in names):
+        alike = [name for name in names if name.casefold() == absent.casefold()]
+        if len(alike) == 1 and alike[0] not in known:
+            respelt.setdefault(alike[0], absent)
+    if respelt:
+        notes.append(f"took {listed(list(respelt), 3)} as {listed(list(respelt.values()), 3)}")
+    return respelt
 
 
 def _name_columns(

@@ -17,7 +17,8 @@ from weald.cli.files.options import MISSING
 from weald.cli.files.workbook import load_openpyxl, write_workbook
 from weald.runtime.files import replacing
 
-_FORMULA = r"^(?:\s*(?:[=@]|[+-](?:.|\n))|\t)"
+# With \s, pandas would leave Arrow's engine for Python's, which is far slower.
+_FORMULA = r"^(?:[ \t\n]*(?:[=@]|[+-](?:.|\n))|\t)"
 _PLAIN_NUMBER = r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,20})?(?:[eE][+-][0-9]{2})?"
 
 
@@ -90,9 +91,9 @@ def _for_text(column: pd.Series) -> pd.Series:
         return _whole(column.astype(f"f{column.dtype.itemsize}"))
     if column.dtype.kind in "iubMm":
         return column
-    if column.dtype != TEXT:
-        column = column.astype(object).map(str).astype(TEXT).mask(column.isna())
-    return _defuse(column.fillna(""))
+    if column.dtype.type is not str:
+        column = column.astype(object).map(str).mask(column.isna())
+    return _defuse(column.astype(TEXT).fillna(""))
 
 
 def _defuse(words: pd.Series) -> pd.Series:
