@@ -46,10 +46,12 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     @property
     def _model(self) -> Model:
-        try:
-            return self.model_
-        except AttributeError:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted; call fit.") from None
+        self._require_fit()
+        return self.model_
+
+    def _require_fit(self) -> None:
+        if not self._is_fitted:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted; call fit.")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

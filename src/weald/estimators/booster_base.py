@@ -10,7 +10,7 @@ import numpy as np
 
 from weald.estimators.base import Estimator
 from weald.estimators.constraints import read_directions, read_interactions
-from weald.estimators.parameters import check_parameters
+from weald.estimators.parameters import check_parameters, check_values
 from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.progress import progress_bar
 from weald.runtime.state import State, require
@@ -104,7 +104,7 @@ class BoostingEstimator(Estimator):
             schema, target = self.model_.schema, self.model_.target
             train = read_examples(schema, target, X, y, sample_weight, groups, class_weight)
         task = self._task(schema, target, earlier is not None)
-        task.make_loss().check(train.y)
+        task.make_loss().check(train)
         validation = _read_validation(task, target, X_val, y_val, sample_weight_val, class_weight)
         plan = self._plan(validation is not None, earlier is not None)
         if earlier is not None and not self._has_rounds_to_add(task.make_loss(), plan):
@@ -193,13 +193,22 @@ class BoostingEstimator(Estimator):
 
     @property
     def train_score_(self) -> F64:
-        """The mean loss on the training rows after each of the model's rounds."""
-        return self._history.train_loss[: self.n_estimators_]
+        """The mean loss on the training rows after each of the model's rounds.
+
+        Several outputs count equally, whatever their units. Of a loss function of your own, this
+        is the change since that call of `fit` began.
+        """
+        return self._fitted_history.train_loss
 
     @property
     def learning_curve_(self) -> LearningCurve:
         """The training and validation losses by round, and the best round."""
-        return self._history.curve
+        return self._fitted_history.curve
+
+    @property
+    def _fitted_history(self) -> History:
+        self._require_fit()
+        return self._history
 
     def _staged_raw(self, X: Any) -> Iterator[F64x2]:
         model = self._model
@@ -219,7 +228,10 @@ class BoostingEstimator(Estimator):
         self._history = History.from_state(state)
         trees, *others = self.model_.members
         whole_rounds = len(trees) == len(self._history.train_loss) * len(trees.baseline)
-        require(whole_rounds and not others, "its trees do not match its rounds")
+        require(len(trees) and whole_rounds and not others, "its trees do not match its rounds")
+        settings = asdict(self._history.settings)  # A warm start hands these to the kernels.
+        check_values(self, settings)
+        require(not any(map(_is_auto, settings.values())), "a setting of its trees is still 'auto'")
 
 
 def _read_validation(
@@ -230,7 +242,7 @@ def _read_validation(
     require(X is not None and y is not None, "Validation rows need both X_val and y_val.")
     try:
         examples = read_examples(task.schema, target, X, y, weights, None, class_weight)
-        task.make_loss().check(examples.y)
+        task.make_loss().check(examples)
     except ValueError as error:
         raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from error
     return examples

@@ -4,7 +4,7 @@ import inspect
 import math
 import numbers
 import textwrap
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -41,11 +41,16 @@ def _is(value: object, kind: type) -> bool:
     return isinstance(value, kind) and not isinstance(value, bool)
 
 
+def _is_list(value: object, kind: Any) -> bool:
+    return isinstance(value, kind) and not isinstance(value, str) and np.iterable(value)
+
+
 def _are_goss_rates(pair: Any) -> bool:
     if not (isinstance(pair, tuple | list) and len(pair) == 2):
         return False
     top, other = pair
-    return bool(_NON_NEGATIVE.accepts(top) and _SHARE.accepts(other) and top + other <= 1 + 1e-12)
+    are_shares = _NON_NEGATIVE.accepts(top) and _SHARE.accepts(other)
+    return bool(are_shares and float(top) + float(other) <= 1 + 1e-6)  # They may be float32.
 
 
 _AUTO = _one_of("auto")
@@ -54,7 +59,8 @@ _BOOLEAN = Kind("True, False", lambda x: isinstance(x, bool | np.bool_))
 _NON_NEGATIVE = _real("of at least 0", lambda x: 0 <= x < math.inf)
 _SHARE = _real("in (0, 1]", lambda x: 0 < x <= 1)
 _FRACTION = _real("in (0, 1)", lambda x: 0 < x < 1)
-_COLLECTION = Kind("a list", lambda x: isinstance(x, Collection) and not isinstance(x, str))
+_COLLECTION = Kind("a list", lambda x: _is_list(x, Collection))
+_SEQUENCE = Kind("a list", lambda x: _is_list(x, Sequence | np.ndarray))  # No set, and no index.
 _DICT = Kind("a dict", lambda x: isinstance(x, dict))
 _FUNCTION = Kind("a function", callable)
 _GENERATOR = Kind(
@@ -74,7 +80,8 @@ _PARAMETERS: dict[str, tuple[Kind, str]] = {
     "regressor.loss": (
         _one_of(*REGRESSION_LOSSES) | _FUNCTION,
         "What to minimise. The Poisson, gamma and Tweedie losses have a log link. A function "
-        "takes (y, raw predictions) and returns (gradient, hessian), unweighted, in their shape.",
+        "takes (y, raw predictions) and returns (gradient, hessian), unweighted, in their shape. "
+        "Several threads may call it at once.",
     ),
     "classifier.loss": (
         _one_of("log_loss") | _FUNCTION,
@@ -138,7 +145,7 @@ _PARAMETERS: dict[str, tuple[Kind, str]] = {
         "An affine leaf adds a ridge regression on the numeric columns of its path.",
     ),
     "monotonic_cst": (
-        _NONE | _DICT | _COLLECTION,
+        _NONE | _DICT | _SEQUENCE,
         "For each column, or by name: 1 if the prediction may only rise with it, -1 if it may "
         "only fall, or 0. For two classes, the prediction is the probability of `classes_[1]`.",
     ),
@@ -154,7 +161,11 @@ _PARAMETERS: dict[str, tuple[Kind, str]] = {
     ),
     "n_iter_no_change": (_AUTO | _whole(1), "Stop after so many rounds without a new best."),
     "validation_fraction": (_AUTO | _FRACTION, "The share of rows to hold out."),
-    "warm_start": (_BOOLEAN, "Make `fit` add rounds to the fitted model."),
+    "warm_start": (
+        _BOOLEAN,
+        "Make `fit` add rounds to the fitted model. That keeps its columns, levels, classes and "
+        "seed, and what each 'auto' came to; other changes apply to the new rounds.",
+    ),
     "categorical_features": (
         _NONE | _one_of("from_dtype") | _COLLECTION,
         "The category columns, as names, positions or a mask. None is those of boolean or "
@@ -182,7 +193,12 @@ def _entry(cls: Any, name: str) -> tuple[Kind, str]:
 
 
 def check_parameters(estimator: Any) -> None:
-    for name, value in estimator.get_params(deep=False).items():
+    check_values(estimator, estimator.get_params(deep=False))
+
+
+def check_values(estimator: Any, values: Mapping[str, Any]) -> None:
+    """Refuse any value that the estimator's parameter of that name does not accept."""
+    for name, value in values.items():
         kind, _ = _entry(estimator, name)
         if not kind.accepts(value):
             raise ValueError(f"{name} must be {kind.words}, not {value!r}.")

@@ -9,6 +9,7 @@ import numpy as np
 
 from weald.estimators.base import Estimator, check_format
 from weald.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from weald.estimators.parameters import check_values
 from weald.export.archive import read_archive, write_archive
 from weald.runtime.state import State, require
 
@@ -30,6 +31,7 @@ def save(model: Estimator, path: str | os.PathLike[str]) -> None:
     name = type(model).__name__
     if type(model) is not _CLASSES.get(name):
         raise TypeError(f"weald.save takes one of weald's estimators, not a {name}; pickle that.")
+    _check(model)
     state, parameters, left_out = model._to_state(), {}, []
     for key, value in model.get_params(deep=False).items():
         try:
@@ -52,8 +54,9 @@ def load(path: str | os.PathLike[str]) -> Any:
     try:
         return _build(state)
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
-        cause = error if isinstance(error, ValueError) else f"a part is amiss ({error!r})"
-        raise ValueError(f"Cannot read the model file {os.fspath(path)}: {cause}.") from error
+        cause = str(error) if isinstance(error, ValueError) else f"a part is amiss ({error!r})"
+        message = f"Cannot read the model file {os.fspath(path)}: {cause.removesuffix('.')}."
+        raise ValueError(message) from error
 
 
 def _build(state: State) -> Estimator:
@@ -61,8 +64,15 @@ def _build(state: State) -> Estimator:
     name = state["estimator"]
     require(name in _CLASSES, f"it holds a {name!r}, which this release lacks; upgrade weald")
     estimator = _CLASSES[name](**{key: _unpack(x) for key, x in state["parameters"].items()})
+    _check(estimator)
     estimator._from_state(state)
     return estimator
+
+
+def _check(estimator: Estimator) -> None:
+    values = estimator.get_params(deep=False)
+    kept = {key: x for key, x in values.items() if not (isinstance(x, str) and x == LEFT_OUT)}
+    check_values(estimator, kept)
 
 
 def _pack(value: Any) -> Any:

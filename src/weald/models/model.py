@@ -95,8 +95,9 @@ class Model:
             for member in state["members"]
         )
         weights = array(state, "weights", np.float64, (len(members),))
-        require(np.isfinite(weights).all(), "a member's weight is not finite")
+        require(((weights >= 0) & (weights < np.inf)).all(), "a member's weight is invalid")
         noise = None if state["noise"] is None else array(state, "noise", np.float64, (n_outputs,))
+        require(noise is None or (noise >= 0).all(), "its noise is not a standard deviation")
         return cls(schema, target, encoder, members, tuple(weights.tolist()), link, noise)
 
     def __reduce__(self) -> tuple[Any, ...]:

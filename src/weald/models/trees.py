@@ -139,6 +139,7 @@ class TreeEnsemble:
         require(not np.isnan(self.threshold).any(), "a threshold is NaN")
         for name in ("baseline", "cover", "gain", "value", *_TERM_NUMBERS):
             require(np.isfinite(getattr(self, name)).all(), f"{name!r} is not finite")
+        require((self.cover >= 0).all() and (self.gain >= 0).all(), "a cover or gain is negative")
 
 
 _STORED = [field.name for field in fields(TreeEnsemble) if field.name != "n_levels"]

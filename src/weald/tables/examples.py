@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from weald.runtime.arrays import F64, I64, Array
+from weald.runtime.arrays import F64, I64, Array, Mask
 from weald.runtime.state import require
 from weald.tables.schema import Schema
 from weald.tables.sources import open_table
 from weald.tables.table import Table
-from weald.tables.targets import Target
+from weald.tables.targets import Target, refuse_rows
 from weald.tables.weights import read_groups, read_weights, weigh_classes
 
 
@@ -35,6 +35,12 @@ class Examples:
         weights = None if self.weights is None else self.weights[rows]
         groups = None if self.groups is None else self.groups[rows]
         return Examples(self.table.take(rows), self.y[rows], weights, groups)
+
+    def refuse(self, bad: Mask, problem: str, remedy: str) -> None:
+        """Like `refuse_rows`, counting in the user's table, from which these rows were taken."""
+        if self.table.rows is not None:
+            bad = np.isin(np.arange(Table(self.table.data).n_rows), self.table.rows[bad])
+        refuse_rows(bad, problem, remedy)
 
 
 def learn_examples(
@@ -69,7 +75,8 @@ def read_examples(
     """Read further rows by a schema and a target that are already learnt."""
     table = schema.read(X)
     require(table.n_rows, "X has 0 sample(s), while a minimum of 1 is required.")
-    values, weights = target.read(y, table.n_rows), read_weights(sample_weight, table.n_rows)
+    weights = read_weights(sample_weight, table.n_rows)
+    values = target.read(y, table.n_rows, _counted(weights))
     weights = weigh_classes(class_weight, target, values, weights)
     return _without_weightless(table, values, weights, groups)
 

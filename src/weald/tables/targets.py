@@ -45,8 +45,8 @@ class Target:
         target = cls(names, 1, _sort_classes(labels.occurring(rows)))
         return target, target._encode(labels)
 
-    def read(self, y: Any, n_rows: int) -> Array:
-        """Read the y of other rows in the form that `learn` returns."""
+    def read(self, y: Any, n_rows: int, rows: Array | None = None) -> Array:
+        """Read another y in the form that `learn` returns. Among `rows`, no class may be new."""
         names, columns = _open(y, n_rows, self.classes is not None)
         if self.classes is None:
             if len(columns) > 1 and (positions := match_names(self.names, names, "y")):
@@ -57,7 +57,7 @@ class Target:
             )
             return _read_values(columns)
         labels = _read_classes(columns[0])
-        if unseen := [to_level(label) for label in labels.distinct if self.code_of(label) < 0]:
+        if unseen := [to_level(x) for x in labels.occurring(rows) if self.code_of(x) < 0]:
             raise ValueError(
                 f"y has classes that training never saw: {listed(unseen)}. "
                 f"The model's classes are {listed(list(self.codes))}."

@@ -19,8 +19,9 @@ class HeldOut(NamedTuple):
 
 def error_deviation(rows: HeldOut, link: Link) -> F64:
     """Return the root mean square error of each output."""
-    squares = (link.invert(rows.raw) - rows.y) ** 2
-    return np.asarray(np.sqrt(np.average(squares, axis=0, weights=rows.weights)))
+    shares = rows.weights[:, None] / rows.weights.sum()
+    errors = np.sqrt(shares) * (link.invert(rows.raw) - rows.y)
+    return np.asarray(np.hypot.reduce(errors, initial=0.0))  # Their squares could overflow.
 
 
 def sharpness(rows: HeldOut, link: Link) -> float:

@@ -6,7 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import optimize
 
+from weald.models.links import Link
 from weald.runtime.arrays import F32, F64, Array, F32x2, F64x2
+from weald.runtime.state import require
 from weald.training.boosting.derivatives import Ledger
 from weald.training.boosting.losses import Loss, Units
 
@@ -34,14 +36,17 @@ class CustomLoss(Loss):
         ]
 
     def targets(self, y: Array, units: Units) -> F32x2:
-        return self.standard.targets(y, units)
+        """Only the levels' statistics read these, so they take units in which float32 will do."""
+        return self.standard.targets(y, self.standard.units(y))
 
     def level_targets(self, targets: F32x2) -> Array:
         return self.standard.level_targets(targets)
 
     def best_constant(self, targets: F32x2, weights: F32) -> F64:
         """For each output, look outward from zero for the root of the total gradient."""
-        constant = np.zeros(self.n_outputs)
+        constant, reach = np.zeros(self.n_outputs), max(32, 2 * np.abs(self.parts[0]).max())
+        if self.link is Link.SOFTMAX:  # Each class's root depends on where the others stand.
+            constant = self.standard.best_constant(targets, weights)
 
         def slope(value: float, k: int) -> float:
             scores = np.repeat(constant[:, None], len(weights), axis=1)
@@ -55,7 +60,7 @@ class CustomLoss(Loss):
                     constant[k] = optimize.brentq(slope, near, far, args=(k,), disp=False)
                     break
                 near = far
-                if abs(far) > max(32, 2 * np.abs(targets).max()):
+                if abs(far) > reach:
                     break
         return constant
 
@@ -64,7 +69,13 @@ class CustomLoss(Loss):
         pairs = map(self._call, self.parts, np.split(scores, [n_train], axis=1))
         g, h = np.concatenate(list(pairs), axis=2) * ledger.weights
         ledger.gradients["g"], ledger.gradients["h"] = g, np.maximum(h, 0)
-        if self.previous is not None:
+        if self.previous is None:
+            require(
+                (h > 0).any() or not g.any(),
+                "loss returned no positive hessian, so no tree could split. For a loss without "
+                "curvature, return 1 in its place.",
+            )
+        else:
             last_scores, last_g = self.previous
             change = ((g + last_g) / 2 * (scores - last_scores)).sum(axis=0)
             self.totals += change[:n_train].sum(), change[n_train:].sum()

@@ -1,5 +1,6 @@
 """A whole fit: hold rows out, let them choose the settings and the rounds, then use every row."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -41,6 +42,7 @@ class Fit:
         self.race: Race | None = None
         self.last: Booster | None = None  # The run of a set number of rounds.
         self.is_last_done = self.holds_out = False
+        self.earlier_loss = math.inf  # On the held-out rows. A warm start must beat it.
 
     def run(self, train: Examples, validation: Examples | None) -> None:
         plan = self.plan
@@ -86,8 +88,9 @@ class Fit:
         slices = [held for held in slices if held.any() and not held.all()]
         if not slices and plan.early_stopping:
             raise ValueError(
-                "early_stopping has no rows to hold out: there are too few rows, groups or rows of "
-                "each class. Pass X_val and y_val, or set early_stopping=False."
+                f"early_stopping has no rows to hold out of {n_rows} sample(s): there are too few "
+                "rows, groups or rows of each class. Pass X_val and y_val, or set "
+                "early_stopping=False."
             )
         return [(train.take(np.flatnonzero(~h)), train.take(np.flatnonzero(h))) for h in slices]
 
@@ -103,6 +106,8 @@ class Fit:
             for settings in choices
         ]
         first = entrants[0].boosters[0]
+        if self.earlier is not None:
+            self.earlier_loss = _validation_loss(first)
         most = defaults.most_rounds(
             first.data.n_rows, first.loss.n_outputs, choices[0].learning_rate
         )
@@ -129,6 +134,8 @@ class Fit:
         """Return the last run's model; if that was cut short or not needed, the race winner's."""
         if self.race is not None:
             winner = self.race.leader
+            if self.earlier and self.past and winner.best_loss >= self.earlier_loss:
+                return self.earlier, self.past
             watched, n_watched, best = winner.boosters, len(winner.losses), winner.best
         else:
             assert self.last is not None
@@ -159,6 +166,11 @@ def _spare_classes(held: Mask, train: Examples) -> Mask:
     if train.groups is not None:
         needed = np.isin(train.groups, train.groups[needed])
     return held & ~needed
+
+
+def _validation_loss(booster: Booster) -> float:
+    _, total = booster.loss.evaluate(booster.ledger, booster.data.n_train, booster.n_threads)
+    return total / booster.totals[1]
 
 
 def _losses(boosters: list[Booster], n_rounds: int) -> F64:

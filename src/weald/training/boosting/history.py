@@ -52,12 +52,14 @@ class History:
         settings, curve, seed = state["settings"], state["curve"], state["seed"]
         train = array(curve, "train", np.float64, (None,))
         validation = array(curve, "validation", np.float64, train.shape)
-        require(type(seed) is int and seed >= 0, "its seed is invalid")
-        require(type(curve["best_round"]) is int, "its best round is invalid")
+        best, rate = curve["best_round"], float(curve["learning_rate"])
+        require(type(seed) is int and 0 <= seed < 2**63, "its seed is invalid")
+        require(type(best) is int and 0 < best <= len(train), "its best round is invalid")
+        require(0 < rate < np.inf, "its curve's learning rate is invalid")
         return cls(
             Settings(**settings | {"goss": settings["goss"] and tuple(settings["goss"])}),
             array(state, "train_loss", np.float64, (None,)),
-            LearningCurve(train, validation, curve["best_round"], float(curve["learning_rate"])),
+            LearningCurve(train, validation, best, rate),
             seed,
             bool(state["saw_every_row"]),
         )

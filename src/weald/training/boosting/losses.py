@@ -9,7 +9,7 @@ import numpy as np
 from weald.models.links import Link
 from weald.runtime.arrays import F32, F64, Array, F32x2, F64x2
 from weald.runtime.threads import blocks, parallel_map
-from weald.tables.targets import refuse_rows
+from weald.tables.examples import Examples
 from weald.training.boosting import derivatives
 from weald.training.boosting.derivatives import Ledger
 from weald.training.boosting.line_search import search_leaves, weighted_quantile
@@ -37,12 +37,13 @@ class Loss(ABC):
     bounded = False  # Whether no row's gradient can dwarf the others'.
     max_step = math.inf  # A Newton step overshoots where the Hessian changes fast.
     has_hessian = True
+    robust = False  # Whether outliers that it never fits can make up most of the loss.
     negligible = 0.0  # A fall in the mean loss that is not worth further rounds.
 
     def __init__(self, n_outputs: int) -> None:
         self.n_outputs = n_outputs
 
-    def check(self, y: Array) -> None:  # noqa: B027
+    def check(self, examples: Examples) -> None:  # noqa: B027
         """Refuse targets for which the loss is not defined."""
 
     def attend(self, parts: list[Array]) -> None:  # noqa: B027
@@ -115,6 +116,7 @@ class _Robust(Loss):
     """A loss whose leaves are set from a quantile of their residuals."""
 
     has_hessian = False
+    robust = True
     level = 0.5
 
     def best_constant(self, targets: F32x2, weights: F32) -> F64:
@@ -171,11 +173,16 @@ class Huber(_Robust):
         return _standard_units(y, 1, 2)
 
     def evaluate(self, ledger: Ledger, n_train: int, n_threads: int) -> tuple[float, float]:
-        outputs = range(self.n_outputs)
-        # Where nearly all errors are zero, a zero delta would leave the rest no gradient.
-        self.deltas = [self._error_quantile(ledger, k, n_train, self.alpha) or 1.0 for k in outputs]
-        self.first_deltas = self.first_deltas or self.deltas
+        if not self.first_deltas:  # The constant's, so that a warm start reports the same loss.
+            constant = self.best_constant(ledger.targets[:, :n_train], ledger.weights[:n_train])
+            self.first_deltas = self._deltas(ledger._replace(scores=constant[:, None]), n_train)
+        self.deltas = self._deltas(ledger, n_train)
         return super().evaluate(ledger, n_train, n_threads)
+
+    def _deltas(self, ledger: Ledger, n_train: int) -> list[float]:
+        """Where nearly all errors are zero, a zero delta would leave the rest no gradient."""
+        outputs = range(self.n_outputs)
+        return [self._error_quantile(ledger, k, n_train, self.alpha) or 1.0 for k in outputs]
 
     def _formula(self, k: int) -> tuple[derivatives.Evaluation, float, float]:
         return derivatives.huber, self.deltas[k], self.first_deltas[k]
@@ -199,10 +206,11 @@ class Tweedie(Loss):
         mean[mean == 0] = 1.0
         return Units(np.log(mean), ones, ones, float(np.mean(mean ** (2 - self.power))))
 
-    def check(self, y: Array) -> None:
+    def check(self, examples: Examples) -> None:
+        least = examples.y.min(axis=1)
         if self.power == 2:
-            refuse_rows((y <= 0).any(axis=1), "y is not positive", "The gamma loss needs y > 0.")
-        refuse_rows((y < 0).any(axis=1), "y is negative", "This loss needs y >= 0.")
+            examples.refuse(least <= 0, "y is not positive", "The gamma loss needs y > 0.")
+        examples.refuse(least < 0, "y is negative", "This loss needs y >= 0.")
 
     def targets(self, y: Array, units: Units) -> F32x2:
         return np.ascontiguousarray((y / np.exp(units.centre)).T, np.float32)
@@ -243,7 +251,9 @@ class LogLoss(Loss):
         return indicators
 
     def best_constant(self, targets: F32x2, weights: F32) -> F64:
-        shares = np.clip(_means(self.level_targets(targets), weights), 1e-15, 1 - 1e-15)
+        """No class starts below a hundredth of a row, where Hessians are too small to split."""
+        least = 0.01 / len(weights)
+        shares = np.clip(_means(self.level_targets(targets), weights), least, 1 - least)
         return np.log(shares / (1 - shares) if self.link is Link.LOGISTIC else shares)
 
     def _formula(self, k: int) -> tuple[derivatives.Evaluation, float, float]:

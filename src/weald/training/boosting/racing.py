@@ -41,9 +41,9 @@ class Entrant:
             if not self.running:
                 return
             loss = sum(b.rounds[i].validation_loss for b in self.boosters) / len(self.boosters)
+            self.losses.append(loss)
             if loss < self.best_loss or not self.best:
                 self.best = i + 1
-            self.losses.append(loss)
             self._records.append(self.losses[self.best - 1])
             self.running = not self._has_stalled()
 
@@ -51,9 +51,11 @@ class Entrant:
         n_rounds = len(self.losses)
         if self.patience is not None:
             return n_rounds - self.best >= self.patience
-        rate = self.boosters[0].settings.learning_rate
+        rate, loss = self.boosters[0].settings.learning_rate, self.boosters[0].loss
         window = int(30 * math.sqrt(max(TRIAL_RATE / rate, 1)) + 0.1 * n_rounds)
-        negligible = max(5e-4 * self.best_loss, self.boosters[0].loss.negligible)
+        gained = self._records[0] - self.best_loss
+        yardstick = min(self.best_loss, gained) if loss.robust else self.best_loss
+        negligible = max(5e-4 * yardstick, loss.negligible)
         return n_rounds > window and self._records[-1 - window] - self.best_loss <= negligible
 
     def outlook(self, optimism: float) -> float:
