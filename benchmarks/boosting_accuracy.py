@@ -1,0 +1,62 @@
+"""Score and time the default booster beside CatBoost's default."""
+
+import argparse
+import time
+
+import catboost
+import numpy as np
+import pandas as pd
+import tables
+from measuring import THREADS, loss, print_header, print_row
+
+import weald
+
+
+def fit_weald(split):
+    kind = weald.GradientBoostingClassifier if split.classify else weald.GradientBoostingRegressor
+    return kind(random_state=0, n_jobs=THREADS).fit(split.X, split.y), split.X_test
+
+
+def fit_catboost(split):
+    """CatBoost takes categories only as text with no gaps."""
+    text = list(split.X.select_dtypes(exclude="number"))
+    X, X_test = (
+        part.assign(**{name: part[name].astype(object).fillna("NA") for name in text})
+        for part in (split.X, split.X_test)
+    )
+    kind = catboost.CatBoostClassifier if split.classify else catboost.CatBoostRegressor
+    model = kind(cat_features=text, thread_count=THREADS, verbose=0, allow_writing_files=False)
+    return model.fit(X, split.y), X_test
+
+
+def measure(fit, splits):
+    """Return the mean loss, and the seconds that all the fits and predictions took."""
+    start = time.perf_counter()
+    losses = [loss(*fit(split), split.y_test) for split in splits]
+    return np.mean(losses), time.perf_counter() - start
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder")
+    parser.add_argument("tables", nargs="*")
+    arguments = parser.parse_args()
+    folder, rows = tables.Folder(arguments.folder), []
+    for classify in (False, True):  # Compiles.
+        fit_weald(tables.Split(*tables.simulate_dense(200), None, None, classify))
+    print_header("table", "score", "weald", "CatBoost", "ratio", "weald, s", "CatBoost, s")
+    for name in arguments.tables or folder.scored_names():
+        splits = list(folder.splits(name))
+        (ours, our_time), (theirs, their_time) = (
+            measure(fit, splits) for fit in (fit_weald, fit_catboost)
+        )
+        score = "log loss" if splits[0].classify else "RMSE"
+        print_row(name, score, f"{ours:.4g}", f"{theirs:.4g}", ours / theirs, our_time, their_time)
+        rows.append((score, ours / theirs, our_time, their_time))
+    for score, group in pd.DataFrame(rows).groupby(0, sort=False):
+        ratio = np.exp(np.log(group[1]).mean())
+        print_row("geometric mean; total", score, "", "", ratio, group[2].sum(), group[3].sum())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+"""Timing, scoring and printing, for all benchmarks."""
+
+import statistics
+import time
+
+import numpy as np
+from sklearn import metrics
+
+THREADS = 2
+
+
+def time_in_turns(jobs, n_turns):
+    """Return each job's median seconds. The jobs alternate, so that noise hits them alike."""
+    seconds = {name: [] for name in jobs}
+    for _ in range(n_turns):
+        for name, job in jobs.items():
+            start = time.perf_counter()
+            job()
+            seconds[name].append(time.perf_counter() - start)
+    return {name: statistics.median(times) for name, times in seconds.items()}
+
+
+def loss(model, X, y):
+    """Return a regressor's RMSE, or a classifier's log loss with probabilities floored at 1e-4."""
+    if not hasattr(model, "predict_proba"):
+        return metrics.root_mean_squared_error(y, model.predict(X))
+    right = model.predict_proba(X)[np.arange(len(y)), np.searchsorted(model.classes_, y)]
+    return -np.log(right.clip(1e-4)).mean()
+
+
+def describe_score(model, split):
+    if len(getattr(model, "classes_", ())) == 2:
+        auc = metrics.roc_auc_score(split.y_test, model.predict_proba(split.X_test)[:, 1])
+        return f"AUC {auc:.4f}"
+    name = "log loss" if split.classify else "RMSE"
+    return f"{name} {loss(model, split.X_test, split.y_test):.4g}"
+
+
+def print_row(*cells):
+    """Print a row of a Markdown table."""
+    texts = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print("|", " | ".join(texts), "|", flush=True)
+
+
+def print_header(*names):
+    print()
+    print_row(*names)
+    print("|---" * len(names) + "|")

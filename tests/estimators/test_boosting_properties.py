@@ -1,0 +1,106 @@
+"""Any table with any settings gives finite answers, which survive a round trip."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from boosters import LOSSES, POLICIES
+from families import answer, assert_same
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import weald
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+EXTREMES = [0.0, -0.0, 5e-324, 1e-300, 1.0, -1e308, 1.7e308, np.inf, -np.inf, np.nan]
+COLUMNS = {
+    "normal": lambda rng, n: rng.normal(size=n),
+    "float16": lambda rng, n: rng.normal(size=n).astype(np.float16),
+    "heavy tails": lambda rng, n: rng.standard_cauchy(n) ** 9,
+    "extremes": lambda rng, n: rng.choice(EXTREMES, n),
+    "gaps": lambda rng, n: np.where(rng.random(n) < 0.7, np.nan, rng.random(n)),
+    "empty": lambda rng, n: np.full(n, np.nan),
+    "constant": lambda rng, n: np.ones(n, np.int8),
+    "mostly zero": lambda rng, n: (rng.random(n) < 0.04) * rng.normal(size=n),
+    "huge integers": lambda rng, n: rng.integers(2**64, size=n, dtype=np.uint64),
+    "boolean": lambda rng, n: rng.random(n) < 0.5,
+    "text": lambda rng, n: rng.choice(np.array(["a", "b", "", None]), n),
+    "identifier": lambda rng, n: rng.integers(400, size=n).astype(str),
+    "date": lambda rng, n: rng.integers(20_000, size=n).astype("M8[D]"),
+}
+TARGETS = [
+    lambda rng, n: rng.exponential(size=n),
+    lambda rng, n: np.exp(rng.normal(0, 8, n)),
+    lambda rng, n: 1e-9 + (rng.random(n) < 0.1),
+    lambda rng, n: rng.exponential([1e-9, 1, 1e9], (n, 3)),
+]
+WEIGHTS = [
+    lambda rng, n: None,
+    lambda rng, n: np.r_[1, rng.integers(3, size=n - 1)],
+    lambda rng, n: np.exp(rng.normal(0, 12, n)),
+]
+CHOICES = {
+    "learning_rate": [1e-3, 0.5, 1],
+    "max_leaf_nodes": [None, 2, 7, 1000],
+    "max_depth": [1, 3, 10**12],
+    "min_samples_leaf": [1, 3, 10**12],
+    "min_child_weight": [0, 2],
+    "min_split_gain": [0.1],
+    "reg_alpha": [0.5, 1e30],
+    "reg_lambda": [0, 1e-9, 1e30],
+    "subsample": [1e-9, 0.5, 1],
+    "colsample_bytree": [1e-9, 0.5],
+    "max_features": [None, 1, 0.3, "log2"],
+    "goss": [(0, 0.01), (0.3, 0.3), (0.99, 0.01)],
+    "split_noise": [0, 10],
+    "max_bins": [2, 16],
+    "grow_policy": POLICIES,
+    "second_order": [False],
+    "leaf_type": ["constant", "affine"],
+    "interaction_cst": ["pairwise", "no_interactions", [[0]], []],
+    "monotonic_cst": [{0: 1}],
+}
+
+
+@st.composite
+def problems(draw):
+    """Return an estimator, the arguments of its `fit`, and new rows."""
+    rng = np.random.default_rng(draw(st.integers(0, 999)))
+    n = draw(st.sampled_from([1, 2, 3, 9, 40, 70, 300]))
+    kinds = draw(st.lists(st.sampled_from(list(COLUMNS)), min_size=1, max_size=5))
+    X, new = (
+        pd.DataFrame({j: COLUMNS[kind](rng, n) for j, kind in enumerate(kinds)}) for _ in range(2)
+    )
+    optional = {name: st.sampled_from(values) for name, values in CHOICES.items()}
+    parameters = draw(
+        st.fixed_dictionaries({"n_estimators": st.integers(1, 25)}, optional=optional)
+    )
+    n_classes = draw(st.sampled_from([0, 0, 0, 2, 5]))
+    if "goss" in parameters:
+        parameters.pop("subsample", None)
+    if n_classes > 2 or kinds[0] in ("boolean", "text", "identifier"):
+        parameters.pop("monotonic_cst", None)
+    if n >= 40 and draw(st.booleans()):
+        parameters["early_stopping"] = True
+    if n_classes:
+        model, y = weald.GradientBoostingClassifier(), rng.integers(n_classes, size=n)
+    else:
+        model = weald.GradientBoostingRegressor(loss=draw(st.sampled_from(LOSSES)))
+        y = draw(st.sampled_from(TARGETS))(rng, n)
+    weights = draw(st.sampled_from(WEIGHTS))(rng, n)
+    return model.set_params(**parameters, random_state=0), (X, y, weights), new
+
+
+@settings(max_examples=120, deadline=None, derandomize=True, database=None)
+@given(problems())
+def test_any_problem_gives_finite_answers(problem):
+    model, arguments, new = problem
+    answers = answer(model.fit(*arguments), new)
+    assert np.isfinite(answers).all()
+    assert np.isfinite(model.train_score_).all()
+    assert model.feature_importances_.sum() in (0, pytest.approx(1))
+    np.testing.assert_array_equal(answer(model, new[:1]), answers[:1])
+    np.testing.assert_array_equal(list(model.staged_predict(new))[-1], model.predict(new))
+    assert_same(model, pickle.loads(pickle.dumps(model)), new)

@@ -1,0 +1,96 @@
+"""The estimators that the shared suites run over, and the simulated tables that they use."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import ClassifierMixin, is_classifier
+
+import weald
+
+
+@dataclass(frozen=True)
+class Family:
+    """An estimator class, with settings that fit in a moment and others that hold rows out."""
+
+    cls: type
+    quick: dict
+    held_out: dict
+
+    def __call__(self, **parameters):
+        return self.cls(**{"random_state": 0} | self.quick | parameters)
+
+    def holding_out(self, **parameters):
+        return self(**self.held_out | parameters)
+
+    def default(self):
+        return self.cls(random_state=0)
+
+    @property
+    def classifies(self):
+        return issubclass(self.cls, ClassifierMixin)
+
+    def target(self, signal):
+        """Return a y that this family can learn: the signal, or whether it is positive."""
+        signal = np.asarray(signal, float)
+        return (signal > 0).astype(int) if self.classifies else signal
+
+
+_BOOSTING = {
+    "quick": {"n_estimators": 15, "learning_rate": 0.3},
+    "held_out": {"early_stopping": True, "validation_fraction": 0.2},
+}
+FAMILIES = [
+    Family(weald.GradientBoostingRegressor, **_BOOSTING),
+    Family(weald.GradientBoostingClassifier, **_BOOSTING),
+]
+
+
+def _over(families):
+    return pytest.mark.parametrize("family", families, ids=lambda family: family.cls.__name__)
+
+
+every_family = _over(FAMILIES)
+every_classifier = _over([family for family in FAMILIES if family.classifies])
+every_regressor = _over([family for family in FAMILIES if not family.classifies])
+
+
+def answer(model, X):
+    """Return the finest answer that a model gives: its probabilities, or else its predictions."""
+    return model.predict_proba(X) if is_classifier(model) else model.predict(X)
+
+
+def level(model, X):
+    """Return one number per row, which is positive where the model takes the signal to be."""
+    return model.predict_proba(X)[:, 1] - 0.5 if is_classifier(model) else model.predict(X)
+
+
+def assert_same(model, other, X, other_X=None):
+    """Assert that two models give the same bits."""
+    found = answer(other, X if other_X is None else other_X)
+    np.testing.assert_array_equal(answer(model, X), found, strict=True)
+
+
+def numbers(n_rows=300, n_columns=4, seed=0, noise=0.3):
+    """Return a matrix, and a noisy signal of its first three columns."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_columns))
+    return X, 2 * X[:, 0] + np.sin(2 * X[:, 1]) + X[:, 0] * X[:, 2] + rng.normal(0, noise, n_rows)
+
+
+def mixed(n_rows=300, seed=0):
+    """Return a table with gaps and few- and many-levelled text, and a signal of every column."""
+    rng = np.random.default_rng(seed)
+    size, count = rng.normal(size=n_rows), rng.integers(0, 6, n_rows)
+    colour, town = rng.integers(0, 3, n_rows), rng.integers(0, 40, n_rows)
+    flag = rng.random(n_rows) < 0.5
+    table = {
+        "size": np.where(rng.random(n_rows) < 0.1, np.nan, size),
+        "count": count,
+        "colour": np.array(["red", "green", "blue"])[colour],
+        "town": [f"town {i}" for i in town],
+        "flag": flag,
+    }
+    signal = size + 0.5 * count + 2 * (colour == 1) + 2 * (town % 2) + flag - 3.4
+    return pd.DataFrame(table), signal + rng.normal(0, 0.2, n_rows)

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+from weald.training.boosting.sampling import Quota, draw
+from weald.training.boosting.state import GRADIENT
+
+
+def sample(g, quota, tree_number=0):
+    gradients = np.ones(len(g), GRADIENT)
+    gradients["g"] = g
+    order, usable = np.empty(len(g) + 3, np.uint32), np.ones(10, bool)
+    draw(order, usable, gradients, quota, 0, tree_number)
+    inside, outside = np.split(order.astype(int), [quota.n_top + quota.n_drawn])
+    assert sorted(order) == list(range(len(order)))
+    assert (np.diff(inside) > 0).all()
+    assert (np.diff(outside) > 0).all()
+    return inside, usable, gradients
+
+
+def test_every_row_and_feature_is_equally_likely():
+    quota, rows, features = Quota.of(40, 0.25, None, 0.3), np.zeros(40), np.zeros(10)
+    for tree_number in range(4000):
+        inside, usable, _ = sample(np.ones(40), quota, tree_number)
+        assert (len(inside), usable.sum()) == (10, 3)
+        rows[inside] += 1
+        features += usable
+    np.testing.assert_allclose(rows / 4000, 0.25, atol=0.03)
+    np.testing.assert_allclose(features / 4000, 0.3, atol=0.03)
+
+
+@pytest.mark.parametrize("decimals", [0, 6])
+def test_goss_keeps_the_largest_gradients_and_weights_up_the_drawn(decimals):
+    g = np.random.default_rng(0).normal(size=1000).round(decimals).astype(np.float32)
+    inside, _, gradients = sample(g, Quota.of(1000, 1.0, (0.2, 0.1), 1.0))
+    factors = gradients["h"][inside]
+    assert sorted(factors) == [1] * 200 + [8] * 100
+    np.testing.assert_array_equal(np.sort(abs(g[inside[factors == 1]])), np.sort(abs(g))[-200:])
+    np.testing.assert_array_equal(gradients["g"][inside], g[inside] * factors)
