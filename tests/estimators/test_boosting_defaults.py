@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from boosters import classifier, paths, regressor
+from boosting_cases import classifier, paths, regressor
 from families import answer, assert_same, mixed, numbers
 from sklearn import datasets, metrics
 from sklearn.model_selection import StratifiedKFold, cross_validate

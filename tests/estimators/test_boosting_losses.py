@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from boosters import LOSSES, STUMP, classifier, positive, regressor
+from boosting_cases import LOSSES, STUMP, classifier, positive, regressor
 from families import answer, mixed, numbers
 from scipy import special
 from sklearn import ensemble, metrics

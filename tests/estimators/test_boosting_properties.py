@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from boosters import LOSSES, POLICIES
+from boosting_cases import LOSSES, POLICIES
 from families import answer, assert_same
 from hypothesis import given, settings
 from hypothesis import strategies as st

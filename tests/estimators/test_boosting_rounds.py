@@ -5,7 +5,7 @@ import signal as signals
 
 import numpy as np
 import pytest
-from boosters import LOSSES, classifier, positive, regressor
+from boosting_cases import LOSSES, classifier, positive, regressor
 from families import answer, assert_same, mixed, numbers
 from sklearn import metrics
 

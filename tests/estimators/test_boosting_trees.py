@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from boosters import (
+from boosting_cases import (
     LOSSES,
     POLICIES,
     STUMP,

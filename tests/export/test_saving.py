@@ -7,7 +7,7 @@ from operator import getitem
 
 import numpy as np
 import pytest
-from boosters import classifier, regressor
+from boosting_cases import classifier, regressor
 from families import answer, assert_same, mixed
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline

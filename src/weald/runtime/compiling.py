@@ -26,7 +26,7 @@ R = TypeVar("R")
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
-_ABOVE_ALL_KERNELS = {"cli", "estimators", "export"}
+_KERNEL_LAYERS = ("runtime", "tables", "models", "training")
 _compiling = threading.Lock()
 
 
@@ -93,8 +93,8 @@ def _fingerprint() -> str:
     """
     target = (numba.__version__, numba.config.BOUNDSCHECK, numba.config.CPU_NAME)
     digest = hashlib.sha256(repr((target, binding.get_host_cpu_name())).encode())
-    for path in sorted(Path(__file__).parents[1].glob("*/**/*.py")):
-        if path.parent.name not in _ABOVE_ALL_KERNELS:
+    for layer in _KERNEL_LAYERS:
+        for path in sorted((Path(__file__).parents[1] / layer).rglob("*.py")):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:12]
 

@@ -49,7 +49,7 @@ def _of_dense(matrix: Array, rows: Array | None) -> Ranges:
         if undecided:
             fractional[top] |= np.floor(piece) < piece
     low, high = np.fmin.reduce(low).astype(np.float64), np.fmax.reduce(high).astype(np.float64)
-    return Ranges(low, high, ~fractional.any(axis=0))
+    return Ranges(low, high, np.logical_not(fractional.any(axis=0)))
 
 
 def _of_sparse(matrix: Sparse) -> Ranges:

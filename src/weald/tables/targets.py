@@ -140,7 +140,7 @@ def _read_values(columns: list[Column]) -> F64x2:
         with naming("y as a regression target"):
             kind, values[:, j] = read_numbers(column)
             require(kind is Kind.NUMBER, f"it holds {kind.name.lower()}s; convert them to numbers")
-    _refuse_gaps(~np.isfinite(values).all(axis=1))
+    _refuse_gaps(np.logical_not(np.isfinite(values).all(axis=1)))
     return values
 
 

@@ -25,7 +25,7 @@ def test_each_leaf_is_a_ridge_regression_on_its_paths_columns(reg_lambda):
         x, residuals, n = X[rows][:, list(paths[leaf])], y[rows] - y.mean(), rows.sum()
         x = np.nan_to_num(x - np.nanmean(x, axis=0))
         x /= x.std(axis=0)
-        penalty = PENALTY_PER_L2 * reg_lambda * np.eye(x.shape[1])
+        penalty = (PENALTY_PER_L2 * reg_lambda + x.shape[1] ** 2 / n) * np.eye(x.shape[1])
         slopes = np.linalg.solve(x.T @ x + penalty, x.T @ residuals)
         expected = y.mean() + residuals.sum() / (n + reg_lambda) + x @ slopes
         np.testing.assert_allclose(predictions[rows], expected, atol=1e-4)

@@ -62,7 +62,7 @@ class SlowGrower:
             best = gains.max(axis=1)
             if not best.any():
                 break
-            room = 1 if policy == "best_first" else max_leaves - len(leaves)
+            room = min(1 if policy == "best_first" else max_leaves, max_leaves - len(leaves))
             for i in np.argsort(-best)[: min(room, np.count_nonzero(best))]:
                 left = splits[gains[i].argmax()]
                 leaves.append(leaves[i] & ~left)

@@ -73,6 +73,9 @@ def fit_slopes(
             for j in range(size):
                 scratch[2 + j, place] = values[row, terms[j].column]
         g, h = scratch[0, leaf.start : leaf.stop], scratch[1, leaf.start : leaf.stop]
+        # With few effective rows per slope, even an unpenalised fit must be held back.
+        crowding = size * _dot(h, h, h, False) / (leaf.curvature * leaf.curvature + 1e-60)
+        penalty = ridge.penalty + leaf.curvature * (crowding * crowding + 1e-9)
         for j in range(size):
             x = scratch[2 + j, leaf.start : leaf.stop]
             _centre(x, h, terms, j)
@@ -80,7 +83,7 @@ def fit_slopes(
             for m in range(j + 1):
                 other = scratch[2 + m, leaf.start : leaf.stop]
                 system[j, m] = system[m, j] = _dot(x, other, h, True)
-            system[j, j] += system[j, j] * (ridge.penalty / (leaf.curvature + 1e-30) + 1e-9) + 1e-30
+            system[j, j] += penalty * _dot(x, x, x, False) / len(x) + 1e-30
         _solve(system, terms, ridge)
     return n_terms
 

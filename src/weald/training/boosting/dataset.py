@@ -85,7 +85,9 @@ class Dataset:
             centre = sample[len(sample) // 2] if len(sample) else 0.0
             with np.errstate(over="ignore"):
                 gaps = np.abs(sample - centre)
-                scale = min(np.median(gaps[gaps > 0]), 1e300) if gaps.any() else 1.0
+                scale = np.median(gaps[gaps > 0]) if gaps.any() else 1.0
+                if not 1e-100 < scale < 1e100:  # A slope could overflow, so it gets none.
+                    x, centre, scale = np.full_like(x, np.nan), 0.0, 1.0
                 values[:, j] = (x - centre) / scale
             return centre, scale
 

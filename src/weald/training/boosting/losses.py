@@ -203,7 +203,7 @@ class Tweedie(Loss):
 
     def units(self, y: Array) -> Units:
         mean, ones = np.abs(y).mean(axis=0), np.ones(self.n_outputs)
-        mean[mean == 0] = 1.0
+        mean = np.where(mean == 0, 1.0, mean)
         return Units(np.log(mean), ones, ones, float(np.mean(mean ** (2 - self.power))))
 
     def check(self, examples: Examples) -> None:
