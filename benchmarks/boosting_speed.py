@@ -7,7 +7,7 @@ import tables
 from boosters import STANDARD
 from measuring import describe_score, print_header, print_row, time_in_turns
 
-TURNS = {"dense": 3, "flights": 3, "letter": 3, "concrete": 15, "sparse": 1}
+TURNS = {"dense": 5, "flights": 3, "letter": 3, "concrete": 15, "sparse": 1}
 
 
 def load(name, folder):
@@ -31,12 +31,12 @@ def time_fits(name, split):
     return models
 
 
-def time_predictions(models, X, n_turns):
+def time_predictions(models, X, n_calls):
     jobs = {library: partial(model.predict_proba, X) for library, model in models.items()}
     jobs["LightGBM, bare Booster"] = partial(models["LightGBM"].booster_.predict, X)
     jobs["XGBoost, bare Booster"] = partial(models["XGBoost"].get_booster().inplace_predict, X)
     del jobs["LightGBM, quantised"]
-    seconds = time_in_turns(jobs, n_turns)
+    seconds = time_in_turns(jobs, 5, n_calls)
     print_header(f"predict {len(X):,} rows", "milliseconds", "over weald")
     for library, taken in seconds.items():
         print_row(library, 1000 * taken, taken / seconds["weald"])
@@ -51,8 +51,8 @@ def main():
         split = load(name, arguments.folder)
         models = time_fits(name, split)
         if name == "dense":
-            time_predictions(models, split.X_test, 5)
-            time_predictions(models, split.X_test[:1], 1000)
+            time_predictions(models, split.X_test, 1)
+            time_predictions(models, split.X_test[:1], 500)
 
 
 if __name__ == "__main__":

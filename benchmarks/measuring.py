@@ -9,14 +9,16 @@ from sklearn import metrics
 THREADS = 2
 
 
-def time_in_turns(jobs, n_turns):
-    """Return each job's median seconds. The jobs alternate, so that noise hits them alike."""
+def time_in_turns(jobs, n_turns, n_calls=1):
+    """Return each job's median seconds per call. The jobs alternate, so noise hits them alike."""
     seconds = {name: [] for name in jobs}
     for _ in range(n_turns):
         for name, job in jobs.items():
+            time.sleep(0.05)  # OpenMP's threads spin on for a while after a job.
             start = time.perf_counter()
-            job()
-            seconds[name].append(time.perf_counter() - start)
+            for _ in range(n_calls):
+                job()
+            seconds[name].append((time.perf_counter() - start) / n_calls)
     return {name: statistics.median(times) for name, times in seconds.items()}
 
 

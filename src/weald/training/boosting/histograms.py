@@ -22,6 +22,7 @@ _STRIDE = np.uint64(CODES_PER_BYTE)
 @helper
 def sum_rows(
     histogram: F64x2,
+    keep: float,
     order: U32,
     gradients: Gradients,
     rows: Rows,
@@ -30,13 +31,12 @@ def sum_rows(
     words: I64,
     gathered: Gradients,
 ) -> None:
-    """Overwrite `histogram` with the sums over the rows in `order`.
+    """Add the sums over the rows in `order` to `keep` times `histogram`.
 
     `words` has a zeroed word for each code, and is left so; then one for each row of a block.
     `gathered` is scratch space for a block's gradients.
     """
     row_words = words[rows.n_codes :]
-    keep = 0.0
     for start in range(0, max(len(order), 1), BLOCK):
         block = order[start : start + BLOCK]
         for i in range(len(block)):
@@ -45,7 +45,7 @@ def sum_rows(
             gathered[i] = gradients[block[i]]
         for digit in range(resolution.n_digits):
             total = _quantise(row_words, gathered[: len(block)], resolution, digit)
-            _add_rows(words, block, row_words, rows)
+            _add_rows(words, order[start:], row_words[: len(block)], rows, gradients)
             _empty_into(histogram, keep, words, total, features, resolution, digit)
             keep = 1.0
 
@@ -67,10 +67,14 @@ def _quantise(words: I64, gradients: Gradients, resolution: Resolution, digit: i
 
 
 @helper
-def _add_rows(words: I64, block: U32, row_words: I64, rows: Rows) -> None:
-    """Add each row's word to the words of its codes. A fit spends most of its time here."""
+def _add_rows(words: I64, block: U32, row_words: I64, rows: Rows, gradients: Gradients) -> None:
+    """Add each row's word to the words of its codes. A fit spends most of its time here.
+
+    `block` runs on into the next block, whose gradients can arrive from memory meanwhile.
+    """
     packed, width = rows.packed, rows.packed.shape[1]
-    for i in range(len(block)):
+    for i in range(len(row_words)):
+        prefetch(gradients, block[np.uint32(min(i + BLOCK, len(block) - 1))])
         upcoming = block[np.uint32(min(i + _AHEAD, len(block) - 1))] * width
         prefetch(packed, upcoming)
         prefetch(packed, upcoming + width - 1)
@@ -82,7 +86,7 @@ def _add_rows(words: I64, block: U32, row_words: I64, rows: Rows) -> None:
         for last in range(np.uint64(width & ~3), np.uint64(width)):
             words[last * _STRIDE + row[last]] += word
     if len(rows.listed):
-        for i in range(len(block)):
+        for i in range(len(row_words)):
             prefetch(rows.listed, rows.list_start[block[min(i + _AHEAD, len(block) - 1)]])
             word = row_words[i]
             for entry in range(rows.list_start[block[i]], rows.list_start[block[i] + 1]):

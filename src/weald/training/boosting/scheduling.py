@@ -2,10 +2,11 @@
 
 from weald.runtime.arrays import Record
 from weald.runtime.compiling import helper
+from weald.training.boosting.resolution import BLOCK
 from weald.training.boosting.state import DIVIDE, TASKS_PER_THREAD, Nodes, Rules, Tasks
 
 _LEAST_ROWS = 2048  # A task with fewer costs more to share than it saves.
-_AMPLE_ROWS = 32768
+_AMPLE_ROWS = BLOCK
 
 
 @helper

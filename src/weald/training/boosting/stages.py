@@ -79,6 +79,7 @@ def grow(
     """
     tree, work, histograms, progress = plot.tree, plot.work, plot.histograms, plot.work.progress[0]
     search = Search(tree.nodes, histograms, plot.features, plot.choices, resolution, plot.rules)
+    last_level, last_node, last_slot = -1, 0, 0  # Of this worker's last SUM.
     while True:
         t = claim(board, worker, len(work.words))
         stage = progress.stage
@@ -94,14 +95,23 @@ def grow(
         task = work.tasks[t]
         order, spare = tree.order[task.start : task.stop], tree.spare[task.start : task.stop]
         if stage == SUM:
-            sums, words, gathered = histograms[task.slot], work.words[worker], work.gathered[worker]
-            sum_rows(sums, order, gradients, plot.rows, plot.features, resolution, words, gathered)
+            spared = task.slot >= plot.rules.max_leaves
+            continued = spared and last_level == progress.level and last_node == task.node
+            if continued:  # One histogram fewer to merge.
+                task.slot = -1
+            else:
+                last_level, last_node, last_slot = progress.level, task.node, task.slot
+            sum_rows(
+                histograms[last_slot], 1.0 * continued, order, gradients, plot.rows, plot.features,
+                resolution, work.words[worker], work.gathered[worker],
+            )  # fmt: skip
         elif stage == MERGE:
             start = t * histograms.shape[2] // progress.n_tasks
             stop = (t + 1) * histograms.shape[2] // progress.n_tasks
             for i in range(progress.n_row_tasks - progress.n_spare_slots, progress.n_row_tasks):
                 whole, part = tree.nodes[work.tasks[i].node].slot, work.tasks[i].slot
-                add_histogram(histograms[whole], 1.0, histograms[part], start, stop)
+                if part >= 0:
+                    add_histogram(histograms[whole], 1.0, histograms[part], start, stop)
         elif stage == SEARCH:
             search_share(t, worker, search, work, seed)
         elif stage == DIVIDE:

@@ -20,7 +20,7 @@ VECTOR = 8
 
 JITTER_OFFSETS = 4096
 
-TASKS_PER_THREAD = 4
+TASKS_PER_THREAD = 8
 """Many rows are cut this finely, so that a slow thread holds the others up less."""
 
 GRADIENT = np.dtype([("g", np.float32), ("h", np.float32)])  # Each times the row's weight.
@@ -68,7 +68,7 @@ TASK = np.dtype(
         ("node", np.int64),
         ("start", np.int64),
         ("stop", np.int64),
-        ("slot", np.int64),  # The histogram to fill.
+        ("slot", np.int64),  # The histogram to fill; afterwards -1 if it added to another.
         ("next", np.int64),  # The task with the same node's next rows, or -1.
         ("n_left", np.int64),
         ("left_start", np.int64),  # Where its rows go after a split.
