@@ -10,16 +10,16 @@ from measuring import print_header, print_row, time_in_turns
 
 PROGRAM = """
 import numpy as np
-from {} import {} as Regressor
-X = np.random.default_rng(0).normal(size=(500, 8))
+from {module} import {name} as Regressor
+X = np.random.default_rng(0).normal(size=({n_rows}, 8))
 Regressor(random_state=0).fit(X, X[:, 0] * X[:, 1] + X[:, 2] + np.sin(99 * X[:, 3])).predict(X)
 """
-WEALD = PROGRAM.format("weald", "GradientBoostingRegressor")
-CHIMERABOOST = PROGRAM.format("chimeraboost", "ChimeraBoostRegressor")
+WEALD = partial(PROGRAM.format, module="weald", name="GradientBoostingRegressor")
+CHIMERABOOST = partial(PROGRAM.format, module="chimeraboost", name="ChimeraBoostRegressor")
 
 
 def run(program, cache):
-    environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+    environment = os.environ | {"NUMBA_CACHE_DIR": cache, "CHIMERABOOST_NO_NOTICE": "1"}
     subprocess.run([sys.executable, "-c", program], env=environment, check=True)
 
 
@@ -30,12 +30,16 @@ def run_cold(program):
 
 def main():
     print_header("process", "seconds")
-    jobs = {"weald": partial(run_cold, WEALD), "ChimeraBoost": partial(run_cold, CHIMERABOOST)}
+    jobs = {
+        f"{name}, first on {n_rows:,} rows": partial(run_cold, program(n_rows=n_rows))
+        for n_rows in (500, 5000)
+        for name, program in {"weald": WEALD, "ChimeraBoost": CHIMERABOOST}.items()
+    }
     for name, seconds in time_in_turns(jobs, 2).items():
-        print_row(f"{name}, compiling", seconds)
+        print_row(name, seconds)
     with tempfile.TemporaryDirectory() as cache:
-        run(WEALD, cache)
-        programs = {"weald, later": WEALD, "import sklearn.ensemble": "import sklearn.ensemble"}
+        run(later := WEALD(n_rows=500), cache)
+        programs = {"weald, later": later, "import sklearn.ensemble": "import sklearn.ensemble"}
         jobs = {name: partial(run, program, cache) for name, program in programs.items()}
         for name, seconds in time_in_turns(jobs, 7).items():
             print_row(name, seconds)

@@ -20,6 +20,7 @@ from numba import types
 from numba.extending import register_jitable
 
 from weald.runtime.arrays import READ_ONLY
+from weald.runtime.linking import HelperCompiler
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -32,13 +33,13 @@ _compiling = threading.Lock()
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:
     """Make a function callable from kernels. It is compiled and cached as part of each."""
-    register_jitable(**_OPTIONS)(function)
+    register_jitable(pipeline_class=HelperCompiler, **_OPTIONS)(function)
     return function
 
 
 def inlined(function: Callable[P, R]) -> Callable[P, R]:
     """Like `helper`, for a formula inside a loop: a call would stop the loop from vectorising."""
-    register_jitable(forceinline=True, **_OPTIONS)(function)
+    register_jitable(pipeline_class=HelperCompiler, forceinline=True, **_OPTIONS)(function)
     return function
 
 

@@ -71,7 +71,7 @@ class SlowGrower:
 
 
 def slow_tree(splits, y, weights, policy, max_leaves, **rules):
-    weights = weights / np.median(weights)
+    weights = weights / np.minimum(weights, np.sort(weights)[int(0.95 * (len(y) - 1))]).mean()
     mean = np.average(y, weights=weights)
     return mean + SlowGrower(weights * (mean - y), weights, **rules).grow(
         splits, policy, max_leaves

@@ -73,9 +73,10 @@ def fit_slopes(
             for j in range(size):
                 scratch[2 + j, place] = values[row, terms[j].column]
         g, h = scratch[0, leaf.start : leaf.stop], scratch[1, leaf.start : leaf.stop]
-        # With few effective rows per slope, even an unpenalised fit must be held back.
-        crowding = size * _dot(h, h, h, False) / (leaf.curvature * leaf.curvature + 1e-60)
-        penalty = ridge.penalty + leaf.curvature * (crowding * crowding + 1e-9)
+        # Heavy rows are no more evidence than others, and few per slope need holding back anyway.
+        heaviness = _dot(h, h, h, False) / (leaf.curvature + 1e-30)
+        crowding = size * heaviness / (leaf.curvature + 1e-30)
+        penalty = ridge.penalty * max(heaviness, 1.0) + leaf.curvature * (crowding**2 + 1e-9)
         for j in range(size):
             x = scratch[2 + j, leaf.start : leaf.stop]
             _centre(x, h, terms, j)

@@ -26,6 +26,7 @@ class CustomLoss(Loss):
     def __init__(self, function: LossFunction, standard: Loss) -> None:
         super().__init__(standard.n_outputs)
         self.function, self.standard, self.link = function, standard, standard.link
+        self.row_hessian = standard.row_hessian
         self.parts: list[Array] = []
         self.previous: tuple[F64x2, F64x2] | None = None
         self.totals = np.zeros(2)

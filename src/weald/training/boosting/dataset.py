@@ -97,8 +97,10 @@ class Dataset:
 
 
 def _relative_weights(examples: Examples) -> F32:
-    """Give the median row weight 1, so that a penalty means the same beside one huge weight."""
-    if examples.weights is None:
+    """Give a typical row weight 1, so that a penalty means the same beside one huge weight."""
+    weights = examples.weights
+    if weights is None:
         return np.ones(len(examples), np.float32)
-    relative: F32 = np.clip(examples.weights / np.median(examples.weights), 1e-18, 1e18)
+    weights = weights / np.quantile(weights, 0.95, method="lower")
+    relative: F32 = np.clip(weights / np.minimum(weights, 1).mean(), 1e-18, 1e18)
     return relative.astype(np.float32)

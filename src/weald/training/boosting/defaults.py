@@ -27,9 +27,13 @@ _PLAIN: dict[str, Any] = {
 _VARIED = _PLAIN | {"leaf_type": "affine", "subsample": 0.75, "min_samples_leaf": 5}
 
 
-def plain(given: dict[str, Any], n_rows: int) -> Settings:
-    """Return the textbook booster, for when no held-out rows can speak for anything bolder."""
-    return _settle(_PLAIN if given["second_order"] else _PLAIN | {"reg_lambda": 0.0}, given, n_rows)
+def plain(given: dict[str, Any], n_rows: int, row_hessian: float) -> Settings:
+    """Return the textbook booster, for when no held-out rows can speak for anything bolder.
+
+    Its L2 penalty weighs as much as one row.
+    """
+    penalty = row_hessian if given["second_order"] else 0.0
+    return _settle(_PLAIN | {"reg_lambda": penalty}, given, n_rows)
 
 
 def candidates(given: dict[str, Any], n_rows: int) -> list[Settings]:

@@ -51,8 +51,8 @@ class Fit:
             splits = [(train, validation)] if validation is not None else self._split(train)
         if not splits:
             n_rounds = plan.n_rounds or self.n_earlier + defaults.PLAIN_ROUNDS
-            data = self._prepare(train, validation)
-            self._boost(data, defaults.plain(plan.given, len(train)), n_rounds - self.n_earlier)
+            settings = defaults.plain(plan.given, len(train), self.task.make_loss().row_hessian)
+            self._boost(self._prepare(train, validation), settings, n_rounds - self.n_earlier)
             return
         self.holds_out = validation is None
         datasets = [self._prepare(*split) for split in splits]

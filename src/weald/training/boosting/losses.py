@@ -37,6 +37,7 @@ class Loss(ABC):
     bounded = False  # Whether no row's gradient can dwarf the others'.
     max_step = math.inf  # A Newton step overshoots where the Hessian changes fast.
     has_hessian = True
+    row_hessian = 1.0  # Of a typical row, before the first tree.
     robust = False  # Whether outliers that it never fits can make up most of the loss.
     negligible = 0.0  # A fall in the mean loss that is not worth further rounds.
 
@@ -240,6 +241,7 @@ class LogLoss(Loss):
     def __init__(self, n_classes: int) -> None:
         super().__init__(1 if n_classes == 2 else n_classes)
         self.link = Link.LOGISTIC if n_classes == 2 else Link.SOFTMAX
+        self.row_hessian = max(n_classes - 1, 1) / n_classes**2
 
     def targets(self, y: Array, units: Units) -> F32x2:
         return y.astype(np.float32)[None]

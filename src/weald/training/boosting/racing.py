@@ -35,6 +35,13 @@ class Entrant:
     def best_loss(self) -> float:
         return self._records[-1] if self._records else math.inf
 
+    @property
+    def handicapped_loss(self) -> float:
+        """Trees of eight times the leaves must win by about a standard error."""
+        n_rows = sum(booster.data.n_rows - booster.data.n_train for booster in self.boosters)
+        levels = math.log2(self.boosters[0].settings.max_leaf_nodes or 2)
+        return self.best_loss + abs(self.best_loss) * 0.25 * levels / math.sqrt(n_rows)
+
     def review(self) -> None:
         """Take in the rounds that all its boosters have finished, up to any that stops it."""
         for i in range(len(self.losses), min(len(booster.rounds) for booster in self.boosters)):
@@ -70,7 +77,7 @@ class Race:
 
     @property
     def leader(self) -> Entrant:
-        return min(self.entrants, key=lambda entrant: entrant.best_loss)
+        return min(self.entrants, key=lambda entrant: entrant.handicapped_loss)
 
     def run(self, max_rounds: int, report: Report, phase: str) -> None:
         """Advance all entrants until each has stalled, or fallen hopelessly behind."""

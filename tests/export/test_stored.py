@@ -1,0 +1,50 @@
+"""Files saved in every format version still open, and predict as they did.
+
+Run this file to store the families that the current version lacks. Never replace a released file.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from families import FAMILIES, answer, every_family, mixed
+
+import weald
+from weald.estimators.base import FORMAT_VERSION
+
+STORED = Path(__file__).with_name("stored")
+ROWS = pd.read_csv(STORED / "rows.csv")
+
+
+def path_of(family):
+    return STORED / str(FORMAT_VERSION) / f"{family.cls.__name__}.weald"
+
+
+def answers(model):
+    """Return all that a model says of the stored rows, as one matrix."""
+    if hasattr(model, "classes_"):
+        return answer(model, ROWS)
+    return np.column_stack(model.predict(ROWS, return_std=True))
+
+
+@every_family
+def test_each_family_is_stored_in_the_current_format(family):
+    assert type(weald.load(path_of(family))) is family.cls
+
+
+@pytest.mark.parametrize(
+    "path", sorted(STORED.glob("*/*.weald")), ids=lambda path: f"{path.parent.name}/{path.stem}"
+)
+def test_a_stored_model_predicts_as_it_did(path):
+    expected = np.loadtxt(path.with_suffix(".txt"))
+    np.testing.assert_allclose(answers(weald.load(path)), expected, rtol=1e-9, atol=1e-12)
+
+
+if __name__ == "__main__":
+    X, signal = mixed(100)
+    for family in FAMILIES:
+        if not (path := path_of(family)).exists():
+            path.parent.mkdir(exist_ok=True)
+            weald.save(family.holding_out().fit(X, family.target(signal)), path)
+            np.savetxt(path.with_suffix(".txt"), answers(weald.load(path)))
