@@ -26,7 +26,7 @@ R = TypeVar("R")
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
-_KERNEL_LAYERS = ("runtime", "tables", "models", "training")
+_KERNEL_LAYERS = ("runtime", "tables", "distributions", "models", "training")
 _compiling = threading.Lock()
 
 

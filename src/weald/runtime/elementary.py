@@ -1,4 +1,4 @@
-"""Rounding, and `exp` and `log` as polynomials that are good to float32 precision.
+"""Rounding, and `exp` and `log` as polynomials that are good to float32 precision or better.
 
 The library's versions are calls, which stop a loop from vectorising, and their last bit differs
 between platforms.
@@ -10,6 +10,8 @@ from weald.runtime.compiling import inlined
 from weald.runtime.intrinsics import bits_of, from_bits
 
 _LOG_2 = math.log(2)
+_LOG_2_HEAD = 0.693147180369123816490  # Its low bits are zero, so that its multiples are exact.
+_LOG_2_REST = 1.90821492927058770002e-10
 _ROUNDER = 1.5 * 2**52  # Adding this rounds a float to an integer, which lands in its low bits.
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 
@@ -28,6 +30,22 @@ def exp(x: float) -> float:
     r = x - (rounded - _ROUNDER) * _LOG_2
     tail = 1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040)))
     series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * tail)))
+    return from_bits(bits_of(series) + (bits_of(rounded) << 52))
+
+
+@inlined
+def precise_exp(x: float) -> float:
+    """Like `exp`, to float64 precision. Terms are summed in groups, which can run side by side."""
+    x = min(max(x, -700.0), 700.0)
+    rounded = x * (1 / _LOG_2) + _ROUNDER
+    k = rounded - _ROUNDER
+    r = x - k * _LOG_2_HEAD - k * _LOG_2_REST
+    r2 = r * r
+    r4 = r2 * r2
+    low = 1 / 2 + r * (1 / 6) + r2 * (1 / 24 + r * (1 / 120))
+    middle = 1 / 720 + r * (1 / 5040) + r2 * (1 / 40320 + r * (1 / 362880))
+    high = 1 / 3628800 + r * (1 / 39916800) + r2 * (1 / 479001600)
+    series = 1 + (r + r2 * (low + r4 * (middle + r4 * high)))
     return from_bits(bits_of(series) + (bits_of(rounded) << 52))
 
 

@@ -1,0 +1,74 @@
+"""Reading what users pass to a mixture: values of its outputs, outputs, rows and levels."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from weald.runtime.arrays import F64, I64, F64x2
+from weald.runtime.state import require
+from weald.tables.columns import naming, read_numbers
+from weald.tables.names import Names, find_position, listed, match_names
+from weald.tables.scalars import Kind
+from weald.tables.sources import open_per_row
+
+
+def read_values(y: Any, n_rows: int, n_outputs: int, names: Names | None, what: str) -> F64x2:
+    """Return a copy of y, broadcast to (n_rows, n_outputs). Missing is NaN."""
+    require(y is not None, f"{what} must hold numbers, but is None.")
+    shape = np.shape(y)
+    if shape == ():
+        y = np.full((1, n_outputs), y)
+    shared = shape == () or (n_outputs > 1 and len(shape) == 2 and shape[0] == 1)
+    wanted = f"({n_rows},)" if n_outputs == 1 else f"({n_rows}, {n_outputs}) or (1, {n_outputs})"
+    mismatch = f"{what} must be one number or have shape {wanted}, but has shape {shape}."
+    require(shared or (len(shape) <= 2 and shape[0] == n_rows), mismatch)
+    given, columns, _ = open_per_row(y, 1 if shared else n_rows, what)
+    if len(columns) > 1 and (positions := match_names(names, given, what)):
+        columns = [columns[j] for j in positions]
+    require(len(columns) == n_outputs, mismatch)
+    values = np.empty((len(columns[0]), n_outputs))
+    for j, column in enumerate(columns):
+        with naming(what):
+            kind, values[:, j] = read_numbers(column)
+            require(kind is Kind.NUMBER, f"it holds {kind.name.lower()}s; convert them to numbers")
+    return np.broadcast_to(values, (n_rows, n_outputs))
+
+
+def find_outputs(outputs: Any, n_outputs: int, names: Names | None) -> I64:
+    """Return the positions of one output or of several. A tuple may be either."""
+    is_name = isinstance(outputs, str) or (isinstance(outputs, tuple) and outputs in (names or ()))
+    wanted = [outputs] if is_name or not isinstance(outputs, Iterable) else list(outputs)
+    positions = [find_position(names, n_outputs, output) for output in wanted]
+    require(len(set(positions)) == len(wanted), f"An output is repeated in {listed(wanted)}.")
+    return np.array(positions, np.int64)
+
+
+def find_rows(rows: Any, n_rows: int) -> I64:
+    """Return the row numbers that an integer, a slice, a mask or a vector of integers selects."""
+    if isinstance(rows, slice):
+        return np.arange(*rows.indices(n_rows))
+    index = np.asarray(rows)
+    if index.dtype == bool:
+        if index.shape != (n_rows,):
+            raise IndexError(f"A mask must have shape ({n_rows},), not {index.shape}.")
+        return np.flatnonzero(index)
+    if isinstance(rows, tuple) or index.ndim > 1 or (index.size and index.dtype.kind not in "iu"):
+        raise IndexError(
+            "Choose rows by an integer, a slice, a mask or a vector of integers, "
+            "and outputs with marginal()."
+        )
+    index = index.ravel()
+    if len(outside := index[(index < -n_rows) | (index >= n_rows)]):
+        raise IndexError(f"Row {outside[0]} is out of range: there are {n_rows} rows.")
+    return index.astype(np.int64) % max(n_rows, 1)
+
+
+def read_levels(levels: Any, what: str) -> F64:
+    """Return one probability as an array of no axes, or several as a vector."""
+    with naming(what):
+        values = np.array(levels, np.float64)
+    require(values.ndim <= 1, f"{what} must be one number or a list, not of shape {values.shape}.")
+    outside = values[~((values >= 0) & (values <= 1))].tolist()
+    require(not outside, f"{what} must be between 0 and 1, not {listed(outside)}.")
+    return values

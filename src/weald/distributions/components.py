@@ -1,0 +1,97 @@
+"""A block of Gaussian mixtures held in memory, and their linear algebra.
+
+The matrices are tiny and many, so they are factored all at once, one output at a time. Every sum
+stays within a row, which makes a row's result independent of the block that it is in.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.runtime.arrays import F64, I64, F64x2, F64x3, F64x4, Mask
+
+_LOG_ROOT_2_PI = math.log(2 * math.pi) / 2
+
+
+class Components(NamedTuple):
+    """The K components of each of n mixtures over d outputs. Functions may overwrite them."""
+
+    weights: F64x2
+    """(n, K). Each row sums to 1, and may hold zeros."""
+    means: F64x3
+    """(n, d, K), finite and in the user's units."""
+    covariances: F64x4
+    """(n, d, d, K), positive definite and in units of `scale[i] * scale[j]`."""
+
+
+def mean(parts: Components) -> F64x2:
+    """Return (n, d) means, which are exact where the components agree."""
+    origin, offsets = _from_heaviest(parts)
+    means: F64x2 = origin + (parts.weights[:, None] * offsets).sum(axis=-1)
+    return means
+
+
+def covariance(parts: Components, scale: F64) -> F64x3:
+    """Return (n, d, d) covariances, in units of the scales."""
+    offsets = _from_heaviest(parts)[1] / scale[:, None]
+    offsets -= (parts.weights[:, None] * offsets).sum(axis=-1, keepdims=True)
+    moments = parts.covariances + offsets[:, :, None] * offsets[:, None]
+    covariances: F64x3 = (parts.weights[:, None, None] * moments).sum(axis=-1)
+    return covariances
+
+
+def keep_outputs(parts: Components, outputs: I64) -> Components:
+    """Return the marginal mixtures of some outputs."""
+    covariances = parts.covariances.take(outputs, axis=1).take(outputs, axis=2)
+    return Components(parts.weights, parts.means.take(outputs, axis=1), covariances)
+
+
+def observe(parts: Components, scale: F64, y: F64x2) -> tuple[Components, F64]:
+    """Condition on the finite entries of y. Return the new mixtures, and the log density of y.
+
+    Of the new mixtures, only the outputs that were not observed have a meaning.
+    """
+    seen = np.isfinite(y)
+    floors = pivot_floors(parts.covariances)
+    residuals = (np.where(seen, y, 0.0)[:, :, None] - parts.means) / scale[:, None]
+    with np.errstate(divide="ignore", over="ignore"):
+        scores = np.log(parts.weights)
+        for j in np.flatnonzero(seen.any(axis=0)).tolist():
+            deviation, column = eliminate(parts.covariances, floors, j, seen[:, j])
+            z = residuals[:, j] / deviation
+            residuals -= column * z[:, None]
+            surprise = np.minimum(z * z / 2, 1e300) + np.log(deviation)
+            np.subtract(scores, surprise, out=scores, where=seen[:, j, None])
+    best = scores.max(axis=1)
+    weights = np.exp(scores - best[:, None])
+    total = weights.sum(axis=1)
+    constant = (seen * (np.log(scale) + _LOG_ROOT_2_PI)).sum(axis=1)
+    given = Components(weights / total[:, None], residuals * -scale[:, None], parts.covariances)
+    return given, best + np.log(total) - constant
+
+
+def pivot_floors(covariances: F64x4) -> F64x3:
+    """Return (n, d, K) variances below which a conditional variance is mere rounding error."""
+    floors: F64x3 = np.einsum("njjk->njk", covariances) * 2.0**-52
+    return floors
+
+
+def eliminate(covariances: F64x4, floors: F64x3, j: int, rows: Mask) -> tuple[F64x2, F64x3]:
+    """Take a step of Cholesky's method: in some rows, leave the covariances given output j.
+
+    Return that output's deviation, (n, K), and how far one such deviation moves each output,
+    (n, d, K), which is zero in the other rows.
+    """
+    deviation = np.sqrt(covariances[:, j, j])
+    column = covariances[:, j] * (rows[:, None] / deviation)[:, None]
+    covariances -= column[:, :, None] * column[:, None]
+    variances = np.einsum("njjk->njk", covariances)
+    np.maximum(variances, floors, out=variances)
+    return deviation, column
+
+
+def _from_heaviest(parts: Components) -> tuple[F64x2, F64x3]:
+    """Return the mean of each row's heaviest component, and all the means' offsets from it."""
+    origin = np.take_along_axis(parts.means, parts.weights.argmax(axis=1)[:, None, None], axis=2)
+    return origin[:, :, 0], parts.means - origin

@@ -1,0 +1,242 @@
+"""A lazy batch of Gaussian mixtures: the answer of every regressor's `predict_dist`."""
+
+import math
+import numbers
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from weald.distributions import components, integrals
+from weald.distributions.arguments import find_outputs, find_rows, read_levels, read_values
+from weald.distributions.components import Components
+from weald.distributions.quantiles import quantiles
+from weald.distributions.sampling import draw
+from weald.runtime.arrays import F64, I64, Array, F64x2
+from weald.runtime.state import require
+from weald.runtime.streams import RandomState, root_seed
+from weald.runtime.threads import blocks, parallel_map
+from weald.tables.names import Names, listed
+from weald.tables.targets import refuse_rows
+
+__all__ = ["Components", "Mixture", "Source"]
+
+Source: TypeAlias = Callable[[I64], Components]
+"""Returns fresh components for row numbers, in any order and with repeats, from any thread."""
+
+_BLOCK_VALUES = 2**20  # The size of a block's largest array.
+_BLOCK_TERMS = 2**27  # The normal tails that a block may take, so that Ctrl-C is heard.
+_BLOCK_ROWS = 2**16  # A source takes time and memory for each row, however few its components.
+_SHARED_TERMS = 2**14  # Less than this is not worth another thread.
+
+
+class Mixture:
+    """One Gaussian mixture for each row, over one output or several.
+
+    Nothing is stored: each method asks the model for a block of rows at a time. Several outputs
+    add a trailing axis to a result. `y` is one number, one per row, or a table with a column for
+    each output, matched by name where there are names.
+
+    Attributes
+    ----------
+    n_outputs : int
+    output_names : tuple or None
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        n_rows: int,
+        n_components: int,
+        scale: F64,
+        names: Names | None,
+        n_threads: int,
+    ) -> None:
+        """`scale` holds a power of two for each output, near its spread, so that squares fit."""
+        self.n_outputs, self.output_names = len(scale), names
+        self._source, self._n_rows, self._n_components = source, n_rows, n_components
+        self._scale, self._n_threads = np.array(scale, np.float64), n_threads
+        self._row_size = n_components * self.n_outputs**2
+
+    def __len__(self) -> int:
+        return self._n_rows
+
+    def __repr__(self) -> str:
+        outputs = list(self.output_names) if self.output_names else self.n_outputs
+        return f"Mixture(rows={len(self)}, components={self._n_components}, outputs={outputs})"
+
+    def __getitem__(self, rows: Any) -> "Mixture":
+        """Select rows by a slice, a mask or integers. One integer gives a batch of one."""
+        chosen = find_rows(rows, len(self))
+        source = partial(_of_rows, self._source, chosen)
+        return self._derive(source, len(chosen), np.arange(self.n_outputs))
+
+    def mean(self) -> Array:
+        """Return the means, (n,) or (n, d)."""
+        return self._per_output(lambda parts, _: components.mean(parts))
+
+    def std(self) -> Array:
+        """Return the standard deviations, (n,) or (n, d)."""
+        return self._per_output(lambda parts, _: np.sqrt(self._variances(parts)) * self._scale)
+
+    def var(self) -> Array:
+        """Return the variances, (n,) or (n, d)."""
+        return self._per_output(lambda parts, _: self._variances(parts) * self._scale * self._scale)
+
+    def cov(self) -> Array:
+        """Return the covariances, (n, d, d), or for one output the variances, (n,)."""
+        scale, d = self._scale, self.n_outputs
+        result = self._map(lambda parts, _: components.covariance(parts, scale), (d, d))
+        result *= scale
+        result *= scale[:, None]
+        return result[:, 0, 0] if d == 1 else result
+
+    def quantile(self, q: Any) -> Array:
+        """Return each output's quantiles: (n[, d]) for one level, (n, len(q)[, d]) for a list."""
+        levels = read_levels(q, "q")
+        result = self._per_output(
+            lambda parts, _: quantiles(parts, self._scale, levels.ravel()),
+            shape=(levels.size,),
+            passes=20 * levels.size,
+        )
+        return result if levels.ndim else result[:, 0]
+
+    def interval(self, level: float = 0.9) -> tuple[Array, Array]:
+        """Return the lower and upper ends of each output's central interval."""
+        share = read_levels(level, "level")
+        require(share.ndim == 0, "level must be one number; quantile() takes a list.")
+        ends = self.quantile([(1 - share) / 2, (1 + share) / 2])
+        return ends[:, 0].copy(), ends[:, 1].copy()
+
+    def logpdf(self, y: Any) -> Array:
+        """Return the joint log density, (n,), of each row's outputs that are not NaN.
+
+        A row with none gets NaN.
+        """
+        values = self._read(y, "y")
+        result = self._map(
+            lambda parts, rows: components.observe(parts, self._scale, values[rows])[1], ()
+        )
+        result[np.isinf(values).any(axis=1)] = -np.inf
+        result[np.isnan(values).all(axis=1)] = np.nan
+        return result
+
+    def cdf(self, y: Any) -> Array:
+        """Return each output's probability of being at most y."""
+        return self._integrate(integrals.tail_mass, self._read(y, "y"), -1.0)
+
+    def sf(self, y: Any) -> Array:
+        """Return each output's probability of exceeding y, also where `1 - cdf(y)` rounds to 0."""
+        return self._integrate(integrals.tail_mass, self._read(y, "y"), 1.0)
+
+    def crps(self, y: Any) -> Array:
+        """Return each output's continuous ranked probability score, in its own units."""
+        return self._integrate(integrals.crps, self._read(y, "y"), passes=self._n_components)
+
+    def expected_improvement(self, best: Any, maximize: bool = True) -> Array:
+        """Return the mean amount by which each output beats `best`, counting a miss as 0."""
+        sign = 1.0 if maximize else -1.0
+        return self._integrate(integrals.expected_excess, self._read(best, "best"), sign)
+
+    def sample(self, n_samples: int, random_state: RandomState = None) -> Array:
+        """Return independent draws, (n, n_samples[, d]), in which the outputs vary jointly."""
+        require(
+            isinstance(n_samples, numbers.Integral) and n_samples >= 0,
+            f"n_samples must be a whole number of at least 0, not {n_samples!r}.",
+        )
+        seed, count = root_seed(random_state), int(n_samples)
+        return self._per_output(
+            lambda parts, rows: draw(parts, self._scale, count, seed, rows.start), shape=(count,)
+        )
+
+    def marginal(self, outputs: Any) -> "Mixture":
+        """Return the mixture of one output or a list of them, each by name or position."""
+        kept = find_outputs(outputs, self.n_outputs, self.output_names)
+        require(len(kept), "marginal() needs at least one output.")
+        return self._derive(partial(_of_outputs, self._source, kept), len(self), kept)
+
+    def condition(self, observed: Mapping[Any, Any]) -> "Mixture":
+        """Return the mixture of the other outputs, given `{output: values}`.
+
+        The values are one number or one per row, with NaN where a row was not observed.
+        """
+        if not hasattr(observed, "keys"):
+            raise TypeError(f"condition() takes {{output: values}}, not {type(observed).__name__}.")
+        outputs = list(observed.keys())
+        positions = find_outputs(outputs, self.n_outputs, self.output_names)
+        kept = np.setdiff1d(np.arange(self.n_outputs), positions)
+        require(len(kept), f"Conditioning on {listed(outputs)} leaves no output to predict.")
+        y = np.full((len(self), self.n_outputs), np.nan)
+        for j, output in zip(positions, outputs, strict=True):
+            what = f"the observed output {output!r}"
+            y[:, j] = read_values(observed[output], len(self), 1, None, what)[:, 0]
+            refuse_rows(np.isinf(y[:, j]), f"{what} is infinite", "Use NaN for an unknown value.")
+        given = partial(_given, self._source, self._scale, y)
+        return self._derive(partial(_of_outputs, given, kept), len(self), kept)
+
+    def _derive(self, source: Source, n_rows: int, outputs: I64) -> "Mixture":
+        names = self.output_names and tuple(self.output_names[j] for j in outputs)
+        scale = self._scale[outputs]
+        derived = Mixture(source, n_rows, self._n_components, scale, names, self._n_threads)
+        derived._row_size = self._row_size  # The first source still makes every output.
+        return derived
+
+    def _read(self, y: Any, what: str) -> F64x2:
+        return read_values(y, len(self), self.n_outputs, self.output_names, what)
+
+    def _variances(self, parts: Components) -> F64x2:
+        return components.covariance(parts, self._scale).diagonal(axis1=1, axis2=2)
+
+    def _integrate(
+        self, integral: Callable[..., None], y: F64x2, *options: float, passes: int = 1
+    ) -> Array:
+        def compute(parts: Components, rows: slice) -> F64x2:
+            values = y[rows].copy()
+            out = np.empty_like(values)
+            integral(parts, self._scale, values, out, *options)
+            return np.where(np.isnan(values), np.nan, out)
+
+        return self._per_output(compute, passes=passes)
+
+    def _per_output(
+        self,
+        compute: Callable[[Components, slice], Array],
+        shape: tuple[int, ...] = (),
+        passes: int = 1,
+    ) -> Array:
+        """Like `_map`, with a last axis of outputs that a single output does without."""
+        result = self._map(compute, (*shape, self.n_outputs), passes)
+        return result[..., 0] if self.n_outputs == 1 else result
+
+    def _map(
+        self, compute: Callable[[Components, slice], Array], shape: tuple[int, ...], passes: int = 1
+    ) -> Array:
+        """Compute an array of `shape` for each row, which takes `passes` over its components."""
+        result = np.empty((len(self), *shape))
+        d, n_components = self.n_outputs, self._n_components
+        values = max(self._row_size, d * math.prod(shape))
+        terms = max(values, passes * d * n_components)
+        share = max(math.ceil(len(self) / self._n_threads), _SHARED_TERMS // terms)
+        size = max(1, min(share, _BLOCK_ROWS, _BLOCK_VALUES // values, _BLOCK_TERMS // terms))
+
+        def fill(rows: slice) -> None:
+            parts, n = self._source(np.arange(rows.start, rows.stop)), rows.stop - rows.start
+            shapes = [(n, *[d] * n_axes, n_components) for n_axes in range(3)]
+            require([part.shape for part in parts] == shapes, "The components have wrong shapes.")
+            result[rows] = compute(parts, rows)
+
+        parallel_map(fill, blocks(len(self), size), self._n_threads)
+        return result
+
+
+def _of_rows(source: Source, chosen: I64, rows: I64) -> Components:
+    return source(chosen[rows])
+
+
+def _of_outputs(source: Source, outputs: I64, rows: I64) -> Components:
+    return components.keep_outputs(source(rows), outputs)
+
+
+def _given(source: Source, scale: F64, y: F64x2, rows: I64) -> Components:
+    return components.observe(source(rows), scale, y[rows])[0]
