@@ -79,7 +79,8 @@ def _solve(line: _Line, level: float, z: float) -> float:
             return x if density * spread > 1e-3 * level else _centre_in_gap(line, x)
         low, high = x if error < 0 else low, high if error < 0 else x
         newton = -error * mass / density
-        guess = x + newton / max(1 + newton * (slope / density - density / mass) / 2, 0.5)
+        bend = newton * (slope / density - density / mass) / 2
+        guess = x + newton / min(max(1 + bend, 0.5), 2.0)
         if guess == x:
             guess = np.nextafter(x, high if error < 0 else low)
         if low < guess < high and abs(error) < last_error / 2:
