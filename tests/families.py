@@ -41,9 +41,22 @@ _BOOSTING = {
     "quick": {"n_estimators": 15, "learning_rate": 0.3},
     "held_out": {"early_stopping": True, "validation_fraction": 0.2},
 }
+_TREE = {"quick": {}, "held_out": {"ccp_alpha": "cv", "max_features": 0.7, "calibration": "auto"}}
+_FOREST = {"quick": {"n_estimators": 10}, "held_out": {"n_estimators": 60, "calibration": "auto"}}
 FAMILIES = [
     Family(weald.GradientBoostingRegressor, **_BOOSTING),
     Family(weald.GradientBoostingClassifier, **_BOOSTING),
+    *(
+        Family(getattr(weald, f"{name}{role}"), **settings)
+        for name, settings in {
+            "DecisionTree": _TREE,
+            "ExtraTree": _TREE,
+            "Bagging": _FOREST,
+            "RandomForest": _FOREST,
+            "ExtraTrees": _FOREST,
+        }.items()
+        for role in ("Regressor", "Classifier")
+    ),
 ]
 
 

@@ -1,8 +1,43 @@
-"""Decision trees for real tables."""
+"""Decision trees, forests and gradient boosting for real tables."""
 
+from weald.distributions.mixture import Mixture
+from weald.estimators.bagging import BaggingClassifier, BaggingRegressor
 from weald.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from weald.estimators.forests import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from weald.estimators.trees import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+)
+from weald.explain.rules import export_rules
+from weald.explain.text import export_text
 from weald.export.saving import load, save
 from weald.models.model import Model
 
 __version__ = "0.1.0"
-__all__ = ["GradientBoostingClassifier", "GradientBoostingRegressor", "Model", "load", "save"]
+__all__ = [
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreeClassifier",
+    "ExtraTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
+    "Mixture",
+    "Model",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "export_rules",
+    "export_text",
+    "load",
+    "save",
+]

@@ -36,6 +36,7 @@ def random_trees(rng, n_levels, n_trees, most_splits, width, affine):
     state = parts | {
         "feature": feature,
         "n_terms": n_terms,
+        "averaged": False,
         "baseline": rng.normal(size=N_OUTPUTS),
         "threshold": rng.choice(GRID, len(left)),
         "missing_left": rng.random(len(left)) < 0.5,

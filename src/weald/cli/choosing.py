@@ -16,6 +16,9 @@ from weald.estimators.parameters import check_parameters
 
 class Family(enum.StrEnum):
     BOOSTING = "boosting"
+    FOREST = "forest"
+    EXTRA_TREES = "extra-trees"
+    TREE = "tree"
 
 
 class Task(enum.StrEnum):
@@ -23,9 +26,11 @@ class Task(enum.StrEnum):
     CLASSIFICATION = "classification"
 
 
-_ESTIMATORS: dict[tuple[Family, Task], Any] = {
-    (Family.BOOSTING, Task.REGRESSION): weald.GradientBoostingRegressor,
-    (Family.BOOSTING, Task.CLASSIFICATION): weald.GradientBoostingClassifier,
+_ESTIMATORS: dict[Family, tuple[Any, Any]] = {
+    Family.BOOSTING: (weald.GradientBoostingRegressor, weald.GradientBoostingClassifier),
+    Family.FOREST: (weald.RandomForestRegressor, weald.RandomForestClassifier),
+    Family.EXTRA_TREES: (weald.ExtraTreesRegressor, weald.ExtraTreesClassifier),
+    Family.TREE: (weald.DecisionTreeRegressor, weald.DecisionTreeClassifier),
 }
 _WORDS = {"true": True, "false": False, "none": None}
 
@@ -57,7 +62,10 @@ def choose_task(y: pd.DataFrame, wanted: Task | None) -> Task:
 
 def make_estimator(family: Family, task: Task, settings: Iterable[str]) -> Any:
     """The seed is fixed, so that the same command gives the same model."""
-    estimator = _ESTIMATORS[family, task](random_state=0, verbose=sys.stderr.isatty())
+    regressor, classifier = _ESTIMATORS[family]
+    estimator = (regressor if task is Task.REGRESSION else classifier)(
+        random_state=0, verbose=sys.stderr.isatty()
+    )
     known = estimator.get_params()
     for setting in settings:
         key, equals, text = (part.strip() for part in setting.partition("="))

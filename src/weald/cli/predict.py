@@ -1,6 +1,7 @@
 """`weald predict`."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,6 +28,13 @@ _FILE_KINDS: dict[int, files.Kind] = {
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `weald fit`.")],
     table: args.TablePath,
+    interval: Annotated[
+        float | None,
+        typer.Option(
+            metavar="LEVEL",
+            help="Add bounds that hold a number with this probability, such as 0.9.",
+        ),
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -56,6 +64,14 @@ def predict(
     )
     estimator = weald.load(model)
     schema = estimator.model_.schema
+    if interval is not None and not 0 < interval < 1:
+        raise ValueError(
+            f"--interval takes a probability between 0 and 1, such as 0.9, not {interval:g}"
+        )
+    if interval is not None and estimator.model_.target.classifies:
+        raise ValueError(
+            f"--interval is for numbers, and {model} predicts a class with its probability"
+        )
     kinds = {schema.label(j): _file_kind(schema, j) for j in range(schema.n_columns)}
     file = files.read_table(table, options, kinds=kinds)
     for note in file.notes:
@@ -68,7 +84,7 @@ def predict(
 
     rows = file.copy_for(typed_format=files.stores_types(output))
     answers: dict[str, Array] = {}
-    for name, values in _answer(estimator, X):
+    for name, values in _answer(estimator, X, interval):
         while name in rows or name in answers:
             name += "_new"
         answers[name] = values
@@ -101,15 +117,21 @@ def _tell_unseen_levels(schema: Schema, X: pd.DataFrame) -> None:
             )
 
 
-def _answer(estimator: Any, X: pd.DataFrame) -> list[tuple[str, Array]]:
+def _answer(estimator: Any, X: pd.DataFrame, level: float | None) -> Iterator[tuple[str, Array]]:
     target = estimator.model_.target
     names = target.names or (["y"] if target.n_outputs == 1 else range(target.n_outputs))
-    if target.classes is None:
-        columns = estimator.predict(X).reshape(len(X), -1).T
-        return [(f"predicted_{name}", column) for name, column in zip(names, columns, strict=True)]
-    probabilities = estimator.predict_proba(X)
-    by_class = zip(target.classes, probabilities.T, strict=True)
-    return [
-        (f"predicted_{names[0]}", target.classes[probabilities.argmax(axis=1)]),
-        *((f"probability_{label}", column) for label, column in by_class),
-    ]
+    if not target.classifies:
+        found = {"predicted": estimator.predict(X)}
+        if level is not None:
+            found["lower"], found["upper"] = estimator.predict_dist(X).interval(level)
+        for k, name in enumerate(names):
+            for kind, values in found.items():
+                yield f"{kind}_{name}", values.reshape(len(X), target.n_outputs)[:, k]
+        return
+    answer = estimator.predict_proba(X)
+    for name, head, shares in zip(
+        names, target.outputs, answer if target.heads else [answer], strict=True
+    ):
+        yield f"predicted_{name}", head.label(shares)
+        for label, column in zip(head.classes, shares.T, strict=True):
+            yield f"probability_{f'{name}_' * bool(target.heads)}{label}", column

@@ -6,7 +6,7 @@ import numpy as np
 
 import weald
 from weald.cli.messages import tell
-from weald.estimators.parameters import REGRESSION_LOSSES
+from weald.estimators.parameters.boosting import REGRESSION_LOSSES
 
 
 def warmup() -> None:
@@ -23,4 +23,9 @@ def warmup() -> None:
     for n_classes in (2, 3):
         classes = np.arange(len(X)) % n_classes
         weald.GradientBoostingClassifier(n_estimators=2).fit(X.astype(np.float32), classes)
+    tree = weald.DecisionTreeRegressor(ccp_alpha=1e-3).fit(X, X.sum(axis=1))
+    dist = tree.predict_dist(X)
+    for method in (dist.quantile, dist.cdf, dist.crps, dist.expected_improvement):
+        method(0.5)
+    dist.sample(1)
     tell(f"ready, in {time.perf_counter() - start:.1f} s")

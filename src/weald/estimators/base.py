@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from weald.estimators.parameters.kinds import Meanings
 from weald.models.model import Model
 from weald.runtime.arrays import F64, Array
 from weald.runtime.state import State, require
@@ -20,7 +21,9 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     _role: ClassVar[str]
     _fitted_attributes: ClassVar[tuple[str, ...]] = ("model_",)
+    _meanings: ClassVar[Meanings]
     model_: Model
+    n_jobs: int | None
 
     @property
     def n_features_in_(self) -> int:
@@ -72,7 +75,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _from_state(self, state: State) -> None:
         self.model_ = Model.from_state(state["model"])
-        classifies = self.model_.target.classes is not None
+        classifies = self.model_.target.classifies
         require(classifies == (self._role == "classifier"), f"the model is not a {self._role}'s")
         self._history_from_state(state["history"])
 

@@ -6,11 +6,10 @@ from dataclasses import asdict, dataclass, field, fields
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
-import numpy as np
-
 from weald.estimators.base import Estimator
 from weald.estimators.constraints import read_directions, read_interactions
-from weald.estimators.parameters import check_parameters, check_values
+from weald.estimators.parameters import check_parameters, check_values, plain
+from weald.estimators.parameters.boosting import BOOSTING
 from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.progress import progress_bar
 from weald.runtime.state import State, require
@@ -59,6 +58,7 @@ class BoostingEstimator(Estimator):
     n_jobs: int | None = None
     verbose: bool | int = False
 
+    _meanings = BOOSTING
     _fitted_attributes = ("model_", "_history")
     if TYPE_CHECKING:  # At run time this would be a field, and so a parameter.
         _history: History = field(init=False)
@@ -125,11 +125,7 @@ class BoostingEstimator(Estimator):
     def _make_loss(self, target: Target) -> Loss: ...
 
     def _task(self, schema: Schema, target: Target, is_warm: bool) -> Task:
-        directions = read_directions(self.monotonic_cst, schema)
-        require(
-            len(target.codes) <= 2 or not directions.any(),
-            "monotonic_cst has no meaning for more than two classes.",
-        )
+        directions = read_directions(self.monotonic_cst, schema, target)
         return Task(
             schema,
             partial(self._make_loss, target),
@@ -142,7 +138,7 @@ class BoostingEstimator(Estimator):
 
     def _plan(self, has_validation: bool, is_warm: bool) -> Plan:
         """Collect what is not "auto". On a warm start, that keeps the values it came to before."""
-        explicit = {k: _plain(v) for k, v in self.get_params().items() if not _is_auto(v)}
+        explicit = {k: plain(v) for k, v in self.get_params().items() if not _is_auto(v)}
         given = asdict(self._history.settings) if is_warm else {}
         if self.goss is not None:
             given.pop("subsample", None)
@@ -250,10 +246,3 @@ def _read_validation(
 
 def _is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
-
-
-def _plain(value: Any) -> Any:
-    """Return NumPy's scalars as Python's, and a list as a tuple."""
-    if isinstance(value, list | tuple):
-        return tuple(map(_plain, value))
-    return value.item() if isinstance(value, np.generic) else value

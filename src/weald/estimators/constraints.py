@@ -8,9 +8,10 @@ import numpy as np
 from weald.runtime.arrays import I64, Maskx2
 from weald.runtime.state import require
 from weald.tables.schema import Schema
+from weald.tables.targets import Target
 
 
-def read_directions(monotonic_cst: Any, schema: Schema) -> I64:
+def read_directions(monotonic_cst: Any, schema: Schema, target: Target) -> I64:
     """Return -1, 0 or 1 for each column."""
     directions = np.zeros(schema.n_columns, np.int64)
     if monotonic_cst is None:
@@ -30,6 +31,10 @@ def read_directions(monotonic_cst: Any, schema: Schema) -> I64:
             not (direction and schema.is_categorical[j]), f"{where}, whose levels have no order."
         )
         directions[j] = direction
+    require(
+        len(target.codes) <= 2 or not directions.any(),
+        "monotonic_cst has no meaning for more than two classes.",
+    )
     return directions
 
 

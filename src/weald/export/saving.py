@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from weald.estimators import bagging, boosting, forests, trees
 from weald.estimators.base import Estimator, check_format
-from weald.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from weald.estimators.parameters import check_values
 from weald.export.archive import read_archive, write_archive
 from weald.runtime.state import State, require
@@ -17,7 +17,12 @@ LEFT_OUT = "<not saved>"
 """Stands for a parameter that a file cannot hold, so that a refit without it is an error."""
 
 _CLASSES: dict[str, type[Estimator]] = {
-    cls.__name__: cls for cls in (GradientBoostingClassifier, GradientBoostingRegressor)
+    name: cls
+    for module in (bagging, boosting, forests, trees)
+    for name, cls in vars(module).items()
+    if name.endswith(("Regressor", "Classifier"))
+    and cls.__module__ == module.__name__
+    and name[0] != "_"
 }
 _CONTAINERS = {"dict": dict, "list": list, "set": set, "tuple": tuple}
 
@@ -61,11 +66,17 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def _build(state: State) -> Estimator:
     check_format(state)
-    name = state["estimator"]
-    require(name in _CLASSES, f"it holds a {name!r}, which this release lacks; upgrade weald")
-    estimator = _CLASSES[name](**{key: _unpack(x) for key, x in state["parameters"].items()})
-    _check(estimator)
+    estimator = _make(
+        state["estimator"], {key: _unpack(x) for key, x in state["parameters"].items()}
+    )
     estimator._from_state(state)
+    return estimator
+
+
+def _make(name: str, parameters: dict[str, Any]) -> Estimator:
+    require(name in _CLASSES, f"it holds a {name!r}, which this release lacks; upgrade weald")
+    estimator = _CLASSES[name](**parameters)
+    _check(estimator)
     return estimator
 
 
@@ -83,6 +94,8 @@ def _pack(value: Any) -> Any:
         return value
     if isinstance(value, np.ndarray) and value.dtype.kind in "biufU":
         return value
+    if type(value) in _CLASSES.values():
+        return {"estimator": [type(value).__name__, _pack(value.get_params(deep=False))]}
     if isinstance(value, dict):
         return {"dict": [_pack(item) for item in value.items()]}
     if isinstance(value, set | frozenset):
@@ -96,4 +109,6 @@ def _unpack(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     ((kind, items),) = value.items()
+    if kind == "estimator":
+        return _make(*map(_unpack, items))
     return _CONTAINERS[kind](map(_unpack, items))

@@ -15,6 +15,7 @@ class Link(enum.Enum):
     LOG = "log"
     LOGISTIC = "logistic"
     SOFTMAX = "softmax"
+    SHARES = "shares"  # The leaves hold probabilities.
 
     def invert(self, raw: F64x2) -> F64x2:
         """Turn raw sums (n_rows, n_outputs) into means, or into a probability per class."""

@@ -1,15 +1,16 @@
 """`Model`: everything that a fitted estimator needs in order to answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from weald.models.links import Link
+from weald.models.noise import NOISE_KINDS, LeafNoise, Noise, Tempering
 from weald.models.predictor import Predictor
 from weald.models.trees import TreeEnsemble
-from weald.runtime.arrays import F64, F64x2
+from weald.runtime.arrays import F64, I64, F64x2
 from weald.runtime.state import State, array, require
 from weald.tables.encoding import Encoder, Features
 from weald.tables.schema import Schema
@@ -23,7 +24,8 @@ class Model:
     """The answer for a row is `link.invert` of the members' sums, weighted.
 
     Attributes:
-        noise: the standard deviation of each output's held-out errors, if it was measured.
+        noise: how a regressor's targets scatter about its answers, if that is known.
+        tempering: a last correction to a classifier's probabilities.
     """
 
     schema: Schema
@@ -32,7 +34,8 @@ class Model:
     members: tuple[TreeEnsemble, ...]
     weights: tuple[float, ...]
     link: Link
-    noise: F64 | None = None
+    noise: Noise | None = None
+    tempering: Tempering | None = None
 
     @cached_property
     def predictors(self) -> tuple[Predictor, ...]:
@@ -43,12 +46,35 @@ class Model:
 
     def raw(self, X: Any, n_jobs: int | None) -> F64x2:
         """Return the weighted sum of the members for the user's table, (n_rows, n_outputs)."""
-        if self._is_small_matrix(X):
-            block = np.ascontiguousarray(X, np.float64)
-            parts = [predictor.predict_block(block) for predictor in self.predictors]
-        else:
-            features = self.read(X)
-            parts = [predictor.predict(features, n_jobs) for predictor in self.predictors]
+        if not self._is_small_matrix(X):
+            return self.sum(self.read(X), n_jobs)
+        block = np.ascontiguousarray(X, np.float64)
+        return self._weigh([predictor.predict_block(block) for predictor in self.predictors])
+
+    def sum(self, features: Features, n_jobs: int | None) -> F64x2:
+        """Like `raw`, for a table that is already read."""
+        return self._weigh([predictor.predict(features, n_jobs) for predictor in self.predictors])
+
+    def finish(self, raw: F64x2) -> F64x2:
+        """Turn raw sums into means, or into a probability for each class of each output."""
+        answers = self.link.invert(raw)
+        return answers if self.tempering is None else self.tempering.apply(answers, self.target)
+
+    def of_tree(self, t: int, columns: I64) -> Self:
+        """Return the uncalibrated model of one of a forest's trees, for a table of these columns."""
+        (trees,), noise = self.members, None
+        if isinstance(self.noise, LeafNoise):
+            noise = self.noise.of_nodes(trees.nodes_of(t))
+        model = replace(self, members=(trees.tree(t),), noise=noise, tempering=None)
+        if len(columns) == self.schema.n_columns:
+            return model
+        features = np.flatnonzero(np.isin(self.encoder.column_of_feature, columns))
+        schema, encoder = self.schema.take(columns), self.encoder.take(columns)
+        return replace(
+            model, schema=schema, encoder=encoder, members=(model.members[0].on_features(features),)
+        )
+
+    def _weigh(self, parts: list[F64x2]) -> F64x2:
         if self.weights == (1.0,):
             return parts[0]
         total: F64x2 = np.sum([w * part for w, part in zip(self.weights, parts, strict=True)], 0)
@@ -65,12 +91,19 @@ class Model:
         )
 
     def importances(self) -> F64:
-        """Return each column's share of the gains of all splits; all 0 if there are none."""
+        """Return each column's share of the gains of all splits; all 0 if there are none.
+
+        Trees that are averaged count equally, whatever their gains.
+        """
         gains = np.zeros(self.schema.n_columns)
         for weight, trees in zip(self.weights, self.members, strict=True):
             split = trees.feature >= 0
             columns = self.encoder.column_of_feature[trees.feature[split]]
-            gains += weight * np.bincount(columns, trees.gain[split], len(gains))
+            gain = trees.gain
+            if trees.averaged:
+                totals = np.add.reduceat(gain, trees.roots[:-1])
+                gain = gain / np.where(totals > 0, totals, 1.0).repeat(trees.tree_size)
+            gains += weight * np.bincount(columns, gain[split], len(gains))
         return gains / float(gains.sum() or 1.0)
 
     def to_state(self) -> State:
@@ -81,7 +114,8 @@ class Model:
             "members": [{"kind": "trees", **member.to_state()} for member in self.members],
             "weights": np.array(self.weights),
             "link": self.link.value,
-            "noise": self.noise,
+            "noise": self.noise and self.noise.to_state(),
+            "tempering": self.tempering and self.tempering._asdict(),
         }
 
     @classmethod
@@ -96,9 +130,18 @@ class Model:
         )
         weights = array(state, "weights", np.float64, (len(members),))
         require(((weights >= 0) & (weights < np.inf)).all(), "a member's weight is invalid")
-        noise = None if state["noise"] is None else array(state, "noise", np.float64, (n_outputs,))
-        require(noise is None or (noise >= 0).all(), "its noise is not a standard deviation")
-        return cls(schema, target, encoder, members, tuple(weights.tolist()), link, noise)
+        noise, tempering = state["noise"], state["tempering"]
+        if noise is not None:
+            require(noise["kind"] in NOISE_KINDS, "its noise is of an unknown kind")
+            noise = NOISE_KINDS[noise["kind"]].from_state(noise, members[0])
+        if tempering is not None:
+            require(link is Link.SHARES, "its calibration does not fit its link")
+            tempering = Tempering.from_state(tempering)
+        for member in members if link is Link.SHARES else ():
+            require((member.value >= 0).all() and not member.baseline.any(), "a share is invalid")
+        return cls(
+            schema, target, encoder, members, tuple(weights.tolist()), link, noise, tempering
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the state, without the predictors' caches."""
@@ -106,8 +149,13 @@ class Model:
 
 
 def _count_outputs(target: Target, link: Link) -> int:
+    if link is Link.SHARES and target.classifies:
+        return target.n_columns
     if target.classes is None:
-        require(link in (Link.IDENTITY, Link.LOG), "a regressor has a classifier's link")
+        require(
+            not target.classifies and link in (Link.IDENTITY, Link.LOG),
+            "a regressor has a classifier's link",
+        )
         return target.n_outputs
     binary = len(target.classes) == 2
     require(

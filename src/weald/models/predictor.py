@@ -35,7 +35,7 @@ class Predictor:
             self._sweep.add(self._leaves, block, sums)
         else:
             self._walk(0, len(self.trees), block, sums, _NO_LEAVES)
-        return sums.T
+        return sums.T / len(self.trees) if self.trees.averaged else sums.T
 
     def predict(self, features: Features, n_jobs: int | None) -> F64x2:
         sums = np.empty((features.n_rows, len(self._baseline)))
@@ -47,12 +47,19 @@ class Predictor:
         return sums
 
     def apply(self, features: Features, n_jobs: int | None) -> I32x2:
+        """Like `reach`, with each tree's nodes counted from its root."""
+        leaves = self.reach(features, n_jobs)
+        leaves -= self.trees.roots[:-1]
+        return leaves
+
+    def reach(self, features: Features, n_jobs: int | None) -> I32x2:
         """Return the node that each row reaches in each tree, (n_rows, n_trees)."""
         reached = np.empty((features.n_rows, len(self.trees)), np.int32)
 
         def fill(predictor: Predictor, rows: slice, block: F64x2) -> None:
-            unused = np.zeros((len(self._baseline), len(block)))
-            predictor._walk(0, len(self.trees), block, unused, reached[rows])
+            by_tree = np.empty((len(self.trees), len(block)), np.int32)
+            predictor._walk(0, len(self.trees), block, np.empty((0, 0)), by_tree)
+            reached[rows] = by_tree.T
 
         self._for_each_block(fill, features, n_jobs)
         return reached
@@ -91,7 +98,7 @@ class Predictor:
         return self._narrow, lambda rows: matrix[rows].toarray()
 
     def _walk(self, first: int, stop: int, block: F64x2, sums: F64x2, reached: I32x2) -> None:
-        lanes = np.empty((3, LANES), np.uint32)
+        lanes = np.empty((4, LANES), np.uint32)
         walk(self._paths, self._leaves, first, stop, block, sums, reached, lanes)
 
     @cached_property
@@ -110,4 +117,4 @@ class Predictor:
 
     @cached_property
     def _narrow(self) -> "Predictor":
-        return Predictor(self.trees.on_used_features())
+        return Predictor(self.trees.on_features(self.trees.used_features))

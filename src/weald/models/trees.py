@@ -1,12 +1,13 @@
 """`TreeEnsemble`: any number of hard trees, as flat arrays."""
 
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
-from weald.runtime.arrays import F64, I32, I64, F64x2, Mask
+from weald.runtime.arrays import F64, I32, I64, Array, F64x2, Mask
 from weald.runtime.state import State, array, require
 
 
@@ -35,11 +36,14 @@ class TreeEnsemble:
 
     level_left: Mask  # For each split on a category in turn: its levels, then an unseen level.
 
-    term_feature: I32  # For each affine leaf in turn: slope * (clip(x, low, high) - centre).
-    term_slope: F64
-    term_centre: F64
-    term_low: F64
-    term_high: F64
+    # For each affine leaf in turn: slope * (clip(x, low, high) - centre).
+    term_feature: I32 = field(default_factory=partial(np.empty, 0, np.int32))
+    term_slope: F64 = field(default_factory=partial(np.empty, 0))
+    term_centre: F64 = field(default_factory=partial(np.empty, 0))
+    term_low: F64 = field(default_factory=partial(np.empty, 0))
+    term_high: F64 = field(default_factory=partial(np.empty, 0))
+
+    averaged: bool = False  # Whether the whole sum is divided by the number of trees.
 
     def __len__(self) -> int:
         return len(self.tree_size)
@@ -68,24 +72,72 @@ class TreeEnsemble:
         used = np.union1d(self.feature[self.feature >= 0], self.term_feature)
         return used.astype(np.int64)
 
-    def on_used_features(self) -> Self:
-        """Return the same trees, for a table of only `used_features`."""
-        number = np.append(np.searchsorted(self.used_features, range(len(self.n_levels))), -1)
+    @cached_property
+    def parent(self) -> I64:
+        """Each node's parent, or -1."""
+        parent, splits = np.full(len(self.feature), -1), np.flatnonzero(self.feature >= 0)
+        left = self.left[splits] + self.root_of_node[splits]
+        parent[left] = parent[left + 1] = splits
+        return parent
+
+    @cached_property
+    def levels(self) -> list[I64]:
+        """The nodes at each depth. Below the roots, each left child is followed by its sibling."""
+        levels = [self.roots[:-1]]
+        while len(splits := levels[-1][self.feature[levels[-1]] >= 0]):
+            left = self.left[splits] + self.root_of_node[splits]
+            levels.append((left[:, None] + np.arange(2)).ravel())
+        return levels
+
+    def climb(self, nodes: Array) -> Iterator[tuple[I64, I64]]:
+        """Yield the places in `nodes` of those not yet above their roots, and where they are."""
+        places = np.arange(len(nodes))
+        while len(places):
+            yield places, nodes
+            nodes = self.parent[nodes]
+            places, nodes = places[nodes >= 0], nodes[nodes >= 0]
+
+    def sum_upward(self, amounts: Array) -> Array:
+        """Return for each node the sum of `amounts` over itself and all nodes below it."""
+        sums = amounts.copy()
+        for level in self.levels[:0:-1]:
+            sums[self.parent[level[::2]]] += sums[level[::2]] + sums[level[1::2]]
+        return sums
+
+    def node_values(self) -> F64x2:
+        """Return `value`, where each split has the mean of the leaves below it, by their cover."""
+        share = (self.cover / self.cover[self.root_of_node])[:, None]
+        return np.where(
+            self.feature[:, None] < 0, self.value, self.sum_upward(self.value * share) / share
+        )
+
+    def nodes_of(self, t: int) -> slice:
+        return slice(self.roots[t], self.roots[t + 1])
+
+    def tree(self, t: int) -> Self:
+        """Return one tree, with no baseline. It shares this ensemble's memory."""
+        nodes = self.nodes_of(t)
+        sets = slice(self.set_start[nodes.start], self.set_start[nodes.stop])
+        terms = slice(self.term_start[nodes.start], self.term_start[nodes.stop])
+        cuts = {"tree": slice(t, t + 1), "level": sets, "term": terms}
+        parts = {x: getattr(self, x)[cuts.get(x.split("_")[0], nodes)] for x in _PER_PART}
+        return replace(self, baseline=0 * self.baseline, **parts)
+
+    def on_features(self, features: I64) -> Self:
+        """Return the same trees, for a table of only these features: ascending, and all they use."""
+        number = np.append(np.searchsorted(features, range(len(self.n_levels))), -1)
         return replace(
             self,
-            n_levels=self.n_levels[self.used_features],
+            n_levels=self.n_levels[features],
             feature=number[self.feature].astype(np.int32),
             term_feature=number[self.term_feature].astype(np.int32),
         )
 
-    def followed_by(self, other: Self) -> Self:
-        """Return the sum of two ensembles on the same features."""
-        joined = {
-            name: np.concatenate([getattr(self, name), getattr(other, name)])
-            for name in _STORED
-            if name != "baseline"
-        }
-        return replace(self, baseline=self.baseline + other.baseline, **joined)
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Return the trees of several ensembles on the same features, and their baselines' sum."""
+        arrays = {x: np.concatenate([getattr(part, x) for part in parts]) for x in _PER_PART}
+        return replace(parts[0], baseline=np.sum([part.baseline for part in parts], 0), **arrays)
 
     def to_state(self) -> State:
         return {name: getattr(self, name) for name in _STORED}
@@ -99,8 +151,13 @@ class TreeEnsemble:
         n_terms = array(state, "n_terms", np.int32, per_node)
         require((n_terms >= 0).all(), "a leaf has a negative number of terms")
         per_term = (int(n_terms.sum(dtype=np.int64)),)
+        require(
+            state["averaged"] is False or (state["averaged"] is True and len(size)),
+            "'averaged' is invalid",
+        )
         trees = cls(
             n_levels=n_levels,
+            averaged=state["averaged"],
             baseline=array(state, "baseline", np.float64, (n_outputs,)),
             tree_size=size,
             tree_output=array(state, "tree_output", np.int32, size.shape),
@@ -142,7 +199,8 @@ class TreeEnsemble:
         require((self.cover >= 0).all() and (self.gain >= 0).all(), "a cover or gain is negative")
 
 
-_STORED = [field.name for field in fields(TreeEnsemble) if field.name != "n_levels"]
+_STORED = [part.name for part in fields(TreeEnsemble) if part.name != "n_levels"]
+_PER_PART = [name for name in _STORED if name not in ("baseline", "averaged")]
 _TERM_NUMBERS = ("term_slope", "term_centre", "term_low", "term_high")
 
 

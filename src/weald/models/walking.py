@@ -10,18 +10,18 @@ import numpy as np
 
 from weald.models.leaves import Leaves, affine_part
 from weald.models.trees import TreeEnsemble
-from weald.runtime.arrays import Array, Const, F64x2, I32x2, Layout, Mask, U32x2
-from weald.runtime.compiling import kernel
+from weald.runtime.arrays import U32, Array, Const, F64x2, I32x2, Layout, Mask, U32x2
+from weald.runtime.compiling import inlined, kernel
+from weald.runtime.intrinsics import prefetch
 
-LANES = 64
+LANES = 512
 
+_MISSING_RIGHT, _CATEGORY = 1, 2
 _STEP = np.dtype(
     [
-        ("threshold", np.float64),
-        ("set_start", np.int64),  # -1 for a number.
-        ("feature", np.uint32),
+        ("threshold", np.float64),  # For a category, where its set starts.
+        ("question", np.uint32),  # Four times the feature, plus the two flags above.
         ("left", np.uint32),  # A leaf sends every row left, to itself.
-        ("missing_right", np.uint64),
     ]
 )
 _Steps: TypeAlias = Annotated[Array, Layout(_STEP)]
@@ -33,13 +33,14 @@ class Paths(NamedTuple):
 
     @classmethod
     def of(cls, trees: TreeEnsemble) -> "Paths":
-        split = trees.feature >= 0
-        steps = np.empty(len(split), _STEP)
+        split, steps = trees.feature >= 0, np.empty(len(trees.feature), _STEP)
         steps["threshold"] = np.where(split, trees.threshold, np.inf)
-        steps["set_start"] = np.where(np.diff(trees.set_start), trees.set_start[:-1], -1)
-        steps["feature"] = np.where(split, trees.feature, 0)
+        steps["question"] = (4 * trees.feature + _MISSING_RIGHT * ~trees.missing_left) * split
         steps["left"] = np.where(split, trees.root_of_node + trees.left, np.arange(len(split)))
-        steps["missing_right"] = split & ~trees.missing_left
+        if len(trees.level_left):
+            sets = np.flatnonzero(np.diff(trees.set_start))
+            steps["threshold"][sets] = trees.set_start[sets]
+            steps["question"][sets] += _CATEGORY
         return cls(steps, trees.level_left)
 
 
@@ -56,8 +57,8 @@ def walk(
 ) -> None:
     """Add the trees' leaves to `sums` (n_outputs, n_rows), tree after tree.
 
-    Unless it is empty, `reached` (n_rows, n_trees) receives the leaves' numbers within their trees.
-    `lanes` is scratch space, (3, LANES).
+    Unless it is empty, `reached` (n_trees, n_rows) receives the leaves' numbers instead.
+    `lanes` is scratch space, (4, LANES).
     """
     at, row_of, tree_of = lanes[0], lanes[1], lanes[2]
     tree, row = first_tree, 0
@@ -68,21 +69,36 @@ def walk(
             n_lanes, row = n_lanes + 1, row + 1
             if row == len(block):
                 tree, row = tree + 1, 0
-        moving = True
-        while moving:
-            moving = False
-            for lane in range(n_lanes):
-                step = paths.steps[at[lane]]
-                x = block[row_of[lane], step.feature]
-                right = (x > step.threshold) | ((x != x) & (step.missing_right != 0))
-                if step.set_start >= 0 and x == x:
-                    right = not paths.level_left[np.uint64(step.set_start + int(x))]
-                moving |= step.left != at[lane]
-                at[lane] = step.left + right
+        _descend(paths, block, at, row_of, lanes[3, :n_lanes])
         for lane in range(n_lanes):
             leaf, r, t = at[lane], row_of[lane], tree_of[lane]
-            affine = affine_part(leaves, leaf, block, r)
+            if reached.size:
+                reached[t, r] = leaf
+                continue
+            affine = affine_part(leaves, leaf, block, r) if len(leaves.terms) else 0.0
             for j in range(leaves.value.shape[1]):
                 sums[np.uint32(leaves.tree_output[t] + j), r] += leaves.value[leaf, j] + affine
-            if reached.size:
-                reached[r, t] = leaf - leaves.roots[t]
+
+
+@inlined
+def _descend(paths: Paths, block: F64x2, at: U32, row_of: U32, moving: U32) -> None:
+    """Move each lane to its leaf. One that has arrived is struck from the list of those `moving`."""
+    for lane in range(len(moving)):
+        moving[lane] = lane
+    n_moving = np.uint64(len(moving))
+    while n_moving:
+        n_left = np.uint64(0)
+        for i in range(n_moving):
+            lane = moving[i]
+            node = at[lane]
+            step = paths.steps[node]
+            x = block[row_of[lane], np.uint32(step.question >> 2)]
+            right = x > step.threshold
+            if x != x:
+                right = step.question & _MISSING_RIGHT != 0
+            elif step.question & _CATEGORY:
+                right = not paths.level_left[np.uint64(step.threshold + x)]
+            at[lane], moving[n_left] = step.left + right, lane
+            prefetch(paths.steps, step.left + right)
+            n_left += np.uint64(step.left != node)
+        n_moving = n_left

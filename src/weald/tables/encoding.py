@@ -4,7 +4,7 @@ Feature j is column j. Each category with many levels adds further features afte
 column: the smoothed mean of each target within the row's level.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -14,7 +14,14 @@ from scipy import sparse
 
 from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.state import State, array, require
+from weald.tables.examples import Examples
+from weald.tables.splitting import assign_folds
 from weald.tables.table import Table
+
+MAX_SET_LEVELS = 32
+"""In an ensemble, a category with more is split by target statistics: sets would overfit."""
+
+_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,9 @@ class Features:
 
     def take(self, rows: Array) -> "Features":
         return Features(self.table.take(rows), self.statistics[rows])
+
+    def detached(self) -> "Features":
+        return Features(self.table.detached(), self.statistics)
 
     def block(self, rows: slice) -> F64x2:
         block = self.table.block(rows)
@@ -80,6 +90,17 @@ class Encoder:
             statistics[:, mine] = self.statistics[slots[:, None] + self._starts[mine]]
         return Features(table, statistics)
 
+    def stretch(self, s: int) -> F64:
+        return self.statistics[self._starts[s] :][: self.n_levels[self.source[s]] + 2]
+
+    def take(self, columns: I64) -> Self:
+        """Return the encoder of some of the columns, which are ascending."""
+        kept = np.flatnonzero(np.isin(self.source, columns))
+        statistics = np.concatenate([np.empty(0), *map(self.stretch, kept)])
+        return type(self)(
+            self.n_levels[columns], np.searchsorted(columns, self.source[kept]), statistics
+        )
+
     def to_state(self) -> State:
         return {"source": self.source, "statistics": self.statistics}
 
@@ -90,6 +111,28 @@ class Encoder:
         require((n_levels[source] > 0).all(), "a statistic's column is not a category")
         size = int((n_levels[source] + 2).sum())
         return cls(n_levels, source, array(state, "statistics", np.float64, (size,)))
+
+
+def encode_for_training(
+    train: Examples,
+    n_levels: Array,
+    max_set_levels: int,
+    make_targets: Callable[[], Array],
+    weights: Array,
+    rng: np.random.Generator,
+    earlier: Encoder | None,
+) -> tuple[Encoder, Features]:
+    """Learn statistics for the categories of many levels, or keep those of an `earlier` fit."""
+    many = np.flatnonzero(n_levels > max_set_levels).tolist()
+    targets, folds = np.empty((0, 0)), np.empty(0)
+    if many:
+        targets, folds = make_targets(), assign_folds(len(train), _FOLDS, rng, None, train.groups)
+    encoder, features = learn_encoder(train.table, n_levels, many, targets, weights, folds)
+    if earlier is None:
+        return encoder, features
+    # Earlier trees need the earlier statistics. If these are the same, so are the rows.
+    same = np.array_equal(earlier.statistics, encoder.statistics, equal_nan=True)
+    return earlier, features if same else earlier.encode(train.table)
 
 
 def learn_encoder(

@@ -16,7 +16,7 @@ from weald.tables.weights import read_groups, read_weights, weigh_classes
 
 @dataclass(frozen=True)
 class Examples:
-    """`y` is as `Target` reads it: class codes (n_rows,) or numbers (n_rows, n_outputs)."""
+    """`y` is as `Target` reads it: one output's class codes (n_rows,), or else (n_rows, n_outputs)."""
 
     table: Table
     y: Array
@@ -30,6 +30,13 @@ class Examples:
     def strata(self) -> Array | None:
         """What a hold-out should keep in proportion: the classes, if there are any."""
         return self.y if self.y.ndim == 1 else None
+
+    @property
+    def counted(self) -> Mask:
+        """Which rows of the user's table these are."""
+        counted = np.zeros(Table(self.table.data).n_rows, bool)
+        counted[... if self.table.rows is None else self.table.rows] = True
+        return counted
 
     def take(self, rows: Array) -> "Examples":
         weights = None if self.weights is None else self.weights[rows]
@@ -52,12 +59,16 @@ def learn_examples(
     classify: bool,
     class_weight: Any,
     categorical_features: Any,
+    several: bool = False,
 ) -> tuple[Schema, Target, Examples]:
-    """Read the arguments of `fit`. Rows of weight 0 are left out, and leave no trace."""
+    """Read the arguments of `fit`. Rows of weight 0 are left out, and leave no trace.
+
+    `several` lets a classifier have several outputs.
+    """
     n_rows = open_table(X).n_rows
     require(n_rows, "X has 0 sample(s), while a minimum of 1 is required.")
     weights = read_weights(sample_weight, n_rows)
-    target, values = Target.learn(y, n_rows, classify, _counted(weights))
+    target, values = Target.learn(y, n_rows, classify, _counted(weights), several)
     weights = weigh_classes(class_weight, target, values, weights)
     schema, table = Schema.learn(X, categorical_features, _counted(weights))
     return schema, target, _without_weightless(table, values, weights, groups)

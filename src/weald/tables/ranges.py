@@ -12,11 +12,12 @@ _CELLS = 1 << 15  # A block and its running results fit in the second-level cach
 
 
 class Ranges(NamedTuple):
-    """Each column's least and greatest finite value (NaN if it has none), and if all are whole."""
+    """Each column's least and greatest finite value, or NaN; if all are whole; if any is missing."""
 
     low: F64
     high: F64
     whole: Mask
+    has_gaps: Mask
 
 
 def find_ranges(table: Table) -> Ranges:
@@ -25,14 +26,14 @@ def find_ranges(table: Table) -> Ranges:
         return _of_sparse(table.sparse)
     if isinstance(table.data, list):
         parts = [_of_dense(column[:, None], table.rows) for column in table.data]
-        low, high, whole = map(np.concatenate, zip(*parts, strict=True))
+        low, high, whole, has_gaps = map(np.concatenate, zip(*parts, strict=True))
     else:
-        low, high, whole = _of_dense(table.data, table.rows)
+        low, high, whole, has_gaps = _of_dense(table.data, table.rows)
     for j in np.flatnonzero(np.isinf(low) | np.isinf(high)).tolist():
         column = table.column(j)
         column[np.isinf(column)] = np.nan
         low[j], high[j] = np.fmin.reduce(column), np.fmax.reduce(column)
-    return Ranges(low, high, whole)
+    return Ranges(low, high, whole, has_gaps)
 
 
 def _of_dense(matrix: Array, rows: Array | None) -> Ranges:
@@ -41,15 +42,17 @@ def _of_dense(matrix: Array, rows: Array | None) -> Ranges:
     pieces = (matrix[part if rows is None else rows[part]] for part in parts)
     first = next(pieces)
     low, high, fractional = first.copy("K"), first.copy("K"), np.floor(first) < first
+    gaps = np.isnan(first)
     undecided = matrix.dtype.kind == "f" and not fractional.any(axis=0).all()
     for piece in pieces:
         top = slice(len(piece))
         np.fmin(low[top], piece, out=low[top])
         np.fmax(high[top], piece, out=high[top])
+        gaps[top] |= np.isnan(piece)
         if undecided:
             fractional[top] |= np.floor(piece) < piece
     low, high = np.fmin.reduce(low).astype(np.float64), np.fmax.reduce(high).astype(np.float64)
-    return Ranges(low, high, np.logical_not(fractional.any(axis=0)))
+    return Ranges(low, high, np.logical_not(fractional.any(axis=0)), np.logical_or.reduce(gaps))
 
 
 def _of_sparse(matrix: Sparse) -> Ranges:
@@ -62,4 +65,5 @@ def _of_sparse(matrix: Sparse) -> Ranges:
         np.fmin.at(low, columns, values)
         np.fmax.at(high, columns, values)
         whole[columns[np.floor(values) < values]] = False
-    return Ranges(low, high, whole)
+    has_gaps = np.bincount(matrix.indices[np.isnan(matrix.data)], minlength=n_columns) > 0
+    return Ranges(low, high, whole, has_gaps)

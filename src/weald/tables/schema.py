@@ -53,6 +53,8 @@ class Schema:
     """With `low`, the range of the finite values in training; NaN if there were none."""
     whole: Mask
     """True where no value in training had a fractional part."""
+    has_gaps: Mask
+    """True where a value in training was missing."""
 
     @classmethod
     def learn(
@@ -126,6 +128,15 @@ class Schema:
         """Return a column's name as text, or "x0", "x1", ... if there are no names."""
         return _label(self.names, j)
 
+    def take(self, columns: I64) -> Self:
+        """Return the schema of some of the columns."""
+        names = self.names and tuple(self.names[j] for j in columns)
+        levels = {k: self.levels[j] for k, j in enumerate(columns.tolist()) if j in self.levels}
+        kinds, *ranges = (
+            x[columns] for x in (self.kinds, self.low, self.high, self.whole, self.has_gaps)
+        )
+        return type(self)(names, kinds, levels, *ranges)
+
     def to_state(self) -> State:
         """Return the schema as JSON values and arrays."""
         return {
@@ -135,6 +146,7 @@ class Schema:
             "low": self.low,
             "high": self.high,
             "whole": self.whole,
+            "has_gaps": self.has_gaps,
         }
 
     @classmethod
@@ -157,6 +169,7 @@ class Schema:
             array(state, "low", np.float64, kinds.shape),
             array(state, "high", np.float64, kinds.shape),
             array(state, "whole", np.bool_, kinds.shape),
+            array(state, "has_gaps", np.bool_, kinds.shape),
         )
 
     @cached_property

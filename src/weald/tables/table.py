@@ -11,6 +11,8 @@ from weald.runtime.arrays import F64, Array, F64x2
 Sparse: TypeAlias = Any
 """A SciPy sparse array."""
 
+_MOST_COPIED = 2**25
+
 
 class Table:
     """Rows of numbers, converted to float64 a block or a column at a time.
@@ -31,6 +33,14 @@ class Table:
     def take(self, rows: Array) -> "Table":
         """Return the table of the rows at these positions. No values are copied."""
         return Table(self.data, rows if self.rows is None else self.rows[rows])
+
+    def detached(self) -> "Table":
+        """Return a copy that later changes to the user's table leave alone, unless it is huge."""
+        parts = self.data if isinstance(self.data, list) else [self.data]
+        if sum(part.size for part in parts) > _MOST_COPIED:
+            return self
+        copies = [part.copy() for part in parts]
+        return Table(copies if isinstance(self.data, list) else copies[0], self.rows)
 
     def block(self, rows: slice) -> F64x2:
         """Return some rows as a C-contiguous matrix, which is read-only if it is the user's own."""

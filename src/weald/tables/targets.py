@@ -23,40 +23,87 @@ MAX_CLASSES = 1_000
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """The outputs of a model. A classifier has one, and its `classes` are sorted."""
+    """The outputs of a model.
+
+    A classifier of one output has its sorted `classes`, and one of several has a head for each.
+    """
 
     names: Names | None
     n_outputs: int
     classes: Array | None
+    heads: tuple["Target", ...] = ()
 
     @classmethod
     def learn(
-        cls, y: Any, n_rows: int, classify: bool, rows: Array | None = None
+        cls, y: Any, n_rows: int, classify: bool, rows: Array | None = None, several: bool = False
     ) -> tuple[Self, Array]:
         """Return the target, and a fresh array of y for all rows.
 
-        That is float64 of shape (n_rows, n_outputs), or a vector of small integer class codes.
-        Classes come from `rows` (None is all); a label that occurs only elsewhere gets -1.
+        That is float64 of shape (n_rows, n_outputs), or small integer class codes: a vector,
+        or a matrix where `several` outputs are allowed and given. Classes come from `rows` (None
+        is all); a label that occurs only elsewhere gets -1.
         """
-        names, columns = _open(y, n_rows, classify)
+        names, columns = _open(y, n_rows, classify and not several)
         if not classify:
             return cls(names, len(columns), None), _read_values(columns)
-        labels = _read_classes(columns[0])
-        target = cls(names, 1, _sort_classes(labels.occurring(rows)))
-        return target, target._encode(labels)
+        labels = [_read_classes(column) for column in columns]
+        heads = tuple(cls(None, 1, _sort_classes(each.occurring(rows))) for each in labels)
+        codes = [head._encode(each) for head, each in zip(heads, labels, strict=True)]
+        if len(heads) == 1:
+            return cls(names, 1, heads[0].classes), codes[0]
+        return cls(names, len(heads), None, heads), np.column_stack(codes)
 
     def read(self, y: Any, n_rows: int, rows: Array | None = None) -> Array:
         """Read another y in the form that `learn` returns. Among `rows`, no class may be new."""
         names, columns = _open(y, n_rows, self.classes is not None)
-        if self.classes is None:
-            if len(columns) > 1 and (positions := match_names(self.names, names, "y")):
-                columns = [columns[j] for j in positions]
-            require(
-                len(columns) == self.n_outputs,
-                f"y has {len(columns)} outputs, but the model was fitted on {self.n_outputs}.",
-            )
+        if len(columns) > 1 and (positions := match_names(self.names, names, "y")):
+            columns = [columns[j] for j in positions]
+        require(
+            len(columns) == self.n_outputs,
+            f"y has {len(columns)} outputs, but the model was fitted on {self.n_outputs}.",
+        )
+        if not self.classifies:
             return _read_values(columns)
-        labels = _read_classes(columns[0])
+        codes = [head._read_codes(x, rows) for head, x in zip(self.outputs, columns, strict=True)]
+        return np.column_stack(codes) if self.heads else codes[0]
+
+    @property
+    def classifies(self) -> bool:
+        return self.classes is not None or bool(self.heads)
+
+    @property
+    def outputs(self) -> tuple["Target", ...]:
+        """A classifier's outputs, each as a target of its own."""
+        return self.heads or (self,)
+
+    @property
+    def n_columns(self) -> int:
+        """The number of columns of `as_columns`."""
+        return sum(len(head.codes) for head in self.outputs) or self.n_outputs
+
+    def as_columns(self, y: Array) -> F64x2:
+        """Return numbers as they are, and codes as an indicator for each class of each output."""
+        if not self.classifies:
+            return y
+        by_output = zip(self.outputs, y.reshape(len(y), self.n_outputs).T, strict=True)
+        return np.hstack([np.eye(len(head.codes))[codes] for head, codes in by_output])
+
+    def split_columns(self, by_class: Array) -> list[Array]:
+        """Cut a last axis with every class of every output into an array for each output."""
+        return np.split(
+            by_class, np.cumsum([len(head.codes) for head in self.heads[:-1]], dtype=int), -1
+        )
+
+    def label(self, by_class: F64x2) -> Array:
+        """Return the class of each row's highest score, in each output."""
+        if self.classes is not None:
+            return self.classes.take(by_class.argmax(axis=1))
+        columns = list(map(Target.label, self.heads, self.split_columns(by_class)))
+        alike = len({column.dtype.kind for column in columns}) == 1
+        return np.stack(columns, axis=1, dtype=None if alike else object)
+
+    def _read_codes(self, column: Column, rows: Array | None) -> Array:
+        labels = _read_classes(column)
         if unseen := [to_level(x) for x in labels.occurring(rows) if self.code_of(x) < 0]:
             raise ValueError(
                 f"y has classes that training never saw: {listed(unseen)}. "
@@ -83,6 +130,7 @@ class Target:
             "names": names_to_state(self.names),
             "n_outputs": self.n_outputs,
             "classes": classes,
+            "heads": [head.to_state() for head in self.heads],
         }
 
     @classmethod
@@ -93,7 +141,11 @@ class Target:
         classes = state.get("classes")
         if isinstance(classes, list):
             classes = np.fromiter(map(_label_from_state, classes), object)
-        target = cls(names_from_state(state.get("names"), n_outputs), n_outputs, classes)
+        heads = tuple(cls.from_state(head | {"heads": []}) for head in state.get("heads", ()))
+        if heads:
+            have_classes = all(head.classes is not None for head in heads)
+            require(have_classes and 1 < len(heads) == n_outputs, "an output has no classes")
+        target = cls(names_from_state(state.get("names"), n_outputs), n_outputs, classes, heads)
         if classes is not None:
             vector = isinstance(classes, np.ndarray) and classes.ndim == 1
             require(vector and classes.dtype.kind in "biufMmOSU", "the classes are not labels")
@@ -116,15 +168,15 @@ def refuse_rows(bad: Mask, problem: str, remedy: str) -> None:
         )
 
 
-def _open(y: Any, n_rows: int, classify: bool) -> tuple[Names | None, list[Column]]:
+def _open(y: Any, n_rows: int, one_class: bool) -> tuple[Names | None, list[Column]]:
     require(y is not None, "This estimator requires y to be passed, but the target y is None.")
     names, columns, ndim = open_per_row(y, n_rows, "y")
-    if classify and len(columns) > 1:
+    if one_class and len(columns) > 1:
         raise ValueError(
             f"y should be a 1d array of class labels, but has {len(columns)} columns. Fit one "
             "classifier to each, or turn one-hot columns into one column of labels."
         )
-    if classify and ndim == 2:
+    if one_class and ndim == 2:
         message = "A column-vector y was passed when a 1d array was expected. Pass one column."
         warnings.warn(message, DataConversionWarning, stacklevel=4)
     return names, columns

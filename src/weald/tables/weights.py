@@ -41,9 +41,11 @@ def weigh_classes(
 
     "balanced" gives every class the same total weight. In a dict by label, the default is 1.
     """
-    if class_weight is None or target.classes is None:
+    if class_weight is None or not target.classifies:
         return weights
-    n_classes = len(target.classes)
+    if target.heads or isinstance(class_weight, list):
+        return _weigh_outputs(class_weight, target, codes, weights)
+    n_classes = len(target.codes)
     if isinstance(class_weight, Mapping):
         factors = _read_factors(class_weight, target, n_classes)
     elif isinstance(class_weight, str) and class_weight == "balanced":
@@ -57,6 +59,27 @@ def weigh_classes(
     result: F64 = np.append(factors, 0.0)[codes]
     if weights is not None:
         result *= weights
+    require(result.any(), "With this class_weight, the weight of every row is zero.")
+    return result
+
+
+def _weigh_outputs(
+    class_weight: Any, target: Target, codes: Array, weights: F64 | None
+) -> F64 | None:
+    """With several outputs, their factors multiply."""
+    each = [class_weight] * target.n_outputs if isinstance(class_weight, str) else class_weight
+    require(
+        isinstance(each, list)
+        and len(each) == target.n_outputs
+        and not any(isinstance(x, list) for x in each),
+        f"For {target.n_outputs} output(s), class_weight must be 'balanced' or a list of as many dicts.",
+    )
+    result = base = np.ones(len(codes)) if weights is None else weights
+    for one, head, column in zip(
+        each, target.outputs, codes.reshape(len(codes), -1).T, strict=True
+    ):
+        weighed = weigh_classes(one, head, column, base)
+        result = result * np.divide(weighed, base, out=0 * base, where=base > 0)
     require(result.any(), "With this class_weight, the weight of every row is zero.")
     return result
 

@@ -10,17 +10,12 @@ from weald.runtime.streams import stream
 from weald.runtime.threads import parallel_map
 from weald.tables.binning import bin_columns, learn_bins
 from weald.tables.bundling import pack_rows
-from weald.tables.encoding import Encoder, Features, learn_encoder
+from weald.tables.encoding import MAX_SET_LEVELS, encode_for_training
 from weald.tables.examples import Examples
-from weald.tables.splitting import assign_folds
 from weald.training.boosting.affine import Regressors
 from weald.training.boosting.settings import Task
 
-MAX_SET_LEVELS = 32
-"""A category with more levels is split by target statistics, as sets of them would overfit."""
-
 BINS_STREAM, FOLDS_STREAM, JITTER_STREAM, HOLD_OUT_STREAM = range(4)
-_FOLDS = 5
 
 
 class Dataset:
@@ -40,29 +35,16 @@ class Dataset:
         if train.weights is not None:
             self.weight_bits = float(np.log2(weights.max()) - np.log2(np.quantile(weights, 0.01)))
 
-        self.encoder, features = self._encode(train)
+        self.encoder, features = encode_for_training(
+            train, task.schema.n_levels, MAX_SET_LEVELS,
+            lambda: loss.level_targets(self.targets[:, : self.n_train]), weights,
+            stream(task.seed, FOLDS_STREAM), earlier and earlier.encoder,
+        )  # fmt: skip
         self.parts = [features, *(self.encoder.encode(part.table) for part in self.examples[1:])]
         rng, skipped = stream(task.seed, BINS_STREAM), self.encoder.source.tolist()
         self.bins = learn_bins(features, task.schema, skipped, task.max_bins, rng, task.n_threads)
         self.columns = bin_columns(self.parts, self.bins, task.n_threads)
         self.rows = pack_rows(self.columns, self.bins, task.n_threads)
-
-    def _encode(self, train: Examples) -> tuple[Encoder, Features]:
-        n_levels = self.task.schema.n_levels
-        many = np.flatnonzero(n_levels > MAX_SET_LEVELS).tolist()
-        targets, folds = self.targets[:, : self.n_train], np.empty(0)
-        if many:
-            rng = stream(self.task.seed, FOLDS_STREAM)
-            folds = assign_folds(len(train), _FOLDS, rng, None, train.groups)
-            targets = self.task.make_loss().level_targets(targets)
-        weights = self.weights[: self.n_train]
-        encoder, features = learn_encoder(train.table, n_levels, many, targets, weights, folds)
-        if self.earlier is None:
-            return encoder, features
-        # Earlier trees need the earlier statistics. If these are the same, so are the rows.
-        kept = self.earlier.encoder
-        same = np.array_equal(kept.statistics, encoder.statistics, equal_nan=True)
-        return kept, features if same else kept.encode(train.table)
 
     def earlier_scores(self) -> F64x2 | None:
         if self.earlier is None:

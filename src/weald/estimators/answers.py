@@ -1,0 +1,105 @@
+"""The questions that every regressor, or every classifier, answers from its `Model`."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+
+from weald.distributions.mixture import Mixture
+from weald.estimators.base import Estimator
+from weald.models import uncertainty
+from weald.models.uncertainty import Parts
+from weald.runtime.arrays import Array, F64x2
+from weald.runtime.state import require
+
+
+class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
+    _role = "regressor"
+
+    def predict(self, X: Any, return_std: bool = False, return_components: bool = False) -> Any:
+        """Return the predictions: (n_rows,), or (n_rows, n_outputs) for several outputs.
+
+        With `return_std`, also return the standard deviations of `predict_dist`. With
+        `return_components`, also return its variances: `.total`, and the parts `.aleatoric`,
+        `.routing` and `.epistemic`. Each has the shape of the predictions.
+        """
+        model = self._model
+        if not (return_std or return_components):
+            return self._answer(model.raw(X, self.n_jobs))
+        require(
+            not (return_std and return_components), "Set return_std or return_components, not both."
+        )
+        means, parts, scale = self._moments(X, full=False)
+        if return_std:
+            return means, squeezed(np.sqrt(parts.total) * scale)
+        return means, Parts(*(squeezed(part * scale * scale) for part in parts))
+
+    def predict_full_cov(self, X: Any) -> tuple[Array, Parts]:
+        """Like `return_components`, with covariances of the shape (n_rows, n_outputs, n_outputs)."""
+        means, parts, scale = self._moments(X, full=True)
+        return means, Parts(*(part * scale * scale[:, None] for part in parts))
+
+    def predict_dist(self, X: Any) -> Mixture:
+        """Return each row's distribution, which has `interval`, `quantile`, `sample` and more."""
+        return uncertainty.distribution(self._model, self._model.read(X), self.n_jobs)
+
+    def _moments(self, X: Any, full: bool) -> tuple[Array, Parts, Array]:
+        model = self._model
+        features = model.read(X)
+        parts = uncertainty.split_variance(model, features, self.n_jobs, full)
+        assert model.noise is not None
+        return self._answer(model.sum(features, self.n_jobs)), parts, model.noise.scale
+
+    def _answer(self, raw: F64x2) -> Array:
+        return squeezed(self.model_.finish(raw))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """With several outputs, what is said by class is a list, with an entry for each output."""
+
+    _role = "classifier"
+
+    @property
+    def classes_(self) -> Any:
+        """The labels, sorted, in the order of `predict_proba`'s columns."""
+        return self._by_output([head.classes for head in self._model.target.outputs])
+
+    @property
+    def n_classes_(self) -> Any:
+        """The number of classes."""
+        return self._by_output([len(head.codes) for head in self._model.target.outputs])
+
+    def predict(self, X: Any) -> Array:
+        """Return each row's most probable class."""
+        model = self._model
+        return model.target.label(model.link.invert(model.raw(X, self.n_jobs)))
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return the probabilities, (n_rows, n_classes)."""
+        model = self._model
+        return self._by_class(model.finish(model.raw(X, self.n_jobs)))
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """Return the logarithms of the probabilities."""
+        model = self._model
+        with np.errstate(divide="ignore"):
+            return self._by_class(np.log(model.finish(model.raw(X, self.n_jobs))))
+
+    def _by_class(self, columns: F64x2) -> Any:
+        target = self.model_.target
+        return target.split_columns(columns) if target.heads else columns
+
+    @staticmethod
+    def _by_output(items: list[Any]) -> Any:
+        return items if len(items) > 1 else items[0]
+
+
+def squeezed(by_output: F64x2) -> Array:
+    """A single output adds no axis."""
+    return by_output[:, 0] if by_output.shape[1] == 1 else by_output

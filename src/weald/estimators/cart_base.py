@@ -1,0 +1,202 @@
+"""What single trees and forests share: `fit`, calibration, and the way to the leaves."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags
+
+from weald.estimators.answers import Classifier, Regressor, squeezed
+from weald.estimators.base import Estimator
+from weald.estimators.constraints import read_directions
+from weald.estimators.parameters import check_parameters, plain
+from weald.models import uncertainty
+from weald.models.model import Model
+from weald.runtime.arrays import Array
+from weald.runtime.progress import progress_bar
+from weald.runtime.state import State, require
+from weald.runtime.streams import RandomState, root_seed
+from weald.runtime.threads import count_threads
+from weald.tables.examples import Examples, learn_examples, read_examples
+from weald.training.cart.calibration import recalibrate
+from weald.training.cart.fitting import Fit
+from weald.training.cart.history import History
+from weald.training.cart.settings import Plan, Sampling, Settings, Task
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TreeShape:
+    """The parameters that limit each tree."""
+
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float | Literal["cv"] = 0.0
+    monotonic_cst: Sequence[int] | Array | dict[Any, int] | None = None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CartEstimator(Estimator):
+    categorical_features: Sequence[Any] | Array | str | None = None
+    random_state: RandomState = None
+    n_jobs: int | None = None
+    verbose: bool | int = False
+
+    _fitted_attributes = ("model_", "_history", "_views")
+    if TYPE_CHECKING:  # At run time these would be fields, and so parameters.
+        _history: History = field(init=False)
+        _views: dict[str, Any] = field(init=False)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : a NumPy array, a pandas, Polars or Arrow table, or a SciPy sparse matrix
+            Text, categories, dates and missing values need no preparation.
+        y : one value per row, or one column per output
+        sample_weight : one number per row, optional
+            Weights are relative, and 0 leaves a row out.
+        groups : one label per row, optional
+            Rows with the same label stay together in every bag and fold.
+        """
+        check_parameters(self)
+        recipe = self._recipe()
+        earlier = (
+            (self.model_, self._history) if recipe.get("warm_start") and self._is_fitted else None
+        )
+        task, train = self._read(recipe, earlier, X, y, sample_weight, groups)
+        plan = self._plan(recipe)
+        with progress_bar(bool(self.verbose)) as report:
+            model, history = Fit(task, plan, train, earlier).run(report)
+        self._keep(model, self._scored(model, history, train))
+        return self
+
+    def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Refit only the calibration, on rows of your own that the model was not fitted on."""
+        model, class_weight = self._model, _fixed_class_weight(self._recipe())
+        rows = read_examples(model.schema, model.target, X, y, sample_weight, None, class_weight)
+        self._keep(recalibrate(model, rows, count_threads(self.n_jobs)), self._history)
+        return self
+
+    @property
+    def n_outputs_(self) -> int:
+        """The number of outputs."""
+        return self._model.target.n_outputs
+
+    @property
+    def ccp_alpha_(self) -> float:
+        """The alpha that the trees were pruned with."""
+        return self._fitted_history.ccp_alpha
+
+    @abstractmethod
+    def _recipe(self) -> dict[str, Any]:
+        """Return the parameters of a tree, with those of `Sampling` and others of a forest."""
+
+    def _scored(self, model: Model, history: History, train: Examples) -> History:
+        return history
+
+    def _read(
+        self, recipe: dict[str, Any], earlier: tuple[Model, History] | None, *table: Any
+    ) -> tuple[Task, Examples]:
+        class_weight = _fixed_class_weight(recipe)
+        if earlier is None:
+            schema, target, train = learn_examples(
+                *table, classify=self._role == "classifier", class_weight=class_weight,
+                categorical_features=recipe["categorical_features"], several=True,
+            )  # fmt: skip
+        else:
+            schema, target = earlier[0].schema, earlier[0].target
+            train = read_examples(schema, target, *table, class_weight=class_weight)
+        directions = read_directions(recipe["monotonic_cst"], schema, target)
+        require(
+            target.n_outputs == 1 or not directions.any(),
+            "monotonic_cst has no meaning for trees of several outputs.",
+        )
+        seed = root_seed(self.random_state) if earlier is None else earlier[1].bags[0].seed
+        n_threads = count_threads(self.n_jobs)
+        return Task(schema, target, directions, recipe["max_set_levels"], seed, n_threads), train
+
+    def _plan(self, recipe: dict[str, Any]) -> Plan:
+        def given(cls: Any) -> Any:
+            return cls(**{f.name: plain(recipe[f.name]) for f in fields(cls) if f.name in recipe})
+
+        return Plan(
+            settings=given(Settings),
+            sampling=given(Sampling),
+            n_trees=int(recipe.get("n_estimators", 1)),
+            min_variance=float(recipe.get("min_variance", 0)),
+            calibrate=recipe["calibration"] is not None,
+            out_of_bag=bool(recipe.get("oob_score")),
+        )
+
+    def _keep(self, model: Model, history: History) -> None:
+        self.model_, self._history, self._views = model, history, {}
+
+    @property
+    def _fitted_history(self) -> History:
+        self._require_fit()
+        return self._history
+
+    def _leaves(self, X: Any) -> Array:
+        return self._model.predictors[0].apply(self._model.read(X), self.n_jobs).astype(np.intp)
+
+    def _paths(self, X: Any) -> Any:
+        (trees,), leaves = self._model.members, self._leaves(X)
+        steps = list(trees.climb((leaves + trees.roots[:-1]).ravel())) or [(leaves[:, 0],) * 2]
+        places, nodes = map(np.concatenate, zip(*steps, strict=True))
+        shape = len(leaves), len(trees.feature)
+        return sparse.csr_matrix(
+            (np.ones(len(nodes), np.intp), (places // len(trees), nodes)), shape
+        )
+
+    def _history_to_state(self) -> State:
+        return self._history.to_state()
+
+    def _history_from_state(self, state: State) -> None:
+        self._keep(self.model_, History.from_state(state, self.model_))
+
+
+def _fixed_class_weight(recipe: dict[str, Any]) -> Any:
+    return None if recipe.get("balanced") else recipe.get("class_weight")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CartRegressor(Regressor, CartEstimator):
+    calibration: Literal["auto"] | None = "auto"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = getattr(self, "criterion", None) == "poisson"
+        return tags
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CartClassifier(Classifier, CartEstimator):
+    class_weight: dict[Any, float] | list[dict[Any, float]] | str | None = None
+    calibration: Literal["auto"] | None = None
+
+    def predict_proba(self, X: Any, return_components: bool = False) -> Any:
+        """Return the probabilities, (n_rows, n_classes).
+
+        With `return_components`, also return each row's entropy in nats: `.total`, and the parts
+        `.aleatoric` within leaves, `.epistemic` between trees, and `.routing`, which is 0.
+        """
+        if not return_components:
+            return super().predict_proba(X)
+        model = self._model
+        features = model.read(X)
+        shares = model.finish(model.sum(features, self.n_jobs))
+        parts = uncertainty.split_entropy(model, features, shares, self.n_jobs)
+        return self._by_class(shares), uncertainty.Parts(*map(squeezed, parts))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = tags.classifier_tags.multi_label = True
+        return tags

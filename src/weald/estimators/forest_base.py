@@ -1,0 +1,154 @@
+"""What all randomised ensembles share: their members, and predictions out of bag."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.metrics import r2_score
+
+from weald.estimators.answers import squeezed
+from weald.estimators.cart_base import CartEstimator
+from weald.estimators.trees import SingleTree
+from weald.models.model import Model
+from weald.runtime.arrays import I64, Array, F64x2
+from weald.tables.encoding import MAX_SET_LEVELS
+from weald.tables.examples import Examples
+from weald.training.cart.history import History
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Forest(CartEstimator):
+    bootstrap: bool = True
+    max_samples: float | None = None
+    oob_score: bool | Callable[[Array, Array], float] = False
+    warm_start: bool = False
+
+    @property
+    def estimator_(self) -> SingleTree:
+        """An unfitted tree with the members' settings."""
+        self._require_fit()
+        return self._template()
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The trees, as uncalibrated estimators. Each takes only its `estimators_features_`."""
+        model = self._model
+        if "members" not in self._views:
+            template, members = self._template().set_params(calibration=None), []
+            for t, columns in enumerate(self.estimators_features_):
+                members.append(member := clone(template))
+                member._keep(
+                    model.of_tree(t, columns),
+                    self._history.of_tree(t, model.members[0].nodes_of(t)),
+                )
+            self._views["members"] = members
+        return list(self._views["members"])
+
+    @property
+    def estimators_features_(self) -> list[I64]:
+        """The columns that each tree could use."""
+        return list(map(np.flatnonzero, self._fitted_history.columns))
+
+    @property
+    def estimators_samples_(self) -> list[I64]:
+        """The rows that each tree drew, ascending, each as often as it was drawn."""
+        history = self._fitted_history
+        bags = (history.bags[b] for b in history.bags_of_tree)
+        return [np.flatnonzero(b.counted).repeat(b.counts(t)) for t, b in enumerate(bags)]
+
+    @property
+    def oob_score_(self) -> float | None:
+        """The score of the predictions out of bag, on the rows that have one."""
+        self._out_of_bag()
+        return self._history.out_of_bag_score
+
+    def apply(self, X: Any) -> Array:
+        """Return each row's leaf in each tree, (n_rows, n_trees)."""
+        return self._leaves(X)
+
+    def decision_path(self, X: Any) -> tuple[Any, I64]:
+        """Return a sparse matrix of the nodes that each row passes, and where each tree's start."""
+        return self._paths(X), self.model_.members[0].roots.copy()
+
+    def __len__(self) -> int:
+        return len(self._model.members[0])
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+    @abstractmethod
+    def _template(self) -> SingleTree: ...
+
+    def _recipe(self) -> dict[str, Any]:
+        own = self.get_params(deep=False)
+        balanced = (
+            isinstance(own.get("class_weight"), str) and own["class_weight"] == "balanced_subsample"
+        )
+        return (
+            self._template()._recipe()
+            | self._own_recipe(own)
+            | {"balanced": balanced, "max_set_levels": MAX_SET_LEVELS}
+        )
+
+    def _own_recipe(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        return parameters
+
+    def _out_of_bag(self) -> F64x2:
+        predictions = self._fitted_history.out_of_bag
+        if predictions is None:
+            raise AttributeError("Nothing was predicted out of bag; fit with oob_score=True.")
+        return predictions
+
+    def _scored(self, model: Model, history: History, train: Examples) -> History:
+        if history.out_of_bag is None:
+            return history
+        predictions = history.out_of_bag[train.counted]
+        scored = ~np.isnan(predictions[:, 0])
+        if not scored.all():
+            warnings.warn(
+                f"{np.count_nonzero(~scored)} of {len(scored)} rows were in every tree's bag. They "
+                "have NaN for a prediction, and are left out of oob_score_. Use more trees.",
+                stacklevel=3,
+            )
+        score = (
+            np.nan
+            if not scored.any()
+            else self._score(model, train.take(np.flatnonzero(scored)), predictions[scored])
+        )
+        return replace(history, out_of_bag_score=float(score))
+
+    def _score(self, model: Model, rows: Examples, predictions: F64x2) -> Any:
+        target = model.target
+        y, found = squeezed(rows.y.reshape(len(rows), -1)), squeezed(predictions)
+        if target.classifies:
+            y, found = target.label(target.as_columns(rows.y)), target.label(predictions)
+        if callable(self.oob_score):
+            return self.oob_score(y, found)
+        if target.classifies:
+            return np.average((y == found).reshape(len(y), -1).all(axis=1), weights=rows.weights)
+        return r2_score(y, found, sample_weight=rows.weights)
+
+
+class OutOfBagValues(Forest):
+    @property
+    def oob_prediction_(self) -> Array:
+        """Each training row's mean over the trees that never saw it, or NaN if all did."""
+        return squeezed(self._out_of_bag())
+
+
+class OutOfBagClasses(Forest):
+    @property
+    def oob_decision_function_(self) -> Any:
+        """Each training row's probabilities by the trees that never saw it, or NaN if all did."""
+        probabilities, target = self._out_of_bag(), self._model.target
+        return target.split_columns(probabilities) if target.heads else probabilities

@@ -1,0 +1,47 @@
+"""Every parameter is explained once, in its family's table. That checks it and documents it."""
+
+import inspect
+import textwrap
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from weald.estimators.parameters.kinds import Kind
+
+T = TypeVar("T", bound=type)
+
+
+def _entry(cls: Any, name: str) -> tuple[Kind, str]:
+    entry: tuple[Kind, str] = cls._meanings.get(f"{cls._role}.{name}") or cls._meanings[name]
+    return entry
+
+
+def check_parameters(estimator: Any) -> None:
+    check_values(estimator, estimator.get_params(deep=False))
+
+
+def check_values(estimator: Any, values: Mapping[str, Any]) -> None:
+    """Refuse any value that the estimator's parameter of that name does not accept."""
+    for name, value in values.items():
+        kind, _ = _entry(estimator, name)
+        if not kind.accepts(value):
+            raise ValueError(f"{name} must be {kind.words}, not {value!r}.")
+
+
+def plain(value: Any) -> Any:
+    """Return NumPy's scalars as Python's, and a list as a tuple."""
+    if isinstance(value, list | tuple):
+        return tuple(map(plain, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def documented(cls: T) -> T:
+    """Add the class's parameters to its docstring."""
+    lines = [inspect.cleandoc(cls.__doc__ or ""), "", "Parameters", "----------"]
+    for name, parameter in inspect.signature(cls).parameters.items():
+        kind, meaning = _entry(cls, name)
+        lines.append(f"{name} : {kind.words}; default={parameter.default!r}")
+        lines += textwrap.wrap(meaning, 92, initial_indent="    ", subsequent_indent="    ")
+    cls.__doc__ = "\n".join(lines)
+    return cls

@@ -1,0 +1,58 @@
+"""The sets of values that parameters accept."""
+
+import math
+import numbers
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+
+class Kind(NamedTuple):
+    """A set of acceptable values, and words for it."""
+
+    words: str
+    accepts: Callable[[Any], object]
+
+    def __or__(self, other: "Kind") -> "Kind":
+        return Kind(f"{self.words} or {other.words}", lambda x: self.accepts(x) or other.accepts(x))
+
+
+def one_of(*options: str) -> Kind:
+    return Kind(", ".join(map(repr, options)), lambda x: isinstance(x, str) and x in options)
+
+
+def whole(low: float, high: float = math.inf) -> Kind:
+    words = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+    return Kind(f"an integer {words}", lambda x: _is(x, numbers.Integral) and low <= x <= high)
+
+
+def real(words: str, holds: Callable[[float], bool]) -> Kind:
+    return Kind(f"a number {words}", lambda x: _is(x, numbers.Real) and holds(x))
+
+
+def _is(value: object, kind: type) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def _is_list(value: object, kind: Any) -> bool:
+    return isinstance(value, kind) and not isinstance(value, str) and np.iterable(value)
+
+
+AUTO = one_of("auto")
+NONE = Kind("None", lambda x: x is None)
+BOOLEAN = Kind("True, False", lambda x: isinstance(x, bool | np.bool_))
+NON_NEGATIVE = real("of at least 0", lambda x: 0 <= x < math.inf)
+SHARE = real("in (0, 1]", lambda x: 0 < x <= 1)
+FRACTION = real("in (0, 1)", lambda x: 0 < x < 1)
+COLLECTION = Kind("a list", lambda x: _is_list(x, Collection))
+SEQUENCE = Kind("a list", lambda x: _is_list(x, Sequence | np.ndarray))  # No set, and no index.
+DICT = Kind("a dict", lambda x: isinstance(x, dict))
+FUNCTION = Kind("a function", callable)
+GENERATOR = Kind(
+    "a NumPy generator", lambda x: isinstance(x, np.random.RandomState | np.random.Generator)
+)
+THREADS = Kind("an integer other than 0", lambda x: _is(x, numbers.Integral) and x != 0)
+
+Meanings: TypeAlias = dict[str, tuple[Kind, str]]
+"""What each parameter accepts, and what it does."""

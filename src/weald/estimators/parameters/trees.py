@@ -1,0 +1,102 @@
+"""The parameters of single trees and of forests."""
+
+from weald.estimators.parameters.common import COMMON
+from weald.estimators.parameters.kinds import (
+    AUTO,
+    BOOLEAN,
+    DICT,
+    FRACTION,
+    FUNCTION,
+    NON_NEGATIVE,
+    NONE,
+    SEQUENCE,
+    SHARE,
+    Meanings,
+    one_of,
+    real,
+    whole,
+)
+
+TREES: Meanings = COMMON | {
+    "regressor.criterion": (
+        one_of("squared_error", "friedman_mse", "absolute_error", "poisson"),
+        "The impurity to minimise. The first two are the same. With 'absolute_error' a leaf "
+        "predicts its median.",
+    ),
+    "classifier.criterion": (
+        one_of("gini", "entropy", "log_loss"),
+        "The impurity to minimise. The last two are the same.",
+    ),
+    "splitter": (
+        one_of("best", "random"),
+        "Try every threshold of a column, or one that is drawn uniformly within the node's range.",
+    ),
+    "min_samples_split": (
+        whole(2) | SHARE,
+        "The fewest rows in a node that is split, or their share.",
+    ),
+    "min_samples_leaf": (whole(1) | FRACTION, "The fewest rows in a leaf, or their share."),
+    "min_weight_fraction_leaf": (
+        real("from 0 to 0.5", lambda x: 0 <= x <= 0.5),
+        "The least share of a tree's weight in a leaf.",
+    ),
+    "max_features": (
+        one_of("sqrt", "log2") | NONE | whole(1) | SHARE,
+        "The number of columns drawn for each split, or their share. None is all. More are drawn "
+        "while all so far are constant.",
+    ),
+    "max_leaf_nodes": (NONE | whole(2), "The most leaves in a tree. The best is split first."),
+    "min_impurity_decrease": (
+        NON_NEGATIVE,
+        "The least fall in impurity from a split, times the node's share of the tree's weight.",
+    ),
+    "ccp_alpha": (
+        one_of("cv") | NON_NEGATIVE,
+        "Prune to the least impurity + alpha * leaves. 'cv' chooses it by five-fold "
+        "cross-validation of a single tree, and `ccp_alpha_` shows the choice.",
+    ),
+    "class_weight": (
+        NONE | one_of("balanced") | DICT | SEQUENCE,
+        "Multiplies each row's weight by its class's. 'balanced' makes the classes' totals equal. "
+        "Several outputs take a list of dicts.",
+    ),
+    "min_variance": (
+        NON_NEGATIVE,
+        "The least variance of a leaf's distribution, before calibration.",
+    ),
+    "regressor.calibration": (
+        AUTO | NONE,
+        "'auto' fits the distribution's widths to rows that the trees never saw. None leaves the "
+        "plain mixture of the leaves. Neither changes `predict`.",
+    ),
+    "classifier.calibration": (
+        AUTO | NONE,
+        "'auto' tempers the probabilities to fit rows that the trees never saw. None leaves the "
+        "classes' shares in the leaves. Neither changes `predict`.",
+    ),
+}
+
+FORESTS: Meanings = TREES | {
+    "n_estimators": (whole(1), "The number of trees."),
+    "bootstrap": (BOOLEAN, "Draw each tree's rows, or whole groups, with replacement."),
+    "max_samples": (
+        NONE | whole(1) | real("in (0, 100]", lambda x: 0 < x <= 100),
+        "The number of rows drawn for each tree, or their share. None is as many as there are.",
+    ),
+    "max_bins": (
+        NONE | whole(2),
+        "The most thresholds tried per column in a node of more rows than this, at even steps of "
+        "rank; extra trees draw from as many even steps of value. Smaller nodes, or all if this is "
+        "None, are not limited, so no values ever merge.",
+    ),
+    "oob_score": (
+        BOOLEAN | FUNCTION,
+        "Predict each row by the trees that never saw it, and score that: by R², by accuracy, or "
+        "by a function of (y, predictions).",
+    ),
+    "warm_start": (BOOLEAN, "Make `fit` add trees to the fitted model, up to `n_estimators`."),
+    "class_weight": (
+        TREES["class_weight"][0] | one_of("balanced_subsample"),
+        TREES["class_weight"][1] + " 'balanced_subsample' balances each tree's own rows.",
+    ),
+}

@@ -1,0 +1,112 @@
+"""`DecisionTree` and `ExtraTree`, as regressors and classifiers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.utils import Bunch
+
+from weald.estimators.cart_base import CartClassifier, CartEstimator, CartRegressor, TreeShape
+from weald.estimators.parameters import check_parameters, documented, plain
+from weald.estimators.parameters.trees import TREES
+from weald.estimators.tree_view import TreeView
+from weald.runtime.arrays import Array
+from weald.runtime.progress import progress_bar
+from weald.runtime.state import State, require
+from weald.training.cart.dataset import Dataset
+from weald.training.cart.grower import count_features
+from weald.training.cart.validation import trace_pruning
+
+MAX_SET_LEVELS = 256
+"""A category with more is split by target statistics, as each split would list every level."""
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SingleTree(CartEstimator, TreeShape):
+    splitter: str = "best"
+    max_features: float | str | None = None
+
+    _meanings = TREES
+
+    @property
+    def tree_(self) -> TreeView:
+        """The nodes, as arrays with scikit-learn's names."""
+        model = self._model
+        if "tree" not in self._views:
+            self._views["tree"] = TreeView.of(model, self._history)
+        view: TreeView = self._views["tree"]
+        return view
+
+    @property
+    def max_features_(self) -> int:
+        """The number of columns drawn for each split."""
+        return count_features(plain(self.max_features), self.n_features_in_)
+
+    def get_depth(self) -> int:
+        """Return the most splits on the way to a leaf."""
+        return len(self._model.members[0].levels) - 1
+
+    def get_n_leaves(self) -> int:
+        """Return the number of leaves."""
+        return len(self._model.members[0].feature) // 2 + 1
+
+    def apply(self, X: Any) -> Array:
+        """Return the node of `tree_` in which each row ends."""
+        return self._leaves(X)[:, 0]
+
+    def decision_path(self, X: Any) -> Any:
+        """Return a sparse matrix (n_rows, n_nodes) of the nodes that each row passes."""
+        return self._paths(X)
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """Return the `ccp_alphas` at which the tree of these rows shrinks, and its `impurities`."""
+        check_parameters(self)
+        recipe = self._recipe()
+        task, train = self._read(recipe, None, X, y, sample_weight, None)
+        settings = self._plan(recipe).settings
+        with progress_bar(bool(self.verbose)) as report:
+            alphas, impurities = trace_pruning(
+                Dataset(task, settings.criterion, train, None), settings, report
+            )
+        return Bunch(ccp_alphas=alphas, impurities=impurities)
+
+    def _recipe(self) -> dict[str, Any]:
+        return {**self.get_params(deep=False), "max_set_levels": MAX_SET_LEVELS}
+
+    def _history_from_state(self, state: State) -> None:
+        require(len(self.model_.members[0]) == 1, "it holds more than one tree")
+        super()._history_from_state(state)
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class DecisionTreeRegressor(CartRegressor, SingleTree):
+    """An exact CART tree for one or several numeric targets."""
+
+    criterion: str = "squared_error"
+    min_variance: float = 0.0
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class DecisionTreeClassifier(CartClassifier, SingleTree):
+    """An exact CART tree for one or several outputs of classes, with labels of any kind."""
+
+    criterion: str = "gini"
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class ExtraTreeRegressor(DecisionTreeRegressor):
+    """A regression tree that takes the best of one random threshold per column."""
+
+    splitter: str = "random"
+    max_features: float | str | None = 1.0
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class ExtraTreeClassifier(DecisionTreeClassifier):
+    """A classification tree that takes the best of one random threshold for each of a few columns."""
+
+    splitter: str = "random"
+    max_features: float | str | None = "sqrt"

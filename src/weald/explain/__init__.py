@@ -1,0 +1,1 @@
+"""Functions that say why a fitted estimator answers as it does."""

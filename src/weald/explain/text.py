@@ -1,0 +1,92 @@
+"""`export_text`: trees as indented text."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from weald.explain.conditions import Narrator
+from weald.runtime.state import require
+
+
+def export_text(
+    model: Any,
+    feature_names: Sequence[object] | None = None,
+    *,
+    class_names: Sequence[object] | None = None,
+    max_depth: int | None = None,
+    spacing: int = 3,
+    decimals: int | None = None,
+    show_weights: bool = False,
+) -> str:
+    """Return a fitted tree, or each tree of an ensemble, as text.
+
+    Parameters
+    ----------
+    feature_names, class_names : lists, optional
+        In place of the names that the model was fitted with.
+    max_depth : the most splits to show on a path; None is all
+    spacing : the width of each level of indentation
+    decimals : None prints thresholds exactly, so that the text takes the branch that `predict` does
+    show_weights : add each leaf's training weight, by class for a classifier
+    """
+    require(
+        max_depth is None or max_depth >= 0,
+        f"max_depth must be None or at least 0, not {max_depth}.",
+    )
+    require(spacing >= 1, f"spacing must be at least 1, not {spacing}.")
+    narrator, lines = Narrator(model, feature_names, class_names, decimals), []
+    for t in range(len(narrator.trees)):
+        if len(narrator.trees) > 1:
+            lines.append(f"tree {t}")
+        for depth, words in _walk(narrator, t, max_depth, show_weights):
+            lines.append(f"|{' ' * spacing}" * depth + f"|{'-' * spacing} {words}")
+    if not narrator.trees.averaged:
+        lines.insert(0, f"baseline: {', '.join(map(narrator.amount, narrator.trees.baseline))}")
+    return "\n".join(lines) + "\n"
+
+
+def _walk(
+    narrator: Narrator, t: int, max_depth: int | None, show_weights: bool
+) -> Iterator[tuple[int, str]]:
+    trees = narrator.trees
+    root = int(trees.roots[t])
+    stack = [(root, 0, "")]
+    while stack:
+        node, depth, condition = stack.pop()
+        if condition:
+            yield depth - 1, condition
+        if trees.feature[node] < 0:
+            yield depth, _weights(narrator, node) * show_weights + _leaf(narrator, t, node)
+        elif depth == max_depth:
+            yield depth, "..."
+        else:
+            child, (left, right) = root + trees.left[node], map(narrator.say, narrator.sides(node))
+            stack += [(child + 1, depth + 1, right), (child, depth + 1, left)]
+
+
+def _leaf(narrator: Narrator, t: int, node: int) -> str:
+    trees = narrator.trees
+    if trees.averaged:
+        return f"{'class' if narrator.classes else 'value'}: {narrator.outcome(trees.value[node])}"
+    terms = ""
+    for i in range(trees.term_start[node], trees.term_start[node + 1]):
+        column = narrator.model.encoder.column_of_feature[trees.term_feature[i]]
+        name = (
+            narrator.names[column]
+            if column == trees.term_feature[i]
+            else f"mean by {narrator.names[column]}"
+        )
+        slope, low, high, centre = (
+            narrator.amount(x[i])
+            for x in (trees.term_slope, trees.term_low, trees.term_high, trees.term_centre)
+        )
+        terms += f" + {slope} * (clip({name}, {low}, {high}) - {centre})"
+    whose = f" to output {trees.tree_output[t]}" if len(trees.baseline) > 1 else ""
+    return f"adds{whose}: {narrator.amount(trees.value[node, 0])}{terms}"
+
+
+def _weights(narrator: Narrator, node: int) -> str:
+    trees = narrator.trees
+    shares = trees.value[node] if trees.averaged and narrator.classes else [1.0]
+    return (
+        f"weights: [{', '.join(narrator.amount(share * trees.cover[node]) for share in shares)}] "
+    )

@@ -1,0 +1,104 @@
+"""The rows of one fit, ranked once for any number of trees."""
+
+import math
+
+import numpy as np
+
+from weald.models.model import Model
+from weald.models.noise import LeafNoise
+from weald.runtime.arrays import F64, F64x2
+from weald.runtime.streams import stream
+from weald.tables.encoding import encode_for_training
+from weald.tables.examples import Examples
+from weald.tables.ranking import rank_features, rank_values
+from weald.training.cart import state
+from weald.training.cart.bags import LEVELS_STREAM
+from weald.training.cart.growing import Ground
+from weald.training.cart.settings import Task
+
+_CRITERIA = {
+    **dict.fromkeys(["squared_error", "friedman_mse", "gini"], state.SQUARED),
+    **dict.fromkeys(["entropy", "log_loss"], state.ENTROPY),
+    "poisson": state.POISSON,
+    "absolute_error": state.ABSOLUTE,
+}
+
+
+class Dataset:
+    """The kernel sees the rows sorted by class: its row i is row `order[i]` of the examples.
+
+    Its targets are in units of `unit` and its weights of `weight_unit`, so that no square overflows.
+    `earlier` is a model to add to.
+    """
+
+    def __init__(
+        self, task: Task, criterion: str, examples: Examples, earlier: Model | None
+    ) -> None:
+        self.task, self.examples, self.criterion = task, examples, _CRITERIA[criterion]
+        target, y = task.target, examples.y
+        if self.criterion == state.POISSON:
+            examples.refuse(
+                y.min(axis=1) < 0, "y is negative", "The Poisson criterion needs y >= 0."
+            )
+        weights = np.ones(len(y)) if examples.weights is None else examples.weights
+        self.weight_unit = float(weights.max())
+        self.weights: F64 = np.maximum(weights / self.weight_unit, 1e-100)
+        self.scale = np.ones(1) if target.classifies else _typical_deviations(y)
+        if earlier is not None and isinstance(earlier.noise, LeafNoise):
+            self.scale = earlier.noise.scale
+        self.unit = float(self.scale.max())
+        per_output = {state.SQUARED: self.unit * self.unit, state.ENTROPY: 1 / math.log(2)}
+        self.impurity_unit = per_output.get(self.criterion, self.unit) / target.n_outputs
+
+        self.encoder, self.features = encode_for_training(
+            examples, task.schema.n_levels, task.max_set_levels, self._level_targets, self.weights,
+            stream(task.seed, LEVELS_STREAM), None if earlier is None else earlier.encoder,
+        )  # fmt: skip
+        self.order = np.argsort(y, kind="stable") if y.ndim == 1 else np.arange(len(y))
+        features = self.features.take(self.order) if y.ndim == 1 else self.features
+        ranks = rank_features(features, self.encoder.feature_levels, task.n_threads)
+        candidates = self._candidates()
+        most_sides = int(candidates.n_levels.max()) + 2
+        self.ground = Ground(ranks, candidates, self._targets(), most_sides)
+        self.width = target.n_columns
+
+    def as_columns(self, rows: slice | np.ndarray) -> F64x2:  # type: ignore[type-arg]
+        """Return what leaves average for some of the examples: y, or its classes' indicators."""
+        return self.task.target.as_columns(self.examples.y[rows])
+
+    def _level_targets(self) -> F64x2:
+        columns = self.as_columns(slice(None))
+        if not self.task.target.classifies:
+            columns = (columns - np.median(columns, axis=0)) / self.scale
+        elif columns.shape[1] == 2:
+            columns = columns[:, 1:]
+        return columns.T
+
+    def _candidates(self) -> state.Candidates:
+        source, n_columns = self.encoder.source, self.task.schema.n_columns
+        first, stop = np.arange(n_columns), np.arange(n_columns) + 1
+        first[source] = n_columns + np.searchsorted(source, source)
+        stop[source] = n_columns + np.searchsorted(source, source, side="right")
+        n_levels = self.encoder.feature_levels.copy()
+        n_levels[source] = 0
+        directions = self.task.directions[self.encoder.column_of_feature]
+        return state.Candidates(first, stop, n_levels, directions)
+
+    def _targets(self) -> state.Targets:
+        y, ranks = self.examples.y, np.empty((0, 0), np.uint32)
+        if y.ndim == 1:
+            return state.Targets(np.empty((0, 0)), ranks, y[self.order].astype(np.uint32))
+        values = np.ascontiguousarray(self.as_columns(slice(None)).T / self.unit)
+        if self.criterion == state.ABSOLUTE:
+            ranks = np.array([rank_values(column)[0] for column in values])
+        return state.Targets(values, ranks, np.zeros(len(y), np.uint32))
+
+
+def _typical_deviations(y: F64x2) -> F64:
+    """Return a power of two for each output that outliers do not sway, nor a value that is common."""
+    typical = []
+    for column in y.T:
+        centre = np.median(column)
+        gaps = np.abs(column[column != centre] - centre)
+        typical.append(max(np.median(gaps), gaps.max() * 1e-50) if len(gaps) else abs(centre) or 1)
+    return np.ldexp(0.5, np.frexp(typical)[1])

@@ -1,0 +1,150 @@
+"""A whole fit: grow the trees, and calibrate them on rows that they never saw."""
+
+import zlib
+from dataclasses import replace
+
+import numpy as np
+
+from weald.models.links import Link
+from weald.models.model import Model
+from weald.models.noise import MAX_JOINT_OUTPUTS, LeafNoise
+from weald.runtime.arrays import I64, F64x2, Mask, Maskx2
+from weald.runtime.progress import Report
+from weald.runtime.state import require
+from weald.tables.examples import Examples
+from weald.tables.table import Table
+from weald.training.cart import calibration
+from weald.training.cart.bags import Bags, draw_columns
+from weald.training.cart.dataset import Dataset
+from weald.training.cart.grove import Grove
+from weald.training.cart.history import History
+from weald.training.cart.holding_out import left_out, make_folds, predict_out_of_bag
+from weald.training.cart.planting import Seedling, plant
+from weald.training.cart.settings import Plan, Task
+from weald.training.cart.validation import choose_alpha
+
+_SIDE_TREES = 20  # As few as stand for a large forest: on the side, or out of a row's bag.
+_SIDE_ROWS = 1500
+
+
+class Fit:
+    """`earlier` is a model to add trees to."""
+
+    def __init__(
+        self, task: Task, plan: Plan, train: Examples, earlier: tuple[Model, History] | None
+    ) -> None:
+        self.task, self.plan, self.earlier = task, plan, earlier
+        self.bags, self.checksum = Bags.of(train, plan.sampling, task.seed), zlib.crc32(train.y)
+        self.n_earlier, self.same_bags = 0, True
+        if earlier is not None:
+            past = earlier[1]
+            self.n_earlier = len(past.bags_of_tree)
+            self.same_bags = len(past.bags) == 1 and past.bags[0].matches(self.bags)
+            self.same_bags &= past.checksum == self.checksum
+        require(
+            plan.n_trees >= self.n_earlier,
+            f"With warm_start, n_estimators={plan.n_trees} must be at least the {self.n_earlier} "
+            "trees already fitted.",
+        )
+        require(
+            not plan.out_of_bag or plan.sampling.bootstrap or self.bags.share_left_out > 0,
+            "oob_score needs rows that are out of bag: set bootstrap=True, or lower max_samples.",
+        )
+        require(
+            self.same_bags or not plan.out_of_bag,
+            "With oob_score, a warm start needs the same rows and sampling as the trees so far.",
+        )
+        self.data = Dataset(task, plan.settings.criterion, train, earlier and earlier[0])
+
+    def run(self, report: Report) -> tuple[Model, History]:
+        plan, data, settings = self.plan, self.data, self.plan.settings
+        if settings.ccp_alpha == "cv":
+            alpha = (
+                self.earlier[1].ccp_alpha if self.earlier else choose_alpha(data, settings, report)
+            )
+            settings = replace(settings, ccp_alpha=alpha)
+        calibrates = plan.calibrate and (
+            self.task.target.classifies or data.width <= MAX_JOINT_OUTPUTS
+        )
+        by_bags = self.same_bags and plan.n_trees * self.bags.share_left_out >= _SIDE_TREES
+        folds = (
+            make_folds(data.examples, self.task.seed, _SIDE_ROWS)
+            if calibrates and not by_bags
+            else []
+        )
+        n_new, n_side = plan.n_trees - self.n_earlier, min(plan.n_trees, _SIDE_TREES)
+        seedlings = [Seedling(number) for number in range(self.n_earlier, plan.n_trees)]
+        seedlings += [Seedling(number, held) for held in folds for number in range(n_side)]
+        grown = plant(data, settings, plan.sampling, self.bags, seedlings, report)
+
+        sides = [Grove.joined(grown[i : i + n_side]) for i in range(n_new, len(grown), n_side)]
+        grove = Grove.joined(self._earlier_groves() + grown[:n_new])
+        del grown
+        model = self._model(grove)
+        if calibrates:
+            parts = (
+                [self._held_out_of_bag(model)]
+                if by_bags
+                else list(map(self._held_out, sides, folds))
+            )
+            model = calibration.calibrate(model, parts, self.task.n_threads) if parts else model
+        return model, self._history(grove, model, float(settings.ccp_alpha))
+
+    def _earlier_groves(self) -> list[Grove]:
+        if self.earlier is None:
+            return []
+        (model, past), noise = self.earlier, self.earlier[0].noise
+        spread = np.zeros(len(past.n_rows), bool), np.empty((0, 0, 0))
+        if isinstance(noise, LeafNoise):
+            spread = noise.is_spread, noise.covariances
+        return [Grove(model.members[0], past.n_rows, past.impurity, *spread)]
+
+    def _model(self, grove: Grove) -> Model:
+        task, scale, noise = self.task, self.data.scale, None
+        if not task.target.classifies and self.data.width <= MAX_JOINT_OUTPUTS:
+            floor = self.plan.min_variance / scale / scale
+            noise = LeafNoise(scale, floor, grove.is_spread, grove.covariances)
+        link = Link.SHARES if task.target.classifies else Link.IDENTITY
+        return Model(
+            task.schema, task.target, self.data.encoder, (grove.trees,), (1.0,), link, noise
+        )
+
+    def _held_out_of_bag(self, model: Model) -> calibration.HeldOut:
+        rows = calibration.sample_rows(np.arange(len(self.data.examples)), self.task.seed)
+        unseen = left_out(self.bags, self.plan.n_trees, rows, self.task.n_threads)
+        usable = unseen.any(axis=1)
+        return self._rows(model, rows[usable], unseen[usable])
+
+    def _held_out(self, grove: Grove, held: Mask) -> calibration.HeldOut:
+        rows = calibration.sample_rows(np.flatnonzero(held), self.task.seed)
+        return self._rows(self._model(grove), rows, np.ones((len(rows), len(grove.trees)), bool))
+
+    def _rows(self, model: Model, rows: I64, unseen: Maskx2) -> calibration.HeldOut:
+        features, y = self.data.features.take(rows), self.data.examples.y[rows]
+        return calibration.HeldOut(model, features, y, self.data.weights[rows], unseen)
+
+    def _history(self, grove: Grove, model: Model, ccp_alpha: float) -> History:
+        task, plan, past = self.task, self.plan, self.earlier and self.earlier[1]
+        bags = (*past.bags, self.bags) if past and not self.same_bags else (self.bags,)
+        bags_of_tree = np.full(plan.n_trees, len(bags) - 1, np.int32)
+        columns = np.zeros((plan.n_trees, task.schema.n_columns), bool)
+        if past:
+            bags_of_tree[: self.n_earlier], columns[: self.n_earlier] = (
+                past.bags_of_tree,
+                past.columns,
+            )
+        for t in range(self.n_earlier, plan.n_trees):
+            columns[t, draw_columns(plan.sampling, task.schema.n_columns, task.seed, t)] = True
+        return History(
+            grove.n_rows, grove.impurity, self.data.impurity_unit, ccp_alpha, bags, bags_of_tree,
+            columns, self.checksum, self._out_of_bag(model) if plan.out_of_bag else None,
+        )  # fmt: skip
+
+    def _out_of_bag(self, model: Model) -> F64x2:
+        """A row of weight 0 is in no bag, so the whole model predicts it."""
+        counted, (predictor,) = self.bags.counted, model.predictors
+        raw = np.empty((len(counted), self.data.width))
+        raw[counted] = predict_out_of_bag(self.data, predictor, self.bags)
+        others = Table(self.data.examples.table.data, np.flatnonzero(~counted))
+        raw[~counted] = predictor.predict(model.encoder.encode(others), self.task.n_threads)
+        return model.finish(raw)

@@ -1,0 +1,81 @@
+"""Fetching a node's ranks in one feature, from a dense table or a sparse one."""
+
+import numpy as np
+
+from weald.runtime.arrays import U32, I64x2
+from weald.runtime.compiling import helper, inlined
+from weald.tables.ranking import Ranks
+from weald.training.cart.state import Sample, Summary
+
+
+@inlined
+def gather_ranks(out: U32, ranks: Ranks, feature: int, rows: U32, keys: I64x2) -> None:
+    if len(ranks.dense):
+        column = ranks.dense[feature]
+        for i in range(len(rows)):
+            out[i] = column[rows[i]]
+        return
+    for i in range(len(rows)):
+        out[i] = ranks.zero[feature]
+    for hit in range(find_entries(ranks, feature, rows, keys)):
+        out[keys[0, hit]] = keys[1, hit]
+
+
+@helper
+def find_entries(ranks: Ranks, feature: int, rows: U32, keys: I64x2) -> int:
+    """Write the places in `rows` of a sparse feature's entries to `keys[0]`, and their ranks to
+    `keys[1]`. Return how many there are."""
+    first = ranks.entry_start[feature]
+    entries = ranks.entry_row[first : ranks.entry_start[feature + 1]]
+    place, entry, n_hits = 0, 0, 0
+    while place < len(rows) and entry < len(entries):
+        if rows[place] < entries[entry]:
+            place = _gallop(rows, place, entries[entry])
+        elif entries[entry] < rows[place]:
+            entry = _gallop(entries, entry, rows[place])
+        else:
+            keys[0, n_hits], keys[1, n_hits] = place, ranks.entry_rank[first + entry]
+            place, entry, n_hits = place + 1, entry + 1, n_hits + 1
+    return n_hits
+
+
+@inlined
+def _gallop(ascending: U32, start: int, wanted: int) -> int:
+    """Return the first place after `start` that holds `wanted` or more, or else the length."""
+    step, last = 1, len(ascending) - 1
+    while start + step <= last and ascending[np.uint64(start + step)] < wanted:
+        start, step = start + step, 2 * step
+    while step > 1:
+        step >>= 1
+        start += step * (ascending[np.uint64(min(start + step, last))] < wanted)
+    return min(start, last) + 1
+
+
+@helper
+def condense(
+    out: Sample, sample: Sample, summary: Summary, n_runs: int, zero: int, keys: I64x2, n_hits: int
+) -> None:
+    """Copy the rows that `find_entries` found, and let one row stand for the rest of each run.
+
+    A split search then takes time for the entries alone, however many zeros there are.
+    """
+    hit, n = 0, 0
+    for run in range(n_runs):
+        first = out.run_start[run] = n
+        while hit < n_hits and keys[0, hit] < sample.run_start[run + 1]:
+            out.rank[n], out.count[n] = keys[1, hit], 1.0
+            out.weight[n] = sample.weight[keys[0, hit]]
+            for column in range(len(out.amounts)):
+                out.amounts[column, n] = sample.amounts[column, keys[0, hit]]
+            hit, n = hit + 1, n + 1
+        n_zeros = sample.run_start[run + 1] - sample.run_start[run] - (n - first)
+        if n_zeros:
+            out.rank[n], out.count[n], out.weight[n] = zero, n_zeros, summary.run_weight[run]
+            for i in range(first, n):
+                out.weight[n] -= out.weight[i]
+            for column in range(len(out.amounts)):
+                out.amounts[column, n] = summary.run_amounts[column, run]
+                for i in range(first, n):
+                    out.amounts[column, n] -= out.amounts[column, i]
+            n += 1
+    out.run_start[n_runs] = n

@@ -1,0 +1,29 @@
+"""A binary heap of numbered items, with the highest priority on top."""
+
+from weald.runtime.arrays import F64, I64
+from weald.runtime.compiling import helper
+
+
+@helper
+def push(priorities: F64, items: I64, size: int, priority: float, item: int) -> int:
+    """Add an item to a heap of `size`, and return the new size."""
+    i = size
+    while i and priorities[(i - 1) >> 1] < priority:
+        priorities[i], items[i] = priorities[(i - 1) >> 1], items[(i - 1) >> 1]
+        i = (i - 1) >> 1
+    priorities[i], items[i] = priority, item
+    return size + 1
+
+
+@helper
+def pop(priorities: F64, items: I64, size: int) -> int:
+    """Remove `items[0]`, and return the new size."""
+    i, size = 0, size - 1
+    while (child := 2 * i + 1) < size:
+        child += child + 1 < size and priorities[child + 1] > priorities[child]
+        if priorities[child] <= priorities[size]:
+            break
+        priorities[i], items[i] = priorities[child], items[child]
+        i = child
+    priorities[i], items[i] = priorities[size], items[size]
+    return size

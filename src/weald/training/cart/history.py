@@ -1,0 +1,71 @@
+"""What a fit leaves besides the model."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from weald.models.model import Model
+from weald.runtime.arrays import F64, I32, F64x2, Maskx2
+from weald.runtime.state import State, array, require
+from weald.training.cart.bags import Bags
+
+
+@dataclass(frozen=True)
+class History:
+    """`n_rows` and `impurity` are as in a `Grove`. A warm start on other rows adds other bags."""
+
+    n_rows: I32
+    impurity: F64
+    impurity_unit: float  # Turns impurities and gains into the user's units.
+    ccp_alpha: float
+    bags: tuple[Bags, ...]
+    bags_of_tree: I32
+    columns: Maskx2  # (n_trees, n_columns): those that each tree could use.
+    checksum: int  # Of the targets.
+    out_of_bag: F64x2 | None = None
+    out_of_bag_score: float | None = None
+
+    def of_tree(self, t: int, nodes: slice) -> Self:
+        return replace(
+            self,
+            n_rows=self.n_rows[nodes],
+            impurity=self.impurity[nodes],
+            bags=(self.bags[self.bags_of_tree[t]],),
+            bags_of_tree=np.zeros(1, np.int32),
+            columns=self.columns[[t]][:, self.columns[t]],
+            out_of_bag=None,
+            out_of_bag_score=None,
+        )
+
+    def to_state(self) -> State:
+        return vars(self) | {"bags": [bags.to_state() for bags in self.bags]}
+
+    @classmethod
+    def from_state(cls, state: State, model: Model) -> Self:
+        (trees,), bags = model.members, tuple(map(Bags.from_state, state["bags"]))
+        whole = len(trees) and trees.averaged and trees.value.shape[1] == len(trees.baseline)
+        require(whole and (trees.cover > 0).all(), "its trees are not a forest's")
+        history = cls(
+            n_rows=array(state, "n_rows", np.int32, trees.feature.shape),
+            impurity=array(state, "impurity", np.float64, trees.feature.shape),
+            impurity_unit=float(state["impurity_unit"]),
+            ccp_alpha=float(state["ccp_alpha"]),
+            bags=bags,
+            bags_of_tree=array(state, "bags_of_tree", np.int32, (len(trees),)),
+            columns=array(state, "columns", np.bool_, (len(trees), model.schema.n_columns)) != 0,
+            checksum=int(state["checksum"]),
+        )
+        require(np.isin(history.bags_of_tree, range(len(bags))).all(), "a tree has no bag")
+        splits, tree = trees.feature >= 0, np.arange(len(trees)).repeat(trees.tree_size)
+        used = tree[splits], model.encoder.column_of_feature[trees.feature[splits]]
+        fits = history.columns[used].all() and history.columns.any(axis=1).all()
+        require(fits and not len(trees.term_feature), "a tree uses a column that it lacks")
+        if state["out_of_bag"] is None:
+            return history
+        predictions = array(
+            state, "out_of_bag", np.float64, (len(bags[-1].counted), len(trees.baseline))
+        )
+        return replace(
+            history, out_of_bag=predictions, out_of_bag_score=float(state["out_of_bag_score"])
+        )

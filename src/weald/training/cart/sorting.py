@@ -1,0 +1,75 @@
+"""Putting rows in cells by their rank: by counting where ranks are close, else by sorting."""
+
+import numpy as np
+
+from weald.runtime.arrays import U32, I64x2
+from weald.runtime.compiling import helper, inlined
+
+_MOST_COMPARED = 96
+_MAX_DIGIT_BITS = 11
+_NO_RANK = 2**32 - 1
+
+
+@inlined
+def rank_range(ranks: U32) -> tuple[int, int, bool]:
+    """Return the least and greatest rank that is not missing, and whether any is missing."""
+    least, low, high = np.uint32(_NO_RANK), np.uint32(_NO_RANK), np.uint32(0)
+    for i in range(len(ranks)):
+        least, high = min(least, ranks[i]), max(high, ranks[i])
+        low = min(low, np.uint32(ranks[i] - 1))  # A missing rank wraps round to the top.
+    return np.int64(low) + 1, np.int64(high), least == 0  # type: ignore[return-value]
+
+
+@helper
+def exact_cells(cell: U32, ranks: U32, low: int, high: int, first: int, keys: I64x2) -> int:
+    """Give each rank its own cell, in order, and return the number of cells. Some may be empty.
+
+    `first` is 1 if any rank is missing: those rows' cells are left undefined, and cell 0 free.
+    """
+    n = len(ranks)
+    if high - low < 2 * n + 8:
+        for i in range(n):
+            cell[i] = ranks[i] - low + first
+        return high - low + 1 + first
+    if n > _MOST_COMPARED:
+        return _sort(cell, ranks, low - 1, high, keys)
+    for i in range(n):  # Quadratic, but in vectors and without branches.
+        cell[i] = 0
+    for j in range(n):
+        other = ranks[j]
+        for i in range(n):
+            cell[i] += other < ranks[i]
+    return n
+
+
+@helper
+def _sort(cell: U32, ranks: U32, floor: int, high: int, keys: I64x2) -> int:
+    """Radix sort of keys that hold a rank above a row's number, with no more digits than rows."""
+    n, n_bits, most_bits = len(ranks), 1, 1
+    while (high - floor) >> n_bits:
+        n_bits += 1
+    while n >> most_bits and most_bits < _MAX_DIGIT_BITS:
+        most_bits += 1
+    n_passes = (n_bits + most_bits - 1) // most_bits
+    bits = (n_bits + n_passes - 1) // n_passes
+    source, target, starts, mask = keys[0], keys[1], keys[2], (1 << bits) - 1
+    for i in range(n):
+        source[i] = max(np.int64(ranks[i]) - floor, 0) << 32 | i
+    for shift in range(32, 32 + n_bits, bits):
+        for digit in range(mask + 1):
+            starts[digit] = 0
+        for i in range(n):
+            starts[np.uint64(source[i] >> shift & mask)] += 1
+        total = 0
+        for digit in range(mask + 1):
+            starts[digit], total = total, total + starts[digit]
+        for i in range(n):
+            place = np.uint64(source[i] >> shift & mask)
+            target[np.uint64(starts[place])] = source[i]
+            starts[place] += 1
+        source, target = target, source
+    last, previous = -1, -1
+    for i in range(n):
+        last, previous = last + (source[i] >> 32 != previous), source[i] >> 32
+        cell[np.uint32(source[i])] = last
+    return last + 1
