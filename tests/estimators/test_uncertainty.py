@@ -26,7 +26,7 @@ def two_outputs(n_rows, seed=0):
     noise = np.random.default_rng(seed + 9).multivariate_normal(
         [0, 0], [[1, 0.9], [0.9, 1]], n_rows
     )
-    return X, pd.DataFrame({"a": signal + noise[:, 0], "b": 100 * (X[:, 3] + noise[:, 1])})
+    return X, pd.DataFrame({"a": signal + noise[:, 0], "b": 2 * (X[:, 3] + noise[:, 1])})
 
 
 @every_regressor
@@ -111,10 +111,11 @@ def test_coverage_holds_where_every_column_is_a_category(cls):
 
 @pytest.mark.parametrize("cls", ENSEMBLES)
 def test_coverage_holds_for_new_groups(cls):
-    X, y = numbers(2400, noise=1)
-    groups = np.arange(2000) // 5
-    model = cls(random_state=0).fit(X[groups], y[groups], groups=groups)
-    assert 0.86 < coverage(model, X[400:], y[400:]) < 0.95
+    groups, found = np.arange(1200) // 3, []
+    for X, y in (numbers(1400, noise=1, seed=seed) for seed in range(6)):
+        model = cls(random_state=0).fit(X[groups], y[groups], groups=groups)
+        found.append(coverage(model, X[400:], y[400:]))
+    assert 0.88 < np.mean(found) < 0.93
 
 
 def test_one_wild_target_does_not_widen_every_interval():

@@ -11,8 +11,8 @@ import weald
 
 
 def test_a_tree_prints_in_the_users_words():
-    X = pd.DataFrame({"größe, <m>": [1, 1, 2, 2, 2, 2, np.nan], "kind": [*"ababbca"]})
-    model = weald.DecisionTreeClassifier(random_state=0).fit(X, ["s", "s", "m", "l", "l", "m", "s"])
+    X = pd.DataFrame({"größe, <m>": [1, 1, 2, 2, 2, 2, 2, np.nan], "kind": [*"ababbcca"]})
+    model = weald.DecisionTreeClassifier(random_state=0).fit(X, [*"ssmllmms"])
     assert weald.export_text(model).splitlines() == [
         "|--- größe, <m> <= 1.5 or missing",
         "|   |--- class: s",

@@ -36,7 +36,7 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
         return means, Parts(*(squeezed(part * scale * scale) for part in parts))
 
     def predict_full_cov(self, X: Any) -> tuple[Array, Parts]:
-        """Like `return_components`, with covariances of the shape (n_rows, n_outputs, n_outputs)."""
+        """Like `return_components`, with covariances of shape (n_rows, n_outputs, n_outputs)."""
         means, parts, scale = self._moments(X, full=True)
         return means, Parts(*(part * scale * scale[:, None] for part in parts))
 

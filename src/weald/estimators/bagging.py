@@ -67,6 +67,6 @@ class BaggingRegressor(CartRegressor, OutOfBagValues, _Bagging):
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class BaggingClassifier(CartClassifier, OutOfBagClasses, _Bagging):
-    """The mean probabilities of trees that each see some of the rows, some of the columns, or both."""
+    """The mean probabilities of trees that each see some rows, some columns, or both."""
 
     _member = DecisionTreeClassifier

@@ -54,7 +54,7 @@ class RandomForestRegressor(_Regressor):
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class RandomForestClassifier(_Classifier):
-    """The mean probabilities of trees that each see a bootstrap sample, and few columns per split."""
+    """The mean probabilities of trees that see a bootstrap sample, and few columns per split."""
 
     max_bins: int | None = 255
 

@@ -106,7 +106,7 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class ExtraTreeClassifier(DecisionTreeClassifier):
-    """A classification tree that takes the best of one random threshold for each of a few columns."""
+    """A classification tree that takes the best of one random threshold in a few columns."""
 
     splitter: str = "random"
     max_features: float | str | None = "sqrt"

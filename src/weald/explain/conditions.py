@@ -15,8 +15,10 @@ from weald.tables.scalars import Kind
 
 @dataclass(frozen=True)
 class Condition:
-    """A number passes if `low` < x <= `high`; None is no bound. A level passes if it is in `levels`,
-    which ends with an entry for those that training never saw."""
+    """A number passes if `low` < x <= `high`, where None is no bound.
+
+    A level passes if it is in `levels`, which ends with an entry for those that training never saw.
+    """
 
     column: int
     missing: bool
@@ -34,7 +36,7 @@ class Condition:
 
 
 class Narrator:
-    """Puts a model's splits and leaves into words. Exact thresholds print unless `decimals` is set."""
+    """Puts a model's splits and leaves into words. Thresholds are exact, unless `decimals`."""
 
     def __init__(
         self,

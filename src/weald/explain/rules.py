@@ -74,9 +74,10 @@ def export_rules(
             confidence, lift = _trust(narrator, values[node], values[root], cover)
             rules.append(Rule(t, node - root, conditions, prediction, cover, confidence, lift))
             trust = f", confidence {confidence:.3f}, lift {lift:.2f}" * target.classifies
+            outcome = narrator.outcome(values[node])
             lines.append(
                 f"tree {t}: " * (len(trees) > 1)
-                + f"if {_conjoin(conditions)} then {narrator.outcome(values[node])}  [cover {cover}{trust}]"
+                + f"if {_conjoin(conditions)} then {outcome}  [cover {cover}{trust}]"
             )
     return Rules("\n".join(lines) + "\n", tuple(rules))
 

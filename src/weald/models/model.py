@@ -61,7 +61,7 @@ class Model:
         return answers if self.tempering is None else self.tempering.apply(answers, self.target)
 
     def of_tree(self, t: int, columns: I64) -> Self:
-        """Return the uncalibrated model of one of a forest's trees, for a table of these columns."""
+        """Return the uncalibrated model of one tree of a forest, for a table of these columns."""
         (trees,), noise = self.members, None
         if isinstance(self.noise, LeafNoise):
             noise = self.noise.of_nodes(trees.nodes_of(t))

@@ -124,7 +124,7 @@ class TreeEnsemble:
         return replace(self, baseline=0 * self.baseline, **parts)
 
     def on_features(self, features: I64) -> Self:
-        """Return the same trees, for a table of only these features: ascending, and all they use."""
+        """Return the same trees for a table of these features: ascending, and all they use."""
         number = np.append(np.searchsorted(features, range(len(self.n_levels))), -1)
         return replace(
             self,

@@ -93,8 +93,8 @@ def noise_of(model: Model) -> Noise:
         return model.noise
     if model.members[0].averaged:
         raise ValueError(
-            f"Trees keep their leaves' spread for up to {MAX_JOINT_OUTPUTS} outputs, and this model "
-            f"has {model.target.n_outputs}. Fit the outputs in smaller sets."
+            f"Trees keep their leaves' spread for up to {MAX_JOINT_OUTPUTS} outputs, and this "
+            f"model has {model.target.n_outputs}. Fit the outputs in smaller sets."
         )
     raise ValueError(
         "return_std and predict_dist need errors measured on held-out rows. Fit with "

@@ -82,7 +82,7 @@ def walk(
 
 @inlined
 def _descend(paths: Paths, block: F64x2, at: U32, row_of: U32, moving: U32) -> None:
-    """Move each lane to its leaf. One that has arrived is struck from the list of those `moving`."""
+    """Move each lane to its leaf. One that has arrived is struck from the `moving` list."""
     for lane in range(len(moving)):
         moving[lane] = lane
     n_moving = np.uint64(len(moving))

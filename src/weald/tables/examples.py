@@ -16,7 +16,7 @@ from weald.tables.weights import read_groups, read_weights, weigh_classes
 
 @dataclass(frozen=True)
 class Examples:
-    """`y` is as `Target` reads it: one output's class codes (n_rows,), or else (n_rows, n_outputs)."""
+    """`y` is as `Target` reads it: (n_rows, n_outputs), but a vector for one output's classes."""
 
     table: Table
     y: Array

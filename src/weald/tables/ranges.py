@@ -12,7 +12,7 @@ _CELLS = 1 << 15  # A block and its running results fit in the second-level cach
 
 
 class Ranges(NamedTuple):
-    """Each column's least and greatest finite value, or NaN; if all are whole; if any is missing."""
+    """Each column's finite range, or NaN; whether all values are whole; whether any is missing."""
 
     low: F64
     high: F64

@@ -72,7 +72,7 @@ def _weigh_outputs(
         isinstance(each, list)
         and len(each) == target.n_outputs
         and not any(isinstance(x, list) for x in each),
-        f"For {target.n_outputs} output(s), class_weight must be 'balanced' or a list of as many dicts.",
+        f"For {target.n_outputs} output(s), class_weight must be a list of as many dicts.",
     )
     result = base = np.ones(len(codes)) if weights is None else weights
     for one, head, column in zip(

@@ -113,8 +113,9 @@ def test_the_pruning_path_is_scikit_learns_and_each_alpha_gives_its_tree(criteri
     model = make(criterion, min_samples_leaf=14)
     path = model.cost_complexity_pruning_path(*table)
     expected = make(criterion, peer, min_samples_leaf=14).cost_complexity_pruning_path(*table)
-    np.testing.assert_allclose(path.ccp_alphas, expected.ccp_alphas, atol=1e-12)
-    np.testing.assert_allclose(path.impurities, expected.impurities, atol=1e-12)
+    real = np.diff(expected.impurities, prepend=-1) > 1e-15  # Rounding makes it split pure nodes.
+    np.testing.assert_allclose(path.ccp_alphas, expected.ccp_alphas[real], atol=1e-12)
+    np.testing.assert_allclose(path.impurities, expected.impurities[real], atol=1e-12)
     for alpha, impurity in zip(path.ccp_alphas, path.impurities, strict=True):
         tree = model.set_params(ccp_alpha=alpha).fit(*table).tree_
         totals = (tree.impurity * tree.weighted_n_node_samples)[tree.feature < 0]

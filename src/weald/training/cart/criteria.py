@@ -26,7 +26,8 @@ def score_cuts(sample: Sample, n_runs: int, n_cells: int, rules: Rules, work: Wo
     """Set each cut's gain, from the sums S and weights W on its left and right.
 
     For the squared error that is (S_left - mean W_left)² W / (W_left W_right), and for entropy and
-    the Poisson deviance, the sum over both sides of S log(S / (mean W)). Classes and outputs add up.
+    the Poisson deviance, the sum over both sides of S log(S / (mean W)). Outputs add up, and
+    so do classes.
     """
     scan, n, last = work.scan, sample.run_start[n_runs], np.uint64(n_cells - 1)
     gains, left, squared = scan.gains, scan.weight, rules.criterion == SQUARED

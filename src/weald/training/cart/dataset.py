@@ -27,8 +27,8 @@ _CRITERIA = {
 class Dataset:
     """The kernel sees the rows sorted by class: its row i is row `order[i]` of the examples.
 
-    Its targets are in units of `unit` and its weights of `weight_unit`, so that no square overflows.
-    `earlier` is a model to add to.
+    Its targets are in units of `unit` and its weights of `weight_unit`, so that no square
+    overflows. `earlier` is a model to add to.
     """
 
     def __init__(
@@ -95,7 +95,7 @@ class Dataset:
 
 
 def _typical_deviations(y: F64x2) -> F64:
-    """Return a power of two for each output that outliers do not sway, nor a value that is common."""
+    """Return a power of two for each output, which no outlier or common value can sway."""
     typical = []
     for column in y.T:
         centre = np.median(column)

@@ -18,12 +18,12 @@ def push(priorities: F64, items: I64, size: int, priority: float, item: int) -> 
 @helper
 def pop(priorities: F64, items: I64, size: int) -> int:
     """Remove `items[0]`, and return the new size."""
-    i, size = 0, size - 1
-    while (child := 2 * i + 1) < size:
-        child += child + 1 < size and priorities[child + 1] > priorities[child]
-        if priorities[child] <= priorities[size]:
+    i, last = 0, size - 1
+    while 2 * i + 1 < last:
+        child = 2 * i + 1 + (priorities[2 * i + 2] > priorities[2 * i + 1])
+        if priorities[child] <= priorities[last]:
             break
         priorities[i], items[i] = priorities[child], items[child]
         i = child
-    priorities[i], items[i] = priorities[size], items[size]
-    return size
+    priorities[i], items[i] = priorities[last], items[last]
+    return last

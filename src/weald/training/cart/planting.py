@@ -21,7 +21,7 @@ from weald.training.cart.settings import Sampling, Settings
 
 
 class Seedling(NamedTuple):
-    """A tree to grow. Its number decides its random streams, and it must not see the `held` rows."""
+    """A tree to grow. Its number decides its random streams. It must not see the `held` rows."""
 
     number: int
     held: Mask | None = None

@@ -51,13 +51,13 @@ def find_split(
         drawn = n_tried + ((fork(seed, n_tried) & 0xFFFFFFFF) * (len(columns) - n_tried) >> 32)
         columns[n_tried], columns[drawn] = columns[drawn], columns[n_tried]
         for feature in range(candidates.first[columns[n_tried]], candidates.stop[columns[n_tried]]):
-            if not condensing:
-                gather_ranks(sample.rank, ranks, feature, rows, work.keys)
-            elif n_hits := find_entries(ranks, feature, rows, work.keys):
-                zero = ranks.zero[feature]
+            if condensing:
+                n_hits, zero = find_entries(ranks, feature, rows, work.keys), ranks.zero[feature]
+                if not n_hits:
+                    continue
                 condense(sample, work.sample, work.summary, n_runs, zero, work.keys, n_hits)
             else:
-                continue
+                gather_ranks(sample.rank, ranks, feature, rows, work.keys)
             any_varied |= _try_feature(
                 node, sample, n_runs, feature, ranks, candidates, rules, tree.sides, work,
                 fork(seed, -1 - feature),

@@ -67,8 +67,9 @@ def _summarise_values(
     value: float = y[0] + total / node.weight
     if criterion == ABSOLUTE:
         value = find_median(column, rows, y, targets.ranks[column], node.weight, work)
-    centre = value if criterion == SQUARED or criterion == ABSOLUTE else 0.0
-    if criterion == SQUARED or criterion == ABSOLUTE:
+    centre = 0.0
+    if criterion in (SQUARED, ABSOLUTE):
+        centre = value
         for i in range(n):
             error = abs(y[i] - value)
             error *= error if criterion == SQUARED else 1.0
