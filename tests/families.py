@@ -12,11 +12,13 @@ import weald
 
 @dataclass(frozen=True)
 class Family:
-    """An estimator class, with settings that fit in a moment and others that hold rows out."""
+    """An estimator class, with settings that fit in a moment others that hold rows out, and
+    others that keep it from fitting every training row exactly."""
 
     cls: type
     quick: dict
     held_out: dict
+    smoothing: dict
 
     def __call__(self, **parameters):
         return self.cls(**{"random_state": 0} | self.quick | parameters)
@@ -24,12 +26,24 @@ class Family:
     def holding_out(self, **parameters):
         return self(**self.held_out | parameters)
 
+    def smooth(self, **parameters):
+        return self(**self.smoothing | parameters)
+
     def default(self):
         return self.cls(random_state=0)
 
     @property
     def classifies(self):
         return issubclass(self.cls, ClassifierMixin)
+
+    @property
+    def is_one_tree(self):
+        return hasattr(self.cls, "get_depth")
+
+    @property
+    def is_greedy(self):
+        """Whether it takes the best threshold, and not a random one."""
+        return not self.cls.__name__.startswith("Extra")
 
     def target(self, signal):
         """Return a y that this family can learn: the signal, or whether it is positive."""
@@ -40,19 +54,36 @@ class Family:
 _BOOSTING = {
     "quick": {"n_estimators": 15, "learning_rate": 0.3},
     "held_out": {"early_stopping": True, "validation_fraction": 0.2},
+    "smoothing": {},
 }
-_TREE = {"quick": {}, "held_out": {"ccp_alpha": "cv", "max_features": 0.7, "calibration": "auto"}}
-_FOREST = {"quick": {"n_estimators": 10}, "held_out": {"n_estimators": 60, "calibration": "auto"}}
+_TREE = {
+    "quick": {},
+    "held_out": {"max_features": 0.7, "calibration": "auto"},
+    "smoothing": {"min_samples_leaf": 10},
+}
+_FOREST = _TREE | {
+    "quick": {"n_estimators": 10},
+    "held_out": {"n_estimators": 8, "calibration": "auto"},
+}
+_OUT_OF_BAG = _FOREST | {
+    "held_out": {"n_estimators": 26, "max_samples": 0.25, "calibration": "auto"}
+}
 FAMILIES = [
     Family(weald.GradientBoostingRegressor, **_BOOSTING),
     Family(weald.GradientBoostingClassifier, **_BOOSTING),
+    *(
+        Family(bagging, **_FOREST | {"smoothing": {"estimator": tree(min_samples_leaf=10)}})
+        for bagging, tree in [
+            (weald.BaggingRegressor, weald.DecisionTreeRegressor),
+            (weald.BaggingClassifier, weald.DecisionTreeClassifier),
+        ]
+    ),
     *(
         Family(getattr(weald, f"{name}{role}"), **settings)
         for name, settings in {
             "DecisionTree": _TREE,
             "ExtraTree": _TREE,
-            "Bagging": _FOREST,
-            "RandomForest": _FOREST,
+            "RandomForest": _OUT_OF_BAG,
             "ExtraTrees": _FOREST,
         }.items()
         for role in ("Regressor", "Classifier")
@@ -65,6 +96,7 @@ def _over(families):
 
 
 every_family = _over(FAMILIES)
+every_greedy_family = _over([family for family in FAMILIES if family.is_greedy])
 every_classifier = _over([family for family in FAMILIES if family.classifies])
 every_regressor = _over([family for family in FAMILIES if not family.classifies])
 

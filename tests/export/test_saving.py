@@ -84,7 +84,7 @@ def refuse_or_use(load_state, state):
         assert (model.feature_importances_ >= 0).all()
         assert model.learning_rate_ > 0
         assert 0 < model.learning_curve_.best_round <= len(model.learning_curve_.train)
-        assert model.model_.noise is None or (model.model_.noise >= 0).all()
+        assert model.model_.noise is None or (model.predict(X, return_std=True)[1] >= 0).all()
         return False
     assert message.startswith("Cannot read the model file")
     return True

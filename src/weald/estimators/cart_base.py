@@ -93,7 +93,7 @@ class CartEstimator(Estimator):
     @property
     def ccp_alpha_(self) -> float:
         """The alpha that the trees were pruned with."""
-        return self._fitted_history.ccp_alpha
+        return self._fitted_history.alpha and self._history.alpha * self._history.impurity_unit
 
     @abstractmethod
     def _recipe(self) -> dict[str, Any]:

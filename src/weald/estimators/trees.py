@@ -65,7 +65,7 @@ class SingleTree(CartEstimator, TreeShape):
         settings = self._plan(recipe).settings
         with progress_bar(bool(self.verbose)) as report:
             alphas, impurities = trace_pruning(
-                Dataset(task, settings.criterion, train, None), settings, report
+                Dataset(task, settings, train, None), settings, report
             )
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 

@@ -105,7 +105,9 @@ class Predictor:
     def _block_size(self) -> int:
         by_memory = _BLOCK_VALUES // len(self.trees.n_levels)
         by_time = _MAX_BLOCK_STEPS // max(len(self.trees), 1)
-        return max(min(by_memory, by_time, _BLOCK_ROWS), 1)
+        # Each block reads every tree anew, so large trees need large blocks.
+        by_size = max(_BLOCK_ROWS, int(self.trees.tree_size.max(initial=0)))
+        return max(min(by_memory, by_time, by_size), 1)
 
     @cached_property
     def _paths(self) -> Paths:

@@ -9,6 +9,7 @@ import numpy as np
 
 from weald.runtime.arrays import F64, I32, I64, Array, F64x2, Mask
 from weald.runtime.state import State, array, require
+from weald.runtime.threads import parallel_map
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,9 +135,10 @@ class TreeEnsemble:
         )
 
     @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
+    def joined(cls, parts: Sequence[Self], n_threads: int = 1) -> Self:
         """Return the trees of several ensembles on the same features, and their baselines' sum."""
-        arrays = {x: np.concatenate([getattr(part, x) for part in parts]) for x in _PER_PART}
+        pieces = [[getattr(part, name) for part in parts] for name in _PER_PART]
+        arrays = dict(zip(_PER_PART, parallel_map(np.concatenate, pieces, n_threads), strict=True))
         return replace(parts[0], baseline=np.sum([part.baseline for part in parts], 0), **arrays)
 
     def to_state(self) -> State:

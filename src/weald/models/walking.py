@@ -1,6 +1,6 @@
 """The general predictor: each row walks down each tree, of any size.
 
-One walk is a chain of loads that each wait for the last, so LANES of them advance in step, without
+One walk is a chain of loads that each wait for the last, so several of them advance in step, without
 branches. A lane is a pair of a tree and a row, which keeps the lanes full for a single row too.
 """
 
@@ -10,12 +10,14 @@ import numpy as np
 
 from weald.models.leaves import Leaves, affine_part
 from weald.models.trees import TreeEnsemble
-from weald.runtime.arrays import U32, Array, Const, F64x2, I32x2, Layout, Mask, U32x2
+from weald.runtime.arrays import F64, U32, Array, Const, F64x2, I32x2, Layout, Mask, U32x2
 from weald.runtime.compiling import inlined, kernel
 from weald.runtime.intrinsics import prefetch
 
-LANES = 512
+LANES = 1024
 
+_WIDTH = 32  # Lanes that move at once: enough to overlap their loads, and their rows stay cached.
+_STRIDE = 3  # Steps between two looks at whether a lane has arrived.
 _MISSING_RIGHT, _CATEGORY = 1, 2
 _STEP = np.dtype(
     [
@@ -61,15 +63,22 @@ def walk(
     `lanes` is scratch space, (4, LANES).
     """
     at, row_of, tree_of = lanes[0], lanes[1], lanes[2]
-    tree, row = first_tree, 0
+    tree, row, plain = first_tree, 0, not (len(paths.level_left) or _any_missing(block))
     while tree < stop_tree and len(block):
         n_lanes = 0
         while n_lanes < LANES and tree < stop_tree:
+            if row == 0 and len(block) >= LANES:
+                _fetch_tree(paths, leaves.roots[tree], leaves.roots[tree + 1], len(block))
             at[n_lanes], row_of[n_lanes], tree_of[n_lanes] = leaves.roots[tree], row, tree
             n_lanes, row = n_lanes + 1, row + 1
             if row == len(block):
                 tree, row = tree + 1, 0
-        _descend(paths, block, at, row_of, lanes[3, :n_lanes])
+        if plain:  # The same call twice, so that the compiler drops two tests from this one.
+            _descend(paths, block, at, row_of, lanes[3, :n_lanes], True)
+        else:
+            _descend(paths, block, at, row_of, lanes[3, :n_lanes], False)
+        for lane in range(0 if reached.size else n_lanes):
+            prefetch(leaves.value, at[lane] * leaves.value.shape[1])
         for lane in range(n_lanes):
             leaf, r, t = at[lane], row_of[lane], tree_of[lane]
             if reached.size:
@@ -81,24 +90,50 @@ def walk(
 
 
 @inlined
-def _descend(paths: Paths, block: F64x2, at: U32, row_of: U32, moving: U32) -> None:
+def _descend(paths: Paths, block: F64x2, at: U32, row_of: U32, moving: U32, plain: bool) -> None:
     """Move each lane to its leaf. One that has arrived is struck from the `moving` list."""
-    for lane in range(len(moving)):
-        moving[lane] = lane
-    n_moving = np.uint64(len(moving))
-    while n_moving:
+    n_moving, n_started, n_lanes = np.uint64(0), np.uint64(0), np.uint64(len(moving))
+    while n_moving or n_started < n_lanes:
+        for _ in range(min(np.uint64(_WIDTH) - n_moving, n_lanes - n_started)):
+            moving[n_moving] = n_started
+            for line in range(0, min(block.shape[1], 64), 8):
+                prefetch(block, (row_of[n_started] + 16) * block.shape[1] + line)
+            n_moving, n_started = n_moving + np.uint64(1), n_started + np.uint64(1)
         n_left = np.uint64(0)
         for i in range(n_moving):
             lane = moving[i]
-            node = at[lane]
-            step = paths.steps[node]
-            x = block[row_of[lane], np.uint32(step.question >> 2)]
-            right = x > step.threshold
-            if x != x:
-                right = step.question & _MISSING_RIGHT != 0
-            elif step.question & _CATEGORY:
-                right = not paths.level_left[np.uint64(step.threshold + x)]
-            at[lane], moving[n_left] = step.left + right, lane
-            prefetch(paths.steps, step.left + right)
-            n_left += np.uint64(step.left != node)
+            node, row = at[lane], block[row_of[lane]]
+            for _ in range(_STRIDE):
+                last, node = node, _step(paths, row, node, plain)
+            prefetch(paths.steps, node)
+            at[lane], moving[n_left] = node, lane
+            n_left += np.uint64(node != last)
         n_moving = n_left
+
+
+@inlined
+def _step(paths: Paths, row: F64, node: int, plain: bool) -> int:
+    step = paths.steps[node]
+    x = row[np.uint32(step.question >> 2)]
+    right = x > step.threshold
+    if not plain and x != x:
+        right = step.question & _MISSING_RIGHT != 0
+    elif not plain and step.question & _CATEGORY:
+        right = not paths.level_left[np.uint64(step.threshold + x)]
+    return np.uint32(step.left + right)  # type: ignore[return-value]
+
+
+@inlined
+def _fetch_tree(paths: Paths, start: int, stop: int, n_rows: int) -> None:
+    """If the rows will visit most of a tree, memory delivers it faster in order."""
+    for node in range(start, stop if stop - start < 32 * n_rows else start, 4):
+        prefetch(paths.steps, node)
+
+
+@inlined
+def _any_missing(block: F64x2) -> bool:
+    found = False
+    for row in range(len(block)):
+        for x in block[row]:
+            found |= x != x
+    return found

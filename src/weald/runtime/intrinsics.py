@@ -84,6 +84,10 @@ bits_of: Callable[[float], int] = _reinterpret(types.float64, types.int64)
 
 from_bits: Callable[[int], float] = _reinterpret(types.int64, types.float64)
 
+bits_of_single: Callable[[Any], int] = _reinterpret(types.float32, types.uint32)
+
+single_from_bits: Callable[[Any], float] = _reinterpret(types.uint32, types.float32)
+
 yield_core: Callable[[], int] = types.ExternalFunction(
     "SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32()
 )

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.runtime.arrays import F64, I64, U32, U32x2
-from weald.runtime.threads import parallel_map
+from weald.runtime.arrays import F64, I64, U32, Mask, U32x2
+from weald.runtime.threads import blocks, parallel_map
 from weald.tables.encoding import Features
+from weald.tables.rounding import round_up
 
 MISSING_RANK = 0
 
@@ -15,30 +16,68 @@ MISSING_RANK = 0
 class Ranks(NamedTuple):
     """Rank r of feature k stands for `values[first_value[k] + r]`. A level's rank is its code + 1.
 
-    A dense table's ranks are in `dense` (n_features, n_rows). In a sparse one, that is empty, and
-    feature k is `zero[k]` but for entries `entry_start[k]` to `entry_start[k + 1]`, sorted by row.
+    A dense table's ranks are in `dense` (n_features, n_rows). Where thresholds are to be drawn at
+    random, a number `is_rounded` and has `keys` as well; see `rounding`. `by_row` is the transpose,
+    of the keys where there are any.
+
+    In a sparse table those are empty, and feature k is `zero[k]` but for entries `entry_start[k]`
+    to `entry_start[k + 1]`, sorted by row.
     """
 
-    dense: U32x2
-    zero: I64
-    entry_start: I64
-    entry_row: U32
-    entry_rank: U32
     first_value: I64
     values: F64
+    is_rounded: Mask
+    is_lossy: Mask  # Whether the keys lost anything.
+    dense: U32x2 = np.empty((0, 0), np.uint32)
+    keys: U32x2 = np.empty((0, 0), np.uint32)
+    by_row: U32x2 = np.empty((0, 0), np.uint32)
+    zero: I64 = np.empty(0, np.int64)
+    entry_start: I64 = np.empty(0, np.int64)
+    entry_row: U32 = np.empty(0, np.uint32)
+    entry_rank: U32 = np.empty(0, np.uint32)
 
 
-def rank_features(features: Features, n_levels: I64, n_threads: int) -> Ranks:
+def rank_features(features: Features, n_levels: I64, rounded: bool, n_threads: int) -> Ranks:
     if features.table.sparse is not None:
         return _rank_sparse(features.to_sparse().tocsc(), n_levels)
-    dense = np.empty((len(n_levels), features.n_rows), np.uint32)
+    dense, is_lossy = (
+        np.empty((len(n_levels), features.n_rows), np.uint32),
+        np.zeros(len(n_levels), bool),
+    )
+    keys, by_row = (
+        np.empty_like(dense) if rounded else dense,
+        np.empty(dense.shape[::-1], np.uint32),
+    )
 
     def rank(k: int) -> F64:
-        dense[k], values = rank_values(features.column(k), n_levels[k])
+        column = features.column(k)
+        is_lossy[k] = round_up(column, keys[k])
+        plain = n_levels[k] or is_lossy[k]
+        dense[k], values = (
+            rank_values(column, n_levels[k]) if plain else _rank_keys(column, keys[k])
+        )
+        if n_levels[k]:
+            keys[k] = dense[k]
         return values
 
-    no_entries = np.empty(0, np.int64), np.empty(0, np.int64), *np.empty((2, 0), np.uint32)
-    return Ranks(dense, *no_entries, *_join(parallel_map(rank, range(len(n_levels)), n_threads)))
+    def transpose(rows: slice) -> None:
+        by_row[rows] = keys[:, rows].T
+
+    tables = parallel_map(rank, range(len(n_levels)), n_threads)
+    parallel_map(transpose, blocks(features.n_rows, 2**12), n_threads)
+    return Ranks(*_join(tables), (n_levels == 0) & rounded, is_lossy, dense, keys, by_row)
+
+
+def _rank_keys(column: F64, keys: U32) -> tuple[U32, F64]:
+    """Like `rank_values`, but sorts words of a key above a row, which is faster than argsort."""
+    words = np.sort(keys.astype(np.uint64) << 32 | np.arange(len(keys), dtype=np.uint64))
+    order, is_new = (
+        (words & 0xFFFFFFFF).view(np.int64),
+        np.diff(words >> 32, prepend=np.uint64(0)) > 0,
+    )
+    ranks = np.empty(len(keys), np.uint32)
+    ranks[order] = is_new.cumsum(dtype=np.uint32)
+    return ranks, np.append(np.nan, column[order[is_new]] + 0.0)
 
 
 def rank_values(column: F64, n_levels: int = 0) -> tuple[U32, F64]:
@@ -63,7 +102,8 @@ def _rank_sparse(matrix: Any, n_levels: I64) -> Ranks:
         )
         entry_rank[starts[k] : starts[k + 1]], zero[k] = ranks[: len(stored)], ranks[-1]
     rows = matrix.indices.astype(np.uint32)
-    return Ranks(np.empty((0, 0), np.uint32), zero, starts, rows, entry_rank, *_join(tables))
+    entries = {"zero": zero, "entry_start": starts, "entry_row": rows, "entry_rank": entry_rank}
+    return Ranks(*_join(tables), *np.zeros((2, len(n_levels)), bool), **entries)
 
 
 def _join(tables: Sequence[F64]) -> tuple[I64, F64]:

@@ -26,8 +26,7 @@ def score_cuts(sample: Sample, n_runs: int, n_cells: int, rules: Rules, work: Wo
     """Set each cut's gain, from the sums S and weights W on its left and right.
 
     For the squared error that is (S_left - mean W_left)² W / (W_left W_right), and for entropy and
-    the Poisson deviance, the sum over both sides of S log(S / (mean W)). Outputs add up, and
-    so do classes.
+    the Poisson deviance, the sum over both sides of S log(S / (mean W)). Outputs and classes add.
     """
     scan, n, last = work.scan, sample.run_start[n_runs], np.uint64(n_cells - 1)
     gains, left, squared = scan.gains, scan.weight, rules.criterion == SQUARED
@@ -67,11 +66,11 @@ def score_cuts(sample: Sample, n_runs: int, n_cells: int, rules: Rules, work: Wo
 @inlined
 def _sum_to_each_cut(sums: F64, n_cells: int, cell: U32, terms: F64) -> None:
     if n_cells == 2:  # Adding to two cells in memory, each addition would wait for the last.
-        left = right = 0.0
+        right = whole = 0.0
         for i in range(len(cell)):
-            left = add_in_any_order(left, 0.0 if cell[i] else terms[i])
-            right = add_in_any_order(right, terms[i] if cell[i] else 0.0)
-        sums[0], sums[1] = left, left + right
+            right = add_in_any_order(right, terms[i] * np.int32(cell[i]))
+            whole = add_in_any_order(whole, terms[i])
+        sums[0], sums[1] = whole - right, whole
         return
     for c in range(n_cells):
         sums[c] = 0.0
@@ -98,10 +97,9 @@ def _add_deviance_gains(scan: Scan, last: int, positive: bool) -> None:
 
 @helper
 def enforce_direction(
-    node: Record, direction: int, last: int, rules: Rules, work: Workspace
+    node: Record, direction: int, scan: Scan, last: int, centre: float, rules: Rules
 ) -> None:
     """Forbid the cuts whose sides are in the wrong order, or outside the node's bounds."""
-    scan, centre = work.scan, work.summary.centre[0]
     for cut in range(last):
         if rules.criterion != ABSOLUTE:  # The last sums were those of the output, or of class 1.
             amount, weight = scan.amount[cut], scan.weight[cut]

@@ -13,8 +13,7 @@ from weald.tables.examples import Examples
 from weald.tables.ranking import rank_features, rank_values
 from weald.training.cart import state
 from weald.training.cart.bags import LEVELS_STREAM
-from weald.training.cart.growing import Ground
-from weald.training.cart.settings import Task
+from weald.training.cart.settings import Settings, Task
 
 _CRITERIA = {
     **dict.fromkeys(["squared_error", "friedman_mse", "gini"], state.SQUARED),
@@ -32,9 +31,9 @@ class Dataset:
     """
 
     def __init__(
-        self, task: Task, criterion: str, examples: Examples, earlier: Model | None
+        self, task: Task, settings: Settings, examples: Examples, earlier: Model | None
     ) -> None:
-        self.task, self.examples, self.criterion = task, examples, _CRITERIA[criterion]
+        self.task, self.examples, self.criterion = task, examples, _CRITERIA[settings.criterion]
         target, y = task.target, examples.y
         if self.criterion == state.POISSON:
             examples.refuse(
@@ -56,10 +55,12 @@ class Dataset:
         )  # fmt: skip
         self.order = np.argsort(y, kind="stable") if y.ndim == 1 else np.arange(len(y))
         features = self.features.take(self.order) if y.ndim == 1 else self.features
-        ranks = rank_features(features, self.encoder.feature_levels, task.n_threads)
+        ranks = rank_features(
+            features, self.encoder.feature_levels, settings.splitter == "random", task.n_threads
+        )
         candidates = self._candidates()
         most_sides = int(candidates.n_levels.max()) + 2
-        self.ground = Ground(ranks, candidates, self._targets(), most_sides)
+        self.ground = state.Ground(ranks, candidates, self._targets(), most_sides)
         self.width = target.n_columns
 
     def as_columns(self, rows: slice | np.ndarray) -> F64x2:  # type: ignore[type-arg]
@@ -87,11 +88,11 @@ class Dataset:
     def _targets(self) -> state.Targets:
         y, ranks = self.examples.y, np.empty((0, 0), np.uint32)
         if y.ndim == 1:
-            return state.Targets(np.empty((0, 0)), ranks, y[self.order].astype(np.uint32))
+            return state.Targets(np.empty((0, 0)), ranks, np.bincount(y).cumsum())
         values = np.ascontiguousarray(self.as_columns(slice(None)).T / self.unit)
         if self.criterion == state.ABSOLUTE:
             ranks = np.array([rank_values(column)[0] for column in values])
-        return state.Targets(values, ranks, np.zeros(len(y), np.uint32))
+        return state.Targets(values, ranks, np.array([len(y)]))
 
 
 def _typical_deviations(y: F64x2) -> F64:

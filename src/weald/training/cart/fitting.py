@@ -1,7 +1,6 @@
 """A whole fit: grow the trees, and calibrate them on rows that they never saw."""
 
 import zlib
-from dataclasses import replace
 
 import numpy as np
 
@@ -54,41 +53,37 @@ class Fit:
             self.same_bags or not plan.out_of_bag,
             "With oob_score, a warm start needs the same rows and sampling as the trees so far.",
         )
-        self.data = Dataset(task, plan.settings.criterion, train, earlier and earlier[0])
+        self.data = Dataset(task, plan.settings, train, earlier and earlier[0])
 
     def run(self, report: Report) -> tuple[Model, History]:
-        plan, data, settings = self.plan, self.data, self.plan.settings
-        if settings.ccp_alpha == "cv":
-            alpha = (
-                self.earlier[1].ccp_alpha if self.earlier else choose_alpha(data, settings, report)
-            )
-            settings = replace(settings, ccp_alpha=alpha)
-        calibrates = plan.calibrate and (
-            self.task.target.classifies or data.width <= MAX_JOINT_OUTPUTS
-        )
+        plan, task, data, alpha = self.plan, self.task, self.data, self._alpha(report)
+        calibrates = plan.calibrate and (task.target.classifies or data.width <= MAX_JOINT_OUTPUTS)
         by_bags = self.same_bags and plan.n_trees * self.bags.share_left_out >= _SIDE_TREES
-        folds = (
-            make_folds(data.examples, self.task.seed, _SIDE_ROWS)
-            if calibrates and not by_bags
-            else []
-        )
+        on_the_side = calibrates and not by_bags
+        folds = make_folds(data.examples, task.seed, _SIDE_ROWS) if on_the_side else []
         n_new, n_side = plan.n_trees - self.n_earlier, min(plan.n_trees, _SIDE_TREES)
         seedlings = [Seedling(number) for number in range(self.n_earlier, plan.n_trees)]
         seedlings += [Seedling(number, held) for held in folds for number in range(n_side)]
-        grown = plant(data, settings, plan.sampling, self.bags, seedlings, report)
+        grown = plant(data, plan.settings, alpha, plan.sampling, self.bags, seedlings, report)
 
         sides = [Grove.joined(grown[i : i + n_side]) for i in range(n_new, len(grown), n_side)]
-        grove = Grove.joined(self._earlier_groves() + grown[:n_new])
+        grove = Grove.joined(self._earlier_groves() + grown[:n_new], task.n_threads)
         del grown
-        model = self._model(grove)
-        if calibrates:
-            parts = (
-                [self._held_out_of_bag(model)]
-                if by_bags
-                else list(map(self._held_out, sides, folds))
-            )
-            model = calibration.calibrate(model, parts, self.task.n_threads) if parts else model
-        return model, self._history(grove, model, float(settings.ccp_alpha))
+        model, parts = self._model(grove), list(map(self._held_out, sides, folds))
+        if calibrates and by_bags:
+            parts = [self._held_out_of_bag(model)]
+        if parts:
+            model = calibration.calibrate(model, parts, task.n_threads)
+        return model, self._history(grove, model, alpha)
+
+    def _alpha(self, report: Report) -> float:
+        """Return `ccp_alpha` in the units of the gains."""
+        wanted = self.plan.settings.ccp_alpha
+        if not isinstance(wanted, str):
+            return wanted / max(self.data.impurity_unit, 1e-300)
+        if self.earlier is not None:
+            return self.earlier[1].alpha
+        return choose_alpha(self.data, self.plan.settings, report)
 
     def _earlier_groves(self) -> list[Grove]:
         if self.earlier is None:
@@ -123,7 +118,7 @@ class Fit:
         features, y = self.data.features.take(rows), self.data.examples.y[rows]
         return calibration.HeldOut(model, features, y, self.data.weights[rows], unseen)
 
-    def _history(self, grove: Grove, model: Model, ccp_alpha: float) -> History:
+    def _history(self, grove: Grove, model: Model, alpha: float) -> History:
         task, plan, past = self.task, self.plan, self.earlier and self.earlier[1]
         bags = (*past.bags, self.bags) if past and not self.same_bags else (self.bags,)
         bags_of_tree = np.full(plan.n_trees, len(bags) - 1, np.int32)
@@ -136,7 +131,7 @@ class Fit:
         for t in range(self.n_earlier, plan.n_trees):
             columns[t, draw_columns(plan.sampling, task.schema.n_columns, task.seed, t)] = True
         return History(
-            grove.n_rows, grove.impurity, self.data.impurity_unit, ccp_alpha, bags, bags_of_tree,
+            grove.n_rows, grove.impurity, self.data.impurity_unit, alpha, bags, bags_of_tree,
             columns, self.checksum, self._out_of_bag(model) if plan.out_of_bag else None,
         )  # fmt: skip
 

@@ -1,24 +1,70 @@
 """Fetching a node's ranks in one feature, from a dense table or a sparse one."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from weald.runtime.arrays import U32, I64x2
 from weald.runtime.compiling import helper, inlined
 from weald.tables.ranking import Ranks
-from weald.training.cart.state import Sample, Summary
+from weald.tables.rounding import are_far_apart
+from weald.training.cart.sorting import rank_range
+from weald.training.cart.state import Sample, Summary, Workspace
+
+_MOST_READ_BY_ROW = 2048  # So few rows stay in the cache, where their columns would not.
+
+
+class Span(NamedTuple):
+    """The least and greatest rank that is not missing; or key, if they are `rounded`."""
+
+    low: int
+    high: int
+    any_missing: bool
+    rounded: bool
 
 
 @inlined
-def gather_ranks(out: U32, ranks: Ranks, feature: int, rows: U32, keys: I64x2) -> None:
-    if len(ranks.dense):
-        column = ranks.dense[feature]
+def fetch(
+    sample: Sample,
+    ranks: Ranks,
+    feature: int,
+    rows: U32,
+    n_runs: int,
+    condensing: bool,
+    work: Workspace,
+) -> Span:
+    """Fill in `sample.rank`, with keys where they are fine enough. If `condensing`, fill it all."""
+    rounded, n = ranks.is_rounded[feature], len(rows)
+    if condensing:
+        n_hits, zero = find_entries(ranks, feature, rows, work.keys), ranks.zero[feature]
+        if not n_hits:
+            return Span(zero, zero, False, False)
+        condense(sample, work.sample, work.summary, n_runs, zero, work.keys, n_hits)
+        n = sample.run_start[n_runs]
+    while True:
+        if not condensing:
+            gather(sample.rank, ranks, feature, rows, rounded, work.keys)
+        low, high, any_missing = rank_range(sample.rank[:n])
+        constant = low >= high and not (any_missing or ranks.is_lossy[feature])
+        if not rounded or constant or are_far_apart(low, high):
+            return Span(low, high, any_missing, rounded)
+        rounded = False
+
+
+@inlined
+def gather(out: U32, ranks: Ranks, feature: int, rows: U32, rounded: bool, keys: I64x2) -> None:
+    if not len(ranks.dense):
+        for i in range(len(rows)):
+            out[i] = ranks.zero[feature]
+        for hit in range(find_entries(ranks, feature, rows, keys)):
+            out[keys[0, hit]] = keys[1, hit]
+    elif len(rows) <= _MOST_READ_BY_ROW and rounded == ranks.is_rounded[feature]:
+        for i in range(len(rows)):
+            out[i] = ranks.by_row[rows[i], np.uint64(feature)]
+    else:
+        column = ranks.keys[feature] if rounded else ranks.dense[feature]
         for i in range(len(rows)):
             out[i] = column[rows[i]]
-        return
-    for i in range(len(rows)):
-        out[i] = ranks.zero[feature]
-    for hit in range(find_entries(ranks, feature, rows, keys)):
-        out[keys[0, hit]] = keys[1, hit]
 
 
 @helper

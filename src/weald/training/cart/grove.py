@@ -8,6 +8,7 @@ import numpy as np
 
 from weald.models.trees import TreeEnsemble
 from weald.runtime.arrays import F64, I32, F64x3, Mask
+from weald.runtime.threads import parallel_map
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Grove:
     covariances: F64x3  # Of each of those.
 
     @classmethod
-    def joined(cls, groves: Sequence[Self]) -> Self:
+    def joined(cls, groves: Sequence[Self], n_threads: int = 1) -> Self:
         trees, *others = zip(*(vars(grove).values() for grove in groves), strict=True)
-        return cls(TreeEnsemble.joined(trees), *map(np.concatenate, others))
+        return cls(
+            TreeEnsemble.joined(trees, n_threads), *parallel_map(np.concatenate, others, n_threads)
+        )

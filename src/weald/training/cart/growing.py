@@ -1,29 +1,17 @@
 """The kernel that grows a tree: evaluate each new node, then split the next one that waits."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from weald.runtime.arrays import Record
-from weald.runtime.compiling import helper, kernel
+from weald.runtime.compiling import inlined, kernel
 from weald.runtime.streams import fork
-from weald.tables.ranking import Ranks
-from weald.training.cart.gathering import gather_ranks
+from weald.training.cart.gathering import gather
 from weald.training.cart.heap import pop, push
 from weald.training.cart.splitting import TIE, find_split
-from weald.training.cart.state import FORBIDDEN, LEFT, Candidates, Rules, Targets, Tree, Workspace
+from weald.training.cart.state import FORBIDDEN, LEFT, Ground, Rules, Tree, Workspace
 from weald.training.cart.summarising import summarise
 
 _STEPS_PER_CALL = 2**24  # Of rows times columns. Ctrl-C is heard between calls.
-
-
-class Ground(NamedTuple):
-    """The training rows, which all trees share."""
-
-    ranks: Ranks
-    candidates: Candidates
-    targets: Targets
-    most_sides: int  # That one split can need.
 
 
 @kernel
@@ -39,7 +27,8 @@ def grow(ground: Ground, rules: Rules, tree: Tree, work: Workspace, seed: int) -
             progress.n_waiting = pop(tree.priorities, tree.waiting, progress.n_waiting)
             _split(nodes[best], ground, tree, work)
             continue
-        i, progress.n_seen = progress.n_seen, progress.n_seen + 1
+        i = progress.n_seen
+        progress.n_seen += 1
         node, rows = nodes[i], tree.order[nodes[i].start : nodes[i].stop]
         node.left, node.gain, node.first_side = 0, FORBIDDEN, progress.n_sides
         n_runs = summarise(
@@ -47,9 +36,7 @@ def grow(ground: Ground, rules: Rules, tree: Tree, work: Workspace, seed: int) -
         )
         roomy = node.depth < rules.max_depth and len(rows) >= rules.min_rows_to_split
         if roomy and node.impurity > 0 and not is_full:
-            find_split(
-                node, n_runs, ground.ranks, ground.candidates, rules, tree, work, fork(seed, i)
-            )
+            find_split(node, n_runs, ground, rules, tree, work, fork(seed, i))
             n_steps += (len(rows) + 16) * rules.max_features
         if node.gain >= 0 and node.gain + TIE * node.impurity >= rules.min_gain:
             priority = node.gain if rules.best_first else float(i)  # The newest is in the cache.
@@ -61,11 +48,11 @@ def grow(ground: Ground, rules: Rules, tree: Tree, work: Workspace, seed: int) -
     return False
 
 
-@helper
+@inlined
 def _split(node: Record, ground: Ground, tree: Tree, work: Workspace) -> None:
     """Give the node its children, and divide its rows between them, keeping their order."""
     rows, rank, spare = tree.order[node.start : node.stop], work.sample.rank, work.spare
-    gather_ranks(rank, ground.ranks, node.feature, rows, work.keys)
+    gather(rank, ground.ranks, node.feature, rows, node.rounded != 0, work.keys)
     if ground.candidates.n_levels[node.feature]:
         sides = tree.sides[node.first_side :]
         for i in range(len(rows)):

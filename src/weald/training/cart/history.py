@@ -18,7 +18,7 @@ class History:
     n_rows: I32
     impurity: F64
     impurity_unit: float  # Turns impurities and gains into the user's units.
-    ccp_alpha: float
+    alpha: float  # Of pruning, in the units of the gains.
     bags: tuple[Bags, ...]
     bags_of_tree: I32
     columns: Maskx2  # (n_trees, n_columns): those that each tree could use.
@@ -50,7 +50,7 @@ class History:
             n_rows=array(state, "n_rows", np.int32, trees.feature.shape),
             impurity=array(state, "impurity", np.float64, trees.feature.shape),
             impurity_unit=float(state["impurity_unit"]),
-            ccp_alpha=float(state["ccp_alpha"]),
+            alpha=float(state["alpha"]),
             bags=bags,
             bags_of_tree=array(state, "bags_of_tree", np.int32, (len(trees),)),
             columns=array(state, "columns", np.bool_, (len(trees), model.schema.n_columns)) != 0,

@@ -30,6 +30,7 @@ class Seedling(NamedTuple):
 def plant(
     data: Dataset,
     settings: Settings,
+    alpha: float,
     sampling: Sampling,
     bags: Bags,
     seedlings: Sequence[Seedling],
@@ -46,7 +47,9 @@ def plant(
         try:
             columns = draw_columns(sampling, task.schema.n_columns, task.seed, seedling.number)
             seed = int(stream(task.seed, TREE_STREAM, seedling.number).integers(2**63))
-            grove = grower.grow(settings, _weigh(data, sampling, bags, seedling), columns, seed)
+            grove = grower.grow(
+                settings, alpha, _weigh(data, sampling, bags, seedling), columns, seed
+            )
         except Cancelled:
             return None
         except BaseException:

@@ -3,8 +3,34 @@
 import numpy as np
 
 from weald.runtime.arrays import F64, I64, F64x2
-from weald.runtime.compiling import kernel
+from weald.runtime.compiling import inlined, kernel
 from weald.training.cart.heap import pop, push
+from weald.training.cart.state import Nodes, Tree
+
+
+def prune(tree: Tree, alpha: float) -> Tree:
+    """Remove the splits that are not worth more than `alpha` a leaf."""
+    nodes, gains = tree.nodes, np.empty(len(tree.nodes))
+    _fill_gains(gains, nodes)
+    nodes["left"] *= find_alphas(nodes["left"].astype(np.int64), gains)[0] > alpha * (1 + 1e-12)
+    kept, children = np.arange(len(nodes)) == 0, nodes["left"][nodes["left"] > 0]
+    kept[children] = kept[children + 1] = True
+    nodes["left"] = (kept.cumsum() - 1)[nodes["left"]]
+    return tree._replace(nodes=nodes[kept], values=tree.values[kept])
+
+
+@inlined
+def gain_of(nodes: Nodes, i: int) -> float:
+    """Return a split's fall in impurity, per unit of the whole tree's weight; 0 for a leaf."""
+    node, is_split = nodes[i], nodes[i].left > 0
+    fall = node.impurity - nodes[node.left].impurity - nodes[node.left + is_split].impurity
+    return float(fall / nodes[0].weight) if is_split & (fall > 1e-13 * node.impurity) else 0.0
+
+
+@kernel
+def _fill_gains(gains: F64, nodes: Nodes) -> None:
+    for i in range(len(nodes)):
+        gains[i] = gain_of(nodes, i)
 
 
 def find_alphas(left: I64, gain: F64) -> tuple[F64, F64]:

@@ -7,16 +7,16 @@ import numpy as np
 from weald.runtime.arrays import F64, U8, U32, Record
 from weald.runtime.compiling import helper, inlined
 from weald.runtime.streams import fork
-from weald.tables.ranking import MISSING_RANK, Ranks
-from weald.training.cart import cells
+from weald.tables.ranking import MISSING_RANK
+from weald.training.cart import cells, levels
 from weald.training.cart.criteria import enforce_direction, greatest, score_cuts
-from weald.training.cart.gathering import condense, find_entries, gather_ranks
-from weald.training.cart.sorting import exact_cells, rank_range
+from weald.training.cart.gathering import Span, fetch
+from weald.training.cart.sorting import exact_cells
 from weald.training.cart.state import (
     ABSOLUTE,
     FORBIDDEN,
     HEAVIER,
-    Candidates,
+    Ground,
     Rules,
     Sample,
     Tree,
@@ -30,130 +30,113 @@ Else rounding would decide, and a tree would depend on the target's unit or the 
 """
 
 
-@helper
+@inlined
 def find_split(
-    node: Record,
-    n_runs: int,
-    ranks: Ranks,
-    candidates: Candidates,
-    rules: Rules,
-    tree: Tree,
-    work: Workspace,
-    seed: int,
+    node: Record, n_runs: int, ground: Ground, rules: Rules, tree: Tree, work: Workspace, seed: int
 ) -> None:
     """Try `max_features` columns at random, and more until one varies. Record the best split."""
     rows, columns, any_varied = tree.order[node.start : node.stop], tree.columns, False
+    ranks, candidates = ground.ranks, ground.candidates
     condensing = len(ranks.dense) == 0 and rules.criterion != ABSOLUTE
     sample = work.condensed if condensing else work.sample
-    for n_tried in range(len(columns)):
+    for n_tried in range(np.uint32(len(columns))):
         if (any_varied and n_tried >= rules.max_features) or node.gain >= node.impurity * (1 - TIE):
             break
         drawn = n_tried + ((fork(seed, n_tried) & 0xFFFFFFFF) * (len(columns) - n_tried) >> 32)
-        columns[n_tried], columns[drawn] = columns[drawn], columns[n_tried]
-        for feature in range(candidates.first[columns[n_tried]], candidates.stop[columns[n_tried]]):
-            if condensing:
-                n_hits, zero = find_entries(ranks, feature, rows, work.keys), ranks.zero[feature]
-                if not n_hits:
-                    continue
-                condense(sample, work.sample, work.summary, n_runs, zero, work.keys, n_hits)
-            else:
-                gather_ranks(sample.rank, ranks, feature, rows, work.keys)
-            any_varied |= _try_feature(
-                node, sample, n_runs, feature, ranks, candidates, rules, tree.sides, work,
-                fork(seed, -1 - feature),
-            )  # fmt: skip
+        column = columns[np.uint64(drawn)]
+        columns[n_tried], columns[np.uint64(drawn)] = column, columns[n_tried]
+        for feature in range(candidates.first[column], candidates.stop[column]):
+            span = fetch(sample, ranks, feature, rows, n_runs, condensing, work)
+            if span.low < span.high or (span.low == span.high and span.any_missing):
+                any_varied, draw = True, fork(seed, -1 - feature)
+                _try(node, sample, n_runs, feature, span, ground, rules, tree.sides, work, draw)
     if node.gain >= 0 and not rules.random_cuts:
         values = ranks.values[ranks.first_value[node.feature] :]
         below, above = values[node.below], values[node.above]
-        middle = (
-            below / 2 + above / 2
-        )  # Between adjacent floats, or beside infinity, there is none.
+        middle = below / 2 + above / 2
+        # Between adjacent floats, or next to infinity, there is no midpoint.
         node.threshold = middle if below <= middle < above else below
     if node.gain >= 0 and node.above == MISSING_RANK:
         node.threshold = math.inf
 
 
 @inlined
-def _try_feature(
+def _try(
     node: Record,
     sample: Sample,
     n_runs: int,
     feature: int,
-    ranks: Ranks,
-    candidates: Candidates,
+    span: Span,
+    ground: Ground,
     rules: Rules,
     sides: U8,
     work: Workspace,
     seed: int,
-) -> bool:
-    """Record any split on this feature that beats the node's best. Return whether it varies."""
-    scan, rank, n_levels = (
-        work.scan,
-        sample.rank[: sample.run_start[n_runs]],
-        candidates.n_levels[feature],
-    )
-    low, high, any_missing = rank_range(rank)
-    if low > high or (low == high and not any_missing):
-        return False
-    first, threshold, as_subset, n_present = 1 if any_missing else 0, 0.0, False, 0
-    n_attempts, n_cells = 1 + first, 0  # With the missing values on the right, then on the left.
-    is_large = 0 < rules.max_bins < min(np.int64(node.stop - node.start), high - low + 1)
+) -> None:
+    """Record any split on this feature that beats the node's best.
+
+    A number's missing values get a cell at either end, and are tried in the last, then the first.
+    """
+    scan, rank, n_rows = work.scan, sample.rank[: sample.run_start[n_runs]], node.stop - node.start
+    n_levels, direction = ground.candidates.n_levels[feature], ground.candidates.direction[feature]
+    first = 1 if span.any_missing else 0
+    n_attempts, n_cells, boundary, threshold, as_subset, n_present = 1 + first, 0, 0, 0.0, False, 0
     if n_levels:
-        n_present = cells.list_levels(sample, len(rank), high, work.levels, work.level_sums)
-        n_attempts, as_subset = cells.plan_levels(n_present, n_runs, len(sample.amounts), rules)
+        n_present = levels.list_levels(sample, len(rank), span.high, work.levels)
+        n_attempts, as_subset = levels.plan_attempts(n_present, n_runs, len(sample.amounts), rules)
     elif rules.random_cuts:
-        values = ranks.values[ranks.first_value[feature] :]
-        threshold = cells.draw_threshold(values, low, high, rules.max_bins * is_large, seed)
-        n_cells = cells.two_cells(scan.cell, rank, low, high, first, values, threshold) + first
-    elif is_large:
-        n_cells = cells.coarse_cells(scan.cell, rank, low, high, first, rules.max_bins) + first
+        n_steps = rules.max_bins if rules.max_bins < n_rows else 0
+        boundary, threshold = cells.draw_cut(ground.ranks, feature, span, n_steps, seed)
+        n_cells = cells.two_cells(scan.cell, rank, boundary, first) + first
+    elif 0 < rules.max_bins < min(np.int64(n_rows), span.high - span.low + 1):
+        n_cells = cells.coarse_cells(scan.cell, rank, span, first, rules.max_bins) + first
     else:
-        n_cells = exact_cells(scan.cell, rank, low, high, first, work.keys) + first
+        n_cells = exact_cells(scan.cell, rank, span.low, span.high, first, work.keys) + first
     for attempt in range(n_attempts):
         if n_levels:
-            n_cells = cells.level_cells(
+            n_cells = levels.level_cells(
                 scan.cell, sample, n_runs, n_present, attempt, as_subset, rules.random_cuts, seed,
-                work.levels, work.level_sums,
+                work.levels,
             )  # fmt: skip
-        elif any_missing:
+        elif span.any_missing:
             cells.place_missing(scan.cell, rank, 0 if attempt else n_cells - 1)
-        score_cuts(sample, n_runs, n_cells, rules, work)
-        if candidates.direction[feature]:
-            enforce_direction(node, candidates.direction[feature], n_cells - 1, rules, work)
-        if attempt and not n_levels:  # No threshold would leave only missing values on the left.
-            _forbid_while_empty(scan.gains[: n_cells - 1], scan.weight)
-        gain = greatest(scan.gains[: n_cells - 1])
+        if n_cells == 2:  # The same call twice, so that the compiler drops the loops from this one.
+            score_cuts(sample, n_runs, 2, rules, work)
+        else:
+            score_cuts(sample, n_runs, n_cells, rules, work)
+        gains = scan.gains[: n_cells - 1]
+        if direction:
+            enforce_direction(node, direction, scan, len(gains), work.summary.centre[0], rules)
+        if attempt and not n_levels:
+            _forbid_missing_alone(gains, scan.weight)
+        gain = gains[0] if n_cells == 2 else greatest(gains)
         if gain >= 0 and (node.gain < 0 or gain > node.gain + TIE * node.impurity):
-            cut = 0
-            while scan.gains[cut] < max(gain - TIE * node.impurity, 0.0):
-                cut += 1
-            node.gain, node.feature, node.threshold = gain, feature, threshold
-            node.middle = scan.left_value[cut] / 2 + scan.right_value[cut] / 2
-            _record_sides(
-                node, rank, scan.cell, cut, any_missing, sides[node.first_side :], n_levels
-            )
-    return True
+            cut = np.uint32(0)
+            while gains[cut] < max(gain - TIE * node.impurity, 0.0):
+                cut += np.uint32(1)
+            node.gain, node.feature, node.rounded = gain, feature, span.rounded
+            node.threshold, node.below, node.above = threshold, boundary, boundary + 1
+            node.missing, node.middle = HEAVIER, (scan.left_value[cut] + scan.right_value[cut]) / 2
+            if n_levels:
+                levels.record_sides(node, sides, n_levels, rank, scan.cell, cut)
+            elif span.any_missing or not rules.random_cuts:
+                _record_neighbours(node, rank, scan.cell, cut)
+                node.missing = attempt if span.any_missing else HEAVIER
 
 
 @helper
-def _forbid_while_empty(gains: F64, left_weight: F64) -> None:
+def _forbid_missing_alone(gains: F64, left_weight: F64) -> None:
+    """No threshold would leave only missing values on the left."""
     for cut in range(len(gains)):
         gains[cut] = FORBIDDEN if left_weight[cut] == left_weight[0] else gains[cut]
 
 
 @inlined
-def _record_sides(
-    node: Record, rank: U32, cell: U32, cut: int, any_missing: bool, sides: U8, n_levels: int
-) -> None:
-    below, above, last_left = np.uint32(0), np.uint32(2**32 - 1), np.uint32(cut)
-    for i in range(len(rank)):  # One less than each rank, so that the missing one wraps round.
+def _record_neighbours(node: Record, rank: U32, cell: U32, cut: int) -> None:
+    """Find the ranks on either side of the cut. Counting from -1 puts the missing one on top."""
+    top, below, last_left = np.uint32(2**32 - 1), np.uint32(0), np.uint32(cut)
+    above = top
+    for i in range(len(rank)):
         below = max(below, rank[i] if cell[i] <= last_left else np.uint32(0))
-        above = min(above, np.uint32(rank[i] - 1) if cell[i] > last_left else np.uint32(2**32 - 1))
-    node.below, node.above, node.missing = below, above + 1, HEAVIER
-    for i in range(len(rank) if any_missing else 0):
-        node.missing = cell[i] <= last_left if rank[i] == MISSING_RANK else node.missing
-    if n_levels:
-        for level in range(n_levels + 2):
-            sides[level] = HEAVIER
-        for i in range(len(rank)):
-            sides[rank[i]] = cell[i] <= last_left
+        above = min(above, np.uint32(rank[i] - 1) if cell[i] > last_left else top)
+    node.below, node.above = below, above + 1

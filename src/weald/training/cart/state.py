@@ -5,6 +5,7 @@ from typing import Annotated, NamedTuple, TypeAlias
 import numpy as np
 
 from weald.runtime.arrays import F64, I64, U8, U32, Array, F64x2, I64x2, Layout, U32x2
+from weald.tables.ranking import Ranks
 
 SQUARED, ENTROPY, POISSON, ABSOLUTE = range(4)
 """Criteria. Gini impurity is the squared error of the classes' indicators."""
@@ -29,10 +30,11 @@ NODE = np.dtype(
         ("stop", np.uint32),
         ("below", np.uint32),  # The ranks on either side of the threshold.
         ("above", np.uint32),
+        ("rounded", np.uint16),  # Whether those are keys.
+        ("missing", np.uint16),
         ("left", np.int32),  # 0 in a leaf. The right child is the next node.
         ("feature", np.int32),
         ("depth", np.int32),
-        ("missing", np.int32),
     ]
 )
 
@@ -56,7 +58,16 @@ class Targets(NamedTuple):
 
     values: F64x2  # (n_columns, n_rows)
     ranks: U32x2  # Of the values, if leaves take their medians.
-    labels: U32  # Ascending. All 0 unless they are classes.
+    class_stop: I64  # The rows are sorted by class. Values count as one class.
+
+
+class Ground(NamedTuple):
+    """The training rows, which all trees share."""
+
+    ranks: Ranks
+    candidates: Candidates
+    targets: Targets
+    most_sides: int  # That one split can need.
 
 
 class Rules(NamedTuple):
@@ -89,6 +100,7 @@ class Sample(NamedTuple):
 class Summary(NamedTuple):
     """The rest of what is known about the node at hand."""
 
+    run_class: I64
     run_weight: F64
     run_amounts: F64x2  # (n_columns, n_runs)
     centre: F64
@@ -108,13 +120,21 @@ class Scan(NamedTuple):
     right_value: F64
 
 
+class Levels(NamedTuple):
+    """The ranks of a category that occur in a node, and for each rank the rest."""
+
+    present: I64
+    cell: I64
+    weight: F64
+    mean: F64
+
+
 class Workspace(NamedTuple):
     sample: Sample
     condensed: Sample  # Of a sparse feature: its entries, and one row for the rest of each run.
     summary: Summary
     scan: Scan
-    levels: I64x2  # (2, n_ranks) of a category: the ranks that occur, and each rank's cell.
-    level_sums: F64x2  # Each rank's weight and mean.
+    levels: Levels
     keys: I64x2  # The rest is scratch space.
     sums: F64x2
     spare: U32
@@ -126,7 +146,7 @@ class Tree(NamedTuple):
     sides: U8
     order: U32  # The sampled rows, leaf by leaf.
     weights: F64  # Of every row, times the number of times that it was drawn.
-    columns: I64  # Those that it may use, in any order.
+    columns: U32  # Those that it may use, in any order.
     priorities: F64  # A heap of the leaves that wait to be split,
     waiting: I64  # and their numbers.
     progress: Progress  # One record.

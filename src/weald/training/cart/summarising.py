@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from weald.runtime.arrays import F64, U32, Record
-from weald.runtime.compiling import helper, inlined
+from weald.runtime.compiling import inlined
 from weald.runtime.intrinsics import add_in_any_order
 from weald.training.cart.medians import find_median
 from weald.training.cart.state import ABSOLUTE, SQUARED, Targets, Workspace
 
 
-@helper
+@inlined
 def summarise(
     node: Record,
     value: F64,
@@ -23,11 +23,14 @@ def summarise(
 ) -> int:
     """Fill in the node, its value, and the workspace's sample and summary. Return how many runs."""
     sample, summary = work.sample, work.summary
-    n_runs, label = 0, -1
+    n_runs, run_class, run_stop = 0, -1, 0
     for i in range(len(rows)):
-        sample.weight[i] = weights[rows[i]]
-        if targets.labels[rows[i]] != label:
-            sample.run_start[n_runs], n_runs, label = i, n_runs + 1, targets.labels[rows[i]]
+        sample.weight[i] = sample.amounts[0, i] = weights[rows[i]]
+        if rows[i] >= run_stop:
+            while rows[i] >= run_stop:
+                run_class, run_stop = run_class + 1, targets.class_stop[run_class + 1]
+            sample.run_start[n_runs], summary.run_class[n_runs] = i, run_class
+            n_runs += 1
     sample.run_start[n_runs] = len(rows)
     node.weight = node.impurity = 0.0
     for run in range(n_runs):
@@ -38,19 +41,17 @@ def summarise(
         for column in range(len(value)):
             value[column] = _summarise_values(node, column, rows, targets, criterion, work)
         return n_runs
-    for i in range(len(rows)):
-        sample.amounts[0, i] = sample.weight[i]
     for k in range(len(value)):
         value[k] = 0.0
     for run in range(n_runs):
         share = summary.run_weight[run] / node.weight
-        value[targets.labels[rows[sample.run_start[run]]]] = share
+        value[summary.run_class[run]] = share
         error = 1 - share if criterion == SQUARED else -math.log(share)
         node.impurity += summary.run_weight[run] * error
     return n_runs
 
 
-@helper
+@inlined
 def _summarise_values(
     node: Record, column: int, rows: U32, targets: Targets, criterion: int, work: Workspace
 ) -> float:
@@ -79,7 +80,10 @@ def _summarise_values(
             impurity += weight[i] * y[i] * math.log(y[i] / value) if y[i] > 0 < value else 0.0
     for i in range(n):
         y[i] = weight[i] * (y[i] - centre)
-    work.summary.centre[column], work.summary.run_amounts[column, 0] = centre, _sum(y[:n])
+    total = _sum(y[:n])
+    if criterion == SQUARED:  # Makes up for the rounding of the mean.
+        impurity -= total * total / node.weight
+    work.summary.centre[column], work.summary.run_amounts[column, 0] = centre, total
     node.impurity += max(impurity, 0.0)
     return value
 

@@ -1,7 +1,5 @@
 """The pruning path of a tree, and the alpha on it that cross-validation prefers."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from weald.models.predictor import Predictor
@@ -25,8 +23,8 @@ def trace_pruning(data: Dataset, settings: Settings, report: Report) -> tuple[F6
 def _grow(data: Dataset, settings: Settings, folds: list[Mask], report: Report) -> list[Grove]:
     """Return an unpruned tree of all rows, and one without each fold."""
     seedlings, whole = [Seedling(0, held) for held in (None, *folds)], Sampling()
-    bags, unpruned = Bags.of(data.examples, whole, data.task.seed), replace(settings, ccp_alpha=0.0)
-    return plant(data, unpruned, whole, bags, seedlings, report, "Pruning")
+    bags = Bags.of(data.examples, whole, data.task.seed)
+    return plant(data, settings, 0.0, whole, bags, seedlings, report, "Pruning")
 
 
 def _path(grove: Grove, impurity_unit: float) -> tuple[F64, F64]:
@@ -39,7 +37,10 @@ def _path(grove: Grove, impurity_unit: float) -> tuple[F64, F64]:
 
 
 def choose_alpha(data: Dataset, settings: Settings, report: Report) -> float:
-    """Try the middle of each step of the whole tree's path, on trees that each lack a fold."""
+    """Try the middle of each step of the whole tree's path, on trees that each lack a fold.
+
+    The alpha returned is in the units of the gains.
+    """
     folds = make_folds(data.examples, data.task.seed)
     full, *trials = _grow(data, settings, folds, report)
     steps, _ = _path(full, 1.0)
@@ -49,8 +50,10 @@ def choose_alpha(data: Dataset, settings: Settings, report: Report) -> float:
         alphas, falls = _alphas(grove)[0], _held_out_falls(data, grove, held)
         n_surviving = np.searchsorted(candidates, alphas)  # Of the candidates, from the least.
         benefits += np.bincount(n_surviving, falls, len(candidates) + 1)[:0:-1].cumsum()[::-1]
-    best = np.flatnonzero(benefits >= benefits.max() * (1 - 1e-12))[-1] if folds else 0
-    return float(candidates[best] * data.impurity_unit)
+    best = (
+        np.flatnonzero(benefits >= benefits.max() - 1e-12 * abs(benefits.max()))[-1] if folds else 0
+    )
+    return float(candidates[best])
 
 
 def _alphas(grove: Grove) -> tuple[F64, F64]:

@@ -1,0 +1,105 @@
+"""From the grower's nodes, in standard units, to a `Grove` in the user's own."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.models.noise import MAX_JOINT_OUTPUTS
+from weald.models.trees import TreeEnsemble
+from weald.runtime.arrays import F64, I32, I64, U32, F64x2, F64x3, Mask
+from weald.runtime.compiling import inlined, kernel
+from weald.training.cart.dataset import Dataset
+from weald.training.cart.grove import Grove
+from weald.training.cart.pruning import gain_of
+from weald.training.cart.state import HEAVIER, LEFT, Nodes, Tree
+
+
+class _Columns(NamedTuple):
+    """The arrays of a `Grove` of one tree."""
+
+    feature: I32
+    left: I32
+    n_rows: I32
+    threshold: F64
+    cover: F64
+    gain: F64
+    impurity: F64
+    value: F64x2
+    missing_left: Mask
+    level_left: Mask
+
+
+def assemble(tree: Tree, data: Dataset) -> Grove:
+    nodes, values, n_nodes = tree.nodes, tree.values, len(tree.nodes)
+    if data.task.directions.any():
+        values[:, -1] = np.clip(values[:, -1], nodes["low"], nodes["high"])
+        values[:, :-1] = 1 - values[:, -1:]  # The other of two classes.
+    out = _Columns(
+        *np.empty((3, n_nodes), np.int32), *np.empty((4, n_nodes)), np.empty_like(values),
+        np.empty(n_nodes, bool), np.empty(tree.progress["n_sides"][0], bool),
+    )  # fmt: skip
+    n_levels = data.encoder.feature_levels
+    n_sides = _copy_out(out, tree, n_levels, data.unit, data.weight_unit)
+    arrays = out._replace(level_left=out.level_left[:n_sides])._asdict()
+    n_rows, impurity = arrays.pop("n_rows"), arrays.pop("impurity")
+    trees = TreeEnsemble(
+        n_levels=n_levels,
+        baseline=np.zeros(data.width),
+        averaged=True,
+        tree_size=np.array([n_nodes], np.int32),
+        tree_output=np.zeros(1, np.int32),
+        n_terms=np.broadcast_to(np.int32(0), n_nodes),
+        **arrays,
+    )
+    if data.task.target.classifies or data.width > MAX_JOINT_OUTPUTS:
+        return Grove(trees, n_rows, impurity, np.zeros(n_nodes, bool), np.empty((0, 0, 0)))
+    spread, ratios = np.flatnonzero(impurity), data.unit / data.scale
+    covariances = np.zeros((len(spread), data.width, data.width))
+    y = data.ground.targets.values
+    _add_products(covariances, nodes[spread], values[spread], tree.order, tree.weights, y)
+    return Grove(trees, n_rows, impurity, impurity > 0, covariances * ratios * ratios[:, None])
+
+
+@kernel
+def _copy_out(out: _Columns, tree: Tree, n_levels: I64, unit: float, weight_unit: float) -> int:
+    """Return how much of `level_left` is filled. What belongs to leaves is 0 in a split."""
+    nodes, n_sides = tree.nodes, 0
+    for i in range(len(nodes)):
+        node, is_leaf = nodes[i], nodes[i].left == 0
+        left_is_heavier = nodes[node.left].weight >= nodes[node.left + 1 - is_leaf].weight * (
+            1 - 1e-12
+        )
+        size = 0 if is_leaf else n_levels[node.feature]
+        out.feature[i], out.left[i] = -1 if is_leaf else node.feature, node.left
+        out.threshold[i] = 0.0 if is_leaf or size else node.threshold
+        out.missing_left[i] = _goes_left(node.missing, left_is_heavier) & (not is_leaf)
+        out.cover[i], out.gain[i] = node.weight * weight_unit, gain_of(nodes, i)
+        out.n_rows[i] = (node.stop - node.start) * is_leaf
+        out.impurity[i] = node.impurity / nodes[0].weight * is_leaf
+        for k in range(tree.values.shape[1]):
+            out.value[i, k] = tree.values[i, k] * unit * is_leaf + 0.0
+        for rank in range(1, size + 2 if size else 0):
+            out.level_left[n_sides] = _goes_left(
+                tree.sides[node.first_side + rank], left_is_heavier
+            )
+            n_sides += 1
+    return n_sides
+
+
+@inlined
+def _goes_left(side: int, left_is_heavier: bool) -> bool:
+    return left_is_heavier if side == HEAVIER else side == LEFT
+
+
+@kernel
+def _add_products(
+    covariances: F64x3, leaves: Nodes, centres: F64x2, order: U32, weights: F64, y: F64x2
+) -> None:
+    for k in range(len(leaves)):
+        for place in range(leaves[k].start, leaves[k].stop):
+            row = order[place]
+            share = weights[row] / leaves[k].weight
+            for i in range(len(y)):
+                for j in range(len(y)):
+                    product = (y[i, row] - centres[k, i]) * (y[j, row] - centres[k, j])
+                    covariances[k, i, j] += share * product
