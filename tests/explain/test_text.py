@@ -17,10 +17,10 @@ def test_a_tree_prints_in_the_users_words():
         "|--- größe, <m> <= 1.5 or missing",
         "|   |--- class: s",
         "|--- größe, <m> > 1.5",
-        "|   |--- kind is not b",
-        "|   |   |--- class: m",
         "|   |--- kind is b",
         "|   |   |--- class: l",
+        "|   |--- kind is not b",
+        "|   |   |--- class: m",
     ]
     options = {
         "class_names": [*"LMS"],

@@ -71,7 +71,7 @@ class CartEstimator(Estimator):
         earlier = (
             (self.model_, self._history) if recipe.get("warm_start") and self._is_fitted else None
         )
-        task, train = self._read(recipe, earlier, X, y, sample_weight, groups)
+        task, train = self._read(recipe, earlier, (X, y, sample_weight, groups))
         plan = self._plan(recipe)
         with progress_bar(bool(self.verbose)) as report:
             model, history = Fit(task, plan, train, earlier).run(report)
@@ -103,7 +103,10 @@ class CartEstimator(Estimator):
         return history
 
     def _read(
-        self, recipe: dict[str, Any], earlier: tuple[Model, History] | None, *table: Any
+        self,
+        recipe: dict[str, Any],
+        earlier: tuple[Model, History] | None,
+        table: tuple[Any, Any, Any, Any],
     ) -> tuple[Task, Examples]:
         class_weight = _fixed_class_weight(recipe)
         if earlier is None:
@@ -113,7 +116,7 @@ class CartEstimator(Estimator):
             )  # fmt: skip
         else:
             schema, target = earlier[0].schema, earlier[0].target
-            train = read_examples(schema, target, *table, class_weight=class_weight)
+            train = read_examples(schema, target, *table, class_weight)
         directions = read_directions(recipe["monotonic_cst"], schema, target)
         require(
             target.n_outputs == 1 or not directions.any(),

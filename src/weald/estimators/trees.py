@@ -61,7 +61,7 @@ class SingleTree(CartEstimator, TreeShape):
         """Return the `ccp_alphas` at which the tree of these rows shrinks, and its `impurities`."""
         check_parameters(self)
         recipe = self._recipe()
-        task, train = self._read(recipe, None, X, y, sample_weight, None)
+        task, train = self._read(recipe, None, (X, y, sample_weight, None))
         settings = self._plan(recipe).settings
         with progress_bar(bool(self.verbose)) as report:
             alphas, impurities = trace_pruning(

@@ -53,11 +53,8 @@ class Narrator:
         (self.trees,), schema, target = self.model.members, self.model.schema, self.model.target
         names = [schema.label(j) for j in range(schema.n_columns)]
         self.names = _renamed(names, feature_names, "feature_names")
-        self.classes = [
-            _renamed(list(head.codes and head.classes), class_names, "class_names")
-            for head in target.outputs
-            if target.classifies
-        ]  # type: ignore[arg-type]
+        labels = [list(head.classes) for head in target.outputs if head.classes is not None]
+        self.classes = [_renamed(each, class_names, "class_names") for each in labels]
         self.outputs = [_shown(name) for name in target.names or ()] or [
             f"y{k}" for k in range(target.n_outputs)
         ]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -138,7 +138,8 @@ class TreeEnsemble:
     def joined(cls, parts: Sequence[Self], n_threads: int = 1) -> Self:
         """Return the trees of several ensembles on the same features, and their baselines' sum."""
         pieces = [[getattr(part, name) for part in parts] for name in _PER_PART]
-        arrays = dict(zip(_PER_PART, parallel_map(np.concatenate, pieces, n_threads), strict=True))
+        joined = parallel_map(np.concatenate, pieces, n_threads)
+        arrays: dict[str, Any] = dict(zip(_PER_PART, joined, strict=True))
         return replace(parts[0], baseline=np.sum([part.baseline for part in parts], 0), **arrays)
 
     def to_state(self) -> State:

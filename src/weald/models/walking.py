@@ -1,6 +1,6 @@
 """The general predictor: each row walks down each tree, of any size.
 
-One walk is a chain of loads that each wait for the last, so several of them advance in step, without
+One walk is a chain of loads that each wait for the last, so several advance in step, without
 branches. A lane is a pair of a tree and a row, which keeps the lanes full for a single row too.
 """
 

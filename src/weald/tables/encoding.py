@@ -47,7 +47,7 @@ class Features:
 
     def column(self, feature: int) -> F64:
         extra = feature - self.table.n_columns
-        return self.table.column(feature) if extra < 0 else self.statistics[:, extra]
+        return self.table.column(feature) if extra < 0 else self.statistics[:, extra].copy()
 
     def to_sparse(self) -> Any:
         """Return all features as a sparse array."""
@@ -96,7 +96,7 @@ class Encoder:
     def take(self, columns: I64) -> Self:
         """Return the encoder of some of the columns, which are ascending."""
         kept = np.flatnonzero(np.isin(self.source, columns))
-        statistics = np.concatenate([np.empty(0), *map(self.stretch, kept)])
+        statistics = np.concatenate([np.empty(0), *map(self.stretch, kept.tolist())])
         return type(self)(
             self.n_levels[columns], np.searchsorted(columns, self.source[kept]), statistics
         )

@@ -78,7 +78,7 @@ def _weigh_outputs(
     for one, head, column in zip(
         each, target.outputs, codes.reshape(len(codes), -1).T, strict=True
     ):
-        weighed = weigh_classes(one, head, column, base)
+        weighed: Any = weigh_classes(one, head, column, base)
         result = result * np.divide(weighed, base, out=0 * base, where=base > 0)
     require(result.any(), "With this class_weight, the weight of every row is zero.")
     return result

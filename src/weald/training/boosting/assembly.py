@@ -1,6 +1,7 @@
 """From trees on bins, in standard units, to a `TreeEnsemble` in the user's own."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ def assemble(booster: Booster, n_rounds: int) -> TreeEnsemble:
     return TreeEnsemble.joined([data.earlier.members[0], added])
 
 
-def _assemble_terms(terms: Array, leaf_scale: F64, data: Dataset) -> dict[str, Array]:
+def _assemble_terms(terms: Array, leaf_scale: F64, data: Dataset) -> dict[str, Any]:
     feature, centre, scale = np.empty(0, np.int32), np.empty(0), np.empty(0)
     if len(terms):
         regressors, column = data.regressors, terms["column"]

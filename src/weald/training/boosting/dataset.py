@@ -38,7 +38,7 @@ class Dataset:
         self.encoder, features = encode_for_training(
             train, task.schema.n_levels, MAX_SET_LEVELS,
             lambda: loss.level_targets(self.targets[:, : self.n_train]), weights,
-            stream(task.seed, FOLDS_STREAM), earlier and earlier.encoder,
+            stream(task.seed, FOLDS_STREAM), None if earlier is None else earlier.encoder,
         )  # fmt: skip
         self.parts = [features, *(self.encoder.encode(part.table) for part in self.examples[1:])]
         rng, skipped = stream(task.seed, BINS_STREAM), self.encoder.source.tolist()

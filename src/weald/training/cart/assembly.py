@@ -34,10 +34,9 @@ def assemble(tree: Tree, data: Dataset) -> Grove:
     if data.task.directions.any():
         values[:, -1] = np.clip(values[:, -1], nodes["low"], nodes["high"])
         values[:, :-1] = 1 - values[:, -1:]  # The other of two classes.
-    out = _Columns(
-        *np.empty((3, n_nodes), np.int32), *np.empty((4, n_nodes)), np.empty_like(values),
-        np.empty(n_nodes, bool), np.empty(tree.progress["n_sides"][0], bool),
-    )  # fmt: skip
+    flags = np.empty(n_nodes, bool), np.empty(tree.progress["n_sides"][0], bool)
+    numbers = *np.empty((3, n_nodes), np.int32), *np.empty((4, n_nodes)), np.empty_like(values)
+    out = _Columns._make([*numbers, *flags])
     n_levels = data.encoder.feature_levels
     n_sides = _copy_out(out, tree, n_levels, data.unit, data.weight_unit)
     arrays = out._replace(level_left=out.level_left[:n_sides])._asdict()

@@ -158,7 +158,7 @@ def _correlation(errors: F64x2, weights: F64) -> F64x2:
     correlation: F64x2 = products / deviations / deviations[:, None]
     correlation *= weights.sum() / (weights.sum() + len(limits))
     np.fill_diagonal(correlation, 1.0)
-    return (correlation + correlation.T) / 2
+    return np.asarray((correlation + correlation.T) / 2)
 
 
 def _quantile(values: F64, weights: F64, level: float) -> float:

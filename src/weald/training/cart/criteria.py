@@ -56,10 +56,10 @@ def score_cuts(sample: Sample, n_runs: int, n_cells: int, rules: Rules, work: Wo
         allowed = (min(left[cut], right) >= least) & (gain > -math.inf)
         gains[cut] = max(gain, 0.0) if allowed else FORBIDDEN
     if rules.min_rows > 1:
-        _sum_to_each_cut(scan.count, n_cells, scan.cell[:n], sample.count)
-        count = scan.count[last]
+        _sum_to_each_cut(scan.n_rows, n_cells, scan.cell[:n], sample.n_rows)
+        count = scan.n_rows[last]
         for cut in range(last):
-            fewest = min(scan.count[cut], count - scan.count[cut])
+            fewest = min(scan.n_rows[cut], count - scan.n_rows[cut])
             gains[cut] = gains[cut] if fewest >= rules.min_rows else FORBIDDEN
 
 

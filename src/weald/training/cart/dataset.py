@@ -6,7 +6,7 @@ import numpy as np
 
 from weald.models.model import Model
 from weald.models.noise import LeafNoise
-from weald.runtime.arrays import F64, F64x2
+from weald.runtime.arrays import F64, I64, F64x2
 from weald.runtime.streams import stream
 from weald.tables.encoding import encode_for_training
 from weald.tables.examples import Examples
@@ -63,7 +63,7 @@ class Dataset:
         self.ground = state.Ground(ranks, candidates, self._targets(), most_sides)
         self.width = target.n_columns
 
-    def as_columns(self, rows: slice | np.ndarray) -> F64x2:  # type: ignore[type-arg]
+    def as_columns(self, rows: slice | I64) -> F64x2:
         """Return what leaves average for some of the examples: y, or its classes' indicators."""
         return self.task.target.as_columns(self.examples.y[rows])
 

@@ -109,14 +109,14 @@ def condense(
     for run in range(n_runs):
         first = out.run_start[run] = n
         while hit < n_hits and keys[0, hit] < sample.run_start[run + 1]:
-            out.rank[n], out.count[n] = keys[1, hit], 1.0
+            out.rank[n], out.n_rows[n] = keys[1, hit], 1.0
             out.weight[n] = sample.weight[keys[0, hit]]
             for column in range(len(out.amounts)):
                 out.amounts[column, n] = sample.amounts[column, keys[0, hit]]
             hit, n = hit + 1, n + 1
         n_zeros = sample.run_start[run + 1] - sample.run_start[run] - (n - first)
         if n_zeros:
-            out.rank[n], out.count[n], out.weight[n] = zero, n_zeros, summary.run_weight[run]
+            out.rank[n], out.n_rows[n], out.weight[n] = zero, n_zeros, summary.run_weight[run]
             for i in range(first, n):
                 out.weight[n] -= out.weight[i]
             for column in range(len(out.amounts)):

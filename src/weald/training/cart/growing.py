@@ -11,7 +11,7 @@ from weald.training.cart.splitting import TIE, find_split
 from weald.training.cart.state import FORBIDDEN, LEFT, Ground, Rules, Tree, Workspace
 from weald.training.cart.summarising import summarise
 
-_STEPS_PER_CALL = 2**24  # Of rows times columns. Ctrl-C is heard between calls.
+_STEPS_PER_CALL = 2**21  # Of rows times columns. Ctrl-C is heard between calls.
 
 
 @kernel

@@ -54,7 +54,7 @@ def _sort(cell: U32, ranks: U32, floor: int, high: int, keys: I64x2) -> int:
     bits = (n_bits + n_passes - 1) // n_passes
     source, target, starts, mask = keys[0], keys[1], keys[2], (1 << bits) - 1
     for i in range(n):
-        source[i] = max(np.int64(ranks[i]) - floor, 0) << 32 | i
+        source[i] = max(int(ranks[i]) - floor, 0) << 32 | i
     for shift in range(32, 32 + n_bits, bits):
         for digit in range(mask + 1):
             starts[digit] = 0

@@ -88,7 +88,7 @@ def _try(
         n_steps = rules.max_bins if rules.max_bins < n_rows else 0
         boundary, threshold = cells.draw_cut(ground.ranks, feature, span, n_steps, seed)
         n_cells = cells.two_cells(scan.cell, rank, boundary, first) + first
-    elif 0 < rules.max_bins < min(np.int64(n_rows), span.high - span.low + 1):
+    elif 0 < rules.max_bins < min(int(n_rows), span.high - span.low + 1):
         n_cells = cells.coarse_cells(scan.cell, rank, span, first, rules.max_bins) + first
     else:
         n_cells = exact_cells(scan.cell, rank, span.low, span.high, first, work.keys) + first
@@ -111,9 +111,9 @@ def _try(
             _forbid_missing_alone(gains, scan.weight)
         gain = gains[0] if n_cells == 2 else greatest(gains)
         if gain >= 0 and (node.gain < 0 or gain > node.gain + TIE * node.impurity):
-            cut = np.uint32(0)
+            cut = 0
             while gains[cut] < max(gain - TIE * node.impurity, 0.0):
-                cut += np.uint32(1)
+                cut += 1
             node.gain, node.feature, node.rounded = gain, feature, span.rounded
             node.threshold, node.below, node.above = threshold, boundary, boundary + 1
             node.missing, node.middle = HEAVIER, (scan.left_value[cut] + scan.right_value[cut]) / 2

@@ -92,7 +92,7 @@ class Sample(NamedTuple):
 
     rank: U32  # In the feature at hand.
     weight: F64
-    count: F64
+    n_rows: F64
     amounts: F64x2  # (n_columns, n_rows): weight * (value - centre).
     run_start: I64
 
@@ -114,7 +114,7 @@ class Scan(NamedTuple):
     cell: U32
     gains: F64
     weight: F64  # These three are sums over the cells on the left.
-    count: F64
+    n_rows: F64
     amount: F64
     left_value: F64  # These two only under a monotone constraint.
     right_value: F64
