@@ -4,7 +4,7 @@ import numpy as np
 
 from weald.runtime.arrays import U8, U32, Record
 from weald.runtime.compiling import helper, inlined
-from weald.runtime.streams import fork, uniform
+from weald.runtime.streams import fork
 from weald.tables.ranking import MISSING_RANK
 from weald.training.cart.state import ABSOLUTE, HEAVIER, Levels, Rules, Sample
 
@@ -54,12 +54,15 @@ def level_cells(
     seed: int,
     levels: Levels,
 ) -> int:
-    """Put the rows in cells by their level, after `list_levels`. Return the number of cells."""
+    """Put the rows in cells by their level, after `list_levels`. Return the number of cells.
+
+    `at_random` leaves one cut of the order, at a random place.
+    """
     present, place, means = levels.present, levels.cell, levels.mean
     for j in range(n_present):
-        means[present[j]] = uniform(seed, j) if at_random else 0.0
+        means[present[j]] = 0.0
         place[present[j]] = (attempt + 1) >> min(j, 62) & 1
-    if not (as_subset or at_random):
+    if not as_subset:
         which = ((seed & 0xFFFF) + attempt) % (n_runs * len(sample.amounts))
         run, amounts = which % n_runs, sample.amounts[which // n_runs]
         for i in range(sample.run_start[run], sample.run_start[run + 1]):
