@@ -139,3 +139,28 @@ def test_a_mistake_gets_one_line_and_leaves_the_output_alone(run, predict, birds
 def test_a_closed_pipe_ends_it_quietly(predict, birds, close_pipe):
     close_pipe()
     assert predict(birds.dropna()) == (0, "", "")
+
+
+@pytest.mark.parametrize("kind", ["tree", "forest", "extra-trees", "boosting"])
+def test_every_kind_of_model_gives_intervals(run, predict, penguins_csv, kind):
+    targets = ["--target", "body_mass_g", "--target", "bill_depth_mm"]
+    assert run("fit", penguins_csv, *targets, "--model", kind, "-o", "model.weald").status == 0
+    table = predict(penguins_csv, "--interval", 0.8).table
+    bounds = weald.load("model.weald").predict_dist(pd.read_csv(penguins_csv)).interval(0.8)
+    for side, expected in zip(("lower", "upper"), bounds, strict=True):
+        found = table[[f"{side}_body_mass_g", f"{side}_bill_depth_mm"]].astype(float)
+        np.testing.assert_allclose(found, expected)
+    assert "such as 0.9, not 90" in predict(penguins_csv, "--interval", 90).mistake
+
+
+def test_a_class_has_no_interval(fit, predict, penguins_csv):
+    assert fit(penguins_csv, "species", "--model", "forest").status == 0
+    assert "predicts a class" in predict(penguins_csv, "--interval", 0.9).mistake
+
+
+def test_several_outputs_of_classes_get_their_own_columns(predict):
+    X, y = pd.DataFrame({"x": [0, 1]}), pd.DataFrame({"a": ["no", "yes"], "b": ["yes", "no"]})
+    weald.save(weald.DecisionTreeClassifier().fit(X, y), "model.weald")
+    table = predict(X).table
+    assert table["predicted_b"].tolist() == ["yes", "no"]
+    assert table["probability_a_yes"].astype(float).tolist() == [0, 1]

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import warnings
 from functools import reduce
 from operator import getitem
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from boosting_cases import classifier, regressor
 from families import answer, assert_same, mixed
+from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
@@ -18,6 +20,12 @@ from weald.export.archive import read_archive, write_archive
 X, Y = mixed(150)
 X = X.iloc[:, :4]
 SETTINGS = {"n_estimators": 3, "leaf_type": "affine", "reg_lambda": 1.0, "early_stopping": True}
+BOOSTERS = [regressor(**SETTINGS), classifier(**SETTINGS)]
+FOREST = {"n_estimators": 3, "oob_score": True, "calibration": "auto", "random_state": 0}
+FORESTS = [
+    weald.BaggingRegressor(weald.DecisionTreeRegressor(max_depth=4), max_features=3, **FOREST),
+    weald.RandomForestClassifier(max_depth=4, **FOREST),
+]
 DAMAGED = r"^Cannot read the model file .*m\.weald: \S"
 
 
@@ -26,13 +34,27 @@ def path(tmp_path):
     return tmp_path / "m.weald"
 
 
-@pytest.fixture(scope="module", params=["regressor", "classifier"])
+def saved(model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("saved") / "m.weald"
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of rows in every bag.
+        weald.save(
+            model.fit(
+                X, np.sign(Y.round()) if is_classifier(model) else Y, groups=np.arange(150) // 2
+            ),
+            path,
+        )
+    return read_archive(path)
+
+
+@pytest.fixture(scope="module", params=BOOSTERS, ids=lambda model: type(model).__name__)
+def booster(request, tmp_path_factory):
+    return saved(request.param, tmp_path_factory)
+
+
+@pytest.fixture(scope="module", params=BOOSTERS + FORESTS, ids=lambda model: type(model).__name__)
 def state(request, tmp_path_factory):
     """Return the state of a model with every kind of part."""
-    make, y = (regressor, Y) if request.param == "regressor" else (classifier, np.sign(Y.round()))
-    path = tmp_path_factory.mktemp("saved") / "m.weald"
-    weald.save(make(**SETTINGS).fit(X, y), path)
-    return read_archive(path)
+    return saved(request.param, tmp_path_factory)
 
 
 def places(value, place=()):
@@ -57,7 +79,11 @@ def edited(state, place, value):
 
 def arrays(state):
     found = {place: reduce(getitem, place, state) for place in places(state)}
-    return {place: value for place, value in found.items() if isinstance(value, np.ndarray)}
+    return {
+        place: value
+        for place, value in found.items()
+        if isinstance(value, np.ndarray) and value.size
+    }
 
 
 @pytest.fixture
@@ -80,10 +106,14 @@ def refuse_or_use(load_state, state):
     else:
         assert np.isfinite(answer(model, X)).all()
         assert len(model.apply(X[:3])) == len(model.predict(X[:3])) == 3
-        assert len(list(model.staged_predict(X[:3]))) == len(model.train_score_)
         assert (model.feature_importances_ >= 0).all()
-        assert model.learning_rate_ > 0
-        assert 0 < model.learning_curve_.best_round <= len(model.learning_curve_.train)
+        if hasattr(model, "staged_predict"):
+            assert len(list(model.staged_predict(X[:3]))) == len(model.train_score_)
+            assert model.learning_rate_ > 0
+            assert 0 < model.learning_curve_.best_round <= len(model.learning_curve_.train)
+        else:
+            assert len(model.estimators_samples_) == len(model)
+            assert np.isfinite(answer(model[0], X)).all()
         assert model.model_.noise is None or (model.predict(X, return_std=True)[1] >= 0).all()
         return False
     assert message.startswith("Cannot read the model file")
@@ -94,7 +124,7 @@ def test_an_array_of_another_shape_or_type_is_refused(state, load_state):
     for place, values in arrays(state).items():
         longer = np.concatenate([values, values[-1:]])
         for bad in values[:-1], longer, values[None], values.astype(complex), None, ...:
-            if place[-1] == "noise" and bad is None:  # That is a model without one.
+            if place[-1] in ("groups", "out_of_bag") and bad is None:  # They are optional.
                 continue
             with pytest.raises(ValueError, match=DAMAGED):
                 load_state(edited(state, place, bad))
@@ -139,16 +169,16 @@ def test_an_edited_number_is_refused_or_harmless(state, load_state):
         (("history", "seed"), 2**63, "seed"),
     ],
 )
-def test_the_error_names_the_file_and_the_cause(state, path, place, value, cause):
-    write_archive(edited(state, place, value), path)
+def test_the_error_names_the_file_and_the_cause(booster, path, place, value, cause):
+    write_archive(edited(booster, place, value), path)
     with pytest.raises(ValueError, match=rf"m\.weald: .*{cause}.*(?<!\.)\.$"):
         weald.load(path)
 
 
-def test_one_kind_of_model_cannot_pass_for_the_other(state, load_state):
-    (other,) = {"GradientBoostingRegressor", "GradientBoostingClassifier"} - {state["estimator"]}
+def test_one_kind_of_model_cannot_pass_for_the_other(booster, load_state):
+    (other,) = {"GradientBoostingRegressor", "GradientBoostingClassifier"} - {booster["estimator"]}
     with pytest.raises(ValueError, match="the model is not a"):
-        load_state(state | {"estimator": other, "parameters": {}})
+        load_state(booster | {"estimator": other, "parameters": {}})
 
 
 def test_a_file_that_is_cut_short_or_of_another_kind(path):

@@ -64,15 +64,80 @@ CHOICES = {
 }
 
 
-@st.composite
-def problems(draw):
-    """Return an estimator, the arguments of its `fit`, and new rows."""
+TREE_CHOICES = {
+    "max_depth": [1, 3, 10**12],
+    "max_leaf_nodes": [2, 7, 10**12],
+    "min_samples_leaf": [3, 0.2, 10**12],
+    "min_samples_split": [5, 1.0],
+    "min_weight_fraction_leaf": [0.1, 0.5],
+    "min_impurity_decrease": [1e-3],
+    "max_features": [1, 0.3, "log2", 99],
+    "ccp_alpha": [1e-3, "cv"],
+    "max_bins": [None, 2, 16],
+    "bootstrap": [False, True],
+    "max_samples": [1, 0.5],
+    "calibration": [None, "auto"],
+}
+
+
+def draw_tables(draw):
     rng = np.random.default_rng(draw(st.integers(0, 999)))
     n = draw(st.sampled_from([1, 2, 3, 9, 40, 70, 300]))
     kinds = draw(st.lists(st.sampled_from(list(COLUMNS)), min_size=1, max_size=5))
     X, new = (
         pd.DataFrame({j: COLUMNS[kind](rng, n) for j, kind in enumerate(kinds)}) for _ in range(2)
     )
+    return rng, n, kinds, X, new
+
+
+@st.composite
+def forest_problems(draw):
+    rng, n, _, X, new = draw_tables(draw)
+    optional = {name: st.sampled_from(values) for name, values in TREE_CHOICES.items()}
+    parameters = draw(
+        st.fixed_dictionaries({"n_estimators": st.sampled_from([1, 4, 60])}, optional=optional)
+    )
+    kind, n_classes = (
+        draw(st.sampled_from(["RandomForest", "ExtraTrees"])),
+        draw(st.sampled_from([0, 0, 2, 5])),
+    )
+    if n_classes:
+        name, criteria, y = (
+            f"{kind}Classifier",
+            ["gini", "entropy"],
+            rng.integers(n_classes, size=n),
+        )
+    else:
+        name, criteria = f"{kind}Regressor", ["squared_error", "absolute_error", "poisson"]
+        y = draw(st.sampled_from(TARGETS))(rng, n)
+    model = getattr(weald, name)(
+        criterion=draw(st.sampled_from(criteria)), random_state=0, **parameters
+    )
+    groups = rng.integers(5, size=n) if draw(st.booleans()) else None
+    return model, (X, y, draw(st.sampled_from(WEIGHTS))(rng, n), groups), new
+
+
+@settings(max_examples=120, deadline=None, derandomize=True, database=None)
+@given(forest_problems())
+def test_any_forest_gives_finite_answers(problem):
+    model, arguments, new = problem
+    answers = answer(model.fit(*arguments), new)
+    assert np.isfinite(answers).all()
+    assert model.feature_importances_.sum() in (0, pytest.approx(1))
+    assert np.isfinite(model[0].tree_.value).all()
+    assert weald.export_rules(model[0]).rules
+    np.testing.assert_array_equal(answer(model, new[:1]), answers[:1])
+    assert_same(model, pickle.loads(pickle.dumps(model)), new)
+    if not hasattr(model, "classes_"):
+        dist = model.predict_dist(new)
+        assert np.isfinite(dist.interval()).all()
+        assert np.isfinite(dist.logpdf(answers)).all()
+
+
+@st.composite
+def problems(draw):
+    """Return an estimator, the arguments of its `fit`, and new rows."""
+    rng, n, kinds, X, new = draw_tables(draw)
     optional = {name: st.sampled_from(values) for name, values in CHOICES.items()}
     parameters = draw(
         st.fixed_dictionaries({"n_estimators": st.integers(1, 25)}, optional=optional)
@@ -95,7 +160,7 @@ def problems(draw):
 
 @settings(max_examples=120, deadline=None, derandomize=True, database=None)
 @given(problems())
-def test_any_problem_gives_finite_answers(problem):
+def test_any_booster_gives_finite_answers(problem):
     model, arguments, new = problem
     answers = answer(model.fit(*arguments), new)
     assert np.isfinite(answers).all()
