@@ -272,3 +272,17 @@ class TestCtrlC:
         assert model.score(X_VAL, Y_VAL) > 0.4
         assert len(model.train_score_) == model.n_estimators_
         assert_same(model, reloaded(model.set_params(loss="squared_error"), tmp_path), X)
+
+
+def test_a_warm_start_obeys_a_new_depth():
+    X, y = numbers()
+    model = weald.GradientBoostingRegressor(n_estimators=2, max_depth=1, warm_start=True).fit(X, y)
+    assert model.set_params(n_estimators=4, max_depth=3).fit(X, y).params_["max_leaf_nodes"] == 8
+
+
+@pytest.mark.parametrize("idle", [{"alpha": 0.5}, {"power": 1.1}, {"n_iter_no_change": 3}])
+def test_a_parameter_that_is_set_in_vain_is_named(idle):
+    with pytest.warns(UserWarning, match=f"{next(iter(idle))} has no effect"):
+        weald.GradientBoostingRegressor(n_estimators=2, early_stopping=False, **idle).fit(
+            *numbers()
+        )

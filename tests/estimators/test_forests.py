@@ -137,8 +137,12 @@ def test_a_warm_start_on_other_rows_keeps_the_first_trees():
     (X, y), (other, other_y) = mixed(), mixed(200, seed=1)
     model = weald.RandomForestRegressor(5, warm_start=True, random_state=0).fit(X, y)
     first = model[4]
-    model.set_params(n_estimators=8).fit(other.assign(colour="new"), other_y)
+    with pytest.warns(UserWarning, match="never saw some levels of 'colour'"):
+        model.set_params(n_estimators=8, criterion="absolute_error").fit(
+            other.assign(colour="new"), other_y
+        )
     assert_same(first, model[4], X)
+    np.testing.assert_allclose(model[4].tree_.impurity, first.tree_.impurity)
     assert [len(rows) for rows in model.estimators_samples_] == [300] * 5 + [200] * 3
     with pytest.raises(ValueError, match="same rows"):
         model.set_params(n_estimators=9, oob_score=True).fit(other, other_y)

@@ -196,3 +196,45 @@ def test_tempering_lowers_the_log_loss_and_keeps_the_classes(cls):
         y[1000:], raw.predict_proba(new)
     )
     np.testing.assert_array_equal(tempered.predict(new), raw.predict(new))
+
+
+@pytest.mark.parametrize("cls", ENSEMBLES)
+def test_coverage_holds_on_a_category_of_many_levels_with_little_noise(cls):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(100, size=3000)
+    X, y = (
+        pd.DataFrame({"town": codes.astype(str)}),
+        rng.normal(size=100)[codes] + rng.normal(0, 0.01, 3000),
+    )
+    assert coverage(cls(random_state=0).fit(X[:700], y[:700]), X[700:], y[700:]) > 0.86
+
+
+@pytest.mark.parametrize("cls", [weald.DecisionTreeRegressor, weald.RandomForestRegressor])
+def test_a_target_of_few_values_keeps_a_sensible_density(cls):
+    X, signal = numbers(3000, noise=1)
+    y = np.round(signal / 3)
+    model = cls(random_state=0).fit(X[:1000], y[:1000])
+    assert coverage(model, X[1000:], y[1000:]) > 0.86
+    assert model.predict_dist(X[1000:]).logpdf(y[1000:]).mean() > -2
+
+
+def test_a_calibration_on_few_rows_or_none_warns():
+    X, y = numbers()
+    model = weald.RandomForestRegressor(random_state=0).fit(X, y, groups=np.zeros(len(y)))
+    with pytest.warns(UserWarning, match="Only 0 held-out"):
+        model.predict_dist(X)
+    with pytest.warns(UserWarning, match="Only 6 held-out"):
+        model.calibrate(*numbers(6, seed=1)).predict(X, return_std=True)
+
+
+def test_a_quantile_boosters_distribution_is_about_the_mean():
+    X, y = numbers(3000, noise=1)
+    model = weald.GradientBoostingRegressor(loss="quantile", alpha=0.95, random_state=0)
+    assert 0.85 < coverage(model.fit(X[:1000], y[:1000]), X[1000:], y[1000:]) < 0.95
+
+
+def test_values_for_several_outputs_may_be_a_list_a_row_or_a_dict():
+    X, y = two_outputs(200)
+    dist = weald.RandomForestRegressor(9).fit(X, y).predict_dist(X[:3])
+    for values in [1, 2], {"b": 2, "a": [1, 1, 1]}, pd.Series({"b": 2, "a": 1}):
+        np.testing.assert_array_equal(dist.cdf(values), dist.cdf([[1, 2]]))

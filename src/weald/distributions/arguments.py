@@ -1,6 +1,6 @@
 """Reading what users pass to a mixture: values of its outputs, outputs, rows and levels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,18 @@ from weald.tables.sources import open_per_row
 def read_values(y: Any, n_rows: int, n_outputs: int, names: Names | None, what: str) -> F64x2:
     """Return a copy of y, broadcast to (n_rows, n_outputs). Missing is NaN."""
     require(y is not None, f"{what} must hold numbers, but is None.")
+    if isinstance(y, Mapping):
+        import pandas as pd
+
+        y = pd.DataFrame(
+            dict(zip(y, np.broadcast_arrays(*map(np.atleast_1d, y.values())), strict=True))
+        )
+    if np.shape(y) == (n_outputs,) and 1 < n_outputs != n_rows:  # One value for each output.
+        y = (
+            y.to_frame().T
+            if hasattr(y, "to_frame") and hasattr(y, "index")
+            else np.asarray(y)[None]
+        )
     shape = np.shape(y)
     if shape == ():
         y = np.full((1, n_outputs), y)

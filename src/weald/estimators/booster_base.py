@@ -1,5 +1,6 @@
 """What the boosting estimators share: their parameters, `fit`, and what a fit leaves behind."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, fields
@@ -15,7 +16,7 @@ from weald.runtime.progress import progress_bar
 from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
-from weald.tables.examples import Examples, learn_examples, read_examples
+from weald.tables.examples import Examples, learn_examples, read_examples, warn_of_new_levels
 from weald.tables.schema import Schema
 from weald.tables.targets import Target
 from weald.training.boosting.fitting import Fit
@@ -93,6 +94,8 @@ class BoostingEstimator(Estimator):
             self.goss is None or self.subsample in ("auto", 1),
             "goss and subsample are two ways to sample rows; set only one.",
         )
+        for name, cause in self._idle_parameters().items():
+            warnings.warn(f"{name} has no effect with {cause}.", stacklevel=2)
         earlier = (self.model_, self._history) if self.warm_start and self._is_fitted else None
         class_weight = getattr(self, "class_weight", None)
         if earlier is None:
@@ -103,6 +106,7 @@ class BoostingEstimator(Estimator):
         else:
             schema, target = self.model_.schema, self.model_.target
             train = read_examples(schema, target, X, y, sample_weight, groups, class_weight)
+            warn_of_new_levels(schema, train.table)
         task = self._task(schema, target, earlier is not None)
         task.make_loss().check(train)
         validation = _read_validation(task, target, X_val, y_val, sample_weight_val, class_weight)
@@ -120,6 +124,13 @@ class BoostingEstimator(Estimator):
                 raise
         self.model_, self._history = fit.result()
         return self
+
+    def _idle_parameters(self) -> dict[str, str]:
+        """Return the parameters that were set in vain, each with the setting that overrules it."""
+        stopping = [
+            x for x in ("n_iter_no_change", "validation_fraction") if not _is_auto(getattr(self, x))
+        ]
+        return {} if self.early_stopping else dict.fromkeys(stopping, "early_stopping=False")
 
     @abstractmethod
     def _make_loss(self, target: Target) -> Loss: ...
@@ -140,6 +151,8 @@ class BoostingEstimator(Estimator):
         """Collect what is not "auto". On a warm start, that keeps the values it came to before."""
         explicit = {k: plain(v) for k, v in self.get_params().items() if not _is_auto(v)}
         given = asdict(self._history.settings) if is_warm else {}
+        if given.get("max_depth") != self.max_depth:
+            given.pop("max_leaf_nodes", None)
         if self.goss is not None:
             given.pop("subsample", None)
         given |= {f.name: explicit[f.name] for f in fields(Settings) if f.name in explicit}

@@ -37,6 +37,13 @@ class GradientBoostingRegressor(Regressor, BoostingEstimator):
         leaves = self._leaves(X)
         return leaves[:, :, 0] if leaves.shape[2] == 1 else leaves
 
+    def _idle_parameters(self) -> dict[str, str]:
+        idle = super()._idle_parameters()
+        for name, users in {"alpha": ("huber", "quantile"), "power": ("tweedie",)}.items():
+            if getattr(self, name) != getattr(type(self), name) and self.loss not in users:
+                idle[name] = f"loss={self.loss!r}"
+        return idle
+
     def _make_loss(self, target: Target) -> losses.Loss:
         if callable(self.loss):
             return CustomLoss(self.loss, losses.SquaredError(target.n_outputs))

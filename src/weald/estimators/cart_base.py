@@ -20,7 +20,7 @@ from weald.runtime.progress import progress_bar
 from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
-from weald.tables.examples import Examples, learn_examples, read_examples
+from weald.tables.examples import Examples, learn_examples, read_examples, warn_of_new_levels
 from weald.training.cart.calibration import recalibrate
 from weald.training.cart.fitting import Fit
 from weald.training.cart.history import History
@@ -117,6 +117,7 @@ class CartEstimator(Estimator):
         else:
             schema, target = earlier[0].schema, earlier[0].target
             train = read_examples(schema, target, *table, class_weight)
+            warn_of_new_levels(schema, train.table)
         directions = read_directions(recipe["monotonic_cst"], schema, target)
         require(
             target.n_outputs == 1 or not directions.any(),

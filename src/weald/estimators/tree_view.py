@@ -14,7 +14,7 @@ _NO_CHILD, _UNDEFINED = -1, -2
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TreeView:
-    """A copy, with an entry per node. Parents come first, and a right child follows its sibling.
+    """Read-only arrays by node. Parents come first, and a right child follows its sibling.
 
     Attributes:
         children_left, children_right: -1 in a leaf.
@@ -58,7 +58,7 @@ class TreeView:
             feature=np.where(split, column, _UNDEFINED),
             threshold=np.where(split, threshold, _UNDEFINED),
             missing_go_to_left=trees.missing_left.copy(),
-            impurity=impurity * history.impurity_unit,
+            impurity=np.multiply(impurity, history.impurity_unit, out=impurity, where=impurity > 0),
             n_node_samples=trees.sum_upward(history.n_rows.astype(np.intp)),
             weighted_n_node_samples=trees.cover.copy(),
             value=np.stack(padded, axis=1),
@@ -69,6 +69,29 @@ class TreeView:
             n_leaves=len(split) // 2 + 1,
             max_depth=len(trees.levels) - 1,
         )
+
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+
+    @property
+    def max_n_classes(self) -> int:
+        return int(self.n_classes.max())
+
+    def compute_node_depths(self) -> I64:
+        """Return each node's depth, counting the root as 1."""
+        depths = np.ones(self.node_count, np.intp)
+        for node in np.flatnonzero(self.feature >= 0):
+            depths[[self.children_left[node], self.children_right[node]]] = depths[node] + 1
+        return depths
+
+    def compute_feature_importances(self, normalize: bool = True) -> F64:
+        """Return the fall in mean impurity that is due to each column, or its share."""
+        totals, split = self.impurity * self.weighted_n_node_samples, self.feature >= 0
+        falls = (totals - totals[self.children_left] - totals[self.children_right])[split]
+        gains = np.bincount(self.feature[split], falls, self.n_features)
+        return gains / float((gains.sum() or 1) if normalize else self.weighted_n_node_samples[0])
 
     def __repr__(self) -> str:
         return f"<a tree of {self.n_leaves:,} leaves and depth {self.max_depth}>"

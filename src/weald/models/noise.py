@@ -20,8 +20,9 @@ _TINY = 1e-12  # Added to each variance, in units of the scale squared, so that 
 
 @dataclass(frozen=True, eq=False)
 class ConstantNoise:
-    """Independent normal errors, with the same standard deviation in every row."""
+    """Independent normal errors, with the same mean and standard deviation in every row."""
 
+    offset: F64  # 0 under a loss that aims at the mean.
     deviation: F64
 
     @cached_property
@@ -31,16 +32,20 @@ class ConstantNoise:
     def components(self, means: F64x2) -> Components:
         covariance = np.diag(np.maximum((self.deviation / self.scale) ** 2, _TINY))
         covariances = np.tile(covariance[:, :, None], (len(means), 1, 1, 1))
-        return Components(np.ones((len(means), 1)), means[:, :, None].copy(), covariances)
+        return Components(
+            np.ones((len(means), 1)), (means + self.offset)[:, :, None].copy(), covariances
+        )
 
     def to_state(self) -> State:
-        return {"kind": "constant", "deviation": self.deviation}
+        return {"kind": "constant", "offset": self.offset, "deviation": self.deviation}
 
     @classmethod
     def from_state(cls, state: State, trees: TreeEnsemble) -> Self:
-        deviation = array(state, "deviation", np.float64, trees.baseline.shape)
-        require(_are_sizes(deviation), "its noise is not a standard deviation")
-        return cls(deviation)
+        offset, deviation = (
+            array(state, x, np.float64, trees.baseline.shape) for x in ("offset", "deviation")
+        )
+        require(_are_sizes(np.abs(offset), deviation), "its noise is not a standard deviation")
+        return cls(offset, deviation)
 
 
 class Stretch(NamedTuple):
@@ -65,6 +70,7 @@ class LeafNoise:
     is_spread: Mask
     covariances: F64x3
     stretch: Stretch | None = None
+    evidence: int | None = None  # The number of rows behind `stretch`, if one was wanted.
 
     def components(self, trees: TreeEnsemble, leaves: I64) -> Components:
         """`leaves` (n_rows, n_trees) are the nodes that the rows reach."""
@@ -120,7 +126,12 @@ class LeafNoise:
         state = {
             name: getattr(self, name) for name in ("scale", "floor", "is_spread", "covariances")
         }
-        return {"kind": "leaves", **state, "stretch": self.stretch and self.stretch._asdict()}
+        return {
+            "kind": "leaves",
+            **state,
+            "evidence": self.evidence,
+            "stretch": self.stretch and self.stretch._asdict(),
+        }
 
     @classmethod
     def from_state(cls, state: State, trees: TreeEnsemble) -> Self:
@@ -138,7 +149,8 @@ class LeafNoise:
                 shrink.all() and _are_sizes(shrink, widen) and _are_covariances(stretch.constant)
             )
             require(valid, "its calibration is invalid")
-        return cls(scale, floor, is_spread, covariances, stretch)
+        require(type(state["evidence"]) in (int, type(None)), "its calibration has no count")
+        return cls(scale, floor, is_spread, covariances, stretch, state["evidence"])
 
 
 Noise: TypeAlias = ConstantNoise | LeafNoise

@@ -1,5 +1,6 @@
 """How sure a model is: predictive distributions, and the parts of their variance or entropy."""
 
+import warnings
 from functools import partial
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from weald.runtime.threads import blocks, count_threads, parallel_map
 from weald.tables.encoding import Features
 
 _BLOCK_VALUES = 2**20
+_FEW_ROWS = 10
 
 
 class Parts(NamedTuple):
@@ -32,7 +34,7 @@ class Parts(NamedTuple):
 
 
 def distribution(model: Model, features: Features, n_jobs: int | None) -> Mixture:
-    noise = noise_of(model)
+    noise = _trusted_noise(model)
     n_components = len(model.members[0]) if isinstance(noise, LeafNoise) else 1
     source, names = partial(_components, model, features.detached()), model.target.names
     return Mixture(source, features.n_rows, n_components, noise.scale, names, count_threads(n_jobs))
@@ -47,14 +49,14 @@ def _components(model: Model, features: Features, rows: I64) -> Components:
 
 def split_variance(model: Model, features: Features, n_jobs: int | None, full: bool) -> Parts:
     """Return variances (n_rows, d) or `full` covariances, in units of the noise's scale squared."""
-    noise, trees, d = noise_of(model), model.members[0], model.target.n_outputs
+    noise, trees, d = _trusted_noise(model), model.members[0], model.target.n_outputs
 
     def split(rows: slice) -> Array:
         if isinstance(noise, LeafNoise):
             leaves = model.predictors[0].reach(features.take(np.r_[rows]), 1)
             pair = np.array(noise.split_covariance(trees, leaves))
         else:
-            within = noise.components(np.empty((rows.stop - rows.start, d))).covariances[..., 0]
+            within = noise.components(np.zeros((rows.stop - rows.start, d))).covariances[..., 0]
             pair = np.array([within, 0 * within])
         return pair if full else np.diagonal(pair, axis1=2, axis2=3).copy()
 
@@ -88,10 +90,21 @@ def _blocks(n_rows: int, values_per_row: int) -> list[slice]:
     return blocks(n_rows, max(_BLOCK_VALUES // values_per_row, 1)) or [slice(0, 0)]
 
 
+def _trusted_noise(model: Model) -> Noise:
+    noise = noise_of(model)
+    if isinstance(noise, LeafNoise) and noise.evidence is not None and noise.evidence < _FEW_ROWS:
+        warnings.warn(
+            f"Only {noise.evidence} held-out row(s) calibrated this model, so its spread may be "
+            "far too small. Fit on more rows or groups, or call calibrate with rows of your own.",
+            stacklevel=4,
+        )
+    return noise
+
+
 def noise_of(model: Model) -> Noise:
     if model.noise is not None:
         return model.noise
-    if model.members[0].averaged:
+    if model.target.n_outputs > MAX_JOINT_OUTPUTS and model.members[0].averaged:
         raise ValueError(
             f"Trees keep their leaves' spread for up to {MAX_JOINT_OUTPUTS} outputs, and this "
             f"model has {model.target.n_outputs}. Fit the outputs in smaller sets."

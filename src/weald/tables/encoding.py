@@ -162,7 +162,7 @@ def learn_encoder(
             by_fold = sums.reshape(3, n_folds, size)
             others = [np.delete(by_fold, fold, axis=1).sum(axis=1) for fold in range(n_folds)]
             out_of_fold[:, len(stretches)] = np.ravel([_smooth(*rest) for rest in others])[cells]
-            overall = by_fold.sum(axis=1)
+            overall = [np.bincount(slots, term, size) for term in terms]  # The same for any folds.
             stretches.append(np.where(overall[0] > 0, _smooth(*overall), np.nan))
     source = np.repeat(np.array(columns, np.int64), len(targets))
     encoder = Encoder(n_levels, source, np.concatenate([np.empty(0), *stretches]))
@@ -187,6 +187,6 @@ def _smooth(weight: F64, total: F64, squares: F64) -> F64:
     within = max(squares.sum() - explained, 0.0) / max(n - seen.sum(), 1.0)
     excess = explained - n * mean**2 - (seen.sum() - 1) * within
     between = excess / max(n - (weight**2).sum() / n, 1.0)
-    prior = np.clip(within / between, 1.0, 100.0) if between > 0 else 100.0
+    prior = np.clip(within / between, 1e-3, 100.0) if between > 0 else 100.0
     smoothed: F64 = (total + prior * mean) / (weight + prior)
     return smoothed

@@ -1,5 +1,6 @@
 """Rows to learn from: their features, targets, weights and groups, kept in step."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from weald.runtime.arrays import F64, I64, Array, Mask
 from weald.runtime.state import require
+from weald.tables.names import listed
 from weald.tables.schema import Schema
 from weald.tables.sources import open_table
 from weald.tables.table import Table
@@ -90,6 +92,21 @@ def read_examples(
     values = target.read(y, table.n_rows, _counted(weights))
     weights = weigh_classes(class_weight, target, values, weights)
     return _without_weightless(table, values, weights, groups)
+
+
+def warn_of_new_levels(schema: Schema, table: Table) -> None:
+    """For a warm start, which keeps the levels that it has."""
+    new = [
+        schema.label(j)
+        for j, known in schema.levels.items()
+        if (table.column(j) == len(known)).any()
+    ]
+    if new:
+        warnings.warn(
+            f"The first fit never saw some levels of {listed(new)}. A warm start cannot tell "
+            "those apart, and takes them all as one.",
+            stacklevel=3,
+        )
 
 
 def _counted(weights: F64 | None) -> I64 | None:

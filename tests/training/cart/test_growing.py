@@ -48,6 +48,10 @@ def assert_same_tree(ours, theirs, leaves_only=False):
         np.testing.assert_allclose(
             getattr(ours, name)[a], getattr(theirs, name)[b], atol=1e-9, err_msg=name
         )
+    np.testing.assert_array_equal(ours.compute_node_depths()[a], theirs.compute_node_depths()[b])
+    np.testing.assert_allclose(
+        *(x.compute_feature_importances(False) for x in (ours, theirs)), atol=1e-9
+    )
     kept = ours.feature[a] < 0 if leaves_only else slice(None)
     np.testing.assert_allclose(ours.value[a][kept], theirs.value[b][kept], atol=1e-9)
 

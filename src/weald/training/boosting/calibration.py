@@ -6,6 +6,7 @@ import numpy as np
 from scipy import optimize, special
 
 from weald.models.links import Link
+from weald.models.noise import ConstantNoise
 from weald.runtime.arrays import F64, Array, F64x2
 
 _PRIOR_PRECISION = 100.0  # Of the log of the sharpness: a few rows should barely move it.
@@ -17,11 +18,12 @@ class HeldOut(NamedTuple):
     weights: F64
 
 
-def error_deviation(rows: HeldOut, link: Link) -> F64:
-    """Return the root mean square error of each output."""
-    shares = rows.weights[:, None] / rows.weights.sum()
-    errors = np.sqrt(shares) * (link.invert(rows.raw) - rows.y)
-    return np.asarray(np.hypot.reduce(errors, initial=0.0))  # Their squares could overflow.
+def measure_noise(rows: HeldOut, link: Link, aims_at_mean: bool) -> ConstantNoise:
+    """Return each output's mean error, unless that should be 0, and the errors' spread about it."""
+    shares, errors = rows.weights[:, None] / rows.weights.sum(), rows.y - link.invert(rows.raw)
+    offset = np.zeros(errors.shape[1]) if aims_at_mean else (shares * errors).sum(axis=0)
+    spread = np.hypot.reduce(np.sqrt(shares) * (errors - offset), initial=0.0)  # Squares overflow.
+    return ConstantNoise(offset, spread)
 
 
 def sharpness(rows: HeldOut, link: Link) -> float:

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from weald.models.model import Model
-from weald.models.noise import ConstantNoise
 from weald.models.predictor import Predictor
 from weald.runtime.arrays import F64, Mask
 from weald.runtime.progress import Report
@@ -188,5 +187,6 @@ def _calibrate(model: Model, boosters: list[Booster], n_rounds: int) -> Model:
         parts.append((raw, data.examples[1].y, data.weights[data.n_train :].astype(float)))
     rows = calibration.HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
     if model.target.classes is None:
-        return replace(model, noise=ConstantNoise(calibration.error_deviation(rows, model.link)))
+        aims_at_mean = not boosters[0].loss.robust
+        return replace(model, noise=calibration.measure_noise(rows, model.link, aims_at_mean))
     return replace(model, weights=(calibration.sharpness(rows, model.link),))

@@ -17,9 +17,15 @@ from weald.tables.encoding import Features
 from weald.tables.examples import Examples
 from weald.training.cart.bags import SAMPLE_STREAM
 
-MOST_ROWS = 3000
+_MOST_ROWS = 3000
+_MOST_VALUES = 2**24
 LEVEL = 0.9
 _STRAY = 0.01  # The share of rows that the likelihood lets be outliers.
+
+# Of the logs of s, b and c; see `_fit_output`. Without the lower bounds a target of few values
+# would get spikes on the leaves, and any other value no probability at all.
+_START = np.log([0.7, 0.4, 0.2])
+_BOUNDS = np.log([(0.05, 3), (0.2, 10), (0.02, 10)])
 
 
 class HeldOut(NamedTuple):
@@ -37,20 +43,24 @@ def recalibrate(model: Model, examples: Examples, n_threads: int) -> Model:
     if not model.target.classifies:
         noise_of(model)
     n_trees = len(model.members[0])
-    some = examples.take(sample_rows(np.arange(len(examples)), 0, 10 * MOST_ROWS))
+    some = examples.take(sample_rows(np.arange(len(examples)), model, 0))
     weights = np.ones(len(some)) if some.weights is None else some.weights
     features, unseen = model.encoder.encode(some.table), np.ones((len(some), n_trees), bool)
     return calibrate(model, [HeldOut(model, features, some.y, weights, unseen)], n_threads)
 
 
-def sample_rows(rows: I64, seed: int, most: int = MOST_ROWS) -> I64:
+def sample_rows(rows: I64, model: Model, seed: int) -> I64:
+    """Return enough of the rows to calibrate on, and no more than fit in memory."""
+    most = np.clip(
+        _MOST_VALUES // (len(model.members[0]) * model.target.n_outputs**2), 100, _MOST_ROWS
+    )
     return np.sort(stream(seed, SAMPLE_STREAM).permutation(rows)[:most])
 
 
 def calibrate(model: Model, parts: Sequence[HeldOut], n_threads: int) -> Model:
     """Return the model, with the calibration that suits these rows."""
     y, weights = np.concatenate([p.y for p in parts]), np.concatenate([p.weights for p in parts])
-    weights = weights / weights.max()
+    weights = np.minimum(weights / np.quantile(weights, 0.99, method="lower"), 1.0)
     weights *= weights.sum() / (weights * weights).sum()  # They sum to their effective number.
     reached = [part.model.predictors[0].reach(part.features, n_threads) for part in parts]
     shares = [part.unseen / part.unseen.sum(axis=1, keepdims=True) for part in parts]
@@ -67,7 +77,7 @@ def calibrate(model: Model, parts: Sequence[HeldOut], n_threads: int) -> Model:
         pieces.append(part.model.noise.raw_components(part.model.members[0], leaves, share))
     raw = Components(*map(np.concatenate, zip(*pieces, strict=True)))
     stretch = _stretch(raw, model.noise, y, weights, n_threads)
-    return replace(model, noise=replace(model.noise, stretch=stretch))
+    return replace(model, noise=replace(model.noise, stretch=stretch, evidence=len(y)))
 
 
 def _temper(model: Model, shares: F64x2, y: Array, weights: F64) -> Tempering:
@@ -104,7 +114,7 @@ def _stretch(raw: Components, noise: LeafNoise, y: F64x2, weights: F64, n_thread
     reach = np.maximum(np.where(y > mean, upper, -lower) / noise.scale, 1e-300)
     level = min(LEVEL * (1 + 1 / weights.sum()), 1.0)
     factors = np.array([_quantile(ratios, weights, level) for ratios in (np.abs(errors) / reach).T])
-    factors = np.clip(factors, 0.5, 20)
+    factors = np.clip(factors * (1 + 1e-6), 0.25, 1e3)  # Errors that tie with the bound are inside.
     return Stretch(shrink * factors, widen * factors, stretch.constant * factors * factors[:, None])
 
 
@@ -136,17 +146,12 @@ def _fit_output(shares: F64x2, offsets: F64x2, variances: F64x2, errors: F64, we
             b * b * (wider * total).sum(),
             c * c * wider.sum(),
         ]
-        prior = (logs - _START) * _PRIOR
-        value = (prior * (logs - _START)).sum() / 2 - (weights * np.log(likelihood)).sum()
+        prior = logs - _START
+        value = (prior * prior).sum() / 2 - (weights * np.log(likelihood)).sum()
         return value / weights.sum(), (prior - gradient) / weights.sum()
 
     found = optimize.minimize(loss, _START, jac=True, bounds=_BOUNDS, tol=1e-7)
     return np.asarray(np.exp(found.x) * [1, 1, typical])
-
-
-_START = np.log([0.7, 0.4, 0.2])
-_PRIOR = np.array([1.0, 1.0, 1.0])
-_BOUNDS = np.log([(0.05, 3), (0.05, 10), (1e-3, 10)])
 
 
 def _correlation(errors: F64x2, weights: F64) -> F64x2:

@@ -1,6 +1,7 @@
 """The rows of one fit, ranked once for any number of trees."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -49,12 +50,16 @@ class Dataset:
         per_output = {state.SQUARED: self.unit * self.unit, state.ENTROPY: 1 / math.log(2)}
         self.impurity_unit = per_output.get(self.criterion, self.unit) / target.n_outputs
 
-        self.encoder, self.features = encode_for_training(
-            examples, task.schema.n_levels, task.max_set_levels, self._level_targets, self.weights,
-            stream(task.seed, LEVELS_STREAM), None if earlier is None else earlier.encoder,
+        encode = partial(
+            encode_for_training, examples, task.schema.n_levels, task.max_set_levels,
+            self._level_targets, self.weights, stream(task.seed, LEVELS_STREAM),
+            None if earlier is None else earlier.encoder,
         )  # fmt: skip
+        # A tree can learn the very values of the target statistics that it was trained on, and
+        # new rows will not have those. So rows that stand in for new ones use other folds.
+        (self.encoder, features), (_, self.fresh_features) = encode(), encode()
         self.order = np.argsort(y, kind="stable") if y.ndim == 1 else np.arange(len(y))
-        features = self.features.take(self.order) if y.ndim == 1 else self.features
+        features = features.take(self.order) if y.ndim == 1 else features
         ranks = rank_features(
             features, self.encoder.feature_levels, settings.splitter == "random", task.n_threads
         )

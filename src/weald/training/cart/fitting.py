@@ -1,6 +1,7 @@
 """A whole fit: grow the trees, and calibrate them on rows that they never saw."""
 
 import zlib
+from dataclasses import replace
 
 import numpy as np
 
@@ -92,30 +93,36 @@ class Fit:
         spread = np.zeros(len(past.n_rows), bool), np.empty((0, 0, 0))
         if isinstance(noise, LeafNoise):
             spread = noise.is_spread, noise.covariances
-        return [Grove(model.members[0], past.n_rows, past.impurity, *spread)]
+        trees, impurity = model.members[0], past.impurity
+        if past.impurity_unit != self.data.impurity_unit > 0:  # The criterion has changed.
+            ratio = past.impurity_unit / self.data.impurity_unit
+            trees, impurity = replace(trees, gain=trees.gain * ratio), impurity * ratio
+        return [Grove(trees, past.n_rows, impurity, *spread)]
 
     def _model(self, grove: Grove) -> Model:
         task, scale, noise = self.task, self.data.scale, None
         if not task.target.classifies and self.data.width <= MAX_JOINT_OUTPUTS:
             floor = self.plan.min_variance / scale / scale
-            noise = LeafNoise(scale, floor, grove.is_spread, grove.covariances)
+            evidence = 0 if self.plan.calibrate else None
+            noise = LeafNoise(scale, floor, grove.is_spread, grove.covariances, None, evidence)
         link = Link.SHARES if task.target.classifies else Link.IDENTITY
         return Model(
             task.schema, task.target, self.data.encoder, (grove.trees,), (1.0,), link, noise
         )
 
     def _held_out_of_bag(self, model: Model) -> calibration.HeldOut:
-        rows = calibration.sample_rows(np.arange(len(self.data.examples)), self.task.seed)
+        rows = calibration.sample_rows(np.arange(len(self.data.examples)), model, self.task.seed)
         unseen = left_out(self.bags, self.plan.n_trees, rows, self.task.n_threads)
         usable = unseen.any(axis=1)
         return self._rows(model, rows[usable], unseen[usable])
 
     def _held_out(self, grove: Grove, held: Mask) -> calibration.HeldOut:
-        rows = calibration.sample_rows(np.flatnonzero(held), self.task.seed)
-        return self._rows(self._model(grove), rows, np.ones((len(rows), len(grove.trees)), bool))
+        model = self._model(grove)
+        rows = calibration.sample_rows(np.flatnonzero(held), model, self.task.seed)
+        return self._rows(model, rows, np.ones((len(rows), len(grove.trees)), bool))
 
     def _rows(self, model: Model, rows: I64, unseen: Maskx2) -> calibration.HeldOut:
-        features, y = self.data.features.take(rows), self.data.examples.y[rows]
+        features, y = self.data.fresh_features.take(rows), self.data.examples.y[rows]
         return calibration.HeldOut(model, features, y, self.data.weights[rows], unseen)
 
     def _history(self, grove: Grove, model: Model, alpha: float) -> History:
@@ -124,10 +131,8 @@ class Fit:
         bags_of_tree = np.full(plan.n_trees, len(bags) - 1, np.int32)
         columns = np.zeros((plan.n_trees, task.schema.n_columns), bool)
         if past:
-            bags_of_tree[: self.n_earlier], columns[: self.n_earlier] = (
-                past.bags_of_tree,
-                past.columns,
-            )
+            bags_of_tree[: self.n_earlier] = past.bags_of_tree
+            columns[: self.n_earlier] = past.columns
         for t in range(self.n_earlier, plan.n_trees):
             columns[t, draw_columns(plan.sampling, task.schema.n_columns, task.seed, t)] = True
         return History(

@@ -56,6 +56,10 @@ class History:
             columns=array(state, "columns", np.bool_, (len(trees), model.schema.n_columns)) != 0,
             checksum=int(state["checksum"]),
         )
+        require((history.n_rows >= 0).all(), "a leaf has a negative number of rows")
+        if model.target.classifies:
+            totals = [part.sum(axis=1) for part in model.target.split_columns(trees.value)]
+            require(np.allclose(totals, trees.feature < 0), "a leaf's shares do not sum to 1")
         require(np.isin(history.bags_of_tree, range(len(bags))).all(), "a tree has no bag")
         splits, tree = trees.feature >= 0, np.arange(len(trees)).repeat(trees.tree_size)
         used = tree[splits], model.encoder.column_of_feature[trees.feature[splits]]

@@ -65,7 +65,7 @@ def _held_out_falls(data: Dataset, grove: Grove, held: Mask) -> F64:
     trees, rows = grove.trees, np.flatnonzero(held)
     y, weights, values = data.as_columns(rows), data.weights[rows], trees.node_values()
     power, errors = 1 if data.criterion == state.ABSOLUTE else 2, np.zeros(len(values))
-    leaves = Predictor(trees).reach(data.features.take(rows), data.task.n_threads)
+    leaves = Predictor(trees).reach(data.fresh_features.take(rows), data.task.n_threads)
     for row, node in trees.climb(leaves[:, 0]):
         losses = (np.abs((y[row] - values[node]) / data.unit) ** power).sum(axis=1)
         np.add.at(errors, node, weights[row] * losses)
