@@ -199,3 +199,10 @@ def test_any_name_can_be_shown_on_any_terminal(fit, monkeypatch):
         assert fit(text("温度,a\x1b[2J,y", lambda i: f"{i},{i},{i}"), "y").status == 0
     assert rb"\u6e29\u5ea6" in terminal.buffer.getvalue()
     assert b"\x1b" not in terminal.buffer.getvalue()
+
+
+@pytest.mark.parametrize("name", ["other.csv", "other.XLSX", "other.parquet"])
+def test_a_model_never_replaces_another_table(fit, penguins_csv, name):
+    Path(name).write_text("old")
+    assert "fit writes a model" in fit(penguins_csv, "species", "-o", name).mistake
+    assert Path(name).read_text() == "old"

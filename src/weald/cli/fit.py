@@ -64,6 +64,8 @@ def fit(
     output = output or Path(f"{table.stem}.weald")
     files.check_destination(output)
     args.protect_inputs(output, table)
+    if output.suffix.lower() in files.TABLE_SUFFIXES:
+        raise ValueError(f"-o {output} is named like a table, but fit writes a model: use .weald")
     options = files.ReadOptions(
         encoding, separator, header_row, decimal, thousands, missing or (), categorical or (),
         date_format, sheet,

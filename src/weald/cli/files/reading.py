@@ -16,6 +16,11 @@ from weald.cli.files.options import ReadOptions
 from weald.cli.files.workbook import read_workbook
 from weald.tables.names import listed
 
+_PARQUET = (".parquet", ".pq")
+_EXCEL = (".xlsx", ".xlsm")
+_NOT_READ = (".xls", ".xlsb", ".ods", ".json", ".gz", ".zip")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *_PARQUET, *_EXCEL, *_NOT_READ)
+
 
 @dataclass(frozen=True)
 class TableFile:
@@ -79,15 +84,14 @@ def _read_cells(
     path: Path, options: ReadOptions, notes: list[str]
 ) -> tuple[pd.DataFrame, str | None]:
     """The table as the file holds it, and its separator if it has one."""
-    match path.suffix.lower():
-        case ".parquet" | ".pq":
-            return _read_parquet(path, options, notes), None
-        case ".xlsx" | ".xlsm":
-            return read_workbook(path, options, notes), None
-        case ".xls" | ".xlsb" | ".ods" | ".json" | ".gz" | ".zip" as suffix:
-            raise ValueError(f"{suffix} files are not read: save it as CSV, Parquet or .xlsx")
-        case _:
-            return read_delimited(path, options, notes)
+    suffix = path.suffix.lower()
+    if suffix in _PARQUET:
+        return _read_parquet(path, options, notes), None
+    if suffix in _EXCEL:
+        return read_workbook(path, options, notes), None
+    if suffix in _NOT_READ:
+        raise ValueError(f"{suffix} files are not read: save it as CSV, Parquet or .xlsx")
+    return read_delimited(path, options, notes)
 
 
 def _read_parquet(path: Path, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
