@@ -147,3 +147,46 @@ def test_names_take_the_callers_spelling(read):
 def test_floats_come_back_exactly_in_any_style(column, values, marks):
     cells = [f"{value:,}".translate(str.maketrans(",.", marks)) for value in [1234.5, *values]]
     assert column(*cells)[1:] == values
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["USD 1.50", "2 USD"], [1.5, 2]),
+        (["R$ 1,50", "R$ 2"], [1.5, 2]),
+        (["CHF 1'200.50"], [1200.5]),
+        (["'1.5", "'2"], [1.5, 2]),
+    ],
+)
+def test_currencies_and_apostrophes_are_read(column, cells, values):
+    assert column(*cells) == values
+
+
+@pytest.mark.parametrize(
+    ("cells", "culprit"),
+    [
+        (["1,234.5", "n.d."] * 3, "n.d."),
+        (["-"] * 12 + ["1.5"] * 3, "-"),
+        (["<0.1", "<0.2", "<0.5", "<1", "1.2", "3.4", "5.1"], "<0.1"),
+        (["1.2K", "3M", "500"], "1.2K"),
+        (["THB 1.50", "THB 2.50"], "THB 1.50"),
+        (["USD 1", "EUR 2"], "EUR 2"),
+        (["$1", "R$ 2"], "R. 2"),
+    ],
+)
+def test_numbers_in_disguise_are_not_levels(column, cells, culprit):
+    with pytest.raises(ValueError, match=f"column 'x' has '{culprit}'"):
+        column(*cells)
+
+
+@pytest.mark.parametrize(
+    "cells", [["A1", "B2"], ["Room 12", "Room 14"], ["<=50K", ">50K"], ["<30", ">30", "NO"]]
+)
+def test_names_with_digits_are_levels(column, cells):
+    assert column(*cells) == cells
+
+
+def test_text_with_fractions_is_noted(read):
+    (note,) = read("x,y\n1.5,1\n-,2\nn.d.,3\n").notes
+    assert "column 'x' has '-' on line 3" in note
+    assert "--missing" in note

@@ -72,7 +72,7 @@ class ColumnReader:
         values = self._values(filled, kind)
         if len(values) < len(filled.words):
             raise ValueError(self._stray(filled, values, kind, inferred=wanted is None))
-        if not wanted and (codes := filled.words.str.fullmatch(r"0\d+|\d{20,}")).any():
+        if not wanted and (codes := filled.words.str.fullmatch(r"'?(?:0\d+|\d{20,})")).any():
             self.notes.append(f"{filled.cite(codes)}: read as a {kind} (--categorical keeps codes)")
         return self._finish(filled.spread(values), kind)
 
@@ -93,11 +93,20 @@ class ColumnReader:
             return "number"
         if cells.mostly(dates.are_dates(words, self.options.date_format)):
             return "datetime"
-        if cells.mostly(numbers.are_numbers(words)) or numbers.have_unit(words):
+        quantities = numbers.are_quantities(words)
+        one_stray = quantities.any() and (~quantities).sum() == 1
+        if one_stray or cells.mostly(quantities) or numbers.have_unit(words):
             return "number"
         if words.str.lower().isin(["true", "false"]).all():
             return "boolean"
-        return "duration" if dates.are_durations(words).all() else "text"
+        if dates.are_durations(words).all():
+            return "duration"
+        if quantities.mean() == 0.5 or words[quantities].str.contains("[.,]").any():
+            self.notes.append(
+                f"{cells.cite(~quantities)}, among numbers: read the column as text "
+                "(--missing names each word that stands for no number)"
+            )
+        return "text"
 
     def _values(self, cells: Cells, kind: Kind) -> pd.Series:
         """The value of each word that is of this kind."""

@@ -13,12 +13,14 @@ from weald.cli.files.cells import Cells
 from weald.cli.files.options import ReadOptions
 
 _OTHER_MARK = {".": ",", ",": "."}
-_SYMBOL = "[$€£¥₹₩₽₺%]"
+_CURRENCIES = "USD|EUR|GBP|CHF|JPY|CNY|INR|AUD|CAD|NZD|BRL|MXN|ZAR|SEK|NOK|DKK|PLN|CZK|HUF"
+_SYMBOL = rf"(?:(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥₹₩₽₺%]|\b(?:{_CURRENCIES})\b)"
 _UNUSUAL = "[^0-9.,eE+-]|-$"
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("@"))}
 _TYPOGRAPHY = _FULL_WIDTH | str.maketrans("\u2212\u2013\u2019", "--'")
 _AMBIGUOUS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _RESPELLINGS = (
+    ("^'", ""),  # A spreadsheet's mark for a number that was typed as text.
     (f"^([(+-]?) *{_SYMBOL} *", r"\1"),
     (f" *{_SYMBOL}([)-]?)$", r"\1"),
     (r"^\((.*)\)$", r"-\1"),
@@ -31,7 +33,7 @@ def bare(words: pd.Series) -> pd.Series:
     unusual = words.str.contains(_UNUSUAL)
     if not unusual.any():
         return words
-    unusual &= ~words.str.contains("[A-Za-z]{2}")
+    unusual &= ~words.str.contains("[A-Za-z]{2}") | words.str.contains(_SYMBOL)
     respelt = words[unusual].str.translate(_TYPOGRAPHY)
     for pattern, replacement in _RESPELLINGS:
         respelt = respelt.str.replace(pattern, replacement, regex=True)
@@ -49,6 +51,16 @@ def _pattern(decimal: str, thousands: str | None = None) -> str:
 def are_numbers(words: pd.Series) -> pd.Series:
     """Which words are numbers under either decimal mark."""
     return bare(words).str.fullmatch(f"(?:{_pattern('.')}|{_pattern(',')})")
+
+
+def are_quantities(words: pd.Series) -> pd.Series:
+    """Which words are numbers, or stand for one, as do <0.1, 1.2K and THB 1.50."""
+    plain = are_numbers(words)
+    prices = words.str.fullmatch(r"[A-Z]{3} ?-?\d[\d.,' ]*[.,]\d\d")
+    rough = words.str.fullmatch(r"[<>≤≥~≈]=? ?-?\d[\d.,]*|[$€£]?-?\d[\d.,]* ?(?:[kKmMB]|bn)")
+    # Alone, whole ones are as likely the names of bands or rooms: <30, >30, 2B.
+    measured = plain.any() or words[rough].str.contains("[.,]").any()
+    return plain | prices | (rough & measured)
 
 
 def have_unit(words: pd.Series) -> bool:
@@ -139,7 +151,8 @@ def _check_symbols(cells: Cells, words: pd.Series) -> None:
     if marked.empty:
         return
     symbol = re.findall(_SYMBOL, marked.iloc[0])[0]
-    others = ~(words if symbol == "%" else marked).str.contains(symbol, regex=False)
+    symbols = (words if symbol == "%" else marked).str.extract(f"({_SYMBOL})", expand=False)
+    others = symbols.fillna("") != symbol
     if others.any():
         raise ValueError(
             f"{cells.cite(others)}, among numbers in {symbol}: write them all in one unit"
