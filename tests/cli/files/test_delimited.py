@@ -151,3 +151,23 @@ def test_named_separators(read, name, separator):
 def test_bad_options_are_named(read, option):
     with pytest.raises(ValueError, match="--" + next(iter(option)).replace("_", "-")):
         read("a,b\n1,2\n", **option)
+
+
+@pytest.mark.parametrize(
+    ("title", "table"),
+    [
+        ("Homes in SF, NY and LA\n", "x,y\n0.5,0\n1.5,1\n"),
+        ("Sales by shop, 2024\n", "shop,y\na,1\nb,2\n"),
+        ("Survey of homes, spring wave, cleaned\n", "colour,size,Y\nred,big,yes\nblue,small,no\n"),
+        ("", "a,,y\nred,u,yes\nblue,v,no\n"),
+        ("", "a,Y\nred,y\nblue,n\n"),
+    ],
+)
+def test_a_known_name_settles_the_header(read, title, table):
+    found = read(title + table, kinds={"y": "text"})
+    assert_frame_equal(found.frame, read(table, kinds={"y": "text"}, header_row=1).frame)
+    assert any("took line 2" in note for note in found.notes) == bool(title)
+
+
+def test_a_level_is_not_taken_for_a_known_name(read):
+    assert list(read("a,b\nred,y\nblue,y\n", kinds={"y": "text"}).frame) == ["a", "b"]

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -21,7 +21,9 @@ _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
 _NOT_TEXT = "it is not plain text: save it as CSV, Parquet or .xlsx, or name its --encoding"
 
 
-def read_delimited(path: Path, options: ReadOptions, notes: list[str]) -> tuple[pd.DataFrame, str]:
+def read_delimited(
+    path: Path, options: ReadOptions, known: Collection[str], notes: list[str]
+) -> tuple[pd.DataFrame, str]:
     """The table as text, indexed by line, and its separator."""
     options.refuse("a text file", "sheet")
     csv.field_size_limit(2**31 - 1)
@@ -34,7 +36,7 @@ def read_delimited(path: Path, options: ReadOptions, notes: list[str]) -> tuple[
     if separator != ("\t" if path.suffix.lower() == ".tsv" else ",") and not options.separator:
         notes.append(f"took {separator!r} as the separator (--separator)")
     head = _head(data, separator, first)
-    line = layout.find_header(head, options.header_row, "line", notes)
+    line = layout.find_header(head, options.header_row, known, "line", notes)
     body = _body(data, separator, line, head[line], notes)
     table = layout.arrange(body, head[line], notes)
     if table.shape[1] == 1 and not options.separator:

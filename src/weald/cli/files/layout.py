@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from weald.cli.files import numbers
 from weald.cli.files.cells import TEXT, Cells, quote, spell, tidy
 
 HEAD_ROWS = 1000  # The separator and the header are looked for in this many rows.
+_TITLE_ROWS = 50  # Known column names are looked for in this many.
 _NUMERIC = re.compile(r"\W*\d[\d\W]*(?:[eE][+-]?\d+)?")  # Numbers in any style, and dates.
 _TOTAL = r"(?i)(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|totaal|totale):?"
 
@@ -21,21 +23,46 @@ def is_comment(row: Sequence[str]) -> bool:
     return row[0].startswith("#")
 
 
-def find_header(head: Rows, header_row: int | None, unit: str, notes: list[str]) -> int:
-    """The line of the column names."""
+def find_header(
+    head: Rows, header_row: int | None, known: Collection[str], unit: str, notes: list[str]
+) -> int:
+    """The line of the column names, of which the caller expects those in `known`."""
     if header_row is not None:
         if header_row not in head:
             raise ValueError(f"--header-row {header_row} names a {unit} that holds nothing")
         return header_row
     if not head:
         raise ValueError("the table is empty")
-    line = _fullest_above_data(head, unit)
+    line = _naming(head, known) or _fullest_above_data(head, unit)
     if titles := [above for above in head if above < line]:
         notes.append(
             f"took {unit} {line} as the header, and skipped {_count(len(titles), unit)} "
             "of text above it (--header-row)"
         )
     return line
+
+
+def _naming(head: Rows, known: Collection[str]) -> int | None:
+    """The row of words that has the most of the known names, if any has one."""
+    names = {tidy(name).casefold() for name in known}
+    width = Counter(map(len, reversed(list(head.values())))).most_common(1)[0][0]
+
+    def named(row: Sequence[str]) -> set[tuple[int, str]]:
+        words = (tidy(cell).casefold() for cell in row)
+        return {(place, word) for place, word in enumerate(words) if word in names}
+
+    def rank(line: int) -> tuple[int, bool, bool, int]:
+        row = head[line]
+        return len(found[line]), not _filled(row[width:]), not is_comment(row), _filled(row)
+
+    found = {line: named(row) for line, row in islice(head.items(), _TITLE_ROWS)}
+    lines = [line for line in found if found[line] and not _numbers_in(head[line])]
+    if not lines:
+        return None
+    best = max(lines, key=rank)
+    # A word that comes again further down its column is a level, and no name.
+    below = (line for line in found if line > best and head[line] != head[best])
+    return None if any(found[best] <= found[line] for line in below) else best
 
 
 def _fullest_above_data(head: Rows, unit: str) -> int:

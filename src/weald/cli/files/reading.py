@@ -54,8 +54,8 @@ def read_table(
     """
     notes: list[str] = []
     try:
-        table, separator = _read_cells(Path(path), options, notes)
         known = [*(kinds or ()), *ignore, *expect, *options.categorical]
+        table, separator = _read_cells(Path(path), options, known, notes)
         table = _name_columns(table, known, kinds is not None, notes)
         respelt = _match_case(table.columns, known, notes)
         headings, table = table.columns, table.rename(columns=respelt)
@@ -81,17 +81,17 @@ def read_table(
 
 
 def _read_cells(
-    path: Path, options: ReadOptions, notes: list[str]
+    path: Path, options: ReadOptions, known: Collection[str], notes: list[str]
 ) -> tuple[pd.DataFrame, str | None]:
     """The table as the file holds it, and its separator if it has one."""
     suffix = path.suffix.lower()
     if suffix in _PARQUET:
         return _read_parquet(path, options, notes), None
     if suffix in _EXCEL:
-        return read_workbook(path, options, notes), None
+        return read_workbook(path, options, known, notes), None
     if suffix in _NOT_READ:
         raise ValueError(f"{suffix} files are not read: save it as CSV, Parquet or .xlsx")
-    return read_delimited(path, options, notes)
+    return read_delimited(path, options, known, notes)
 
 
 def _read_parquet(path: Path, options: ReadOptions, notes: list[str]) -> pd.DataFrame:

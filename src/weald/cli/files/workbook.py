@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Collection
 from contextlib import closing
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -36,7 +37,9 @@ def load_openpyxl() -> Any:
     return openpyxl
 
 
-def read_workbook(path: Path, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
+def read_workbook(
+    path: Path, options: ReadOptions, known: Collection[str], notes: list[str]
+) -> pd.DataFrame:
     """The table on one sheet, indexed by row."""
     options.refuse("a workbook", "encoding", "separator")
     try:
@@ -50,7 +53,7 @@ def read_workbook(path: Path, options: ReadOptions, notes: list[str]) -> pd.Data
     rows = {line: row + [None] * (width - len(row)) for line, row in rows.items()}
     candidates = (line for line in rows if line >= (options.header_row or 1))
     head = {line: list(map(spell, rows[line])) for line in islice(candidates, layout.HEAD_ROWS)}
-    header = layout.find_header(head, options.header_row, "row", notes)
+    header = layout.find_header(head, options.header_row, known, "row", notes)
     layout.note_empty_rows([n for n in range(header, max(rows)) if n not in rows], "row", notes)
     lines = pd.Index([line for line in rows if line > header], name="row")
     body = pd.DataFrame([rows[line] for line in lines], index=lines, dtype=object)
