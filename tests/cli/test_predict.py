@@ -164,3 +164,15 @@ def test_several_outputs_of_classes_get_their_own_columns(predict):
     table = predict(X).table
     assert table["predicted_b"].tolist() == ["yes", "no"]
     assert table["probability_a_yes"].astype(float).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("cell", "noted"),
+    [("12.200", True), ("-999", True), ("99999", True), ("45000", False), ("NA", False)],
+)
+def test_a_far_number_is_pointed_out(fit, predict, cell, noted):
+    table = "x,y\n" + "".join(f"{k}.100,{k}\n" for k in range(1, 40))
+    assert fit(table, "y", "--decimal", ",").status == 0
+    outcome = predict(f"x,id\n{cell},a\n")
+    assert len(outcome.table) == 1
+    assert ("'x' is far outside training's 1100 to 39100 in 1 row" in outcome.err) == noted

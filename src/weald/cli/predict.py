@@ -81,6 +81,7 @@ def predict(
         raise ValueError(f"{table} lacks columns that the model needs: {listed(absent)}")
     X = frame[list(kinds)].set_axis(list(schema.names or range(len(kinds))), axis="columns")
     _tell_unseen_levels(schema, X)
+    _tell_far_numbers(schema, X)
 
     rows = file.copy_for(typed_format=files.stores_types(output))
     answers: dict[str, Array] = {}
@@ -114,6 +115,23 @@ def _tell_unseen_levels(schema: Schema, X: pd.DataFrame) -> None:
             tell(
                 f"column {schema.label(j)!r} has a level that training never saw in "
                 f"{count(int(unseen.sum()), 'row')}, such as '{example}'"
+            )
+
+
+def _tell_far_numbers(schema: Schema, X: pd.DataFrame) -> None:
+    """A number far from all of training's was often read without an option that `fit` had."""
+    for j in np.flatnonzero((schema.kinds == Kind.NUMBER) & np.isfinite(schema.low)).tolist():
+        values = X.iloc[:, j].to_numpy(float, na_value=np.nan)
+        low, high = float(schema.low[j]), float(schema.high[j])
+        far = (values < low - (high - low)) | (values > high + (high - low))
+        if low >= 0:
+            far |= (values < low / 10) & (values != 0)
+        far &= np.isfinite(values)
+        if far.any():
+            tell(
+                f"column {schema.label(j)!r} is far outside training's {low:.8g} to {high:.8g} in "
+                f"{count(int(far.sum()), 'row')}, such as {values[far][0]:.8g}: "
+                "check whether the file needs --missing, --decimal or --thousands"
             )
 
 
