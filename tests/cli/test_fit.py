@@ -206,3 +206,7 @@ def test_a_model_never_replaces_another_table(fit, penguins_csv, name):
     Path(name).write_text("old")
     assert "fit writes a model" in fit(penguins_csv, "species", "-o", name).mistake
     assert Path(name).read_text() == "old"
+
+
+def test_one_class_is_refused(fit):
+    assert "only one class, 'yes'" in fit("x,y\n1,yes\n2,\n3,yes\n", "y").mistake

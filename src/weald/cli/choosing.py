@@ -57,6 +57,11 @@ def choose_task(y: pd.DataFrame, wanted: Task | None) -> Task:
             raise ValueError(
                 f"the target {name!r} has fractions: if each value is a class, pass {as_classes}"
             )
+        if wanted is Task.CLASSIFICATION and column.nunique() == 1:
+            raise ValueError(
+                f"the target {name!r} has only one class, '{column.iloc[0]}', so there is nothing "
+                "to learn: if an empty cell means another class, write that in"
+            )
     return wanted
 
 

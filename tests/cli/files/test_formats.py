@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from weald.cli.files import ReadOptions, read_table
+from weald.cli.files import ReadOptions, read_table, write_table
 
 SAVERS = {".csv": "to_csv", ".parquet": "to_parquet", ".xlsx": "to_excel"}
 
@@ -134,3 +134,18 @@ def test_excel_without_the_extra(read, monkeypatch):
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     with pytest.raises(ValueError, match=r"weald\[excel\]"):
         read("", name="t.xlsx")
+
+
+def test_parquet_keeps_what_pandas_meant(saved, capsys):
+    frame = pd.DataFrame(
+        {
+            "region": ["NA", "EU", None],
+            "zone": pd.Categorical([10, 20, None]),
+            "month": pd.period_range("2020-01", periods=3, freq="M"),
+        }
+    )
+    table = saved(frame, ".parquet")
+    assert table.frame.iloc[0].tolist() == ["NA", "10", datetime(2020, 1, 1)]
+    assert table.frame.iloc[2].isna().tolist() == [True, True, False]
+    write_table(table.original, None)
+    assert capsys.readouterr().out.splitlines()[1] == "NA,10,2020-01"

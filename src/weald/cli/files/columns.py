@@ -53,6 +53,8 @@ class ColumnReader:
     def typed(self, name: str, wanted: Kind | None) -> pd.Series:
         """The column as the wanted kind, or as the kind that most of its cells are."""
         column = self.table[name]
+        if isinstance(column.dtype, pd.PeriodDtype) and wanted != "text":
+            column = column.dt.to_timestamp()
         stored = _STORED_KINDS.get(column.dtype.kind)
         may_be_dates = stored == "number" and self.options.date_format is not None
         if stored and (wanted == stored or (wanted is None and not may_be_dates)):
@@ -67,7 +69,8 @@ class ColumnReader:
         filled = cells.without(MISSING | _NO_VALUE)
         kind = wanted or self._infer(filled)
         if kind == "text" or (not wanted and kind == "number" and self._are_codes(filled, column)):
-            return self._levels(cells)
+            has_nulls = isinstance(column.dtype, pd.ArrowDtype | pd.CategoricalDtype)  # Parquet's.
+            return self._levels(cells, keep_markers=has_nulls or "" in self.options.missing)
         self.markers.update(cells.words.drop(filled.words.index))
         values = self._values(filled, kind)
         if len(values) < len(filled.words):
@@ -118,10 +121,10 @@ class ColumnReader:
             return dates.read_durations(cells.words)
         return cells.words.str.lower().map(_TRUTH).dropna().astype("boolean")
 
-    def _levels(self, cells: Cells) -> pd.Series:
+    def _levels(self, cells: Cells, *, keep_markers: bool) -> pd.Series:
         """Text by rules that look at one cell at a time, so that any two files agree on a level."""
         markers = cells.words[cells.words.isin(MISSING)]
-        if markers.size and "" not in self.options.missing:
+        if markers.size and not keep_markers:
             self.markers.update(markers)
             self.text_with_markers.append(cells.name)
             cells = cells.without(MISSING)

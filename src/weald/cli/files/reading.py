@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+import pandas.core.arrays.arrow.extension_types  # Or Arrow reads periods as bare integers.
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -101,9 +102,11 @@ def _read_parquet(path: Path, options: ReadOptions, notes: list[str]) -> pd.Data
             stored = pq.ParquetFile(stream).read()
         except (pa.ArrowException, OSError) as error:
             raise ValueError("it is not a Parquet file, or is damaged") from error
-    table = stored.to_pandas(
-        types_mapper=lambda kind: None if pa.types.is_dictionary(kind) else pd.ArrowDtype(kind)
-    )
+    table = stored.to_pandas(types_mapper=_pandas_type)
+    # Parquet itself keeps only categories of text.
+    for column in (stored.schema.pandas_metadata or {}).get("columns", ()):
+        if column["pandas_type"] == "categorical" and column["name"] in table:
+            table[column["name"]] = table[column["name"]].astype("category")
     table.columns = [tidy(str(name)) for name in table.columns]
     labels = ["" if name is None else str(name) for name in table.index.names]
     if any(labels) or not table.index.equals(pd.RangeIndex(len(table))):
@@ -113,6 +116,12 @@ def _read_parquet(path: Path, options: ReadOptions, notes: list[str]) -> pd.Data
         notes.extend(f"read the stored index {name!r} as a column" for name in index if name)
         table = pd.concat([index, table.reset_index(drop=True)], axis="columns")
     return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="row"))
+
+
+def _pandas_type(kind: pa.DataType) -> pd.ArrowDtype | None:
+    """Arrow's own type, but for categories, periods and intervals, which pandas restores."""
+    restored = pa.types.is_dictionary(kind) or isinstance(kind, pa.ExtensionType)
+    return None if restored else pd.ArrowDtype(kind)
 
 
 def _match_case(names: Collection[str], known: Collection[str], notes: list[str]) -> dict[str, str]:
