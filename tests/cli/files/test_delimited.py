@@ -59,6 +59,7 @@ def test_clean_file_agrees_with_pandas(read, penguins):
         ("a,b\nx,2\ny,3\nTotal,5\n", "skipped the totals on line 4"),
         ("a,b\nx,2\ny,3\nTotal,9\n", "kept line 4"),
         ('a,b\n1,"x\n2,y"\n3,z\n', "line 2 runs over"),
+        ("a,b\nx,2\n# note,\ny,3\n", "kept line 3, '# note', as data"),
         (",a,b\n0,1,2\n", "left out column 1"),
         ("a b\n1 2\n", "only one column"),
     ],

@@ -114,12 +114,28 @@ def arrange(body: pd.DataFrame, header: Sequence[str], notes: list[str]) -> pd.D
             f"skipped {_count(repeats.size, 'repeat')} of the header, from {unit} {repeats[0]}"
         )
         body = body.drop(repeats)
+    _note_comments(body, notes)
     return _without_totals(body, notes).set_axis(names, axis="columns")
 
 
 def note_empty_rows(lines: Sequence[int], unit: str, notes: list[str]) -> None:
     if lines:
         notes.append(f"skipped {_count(len(lines), f'empty {unit}')}, from {unit} {lines[0]}")
+
+
+def _note_comments(body: pd.DataFrame, notes: list[str]) -> None:
+    """Under the header, a row that starts with # may be data, such as a colour or a rank."""
+    if body.empty:
+        return
+    marked = body[body.iloc[:, 0].astype(TEXT).fillna("").str.startswith("#")]
+    for line, *cells in marked.itertuples(name=None):
+        row = list(map(spell, cells))
+        if row[0].startswith("# ") or (len(row) > 1 and _filled(row) == 1):
+            notes.append(
+                f"kept {body.index.name} {line}, {quote(row[0])}, as data: "
+                "comments are skipped only above the header"
+            )
+            return
 
 
 def _without_totals(body: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
