@@ -73,3 +73,9 @@ def test_paths_are_checked_first(tmp_path):
         check_writable(tmp_path / "out.json")
     with pytest.raises(FileNotFoundError, match="no folder"):
         check_writable(tmp_path / "absent" / "out.csv")
+
+
+def test_defused_text_is_read_back(tmp_path):
+    frame = pd.DataFrame({"=test": ["+ve", "-ve", "@home", "=A1", "'tis"]})
+    write_table(frame, path := tmp_path / "out.csv")
+    assert read_table(path, ReadOptions()).frame.to_dict("list") == frame.to_dict("list")

@@ -18,6 +18,7 @@ from weald.cli.files.options import ReadOptions
 _SEPARATORS = "\t;|,"  # The comma loses a tie, since it is also found in names and numbers.
 # Left to choose among all code pages, the detector misreads many small Windows-1252 files.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
+_DEFUSED = r"^'([ \t\n]*(?:[=@]|[+-].))"  # Text that is marked as no formula.
 _NOT_TEXT = "it is not plain text: save it as CSV, Parquet or .xlsx, or name its --encoding"
 
 
@@ -35,13 +36,21 @@ def read_delimited(
     separator = options.separator or (declared and declared[1]) or _find_separator(data, first)
     if separator != ("\t" if path.suffix.lower() == ".tsv" else ",") and not options.separator:
         notes.append(f"took {separator!r} as the separator (--separator)")
-    head = _head(data, separator, first)
+    head = {
+        line: [re.sub(_DEFUSED, r"\1", cell) if cell.startswith("'") else cell for cell in row]
+        for line, row in _head(data, separator, first).items()
+    }
     line = layout.find_header(head, options.header_row, known, "line", notes)
     body = _body(data, separator, line, head[line], notes)
-    table = layout.arrange(body, head[line], notes)
+    table = layout.arrange(body.apply(_unmarked), head[line], notes)
     if table.shape[1] == 1 and not options.separator:
         notes.append("found only one column (--separator)")
     return table, separator
+
+
+def _unmarked(cells: pd.Series) -> pd.Series:
+    marked = cells.str.startswith("'").any()
+    return cells.str.replace(_DEFUSED, r"\1", regex=True) if marked else cells
 
 
 def _decode(raw: bytes, encoding: str | None, notes: list[str]) -> str:
