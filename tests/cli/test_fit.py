@@ -210,3 +210,18 @@ def test_a_model_never_replaces_another_table(fit, penguins_csv, name):
 
 def test_one_class_is_refused(fit):
     assert "only one class, 'yes'" in fit("x,y\n1,yes\n2,\n3,yes\n", "y").mistake
+
+
+def test_a_quantile_is_scored_by_its_own_loss(fit):
+    table = text("x,y", lambda k: f"{k % 2},{10 * (k % 2)}", 200)
+    outcome = fit(table, "y", "--set", "loss=quantile", "--set", "alpha=0.9")
+    model, baseline = scores(outcome, "pinball loss")
+    # The constant is 10, which costs 0.1 * 10 on the half of the rows that are 0.
+    assert baseline == pytest.approx(0.5, abs=0.2)
+    assert model < baseline
+
+
+def test_an_error_of_the_trial_says_so(fit):
+    settings = ["--model", "forest", "--set", "bootstrap=false", "--set", "max_samples=38"]
+    outcome = fit(text("x,y", lambda k: f"{k},{k}"), "y", *settings)
+    assert "trial fit, on four fifths of the rows (32 of 40)" in outcome.mistake

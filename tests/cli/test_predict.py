@@ -176,3 +176,10 @@ def test_a_far_number_is_pointed_out(fit, predict, cell, noted):
     outcome = predict(f"x,id\n{cell},a\n")
     assert len(outcome.table) == 1
     assert ("'x' is far outside training's 1100 to 39100 in 1 row" in outcome.err) == noted
+
+
+def test_the_named_setting_gives_a_booster_intervals(fit, predict, penguins_csv):
+    assert fit(penguins_csv, "body_mass_g").status == 0
+    assert "--set early_stopping=true" in predict(penguins_csv, "--interval", 0.9).mistake
+    assert fit(penguins_csv, "body_mass_g", "--set", "early_stopping=true").status == 0
+    assert "lower_body_mass_g" in predict(penguins_csv, "--interval", 0.9).table

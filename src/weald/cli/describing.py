@@ -64,9 +64,15 @@ def describe_score(estimator: Any, X: pd.DataFrame, y: Any, groups: Any) -> Iter
     if not held.any():
         yield "Too few rows, or groups, to hold any out for a score."
         return
-    trial = clone(estimator).fit(
-        X[~held], y[~held], groups=None if groups is None else groups[~held]
-    )
+    try:
+        trial = clone(estimator).fit(
+            X[~held], y[~held], groups=None if groups is None else groups[~held]
+        )
+    except ValueError as error:
+        raise ValueError(
+            f"in the trial fit, on four fifths of the rows ({(~held).sum():,} of {len(X):,}): "
+            f"{error}"
+        ) from error
     seen, truth = values[~held], values[held]
     if classify:
         shares = np.tile(np.bincount(seen) / len(seen), (len(truth), 1))
@@ -77,6 +83,10 @@ def describe_score(estimator: Any, X: pd.DataFrame, y: Any, groups: Any) -> Iter
             _regress_scores(errors, errors, target),
             _regress_scores(seen.mean(axis=0) - truth, np.median(seen, axis=0) - truth, target),
         ]
+        if getattr(estimator, "loss", None) == "quantile":
+            constant = np.quantile(seen, estimator.alpha, axis=0)
+            scores[0] |= _pinball_scores(errors, estimator.alpha, target)
+            scores[1] |= _pinball_scores(constant - truth, estimator.alpha, target)
     heading = f"On {count(len(truth), 'held-out row')}:"
     width = max(len(heading), 2 + max(map(len, scores[0])))
     yield f"{heading:<{width}}  {'model':>10}  {'constant baseline':>17}"
@@ -99,8 +109,16 @@ def _classify_scores(probabilities: Array, truth: Array) -> dict[str, float]:
 def _regress_scores(of_mean: Array, of_median: Array, target: Target) -> dict[str, float]:
     """Take the errors twice, since the best constant is another one for each score."""
     scores = {}
-    for k, name in enumerate(target.names or ()):
-        suffix = f" of {printable(name)}" if target.n_outputs > 1 else ""
+    for k, suffix in enumerate(_suffixes(target)):
         scores[f"RMSE{suffix}"] = np.sqrt(np.mean(of_mean[:, k] ** 2))
         scores[f"mean absolute error{suffix}"] = np.abs(of_median[:, k]).mean()
     return scores
+
+
+def _pinball_scores(errors: Array, level: float, target: Target) -> dict[str, float]:
+    losses = np.maximum((1 - level) * errors, -level * errors).mean(axis=0)
+    return {f"pinball loss{suffix}": losses[k] for k, suffix in enumerate(_suffixes(target))}
+
+
+def _suffixes(target: Target) -> list[str]:
+    return [f" of {printable(name)}" if target.n_outputs > 1 else "" for name in target.names or ()]

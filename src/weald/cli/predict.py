@@ -72,6 +72,12 @@ def predict(
         raise ValueError(
             f"--interval is for numbers, and {model} predicts a class with its probability"
         )
+    boosted = isinstance(estimator, weald.GradientBoostingRegressor)
+    if interval is not None and boosted and estimator.model_.noise is None:
+        raise ValueError(
+            f"--interval needs errors on held-out rows, and {model} held none out: "
+            "fit it again with --set early_stopping=true"
+        )
     kinds = {schema.label(j): _file_kind(schema, j) for j in range(schema.n_columns)}
     file = files.read_table(table, options, kinds=kinds)
     for note in file.notes:
