@@ -186,7 +186,8 @@ def test_names_with_digits_are_levels(column, cells):
     assert column(*cells) == cells
 
 
-def test_text_with_fractions_is_noted(read):
-    (note,) = read("x,y\n1.5,1\n-,2\nn.d.,3\n").notes
+@pytest.mark.parametrize("text", ["x,y\n1.5,1\n-,2\nn.d.,3\n", "x,y\n7,1\n-,2\n"])
+def test_text_among_numbers_is_noted(read, text):
+    (note,) = read(text).notes
     assert "column 'x' has '-' on line 3" in note
     assert "--missing" in note

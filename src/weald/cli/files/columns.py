@@ -97,14 +97,15 @@ class ColumnReader:
         if cells.mostly(dates.are_dates(words, self.options.date_format)):
             return "datetime"
         quantities = numbers.are_quantities(words)
-        one_stray = quantities.any() and (~quantities).sum() == 1
+        fractions = words[quantities].str.contains("[.,]").any()
+        one_stray = fractions and (~quantities).sum() == 1
         if one_stray or cells.mostly(quantities) or numbers.have_unit(words):
             return "number"
         if words.str.lower().isin(["true", "false"]).all():
             return "boolean"
         if dates.are_durations(words).all():
             return "duration"
-        if quantities.mean() == 0.5 or words[quantities].str.contains("[.,]").any():
+        if quantities.mean() == 0.5 or fractions:
             self.notes.append(
                 f"{cells.cite(~quantities)}, among numbers: read the column as text "
                 "(--missing names each word that stands for no number)"
