@@ -149,3 +149,5 @@ def test_parquet_keeps_what_pandas_meant(saved, capsys):
     assert table.frame.iloc[2].isna().tolist() == [True, True, False]
     write_table(table.original, None)
     assert capsys.readouterr().out.splitlines()[1] == "NA,10,2020-01"
+    indexed = saved(frame.set_index("month"), ".parquet", index=True)
+    assert indexed.frame.month[0] == datetime(2020, 1, 1)

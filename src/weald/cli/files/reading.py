@@ -118,10 +118,11 @@ def _read_parquet(path: Path, options: ReadOptions, notes: list[str]) -> pd.Data
     return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="row"))
 
 
-def _pandas_type(kind: pa.DataType) -> pd.ArrowDtype | None:
+def _pandas_type(kind: pa.DataType) -> object:
     """Arrow's own type, but for categories, periods and intervals, which pandas restores."""
-    restored = pa.types.is_dictionary(kind) or isinstance(kind, pa.ExtensionType)
-    return None if restored else pd.ArrowDtype(kind)
+    if isinstance(kind, pa.ExtensionType) and kind.extension_name.startswith("pandas."):
+        return kind.to_pandas_dtype()
+    return None if pa.types.is_dictionary(kind) else pd.ArrowDtype(kind)
 
 
 def _match_case(names: Collection[str], known: Collection[str], notes: list[str]) -> dict[str, str]:
