@@ -164,3 +164,22 @@ def test_several_outputs_of_classes_get_their_own_columns(predict):
     table = predict(X).table
     assert table["predicted_b"].tolist() == ["yes", "no"]
     assert table["probability_a_yes"].astype(float).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("cell", "noted"),
+    [("12.200", True), ("-999", True), ("99999", True), ("45000", False), ("NA", False)],
+)
+def test_a_far_number_is_pointed_out(fit, predict, cell, noted):
+    table = "x,y\n" + "".join(f"{k}.100,{k}\n" for k in range(1, 40))
+    assert fit(table, "y", "--decimal", ",").status == 0
+    outcome = predict(f"x,id\n{cell},a\n")
+    assert len(outcome.table) == 1
+    assert ("'x' is far outside training's 1100 to 39100 in 1 row" in outcome.err) == noted
+
+
+def test_the_named_setting_gives_a_booster_intervals(fit, predict, penguins_csv):
+    assert fit(penguins_csv, "body_mass_g").status == 0
+    assert "--set early_stopping=true" in predict(penguins_csv, "--interval", 0.9).mistake
+    assert fit(penguins_csv, "body_mass_g", "--set", "early_stopping=true").status == 0
+    assert "lower_body_mass_g" in predict(penguins_csv, "--interval", 0.9).table

@@ -53,6 +53,8 @@ class ColumnReader:
     def typed(self, name: str, wanted: Kind | None) -> pd.Series:
         """The column as the wanted kind, or as the kind that most of its cells are."""
         column = self.table[name]
+        if isinstance(column.dtype, pd.PeriodDtype) and wanted != "text":
+            column = column.dt.to_timestamp()
         stored = _STORED_KINDS.get(column.dtype.kind)
         may_be_dates = stored == "number" and self.options.date_format is not None
         if stored and (wanted == stored or (wanted is None and not may_be_dates)):
@@ -67,12 +69,13 @@ class ColumnReader:
         filled = cells.without(MISSING | _NO_VALUE)
         kind = wanted or self._infer(filled)
         if kind == "text" or (not wanted and kind == "number" and self._are_codes(filled, column)):
-            return self._levels(cells)
+            has_nulls = isinstance(column.dtype, pd.ArrowDtype | pd.CategoricalDtype)  # Parquet's.
+            return self._levels(cells, keep_markers=has_nulls or "" in self.options.missing)
         self.markers.update(cells.words.drop(filled.words.index))
         values = self._values(filled, kind)
         if len(values) < len(filled.words):
             raise ValueError(self._stray(filled, values, kind, inferred=wanted is None))
-        if not wanted and (codes := filled.words.str.fullmatch(r"0\d+|\d{20,}")).any():
+        if not wanted and (codes := filled.words.str.fullmatch(r"'?(?:0\d+|\d{20,})")).any():
             self.notes.append(f"{filled.cite(codes)}: read as a {kind} (--categorical keeps codes)")
         return self._finish(filled.spread(values), kind)
 
@@ -93,11 +96,21 @@ class ColumnReader:
             return "number"
         if cells.mostly(dates.are_dates(words, self.options.date_format)):
             return "datetime"
-        if cells.mostly(numbers.are_numbers(words)) or numbers.have_unit(words):
+        quantities = numbers.are_quantities(words)
+        fractions = words[quantities].str.contains("[.,]").any()
+        one_stray = fractions and (~quantities).sum() == 1
+        if one_stray or cells.mostly(quantities) or numbers.have_unit(words):
             return "number"
         if words.str.lower().isin(["true", "false"]).all():
             return "boolean"
-        return "duration" if dates.are_durations(words).all() else "text"
+        if dates.are_durations(words).all():
+            return "duration"
+        if quantities.mean() == 0.5 or fractions:
+            self.notes.append(
+                f"{cells.cite(~quantities)}, among numbers: read the column as text "
+                "(--missing names each word that stands for no number)"
+            )
+        return "text"
 
     def _values(self, cells: Cells, kind: Kind) -> pd.Series:
         """The value of each word that is of this kind."""
@@ -109,10 +122,10 @@ class ColumnReader:
             return dates.read_durations(cells.words)
         return cells.words.str.lower().map(_TRUTH).dropna().astype("boolean")
 
-    def _levels(self, cells: Cells) -> pd.Series:
+    def _levels(self, cells: Cells, *, keep_markers: bool) -> pd.Series:
         """Text by rules that look at one cell at a time, so that any two files agree on a level."""
         markers = cells.words[cells.words.isin(MISSING)]
-        if markers.size and "" not in self.options.missing:
+        if markers.size and not keep_markers:
             self.markers.update(markers)
             self.text_with_markers.append(cells.name)
             cells = cells.without(MISSING)

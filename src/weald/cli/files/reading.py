@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+import pandas.core.arrays.arrow.extension_types  # Or Arrow reads periods as bare integers.
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -15,6 +16,11 @@ from weald.cli.files.delimited import read_delimited
 from weald.cli.files.options import ReadOptions
 from weald.cli.files.workbook import read_workbook
 from weald.tables.names import listed
+
+_PARQUET = (".parquet", ".pq")
+_EXCEL = (".xlsx", ".xlsm")
+_NOT_READ = (".xls", ".xlsb", ".ods", ".json", ".gz", ".zip")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *_PARQUET, *_EXCEL, *_NOT_READ)
 
 
 @dataclass(frozen=True)
@@ -49,8 +55,8 @@ def read_table(
     """
     notes: list[str] = []
     try:
-        table, separator = _read_cells(Path(path), options, notes)
         known = [*(kinds or ()), *ignore, *expect, *options.categorical]
+        table, separator = _read_cells(Path(path), options, known, notes)
         table = _name_columns(table, known, kinds is not None, notes)
         respelt = _match_case(table.columns, known, notes)
         headings, table = table.columns, table.rename(columns=respelt)
@@ -76,18 +82,17 @@ def read_table(
 
 
 def _read_cells(
-    path: Path, options: ReadOptions, notes: list[str]
+    path: Path, options: ReadOptions, known: Collection[str], notes: list[str]
 ) -> tuple[pd.DataFrame, str | None]:
     """The table as the file holds it, and its separator if it has one."""
-    match path.suffix.lower():
-        case ".parquet" | ".pq":
-            return _read_parquet(path, options, notes), None
-        case ".xlsx" | ".xlsm":
-            return read_workbook(path, options, notes), None
-        case ".xls" | ".xlsb" | ".ods" | ".json" | ".gz" | ".zip" as suffix:
-            raise ValueError(f"{suffix} files are not read: save it as CSV, Parquet or .xlsx")
-        case _:
-            return read_delimited(path, options, notes)
+    suffix = path.suffix.lower()
+    if suffix in _PARQUET:
+        return _read_parquet(path, options, notes), None
+    if suffix in _EXCEL:
+        return read_workbook(path, options, known, notes), None
+    if suffix in _NOT_READ:
+        raise ValueError(f"{suffix} files are not read: save it as CSV, Parquet or .xlsx")
+    return read_delimited(path, options, known, notes)
 
 
 def _read_parquet(path: Path, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
@@ -97,9 +102,11 @@ def _read_parquet(path: Path, options: ReadOptions, notes: list[str]) -> pd.Data
             stored = pq.ParquetFile(stream).read()
         except (pa.ArrowException, OSError) as error:
             raise ValueError("it is not a Parquet file, or is damaged") from error
-    table = stored.to_pandas(
-        types_mapper=lambda kind: None if pa.types.is_dictionary(kind) else pd.ArrowDtype(kind)
-    )
+    table = stored.to_pandas(types_mapper=_pandas_type)
+    # Parquet itself keeps only categories of text.
+    for column in (stored.schema.pandas_metadata or {}).get("columns", ()):
+        if column["pandas_type"] == "categorical" and column["name"] in table:
+            table[column["name"]] = table[column["name"]].astype("category")
     table.columns = [tidy(str(name)) for name in table.columns]
     labels = ["" if name is None else str(name) for name in table.index.names]
     if any(labels) or not table.index.equals(pd.RangeIndex(len(table))):
@@ -109,6 +116,13 @@ def _read_parquet(path: Path, options: ReadOptions, notes: list[str]) -> pd.Data
         notes.extend(f"read the stored index {name!r} as a column" for name in index if name)
         table = pd.concat([index, table.reset_index(drop=True)], axis="columns")
     return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="row"))
+
+
+def _pandas_type(kind: pa.DataType) -> object:
+    """Arrow's own type, but for categories, periods and intervals, which pandas restores."""
+    if isinstance(kind, pa.ExtensionType) and kind.extension_name.startswith("pandas."):
+        return kind.to_pandas_dtype()
+    return None if pa.types.is_dictionary(kind) else pd.ArrowDtype(kind)
 
 
 def _match_case(names: Collection[str], known: Collection[str], notes: list[str]) -> dict[str, str]:
