@@ -10,10 +10,11 @@ demo: $(VENV)/installed
 	$(BIN)/weald fit examples/penguins.csv --target species -o build/penguins.weald
 	$(BIN)/weald predict build/penguins.weald examples/new-penguins.csv
 
+# To run some: make test TESTS=tests/tables
 # Warming up first spares each test process from compiling the same kernels.
 test: $(VENV)/installed-test
 	$(BIN)/weald warmup
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto $(TESTS)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
