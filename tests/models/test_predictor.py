@@ -27,7 +27,7 @@ def random_trees(rng, n_levels, n_trees, most_splits, width, affine):
             left[rng.choice(np.flatnonzero(np.array(left) == 0))] = len(left)
             left += [0, 0]
         parts["tree_size"].append(len(left))
-        parts["tree_output"].append(rng.integers(N_OUTPUTS - width + 1))
+        parts["tree_output"].append(width * rng.integers(N_OUTPUTS // width))
         parts["left"] += left
     left = np.array(parts["left"], int)
     feature = np.where(left, rng.integers(len(n_levels), size=len(left)), -1)

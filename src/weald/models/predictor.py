@@ -86,8 +86,8 @@ class Predictor:
         predictor, read = self._reader(features)
         worth = features.n_rows * len(self.trees) // _STEPS_PER_THREAD
         n_threads = min(count_threads(n_jobs), worth) if worth > 1 else 1
-        size = min(predictor._block_size, features.n_rows // n_threads + 1)
-        parts = blocks(features.n_rows, size)
+        n_turns = features.n_rows // (predictor._block_size * n_threads) + 1
+        parts = blocks(features.n_rows, features.n_rows // (n_turns * n_threads) + 1)
         parallel_map(lambda rows: work(predictor, rows, read(rows)), parts, n_threads)
 
     def _reader(self, features: Features) -> tuple["Predictor", Callable[[slice], F64x2]]:
@@ -98,7 +98,7 @@ class Predictor:
         return self._narrow, lambda rows: matrix[rows].toarray()
 
     def _walk(self, first: int, stop: int, block: F64x2, sums: F64x2, reached: I32x2) -> None:
-        lanes = np.empty((4, LANES), np.uint32)
+        lanes = np.empty((6, LANES), np.uint32)
         walk(self._paths, self._leaves, first, stop, block, sums, reached, lanes)
 
     @cached_property

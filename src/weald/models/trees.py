@@ -9,7 +9,6 @@ import numpy as np
 
 from weald.runtime.arrays import F64, I32, I64, Array, F64x2, Mask
 from weald.runtime.state import State, array, require
-from weald.runtime.threads import parallel_map
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +120,7 @@ class TreeEnsemble:
         sets = slice(self.set_start[nodes.start], self.set_start[nodes.stop])
         terms = slice(self.term_start[nodes.start], self.term_start[nodes.stop])
         cuts = {"tree": slice(t, t + 1), "level": sets, "term": terms}
-        parts = {x: getattr(self, x)[cuts.get(x.split("_")[0], nodes)] for x in _PER_PART}
+        parts = {x: getattr(self, x)[cuts.get(x.split("_")[0], nodes)] for x in PER_PART}
         return replace(self, baseline=0 * self.baseline, **parts)
 
     def on_features(self, features: I64) -> Self:
@@ -135,11 +134,11 @@ class TreeEnsemble:
         )
 
     @classmethod
-    def joined(cls, parts: Sequence[Self], n_threads: int = 1) -> Self:
+    def joined(cls, parts: Sequence[Self]) -> Self:
         """Return the trees of several ensembles on the same features, and their baselines' sum."""
-        pieces = [[getattr(part, name) for part in parts] for name in _PER_PART]
-        joined = parallel_map(np.concatenate, pieces, n_threads)
-        arrays: dict[str, Any] = dict(zip(_PER_PART, joined, strict=True))
+        arrays: dict[str, Any] = {
+            x: np.concatenate([getattr(p, x) for p in parts]) for x in PER_PART
+        }
         return replace(parts[0], baseline=np.sum([part.baseline for part in parts], 0), **arrays)
 
     def to_state(self) -> State:
@@ -186,6 +185,7 @@ class TreeEnsemble:
         require(_within(self.feature, -1, n_features - 1), "a node splits on no feature")
         require(_within(self.term_feature, 0, n_features - 1), "a term has no feature")
         require(width == 1 or not len(self.term_feature), "a vector leaf has terms")
+        require(not (self.tree_output % width).any(), "two trees' outputs partly overlap")
         require(len(self.level_left) == self.set_start[-1], "the category sets have the wrong size")
         flags = np.concatenate([self.missing_left, self.level_left]).view(np.uint8)
         require(_within(flags, 0, 1), "a side is neither left nor right")
@@ -203,7 +203,7 @@ class TreeEnsemble:
 
 
 _STORED = [part.name for part in fields(TreeEnsemble) if part.name != "n_levels"]
-_PER_PART = [name for name in _STORED if name not in ("baseline", "averaged")]
+PER_PART = [name for name in _STORED if name not in ("baseline", "averaged")]
 _TERM_NUMBERS = ("term_slope", "term_centre", "term_low", "term_high")
 
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from weald.models.leaves import Leaves, affine_part
 from weald.models.trees import TreeEnsemble
-from weald.runtime.arrays import F64, U32, Array, Const, F64x2, I32x2, Layout, Mask, U32x2
+from weald.runtime.arrays import U32, Array, Const, F64x2, I32x2, Layout, Mask, U32x2
 from weald.runtime.compiling import inlined, kernel
 from weald.runtime.intrinsics import prefetch
 
 LANES = 1024
 
-_WIDTH = 32  # Lanes that move at once: enough to overlap their loads, and their rows stay cached.
-_STRIDE = 3  # Steps between two looks at whether a lane has arrived.
+_WIDTH = 48  # Lanes that move at once: enough to overlap their loads, and their rows stay cached.
+_STRIDE = 4  # Steps between two looks at whether a lane has arrived.
 _MISSING_RIGHT, _CATEGORY = 1, 2
 _STEP = np.dtype(
     [
@@ -60,7 +60,7 @@ def walk(
     """Add the trees' leaves to `sums` (n_outputs, n_rows), tree after tree.
 
     Unless it is empty, `reached` (n_trees, n_rows) receives the leaves' numbers instead.
-    `lanes` is scratch space, (4, LANES).
+    `lanes` is scratch space, (6, LANES).
     """
     at, row_of, tree_of = lanes[0], lanes[1], lanes[2]
     tree, row, plain = first_tree, 0, not (len(paths.level_left) or _any_missing(block))
@@ -74,47 +74,64 @@ def walk(
             if row == len(block):
                 tree, row = tree + 1, 0
         if plain:  # The same call twice, so that the compiler drops two tests from this one.
-            _descend(paths, block, at, row_of, lanes[3, :n_lanes], True)
+            _descend(paths, block, at[:n_lanes], row_of, lanes[3:], True)
         else:
-            _descend(paths, block, at, row_of, lanes[3, :n_lanes], False)
-        for lane in range(0 if reached.size else n_lanes):
-            prefetch(leaves.value, at[lane] * leaves.value.shape[1])
-        for lane in range(n_lanes):
-            leaf, r, t = at[lane], row_of[lane], tree_of[lane]
-            if reached.size:
-                reached[t, r] = leaf
-                continue
-            affine = affine_part(leaves, leaf, block, r) if len(leaves.terms) else 0.0
-            for j in range(leaves.value.shape[1]):
-                sums[np.uint32(leaves.tree_output[t] + j), r] += leaves.value[leaf, j] + affine
+            _descend(paths, block, at[:n_lanes], row_of, lanes[3:], False)
+        if reached.size:
+            for lane in range(n_lanes):
+                reached[tree_of[lane], row_of[lane]] = at[lane]
+        else:
+            _add_leaves(sums, leaves, block, at[:n_lanes], row_of, tree_of)
 
 
 @inlined
-def _descend(paths: Paths, block: F64x2, at: U32, row_of: U32, moving: U32, plain: bool) -> None:
-    """Move each lane to its leaf. One that has arrived is struck from the `moving` list."""
-    n_moving, n_started, n_lanes = np.uint64(0), np.uint64(0), np.uint64(len(moving))
+def _add_leaves(
+    sums: F64x2, leaves: Leaves, block: F64x2, at: U32, row_of: U32, tree_of: U32
+) -> None:
+    """A leaf has terms only if it has one value."""
+    for j in range(leaves.value.shape[1]):
+        for lane in range(len(at)):
+            value = leaves.value[at[lane], j]
+            if len(leaves.terms):
+                value += affine_part(leaves, at[lane], block, row_of[lane])
+            sums[np.uint32(leaves.tree_output[tree_of[lane]] + j), row_of[lane]] += value
+
+
+@inlined
+def _descend(paths: Paths, block: F64x2, at: U32, row_of: U32, moving: U32x2, plain: bool) -> None:
+    """Move each lane to its leaf, _WIDTH at a time. One that has arrived makes way for the next.
+
+    Each pass takes one step in every moving lane, so that no instruction waits for its neighbour.
+    """
+    lane, node, row, one = moving[0], moving[1], moving[2], np.uint64(1)
+    n_moving, n_started, n_lanes = np.uint64(0), np.uint64(0), np.uint64(len(at))
     while n_moving or n_started < n_lanes:
         for _ in range(min(np.uint64(_WIDTH) - n_moving, n_lanes - n_started)):
-            moving[n_moving] = n_started
+            lane[n_moving], node[n_moving], row[n_moving] = (
+                n_started,
+                at[n_started],
+                row_of[n_started],
+            )
             for line in range(0, min(block.shape[1], 64), 8):
                 prefetch(block, (row_of[n_started] + 16) * block.shape[1] + line)
-            n_moving, n_started = n_moving + np.uint64(1), n_started + np.uint64(1)
+            n_moving, n_started = n_moving + one, n_started + one
+        for _ in range(_STRIDE - 1):
+            for i in range(n_moving):
+                node[i] = _step(paths, block, row[i], node[i], plain)
         n_left = np.uint64(0)
         for i in range(n_moving):
-            lane = moving[i]
-            node, row = at[lane], block[row_of[lane]]
-            for _ in range(_STRIDE):
-                last, node = node, _step(paths, row, node, plain)
-            prefetch(paths.steps, node)
-            at[lane], moving[n_left] = node, lane
-            n_left += np.uint64(node != last)
+            last = node[i]
+            at[lane[i]] = reached = _step(paths, block, row[i], last, plain)
+            lane[n_left], node[n_left], row[n_left] = lane[i], reached, row[i]
+            n_left += np.uint64(reached != last)
         n_moving = n_left
 
 
 @inlined
-def _step(paths: Paths, row: F64, node: int, plain: bool) -> int:
+def _step(paths: Paths, block: F64x2, row: int, node: int, plain: bool) -> int:
     step = paths.steps[node]
-    x = row[np.uint32(step.question >> 2)]
+    prefetch(paths.steps, step.left)  # This also keeps the compiler from slow vector gathers.
+    x = block[row, np.uint32(step.question >> 2)]
     right = x > step.threshold
     if not plain and x != x:
         right = step.question & _MISSING_RIGHT != 0

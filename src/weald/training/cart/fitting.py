@@ -19,7 +19,7 @@ from weald.training.cart.dataset import Dataset
 from weald.training.cart.grove import Grove
 from weald.training.cart.history import History
 from weald.training.cart.holding_out import left_out, make_folds, predict_out_of_bag
-from weald.training.cart.planting import Seedling, plant
+from weald.training.cart.planting import Bed, plant
 from weald.training.cart.settings import Plan, Task
 from weald.training.cart.validation import choose_alpha
 
@@ -62,14 +62,9 @@ class Fit:
         by_bags = self.same_bags and plan.n_trees * self.bags.share_left_out >= _SIDE_TREES
         on_the_side = calibrates and not by_bags
         folds = make_folds(data.examples, task.seed, _SIDE_ROWS) if on_the_side else []
-        n_new, n_side = plan.n_trees - self.n_earlier, min(plan.n_trees, _SIDE_TREES)
-        seedlings = [Seedling(number) for number in range(self.n_earlier, plan.n_trees)]
-        seedlings += [Seedling(number, held) for held in folds for number in range(n_side)]
-        grown = plant(data, plan.settings, alpha, plan.sampling, self.bags, seedlings, report)
-
-        sides = [Grove.joined(grown[i : i + n_side]) for i in range(n_new, len(grown), n_side)]
-        grove = Grove.joined(self._earlier_groves() + grown[:n_new], task.n_threads)
-        del grown
+        beds = [Bed(range(self.n_earlier, plan.n_trees), None, self._earlier_grove())]
+        beds += [Bed(range(min(plan.n_trees, _SIDE_TREES)), held) for held in folds]
+        grove, *sides = plant(data, plan.settings, alpha, plan.sampling, self.bags, beds, report)
         model, parts = self._model(grove), list(map(self._held_out, sides, folds))
         if calibrates and by_bags:
             parts = [self._held_out_of_bag(model)]
@@ -86,9 +81,9 @@ class Fit:
             return self.earlier[1].alpha
         return choose_alpha(self.data, self.plan.settings, report)
 
-    def _earlier_groves(self) -> list[Grove]:
+    def _earlier_grove(self) -> Grove | None:
         if self.earlier is None:
-            return []
+            return None
         (model, past), noise = self.earlier, self.earlier[0].noise
         spread = np.zeros(len(past.n_rows), bool), np.empty((0, 0, 0))
         if isinstance(noise, LeafNoise):
@@ -97,7 +92,7 @@ class Fit:
         if past.impurity_unit != self.data.impurity_unit > 0:  # The criterion has changed.
             ratio = past.impurity_unit / self.data.impurity_unit
             trees, impurity = replace(trees, gain=trees.gain * ratio), impurity * ratio
-        return [Grove(trees, past.n_rows, impurity, *spread)]
+        return Grove(trees, past.n_rows, impurity, *spread)
 
     def _model(self, grove: Grove) -> Model:
         task, scale, noise = self.task, self.data.scale, None

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.runtime.arrays import U32, I64x2
+from weald.runtime.arrays import F64, U32, I64x2
 from weald.runtime.compiling import helper, inlined
 from weald.tables.ranking import Ranks
 from weald.tables.rounding import are_far_apart
@@ -76,9 +76,9 @@ def find_entries(ranks: Ranks, feature: int, rows: U32, keys: I64x2) -> int:
     place, entry, n_hits = 0, 0, 0
     while place < len(rows) and entry < len(entries):
         if rows[place] < entries[entry]:
-            place = _gallop(rows, place, entries[entry])
+            place = gallop(rows, place, entries[entry])
         elif entries[entry] < rows[place]:
-            entry = _gallop(entries, entry, rows[place])
+            entry = gallop(entries, entry, rows[place])
         else:
             keys[0, n_hits], keys[1, n_hits] = place, ranks.entry_rank[first + entry]
             place, entry, n_hits = place + 1, entry + 1, n_hits + 1
@@ -86,9 +86,11 @@ def find_entries(ranks: Ranks, feature: int, rows: U32, keys: I64x2) -> int:
 
 
 @inlined
-def _gallop(ascending: U32, start: int, wanted: int) -> int:
+def gallop(ascending: U32, start: int, wanted: int) -> int:
     """Return the first place after `start` that holds `wanted` or more, or else the length."""
     step, last = 1, len(ascending) - 1
+    if ascending[np.uint64(last)] < wanted:
+        return last + 1
     while start + step <= last and ascending[np.uint64(start + step)] < wanted:
         start, step = start + step, 2 * step
     while step > 1:
@@ -116,12 +118,17 @@ def condense(
             hit, n = hit + 1, n + 1
         n_zeros = sample.run_start[run + 1] - sample.run_start[run] - (n - first)
         if n_zeros:
-            out.rank[n], out.n_rows[n], out.weight[n] = zero, n_zeros, summary.run_weight[run]
-            for i in range(first, n):
-                out.weight[n] -= out.weight[i]
+            out.rank[n], out.n_rows[n] = zero, n_zeros
+            out.weight[n] = _less(summary.run_weight[run], out.weight[first:n])
             for column in range(len(out.amounts)):
-                out.amounts[column, n] = summary.run_amounts[column, run]
-                for i in range(first, n):
-                    out.amounts[column, n] -= out.amounts[column, i]
+                total = summary.run_amounts[column, run]
+                out.amounts[column, n] = _less(total, out.amounts[column, first:n])
             n += 1
     out.run_start[n_runs] = n
+
+
+@inlined
+def _less(total: float, terms: F64) -> float:
+    for term in terms:
+        total -= term
+    return total

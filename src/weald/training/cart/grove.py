@@ -1,14 +1,13 @@
 """Grown trees, with what training knew of each node."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+import threading
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from weald.models.trees import TreeEnsemble
-from weald.runtime.arrays import F64, I32, F64x3, Mask
-from weald.runtime.threads import parallel_map
+from weald.models.trees import PER_PART, TreeEnsemble
+from weald.runtime.arrays import F64, I32, Array, F64x3, Mask
 
 
 @dataclass(frozen=True)
@@ -19,9 +18,51 @@ class Grove:
     is_spread: Mask  # Per node: whether it is a regressor's leaf whose rows differ.
     covariances: F64x3  # Of each of those.
 
-    @classmethod
-    def joined(cls, groves: Sequence[Self], n_threads: int = 1) -> Self:
-        trees, *others = zip(*(vars(grove).values() for grove in groves), strict=True)
-        return cls(
-            TreeEnsemble.joined(trees, n_threads), *parallel_map(np.concatenate, others, n_threads)
-        )
+
+_BESIDE_TREES = ("n_rows", "impurity", "is_spread", "covariances")
+
+
+class Collector:
+    """Joins numbered trees to any earlier ones, in order, as they come in from any thread.
+
+    Joining them at the end would take twice the memory, and one thread's time to touch it all.
+    """
+
+    def __init__(self, numbers: range, earlier: Grove | None) -> None:
+        self.next, self.stop, self.lock = numbers.start, numbers.stop, threading.Lock()
+        self.early: dict[int, Grove] = {}
+        self.stores: dict[str, Array] = {}
+        self.sizes = dict.fromkeys((*PER_PART, *_BESIDE_TREES), 0)
+        if earlier is not None:
+            self.next -= 1
+            self.add(self.next, earlier)
+
+    def add(self, number: int, grove: Grove) -> None:
+        with self.lock:
+            self.early[number] = grove
+            while self.next in self.early:
+                self.last = self.early.pop(self.next)
+                self.next += 1
+                for name in self.sizes:
+                    self._append(
+                        name, getattr(self.last.trees if name in PER_PART else self.last, name)
+                    )
+
+    def result(self) -> Grove:
+        arrays: dict[str, Any] = {
+            name: self.stores[name][:size] for name, size in self.sizes.items()
+        }
+        others = [arrays.pop(name) for name in _BESIDE_TREES]
+        return Grove(replace(self.last.trees, **arrays), *others)
+
+    def _append(self, name: str, part: Array) -> None:
+        """Unwritten memory costs nothing, so there is some spare, and zeros are skipped."""
+        start, stop = self.sizes[name], self.sizes[name] + len(part)
+        store = self.stores.get(name, part[:0])
+        if stop >= len(store):
+            expected = stop + len(part) * (self.stop - self.next) // len(self.last.trees)
+            self.stores[name] = np.zeros((expected * 5 // 4 + 1, *part.shape[1:]), part.dtype)
+            self.stores[name][:start] = store[:start]
+        if part[:8].any() or part.any():
+            self.stores[name][start:stop] = part
+        self.sizes[name] = stop

@@ -63,23 +63,26 @@ class Grower:
             *self.heap,
             progress,
         )
-        rules = self._rules(settings, float(weights.sum()), len(columns))
-        while not grow(self.data.ground, rules, tree, self.work, seed):
-            if self.cancelled.is_set():
-                raise Cancelled
+        rules = self._rules(settings, weights, len(columns))
+        self.work.sample.weight[:] = 1.0
+        while not (self.cancelled.is_set() or grow(self.data.ground, rules, tree, self.work, seed)):
             if 2 * progress["n_sides"][0] > len(tree.sides):
                 tree = tree._replace(sides=np.tile(tree.sides, 2))
+        if self.cancelled.is_set():
+            raise Cancelled
         n_nodes = progress["n_nodes"][0]
         tree = tree._replace(nodes=self.nodes[:n_nodes], values=self.values[:n_nodes])
         return assemble(prune(tree, alpha) if alpha else tree, self.data)
 
-    def _rules(self, settings: Settings, weight: float, n_columns: int) -> state.Rules:
+    def _rules(self, settings: Settings, weights: F64, n_columns: int) -> state.Rules:
         def count_rows(amount: float) -> int:
             rows = amount if isinstance(amount, int) else math.ceil(amount * len(self.data.order))
             return min(rows, _NO_LIMIT)
 
         min_rows, decrease = count_rows(settings.min_samples_leaf), settings.min_impurity_decrease
+        weight = float(weights.sum())
         return state.Rules(
+            weighted=bool(((weights != 0) & (weights != 1)).any()),
             criterion=self.data.criterion,
             random_cuts=settings.splitter == "random",
             max_bins=min(settings.max_bins or 0, _NO_LIMIT),
@@ -102,9 +105,8 @@ def _allocate(data: Dataset) -> state.Workspace:
 
     def sample() -> state.Sample:
         rank, amounts = np.empty(n_rows, np.uint32), np.empty((n_columns, n_rows))
-        return state.Sample(
-            rank, np.empty(n_rows), np.ones(n_rows), amounts, np.empty(n_runs + 1, np.int64)
-        )
+        weight = np.empty(n_rows) if len(ground.targets.values) else amounts[0]
+        return state.Sample(rank, weight, np.ones(n_rows), amounts, np.empty(n_runs + 1, np.int64))
 
     summary = state.Summary(
         run_class=np.empty(n_runs, np.int64),

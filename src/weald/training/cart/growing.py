@@ -31,9 +31,7 @@ def grow(ground: Ground, rules: Rules, tree: Tree, work: Workspace, seed: int) -
         progress.n_seen += 1
         node, rows = nodes[i], tree.order[nodes[i].start : nodes[i].stop]
         node.left, node.gain, node.first_side = 0, FORBIDDEN, progress.n_sides
-        n_runs = summarise(
-            node, tree.values[i], rows, tree.weights, ground.targets, rules.criterion, work
-        )
+        n_runs = summarise(node, tree.values[i], rows, tree.weights, ground.targets, rules, work)
         roomy = node.depth < rules.max_depth and len(rows) >= rules.min_rows_to_split
         if roomy and node.impurity > 0 and not is_full:
             find_split(node, n_runs, ground, rules, tree, work, fork(seed, i))

@@ -3,28 +3,31 @@
 import itertools
 import threading
 from collections.abc import Sequence
-from queue import SimpleQueue
 from typing import NamedTuple
 
 import numpy as np
 
-from weald.runtime.arrays import F64, Mask
+from weald.runtime.arrays import F64, I64, Mask
 from weald.runtime.progress import Report
 from weald.runtime.streams import stream
-from weald.runtime.threads import parallel_map
+from weald.runtime.threads import together
 from weald.tables.weights import weigh_classes
 from weald.training.cart.bags import TREE_STREAM, Bags, draw_columns
 from weald.training.cart.dataset import Dataset
-from weald.training.cart.grove import Grove
+from weald.training.cart.grove import Collector, Grove
 from weald.training.cart.grower import Cancelled, Grower
 from weald.training.cart.settings import Sampling, Settings
 
 
-class Seedling(NamedTuple):
-    """A tree to grow. Its number decides its random streams. It must not see the `held` rows."""
+class Bed(NamedTuple):
+    """Trees to grow without the `held` rows, and to join to any `earlier` ones.
 
-    number: int
+    A tree's number decides its random streams.
+    """
+
+    numbers: range
     held: Mask | None = None
+    earlier: Grove | None = None
 
 
 def plant(
@@ -33,44 +36,46 @@ def plant(
     alpha: float,
     sampling: Sampling,
     bags: Bags,
-    seedlings: Sequence[Seedling],
+    beds: Sequence[Bed],
     report: Report,
     phase: str = "Fitting",
 ) -> list[Grove]:
+    """Return a grove for each bed."""
     task, cancelled, done = data.task, threading.Event(), itertools.count(1)
-    growers: SimpleQueue[Grower] = SimpleQueue()
-    for _ in range(min(task.n_threads, len(seedlings))):
-        growers.put(Grower(data, cancelled))
+    collectors = [Collector(bed.numbers, bed.earlier) for bed in beds]
+    listed = [(bed, c, t) for bed, c in zip(beds, collectors, strict=True) for t in bed.numbers]
+    jobs = iter(listed)  # The threads share it, and so take the trees nearly in order.
 
-    def grow(seedling: Seedling) -> Grove | None:
-        grower = growers.get()
+    def grow(grower: Grower, bed: Bed, collector: Collector, t: int) -> None:
+        columns = draw_columns(sampling, task.schema.n_columns, task.seed, t)
+        seed = int(stream(task.seed, TREE_STREAM, t).integers(2**63))
+        weights = _weigh(data, sampling, bags.counts(t), bed.held)
+        collector.add(t, grower.grow(settings, alpha, weights, columns, seed))
+        report(phase, next(done), len(listed), "")
+
+    def work(worker: int) -> None:
+        grower = Grower(data, cancelled)
         try:
-            columns = draw_columns(sampling, task.schema.n_columns, task.seed, seedling.number)
-            seed = int(stream(task.seed, TREE_STREAM, seedling.number).integers(2**63))
-            grove = grower.grow(
-                settings, alpha, _weigh(data, sampling, bags, seedling), columns, seed
-            )
+            for job in jobs:
+                grow(grower, *job)
         except Cancelled:
-            return None
+            return
         except BaseException:
             cancelled.set()  # The other threads' trees may have minutes to go.
             raise
-        finally:
-            growers.put(grower)
-        report(phase, next(done), len(seedlings), "")
-        return grove
 
     try:
-        return [grove for grove in parallel_map(grow, seedlings, task.n_threads) if grove]
+        together(work, min(task.n_threads, len(listed)), lambda: None)
     finally:
         cancelled.set()
+    return [collector.result() for collector in collectors]
 
 
-def _weigh(data: Dataset, sampling: Sampling, bags: Bags, seedling: Seedling) -> F64:
-    counts = bags.counts(seedling.number).astype(np.float64)
-    if seedling.held is not None:
-        counts[seedling.held] = 0
-        counts = counts if counts.any() else 1.0 - seedling.held
+def _weigh(data: Dataset, sampling: Sampling, drawn: I64, held: Mask | None) -> F64:
+    counts = drawn.astype(np.float64)
+    if held is not None:
+        counts[held] = 0
+        counts = counts if counts.any() else 1.0 - held
     if sampling.balanced:
         balanced = weigh_classes("balanced", data.task.target, data.examples.y, counts)
         assert balanced is not None

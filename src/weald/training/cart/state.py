@@ -72,6 +72,7 @@ class Ground(NamedTuple):
 
 class Rules(NamedTuple):
     criterion: int
+    weighted: bool  # False if every sampled row has weight 1.
     random_cuts: bool
     max_bins: int
     max_features: int
@@ -93,7 +94,7 @@ class Sample(NamedTuple):
     rank: U32  # In the feature at hand.
     weight: F64
     n_rows: F64
-    amounts: F64x2  # (n_columns, n_rows): weight * (value - centre).
+    amounts: F64x2  # (n_columns, n_rows): weight * (value - centre); for classes, `weight` itself.
     run_start: I64
 
 

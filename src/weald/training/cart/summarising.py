@@ -7,8 +7,9 @@ import numpy as np
 from weald.runtime.arrays import F64, U32, Record
 from weald.runtime.compiling import inlined
 from weald.runtime.intrinsics import add_in_any_order
+from weald.training.cart.gathering import gallop
 from weald.training.cart.medians import find_median
-from weald.training.cart.state import ABSOLUTE, SQUARED, Targets, Workspace
+from weald.training.cart.state import ABSOLUTE, SQUARED, Rules, Targets, Workspace
 
 
 @inlined
@@ -18,25 +19,30 @@ def summarise(
     rows: U32,
     weights: F64,
     targets: Targets,
-    criterion: int,
+    rules: Rules,
     work: Workspace,
 ) -> int:
     """Fill in the node, its value, and the workspace's sample and summary. Return how many runs."""
-    sample, summary = work.sample, work.summary
-    n_runs, run_class, run_stop = 0, -1, 0
-    for i in range(len(rows)):
-        sample.weight[i] = sample.amounts[0, i] = weights[rows[i]]
-        if rows[i] >= run_stop:
-            while rows[i] >= run_stop:
-                run_class, run_stop = run_class + 1, targets.class_stop[run_class + 1]
-            sample.run_start[n_runs], summary.run_class[n_runs] = i, run_class
-            n_runs += 1
-    sample.run_start[n_runs] = len(rows)
+    sample, summary, criterion, weighted = (
+        work.sample,
+        work.summary,
+        rules.criterion,
+        rules.weighted,
+    )
+    for i in range(len(rows) if weighted else 0):
+        sample.weight[i] = weights[rows[i]]
+    n_runs, start, label = 0, 0, 0
     node.weight = node.impurity = 0.0
-    for run in range(n_runs):
-        total = _sum(sample.weight[sample.run_start[run] : sample.run_start[run + 1]])
-        summary.run_weight[run] = summary.run_amounts[0, run] = total
+    while start < len(rows):
+        while rows[start] >= targets.class_stop[label]:
+            label += 1
+        stop = gallop(rows, start, targets.class_stop[label])
+        total = _sum(sample.weight[start:stop]) if weighted else float(stop - start)
+        sample.run_start[n_runs], summary.run_class[n_runs] = start, label
+        summary.run_weight[n_runs] = summary.run_amounts[0, n_runs] = total
         node.weight += total
+        n_runs, start = n_runs + 1, stop
+    sample.run_start[n_runs] = len(rows)
     if len(targets.values):
         for column in range(len(value)):
             value[column] = _summarise_values(node, column, rows, targets, criterion, work)

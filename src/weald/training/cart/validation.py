@@ -10,7 +10,7 @@ from weald.training.cart.bags import Bags
 from weald.training.cart.dataset import Dataset
 from weald.training.cart.grove import Grove
 from weald.training.cart.holding_out import make_folds
-from weald.training.cart.planting import Seedling, plant
+from weald.training.cart.planting import Bed, plant
 from weald.training.cart.pruning import find_alphas
 from weald.training.cart.settings import Sampling, Settings
 
@@ -22,9 +22,9 @@ def trace_pruning(data: Dataset, settings: Settings, report: Report) -> tuple[F6
 
 def _grow(data: Dataset, settings: Settings, folds: list[Mask], report: Report) -> list[Grove]:
     """Return an unpruned tree of all rows, and one without each fold."""
-    seedlings, whole = [Seedling(0, held) for held in (None, *folds)], Sampling()
+    beds, whole = [Bed(range(1), held) for held in (None, *folds)], Sampling()
     bags = Bags.of(data.examples, whole, data.task.seed)
-    return plant(data, settings, 0.0, whole, bags, seedlings, report, "Pruning")
+    return plant(data, settings, 0.0, whole, bags, beds, report, "Pruning")
 
 
 def _path(grove: Grove, impurity_unit: float) -> tuple[F64, F64]:
