@@ -2,20 +2,14 @@
 
 import argparse
 import multiprocessing
-import re
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 from boosters import STANDARD
-from measuring import print_header, print_row
+from measuring import peak_megabytes, print_header, print_row
 from tables import simulate_dense
-
-
-def peak_megabytes():
-    """Read Linux's record of this process's largest resident size."""
-    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) >> 10
 
 
 def fit(library, path):

@@ -1,7 +1,9 @@
 """Timing, scoring and printing, for all benchmarks."""
 
+import re
 import statistics
 import time
+from pathlib import Path
 
 import numpy as np
 from sklearn import metrics
@@ -20,6 +22,11 @@ def time_in_turns(jobs, n_turns, n_calls=1):
                 job()
             seconds[name].append((time.perf_counter() - start) / n_calls)
     return {name: statistics.median(times) for name, times in seconds.items()}
+
+
+def peak_megabytes():
+    """Read Linux's record of this process's largest resident size."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) >> 10
 
 
 def loss(model, X, y):
