@@ -1,5 +1,6 @@
-"""Decision trees, forests and gradient boosting for real tables."""
+"""Decision trees, forests, gradient boosting and soft trees for real tables."""
 
+from weald.design.inverse import Design, inverse_design
 from weald.distributions.mixture import Mixture
 from weald.estimators.bagging import BaggingClassifier, BaggingRegressor
 from weald.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
@@ -9,12 +10,19 @@ from weald.estimators.forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from weald.estimators.soft import (
+    SoftForestClassifier,
+    SoftForestRegressor,
+    SoftTreeClassifier,
+    SoftTreeRegressor,
+)
 from weald.estimators.trees import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
     ExtraTreeClassifier,
     ExtraTreeRegressor,
 )
+from weald.explain.novelty import novelty
 from weald.explain.rules import export_rules
 from weald.explain.text import export_text
 from weald.export.saving import load, save
@@ -26,6 +34,7 @@ __all__ = [
     "BaggingRegressor",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "Design",
     "ExtraTreeClassifier",
     "ExtraTreeRegressor",
     "ExtraTreesClassifier",
@@ -36,8 +45,14 @@ __all__ = [
     "Model",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "SoftForestClassifier",
+    "SoftForestRegressor",
+    "SoftTreeClassifier",
+    "SoftTreeRegressor",
     "export_rules",
     "export_text",
+    "inverse_design",
     "load",
+    "novelty",
     "save",
 ]

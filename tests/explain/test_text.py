@@ -50,7 +50,7 @@ def test_dates_print_as_dates():
 def test_every_family_prints_every_leaf(family):
     X, signal = mixed()
     model = family().fit(X, family.target(signal))
-    (trees,) = model.model_.members
+    trees = model.model_.trees
     assert (
         len(re.findall("(class|value|adds): ", weald.export_text(model)))
         == (trees.feature < 0).sum()

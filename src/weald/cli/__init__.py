@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import weald
+from weald.cli.design import design
 from weald.cli.fit import fit
 from weald.cli.messages import report, tell
 from weald.cli.predict import predict
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (fit, predict, warmup):
+for _command in (fit, predict, design, warmup):
     app.command()(_command)
 
 
@@ -31,7 +32,7 @@ def _weald(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
-    """Fit decision-tree models to tables, and predict with them."""
+    """Fit decision-tree models to tables, predict with them, and design inputs."""
     if version:
         report(f"weald {weald.__version__}")
         raise typer.Exit

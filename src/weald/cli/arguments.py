@@ -13,6 +13,16 @@ def _option(flag: str, metavar: str, meaning: str) -> Any:
 TablePath = Annotated[
     Path, typer.Argument(metavar="TABLE", help="A CSV, TSV, Parquet or Excel file.")
 ]
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `weald fit`.")]
+TableOutput = Annotated[
+    Path | None,
+    typer.Option(
+        "-o",
+        "--output",
+        metavar="OUT",
+        help="A .csv, .tsv, .parquet or .xlsx file. By default, CSV on standard output.",
+    ),
+]
 Encoding = Annotated[
     str | None, _option("--encoding", "NAME", "A text file's encoding, such as cp1251.")
 ]
@@ -27,6 +37,13 @@ DateFormat = Annotated[
     str | None, _option("--date-format", "FORMAT", "The pattern of dates, such as %d/%m/%Y.")
 ]
 Sheet = Annotated[str | None, _option("--sheet", "NAME", "The sheet of an Excel file.")]
+
+
+def check_level(level: float | None) -> None:
+    if level is not None and not 0 < level < 1:
+        raise ValueError(
+            f"--interval takes a probability between 0 and 1, such as 0.9, not {level:g}"
+        )
 
 
 def protect_inputs(output: Path | None, *inputs: Path) -> None:

@@ -19,6 +19,8 @@ class Family(enum.StrEnum):
     FOREST = "forest"
     EXTRA_TREES = "extra-trees"
     TREE = "tree"
+    SOFT_TREE = "soft-tree"
+    SOFT_FOREST = "soft-forest"
 
 
 class Task(enum.StrEnum):
@@ -31,6 +33,8 @@ _ESTIMATORS: dict[Family, tuple[Any, Any]] = {
     Family.FOREST: (weald.RandomForestRegressor, weald.RandomForestClassifier),
     Family.EXTRA_TREES: (weald.ExtraTreesRegressor, weald.ExtraTreesClassifier),
     Family.TREE: (weald.DecisionTreeRegressor, weald.DecisionTreeClassifier),
+    Family.SOFT_TREE: (weald.SoftTreeRegressor, weald.SoftTreeClassifier),
+    Family.SOFT_FOREST: (weald.SoftForestRegressor, weald.SoftForestClassifier),
 }
 _WORDS = {"true": True, "false": False, "none": None}
 

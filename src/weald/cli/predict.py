@@ -1,8 +1,6 @@
 """`weald predict`."""
 
-import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,7 +10,7 @@ import typer
 import weald
 from weald.cli import arguments as args
 from weald.cli import files
-from weald.cli.messages import count, printable, silence, tell
+from weald.cli.messages import count, printable, tell
 from weald.runtime.arrays import Array
 from weald.tables.names import listed
 from weald.tables.scalars import Kind
@@ -26,7 +24,7 @@ _FILE_KINDS: dict[int, files.Kind] = {
 
 
 def predict(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `weald fit`.")],
+    model: args.ModelPath,
     table: args.TablePath,
     interval: Annotated[
         float | None,
@@ -35,15 +33,7 @@ def predict(
             help="Add bounds that hold a number with this probability, such as 0.9.",
         ),
     ] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "-o",
-            "--output",
-            metavar="OUT",
-            help="A .csv, .tsv, .parquet or .xlsx file. By default, CSV on standard output.",
-        ),
-    ] = None,
+    output: args.TableOutput = None,
     encoding: args.Encoding = None,
     separator: args.Separator = None,
     header_row: args.HeaderRow = None,
@@ -64,10 +54,7 @@ def predict(
     )
     estimator = weald.load(model)
     schema = estimator.model_.schema
-    if interval is not None and not 0 < interval < 1:
-        raise ValueError(
-            f"--interval takes a probability between 0 and 1, such as 0.9, not {interval:g}"
-        )
+    args.check_level(interval)
     if interval is not None and estimator.model_.target.classifies:
         raise ValueError(
             f"--interval is for numbers, and {model} predicts a class with its probability"
@@ -95,11 +82,7 @@ def predict(
         while name in rows or name in answers:
             name += "_new"
         answers[name] = values
-    try:
-        files.write_table(pd.concat([rows, pd.DataFrame(answers)], axis="columns"), output)
-    except BrokenPipeError:  # The reader, like `head`, has seen enough.
-        silence(sys.stdout)
-        return
+    files.write_table(pd.concat([rows, pd.DataFrame(answers)], axis="columns"), output)
     if output is not None:
         tell(f"wrote {count(len(frame), 'row')} to {printable(output)}")
 
@@ -143,7 +126,7 @@ def _tell_far_numbers(schema: Schema, X: pd.DataFrame) -> None:
 
 def _answer(estimator: Any, X: pd.DataFrame, level: float | None) -> Iterator[tuple[str, Array]]:
     target = estimator.model_.target
-    names = target.names or (["y"] if target.n_outputs == 1 else range(target.n_outputs))
+    names = target.labels
     if not target.classifies:
         found = {"predicted": estimator.predict(X)}
         if level is not None:

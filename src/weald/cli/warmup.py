@@ -25,6 +25,7 @@ def warmup() -> None:
         weald.GradientBoostingClassifier(n_estimators=2).fit(X.astype(np.float32), classes)
     tree = weald.DecisionTreeRegressor(ccp_alpha=1e-3).fit(X, X.sum(axis=1))
     weald.ExtraTreeClassifier().fit(X, classes)
+    weald.SoftTreeRegressor(depth=1, n_epochs=1).fit(X, X.sum(axis=1))
     dist = tree.predict_dist(X)
     for method in (dist.quantile, dist.cdf, dist.crps, dist.expected_improvement):
         method(0.5)

@@ -91,6 +91,20 @@ def eliminate(covariances: F64x4, floors: F64x3, j: int, rows: Mask) -> tuple[F6
     return deviation, column
 
 
+def invert(covariances: F64x4) -> tuple[F64x4, F64x2]:
+    """Return the inverses and the log determinants, by sweeping on each output in turn."""
+    swept, floors = covariances.copy(), pivot_floors(covariances)
+    log_determinants = np.zeros_like(floors[:, 0])
+    for j in range(swept.shape[1]):
+        pivot = np.maximum(swept[:, j, j], floors[:, j])
+        column = swept[:, j] / pivot[:, None]
+        swept -= column[:, :, None] * swept[:, None, j]
+        swept[:, j] = swept[:, :, j] = column
+        swept[:, j, j] = -1 / pivot
+        log_determinants += np.log(pivot)
+    return -swept, log_determinants
+
+
 def _from_heaviest(parts: Components) -> tuple[F64x2, F64x3]:
     """Return the mean of each row's heaviest component, and all the means' offsets from it."""
     origin = np.take_along_axis(parts.means, parts.weights.argmax(axis=1)[:, None, None], axis=2)

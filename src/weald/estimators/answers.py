@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from weald.distributions.mixture import Mixture
 from weald.estimators.base import Estimator
 from weald.models import uncertainty
+from weald.models.model import Model
 from weald.models.uncertainty import Parts
 from weald.runtime.arrays import Array, F64x2
 from weald.runtime.state import require
@@ -24,28 +25,29 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
         `return_components`, also return its variances: `.total`, and the parts `.aleatoric`,
         `.routing` and `.epistemic`. Each has the shape of the predictions.
         """
-        model = self._model
-        if not (return_std or return_components):
-            return self._answer(model.raw(X, self.n_jobs))
-        require(
-            not (return_std and return_components), "Set return_std or return_components, not both."
-        )
-        means, parts, scale = self._moments(X, full=False)
-        if return_std:
-            return means, squeezed(np.sqrt(parts.total) * scale)
-        return means, Parts(*(squeezed(part * scale * scale) for part in parts))
+        return self._predict(self._model, X, return_std, return_components)
 
     def predict_full_cov(self, X: Any) -> tuple[Array, Parts]:
         """Like `return_components`, with covariances of shape (n_rows, n_outputs, n_outputs)."""
-        means, parts, scale = self._moments(X, full=True)
+        means, parts, scale = self._moments(self._model, X, full=True)
         return means, Parts(*(part * scale * scale[:, None] for part in parts))
 
     def predict_dist(self, X: Any) -> Mixture:
         """Return each row's distribution, which has `interval`, `quantile`, `sample` and more."""
         return uncertainty.distribution(self._model, self._model.read(X), self.n_jobs)
 
-    def _moments(self, X: Any, full: bool) -> tuple[Array, Parts, Array]:
-        model = self._model
+    def _predict(self, model: Model, X: Any, return_std: bool, return_components: bool) -> Any:
+        if not (return_std or return_components):
+            return self._answer(model.raw(X, self.n_jobs))
+        require(
+            not (return_std and return_components), "Set return_std or return_components, not both."
+        )
+        means, parts, scale = self._moments(model, X, full=False)
+        if return_std:
+            return means, squeezed(np.sqrt(parts.total) * scale)
+        return means, Parts(*(squeezed(part * scale * scale) for part in parts))
+
+    def _moments(self, model: Model, X: Any, full: bool) -> tuple[Array, Parts, Array]:
         features = model.read(X)
         parts = uncertainty.split_variance(model, features, self.n_jobs, full)
         assert model.noise is not None
@@ -82,14 +84,21 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Any:
         """Return the probabilities, (n_rows, n_classes)."""
-        model = self._model
-        return self._by_class(model.finish(model.raw(X, self.n_jobs)))
+        return self._predict_proba(self._model, X, False)
 
     def predict_log_proba(self, X: Any) -> Any:
         """Return the logarithms of the probabilities."""
         model = self._model
         with np.errstate(divide="ignore"):
             return self._by_class(np.log(model.finish(model.raw(X, self.n_jobs))))
+
+    def _predict_proba(self, model: Model, X: Any, return_components: bool) -> Any:
+        if not return_components:
+            return self._by_class(model.finish(model.raw(X, self.n_jobs)))
+        features = model.read(X)
+        shares = model.finish(model.sum(features, self.n_jobs))
+        parts = uncertainty.split_entropy(model, features, shares, self.n_jobs)
+        return self._by_class(shares), Parts(*map(squeezed, parts))
 
     def _by_class(self, columns: F64x2) -> Any:
         target = self.model_.target

@@ -40,7 +40,10 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     @property
     def feature_importances_(self) -> F64:
-        """Each column's share of the gains of all splits. It favours columns of many values."""
+        """Each column's share of the gains of all splits, which favours columns of many values.
+
+        Of a soft model, its share of how far the answers move when each column is shuffled.
+        """
         return self._model.importances()
 
     @property
@@ -89,6 +92,13 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         if state["fitted"] is not None:
             check_format(state["fitted"])
             self._from_state(state["fitted"])
+
+
+def model_of(estimator: object) -> Model:
+    """Return the `Model` of what a user passed as a fitted estimator."""
+    if not isinstance(estimator, Estimator):
+        raise TypeError(f"This takes one of weald's estimators, not a {type(estimator).__name__}.")
+    return estimator._model
 
 
 def check_format(state: State) -> None:

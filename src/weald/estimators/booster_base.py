@@ -5,26 +5,30 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self
 
 from weald.estimators.base import Estimator
 from weald.estimators.constraints import read_directions, read_interactions
-from weald.estimators.parameters import check_parameters, check_values, plain
+from weald.estimators.parameters import Auto, check_parameters, check_values, is_auto, plain
 from weald.estimators.parameters.boosting import BOOSTING
 from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.progress import progress_bar
 from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
-from weald.tables.examples import Examples, learn_examples, read_examples, warn_of_new_levels
+from weald.tables.examples import (
+    Examples,
+    learn_examples,
+    read_examples,
+    read_validation,
+    warn_of_new_levels,
+)
 from weald.tables.schema import Schema
 from weald.tables.targets import Target
 from weald.training.boosting.fitting import Fit
 from weald.training.boosting.history import History, LearningCurve
 from weald.training.boosting.losses import Loss
 from weald.training.boosting.settings import Plan, Settings, Task
-
-Auto: TypeAlias = Literal["auto"]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -109,7 +113,9 @@ class BoostingEstimator(Estimator):
             warn_of_new_levels(schema, train.table)
         task = self._task(schema, target, earlier is not None)
         task.make_loss().check(train)
-        validation = _read_validation(task, target, X_val, y_val, sample_weight_val, class_weight)
+        validation = read_validation(
+            schema, target, X_val, y_val, sample_weight_val, class_weight, task.make_loss().check
+        )
         plan = self._plan(validation is not None, earlier is not None)
         if earlier is not None and not self._has_rounds_to_add(task.make_loss(), plan):
             return self
@@ -120,15 +126,19 @@ class BoostingEstimator(Estimator):
                 fit.run(train, validation)
             except KeyboardInterrupt:
                 if fit.has_rounds:
-                    self.model_, self._history = fit.result()
+                    self._keep(fit, train)
                 raise
-        self.model_, self._history = fit.result()
+        self._keep(fit, train)
         return self
+
+    def _keep(self, fit: Fit, train: Examples) -> None:
+        model, history = fit.result()
+        self.model_, self._history = model.with_footprint(train.table), history
 
     def _idle_parameters(self) -> dict[str, str]:
         """Return the parameters that were set in vain, each with the setting that overrules it."""
         stopping = [
-            x for x in ("n_iter_no_change", "validation_fraction") if not _is_auto(getattr(self, x))
+            x for x in ("n_iter_no_change", "validation_fraction") if not is_auto(getattr(self, x))
         ]
         return {} if self.early_stopping else dict.fromkeys(stopping, "early_stopping=False")
 
@@ -149,7 +159,7 @@ class BoostingEstimator(Estimator):
 
     def _plan(self, has_validation: bool, is_warm: bool) -> Plan:
         """Collect what is not "auto". On a warm start, that keeps the values it came to before."""
-        explicit = {k: plain(v) for k, v in self.get_params().items() if not _is_auto(v)}
+        explicit = {k: plain(v) for k, v in self.get_params().items() if not is_auto(v)}
         given = asdict(self._history.settings) if is_warm else {}
         if given.get("max_depth") != self.max_depth:
             given.pop("max_leaf_nodes", None)
@@ -187,7 +197,7 @@ class BoostingEstimator(Estimator):
     @property
     def n_estimators_(self) -> int:
         """The number of rounds in the model."""
-        (trees,) = self._model.members
+        trees = self._model.trees
         return len(trees) // len(trees.baseline)
 
     @property
@@ -221,12 +231,12 @@ class BoostingEstimator(Estimator):
 
     def _staged_raw(self, X: Any) -> Iterator[F64x2]:
         model = self._model
-        (predictor,), (weight,) = model.predictors, model.weights
+        predictor, (weight,) = model.predictor, model.weights
         stages = predictor.staged(model.read(X), len(predictor.trees.baseline))
         return (weight * raw for raw in stages)
 
     def _leaves(self, X: Any) -> Array:
-        (predictor,) = self._model.predictors
+        predictor = self._model.predictor
         leaves = predictor.apply(self._model.read(X), self.n_jobs)
         return leaves.reshape(len(leaves), self.n_estimators_, len(predictor.trees.baseline))
 
@@ -235,27 +245,9 @@ class BoostingEstimator(Estimator):
 
     def _history_from_state(self, state: State) -> None:
         self._history = History.from_state(state)
-        trees, *others = self.model_.members
+        trees = self.model_.trees
         whole_rounds = len(trees) == len(self._history.train_loss) * len(trees.baseline)
-        require(len(trees) and whole_rounds and not others, "its trees do not match its rounds")
+        require(len(trees) and whole_rounds, "its trees do not match its rounds")
         settings = asdict(self._history.settings)  # A warm start hands these to the kernels.
         check_values(self, settings)
-        require(not any(map(_is_auto, settings.values())), "a setting of its trees is still 'auto'")
-
-
-def _read_validation(
-    task: Task, target: Target, X: Any, y: Any, weights: Any, class_weight: Any
-) -> Examples | None:
-    if X is None and y is None and weights is None:
-        return None
-    require(X is not None and y is not None, "Validation rows need both X_val and y_val.")
-    try:
-        examples = read_examples(task.schema, target, X, y, weights, None, class_weight)
-        task.make_loss().check(examples)
-    except ValueError as error:
-        raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from error
-    return examples
-
-
-def _is_auto(value: object) -> bool:
-    return isinstance(value, str) and value == "auto"
+        require(not any(map(is_auto, settings.values())), "a setting of its trees is still 'auto'")

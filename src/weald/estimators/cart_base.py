@@ -9,11 +9,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from weald.estimators.answers import Classifier, Regressor, squeezed
+from weald.estimators.answers import Classifier, Regressor
 from weald.estimators.base import Estimator
 from weald.estimators.constraints import read_directions
 from weald.estimators.parameters import check_parameters, plain
-from weald.models import uncertainty
 from weald.models.model import Model
 from weald.runtime.arrays import Array
 from weald.runtime.progress import progress_bar
@@ -75,7 +74,7 @@ class CartEstimator(Estimator):
         plan = self._plan(recipe)
         with progress_bar(bool(self.verbose)) as report:
             model, history = Fit(task, plan, train, earlier).run(report)
-        self._keep(model, self._scored(model, history, train))
+        self._keep(model.with_footprint(train.table), self._scored(model, history, train))
         return self
 
     def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -149,10 +148,10 @@ class CartEstimator(Estimator):
         return self._history
 
     def _leaves(self, X: Any) -> Array:
-        return self._model.predictors[0].apply(self._model.read(X), self.n_jobs).astype(np.intp)
+        return self._model.predictor.apply(self._model.read(X), self.n_jobs).astype(np.intp)
 
     def _paths(self, X: Any) -> Any:
-        (trees,), leaves = self._model.members, self._leaves(X)
+        trees, leaves = self._model.trees, self._leaves(X)
         steps = list(trees.climb((leaves + trees.roots[:-1]).ravel())) or [(leaves[:, 0],) * 2]
         places, nodes = map(np.concatenate, zip(*steps, strict=True))
         shape = len(leaves), len(trees.feature)
@@ -192,13 +191,7 @@ class CartClassifier(Classifier, CartEstimator):
         With `return_components`, also return each row's entropy in nats: `.total`, and the parts
         `.aleatoric` within leaves, `.epistemic` between trees, and `.routing`, which is 0.
         """
-        if not return_components:
-            return super().predict_proba(X)
-        model = self._model
-        features = model.read(X)
-        shares = model.finish(model.sum(features, self.n_jobs))
-        parts = uncertainty.split_entropy(model, features, shares, self.n_jobs)
-        return self._by_class(shares), uncertainty.Parts(*map(squeezed, parts))
+        return self._predict_proba(self._model, X, return_components)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

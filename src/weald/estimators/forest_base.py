@@ -43,7 +43,7 @@ class Forest(CartEstimator):
                 members.append(member := clone(template))
                 member._keep(
                     model.of_tree(t, columns),
-                    self._history.of_tree(t, model.members[0].nodes_of(t)),
+                    self._history.of_tree(t, model.trees.nodes_of(t)),
                 )
             self._views["members"] = members
         return list(self._views["members"])
@@ -72,10 +72,10 @@ class Forest(CartEstimator):
 
     def decision_path(self, X: Any) -> tuple[Any, I64]:
         """Return a sparse matrix of the nodes that each row passes, and where each tree's start."""
-        return self._paths(X), self.model_.members[0].roots.copy()
+        return self._paths(X), self.model_.trees.roots.copy()
 
     def __len__(self) -> int:
-        return len(self._model.members[0])
+        return len(self._model.trees)
 
     def __bool__(self) -> bool:
         return True

@@ -40,7 +40,7 @@ class TreeView:
 
     @classmethod
     def of(cls, model: Model, history: History) -> Self:
-        (trees,), target = model.members, model.target
+        trees, target = model.trees, model.target
         split, column = trees.feature >= 0, model.encoder.column_of_feature[trees.feature]
         values = trees.node_values()
         parts = (

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.estimators.base import Estimator
+from weald.estimators.base import model_of
 from weald.runtime.arrays import F64, Mask
 from weald.runtime.state import require
 from weald.tables.scalars import Kind
@@ -45,12 +45,8 @@ class Narrator:
         class_names: Sequence[object] | None,
         decimals: int | None,
     ) -> None:
-        if not isinstance(estimator, Estimator):
-            raise TypeError(
-                f"This takes one of weald's estimators, not a {type(estimator).__name__}."
-            )
-        self.model, self.decimals = estimator._model, decimals
-        (self.trees,), schema, target = self.model.members, self.model.schema, self.model.target
+        self.model, self.decimals = model_of(estimator), decimals
+        self.trees, schema, target = self.model.trees, self.model.schema, self.model.target
         names = [schema.label(j) for j in range(schema.n_columns)]
         self.names = _renamed(names, feature_names, "feature_names")
         labels = [list(head.classes) for head in target.outputs if head.classes is not None]

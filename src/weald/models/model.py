@@ -7,16 +7,23 @@ from typing import Any, Self
 import numpy as np
 
 from weald.models.links import Link
-from weald.models.noise import NOISE_KINDS, LeafNoise, Noise, Tempering
+from weald.models.noise import ConstantNoise, LeafNoise, Noise
 from weald.models.predictor import Predictor
+from weald.models.routing import SoftPredictor
+from weald.models.soft import SoftEnsemble
+from weald.models.soft_noise import SoftNoise
+from weald.models.tempering import Tempering
 from weald.models.trees import TreeEnsemble
 from weald.runtime.arrays import F64, I64, F64x2
 from weald.runtime.state import State, array, require
 from weald.tables.encoding import Encoder, Features
+from weald.tables.footprint import Footprint
 from weald.tables.schema import Schema
+from weald.tables.table import Table
 from weald.tables.targets import Target
 
 _FEW_ROWS = 64
+_NOISE_KINDS: dict[str, Any] = {"constant": ConstantNoise, "leaves": LeafNoise, "soft": SoftNoise}
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,20 +33,50 @@ class Model:
     Attributes:
         noise: how a regressor's targets scatter about its answers, if that is known.
         tempering: a last correction to a classifier's probabilities.
+        footprint: where the training rows lie.
     """
 
     schema: Schema
     target: Target
     encoder: Encoder
-    members: tuple[TreeEnsemble, ...]
+    members: tuple[TreeEnsemble | SoftEnsemble, ...]
     weights: tuple[float, ...]
     link: Link
     noise: Noise | None = None
     tempering: Tempering | None = None
+    footprint: Footprint | None = None
 
     @cached_property
-    def predictors(self) -> tuple[Predictor, ...]:
-        return tuple(map(Predictor, self.members))
+    def predictors(self) -> tuple[Predictor | SoftPredictor, ...]:
+        return tuple(
+            Predictor(x) if isinstance(x, TreeEnsemble) else SoftPredictor(x) for x in self.members
+        )
+
+    @property
+    def predictor(self) -> Predictor:
+        """The predictor of a model whose only member is of hard trees."""
+        predictor, *others = self.predictors
+        if others or not isinstance(predictor, Predictor):
+            raise TypeError("This needs a model of hard trees: a tree, a forest or a booster.")
+        return predictor
+
+    @property
+    def soft_predictor(self) -> SoftPredictor:
+        predictor, *others = self.predictors
+        if others or not isinstance(predictor, SoftPredictor):
+            raise TypeError("This needs a soft tree or a soft forest.")
+        return predictor
+
+    @property
+    def trees(self) -> TreeEnsemble:
+        return self.predictor.trees
+
+    @property
+    def soft(self) -> SoftEnsemble:
+        return self.soft_predictor.soft
+
+    def with_footprint(self, table: Table) -> Self:
+        return replace(self, footprint=Footprint.learn(self.schema, table, self.importances))
 
     def read(self, X: Any) -> Features:
         return self.encoder.encode(self.schema.read(X))
@@ -62,7 +99,7 @@ class Model:
 
     def of_tree(self, t: int, columns: I64) -> Self:
         """Return the uncalibrated model of one tree of a forest, for a table of these columns."""
-        (trees,), noise = self.members, None
+        trees, noise = self.trees, None
         if isinstance(self.noise, LeafNoise):
             noise = self.noise.of_nodes(trees.nodes_of(t))
         model = replace(self, members=(trees.tree(t),), noise=noise, tempering=None)
@@ -70,9 +107,8 @@ class Model:
             return model
         features = np.flatnonzero(np.isin(self.encoder.column_of_feature, columns))
         schema, encoder = self.schema.take(columns), self.encoder.take(columns)
-        return replace(
-            model, schema=schema, encoder=encoder, members=(model.members[0].on_features(features),)
-        )
+        members = (model.trees.on_features(features),)
+        return replace(model, schema=schema, encoder=encoder, members=members, footprint=None)
 
     def _weigh(self, parts: list[F64x2]) -> F64x2:
         if self.weights == (1.0,):
@@ -91,19 +127,13 @@ class Model:
         )
 
     def importances(self) -> F64:
-        """Return each column's share of the gains of all splits; all 0 if there are none.
-
-        Trees that are averaged count equally, whatever their gains.
-        """
+        """Return each column's share of what the members gain from all; all 0 if nothing."""
         gains = np.zeros(self.schema.n_columns)
-        for weight, trees in zip(self.weights, self.members, strict=True):
-            split = trees.feature >= 0
-            columns = self.encoder.column_of_feature[trees.feature[split]]
-            gain = trees.gain
-            if trees.averaged:
-                totals = np.add.reduceat(gain, trees.roots[:-1])
-                gain = gain / np.where(totals > 0, totals, 1.0).repeat(trees.tree_size)
-            gains += weight * np.bincount(columns, gain[split], len(gains))
+        for weight, member in zip(self.weights, self.members, strict=True):
+            if isinstance(member, SoftEnsemble):
+                gains += weight * member.sensitivity
+            else:
+                gains += weight * np.bincount(self.encoder.column_of_feature, member.gains())
         return gains / float(gains.sum() or 1.0)
 
     def to_state(self) -> State:
@@ -111,41 +141,64 @@ class Model:
             "schema": self.schema.to_state(),
             "target": self.target.to_state(),
             "encoder": self.encoder.to_state(),
-            "members": [{"kind": "trees", **member.to_state()} for member in self.members],
+            "members": [member.to_state() for member in self.members],
             "weights": np.array(self.weights),
             "link": self.link.value,
             "noise": self.noise and self.noise.to_state(),
             "tempering": self.tempering and self.tempering._asdict(),
+            "footprint": self.footprint and self.footprint.to_state(),
         }
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         schema, target = Schema.from_state(state["schema"]), Target.from_state(state["target"])
         encoder, link = Encoder.from_state(state["encoder"], schema.n_levels), Link(state["link"])
-        n_outputs = _count_outputs(target, link)
-        require({member["kind"] for member in state["members"]} == {"trees"}, "unknown members")
-        members = tuple(
-            TreeEnsemble.from_state(member, encoder.feature_levels, n_outputs)
-            for member in state["members"]
-        )
+        members = tuple(_read_member(x, encoder, target, link) for x in state["members"])
         weights = array(state, "weights", np.float64, (len(members),))
-        require(((weights >= 0) & (weights < np.inf)).all(), "a member's weight is invalid")
-        noise, tempering = state["noise"], state["tempering"]
-        if noise is not None:
-            require(noise["kind"] in NOISE_KINDS, "its noise is of an unknown kind")
-            noise = NOISE_KINDS[noise["kind"]].from_state(noise, members[0])
+        require(
+            members and ((weights >= 0) & (weights < np.inf)).all(), "a member's weight is invalid"
+        )
+        noise, tempering, footprint = state["noise"], state["tempering"], state["footprint"]
         if tempering is not None:
             require(link is Link.SHARES, "its calibration does not fit its link")
             tempering = Tempering.from_state(tempering)
-        for member in members if link is Link.SHARES else ():
-            require((member.value >= 0).all() and not member.baseline.any(), "a share is invalid")
-        return cls(
-            schema, target, encoder, members, tuple(weights.tolist()), link, noise, tempering
+        if footprint is not None:
+            footprint = Footprint.from_state(footprint, schema)
+        model = cls(
+            schema,
+            target,
+            encoder,
+            members,
+            tuple(weights.tolist()),
+            link,
+            None,
+            tempering,
+            footprint,
         )
+        if noise is None:
+            return model
+        require(noise["kind"] in _NOISE_KINDS, "its noise is of an unknown kind")
+        require(not target.classifies, "a classifier has a regressor's noise")
+        return replace(model, noise=_NOISE_KINDS[noise["kind"]].from_state(noise, model))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the state, without the predictors' caches."""
         return Model.from_state, (self.to_state(),)
+
+
+def _read_member(
+    state: State, encoder: Encoder, target: Target, link: Link
+) -> TreeEnsemble | SoftEnsemble:
+    n_outputs = _count_outputs(target, link)
+    require(state["kind"] in ("trees", "soft"), "it has unknown members")
+    if state["kind"] == "soft":
+        fits = link in (Link.IDENTITY, Link.SHARES) and not target.heads
+        require(fits, "its soft trees do not fit its link")
+        return SoftEnsemble.from_state(state, encoder, target)
+    trees = TreeEnsemble.from_state(state, encoder.feature_levels, n_outputs)
+    if link is Link.SHARES:
+        require((trees.value >= 0).all() and not trees.baseline.any(), "a share is invalid")
+    return trees
 
 
 def _count_outputs(target: Target, link: Link) -> int:

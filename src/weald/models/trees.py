@@ -111,6 +111,14 @@ class TreeEnsemble:
             self.feature[:, None] < 0, self.value, self.sum_upward(self.value * share) / share
         )
 
+    def gains(self) -> F64:
+        """Return the gains of the splits on each feature. Averaged trees count equally."""
+        gain, split = self.gain, self.feature >= 0
+        if self.averaged:
+            totals = np.add.reduceat(gain, self.roots[:-1])
+            gain = gain / np.where(totals > 0, totals, 1.0).repeat(self.tree_size)
+        return np.bincount(self.feature[split], gain[split], len(self.n_levels))
+
     def nodes_of(self, t: int) -> slice:
         return slice(self.roots[t], self.roots[t + 1])
 
@@ -142,7 +150,7 @@ class TreeEnsemble:
         return replace(parts[0], baseline=np.sum([part.baseline for part in parts], 0), **arrays)
 
     def to_state(self) -> State:
-        return {name: getattr(self, name) for name in _STORED}
+        return {"kind": "trees", **{name: getattr(self, name) for name in _STORED}}
 
     @classmethod
     def from_state(cls, state: State, n_levels: I64, n_outputs: int) -> Self:

@@ -9,7 +9,8 @@ from scipy.special import entr
 
 from weald.distributions.mixture import Components, Mixture
 from weald.models.model import Model
-from weald.models.noise import MAX_JOINT_OUTPUTS, LeafNoise, Noise
+from weald.models.noise import MAX_JOINT_OUTPUTS, Noise
+from weald.models.soft import SoftEnsemble
 from weald.runtime.arrays import I64, Array, F64x2
 from weald.runtime.threads import blocks, count_threads, parallel_map
 from weald.tables.encoding import Features
@@ -35,55 +36,57 @@ class Parts(NamedTuple):
 
 def distribution(model: Model, features: Features, n_jobs: int | None) -> Mixture:
     noise = _trusted_noise(model)
-    n_components = len(model.members[0]) if isinstance(noise, LeafNoise) else 1
     source, names = partial(_components, model, features.detached()), model.target.names
-    return Mixture(source, features.n_rows, n_components, noise.scale, names, count_threads(n_jobs))
+    n_components, n_threads = noise.n_components(model), count_threads(n_jobs)
+    return Mixture(source, features.n_rows, n_components, noise.scale, names, n_threads)
 
 
 def _components(model: Model, features: Features, rows: I64) -> Components:
-    noise, some = noise_of(model), features.take(rows)
-    if isinstance(noise, LeafNoise):
-        return noise.components(model.members[0], model.predictors[0].reach(some, 1))
-    return noise.components(model.finish(model.sum(some, 1)))
+    return noise_of(model).components(model, features.take(rows))
 
 
 def split_variance(model: Model, features: Features, n_jobs: int | None, full: bool) -> Parts:
     """Return variances (n_rows, d) or `full` covariances, in units of the noise's scale squared."""
-    noise, trees, d = _trusted_noise(model), model.members[0], model.target.n_outputs
+    noise = _trusted_noise(model)
 
     def split(rows: slice) -> Array:
-        if isinstance(noise, LeafNoise):
-            leaves = model.predictors[0].reach(features.take(np.r_[rows]), 1)
-            pair = np.array(noise.split_covariance(trees, leaves))
-        else:
-            within = noise.components(np.zeros((rows.stop - rows.start, d))).covariances[..., 0]
-            pair = np.array([within, 0 * within])
-        return pair if full else np.diagonal(pair, axis1=2, axis2=3).copy()
+        parts = noise.split(model, features.take(np.r_[rows]))
+        return parts if full else np.diagonal(parts, axis1=2, axis2=3).copy()
 
-    parts = _blocks(features.n_rows, len(trees) * d * d)
-    within, between = np.concatenate(parallel_map(split, parts, count_threads(n_jobs)), axis=1)
-    return Parts(within + between, within, np.zeros_like(within), between)
+    stretches = _blocks(features.n_rows, noise.n_components(model) * model.target.n_outputs**2)
+    parts = np.concatenate(parallel_map(split, stretches, count_threads(n_jobs)), axis=1)
+    return Parts(parts.sum(axis=0), *parts)
 
 
 def split_entropy(model: Model, features: Features, shares: F64x2, n_jobs: int | None) -> Parts:
-    """Return a forest's entropies in nats, (n_rows, n_outputs), given its probabilities.
+    """Return a classifier's entropies in nats, (n_rows, n_outputs), given its probabilities.
 
-    The aleatoric part is the mean entropy of the leaves. Tempering scales both parts alike.
+    The parts are the steps from the mean entropy of the leaves, to that of the trees, to the
+    entropy of their mean. Tempering scales all parts alike.
     """
-    trees = model.members[0]
 
     def entropy(probabilities: Array) -> Array:
         return np.stack([p.sum(-1) for p in model.target.split_columns(entr(probabilities))], -1)
 
-    def aleatoric_share(rows: slice) -> F64x2:
-        values = trees.value[model.predictors[0].reach(features.take(np.r_[rows]), 1)]
-        within, total = entropy(values).mean(axis=1), entropy(values.mean(axis=1))
-        return np.divide(within, total, out=np.ones_like(total), where=within < total)
+    def of_hard(rows: slice) -> Array:
+        values = model.trees.value[model.predictor.reach(features.take(np.r_[rows]), 1)]
+        leaves = entropy(values).mean(axis=1)
+        return np.stack([leaves, leaves, entropy(values.mean(axis=1))], axis=1)
 
-    parts = _blocks(features.n_rows, len(trees) * trees.value.shape[1])
-    total = entropy(shares)
-    within = total * np.concatenate(parallel_map(aleatoric_share, parts, count_threads(n_jobs)))
-    return Parts(total, within, np.zeros_like(total), total - within)
+    def of_soft(block: F64x2) -> Array:
+        routing = model.soft_predictor.route(block)
+        leaves = routing._replace(outputs=entr(routing.outputs)).mean()
+        steps = leaves, entr(routing.by_tree()).mean(axis=2), entr(routing.by_tree().mean(axis=2))
+        return np.stack(steps, axis=1).sum(axis=2, keepdims=True)
+
+    if isinstance(model.members[0], SoftEnsemble):
+        steps = model.soft_predictor.map(of_soft, features, n_jobs)
+    else:
+        stretches = _blocks(features.n_rows, len(model.trees) * model.trees.value.shape[1])
+        steps = np.concatenate(parallel_map(of_hard, stretches, count_threads(n_jobs)))
+    steps, total = np.swapaxes(steps, 0, 1), entropy(shares)
+    ends = total * np.divide(steps, steps[2], out=np.ones_like(steps), where=steps < steps[2])
+    return Parts(total, *np.diff(np.maximum.accumulate(ends), axis=0, prepend=0.0))
 
 
 def _blocks(n_rows: int, values_per_row: int) -> list[slice]:
@@ -92,9 +95,10 @@ def _blocks(n_rows: int, values_per_row: int) -> list[slice]:
 
 def _trusted_noise(model: Model) -> Noise:
     noise = noise_of(model)
-    if isinstance(noise, LeafNoise) and noise.evidence is not None and noise.evidence < _FEW_ROWS:
+    evidence = getattr(noise, "evidence", None)
+    if evidence is not None and evidence < _FEW_ROWS:
         warnings.warn(
-            f"Only {noise.evidence} held-out row(s) calibrated this model, so its spread may be "
+            f"Only {evidence} held-out row(s) calibrated this model, so its spread may be "
             "far too small. Fit on more rows or groups, or call calibrate with rows of your own.",
             stacklevel=4,
         )
@@ -104,7 +108,7 @@ def _trusted_noise(model: Model) -> Noise:
 def noise_of(model: Model) -> Noise:
     if model.noise is not None:
         return model.noise
-    if model.target.n_outputs > MAX_JOINT_OUTPUTS and model.members[0].averaged:
+    if model.target.n_outputs > MAX_JOINT_OUTPUTS and model.trees.averaged:
         raise ValueError(
             f"Trees keep their leaves' spread for up to {MAX_JOINT_OUTPUTS} outputs, and this "
             f"model has {model.target.n_outputs}. Fit the outputs in smaller sets."

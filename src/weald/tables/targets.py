@@ -72,6 +72,12 @@ class Target:
         return self.classes is not None or bool(self.heads)
 
     @property
+    def labels(self) -> list[str]:
+        """The outputs' names as text, or else "y", or "y0", "y1", ..."""
+        unnamed = ["y"] if self.n_outputs == 1 else [f"y{k}" for k in range(self.n_outputs)]
+        return [str(name) for name in self.names or unnamed]
+
+    @property
     def outputs(self) -> tuple["Target", ...]:
         """A classifier's outputs, each as a target of its own."""
         return self.heads or (self,)

@@ -15,6 +15,7 @@ from weald.cli.files import numbers
 from weald.cli.files.cells import TEXT
 from weald.cli.files.options import MISSING
 from weald.cli.files.workbook import load_openpyxl, write_workbook
+from weald.cli.messages import silence
 from weald.runtime.files import replacing
 
 # With \s, pandas would leave Arrow's engine for Python's, which is far slower.
@@ -56,9 +57,12 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | None) -> Non
     if frame.columns.has_duplicates:
         raise ValueError(f"two columns are named {frame.columns[frame.columns.duplicated()][0]!r}")
     if path is None:
-        sys.stdout.flush()
-        _write_text(frame, sys.stdout.buffer, separator=",")
-        sys.stdout.buffer.flush()
+        try:
+            sys.stdout.flush()
+            _write_text(frame, sys.stdout.buffer, separator=",")
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:  # The reader, like `head`, has seen enough.
+            silence(sys.stdout)
         return
     with replacing(path) as stream:
         _WRITERS[Path(path).suffix.lower()](frame, stream)

@@ -3,13 +3,14 @@
 import inspect
 import textwrap
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
 from weald.estimators.parameters.kinds import Kind
 
 T = TypeVar("T", bound=type)
+Auto: TypeAlias = Literal["auto"]
 
 
 def _entry(cls: Any, name: str) -> tuple[Kind, str]:
@@ -27,6 +28,10 @@ def check_values(estimator: Any, values: Mapping[str, Any]) -> None:
         kind, _ = _entry(estimator, name)
         if not kind.accepts(value):
             raise ValueError(f"{name} must be {kind.words}, not {value!r}.")
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
 
 
 def plain(value: Any) -> Any:

@@ -53,7 +53,7 @@ def assemble(booster: Booster, n_rounds: int) -> TreeEnsemble:
     )
     if data.earlier is None:
         return replace(added, baseline=units.centre + units.scale * booster.constant)
-    return TreeEnsemble.joined([data.earlier.members[0], added])
+    return TreeEnsemble.joined([data.earlier.trees, added])
 
 
 def _assemble_terms(terms: Array, leaf_scale: F64, data: Dataset) -> dict[str, Any]:

@@ -49,7 +49,7 @@ class Dataset:
     def earlier_scores(self) -> F64x2 | None:
         if self.earlier is None:
             return None
-        (predictor,) = self.earlier.predictors
+        predictor = self.earlier.predictor
         raw = np.vstack([predictor.predict(part, self.task.n_threads) for part in self.parts])
         return np.ascontiguousarray(((raw - self.units.centre) / self.units.scale).T)
 

@@ -88,7 +88,7 @@ class Fit:
         spread = np.zeros(len(past.n_rows), bool), np.empty((0, 0, 0))
         if isinstance(noise, LeafNoise):
             spread = noise.is_spread, noise.covariances
-        trees, impurity = model.members[0], past.impurity
+        trees, impurity = model.trees, past.impurity
         if past.impurity_unit != self.data.impurity_unit > 0:  # The criterion has changed.
             ratio = past.impurity_unit / self.data.impurity_unit
             trees, impurity = replace(trees, gain=trees.gain * ratio), impurity * ratio
@@ -137,7 +137,7 @@ class Fit:
 
     def _out_of_bag(self, model: Model) -> F64x2:
         """A row of weight 0 is in no bag, so the whole model predicts it."""
-        counted, (predictor,) = self.bags.counted, model.predictors
+        counted, predictor = self.bags.counted, model.predictor
         raw = np.empty((len(counted), self.data.width))
         raw[counted] = predict_out_of_bag(self.data, predictor, self.bags)
         others = Table(self.data.examples.table.data, np.flatnonzero(~counted))

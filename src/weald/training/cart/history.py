@@ -43,7 +43,7 @@ class History:
 
     @classmethod
     def from_state(cls, state: State, model: Model) -> Self:
-        (trees,), bags = model.members, tuple(map(Bags.from_state, state["bags"]))
+        trees, bags = model.trees, tuple(map(Bags.from_state, state["bags"]))
         whole = len(trees) and trees.averaged and trees.value.shape[1] == len(trees.baseline)
         require(whole and (trees.cover > 0).all(), "its trees are not a forest's")
         history = cls(

@@ -1,0 +1,1 @@
+"""Which inputs give the result that is wanted."""

@@ -1,0 +1,118 @@
+"""Climbing to a goal from many starts: Adam for numbers, and trials for levels and whole numbers."""
+
+import itertools
+
+import numpy as np
+
+from weald.design.goals import Goal
+from weald.design.space import Space
+from weald.runtime.arrays import F64, F64x2
+
+_SCREENED = 16  # Points drawn for each start.
+_STEPS = 80
+_FIRST_RATE, _LAST_RATE = 0.1, 1e-4  # As shares of the columns' ranges.
+_MOMENTUM, _MEMORY = 0.7, 0.9  # Short, as a narrow density's gradient falls fast near its top.
+_PROBE = 1e-4
+_ROUNDS = 3
+_MOST_LEVELS = 64
+_MOST_MOVES = 256
+
+
+def climb(goal: Goal, space: Space, n_starts: int, rng: np.random.Generator) -> F64x2:
+    """Return the local optimum that each start leads to. All obey the space.
+
+    Whole numbers are first let take any value, and then rounded and held while the rest adjust.
+    """
+    points = _ascend(goal, space, _starts(goal, space, n_starts, rng), space.width)
+    for _ in range(_ROUNDS if space.levels else 0):
+        points = _ascend(goal, space, _try_levels(goal, space, points, rng), space.width)
+    points = space.settle(points)
+    if space.width[space.whole].any():
+        rest = space.width * ~space.whole
+        points = space.settle(_ascend(goal, space, points, rest))
+        points = _try_levels(goal, space, _try_neighbours(goal, space, points, rng), rng)
+        points = space.settle(_ascend(goal, space, points, rest))
+    return points
+
+
+def _starts(goal: Goal, space: Space, n_starts: int, rng: np.random.Generator) -> F64x2:
+    """Draw points in the bounds and among the training rows. Half the starts are the best."""
+    points = space.draw(_SCREENED * n_starts, rng)
+    if (footprint := goal.model.footprint) is not None:
+        pairs, mix = (
+            rng.choice(footprint.typical_rows(), (2, len(points))),
+            rng.random((len(points), 1)),
+        )
+        typical = pairs[0] + (pairs[1] - pairs[0]) * mix / 2
+        taken = (np.arange(len(points)) % 2 == 0)[:, None] & (space.width > 0) & ~np.isnan(typical)
+        points = np.where(taken, typical, points)
+    points = space.project(points, space.width)
+    n_random = n_starts // 2
+    best = np.argsort(-goal.score(points[n_random:])[0], kind="stable")[: n_starts - n_random]
+    return np.vstack([points[:n_random], points[n_random + best]])
+
+
+def _ascend(goal: Goal, space: Space, points: F64x2, width: F64) -> F64x2:
+    """Projected Adam, on the columns that have a width.
+
+    A start has one second moment, not one per column: rescaling columns would turn a gradient
+    that only pushes against a constraint into one that moves along it.
+    """
+    if not width.any():
+        return points
+    mean, square = np.zeros(points.shape), np.zeros((len(points), 1))
+    for step, rate in enumerate(np.geomspace(_FIRST_RATE, _LAST_RATE, _STEPS), 1):
+        slopes = _allowed_part(space, points, np.nan_to_num(goal.score(points)[1] * width), width)
+        mean = _MOMENTUM * mean + (1 - _MOMENTUM) * slopes
+        square = _MEMORY * square + (1 - _MEMORY) * (slopes**2).sum(axis=1, keepdims=True)
+        direction = mean / (1 - _MOMENTUM**step) / np.sqrt(square / (1 - _MEMORY**step) + 1e-300)
+        length = rate * np.sqrt(np.count_nonzero(width))
+        points = space.project(points + length * width * direction, width)
+    return points
+
+
+def _allowed_part(space: Space, points: F64x2, slopes: F64x2, width: F64) -> F64x2:
+    """Take from each gradient what a bound or a constraint would cancel."""
+    lengths = np.linalg.norm(slopes.clip(-1e100, 1e100), axis=1, keepdims=True)
+    probes = points + _PROBE * width * slopes.clip(-1e100, 1e100) / (lengths + 1e-300)
+    moved = space.project(probes, width) - space.project(points, width)
+    return np.asarray(
+        np.divide(moved, width, out=np.zeros_like(moved), where=width > 0) * lengths / _PROBE
+    )
+
+
+def _try_levels(goal: Goal, space: Space, points: F64x2, rng: np.random.Generator) -> F64x2:
+    """Give each category in turn its best level."""
+    for j, codes in space.levels.items():
+        tried = rng.permutation(codes)[:_MOST_LEVELS]
+        trials = points[:, None].repeat(1 + len(tried), axis=1)
+        trials[:, 1:, j] = tried
+        points = _best(goal, space, trials)
+    return points
+
+
+def _try_neighbours(goal: Goal, space: Space, points: F64x2, rng: np.random.Generator) -> F64x2:
+    """Step whole numbers by 1, and tied ones in opposite pairs too, while that helps."""
+    free = np.flatnonzero(space.whole & (space.width > 0))
+    steps, tied = np.equal.outer(free, np.arange(points.shape[1])) * 1.0, space.tied[free]
+    swaps = [up - down for up, down in itertools.permutations(steps[tied][:_MOST_LEVELS], 2)]
+    moves = np.array([*steps, *-steps, *swaps])
+    for _ in range(_ROUNDS * 3):
+        some = np.vstack([0 * moves[0], rng.permutation(moves)[:_MOST_MOVES]])
+        points, before = _best(goal, space, points[:, None] + some), points
+        if np.array_equal(points, before, equal_nan=True):
+            break
+    return points
+
+
+def _best(goal: Goal, space: Space, trials: F64x2) -> F64x2:
+    """Return the best of each start's trials. The first is the start as it is."""
+    n_starts, n_trials, n_columns = trials.shape
+    flat = trials.reshape(-1, n_columns)
+    allowed = space.allows(flat).reshape(n_starts, n_trials)
+    allowed = (allowed >= allowed[:, :1]).ravel()
+    scores = np.full(len(flat), -np.inf)
+    scores[allowed] = goal.score(flat[allowed])[0]
+    return np.asarray(
+        trials[np.arange(n_starts), scores.reshape(n_starts, n_trials).argmax(axis=1)]
+    )

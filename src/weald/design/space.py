@@ -1,0 +1,156 @@
+"""The inputs that a design may take, and ways to stay among them.
+
+A point is a row of the model's table: numbers, seconds and levels' codes.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+from weald.runtime.arrays import F64, I64, F64x2, Mask
+
+_SWEEPS = 100
+_CLOSE = 1e-9  # As a share of the columns' ranges.
+
+
+class Constraints(NamedTuple):
+    """low <= weights @ point <= high."""
+
+    weights: F64x2
+    low: F64
+    high: F64
+
+
+@dataclass(frozen=True)
+class Space:
+    """A column whose ends are equal or NaN is fixed, unless `levels` lists the codes it may take."""
+
+    low: F64
+    high: F64
+    whole: Mask
+    levels: dict[int, I64]
+    constraints: Constraints
+
+    @cached_property
+    def width(self) -> F64:
+        return np.nan_to_num(self.high - self.low)
+
+    @cached_property
+    def tied(self) -> Mask:
+        """The columns that some constraint reads."""
+        return np.asarray(self.constraints.weights.any(axis=0))
+
+    def draw(self, n_points: int, rng: np.random.Generator) -> F64x2:
+        """Return points that are uniform within the bounds."""
+        points: F64x2 = self.low + self.width * rng.random((n_points, len(self.low)))
+        for j, codes in self.levels.items():
+            points[:, j] = rng.choice(codes, n_points)
+        return points
+
+    def project(self, points: F64x2, width: F64) -> F64x2:
+        """Return the nearest points that obey the bounds and, nearly, the constraints.
+
+        Each column moves in units of its `width`, which is 0 to hold it still. The multipliers of
+        the constraints are raised one at a time (Hildreth's method).
+        """
+        (weights, low, high), moves = self.constraints, width > 0
+        lengths = np.linalg.norm(weights * width, axis=1)
+        shifted, multipliers = points.copy(), np.zeros((len(weights), len(points)))
+        for _ in range(_SWEEPS):
+            largest = 0.0
+            for k in np.flatnonzero(lengths).tolist():
+                sums = self._sums(self._clip(shifted, moves))[:, k] + multipliers[k] * lengths[k]
+                change = (sums - sums.clip(low[k], high[k])) / lengths[k] - multipliers[k]
+                shifted -= change[:, None] * (weights[k] * width / lengths[k] * width)
+                multipliers[k] += change
+                largest = max(largest, np.abs(change).max())
+            if largest < _CLOSE:
+                break
+        return self._clip(shifted, moves)
+
+    def settle(self, points: F64x2) -> F64x2:
+        """Return nearby points that obey everything, whole numbers included."""
+        settled = np.where(self.whole, points.round(), points)
+        for i in np.flatnonzero(~self.allows(settled)).tolist():
+            settled[i, self.tied] = self._nearest(points[i, self.tied])
+        return np.where(self.whole, settled.round() + 0.0, self._clip(settled, self.width > 0))
+
+    def allows(self, points: F64x2) -> Mask:
+        """Whether points obey the bounds, and the constraints to within rounding."""
+        (weights, low, high), sums = self.constraints, self._sums(points)
+        slack = 1e-12 * (np.abs(points[:, self.tied]) @ np.abs(weights[:, self.tied].T))
+        outside = ((points < self.low) | (points > self.high)) & (self.width > 0)
+        return np.asarray(((low - slack <= sums) & (sums <= high + slack)).all(1) & ~outside.any(1))
+
+    def require_possible(self) -> None:
+        """Name the first constraint that cannot hold with the bounds and those before it."""
+        weights, low, high = self.constraints
+        for k, row in enumerate(weights[:, self.tied]):
+            if not self.tied.any() and low[k] <= 0 <= high[k]:
+                continue
+            if self.tied.any() and self._solve(0 * row, k + 1) is not None:
+                continue
+            least, most = (row @ self._solve(sign * row, k) if row.any() else 0 for sign in (1, -1))
+            cause = f"its sum can only lie between {least:g} and {most:g}"
+            if least <= high[k] and low[k] <= most:
+                cause = "no whole numbers give that; `integer` lists the columns that must be whole"
+            raise ValueError(
+                f"The request contradicts itself. constraints[{k}] wants a sum from {low[k]:g} to "
+                f"{high[k]:g}, but with the bounds (by default the training ranges), the fixed "
+                f"values{' and the constraints before it' * bool(k)}, {cause}."
+            )
+
+    def _clip(self, points: F64x2, moves: Mask) -> F64x2:
+        return np.where(moves, points.clip(self.low, self.high), points)
+
+    def _sums(self, points: F64x2) -> F64x2:
+        sums: F64x2 = points[:, self.tied] @ self.constraints.weights[:, self.tied].T
+        return sums
+
+    def _nearest(self, point: F64) -> F64:
+        """Minimise the sum of the tied columns' distances from the point, each over its width."""
+        width = self.width[self.tied]
+        found: F64 = self._solve(
+            1 / np.where(width > 0, width, 1), len(self.constraints.low), point
+        )
+        return found
+
+    def _solve(self, costs: F64, n_constraints: int, near: F64 | None = None) -> Any:
+        """Return the tied columns of least cost under the first constraints, or None if none exist.
+
+        The costs are of the columns or, with `near`, of their distances from that. The solver's
+        tolerances are absolute, so it sees columns that are not whole as shares of their ranges.
+        """
+        weights, low, high = (part[:n_constraints] for part in self.constraints)
+        origin, width, whole = (x[self.tied] for x in (self.low, self.width, self.whole))
+        unit = np.where(whole | (width == 0), 1.0, width)
+        rows, offsets, eye = (
+            weights[:, self.tied] * unit,
+            weights[:, self.tied] @ origin,
+            np.eye(len(unit)),
+        )
+        sizes = np.maximum(np.abs(rows).max(axis=1, initial=0), 1e-300)
+        limits = [
+            (
+                np.hstack([rows, 0 * rows]) / sizes[:, None],
+                (low - offsets) / sizes,
+                (high - offsets) / sizes,
+            )
+        ]
+        costs = costs * unit / (np.abs(costs * unit).max() or 1.0)
+        if near is not None:
+            start = (near - origin) / unit
+            limits += [
+                (np.hstack([eye, eye]), start, np.inf),
+                (np.hstack([eye, -eye]), -np.inf, start),
+            ]
+        found = optimize.milp(
+            np.r_[costs, 0 * costs] if near is None else np.r_[0 * costs, costs],
+            integrality=np.r_[whole, 0 * whole],
+            bounds=optimize.Bounds(0, np.tile(width / unit, 2)),
+            constraints=[optimize.LinearConstraint(*limit) for limit in limits if len(limit[0])],
+        )
+        return origin + unit * found.x[: len(unit)] if found.success else None

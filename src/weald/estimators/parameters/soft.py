@@ -1,0 +1,85 @@
+"""The parameters of soft trees and soft forests."""
+
+import math
+
+from weald.estimators.parameters.common import COMMON
+from weald.estimators.parameters.kinds import (
+    AUTO,
+    BOOLEAN,
+    DICT,
+    FRACTION,
+    NON_NEGATIVE,
+    NONE,
+    Kind,
+    Meanings,
+    one_of,
+    real,
+    whole,
+)
+from weald.models.soft import MAX_DEPTH
+
+_POSITIVE = real("above 0", lambda x: 0 < x < math.inf)
+_DEPTH = whole(1, MAX_DEPTH)
+
+SOFT: Meanings = COMMON | {
+    "n_estimators": (whole(1), "The number of trees."),
+    "depth": (
+        AUTO | Kind(f"{_DEPTH.words} (a tree has 2**depth leaves)", _DEPTH.accepts),
+        "The number of gates on the way to every leaf. 'auto' is deeper for more rows.",
+    ),
+    "leaf_type": (
+        one_of("constant", "affine"),
+        "Whether a leaf's means or logits are constant, or linear in the columns.",
+    ),
+    "n_epochs": (
+        AUTO | whole(1),
+        "The number of passes over the rows. 'auto' aims at a number of steps.",
+    ),
+    "batch_size": (whole(1), "The most rows in one step of Adam."),
+    "learning_rate": (_POSITIVE, "Adam's step size, at the start."),
+    "learning_rate_schedule": (
+        one_of("constant", "cosine"),
+        "Keep the step size, or let it fall to 0 along half a cosine.",
+    ),
+    "max_gradient_norm": (_POSITIVE, "A longer gradient is scaled down to this length."),
+    "gamma_init": (_POSITIVE, "The gates' steepness in the first epoch."),
+    "gamma_max": (_POSITIVE, "The steepness at which its rise stops."),
+    "gamma_step": (
+        AUTO | NON_NEGATIVE,
+        "The steepness's rise in each epoch. 'auto' reaches `gamma_max` half way through.",
+    ),
+    "weight_decay": (
+        AUTO | NON_NEGATIVE,
+        "The summed loss gains half of this times the squares of the gates' and leaves' slopes.",
+    ),
+    "whiten": (
+        AUTO | BOOLEAN,
+        "Train on decorrelated columns. That helps where the signal is in the small differences "
+        "between columns that are nearly collinear.",
+    ),
+    "warmup_fraction": (
+        real("in [0, 1)", lambda x: 0 <= x < 1),
+        "The share of the epochs, at the start, in which the leaves' variances are frozen.",
+    ),
+    "min_deviation": (
+        real("from 1e-6 to 1", lambda x: 1e-6 <= x <= 1),
+        "The least standard deviation of a leaf before calibration, as a share of the target's.",
+    ),
+    "jacobian_weight": (
+        NON_NEGATIVE,
+        "The weight of the squared gap between the leaves' slope and `fit`'s `dydx`.",
+    ),
+    "validation_fraction": (
+        FRACTION,
+        "The share of the rows that each tree holds out for calibration, unless there is `X_val`.",
+    ),
+    "calibration": (
+        AUTO | NONE,
+        "'auto' fits each depth's steepness, the variance scale, and a forest's whole mixture to "
+        "held-out rows, and lets a forest's spread grow off the data. None trains on all rows.",
+    ),
+    "class_weight": (
+        NONE | one_of("balanced") | DICT,
+        "Multiplies each row's weight by its class's. 'balanced' makes the classes' totals equal.",
+    ),
+}

@@ -1,0 +1,29 @@
+"""`novelty`: how unlike the training rows new ones are."""
+
+from typing import Any
+
+import numpy as np
+
+from weald.estimators.base import model_of
+from weald.runtime.arrays import F64
+from weald.runtime.threads import blocks, count_threads, parallel_map
+
+_BLOCK_VALUES = 2**19
+
+
+def novelty(model: Any, X: Any) -> F64:
+    """Return each row's distance from the training rows, in units of their usual gap.
+
+    Rows like those in training get about 1. A level that training never saw, or a gap in a column
+    that had none, makes it at least 3. Any of weald's fitted estimators will do.
+    """
+    fitted = model_of(model)
+    footprint, table = fitted.footprint, fitted.schema.read(X)
+    if footprint is None:
+        raise ValueError("This tree has only some of its forest's columns; ask the forest.")
+    size = max(_BLOCK_VALUES // (table.n_columns + len(footprint.centres)), 1)
+    parts = blocks(table.n_rows, size) or [slice(0, 0)]
+    n_threads = count_threads(model.n_jobs)
+    return np.concatenate(
+        parallel_map(lambda x: footprint.novelty(table.block(x)), parts, n_threads)
+    )

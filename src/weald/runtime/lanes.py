@@ -1,0 +1,184 @@
+"""Arithmetic on WIDTH float32 numbers at once, as one value. For kernels only.
+
+`lanes(array)` views a float32 array whose last axis is WIDTH long as an array of such values.
+They take `+ - * /` with each other and with numbers. LLVM maps them to whatever vector registers
+the machine has, so a formula needs no inner loop and cannot fail to vectorise.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.np.arrayobj import populate_array
+
+from weald.runtime.arrays import Array
+from weald.runtime.compiling import inlined
+
+WIDTH = 32
+
+Lanes: TypeAlias = Any
+LaneArray: TypeAlias = Any
+
+_FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
+_ROUNDER = 1.5 * 2**23  # Adding this rounds a float32 to an integer.
+_LOG_2, _ROOT_2 = math.log(2), math.sqrt(2)
+
+
+def aligned_lanes(*shape: int) -> Array:
+    """Return zeros of `(*shape, WIDTH)`, starting on a cache line."""
+    size = math.prod(shape) * WIDTH
+    memory = np.zeros(size + 16, np.float32)
+    return memory[-memory.ctypes.data // 4 % 16 :][:size].reshape(*shape, WIDTH)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    """Numba tells types apart by their class."""
+
+
+_LANES = _LanesType("lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+
+
+def _view(typing_context: Any, array: Any) -> Any:
+    result = types.Array(_LANES, array.ndim - 1, "C", aligned=False)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        source = context.make_array(array)(context, builder, args[0])
+        view = context.make_array(result)(context, builder)
+        shape, strides = (cgutils.unpack_tuple(builder, x) for x in (source.shape, source.strides))
+        data = builder.bitcast(source.data, view.data.type)
+        populate_array(view, data, shape[:-1], strides[:-1], 4 * WIDTH, None)
+        return view._getvalue()
+
+    return result(array), lower
+
+
+def _widened(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    """Return the arguments, with each plain number copied to all lanes."""
+
+    def widen(value: Any, kind: Any) -> Any:
+        number = context.cast(builder, value, kind, types.float32)
+        first = builder.insert_element(_FLOATS(None), number, cgutils.int32_t(0))
+        return builder.shuffle_vector(first, first, _INTEGERS(None))
+
+    pairs = zip(args, signature.args, strict=True)
+    return [value if kind == _LANES else widen(value, kind) for value, kind in pairs]
+
+
+def _define(function: Any, build: Callable[..., Any], result: Any = _LANES) -> None:
+    """Let kernels call a function of one to three arguments, if at least one of them is lanes."""
+
+    def resolve(a: Any, b: Any = None, c: Any = None) -> Any:
+        return result if function is spread or _LANES in (a, b, c) else None
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return build(builder, *_widened(context, builder, signature, args))
+
+    type_callable(function)(lambda context: resolve)
+    lower_builtin(function, _LanesType, types.VarArg(types.Any))(lower)
+    lower_builtin(function, types.Number, _LanesType)(lower)
+    if function is spread:
+        lower_builtin(function, types.Number)(lower)
+
+
+def spread(number: float) -> Lanes:
+    """The number in every lane."""
+
+
+def total(x: Lanes) -> Any:
+    """The sum of the lanes, always in the same order."""
+
+
+def larger(a: Lanes, b: Lanes) -> Lanes:
+    """The larger of two, lane by lane; `b` if either is NaN."""
+
+
+def if_positive(condition: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
+    """Choose lane by lane. NaN is not positive."""
+
+
+def _exponent(x: Lanes) -> Lanes:
+    """floor(log2(x)), of a positive x."""
+
+
+def _ldexp(x: Lanes, k: Lanes) -> Lanes:
+    """x * 2**k for a whole k, if the result is a normal float32."""
+
+
+def _total(builder: Any, x: Any) -> Any:
+    while (half := x.type.count // 2) > 0:
+        halves = (ir.VectorType(cgutils.int32_t, half)([*range(i, i + half)]) for i in (0, half))
+        x = builder.fadd(*(builder.shuffle_vector(x, x, mask) for mask in halves))
+    return builder.extract_element(x, cgutils.int32_t(0))
+
+
+def _llvm(name: str) -> Callable[[Any, Any], Any]:
+    def build(builder: Any, x: Any) -> Any:
+        prototype, full_name = ir.FunctionType(_FLOATS, [_FLOATS]), f"llvm.{name}.v{WIDTH}f32"
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, prototype, full_name), [x]
+        )
+
+    return build
+
+
+def _arithmetic(name: str) -> Callable[[Any, Any, Any], Any]:
+    return lambda builder, a, b: getattr(builder, name)(a, b, flags=("contract",))
+
+
+def _choose(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+
+
+def _build_exponent(builder: Any, x: Any) -> Any:
+    biased = builder.lshr(builder.bitcast(x, _INTEGERS), _INTEGERS([23] * WIDTH))
+    return builder.sitofp(builder.sub(biased, _INTEGERS([127] * WIDTH)), _FLOATS)
+
+
+def _build_ldexp(builder: Any, x: Any, k: Any) -> Any:
+    """The power is a factor, and is not added to x's bits, so that NaN stays NaN."""
+    rounded = builder.fadd(k, _FLOATS([_ROUNDER + 127] * WIDTH))
+    power = builder.shl(builder.bitcast(rounded, _INTEGERS), _INTEGERS([23] * WIDTH))
+    return builder.fmul(x, builder.bitcast(power, _FLOATS))
+
+
+lanes: Callable[[Array], LaneArray] = intrinsic(_view)
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define(getattr(operator, _name), _arithmetic(_instruction))
+    _define(getattr(operator, f"i{_name}"), _arithmetic(_instruction))
+_define(operator.neg, lambda builder, x: builder.fneg(x))
+_define(abs, _llvm("fabs"))
+_define(math.sqrt, _llvm("sqrt"))
+_define(spread, lambda builder, x: x)
+_define(total, _total, types.float32)
+_define(larger, lambda builder, a, b: _choose(builder, a, b, a, b))
+_define(if_positive, lambda builder, x, a, b: _choose(builder, x, _FLOATS(None), a, b))
+_define(_exponent, _build_exponent)
+_define(_ldexp, _build_ldexp)
+
+
+@inlined
+def exp(x: Lanes) -> Lanes:
+    """e**x for x <= 0, but at least e**-30: products of smaller numbers can be slow subnormals."""
+    x = larger(-30.0, x)
+    k = (x * (1 / _LOG_2) + _ROUNDER) - _ROUNDER
+    r = x - k * _LOG_2
+    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
+    return _ldexp(series, k)
+
+
+@inlined
+def log(x: Lanes) -> Lanes:
+    """The logarithm of a positive x = 2**k m, by the series of 2 atanh((m - 1) / (m + 1))."""
+    k = _exponent(x * _ROOT_2)
+    m = _ldexp(x, -k)
+    s = (m - 1) / (m + 1)
+    z = s * s
+    return k * _LOG_2 + s * (2 + z * (2 / 3 + z * (2 / 5 + z * (2 / 7))))

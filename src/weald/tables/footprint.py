@@ -1,0 +1,151 @@
+"""A small summary of where the training rows lie, and how far a new row is from them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from weald.runtime.arrays import F64, F64x2, Mask, Maskx2
+from weald.runtime.state import State, array, require
+from weald.runtime.streams import stream
+from weald.tables.embedding import NUMBER, Embedding
+from weald.tables.encoding import Features
+from weald.tables.nearest import MAX_CENTRES, nearest
+from weald.tables.schema import Schema
+from weald.tables.table import Table
+
+_MOST_COLUMNS = 256
+_MOST_ROWS = 3000
+_MOST_VALUES = 2**19
+_FARTHEST = 1e6  # In standard deviations.
+_STRANGE = 3.0  # The novelty of a level or a gap that training never saw.
+
+
+@dataclass(frozen=True, eq=False)
+class Footprint:
+    """The centres of clusters of rows, each column standardised.
+
+    Attributes:
+        gap: the median distance to the nearest centre, of a row like those in training.
+        reach: the distance within which 99% of such rows lie.
+    """
+
+    schema: Schema
+    embedding: Embedding
+    centres: F64x2
+    gap: float
+    reach: float
+
+    @classmethod
+    def learn(cls, schema: Schema, table: Table, importances: Callable[[], F64]) -> Self:
+        """Summarise a sample of the rows and, of a wide table, the most important columns."""
+        columns = np.arange(schema.n_columns)
+        if len(columns) > _MOST_COLUMNS:
+            columns = np.sort(np.argsort(-importances(), kind="stable")[:_MOST_COLUMNS])
+        n_rows = min(table.n_rows, _MOST_ROWS, max(_MOST_VALUES // schema.n_columns, 16))
+        block = table.take(stream(0).choice(table.n_rows, n_rows, replace=False)).block(slice(None))
+        sample = Features(Table(block), np.empty((n_rows, 0)))
+        embedding = Embedding.learn(sample, schema.n_levels, columns.tolist(), np.ones(n_rows))
+        centres, distances = _cluster(_distinct(embedding.apply(block)))
+        gap, reach = np.sort(distances)[[len(distances) // 2, int(0.99 * len(distances))]].tolist()
+        span = _FARTHEST * embedding.scale
+        unfenced = replace(embedding, low=embedding.centre - span, high=embedding.centre + span)
+        return cls(schema, unfenced, centres, gap or 1.0, reach)
+
+    def novelty(self, block: F64x2) -> F64:
+        squares = nearest(self.embedding.apply(block), self.centres)[1]
+        novelty: F64 = np.sqrt(
+            squares / self.gap**2 + _STRANGE**2 * self._strange(block).sum(axis=1)
+        )
+        return novelty
+
+    def excess(self, block: F64x2) -> F64x2:
+        """Return how far each value lies off the data, as a square of standard deviations.
+
+        That is its part in the row's distance beyond `reach`, and its distance from the column's
+        range. A level or gap that training never saw counts as 1.
+        """
+        offsets, outside, share = self._locate(block)
+        excess, numbers = self._strange(block).astype(np.float64), self._numbers
+        excess[:, self.embedding.feature[numbers]] += ((share * offsets) ** 2 + outside**2)[
+            :, numbers
+        ]
+        return excess
+
+    def excess_slopes(self, block: F64x2, factors: F64x2) -> F64x2:
+        """Return the derivatives by each column of the sum of `factors * excess`."""
+        offsets, outside, share = self._locate(block)
+        factors = factors[:, self.embedding.feature] * self._numbers
+        squares = np.maximum((offsets**2).sum(axis=1, keepdims=True), 1e-200)
+        by_share = share * (1 - share) * (factors * offsets**2).sum(axis=1, keepdims=True) / squares
+        slopes = 2 * (factors * (share**2 * offsets + outside) + by_share * offsets)
+        return self.embedding.pull_back(block, slopes[:, None])[:, 0]
+
+    def typical_rows(self) -> F64x2:
+        """Return the centres in the columns' own units. What is not a number is NaN."""
+        rows = np.full((len(self.centres), self.schema.n_columns), np.nan)
+        inputs, numbers = self.embedding, self._numbers
+        values = (self.centres * inputs.scale + inputs.centre) * inputs.unit
+        rows[:, inputs.feature[numbers]] = values[:, numbers]
+        return rows
+
+    def _locate(self, block: F64x2) -> tuple[F64x2, F64x2, F64x2]:
+        """Return each row's offsets from its centre and from the range, and the share of the
+        former that lies beyond reach."""
+        points = self.embedding.apply(block)
+        closest, squares = nearest(points, self.centres)
+        share = 1 - self.reach / np.maximum(np.sqrt(squares)[:, None], self.reach or 1)
+        offsets = points - self.centres[closest]
+        return offsets, points - points.clip(*self._range), share
+
+    def _strange(self, block: F64x2) -> Maskx2:
+        schema = self.schema
+        unseen = (block == schema.n_levels) & schema.is_categorical
+        return np.asarray(unseen | (np.isnan(block) & ~schema.has_gaps))
+
+    @cached_property
+    def _numbers(self) -> Mask:
+        return np.asarray(self.embedding.level == NUMBER)
+
+    @cached_property
+    def _range(self) -> F64x2:
+        return self.embedding.apply(np.array([self.schema.low, self.schema.high]))
+
+    def to_state(self) -> State:
+        own = {"centres": self.centres, "gap": self.gap, "reach": self.reach}
+        return {"embedding": self.embedding.to_state(), **own}
+
+    @classmethod
+    def from_state(cls, state: State, schema: Schema) -> Self:
+        embedding = Embedding.from_state(state["embedding"], schema.n_levels)
+        centres = array(state, "centres", np.float64, (None, len(embedding)))
+        gap, reach = float(state["gap"]), float(state["reach"])
+        valid = 0 < len(centres) <= MAX_CENTRES and np.isfinite(centres).all() and 0 < gap < np.inf > reach >= 0
+        require(valid, "its summary of the training rows is invalid")
+        return cls(schema, embedding, centres, gap, reach)
+
+
+def _distinct(points: F64x2) -> F64x2:
+    """Drop repeats, which would make the usual gap 0. They are told by a random projection."""
+    keys = (points * stream(0).random(points.shape[1])).sum(axis=1)
+    return points[np.sort(np.unique(keys, return_index=True)[1])]
+
+
+def _cluster(points: F64x2) -> tuple[F64x2, F64]:
+    """Take one step of k-means from the first points, which are in random order.
+
+    Return the centres, and each point's distance to the nearest, had it been left out.
+    """
+    n_points = len(points)
+    n_centres = max(min(n_points // 3, int(2 * math.sqrt(n_points))), 1)
+    own = nearest(points, points[:n_centres])[0]
+    own[:n_centres] = np.arange(n_centres)
+    sizes = np.bincount(own)
+    centres = np.add.reduceat(points[own.argsort(kind="stable")], sizes.cumsum() - sizes)
+    centres /= sizes[:, None]
+    to_own = np.linalg.norm(points - centres[own], axis=1) * (sizes / np.maximum(sizes - 1, 1))[own]
+    to_own[(sizes[own] == 1) & (n_centres > 1)] = np.inf
+    return centres, np.minimum(to_own, np.sqrt(nearest(points, centres, own)[1]))

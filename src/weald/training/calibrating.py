@@ -1,0 +1,125 @@
+"""Fitting an ensemble's calibration to its answers for rows that it never saw."""
+
+import numpy as np
+from scipy import optimize
+
+from weald.distributions.mixture import Components, Mixture
+from weald.models.stretch import Stretch, centred
+from weald.models.tempering import Tempering
+from weald.runtime.arrays import F64, I64, Array, F64x2
+from weald.tables.targets import Target
+
+LEVEL = 0.9
+_STRAY = 0.01  # The share of rows that the likelihood lets be outliers.
+
+# Of the logs of s, b and c; see `_fit_output`.
+_START = np.log([0.7, 0.4, 0.2])
+_MOST = np.log([3, 10, 10])
+
+
+def as_counts(weights: F64) -> F64:
+    """Cap the top hundredth of the weights, and make them sum to their effective number."""
+    capped: F64 = np.minimum(weights / np.quantile(weights, 0.99, method="lower"), 1.0)
+    capped *= capped.sum() / (capped * capped).sum()
+    return capped
+
+
+def fit_tempering(target: Target, shares: F64x2, y: Array, weights: F64) -> Tempering:
+    """Minimise the log loss, with a weak pull toward changing little."""
+    truth, start = target.as_columns(y) * weights[:, None], np.log([1.0, 0.01])
+
+    def loss(logs: F64) -> float:
+        tempered = Tempering(*np.exp(logs)).apply(shares, target)
+        return float(-(truth * np.log(tempered)).sum() + ((logs - start) ** 2 * [4, 0.1]).sum())
+
+    found = optimize.minimize(loss, start, bounds=[(-1.5, 1.5), (-12, 2)], tol=1e-7)
+    return Tempering(*np.exp(found.x.round(3)).tolist())
+
+
+def fit_stretch(
+    raw: Components, scale: F64, y: F64x2, weights: F64, least: tuple[float, ...], n_threads: int
+) -> Stretch:
+    """Fit each output's three numbers by likelihood, then scale them until LEVEL is covered."""
+    mean, offsets = centred(raw, scale)
+    errors, d = (y - mean) / scale, y.shape[1]
+    fits = [
+        _fit_output(
+            raw.weights, offsets[:, j], raw.covariances[:, j, j], errors[:, j], weights, least
+        )
+        for j in range(d)
+    ]
+    shrink, widen, constant = np.array(fits).T
+    correlation = _correlation(errors, weights)
+
+    stretch = Stretch(shrink, widen, correlation * constant * constant[:, None])
+    fitted = stretch.apply(raw, scale)
+
+    def source(rows: I64) -> Components:
+        return Components(*(part[rows] for part in fitted))
+
+    mixture = Mixture(source, len(y), raw.weights.shape[1], scale, None, n_threads)
+    lower, upper = (bound.reshape(y.shape) - mean for bound in mixture.interval(LEVEL))
+    reach = np.maximum(np.where(y > mean, upper, -lower) / scale, 1e-300)
+    level = min(LEVEL * (1 + 1 / weights.sum()), 1.0)
+    factors = np.array([_quantile(ratios, weights, level) for ratios in (np.abs(errors) / reach).T])
+    factors = np.clip(factors * (1 + 1e-6), 0.25, 1e3)  # Errors that tie with the bound are inside.
+    return Stretch(shrink * factors, widen * factors, stretch.constant * factors * factors[:, None])
+
+
+def _fit_output(
+    shares: F64x2,
+    offsets: F64x2,
+    variances: F64x2,
+    errors: F64,
+    weights: F64,
+    least: tuple[float, ...],
+) -> F64:
+    """Return the s, b and c under which the errors are likeliest, none below its `least`.
+
+    A leaf with offset m and variance v gives N(s m, s² v + b² total + c²), where the total is the
+    row's raw variance. A row may instead come from a Cauchy distribution, or one would decide all.
+    """
+    typical = _quantile(np.abs(errors), weights, LEVEL) or np.abs(errors).max()
+    if typical == 0:
+        return np.array([1.0, 0.0, 0.0])
+    row, _ = counted = np.nonzero(shares)
+    share, e = shares[counted], errors / typical
+    m, v = offsets[counted] / typical, variances[counted] / typical**2
+    total = np.bincount(row, share * (m * m + v))[row]
+    stray, e = _STRAY / np.pi / (1 + e * e), e[row]
+
+    def loss(logs: F64) -> tuple[float, F64]:
+        s, b, c = np.exp(logs)
+        variance, gap = s * s * v + b * b * total + c * c, e - s * m
+        slope = gap / variance
+        density = share * np.exp(-gap * slope / 2) / np.sqrt(2 * np.pi * variance)
+        likelihood = np.bincount(row, density) + stray
+        pull = density * (weights / likelihood)[row]
+        wider = pull * (slope * slope - 1 / variance)
+        gradient = [
+            s * (pull * slope * m + s * wider * v).sum(),
+            b * b * (wider * total).sum(),
+            c * c * wider.sum(),
+        ]
+        prior = logs - _START
+        value = (prior * prior).sum() / 2 - (weights * np.log(likelihood)).sum()
+        return value / weights.sum(), (prior - gradient) / weights.sum()
+
+    found = optimize.minimize(loss, _START, jac=True, bounds=np.c_[np.log(least), _MOST], tol=1e-7)
+    return np.asarray(np.exp(found.x) * [1, 1, typical])
+
+
+def _correlation(errors: F64x2, weights: F64) -> F64x2:
+    """Return the errors' correlations, shrunk as if by one uncorrelated row per output."""
+    limits = 3 * np.array([_quantile(np.abs(column), weights, LEVEL) for column in errors.T])
+    clipped = np.clip(errors / np.maximum(limits, 1e-100), -1, 1)
+    products = np.einsum("r,ri,rj->ij", weights, clipped, clipped)
+    deviations = np.sqrt(np.maximum(np.diag(products), 1e-100))
+    correlation: F64x2 = products / deviations / deviations[:, None]
+    correlation *= weights.sum() / (weights.sum() + len(limits))
+    np.fill_diagonal(correlation, 1.0)
+    return np.asarray((correlation + correlation.T) / 2)
+
+
+def _quantile(values: F64, weights: F64, level: float) -> float:
+    return float(np.quantile(values, level, weights=weights, method="inverted_cdf"))

@@ -1,0 +1,1 @@
+"""Soft trees and forests of them, trained by gradient descent."""

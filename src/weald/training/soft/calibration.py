@@ -1,0 +1,133 @@
+"""Calibrating soft trees on rows that they never saw: each by itself, then a forest as a whole."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.distributions.components import Components
+from weald.models.model import Model
+from weald.models.routing import Routing, SoftPredictor
+from weald.models.soft import SoftEnsemble
+from weald.models.soft_noise import SoftNoise, raw_components
+from weald.runtime.arrays import F64, F64x2
+from weald.runtime.streams import stream
+from weald.training.calibrating import as_counts, fit_stretch, fit_tempering
+from weald.training.soft.basis import Basis
+from weald.training.soft.dataset import Rows, pack, standardised
+from weald.training.soft.descent import Schedule
+from weald.training.soft.learner import Course, Learner, teach
+from weald.training.soft.settings import SAMPLE_STREAM
+from weald.training.soft.state import Objective, Shape
+
+_MOST_ROWS = 4096
+_MOST_VALUES = 2**20
+_STEPS, _BATCH, _RATE = 100, 512, 0.1
+_STEEPNESS_PRIOR, _VARIANCE_PRIOR = 10.0, 0.5  # Precisions of logs: a few rows must not decide.
+_LEAST = (0.05, 0.02, 0.02)  # Of s, b and c. Soft leaves have widths of their own.
+TUNE = True
+
+
+class Team(NamedTuple):
+    """Some of the trees, and rows that none of them saw."""
+
+    trees: slice
+    rows: Rows
+
+
+def calibrate(model: Model, teams: Sequence[Team], is_forest: bool, n_threads: int) -> Model:
+    teams = [Team(trees, _sample(rows, _MOST_ROWS // len(teams))) for trees, rows in teams]
+    soft, evidence = model.soft, sum(len(team.rows.y) for team in teams)
+    if TUNE or not is_forest:
+        factors = np.concatenate(
+            [_tune(soft.take(trees), rows, n_threads) for trees, rows in teams]
+        )
+        soft = replace(
+            soft,
+            steepness=soft.steepness * factors[:, :-1],
+            variance_scale=soft.variance_scale * factors[:, -1],
+        )
+    model = replace(model, members=(soft,))
+    if is_forest:
+        model = _calibrate_mixture(model, teams, n_threads)
+    if isinstance(model.noise, SoftNoise):
+        model = replace(model, noise=replace(model.noise, evidence=evidence))
+    return model
+
+
+def _sample(rows: Rows, most: int) -> Rows:
+    return rows.take(np.sort(stream(0, SAMPLE_STREAM).permutation(len(rows.y))[: max(most, 64)]))
+
+
+def _tune(soft: SoftEnsemble, rows: Rows, n_threads: int) -> F64x2:
+    """Return each tree's factors on the steepness of each depth, and on the variance.
+
+    The training kernel finds them, with all else frozen.
+    """
+    (_, n_leaves, d, _), n_rows = soft.leaves.shape, len(rows.y)
+    shape = Shape(soft.steepness.shape[1], soft.gates.shape[2], d, soft.is_affine, soft.classifies)
+    rows, n_batches = rows._replace(weights=as_counts(rows.weights)), -(-n_rows // _BATCH)
+    targets = standardised(rows.y, soft.centre, soft.scale)
+    packed = pack(soft.embedding, Basis.plain(len(soft.embedding)), rows, targets)
+    schedule = Schedule(n_batches, np.ones(-(-_STEPS // n_batches)), _RATE, True, 1.0)
+    course = Course(shape, Objective.plain(0.0), packed, schedule)
+    learners = [Learner(course, np.arange(n_rows), np.arange(0), 0) for _ in range(len(soft))]
+    for t, learner in enumerate(learners):
+        tree, diagonal = learner.tree, np.arange(len(soft.centre))
+        tree.gates[1:], tree.leaves[:] = soft.logits[t], soft.leaves[t].reshape(n_leaves * d, -1)
+        tree.factors[:] = factors = soft.factors[t] * np.sqrt(soft.variance_scale[t])
+        widths = np.maximum(factors[:, diagonal, diagonal], 1e-6)
+        tree.factors[:, diagonal, diagonal] = widths + np.log(-np.expm1(-widths))
+        learner.free.tuning[:] = 1
+        learner.penalty.tuning[:] = (
+            np.r_[[_STEEPNESS_PRIOR] * shape.depth, _VARIANCE_PRIOR] / n_rows
+        )
+    teach(learners, range(len(schedule.gammas)), n_threads, lambda done: None)
+    logs = np.array([learner.tree.tuning for learner in learners], np.float64)
+    if not np.isfinite(logs).all():
+        raise FloatingPointError("The calibration diverged: look for wild held-out targets.")
+    return np.exp(logs)
+
+
+def _calibrate_mixture(model: Model, teams: Sequence[Team], n_threads: int) -> Model:
+    soft = model.soft
+    size = min(len(range(len(soft))[team.trees]) for team in teams)
+    row_size = size * soft.leaves.shape[1] * soft.leaves.shape[2] * max(len(soft.centre), 1)
+    samples = [_sample(team.rows, _MOST_VALUES // (row_size * len(teams))) for team in teams]
+    parts = [soft.take(slice(team.trees.start, team.trees.start + size)) for team in teams]
+    routings = [
+        SoftPredictor(part).route(rows.features.block(slice(None)))
+        for part, rows in zip(parts, samples, strict=True)
+    ]
+    y = np.concatenate([rows.y for rows in samples])
+    weights = as_counts(np.concatenate([rows.weights for rows in samples]))
+    routing = Routing(*map(np.concatenate, zip(*routings, strict=True)))
+    if soft.classifies:
+        return replace(model, tempering=fit_tempering(model.target, routing.mean(), y, weights))
+    raw = Components(*map(np.concatenate, zip(*map(raw_components, parts, routings), strict=True)))
+    means, y = _as_if_whole(routing, standardised(y, soft.centre, soft.scale), weights, len(soft))
+    stretch = fit_stretch(
+        raw._replace(means=means), np.ones_like(soft.scale), y, weights, _LEAST, n_threads
+    )
+    assert isinstance(model.noise, SoftNoise)
+    return replace(model, noise=replace(model.noise, stretch=stretch))
+
+
+def _as_if_whole(routing: Routing, y: F64x2, weights: F64, n_trees: int) -> tuple[F64x2, F64x2]:
+    """Return a team's leaf means and targets, moved to where the whole forest's would lie.
+
+    The mean of m trees errs by their variance over m, and they stray less from it than T do.
+    """
+    by_tree, mean = routing.by_tree(), routing.mean()
+    m, offsets = by_tree.shape[2], by_tree - mean[:, :, None]
+    if m == n_trees:
+        return routing.outputs, y
+    gain = np.sqrt((1 - 1 / n_trees) / (1 - 1 / m))
+    means = routing.outputs + (gain - 1) * offsets.repeat(routing.right.shape[2] + 1, axis=2)
+    variances, squares = (offsets**2).sum(axis=2) / (m - 1), (y - mean) ** 2
+    trust = weights[:, None] / (
+        variances + squares.mean(axis=0) + 1e-200
+    )  # Lest a few rows decide.
+    share = (trust * variances).sum(axis=0) / np.maximum((trust * squares).sum(axis=0), 1e-200)
+    return means, mean + (y - mean) * np.sqrt(1 - np.minimum(share, m) * (1 / m - 1 / n_trees))

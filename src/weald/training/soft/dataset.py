@@ -1,0 +1,136 @@
+"""The rows as the training kernel reads them: standardised, perhaps whitened, in float32."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.runtime.arrays import F64, Array, F32x2, F64x2, F64x3
+from weald.runtime.state import require
+from weald.runtime.streams import stream
+from weald.runtime.threads import blocks
+from weald.tables.embedding import NUMBER, Embedding
+from weald.tables.encoding import MAX_SET_LEVELS, Features, encode_for_training
+from weald.tables.examples import Examples
+from weald.tables.schema import Schema
+from weald.tables.targets import Target
+from weald.training.soft.basis import Basis
+from weald.training.soft.settings import LEVELS_STREAM
+
+MAX_VALUES = 2**31
+
+_BLOCK_VALUES = 2**18
+_MOST_SHARE = 0.05
+
+
+class Rows(NamedTuple):
+    features: Features
+    y: Array
+    weights: F64
+
+    def take(self, rows: Array) -> "Rows":
+        return Rows(self.features.take(rows), self.y[rows], self.weights[rows])
+
+
+class Standard(NamedTuple):
+    """Targets are (y - centre) / deviation. A classifier's arrays are empty."""
+
+    centre: F64
+    deviation: F64
+
+
+class Dataset:
+    def __init__(self, schema: Schema, target: Target, train: Examples, seed: int) -> None:
+        self.schema, self.target, weights = schema, target, training_weights(train)
+        _require_room(len(train), schema.n_columns)
+        self.standard, targets = _standardise(target, train.y)
+        self.encoder, features = encode_for_training(
+            train, schema.n_levels, MAX_SET_LEVELS, lambda: _level_targets(target, targets).T,
+            weights, stream(seed, LEVELS_STREAM), None,
+        )  # fmt: skip
+        n_levels = self.encoder.feature_levels
+        self.embedding = Embedding.learn(features, n_levels, range(len(n_levels)), weights)
+        _require_room(len(train), len(self.embedding))
+        self.train, self.targets = Rows(features, train.y, weights), targets
+
+    def standardised(self, y: Array) -> F64x2:
+        """Return other rows' targets in the form of `targets`."""
+        return standardised(y, *self.standard)
+
+    def standard_slopes(self, dydx: F64x3) -> F64x3:
+        """Turn derivatives by the columns into those by (1, inputs); NaN for all but numbers."""
+        inputs, deviation = self.embedding, self.standard.deviation
+        numbers = np.flatnonzero((inputs.level == NUMBER) & (inputs.feature < dydx.shape[2]))
+        slopes = np.full((*dydx.shape[:2], 1 + len(inputs)), np.nan)
+        per_input = dydx[:, :, inputs.feature[numbers]] * (inputs.unit * inputs.scale)[numbers]
+        slopes[:, :, 1 + numbers] = per_input / np.where(deviation > 0, deviation, np.nan)[:, None]
+        return slopes
+
+
+def standardised(y: Array, centre: F64, deviation: F64) -> F64x2:
+    if y.ndim == 1:
+        return y[:, None].astype(np.float64)
+    return np.asarray(np.clip((y - centre) / np.where(deviation > 0, deviation, 1.0), -1e6, 1e6))
+
+
+def input_blocks(embedding: Embedding, features: Features) -> Iterator[tuple[slice, F64x2]]:
+    size = max(_BLOCK_VALUES // max(len(embedding), len(embedding.n_levels)), 1)
+    return ((rows, embedding.apply(features.block(rows))) for rows in blocks(features.n_rows, size))
+
+
+def pack(
+    embedding: Embedding, basis: Basis, rows: Rows, targets: F64x2, slopes: F64x3 | None = None
+) -> F32x2:
+    """Return the rows as `Objective` describes them."""
+    after = [rows.weights[:, None], targets] + (
+        [] if slopes is None else [slopes.reshape(len(slopes), -1)]
+    )
+    n_inputs = 1 + len(embedding)
+    packed = np.ones((len(targets), n_inputs + sum(part.shape[1] for part in after)), np.float32)
+    for part, inputs in input_blocks(embedding, rows.features):
+        packed[part, 1:n_inputs] = basis.apply(inputs)
+    packed[:, n_inputs:] = np.hstack(after)
+    return packed
+
+
+def training_weights(examples: Examples) -> F64:
+    """Return weights of mean 1, of which none is over _MOST_SHARE of the total or ten rows' share.
+
+    A heavier row is fitted closely in any case, and its gradient would drown all the others.
+    """
+    if examples.weights is None:
+        return np.ones(len(examples))
+    weights = examples.weights / examples.weights.max()
+    ordered, share = np.sort(weights), max(_MOST_SHARE, 10 / len(weights))
+    totals = ordered.cumsum() + ordered * np.arange(len(ordered))[::-1]  # If each were the cap.
+    n_kept = np.count_nonzero(ordered <= share * totals)
+    if n_kept < len(ordered):
+        cap = share * ordered[:n_kept].sum() / (1 - share * (len(ordered) - n_kept))
+        weights = np.minimum(weights, cap)
+    return (weights / weights.mean()).astype(np.float32).astype(np.float64)
+
+
+def _standardise(target: Target, y: Array) -> tuple[Standard, F64x2]:
+    """Differences from a middle value come first, so that a shift of y changes no bit."""
+    if target.classifies:
+        return Standard(np.empty(0), np.empty(0)), y[:, None].astype(np.float64)
+    middle = np.quantile(y, 0.5, axis=0, method="lower")
+    unit = np.ldexp(0.5, np.frexp(np.abs(y - middle).max(axis=0))[1])
+    offsets = (y - middle) / unit
+    mean, deviation = offsets.mean(axis=0), offsets.std(axis=0)
+    targets = (offsets - mean) / np.where(deviation > 0, deviation, 1.0)
+    return Standard(middle + mean * unit, deviation * unit), targets
+
+
+def _level_targets(target: Target, targets: F64x2) -> F64x2:
+    if not target.classifies:
+        return targets
+    return target.as_columns(targets.astype(np.intp))[:, int(target.n_columns == 2) :]
+
+
+def _require_room(n_rows: int, n_inputs: int) -> None:
+    require(
+        n_rows * n_inputs <= MAX_VALUES,
+        f"Soft trees train on a dense copy of the table, and {n_rows:,} rows of {n_inputs:,} "
+        f"inputs are over the limit of {MAX_VALUES:,} values. Use fewer of either, or boosting.",
+    )

@@ -1,0 +1,98 @@
+"""A whole fit: hold rows out, settle the settings, train, calibrate."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from weald.models.links import Link
+from weald.models.model import Model
+from weald.models.routing import SoftPredictor
+from weald.models.soft import SoftEnsemble
+from weald.models.soft_noise import SoftNoise
+from weald.runtime.arrays import I64, F64x3
+from weald.runtime.progress import Report
+from weald.runtime.streams import stream
+from weald.tables.encoding import Encoder
+from weald.tables.examples import Examples
+from weald.tables.schema import Schema
+from weald.tables.splitting import hold_out
+from weald.tables.targets import Target
+from weald.training.soft import sensitivity
+from weald.training.soft.calibration import Team, calibrate
+from weald.training.soft.dataset import Dataset, Rows, training_weights
+from weald.training.soft.defaults import resolve
+from weald.training.soft.history import History
+from weald.training.soft.settings import HOLD_OUT_STREAM, Plan
+from weald.training.soft.training import Seat, Training
+
+_TEAM = 4  # The fewest trees whose mixture can stand for a forest's.
+
+
+def fit(
+    schema: Schema,
+    target: Target,
+    train: Examples,
+    validation: Examples | None,
+    dydx: F64x3 | None,
+    given: dict[str, Any],
+    plan: Plan,
+    report: Report,
+) -> tuple[Model, History]:
+    """`given` has the settings that are not "auto"."""
+    data, everyone = Dataset(schema, target, train, plan.seed), np.arange(len(train))
+    own = None if validation is None else as_rows(data.encoder, validation)
+    if own is not None:
+        teams = [Team(slice(0, plan.n_trees), own)]
+        seats = [Seat(everyone, len(train) + np.arange(len(own.y)))] * plan.n_trees
+    elif plan.calibrate and (folds := _hold_out(train, plan)):
+        ends = [k * plan.n_trees // len(folds) for k in range(len(folds) + 1)]
+        teams = [
+            Team(slice(*ends[k : k + 2]), data.train.take(fold)) for k, fold in enumerate(folds)
+        ]
+        by_team = [Seat(np.delete(everyone, fold), fold) for fold in folds]
+        seats = [by_team[k] for k in np.arange(len(folds)).repeat(np.diff(ends))]
+    else:
+        teams, seats = [], [Seat(everyone, everyone[:0])] * plan.n_trees
+
+    settings = resolve(given, data, len(seats[0].train))
+    training = Training(data, settings, seats, plan, own, dydx)
+    training.run(lambda done: report("training", done, settings.n_epochs, ""))
+    model = _model(data, training.ensemble(), plan).with_footprint(train.table)
+    if plan.calibrate and teams:
+        model = calibrate(model, teams, plan.is_forest, plan.n_threads)
+    deviation = data.standard.deviation
+    losses = training.losses() + np.log(np.where(deviation > 0, deviation, 1.0)).sum()
+    return model, History(settings, *losses.T.copy())
+
+
+def as_rows(encoder: Encoder, examples: Examples) -> Rows:
+    return Rows(encoder.encode(examples.table), examples.y, training_weights(examples))
+
+
+def _hold_out(train: Examples, plan: Plan) -> list[I64]:
+    """Return other rows for each team of trees to hold out, as far as rows can be spared."""
+    rng, left = stream(plan.seed, HOLD_OUT_STREAM), np.arange(len(train))
+    wanted, folds = plan.validation_fraction * len(train), []
+    while not folds or (len(folds) < plan.n_trees // _TEAM and len(left) > 1.5 * wanted):
+        rest = train.take(left)
+        held = hold_out(len(left), wanted / len(left), rng, rest.strata, rest.groups)
+        if not held.any():
+            break
+        folds.append(left[held])
+        left = left[~held]
+    return folds
+
+
+def _model(data: Dataset, soft: SoftEnsemble, plan: Plan) -> Model:
+    predictor = SoftPredictor(soft)
+    block = sensitivity.sample_block(predictor, data.train.features)
+    variances = sensitivity.variances(
+        predictor, block, data.encoder.column_of_feature, plan.n_threads
+    )
+    soft, link, noise = replace(soft, sensitivity=variances.sum(axis=1)), Link.SHARES, None
+    if not soft.classifies:
+        link, noise = Link.IDENTITY, SoftNoise(soft.scale, evidence=0 if plan.calibrate else None)
+        if plan.is_forest and plan.calibrate:
+            noise = replace(noise, growth=sensitivity.growth(predictor, block, variances))
+    return Model(data.schema, data.target, data.encoder, (soft,), (1.0,), link, noise)

@@ -1,0 +1,132 @@
+"""A soft tree's loss on a batch of rows, and its gradient."""
+
+from weald.runtime import elementary
+from weald.runtime.arrays import U32, Const, F32x2
+from weald.runtime.compiling import helper
+from weald.runtime.intrinsics import add_in_any_order, prefetch
+from weald.runtime.lanes import WIDTH, exp, if_positive, lanes, larger, log, spread, total
+from weald.training.soft import leaves
+from weald.training.soft.matching import keep_paths, match_slopes
+from weald.training.soft.products import add_products, project
+from weald.training.soft.state import Objective, Parameters, Work
+
+
+@helper
+def batch_loss(
+    tree: Parameters,
+    gamma: float,
+    objective: Objective,
+    rows: Const[F32x2],
+    batch: U32,
+    gradient: Parameters,
+    wants_gradient: bool,
+    work: Work,
+) -> float:
+    """Return the weighted sum of the rows' negative log-likelihoods.
+
+    The gradient, if wanted, is of that plus the Jacobian loss, which is then included.
+    """
+    sums = lanes(gradient.flat)
+    for i in range(len(sums)):
+        sums[i] = spread(0.0)
+    for depth in range(len(work.steepness)):
+        work.steepness[depth] = gamma * elementary.exp(float(tree.tuning[depth]))
+    leaves.prepare_factors(tree, objective.min_deviation, work)
+    loss, chunk_size = 0.0, len(work.tiles) * WIDTH
+    for start in range(0, len(batch), chunk_size):
+        n_tiles = (min(chunk_size, len(batch) - start) + WIDTH - 1) // WIDTH
+        for t in range(n_tiles):
+            _gather(rows, batch[start + t * WIDTH :], tree.gates.shape[1], work.tiles[t])
+            loss += _forward(tree, t, work)
+            if wants_gradient:
+                loss += _backward(tree, objective, t, work)
+        if wants_gradient:
+            add_products(gradient.gates, work.gates, work.tiles, n_tiles)
+            add_products(gradient.leaves, work.leaves, work.tiles, n_tiles)
+            if work.misses.size:
+                add_products(gradient.by_leaf, work.paths, work.misses, n_tiles)
+    leaves.finish_factors(tree, gradient, work)
+    _finish_steepness(tree, gradient)
+    return loss
+
+
+@helper
+def _gather(rows: F32x2, batch: U32, n_inputs: int, tile: F32x2) -> None:
+    """Lanes beyond the batch repeat its last row, with weight 0."""
+    for lane in range(WIDTH):
+        row = batch[min(lane, len(batch) - 1)]
+        prefetch(rows, batch[min(lane + WIDTH, len(batch) - 1)] * rows.shape[1])
+        for j in range(rows.shape[1]):
+            tile[j, lane] = rows[row, j]
+        if lane >= len(batch):
+            tile[n_inputs, lane] = 0
+
+
+@helper
+def _forward(tree: Parameters, t: int, work: Work) -> float:
+    """Return a tile's loss. Leave in each leaf's node its posterior, times the row's weight."""
+    tile, nodes, (n_leaves, n_inputs) = work.tiles[t], lanes(work.nodes), tree.gates.shape
+    project(tree.gates, tile, work.gates[t])
+    project(tree.leaves, tile, work.leaves[t])
+    _route(work.gates[t], work)
+    keep_paths(t, work)
+    if tree.factors.size:
+        leaves.score_gaussians(work.leaves[t], tile[n_inputs + 1 :], work)
+    else:
+        leaves.score_classes(work.leaves[t], tile[n_inputs + 1 :], work)
+    weight, top, mass = lanes(tile)[n_inputs], nodes[n_leaves], spread(0.0)
+    for leaf in range(n_leaves, 2 * n_leaves):
+        top = larger(top, nodes[leaf])
+    for leaf in range(n_leaves, 2 * n_leaves):
+        nodes[leaf] = exp(nodes[leaf] - top)
+        mass += nodes[leaf]
+    share = weight / mass
+    for leaf in range(n_leaves, 2 * n_leaves):
+        nodes[leaf] *= share
+    return -float(total(weight * (top + log(mass))))
+
+
+@helper
+def _route(projections: F32x2, work: Work) -> None:
+    """Fill the nodes with log path probabilities, and turn each projection into s."""
+    gates, nodes = lanes(projections), lanes(work.nodes)
+    gates[0] = nodes[1] = spread(0.0)
+    for depth in range(len(work.steepness)):
+        for i in range(1 << depth, 2 << depth):
+            logit = gates[i] * work.steepness[depth]
+            odds = exp(-abs(logit))  # Of the less likely side.
+            likelier = nodes[i] - log(1 + odds)
+            nodes[2 * i] = likelier - larger(logit, 0.0)
+            nodes[2 * i + 1] = likelier - larger(-logit, 0.0)
+            gates[i] = if_positive(logit, 1.0, odds) / (1 + odds)
+
+
+@helper
+def _backward(tree: Parameters, objective: Objective, t: int, work: Work) -> float:
+    """With R the posterior weight under a node, the derivative by a gate's logit is s R - R_right.
+
+    Return the Jacobian loss.
+    """
+    loss, gates, nodes = 0.0, lanes(work.gates[t]), lanes(work.nodes)
+    if tree.factors.size:
+        leaves.pull_gaussians(work.leaves[t], work)
+    else:
+        leaves.pull_classes(work.leaves[t], work)
+    if work.misses.size:
+        loss = match_slopes(tree, objective, work.tiles[t][-work.misses.shape[1] :], t, work)
+    for depth in range(len(work.steepness) - 1, -1, -1):
+        for i in range(1 << depth, 2 << depth):
+            nodes[i] = nodes[2 * i] + nodes[2 * i + 1]
+            gates[i] = (gates[i] * nodes[i] - nodes[2 * i + 1]) * work.steepness[depth]
+    return loss
+
+
+@helper
+def _finish_steepness(tree: Parameters, gradient: Parameters) -> None:
+    """A depth's steepness scales its gates' weights, so its derivative follows from theirs."""
+    for depth in range(len(tree.tuning) - 1):
+        slope = 0.0
+        for i in range(1 << depth, 2 << depth):
+            for j in range(tree.gates.shape[1]):
+                slope = add_in_any_order(slope, tree.gates[i, j] * gradient.gates[i, j])
+        gradient.tuning[depth] = slope

@@ -1,0 +1,55 @@
+"""How much each column moves a soft model's answers, within the data and as it leaves them."""
+
+import numpy as np
+
+from weald.models.routing import SoftPredictor
+from weald.runtime.arrays import I64, F64x2
+from weald.runtime.streams import stream
+from weald.runtime.threads import parallel_map
+from weald.tables.embedding import NUMBER
+from weald.tables.encoding import Features
+from weald.training.soft.settings import SAMPLE_STREAM
+
+_PREDICTIONS = 2**12
+_MOST_VALUES = 2**22
+_STEEPEST = 9.0  # Nearly collinear columns have huge slopes that cancel within the data.
+
+
+def sample_block(predictor: SoftPredictor, features: Features) -> F64x2:
+    """Return enough of the rows, in random order."""
+    soft = predictor.soft
+    most = min(
+        _PREDICTIONS // features.table.n_columns, _MOST_VALUES // soft.leaves[..., 0].size, 512
+    )
+    rows = stream(0, SAMPLE_STREAM).choice(
+        features.n_rows, min(max(most, 32), features.n_rows), False
+    )
+    return features.take(rows).block(slice(None))
+
+
+def variances(
+    predictor: SoftPredictor, block: F64x2, column_of_feature: I64, n_threads: int
+) -> F64x2:
+    """Return half the mean squared change of each output when a column is shuffled, (n_columns, d).
+
+    That estimates Sobol's total effect: the variance that the column has any part in.
+    """
+    plain, shuffled = predictor.route(block).mean(), np.roll(block, 1, axis=0)
+
+    def of_column(j: int) -> F64x2:
+        moved = predictor.route(np.where(column_of_feature == j, shuffled, block)).mean()
+        return np.asarray(((moved - plain) ** 2).mean(axis=0) / 2)
+
+    return np.array(parallel_map(of_column, range(column_of_feature.max() + 1), n_threads))
+
+
+def growth(predictor: SoftPredictor, block: F64x2, variances: F64x2) -> F64x2:
+    """Return the variance that one standard deviation off the data adds, by column and output.
+
+    Out there the truth may go on changing at the column's usual rate, in either direction.
+    """
+    inputs, rates = predictor.soft.embedding, np.zeros_like(variances)
+    numbers = (inputs.level == NUMBER) & (inputs.feature < len(rates))
+    squares = (predictor.slopes(predictor.route(block)) ** 2).mean(axis=0)
+    rates[inputs.feature[numbers]] = squares.T[numbers]
+    return np.asarray(np.clip(rates, variances, _STEEPEST * variances))

@@ -1,0 +1,112 @@
+"""The arrays that the training kernel works on.
+
+A tree has L = 2**depth leaves and d outputs or classes. Nodes are numbered from 1, so that the
+children of node i are 2i and 2i + 1 and leaf l is node L + l. Input 0 is the constant 1.
+A tile is WIDTH rows side by side, and a chunk is the tiles whose gradients are summed at once.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.runtime.arrays import F32, F32x2, F32x3, F32x4
+from weald.runtime.lanes import WIDTH, aligned_lanes
+
+_TILES = 8
+
+
+class Shape(NamedTuple):
+    depth: int
+    n_inputs: int
+    n_outputs: int
+    affine: bool
+    classifies: bool
+
+    @property
+    def n_leaves(self) -> int:
+        return 1 << self.depth
+
+    @property
+    def n_terms(self) -> int:
+        """The number of inputs that a leaf reads."""
+        return self.n_inputs if self.affine else 1
+
+    @property
+    def parts(self) -> list[tuple[int, ...]]:
+        """The shapes of a tree's gates, leaves, factors and tuning."""
+        n, d = self.n_leaves, 0 if self.classifies else self.n_outputs
+        return [
+            (n, self.n_inputs),
+            (n * self.n_outputs, self.n_terms),
+            (n, d, d),
+            (self.depth + 1,),
+        ]
+
+    @property
+    def size(self) -> int:
+        return sum(map(math.prod, self.parts))
+
+
+class Parameters(NamedTuple):
+    """A number for each parameter of a tree. The other fields are views of `flat`."""
+
+    flat: F32x2
+    gates: F32x2  # Row 0 is unused.
+    leaves: F32x2  # A row for each output of each leaf.
+    factors: F32x3  # Of the leaves' covariances, with the diagonal before its softplus.
+    tuning: F32  # The logs of a factor on each depth's steepness, and of the variance scale.
+    by_leaf: F32x2  # `leaves`, with one row for each leaf.
+
+    @classmethod
+    def zeros(cls, shape: Shape) -> "Parameters":
+        flat = aligned_lanes(math.ceil(shape.size / WIDTH))
+        pieces = np.split(flat.ravel(), np.cumsum([math.prod(part) for part in shape.parts]))
+        gates, leaves, factors, tuning = map(np.reshape, pieces, shape.parts)
+        return cls(flat, gates, leaves, factors, tuning, leaves.reshape(shape.n_leaves, -1))
+
+
+class Objective(NamedTuple):
+    """The loss, beyond the rows.
+
+    A row holds its inputs, its weight, its targets or its class, and then, for Jacobian matching,
+    the known slopes (d, n_inputs) in standard units, with NaN for the unknown.
+    """
+
+    min_deviation: float
+    jacobian_weight: float
+    mixing: F32x2  # Symmetric. It takes a slope by the inputs to one in standard units.
+
+    @classmethod
+    def plain(cls, min_deviation: float) -> "Objective":
+        return cls(min_deviation, 0.0, np.empty((0, 0), np.float32))
+
+
+class Work(NamedTuple):
+    """Scratch space. The first five have an entry for each tile of a chunk."""
+
+    tiles: F32x3
+    gates: F32x3  # A gate's projection, then its probability, then the loss's derivative by it.
+    leaves: F32x3  # Likewise a leaf's output, then its error, then the derivative.
+    paths: F32x3
+    misses: F32x3  # The loss's derivatives by the slopes.
+    nodes: F32x2  # On the way down log probabilities, and on the way up posterior weights.
+    slopes: F32x3
+    costs: F32x2
+    factor_sums: F32x4
+    steepness: F32
+    factors: F32x3  # As they are used, with the reciprocal on the diagonal.
+    log_determinants: F32
+
+    @classmethod
+    def of(cls, shape: Shape, row_size: int, matches_slopes: bool) -> "Work":
+        n, d, factors = shape.n_leaves, shape.n_outputs, shape.parts[2]
+        n_paths, n_slopes = (n, shape.n_inputs) if matches_slopes else (0, 0)
+        return cls(
+            *(aligned_lanes(_TILES, size) for size in (row_size, n, n * d, n_paths, d * n_slopes)),
+            aligned_lanes(2 * n),
+            aligned_lanes(2, n_slopes),
+            aligned_lanes(n_paths),
+            aligned_lanes(*factors),
+            *(np.zeros(size, np.float32) for size in (shape.depth, factors, n)),
+        )

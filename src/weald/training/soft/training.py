@@ -1,0 +1,164 @@
+"""Training soft trees with fixed settings: the start, the warm-up, the rest, and the result."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.models.soft import SoftEnsemble
+from weald.runtime.arrays import I64, Array, F64x2, F64x3
+from weald.runtime.state import require
+from weald.runtime.streams import stream
+from weald.training.soft.basis import Basis
+from weald.training.soft.dataset import Dataset, Rows, input_blocks, pack
+from weald.training.soft.descent import Schedule
+from weald.training.soft.learner import Course, Learner, teach
+from weald.training.soft.settings import TREE_STREAM, Plan, Settings
+from weald.training.soft.state import Objective, Shape
+
+MAX_PARAMETERS = 2**26
+
+_DIVERGED = 3.0  # Nats per output above the loss of a model that knows nothing.
+K = dict(gate=0.1, bias=0.5, leaf=0.5, leafpen=1.0, gatepen=1.0, constpen=0.0)
+
+
+class Seat(NamedTuple):
+    """The rows of one tree. Numbers beyond the training rows are those of the user's own."""
+
+    train: I64
+    held_out: I64
+
+
+class Training:
+    def __init__(
+        self,
+        data: Dataset,
+        settings: Settings,
+        seats: Sequence[Seat],
+        plan: Plan,
+        validation: Rows | None,
+        dydx: F64x3 | None,
+    ) -> None:
+        self.data, self.settings, self.plan = data, settings, plan
+        target, n_inputs = data.target, 1 + len(data.embedding)
+        affine = settings.leaf_type == "affine"
+        self.shape = Shape(settings.depth, n_inputs, target.n_columns, affine, target.classifies)
+        require(
+            len(seats) * self.shape.size <= MAX_PARAMETERS,
+            f"{len(seats):,} soft tree(s) of depth {settings.depth} would have "
+            f"{len(seats) * self.shape.size:,} parameters here, and the limit is "
+            f"{MAX_PARAMETERS:,}. Lower depth or n_estimators, or set leaf_type='constant'.",
+        )
+        self.basis = Basis.learn(
+            lambda: (inputs for _, inputs in input_blocks(data.embedding, data.train.features)),
+            len(data.targets), settings.whiten,
+        )  # fmt: skip
+        self.course = self._course(max(len(seat.train) for seat in seats), validation, dydx)
+        self.learners = [self._start(t, seat) for t, seat in enumerate(seats)]
+
+    def run(self, report: Callable[[int], object]) -> None:
+        """The variances stay frozen during the warm-up, so that they cannot collapse."""
+        n_epochs, n_threads = self.settings.n_epochs, self.plan.n_threads
+        n_warm = int(self.settings.warmup_fraction * n_epochs)
+        teach(self.learners, range(n_warm), n_threads, report)
+        for learner in self.learners:
+            learner.free.factors[:] = 1
+        teach(self.learners, range(n_warm, n_epochs), n_threads, report)
+        d = self.shape.n_outputs
+        worst = math.log(d) + _DIVERGED if self.shape.classifies else d * (1.42 + _DIVERGED)
+        finite = all(np.isfinite(learner.tree.flat).all() for learner in self.learners)
+        ceiling = np.inf if self.course.objective.jacobian_weight else worst
+        if not (finite and self.losses()[-1, 0] < ceiling):
+            raise FloatingPointError(
+                "Training diverged: the fit is far worse than a constant, or not finite. Lower "
+                f"learning_rate from {self.settings.learning_rate:g}."
+            )
+
+    def losses(self) -> F64x2:
+        """Return the trees' mean losses on their own and on held-out rows, (n_epochs, 2)."""
+        weights, lessons = (
+            self.course.rows[:, self.shape.n_inputs],
+            [x.lessons for x in self.learners],
+        )
+        totals = [[weights[rows].sum(dtype=float) or np.nan for rows in x[:2]] for x in lessons]
+        losses: F64x2 = np.mean(
+            [x.losses / total for x, total in zip(lessons, totals, strict=True)], 0
+        )
+        return losses
+
+    def ensemble(self) -> SoftEnsemble:
+        """Return the trees as they are, for the plain inputs and a scale that is a power of two."""
+        shape, n_trees, (centre, deviation) = self.shape, len(self.learners), self.data.standard
+
+        def stacked(part: str) -> Array:
+            return np.array([getattr(learner.tree, part) for learner in self.learners], np.float64)
+
+        leaves = stacked("leaves").reshape(n_trees, shape.n_leaves, shape.n_outputs, shape.n_terms)
+        leaves, factors, diagonal = (
+            self.basis.fold(leaves),
+            stacked("factors"),
+            np.arange(len(centre)),
+        )
+        raw = factors[:, :, diagonal, diagonal]
+        factors[:, :, diagonal, diagonal] = self.settings.min_deviation + np.logaddexp(0, raw)
+        scale = np.ldexp(0.5, np.frexp(np.where(deviation > 0, deviation, centre))[1])
+        if not shape.classifies:
+            leaves, factors = (x * (deviation / scale)[:, None] for x in (leaves, factors))
+        return SoftEnsemble(
+            embedding=self.data.embedding,
+            gates=self.basis.fold(stacked("gates")[:, 1:]),
+            steepness=np.full((n_trees, shape.depth), self.course.schedule.gammas[-1]),
+            leaves=leaves,
+            sensitivity=np.zeros(self.data.schema.n_columns),
+            centre=centre,
+            scale=scale,
+            factors=factors,
+            variance_scale=np.ones(n_trees),
+        )
+
+    def _course(self, n_rows: int, validation: Rows | None, dydx: F64x3 | None) -> Course:
+        data, settings, objective = (
+            self.data,
+            self.settings,
+            Objective.plain(self.settings.min_deviation),
+        )
+        slopes = (
+            data.standard_slopes(dydx) if dydx is not None and settings.jacobian_weight else None
+        )
+        rows = pack(data.embedding, self.basis, data.train, data.targets, slopes)
+        if validation is not None:
+            own = pack(data.embedding, self.basis, validation, data.standardised(validation.y))
+            rows = np.vstack([rows, np.pad(own, [(0, 0), (0, rows.shape[1] - own.shape[1])])])
+        if slopes is not None:
+            objective = Objective(
+                settings.min_deviation,
+                settings.jacobian_weight,
+                self.basis.matrix().astype(np.float32),
+            )
+        rising = settings.gamma_init + settings.gamma_step * np.arange(settings.n_epochs)
+        schedule = Schedule(
+            n_batches=math.ceil(n_rows / settings.batch_size),
+            gammas=np.minimum(rising, settings.gamma_max),
+            rate=settings.learning_rate,
+            cosine=settings.learning_rate_schedule == "cosine",
+            max_norm=settings.max_gradient_norm,
+        )
+        return Course(self.shape, objective, rows, schedule)
+
+    def _start(self, t: int, seat: Seat) -> Learner:
+        """Gates start as random planes near the middle, and leaves near a standard normal."""
+        rng, shape = stream(self.plan.seed, TREE_STREAM, t), self.shape
+        learner = Learner(self.course, *seat, int(rng.integers(2**63)))
+        tree, free, penalty = learner.tree, learner.free, learner.penalty
+        tree.gates[1:] = K["gate"] * rng.normal(
+            0, max(shape.n_inputs - 1, 1) ** -0.5, tree.gates[1:].shape
+        )
+        tree.gates[1:, 0] = rng.normal(0, K["bias"], shape.n_leaves - 1)
+        tree.leaves[:, 0] = rng.normal(0, K["leaf"], len(tree.leaves))
+        tree.factors[:] = np.eye(tree.factors.shape[1]) * math.log(math.e - 1)
+        free.gates[1:] = free.leaves[:] = 1
+        penalty.gates[1:, 1:] = K["gatepen"] * self.settings.weight_decay / len(seat.train)
+        penalty.leaves[:, 1:] = K["leafpen"] * self.settings.weight_decay / len(seat.train)
+        penalty.leaves[:, 0] = K["constpen"] * self.settings.weight_decay / len(seat.train)
+        return learner
