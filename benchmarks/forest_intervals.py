@@ -5,12 +5,11 @@ import argparse
 import numpy as np
 import pandas as pd
 import tables
-from measuring import THREADS, print_header, print_row
+from measuring import LEVELS, THREADS, print_header, print_row, score_quantiles
 from quantile_forest import RandomForestQuantileRegressor
 
 import weald
 
-LEVELS = np.arange(1, 20) / 20
 OURS = {
     "forest": weald.RandomForestRegressor,
     "extra trees": weald.ExtraTreesRegressor,
@@ -31,13 +30,6 @@ def peer_quantiles(split):
     return model.predict(both[n:], quantiles=list(LEVELS))
 
 
-def score(quantiles, y):
-    """Return the CRPS, as twice the mean pinball loss, and the share inside the 90% interval."""
-    errors = y[:, None] - quantiles
-    pinball = np.maximum(LEVELS * errors, (LEVELS - 1) * errors)
-    return 2 * pinball.mean(), np.mean((errors[:, 0] >= 0) & (errors[:, -1] <= 0))
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
@@ -50,9 +42,12 @@ def main():
         splits = list(folder.splits(name))
         if splits[0].classify:
             continue
-        peer = np.mean([score(peer_quantiles(s), s.y_test) for s in splits], axis=0)
+        peer = np.mean([score_quantiles(peer_quantiles(s), s.y_test) for s in splits], axis=0)
         ours = np.mean(
-            [[score(our_quantiles(cls, s), s.y_test) for cls in OURS.values()] for s in splits],
+            [
+                [score_quantiles(our_quantiles(cls, s), s.y_test) for cls in OURS.values()]
+                for s in splits
+            ],
             axis=0,
         )
         ours[:, 0] /= peer[0]

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn import metrics
 
 THREADS = 2
+LEVELS = np.arange(1, 20) / 20
 
 
 def time_in_turns(jobs, n_turns, n_calls=1):
@@ -35,6 +36,13 @@ def loss(model, X, y):
         return metrics.root_mean_squared_error(y, model.predict(X))
     right = model.predict_proba(X)[np.arange(len(y)), np.searchsorted(model.classes_, y)]
     return -np.log(right.clip(1e-4)).mean()
+
+
+def score_quantiles(quantiles, y):
+    """Return the CRPS, as twice the mean pinball loss, and the share inside the 90% interval."""
+    errors = y[:, None] - quantiles
+    pinball = np.maximum(LEVELS * errors, (LEVELS - 1) * errors)
+    return 2 * pinball.mean(), np.mean((errors[:, 0] >= 0) & (errors[:, -1] <= 0))
 
 
 def describe_score(model, split):

@@ -42,7 +42,7 @@ def run_epoch(state, gamma, thawed, X, y, order):
 
 
 def fit(X, y):
-    """Train on nine tenths of the rows, with no calibration, and return a function that predicts."""
+    """Train on nine tenths of the rows, uncalibrated, and return a function that predicts."""
     rng, (n_rows, n_columns), n_leaves = np.random.default_rng(0), X.shape, 2**DEPTH
     centre, scale, n_rows = X.mean(axis=0), X.std(axis=0), int(0.9 * n_rows)
     inputs, targets = jnp.array((X - centre) / scale), jnp.array((y - y.mean()) / y.std())

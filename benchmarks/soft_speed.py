@@ -17,7 +17,10 @@ def main():
     split = next(tables.Folder(parser.parse_args().folder).splits("kin8nm"))
     X, X_test = split.X.to_numpy(), split.X_test.to_numpy()
     model = weald.SoftTreeRegressor(random_state=0, n_jobs=THREADS)
-    jobs = {"weald": lambda: model.fit(X, split.y).predict, "JAX": partial(soft_in_jax.fit, X, split.y)}
+    jobs = {
+        "weald": lambda: model.fit(X, split.y).predict,
+        "JAX": partial(soft_in_jax.fit, X, split.y),
+    }
     predictors = {name: fit() for name, fit in jobs.items()}  # Compiles.
     seconds = time_in_turns(jobs, 7)
     print_header("fit on kin8nm", "seconds", "over weald", "test RMSE")

@@ -32,11 +32,16 @@ class Folder:
             if entry["task"] != "multioutput" and entry["rows"] < 100_000
         ]
 
+    def whole(self, name):
+        """Return a table's inputs and its targets, as two frames."""
+        entry = self.index[name]
+        table = pd.read_parquet(self.path / entry["file"])
+        return table.drop(columns=entry["targets"]), table[entry["targets"]]
+
     def splits(self, name):
         """Yield three splits of a table under 5,000 rows, and one of a larger table."""
-        entry = self.index[name]
-        X = pd.read_parquet(self.path / entry["file"])
-        y = X.pop(entry["targets"][0]).to_numpy()
+        entry, (X, Y) = self.index[name], self.whole(name)
+        y = Y.iloc[:, 0].to_numpy()
         with np.load(self.path / "uci_splits.npz") as published:
             tests = published.get(name)
         for seed in range(3 if len(X) < 5000 else 1):

@@ -42,8 +42,12 @@ class Family:
 
     @property
     def is_greedy(self):
-        """Whether it takes the best threshold, and not a random one."""
-        return not self.cls.__name__.startswith("Extra")
+        """Whether it takes the best threshold, and not a random or a soft one."""
+        return not self.cls.__name__.startswith(("Extra", "Soft"))
+
+    @property
+    def is_soft(self):
+        return self.cls.__name__.startswith("Soft")
 
     def target(self, signal):
         """Return a y that this family can learn: the signal, or whether it is positive."""
@@ -68,6 +72,20 @@ _FOREST = _TREE | {
 _OUT_OF_BAG = _FOREST | {
     "held_out": {"n_estimators": 26, "max_samples": 0.25, "calibration": "auto"}
 }
+_SOFT_TREE = {
+    "quick": {
+        "depth": 4,
+        "n_epochs": 150,
+        "learning_rate": 0.04,
+        "learning_rate_schedule": "cosine",
+    },
+    "held_out": {"leaf_type": "affine", "validation_fraction": 0.2, "whiten": True},
+    "smoothing": {"weight_decay": 1.0},
+}
+_SOFT_FOREST = _SOFT_TREE | {
+    "quick": {"n_estimators": 3, "depth": 2, "n_epochs": 60, "learning_rate": 0.05},
+    "held_out": {"n_estimators": 8, "validation_fraction": 0.2},
+}
 FAMILIES = [
     Family(weald.GradientBoostingRegressor, **_BOOSTING),
     Family(weald.GradientBoostingClassifier, **_BOOSTING),
@@ -85,6 +103,8 @@ FAMILIES = [
             "ExtraTree": _TREE,
             "RandomForest": _OUT_OF_BAG,
             "ExtraTrees": _FOREST,
+            "SoftTree": _SOFT_TREE,
+            "SoftForest": _SOFT_FOREST,
         }.items()
         for role in ("Regressor", "Classifier")
     ),
@@ -97,6 +117,7 @@ def _over(families):
 
 every_family = _over(FAMILIES)
 every_greedy_family = _over([family for family in FAMILIES if family.is_greedy])
+every_hard_family = _over([family for family in FAMILIES if not family.is_soft])
 every_classifier = _over([family for family in FAMILIES if family.classifies])
 every_regressor = _over([family for family in FAMILIES if not family.classifies])
 

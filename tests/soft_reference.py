@@ -22,19 +22,26 @@ def depths(n_gates):
 
 
 def log_normals(y, means, covariances):
-    return np.array([multivariate_normal.logpdf(y, *x) for x in zip(means, covariances, strict=True)])
+    return np.array(
+        [multivariate_normal.logpdf(y, *x) for x in zip(means, covariances, strict=True)]
+    )
 
 
 def differences(function, point, step=1e-6):
     """Return the derivatives by each entry of a point, along a last axis."""
     steps = np.eye(len(point)) * step
     sizes = np.broadcast_to(step, len(point))
-    slopes = [(function(point + h) - function(point - h)) / (2 * s) for h, s in zip(steps, sizes, strict=True)]
+    slopes = [
+        (function(point + h) - function(point - h)) / (2 * s)
+        for h, s in zip(steps, sizes, strict=True)
+    ]
     return np.moveaxis(slopes, 0, -1)
 
 
 def from_attributes(model, inputs):
     """Return one tree's path probabilities and leaf outputs, from what a user can read of it."""
     gates, leaves = model.gates_, model.leaves_
-    logits = model.steepness_[depths(len(gates.intercepts))] * (gates.intercepts + gates.slopes @ inputs)
+    logits = model.steepness_[depths(len(gates.intercepts))] * (
+        gates.intercepts + gates.slopes @ inputs
+    )
     return np.exp(log_paths(logits)), leaves.intercepts + leaves.slopes @ inputs

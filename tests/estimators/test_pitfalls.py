@@ -136,7 +136,8 @@ def test_a_value_equal_to_a_threshold_goes_left(family):
 def test_infinity_stays_with_the_large_values_not_the_missing(family, seen, tmp_path):
     model = fit_steps(family, [0, np.inf if seen else 1, np.nan], [-1, -1, 1])
     probes = [-np.inf, 1e308, np.inf, np.nan]
-    assert signs(model, probes) == signs(reloaded(model, tmp_path), probes) == [-1, -1, -1, 1]
+    lowest = signs(model, [-1e308])[0] if family.is_soft else -1  # A soft model extrapolates.
+    assert signs(model, probes) == signs(reloaded(model, tmp_path), probes) == [lowest, -1, -1, 1]
     model = fit_steps(family, [-np.inf, 0, 1, np.inf, np.nan], [1, -1, 1, 1, -1])
     assert signs(reloaded(model, tmp_path), probes) == [1, 1, 1, -1]
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from families import every_family, mixed
+from families import every_hard_family, mixed
 
 import weald
 
@@ -46,8 +46,8 @@ def test_dates_print_as_dates():
     )
 
 
-@every_family
-def test_every_family_prints_every_leaf(family):
+@every_hard_family
+def test_every_hard_family_prints_every_leaf(family):
     X, signal = mixed()
     model = family().fit(X, family.target(signal))
     trees = model.model_.trees

@@ -26,6 +26,8 @@ FORESTS = [
     weald.BaggingRegressor(weald.DecisionTreeRegressor(max_depth=4), max_features=3, **FOREST),
     weald.RandomForestClassifier(max_depth=4, **FOREST),
 ]
+SOFT = {"depth": 2, "n_epochs": 3, "random_state": 0}
+SOFTS = [weald.SoftForestRegressor(n_estimators=2, **SOFT), weald.SoftTreeClassifier(**SOFT)]
 DAMAGED = r"^Cannot read the model file .*m\.weald: \S"
 
 
@@ -51,7 +53,9 @@ def booster(request, tmp_path_factory):
     return saved(request.param, tmp_path_factory)
 
 
-@pytest.fixture(scope="module", params=BOOSTERS + FORESTS, ids=lambda model: type(model).__name__)
+@pytest.fixture(
+    scope="module", params=BOOSTERS + FORESTS + SOFTS, ids=lambda model: type(model).__name__
+)
 def state(request, tmp_path_factory):
     """Return the state of a model with every kind of part."""
     return saved(request.param, tmp_path_factory)
@@ -111,9 +115,12 @@ def refuse_or_use(load_state, state):
             assert len(list(model.staged_predict(X[:3]))) == len(model.train_score_)
             assert model.learning_rate_ > 0
             assert 0 < model.learning_curve_.best_round <= len(model.learning_curve_.train)
+        elif hasattr(model, "gates_"):
+            assert model.gates_.slopes.shape[-1] == len(model.input_names_)
         else:
             assert len(model.estimators_samples_) == len(model)
             assert np.isfinite(answer(model[0], X)).all()
+        assert model.model_.footprint is None or (weald.novelty(model, X) >= 0).all()
         assert model.model_.noise is None or (model.predict(X, return_std=True)[1] >= 0).all()
         return False
     assert message.startswith("Cannot read the model file")
@@ -124,8 +131,16 @@ def test_an_array_of_another_shape_or_type_is_refused(state, load_state):
     for place, values in arrays(state).items():
         longer = np.concatenate([values, values[-1:]])
         for bad in values[:-1], longer, values[None], values.astype(complex), None, ...:
-            if place[-1] in ("groups", "out_of_bag") and bad is None:  # They are optional.
+            if (
+                place[-1] in ("groups", "out_of_bag", "growth") and bad is None
+            ):  # They are optional.
                 continue
+            if (
+                place[-1] == "centres"
+                and np.shape(bad)[1:] == values.shape[1:]
+                and bad.dtype == float
+            ):
+                continue  # There may be any number.
             with pytest.raises(ValueError, match=DAMAGED):
                 load_state(edited(state, place, bad))
 
@@ -162,7 +177,7 @@ def test_an_edited_number_is_refused_or_harmless(state, load_state):
         (("parameters", "novelty"), 1, "novelty"),
         (("parameters", "n_jobs"), "all", "n_jobs must be"),
         (("model", "link"), "probit", "probit"),
-        (("model", "members", 0, "kind"), "soft", "unknown members"),
+        (("model", "members", 0, "kind"), "net", "unknown members"),
         (("history", "settings", "max_leaf_nodes"), -5, "max_leaf_nodes must be"),
         (("history", "settings", "subsample"), 7.0, "subsample must be"),
         (("history", "settings", "subsample"), "auto", "auto"),

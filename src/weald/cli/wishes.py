@@ -57,16 +57,18 @@ def read_constraint(
     labels = _labels(schema)
     names = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
     term = re.compile(
-        rf"\s*(<=|>=|==?)?\s*([+-])?\s*(?:(?:({_NUMBER})\s*\*\s*)?({names})|({_NUMBER}))\s*(?=[-+<>=]|$)"
+        r"\s*(<=|>=|==?)?\s*([+-])?\s*"
+        rf"(?:(?:({_NUMBER})\s*\*\s*)?({names})|({_NUMBER}))\s*(?=[-+<>=]|$)"
     )
     weights: dict[Any, float] = {}
     relation, limit, start = "", 0.0, 0
     while start < len(text) or not relation:
         found = term.match(text, start)
         if found is None or (found[1] and (relation or not start)):
+            fault = f"cannot be read at {text[start:].strip()!r}" if text[start:] else "ends early"
             raise ValueError(
-                f"--constraint {text!r} is not understood from {text[start:].strip() or 'its end'!r} on: "
-                f"write it like 'a + 2*b <= 1', with the columns {listed(labels)}"
+                f"--constraint {text!r} {fault}: write it like 'a + 2*b <= 1', with the columns "
+                f"{listed(labels)}"
             )
         relation, start = found[1] or relation, found.end()
         sign = (-1 if found[2] == "-" else 1) * (-1 if relation else 1)

@@ -1,4 +1,4 @@
-"""Climbing to a goal from many starts: Adam for numbers, and trials for levels and whole numbers."""
+"""Climbing to a goal from many starts: Adam for numbers, and trials for all that is discrete."""
 
 import itertools
 
@@ -109,8 +109,8 @@ def _best(goal: Goal, space: Space, trials: F64x2) -> F64x2:
     """Return the best of each start's trials. The first is the start as it is."""
     n_starts, n_trials, n_columns = trials.shape
     flat = trials.reshape(-1, n_columns)
-    allowed = space.allows(flat).reshape(n_starts, n_trials)
-    allowed = (allowed >= allowed[:, :1]).ravel()
+    obeys = space.allows(flat).reshape(n_starts, n_trials)
+    allowed = (obeys >= obeys[:, :1]).ravel()
     scores = np.full(len(flat), -np.inf)
     scores[allowed] = goal.score(flat[allowed])[0]
     return np.asarray(

@@ -45,7 +45,7 @@ class Design:
 
     def __repr__(self) -> str:
         verdict = "reached" if self.feasible else "out of reach"
-        return f"The target is {verdict}. Of {len(self.candidates)} candidate(s):\n{self.candidates.head()}"
+        return f"The target is {verdict}. The best candidates:\n{self.candidates.head()}"
 
 
 def inverse_design(

@@ -26,7 +26,7 @@ class Constraints(NamedTuple):
 
 @dataclass(frozen=True)
 class Space:
-    """A column whose ends are equal or NaN is fixed, unless `levels` lists the codes it may take."""
+    """A column whose ends are equal or NaN is fixed, unless `levels` lists its codes."""
 
     low: F64
     high: F64
@@ -36,7 +36,7 @@ class Space:
 
     @cached_property
     def width(self) -> F64:
-        return np.nan_to_num(self.high - self.low)
+        return np.asarray(np.nan_to_num(self.high - self.low))
 
     @cached_property
     def tied(self) -> Mask:

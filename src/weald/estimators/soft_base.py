@@ -137,10 +137,10 @@ class SoftEstimator(Estimator):
     @property
     def leaves_(self) -> Leaves:
         """The leaves, in the columns' and the targets' own units."""
-        return Leaves(*(x if x is None else self._by_tree(x) for x in Leaves.of(self._model)))
+        return Leaves(*map(self._by_tree, Leaves.of(self._model)))
 
     @property
-    def steepness_(self) -> Array:
+    def steepness_(self) -> Any:
         """The calibrated steepness of each depth, from the root down."""
         return self._by_tree(self._model.soft.steepness)
 
@@ -196,8 +196,8 @@ class SoftEstimator(Estimator):
         found = predictor.map(of_block, model.read(X), self.n_jobs)
         return found if self._is_forest else found[:, 0]
 
-    def _by_tree(self, values: Array) -> Array:
-        return values.copy() if self._is_forest else values[0].copy()
+    def _by_tree(self, values: Any) -> Any:
+        return None if values is None else values[... if self._is_forest else 0].copy()
 
     @property
     def _fitted_history(self) -> History:

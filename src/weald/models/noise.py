@@ -160,5 +160,8 @@ class LeafNoise:
 def read_calibration(state: State, d: int) -> tuple[Stretch | None, int | None]:
     """Check and return a noise's `stretch` and `evidence`."""
     stretch, evidence = state["stretch"], state["evidence"]
-    require(type(evidence) in (int, type(None)), "its calibration has no count")
+    require(
+        evidence is None or (type(evidence) is int and evidence >= 0),
+        "its calibration has no count",
+    )
     return None if stretch is None else Stretch.from_state(stretch, d), evidence

@@ -94,7 +94,9 @@ class SoftEnsemble:
             "factors": (n_trees, n_leaves, d, d),
             "variance_scale": (n_trees,),
         }
-        arrays = {name: array(state, name, np.float64, shape) for name, shape in shapes.items()}
+        arrays: State = {
+            name: array(state, name, np.float64, shape) for name, shape in shapes.items()
+        }
         for name, values in arrays.items():
             require(np.isfinite(values).all(), f"{name!r} is not finite")
         soft = cls(embedding, **arrays)

@@ -49,6 +49,7 @@ class Footprint:
         block = table.take(stream(0).choice(table.n_rows, n_rows, replace=False)).block(slice(None))
         sample = Features(Table(block), np.empty((n_rows, 0)))
         embedding = Embedding.learn(sample, schema.n_levels, columns.tolist(), np.ones(n_rows))
+        embedding = _spanning_rare_values(embedding, block, schema)
         centres, distances = _cluster(_distinct(embedding.apply(block)))
         gap, reach = np.sort(distances)[[len(distances) // 2, int(0.99 * len(distances))]].tolist()
         span = _FARTHEST * embedding.scale
@@ -123,9 +124,27 @@ class Footprint:
         embedding = Embedding.from_state(state["embedding"], schema.n_levels)
         centres = array(state, "centres", np.float64, (None, len(embedding)))
         gap, reach = float(state["gap"]), float(state["reach"])
-        valid = 0 < len(centres) <= MAX_CENTRES and np.isfinite(centres).all() and 0 < gap < np.inf > reach >= 0
+        valid = (
+            0 < len(centres) <= MAX_CENTRES
+            and np.isfinite(centres).all()
+            and 0 < gap < np.inf > reach >= 0
+        )
         require(valid, "its summary of the training rows is invalid")
         return cls(schema, embedding, centres, gap, reach)
+
+
+def _spanning_rare_values(inputs: Embedding, block: F64x2, schema: Schema) -> Embedding:
+    """Scale a column that is nearly all one value by its range, of which a sample says little."""
+    with np.errstate(over="ignore"):
+        low, high = (ends[inputs.feature] / inputs.unit for ends in (schema.low, schema.high))
+        rare = ((inputs.apply(block) == 0).mean(axis=0) > 0.9) & (inputs.level == NUMBER)
+        rare &= (low < high) & (high - low < 1e300)
+        return replace(
+            inputs,
+            scale=np.where(rare, (high - low) / 2, inputs.scale),
+            low=np.where(rare, low, inputs.low),
+            high=np.where(rare, high, inputs.high),
+        )
 
 
 def _distinct(points: F64x2) -> F64x2:

@@ -1,5 +1,7 @@
 """Fitting an ensemble's calibration to its answers for rows that it never saw."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import optimize
 
@@ -11,10 +13,18 @@ from weald.tables.targets import Target
 
 LEVEL = 0.9
 _STRAY = 0.01  # The share of rows that the likelihood lets be outliers.
+_MOST = (3, 10, 10)
 
-# Of the logs of s, b and c; see `_fit_output`.
-_START = np.log([0.7, 0.4, 0.2])
-_MOST = np.log([3, 10, 10])
+
+class Prior(NamedTuple):
+    """What is expected of s, b and c, which `_fit_numbers` explains.
+
+    If the outputs do not `share` them, those that differ weaken the leaves' own correlations.
+    """
+
+    usual: tuple[float, float, float]
+    least: tuple[float, float, float]
+    share: bool
 
 
 def as_counts(weights: F64) -> F64:
@@ -37,18 +47,25 @@ def fit_tempering(target: Target, shares: F64x2, y: Array, weights: F64) -> Temp
 
 
 def fit_stretch(
-    raw: Components, scale: F64, y: F64x2, weights: F64, least: tuple[float, ...], n_threads: int
+    raw: Components, scale: F64, y: F64x2, weights: F64, prior: Prior, n_threads: int
 ) -> Stretch:
     """Fit each output's three numbers by likelihood, then scale them until LEVEL is covered."""
     mean, offsets = centred(raw, scale)
     errors, d = (y - mean) / scale, y.shape[1]
-    fits = [
-        _fit_output(
-            raw.weights, offsets[:, j], raw.covariances[:, j, j], errors[:, j], weights, least
+    typical = np.array([_quantile(x, weights, LEVEL) or x.max() for x in np.abs(errors).T])
+    shrink, widen, constant = np.ones(d), np.zeros(d), np.zeros(d)
+    erring = np.flatnonzero(typical)
+    for some in [erring] if prior.share and len(erring) else erring[:, None]:
+        unit = typical[some, None, None]
+        shrink[some], widen[some], constant[some] = _fit_numbers(
+            np.tile(raw.weights, (len(some), 1)),
+            np.concatenate(offsets[:, some].swapaxes(0, 1) / unit),
+            np.concatenate(raw.covariances[:, some, some].swapaxes(0, 1) / unit**2),
+            (errors[:, some] / typical[some]).T.ravel(),
+            np.tile(weights, len(some)),
+            prior,
         )
-        for j in range(d)
-    ]
-    shrink, widen, constant = np.array(fits).T
+    constant *= typical
     correlation = _correlation(errors, weights)
 
     stretch = Stretch(shrink, widen, correlation * constant * constant[:, None])
@@ -66,25 +83,16 @@ def fit_stretch(
     return Stretch(shrink * factors, widen * factors, stretch.constant * factors * factors[:, None])
 
 
-def _fit_output(
-    shares: F64x2,
-    offsets: F64x2,
-    variances: F64x2,
-    errors: F64,
-    weights: F64,
-    least: tuple[float, ...],
+def _fit_numbers(
+    shares: F64x2, offsets: F64x2, variances: F64x2, e: F64, weights: F64, prior: Prior
 ) -> F64:
-    """Return the s, b and c under which the errors are likeliest, none below its `least`.
+    """Return the s, b and c under which errors e, of a typical size of 1, are likeliest.
 
     A leaf with offset m and variance v gives N(s m, s² v + b² total + c²), where the total is the
     row's raw variance. A row may instead come from a Cauchy distribution, or one would decide all.
     """
-    typical = _quantile(np.abs(errors), weights, LEVEL) or np.abs(errors).max()
-    if typical == 0:
-        return np.array([1.0, 0.0, 0.0])
     row, _ = counted = np.nonzero(shares)
-    share, e = shares[counted], errors / typical
-    m, v = offsets[counted] / typical, variances[counted] / typical**2
+    share, m, v, start = shares[counted], offsets[counted], variances[counted], np.log(prior.usual)
     total = np.bincount(row, share * (m * m + v))[row]
     stray, e = _STRAY / np.pi / (1 + e * e), e[row]
 
@@ -101,12 +109,14 @@ def _fit_output(
             b * b * (wider * total).sum(),
             c * c * wider.sum(),
         ]
-        prior = logs - _START
-        value = (prior * prior).sum() / 2 - (weights * np.log(likelihood)).sum()
-        return value / weights.sum(), (prior - gradient) / weights.sum()
+        drift = logs - start
+        value = (drift * drift).sum() / 2 - (weights * np.log(likelihood)).sum()
+        return value / weights.sum(), (drift - gradient) / weights.sum()
 
-    found = optimize.minimize(loss, _START, jac=True, bounds=np.c_[np.log(least), _MOST], tol=1e-7)
-    return np.asarray(np.exp(found.x) * [1, 1, typical])
+    found = optimize.minimize(
+        loss, start, jac=True, bounds=np.log([prior.least, _MOST]).T, tol=1e-7
+    )
+    return np.asarray(np.exp(found.x))
 
 
 def _correlation(errors: F64x2, weights: F64) -> F64x2:

@@ -32,7 +32,9 @@ def plain_loss(flat, course):
             total -= weight * logsumexp(paths + log_normals(y[:d], outputs, covariances))
         if objective.jacobian_weight:
             slope = np.einsum("l,lap->ap", softmax(paths), leaves) @ objective.mixing
-            total += weight * objective.jacobian_weight * np.nansum((slope - y[d:].reshape(d, p)) ** 2)
+            total += (
+                weight * objective.jacobian_weight * np.nansum((slope - y[d:].reshape(d, p)) ** 2)
+            )
     return total
 
 
@@ -45,8 +47,15 @@ def random_learner(shape, n_rows, seed, matches=False, **schedule):
         slopes, mixing = rng.normal(size=(n_rows, d * p)), rng.normal(0, 0.5, (p - 1, p - 1))
         columns.append(np.where(rng.random(slopes.shape) < 0.3, np.nan, slopes))
         objective = Objective(FLOOR, 0.6, np.pad(mixing + mixing.T, (1, 0)).astype(np.float32))
-    schedule = {"gammas": np.array([GAMMA]), "rate": 0.0, "cosine": False, "max_norm": 1e9} | schedule
-    course = Course(shape, objective, np.hstack(columns).astype(np.float32), Schedule(1, **schedule))
+    schedule = {
+        "gammas": np.array([GAMMA]),
+        "rate": 0.0,
+        "cosine": False,
+        "max_norm": 1e9,
+    } | schedule
+    course = Course(
+        shape, objective, np.hstack(columns).astype(np.float32), Schedule(1, **schedule)
+    )
     learner = Learner(course, np.arange(n_rows), np.arange(0), seed)
     learner.tree.flat.ravel()[: shape.size] = rng.normal(0, 0.5, shape.size)
     learner.free.flat[:] = 1
@@ -62,7 +71,9 @@ def assert_right_gradient(learner):
     shape, n_rows = learner.course.shape, len(learner.course.rows)
     learner.advance(0, 1)
     start = values(learner.tree, shape)
-    assert learner.lessons.losses[0, 0] == pytest.approx(plain_loss(start, learner.course), rel=2e-5, abs=1e-5)
+    assert learner.lessons.losses[0, 0] == pytest.approx(
+        plain_loss(start, learner.course), rel=2e-5, abs=1e-5
+    )
     expected = differences(lambda flat: plain_loss(flat, learner.course), start) / n_rows
     found = 10 * learner.adam.mean.ravel()[: shape.size]
     np.testing.assert_allclose(found, expected, atol=3e-5 * max(abs(expected).max(), 1))
@@ -70,7 +81,9 @@ def assert_right_gradient(learner):
 
 @settings(max_examples=15, deadline=None, derandomize=True)
 @given(
-    shape=st.builds(Shape, st.integers(1, 3), st.integers(1, 4), st.integers(1, 3), st.booleans(), st.booleans()),
+    shape=st.builds(
+        Shape, st.integers(1, 3), st.integers(1, 4), st.integers(1, 3), st.booleans(), st.booleans()
+    ),
     n_rows=st.integers(1, 4),
     seed=st.integers(0, 999),
 )
@@ -101,7 +114,9 @@ def test_the_steps_are_those_of_adam_with_clipping_a_penalty_and_frozen_paramete
     options = {"gammas": np.full(n_steps, GAMMA), "rate": 0.05, "cosine": cosine, "max_norm": 0.2}
     learner = random_learner(shape, 8, 1, **options)
     learner.free.factors[:], learner.free.gates[0], learner.penalty.leaves[:] = 0, 0, 0.3
-    x, free, penalty = (values(part, shape) for part in (learner.tree, learner.free, learner.penalty))
+    x, free, penalty = (
+        values(part, shape) for part in (learner.tree, learner.free, learner.penalty)
+    )
     mean = square = 0
     for t in range(1, n_steps + 1):
         g = (differences(lambda flat: plain_loss(flat, learner.course), x) / 8 + penalty * x) * free
@@ -121,7 +136,16 @@ def test_an_epoch_meets_every_row_once_in_a_new_order_and_then_the_held_out_rows
     lessons, orders = Learner(course, np.arange(90), np.arange(90, 100), 5).lessons, []
     scratch = first.adam, Parameters.zeros(shape), Work.of(shape, course.rows.shape[1], False)
     for start in 0, 7:
-        descend(first.tree, course.objective, course.rows, lessons, course.schedule, *scratch, start, start + 7)
+        descend(
+            first.tree,
+            course.objective,
+            course.rows,
+            lessons,
+            course.schedule,
+            *scratch,
+            start,
+            start + 7,
+        )
         orders.append(lessons.train.tolist())
     assert sorted(orders[0]) == sorted(orders[1]) == list(range(90)) != orders[0] != orders[1]
     parts = course._replace(rows=course.rows[:90]), course._replace(rows=course.rows[90:])

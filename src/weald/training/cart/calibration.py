@@ -14,14 +14,14 @@ from weald.runtime.arrays import F64, I64, Array, Maskx2
 from weald.runtime.streams import stream
 from weald.tables.encoding import Features
 from weald.tables.examples import Examples
-from weald.training.calibrating import as_counts, fit_stretch, fit_tempering
+from weald.training.calibrating import Prior, as_counts, fit_stretch, fit_tempering
 from weald.training.cart.bags import SAMPLE_STREAM
 
 _MOST_ROWS = 3000
 _MOST_VALUES = 2**24
 # Without lower bounds on s, b and c, a target of few values would get spikes on the leaves, and
 # any other value no probability at all.
-_LEAST = (0.05, 0.2, 0.02)
+_PRIOR = Prior(usual=(0.7, 0.4, 0.2), least=(0.05, 0.2, 0.02), share=False)
 
 
 class HeldOut(NamedTuple):
@@ -71,5 +71,5 @@ def calibrate(model: Model, parts: Sequence[HeldOut], n_threads: int) -> Model:
         assert isinstance(part.model.noise, LeafNoise)
         pieces.append(part.model.noise.raw_components(part.model.trees, leaves, share))
     raw = Components(*map(np.concatenate, zip(*pieces, strict=True)))
-    stretch = fit_stretch(raw, model.noise.scale, y, weights, _LEAST, n_threads)
+    stretch = fit_stretch(raw, model.noise.scale, y, weights, _PRIOR, n_threads)
     return replace(model, noise=replace(model.noise, stretch=stretch, evidence=len(y)))

@@ -43,7 +43,7 @@ class Basis(NamedTuple):
         variances, axes = np.linalg.eigh(covariance)
         variances, floor = (
             np.maximum(variances, 0.0),
-            max((varies.sum() / n_rows) ** 2 * FLOOR, 1e-8),
+            max((varies.sum() / n_rows) ** 2 * 30, 1e-8),
         )
         gains = np.sqrt((1 + floor) / (variances + floor)) * variances / (variances + 1e-3 * floor)
         return cls(mean, (axes * gains) @ axes.T * np.outer(varies, varies))
@@ -65,6 +65,3 @@ class Basis(NamedTuple):
     def _mixed(self, values: Array) -> Array:
         mixed: Array = values * self.mixing if self.mixing.ndim == 1 else values @ self.mixing
         return mixed
-
-
-FLOOR = 1.0

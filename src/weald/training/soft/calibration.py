@@ -13,7 +13,7 @@ from weald.models.soft import SoftEnsemble
 from weald.models.soft_noise import SoftNoise, raw_components
 from weald.runtime.arrays import F64, F64x2
 from weald.runtime.streams import stream
-from weald.training.calibrating import as_counts, fit_stretch, fit_tempering
+from weald.training.calibrating import Prior, as_counts, fit_stretch, fit_tempering
 from weald.training.soft.basis import Basis
 from weald.training.soft.dataset import Rows, pack, standardised
 from weald.training.soft.descent import Schedule
@@ -25,8 +25,8 @@ _MOST_ROWS = 4096
 _MOST_VALUES = 2**20
 _STEPS, _BATCH, _RATE = 100, 512, 0.1
 _STEEPNESS_PRIOR, _VARIANCE_PRIOR = 10.0, 0.5  # Precisions of logs: a few rows must not decide.
-_LEAST = (0.05, 0.02, 0.02)  # Of s, b and c. Soft leaves have widths of their own.
-TUNE = True
+# Soft leaves have widths and correlations of their own, which are worth keeping.
+_PRIOR = Prior(usual=(0.9, 0.15, 0.05), least=(0.05, 0.02, 0.002), share=True)
 
 
 class Team(NamedTuple):
@@ -39,15 +39,12 @@ class Team(NamedTuple):
 def calibrate(model: Model, teams: Sequence[Team], is_forest: bool, n_threads: int) -> Model:
     teams = [Team(trees, _sample(rows, _MOST_ROWS // len(teams))) for trees, rows in teams]
     soft, evidence = model.soft, sum(len(team.rows.y) for team in teams)
-    if TUNE or not is_forest:
-        factors = np.concatenate(
-            [_tune(soft.take(trees), rows, n_threads) for trees, rows in teams]
-        )
-        soft = replace(
-            soft,
-            steepness=soft.steepness * factors[:, :-1],
-            variance_scale=soft.variance_scale * factors[:, -1],
-        )
+    factors = np.concatenate([_tune(soft.take(trees), rows, n_threads) for trees, rows in teams])
+    soft = replace(
+        soft,
+        steepness=soft.steepness * factors[:, :-1],
+        variance_scale=soft.variance_scale * factors[:, -1],
+    )
     model = replace(model, members=(soft,))
     if is_forest:
         model = _calibrate_mixture(model, teams, n_threads)
@@ -108,7 +105,7 @@ def _calibrate_mixture(model: Model, teams: Sequence[Team], n_threads: int) -> M
     raw = Components(*map(np.concatenate, zip(*map(raw_components, parts, routings), strict=True)))
     means, y = _as_if_whole(routing, standardised(y, soft.centre, soft.scale), weights, len(soft))
     stretch = fit_stretch(
-        raw._replace(means=means), np.ones_like(soft.scale), y, weights, _LEAST, n_threads
+        raw._replace(means=means), np.ones_like(soft.scale), y, weights, _PRIOR, n_threads
     )
     assert isinstance(model.noise, SoftNoise)
     return replace(model, noise=replace(model.noise, stretch=stretch))

@@ -53,6 +53,15 @@ class Dataset:
         _require_room(len(train), len(self.embedding))
         self.train, self.targets = Rows(features, train.y, weights), targets
 
+    def constant(self) -> F64:
+        """Return the weighted means of `targets`, or the logs of the classes' shares."""
+        y, weights = self.train.y, self.train.weights
+        if self.target.classifies:
+            return np.asarray(
+                np.log(np.bincount(y, weights, self.target.n_columns) / len(y) + 1e-12)
+            )
+        return np.asarray(np.average(self.targets, axis=0, weights=weights))
+
     def standardised(self, y: Array) -> F64x2:
         """Return other rows' targets in the form of `targets`."""
         return standardised(y, *self.standard)
@@ -107,7 +116,7 @@ def training_weights(examples: Examples) -> F64:
     if n_kept < len(ordered):
         cap = share * ordered[:n_kept].sum() / (1 - share * (len(ordered) - n_kept))
         weights = np.minimum(weights, cap)
-    return (weights / weights.mean()).astype(np.float32).astype(np.float64)
+    return np.asarray((weights / weights.mean()).astype(np.float32), np.float64)
 
 
 def _standardise(target: Target, y: Array) -> tuple[Standard, F64x2]:

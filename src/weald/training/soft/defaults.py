@@ -3,18 +3,25 @@
 import math
 from typing import Any
 
-from weald.training.soft.dataset import Dataset
+from weald.tables.targets import Target
 from weald.training.soft.settings import Settings
 
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 100, 3000, 12_000
+_MOST_WHITENED = 512
 
-def resolve(given: dict[str, Any], data: Dataset, n_rows: int) -> Settings:
-    n_batches = math.ceil(n_rows / given["batch_size"])
-    n_epochs = given.get("n_epochs", math.ceil(max(3000, min(100 * n_batches, 20000)) / n_batches))
+
+def resolve(given: dict[str, Any], target: Target, n_rows: int, n_inputs: int) -> Settings:
+    """Depth follows the rows per input. A label of two classes says less than a number does."""
+    n_batches, rows_per_input = math.ceil(n_rows / given["batch_size"]), n_rows / (n_inputs + 1)
+    n_steps = min(max(_EPOCHS * n_batches, _FEWEST_STEPS), _MOST_STEPS)
+    n_epochs = given.get("n_epochs", math.ceil(n_steps / n_batches))
+    binary = target.classifies and target.n_columns == 2
+    depth = math.log2(rows_per_input) / 2.3 + (0.5 if binary else 2)
     auto = {
-        "depth": 4,
+        "depth": min(max(round(depth), 2), 6),
         "n_epochs": n_epochs,
-        "weight_decay": 0.03,
-        "whiten": True,
-        "gamma_step": (given["gamma_max"] - given["gamma_init"]) / n_epochs * 2,
+        "gamma_step": 2 * (given["gamma_max"] - given["gamma_init"]) / n_epochs,
+        "weight_decay": n_inputs * (0.03 if binary else 0.004),
+        "whiten": rows_per_input >= 10 and n_inputs <= _MOST_WHITENED,
     }
     return Settings(**auto | given)

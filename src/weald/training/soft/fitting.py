@@ -55,7 +55,7 @@ def fit(
     else:
         teams, seats = [], [Seat(everyone, everyone[:0])] * plan.n_trees
 
-    settings = resolve(given, data, len(seats[0].train))
+    settings = resolve(given, target, len(seats[0].train), len(data.embedding))
     training = Training(data, settings, seats, plan, own, dydx)
     training.run(lambda done: report("training", done, settings.n_epochs, ""))
     model = _model(data, training.ensemble(), plan).with_footprint(train.table)
@@ -73,7 +73,8 @@ def as_rows(encoder: Encoder, examples: Examples) -> Rows:
 def _hold_out(train: Examples, plan: Plan) -> list[I64]:
     """Return other rows for each team of trees to hold out, as far as rows can be spared."""
     rng, left = stream(plan.seed, HOLD_OUT_STREAM), np.arange(len(train))
-    wanted, folds = plan.validation_fraction * len(train), []
+    wanted = plan.validation_fraction * len(train)
+    folds: list[I64] = []
     while not folds or (len(folds) < plan.n_trees // _TEAM and len(left) > 1.5 * wanted):
         rest = train.take(left)
         held = hold_out(len(left), wanted / len(left), rng, rest.strata, rest.groups)

@@ -38,7 +38,7 @@ def variances(
 
     def of_column(j: int) -> F64x2:
         moved = predictor.route(np.where(column_of_feature == j, shuffled, block)).mean()
-        return np.asarray(((moved - plain) ** 2).mean(axis=0) / 2)
+        return np.asarray((np.round(moved - plain, 12) ** 2).mean(axis=0) / 2)
 
     return np.array(parallel_map(of_column, range(column_of_feature.max() + 1), n_threads))
 

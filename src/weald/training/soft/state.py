@@ -102,11 +102,8 @@ class Work(NamedTuple):
     def of(cls, shape: Shape, row_size: int, matches_slopes: bool) -> "Work":
         n, d, factors = shape.n_leaves, shape.n_outputs, shape.parts[2]
         n_paths, n_slopes = (n, shape.n_inputs) if matches_slopes else (0, 0)
-        return cls(
-            *(aligned_lanes(_TILES, size) for size in (row_size, n, n * d, n_paths, d * n_slopes)),
-            aligned_lanes(2 * n),
-            aligned_lanes(2, n_slopes),
-            aligned_lanes(n_paths),
-            aligned_lanes(*factors),
-            *(np.zeros(size, np.float32) for size in (shape.depth, factors, n)),
-        )
+        by_tile = [(_TILES, size) for size in (row_size, n, n * d, n_paths, d * n_slopes)]
+        in_lanes = [*by_tile, (2 * n,), (2, n_slopes), (n_paths,), factors]
+        arrays = [aligned_lanes(*size) for size in in_lanes]
+        arrays += [np.zeros(size, np.float32) for size in (shape.depth, factors, n)]
+        return cls(*arrays)

@@ -20,7 +20,6 @@ from weald.training.soft.state import Objective, Shape
 MAX_PARAMETERS = 2**26
 
 _DIVERGED = 3.0  # Nats per output above the loss of a model that knows nothing.
-K = dict(gate=0.1, bias=0.5, leaf=0.5, leafpen=1.0, gatepen=1.0, constpen=0.0)
 
 
 class Seat(NamedTuple):
@@ -147,18 +146,16 @@ class Training:
         return Course(self.shape, objective, rows, schedule)
 
     def _start(self, t: int, seat: Seat) -> Learner:
-        """Gates start as random planes near the middle, and leaves near a standard normal."""
+        """Gates start nearly flat, so that the rows choose their directions, and variances at 1."""
         rng, shape = stream(self.plan.seed, TREE_STREAM, t), self.shape
         learner = Learner(self.course, *seat, int(rng.integers(2**63)))
         tree, free, penalty = learner.tree, learner.free, learner.penalty
-        tree.gates[1:] = K["gate"] * rng.normal(
-            0, max(shape.n_inputs - 1, 1) ** -0.5, tree.gates[1:].shape
-        )
-        tree.gates[1:, 0] = rng.normal(0, K["bias"], shape.n_leaves - 1)
-        tree.leaves[:, 0] = rng.normal(0, K["leaf"], len(tree.leaves))
+        tree.gates[1:] = rng.normal(0, 0.1 / math.sqrt(shape.n_inputs), tree.gates[1:].shape)
+        tree.gates[1:, 0] = rng.normal(0, 0.5, shape.n_leaves - 1)
+        tree.leaves[:, 0] = rng.normal(0, 0.5, len(tree.leaves))
         tree.factors[:] = np.eye(tree.factors.shape[1]) * math.log(math.e - 1)
         free.gates[1:] = free.leaves[:] = 1
-        penalty.gates[1:, 1:] = K["gatepen"] * self.settings.weight_decay / len(seat.train)
-        penalty.leaves[:, 1:] = K["leafpen"] * self.settings.weight_decay / len(seat.train)
-        penalty.leaves[:, 0] = K["constpen"] * self.settings.weight_decay / len(seat.train)
+        penalty.gates[1:, 1:] = penalty.leaves[:, 1:] = self.settings.weight_decay / len(seat.train)
+        if not self.basis.mixing.any():  # No column varies, and the best constant is known.
+            free.leaves[:], tree.leaves[:, 0] = 0, np.tile(self.data.constant(), shape.n_leaves)
         return learner
