@@ -41,7 +41,7 @@ def test_every_option_holds_whatever_the_names(run, model):
     outcome = run(
         "design", model, "--want", "strength = 40", "--want", "slump=1e1", "--starts", 6,
         "--fix", "cast=2024-02-03", "--bound", "age=:14.5", "--continuous", "age",
-        "--bound", "sand=coarse, dry,=wet", "--bound", f"{WATER}=.2..0.9",
+        "--bound", "sand=coarse, dry,=wet", "--bound", f"{WATER}=0.2..0.9",
         "--constraint", f"a + a-b = 1.5 - {WATER}", "--constraint", "-2*a-b >= -0.6",
     )  # fmt: skip
     rows = rows_of(outcome)
@@ -89,6 +89,8 @@ def test_a_wanted_class_from_a_fit_on_the_command_line(run, penguins_csv, family
         (["--fix", "sand=dry"], "no 'dry'"),
         (["--fix", "cast=03/02/2024"], "such as 2024-01-31"),
         (["--bound", "age=3"], "LOW:HIGH"),
+        (["--bound", "a=0.2...9"], "LOW:HIGH"),
+        (["--bound", "age=3.2:3.8"], "--continuous"),
         (["--bound", "age=9:3"], "lower end"),
         (["--continuous", "size"], "no 'size'"),
         (["--constraint", "a + c = 1"], "at '+ c = 1'"),

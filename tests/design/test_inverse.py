@@ -99,8 +99,41 @@ def test_both_branches_of_a_parabola_are_found():
 
 @pytest.mark.parametrize("bounds", [None, {"a": (-50, 0.5), "c": (-50, 50)}])
 def test_a_target_out_of_reach_warns(model, bounds):
-    with pytest.warns(UserWarning, match="out of reach: strength should be 1000, but"):
+    with pytest.warns(UserWarning, match="out of reach|unlike those in training") as caught:
         assert not design(model, {"strength": 1000}, bounds=bounds).feasible
+    assert "out of reach" in str(caught[-1].message)
+    assert bounds is None or "novelty" in str(caught[0].message)
+
+
+def test_values_that_are_each_likely_may_be_out_of_reach_together():
+    x, shared, own = np.random.default_rng(0).normal(size=(3, 1000))
+    Y = np.column_stack([0.1 * x + shared, 0.1 * x + shared + 0.05 * own])
+    model = weald.SoftForestRegressor(**SMALL).fit(x[:, None], Y)
+    assert design(model, [0.5, 0.5], bounds={0: (-1, 1)}).feasible
+    with pytest.warns(UserWarning, match="out of reach"):
+        assert not design(model, [0.5, -0.5], bounds={0: (-1, 1)}).feasible
+
+
+def test_one_far_value_or_a_generous_bound_does_not_lead_the_search_astray(table, model):
+    X = table[0].copy()
+    X.loc[0, "a"] = 9999
+    misled = weald.SoftForestRegressor(**SMALL).fit(X, table[1])
+    for found in design(misled, [12, 2]), design(model, [12, 2], bounds={"a": (0, 1e6)}):
+        np.testing.assert_allclose(truth(found.x).iloc[0], [12, 2], atol=0.4)
+
+
+@pytest.mark.filterwarnings("ignore:The best inputs are unlike")
+def test_whole_numbers_under_an_equality_of_unequal_weights():
+    rng, weights = np.random.default_rng(0), np.array([3, 5, 7, 11])
+    X = rng.integers(0, 20, (40_000, 4))
+    y = X[:1000] @ [2, 1, -0.7, 0] + rng.normal(0, 0.1, 1000)
+    model = weald.SoftForestRegressor(**SMALL).fit(X[:1000], y)
+    for target in model.predict(X[X @ weights == 200][:4]):
+        found = design(
+            model, target, constraints=[(dict(enumerate(weights)), 200, 200)], n_starts=16
+        )
+        assert found.feasible
+        assert (found.candidates[[0, 1, 2, 3]] @ weights == 200).all()
 
 
 def test_a_wanted_class(table):
@@ -173,6 +206,7 @@ def test_the_seed_decides_and_threads_do_not(model):
         ({"constraints": [SUMS_TO_ONE], "fixed": {"a": 0.7, "b": 0.6}}, r"contradicts.*\[0\].*1.3"),
         ({"constraints": [SUMS_TO_ONE, ({"a": 1, "b": 1}, 1.5, None)]}, r"\[1\].*before it"),
         ({"constraints": [({"days": 2}, 7, 7)]}, "no whole numbers give"),
+        ({"fixed": {"a": 0.5}, "integer": ["a"]}, "not whole"),
         ({"n_starts": 0}, "n_starts"),
         ({"level": 90}, "level"),
     ],

@@ -11,9 +11,8 @@ def random_space(rng, whole):
     low, high = rng.integers(-9, 0, 4) * 1.0, rng.integers(1, 9, 4) * 1.0
     weights = rng.integers(-2, 3, (2, 4)) * 1.0
     sums = weights @ rng.integers(low, high + 1)
-    return Space(
-        low, high, whole, {}, Constraints(weights, sums - [0, 1], sums + np.array([0, np.inf]))
-    )
+    constraints = Constraints(weights, sums - [0, 1], sums + np.array([0, np.inf]))
+    return Space(low, high, whole, {}, constraints, np.full((2, 4), np.nan))
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

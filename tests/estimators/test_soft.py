@@ -314,6 +314,35 @@ def test_a_column_that_never_varied_has_no_say_later():
     np.testing.assert_array_equal(model.predict(X), model.predict(X * [1, 1, 1, 0]))
 
 
+def test_a_fit_that_matches_derivatives_can_diverge_too():
+    X, y = numbers()
+    with pytest.raises(FloatingPointError, match="diverged"):
+        SoftTreeRegressor(leaf_type="affine", learning_rate=1000, **QUICK).fit(X, y, dydx=X)
+
+
+def test_a_forest_that_is_calibrated_later_grows_off_the_data_too():
+    X, y = numbers()
+    model, far = SoftForestRegressor(calibration=None, **QUICK).fit(X, y), [[0, 12, 0, 0]]
+    before = model.predict(far, return_components=True)[1].epistemic
+    model.calibrate(*numbers(seed=1))
+    assert model.predict(far, return_components=True)[1].epistemic > before + y.var()
+
+
+def test_a_wild_target_is_named_and_does_not_flatten_the_rest():
+    (X, y), (new, truth) = numbers(2000), numbers(seed=1)
+    y[7] = 1e9
+    with pytest.warns(UserWarning, match=r"1 row\(s\).*row 7,"):
+        model = SoftTreeRegressor(random_state=0).fit(X, y)
+    assert np.median(abs(model.predict(new) - truth)) < 0.4 * truth.std()
+
+
+def test_rare_values_of_training_get_no_absurd_spread():
+    X, y = numbers(500)
+    X[:4, 3] = 500
+    std = SoftForestRegressor(**QUICK).fit(X, y + 0.02 * X[:, 3]).predict(X, True)[1]
+    assert std.max() < 4 * y.std()
+
+
 def test_ctrl_c_is_heard_within_a_second():
     X, y = numbers(20_000)
     model = SoftForestRegressor(n_estimators=4, depth=8, n_epochs=1).fit(X[:50], y[:50])

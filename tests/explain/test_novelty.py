@@ -60,6 +60,12 @@ def test_tables_with_nothing_to_measure():
         assert not weald.novelty(stump(X), X).any()
 
 
+def test_any_change_to_what_was_constant_is_strange():
+    X, _ = numbers()
+    model = stump(X * [1, 1, 1, 0] + 300)
+    assert weald.novelty(model, X * [1, 1, 1, 1e-3] + 300).min() >= 3
+
+
 def test_nearest_agrees_with_a_plain_search():
     rng = np.random.default_rng(0)
     points, centres, own = (

@@ -8,6 +8,8 @@ import weald
 from weald.cli import arguments as args
 from weald.cli import files, wishes
 from weald.cli.messages import count, printable, tell
+from weald.design.inverse import MAX_STARTS
+from weald.estimators.soft_base import SoftEstimator
 
 _OUT_OF_REACH = 1
 
@@ -32,7 +34,9 @@ def design(
         _repeated("--continuous", "COLUMN", "An input that was whole in training, but need not be"),
     ] = None,
     interval: Annotated[float, typer.Option(metavar="LEVEL", help="The intervals' level.")] = 0.9,
-    starts: Annotated[int, typer.Option(metavar="N", min=1, help="The number of searches.")] = 32,
+    starts: Annotated[
+        int, typer.Option(metavar="N", min=1, max=MAX_STARTS, help="The number of searches.")
+    ] = 32,
     output: args.TableOutput = None,
 ) -> None:
     """Find the inputs that give a wanted result, by a soft tree or a soft forest.
@@ -43,7 +47,7 @@ def design(
     args.protect_inputs(output, model)
     args.check_level(interval)
     estimator = weald.load(model)
-    if not hasattr(estimator, "path_probabilities"):
+    if not isinstance(estimator, SoftEstimator):
         raise ValueError(
             f"{model} holds a {type(estimator).__name__}, and design needs gradients: "
             "fit with --model soft-forest"
@@ -55,7 +59,7 @@ def design(
         bounds=wishes.read_bounds(schema, bound or []),
         fixed=wishes.read_fixed(schema, fix or []),
         constraints=[wishes.read_constraint(schema, text) for text in constraint or []],
-        integer=wishes.read_whole(schema, continuous or []),
+        integer=wishes.read_whole(schema, continuous) if continuous else None,
         n_starts=starts,
         level=interval,
         random_state=0,

@@ -39,7 +39,7 @@ def read_bounds(schema: Schema, texts: Iterable[str]) -> dict[Any, Any]:
     for j, text in _assignments("--bound", texts, _labels(schema)).items():
         if schema.is_categorical[j]:
             parts = _split_levels(text, [str(level) for level in schema.levels[j]])
-        elif len(parts := text.split(".." if ".." in text else ":")) != 2:
+        elif len(parts := text.split(".." if ".." in text else ":")) != 2 or "..." in text:
             raise ValueError(f"--bound takes COLUMN=LOW:HIGH or COLUMN=LOW..HIGH, not {text!r}")
         bounds[_key(schema, j)] = [_value("--bound", schema, j, part.strip()) for part in parts]
     return bounds

@@ -1,7 +1,5 @@
 """Climbing to a goal from many starts: Adam for numbers, and trials for all that is discrete."""
 
-import itertools
-
 import numpy as np
 
 from weald.design.goals import Goal
@@ -73,12 +71,11 @@ def _ascend(goal: Goal, space: Space, points: F64x2, width: F64) -> F64x2:
 
 def _allowed_part(space: Space, points: F64x2, slopes: F64x2, width: F64) -> F64x2:
     """Take from each gradient what a bound or a constraint would cancel."""
-    lengths = np.linalg.norm(slopes.clip(-1e100, 1e100), axis=1, keepdims=True)
-    probes = points + _PROBE * width * slopes.clip(-1e100, 1e100) / (lengths + 1e-300)
-    moved = space.project(probes, width) - space.project(points, width)
-    return np.asarray(
-        np.divide(moved, width, out=np.zeros_like(moved), where=width > 0) * lengths / _PROBE
-    )
+    slopes = slopes.clip(-1e100, 1e100)
+    lengths = np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-300
+    moved = space.project(points + _PROBE * width * slopes / lengths, width)
+    moved -= space.project(points, width)
+    return np.asarray(np.nan_to_num(moved / np.where(width > 0, width, 1)) * lengths / _PROBE)
 
 
 def _try_levels(goal: Goal, space: Space, points: F64x2, rng: np.random.Generator) -> F64x2:
@@ -92,17 +89,32 @@ def _try_levels(goal: Goal, space: Space, points: F64x2, rng: np.random.Generato
 
 
 def _try_neighbours(goal: Goal, space: Space, points: F64x2, rng: np.random.Generator) -> F64x2:
-    """Step whole numbers by 1, and tied ones in opposite pairs too, while that helps."""
+    """Step each whole number by 1, and tied ones by a few together, while that helps."""
     free = np.flatnonzero(space.whole & (space.width > 0))
-    steps, tied = np.equal.outer(free, np.arange(points.shape[1])) * 1.0, space.tied[free]
-    swaps = [up - down for up, down in itertools.permutations(steps[tied][:_MOST_LEVELS], 2)]
-    moves = np.array([*steps, *-steps, *swaps])
+    steps = np.equal.outer(free, np.arange(points.shape[1])) * 1.0
+    moves = np.vstack([steps, -steps, _joint_moves(space, rng)])
     for _ in range(_ROUNDS * 3):
         some = np.vstack([0 * moves[0], rng.permutation(moves)[:_MOST_MOVES]])
         points, before = _best(goal, space, points[:, None] + some), points
         if np.array_equal(points, before, equal_nan=True):
             break
     return points
+
+
+def _joint_moves(space: Space, rng: np.random.Generator) -> F64x2:
+    """Return short random steps of up to four tied whole numbers, which keep every equality."""
+    tied = np.flatnonzero(space.whole & (space.width > 0) & space.tied)
+    (weights, low, high), n_drawn = space.constraints, 64 * _MOST_MOVES
+    steps = np.zeros((n_drawn, len(tied)))
+    for _ in range(4 if len(tied) > 1 else 0):
+        steps[np.arange(n_drawn), rng.integers(len(tied), size=n_drawn)] = rng.normal(0, 2, n_drawn)
+    steps = steps.round()
+    changes = np.abs(steps @ weights[low == high][:, tied].T).sum(axis=1)
+    steps = np.unique(steps[changes <= 1e-12 * np.abs(weights).max(initial=0)], axis=0)
+    steps = steps[np.abs(steps).sum(axis=1).argsort(kind="stable")[1 : 1 + _MOST_MOVES]]
+    moves = np.zeros((len(steps), len(space.low)))
+    moves[:, tied] = steps
+    return moves
 
 
 def _best(goal: Goal, space: Space, trials: F64x2) -> F64x2:

@@ -12,7 +12,6 @@ from weald.distributions.mixture import Mixture
 from weald.models import uncertainty
 from weald.models.model import Model
 from weald.models.soft_noise import SoftNoise
-from weald.models.tempering import Tempering
 from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.state import require
 from weald.runtime.threads import blocks, parallel_map
@@ -22,7 +21,7 @@ from weald.tables.names import listed
 from weald.tables.table import Table
 
 _BLOCK_VALUES = 2**14
-_REACH = 0.9  # A target outside the best design's interval of this level is out of reach.
+_REACH, _DRAWS = 0.9, 1000  # A target is reached if it is among this share of likeliest outcomes.
 
 
 @dataclass(frozen=True)
@@ -60,24 +59,24 @@ class Values(Goal):
 
     def describe(self, points: F64x2, level: float) -> Iterator[tuple[str, Array]]:
         dist = self._distribution(self.model, points)
-        found = dict(
-            zip(("mean", "lower", "upper"), (dist.mean(), *dist.interval(level)), strict=True)
-        )
+        found = dist.mean(), *dist.interval(level)
         for k, name in enumerate(self.model.target.labels):
-            for kind, values in found.items():
+            for kind, values in zip(("mean", "lower", "upper"), found, strict=True):
                 yield f"{kind}_{name}", values.reshape(len(points), -1)[:, k]
 
     def shortfall(self, point: F64) -> str:
         """The spread that grows off the data is left out: far enough away, it covers anything."""
-        dist = self._distribution(
-            replace(self.model, noise=replace(self._noise, growth=None)), point[None]
-        )
-        lower, upper = (end.ravel() for end in dist.interval(_REACH))
-        return "; ".join(
-            f"{self.model.target.labels[k]} should be {value:.6g}, but the best inputs give "
-            f"{lower[k]:.6g} to {upper[k]:.6g}"
-            for k, value in zip(self.outputs, self.values, strict=True)
-            if not lower[k] <= value <= upper[k]
+        plain = replace(self.model, noise=replace(self._noise, growth=None))
+        dist = self._distribution(plain, point[None]).marginal(self.outputs)
+        outcomes = np.vstack([self.values, dist.sample(_DRAWS, 0).reshape(_DRAWS, -1)])
+        wanted, *drawn = dist[np.zeros(len(outcomes), int)].logpdf(outcomes)
+        if wanted >= np.quantile(drawn, 1 - _REACH):
+            return ""
+        means, labels = dist.mean().ravel(), self.model.target.labels
+        pairs = zip(self.outputs, self.values, means, strict=True)
+        return "under the best inputs found it is unlikely, with " + " and ".join(
+            f"a mean {labels[k]} of {mean:.6g} for the wanted {value:.6g}"
+            for k, value, mean in pairs
         )
 
     def _score(self, block: F64x2) -> tuple[F64, F64x2]:
@@ -104,27 +103,12 @@ class Class(Goal):
         if shares[self.code] == shares.max():
             return ""
         return (
-            f"the best inputs give {labels[self.code]!r} a probability of {shares[self.code]:.3g}, "
-            f"and {labels[shares.argmax()]!r} more"
+            f"the best inputs found give {labels[self.code]!r} a probability of "
+            f"{shares[self.code]:.3g}, and {labels[shares.argmax()]!r} more"
         )
 
     def _score(self, block: F64x2) -> tuple[F64, F64x2]:
-        predictor, (power, floor) = (
-            self.model.soft_predictor,
-            self.model.tempering or Tempering(1, 1e-300),
-        )
-        routing = predictor.route(block)
-        shares = routing.mean() + floor
-        tempered = shares**power / (shares**power).sum(axis=1, keepdims=True)
-        by_share = (power * (np.eye(shares.shape[1])[self.code] - tempered) / shares)[:, :, None]
-        by_weight = (by_share * routing.outputs).sum(axis=1, keepdims=True)
-        weights = routing.weights[:, None]
-        by_logit = weights * routing.outputs * (by_share - by_weight)
-        slopes = predictor.through_gates(routing, weights * by_weight)
-        slopes += predictor.through_leaves(by_logit).sum(axis=1, keepdims=True)
-        return np.log(tempered[:, self.code]), predictor.soft.embedding.pull_back(block, slopes)[
-            :, 0
-        ]
+        return self.model.soft_predictor.log_probability(block, self.code, self.model.tempering)
 
     def _probabilities(self, points: F64x2) -> F64x2:
         return self.model.finish(self.model.sum(self._features(points), self.n_threads))

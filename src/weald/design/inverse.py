@@ -13,7 +13,8 @@ from weald.design.request import read_space
 from weald.design.space import Space
 from weald.estimators.base import model_of
 from weald.estimators.parameters.kinds import FRACTION, whole
-from weald.runtime.arrays import I64, F64x2
+from weald.models.model import Model
+from weald.runtime.arrays import I64, F64x2, Mask
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, root_seed, stream
 from weald.runtime.threads import count_threads
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 MAX_STARTS = 10_000
 
 _SAME = 0.05  # Optima are one if no column differs by more than this share of its range.
+_IDLE = 1e-3  # A column of less importance makes no optimum distinct.
+_LEVEL = 0.9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,7 +60,7 @@ def inverse_design(
     constraints: Iterable[tuple[Mapping[Any, float], float | None, float | None]] | None = None,
     integer: Iterable[Any] | None = None,
     n_starts: int = 32,
-    level: float = 0.9,
+    level: float = _LEVEL,
     random_state: RandomState = None,
 ) -> Design:
     """Find the inputs under which a soft tree or a soft forest makes the target likeliest.
@@ -76,22 +79,25 @@ def inverse_design(
     level : that of the candidates' intervals
     """
     fitted = model_of(model)
-    _ = fitted.soft  # Refuses other models.
-    for name, value, kind in (
-        ("n_starts", n_starts, whole(1, MAX_STARTS)),
-        ("level", level, FRACTION),
-    ):
-        require(kind.accepts(value), f"{name} must be {kind.words}, not {value!r}.")
+    _check(fitted, n_starts, level)
     goal = read_goal(fitted, target, count_threads(model.n_jobs))
-    space = read_space(fitted.schema, bounds, fixed, integer, constraints)
+    space = read_space(fitted, bounds, fixed, integer, constraints)
     points = climb(goal, space, n_starts, stream(root_seed(random_state)))
     scores = goal.score(points)[0]
-    kept = _distinct(points, np.argsort(-scores, kind="stable"), space)
+    kept = _distinct(
+        points, np.argsort(-scores, kind="stable"), space, fitted.importances() > _IDLE
+    )
     points, candidates = points[kept], _as_frame(fitted.schema, points[kept], space)
     x = candidates[:1].copy()
     found = [*goal.describe(points, level), ("log_likelihood", scores[kept])]
     if fitted.footprint is not None:
-        found.append(("novelty", fitted.footprint.novelty(points)))
+        found.append(("novelty", novelty := fitted.footprint.novelty(points)))
+        if novelty[0] > fitted.footprint.trusted_novelty:
+            warnings.warn(
+                f"The best inputs are unlike those in training (novelty {novelty[0]:.3g}), so the "
+                "model may be wrong there. Narrow the bounds, or take another candidate.",
+                stacklevel=2,
+            )
     for name, values in found:
         while name in candidates:
             name += "_new"
@@ -101,10 +107,23 @@ def inverse_design(
     return Design(x, candidates, not shortfall)
 
 
-def _distinct(points: F64x2, order: I64, space: Space) -> list[int]:
+def _check(model: Model, n_starts: int, level: float) -> None:
+    for_classes = model.soft.classifies  # This refuses other models.
+    kinds = {"n_starts": (n_starts, whole(1, MAX_STARTS)), "level": (level, FRACTION)}
+    for name, (value, kind) in kinds.items():
+        require(kind.accepts(value), f"{name} must be {kind.words}, not {value!r}.")
+    if for_classes and level != _LEVEL:
+        warnings.warn("An interval's level has no effect with a classifier.", stacklevel=3)
+
+
+def _distinct(points: F64x2, order: I64, space: Space, matters: Mask) -> list[int]:
     kept: list[int] = []
     for i in order.tolist():
-        if (np.abs(points[kept] - points[i]) > _SAME * space.width).any(axis=1).all():
+        if (
+            (np.abs(points[kept] - points[i]) > _SAME * space.width)
+            .any(where=matters, axis=1)
+            .all()
+        ):
             kept.append(i)
     return kept
 
@@ -117,7 +136,7 @@ def _as_frame(schema: Schema, points: F64x2, space: Space) -> "pd.DataFrame":
         if kind == Kind.CATEGORY:
             return [None if np.isnan(code) else schema.levels[j][int(code)] for code in values]
         if kind != Kind.NUMBER:
-            return (pd.to_datetime if kind == Kind.DATETIME else pd.to_timedelta)(values, unit="s")
+            return (values * 1e6).round().astype("M8[us]" if kind == Kind.DATETIME else "m8[us]")
         are_whole = (schema.whole[j] or space.whole[j]) and (values == values.round()).all()
         return values.astype(np.int64) if are_whole and np.abs(values).max() < 2**53 else values
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from weald.design.space import Constraints, Space
+from weald.design.space import NOT_WHOLE, Constraints, Space
+from weald.models.model import Model
 from weald.runtime.arrays import F64, I64, Mask
 from weald.runtime.state import require
 from weald.tables.columns import naming
@@ -16,8 +17,9 @@ from weald.tables.scalars import Kind, is_missing, kind_of, to_level, to_number
 from weald.tables.schema import Schema
 
 
-def read_space(schema: Schema, bounds: Any, fixed: Any, integer: Any, constraints: Any) -> Space:
+def read_space(model: Model, bounds: Any, fixed: Any, integer: Any, constraints: Any) -> Space:
     """What the user leaves open is as in training: each range, its levels, and being whole."""
+    schema = model.schema
     low, high, whole = schema.low.copy(), schema.high.copy(), _read_whole(schema, integer)
     levels = {j: np.arange(len(known)) for j, known in schema.levels.items() if known}
     bounded, pinned = _by_column(schema, bounds, "bounds"), _by_column(schema, fixed, "fixed")
@@ -32,17 +34,20 @@ def read_space(schema: Schema, bounds: Any, fixed: Any, integer: Any, constraint
             number = np.nan if is_missing(value) else _read_value(schema, j, value)
             inside = number in levels[j] if j in levels else low[j] <= number <= high[j]
             require(inside or j not in bounded, f"{value!r} is outside its bounds")
+            is_fraction = whole[j] and number % 1 > 0
+            require(
+                integer is None or not is_fraction, f"{value!r} is not whole, as `integer` asks"
+            )
         low[j], high[j], whole[j] = number, number, False
         levels.pop(j, None)
     for j in levels:
         low[j] = high[j] = levels[j][0]
     low, high = np.where(whole, np.ceil(low), low), np.where(whole, np.floor(high), high)
     for j in np.flatnonzero(low > high).tolist():
-        raise ValueError(
-            f"There is no whole number within the bounds of {schema.label(j)!r}. If it may take "
-            "any value, leave it out of `integer`, which by default has all that were whole."
-        )
-    space = Space(low, high, whole, levels, _read_constraints(schema, constraints, low))
+        name = schema.label(j)
+        raise ValueError(f"There is no whole number within the bounds of {name!r}. {NOT_WHOLE}.")
+    usual = model.soft.embedding.usual_ranges()[:, : schema.n_columns]
+    space = Space(low, high, whole, levels, _read_constraints(schema, constraints, low), usual)
     space.require_possible()
     return space
 

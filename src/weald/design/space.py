@@ -12,6 +12,11 @@ from scipy import optimize
 
 from weald.runtime.arrays import F64, I64, F64x2, Mask
 
+NOT_WHOLE = (
+    "A column that was whole in training stays so, unless `integer` leaves it out "
+    "(on the command line, --continuous)"
+)
+
 _SWEEPS = 100
 _CLOSE = 1e-9  # As a share of the columns' ranges.
 
@@ -26,17 +31,29 @@ class Constraints(NamedTuple):
 
 @dataclass(frozen=True)
 class Space:
-    """A column whose ends are equal or NaN is fixed, unless `levels` lists its codes."""
+    """A column whose ends are equal or NaN is fixed, unless `levels` lists its codes.
+
+    `usual` has the ends (2, n_columns) of where training's values lie, if that is known.
+    """
 
     low: F64
     high: F64
     whole: Mask
     levels: dict[int, I64]
     constraints: Constraints
+    usual: F64x2
+
+    @cached_property
+    def core(self) -> F64x2:
+        """The usual part of the bounds, if any. One far value must not set the search's scale."""
+        low, high = np.fmax(self.low, self.usual[0]), np.fmin(self.high, self.usual[1])
+        overlaps = (low < high) & (self.low < self.high)
+        return np.where(overlaps, [low, high], [self.low, self.high])
 
     @cached_property
     def width(self) -> F64:
-        return np.asarray(np.nan_to_num(self.high - self.low))
+        """That of the core, which is 0 for a category or a fixed column."""
+        return np.asarray(np.nan_to_num(self.core[1] - self.core[0]))
 
     @cached_property
     def tied(self) -> Mask:
@@ -44,8 +61,8 @@ class Space:
         return np.asarray(self.constraints.weights.any(axis=0))
 
     def draw(self, n_points: int, rng: np.random.Generator) -> F64x2:
-        """Return points that are uniform within the bounds."""
-        points: F64x2 = self.low + self.width * rng.random((n_points, len(self.low)))
+        """Return points that are uniform within the core."""
+        points: F64x2 = self.core[0] + self.width * rng.random((n_points, len(self.low)))
         for j, codes in self.levels.items():
             points[:, j] = rng.choice(codes, n_points)
         return points
@@ -96,7 +113,7 @@ class Space:
             least, most = (row @ self._solve(sign * row, k) if row.any() else 0 for sign in (1, -1))
             cause = f"its sum can only lie between {least:g} and {most:g}"
             if least <= high[k] and low[k] <= most:
-                cause = "no whole numbers give that; `integer` lists the columns that must be whole"
+                cause = f"no whole numbers give that. {NOT_WHOLE}"
             raise ValueError(
                 f"The request contradicts itself. constraints[{k}] wants a sum from {low[k]:g} to "
                 f"{high[k]:g}, but with the bounds (by default the training ranges), the fixed "
@@ -112,45 +129,31 @@ class Space:
 
     def _nearest(self, point: F64) -> F64:
         """Minimise the sum of the tied columns' distances from the point, each over its width."""
-        width = self.width[self.tied]
-        found: F64 = self._solve(
-            1 / np.where(width > 0, width, 1), len(self.constraints.low), point
-        )
-        return found
+        costs = 1 / np.where(self.width > 0, self.width, 1)[self.tied]
+        return np.asarray(self._solve(costs, len(self.constraints.low), point))
 
     def _solve(self, costs: F64, n_constraints: int, near: F64 | None = None) -> Any:
         """Return the tied columns of least cost under the first constraints, or None if none exist.
 
         The costs are of the columns or, with `near`, of their distances from that. The solver's
-        tolerances are absolute, so it sees columns that are not whole as shares of their ranges.
+        tolerances are absolute, so it sees columns that are not whole as shares of their widths.
         """
         weights, low, high = (part[:n_constraints] for part in self.constraints)
-        origin, width, whole = (x[self.tied] for x in (self.low, self.width, self.whole))
-        unit = np.where(whole | (width == 0), 1.0, width)
-        rows, offsets, eye = (
-            weights[:, self.tied] * unit,
-            weights[:, self.tied] @ origin,
-            np.eye(len(unit)),
+        origin, top, width, whole = (
+            x[self.tied] for x in (self.low, self.high, self.width, self.whole)
         )
-        sizes = np.maximum(np.abs(rows).max(axis=1, initial=0), 1e-300)
-        limits = [
-            (
-                np.hstack([rows, 0 * rows]) / sizes[:, None],
-                (low - offsets) / sizes,
-                (high - offsets) / sizes,
-            )
-        ]
+        unit, weights = np.where(whole | (width == 0), 1.0, width), weights[:, self.tied]
+        sizes = np.maximum(np.abs(weights * unit).max(axis=1, initial=0), 1e-300)
+        rows, eye = weights * unit / sizes[:, None], np.eye(len(unit))
+        limits = [(np.c_[rows, 0 * rows], *(np.array([low, high]) - weights @ origin) / sizes)]
         costs = costs * unit / (np.abs(costs * unit).max() or 1.0)
         if near is not None:
             start = (near - origin) / unit
-            limits += [
-                (np.hstack([eye, eye]), start, np.inf),
-                (np.hstack([eye, -eye]), -np.inf, start),
-            ]
+            limits += [(np.c_[eye, eye], start, np.inf), (np.c_[eye, -eye], -np.inf, start)]
         found = optimize.milp(
             np.r_[costs, 0 * costs] if near is None else np.r_[0 * costs, costs],
             integrality=np.r_[whole, 0 * whole],
-            bounds=optimize.Bounds(0, np.tile(width / unit, 2)),
+            bounds=optimize.Bounds(0, np.tile((top - origin) / unit, 2)),
             constraints=[optimize.LinearConstraint(*limit) for limit in limits if len(limit[0])],
         )
         return origin + unit * found.x[: len(unit)] if found.success else None

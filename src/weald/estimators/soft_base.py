@@ -146,10 +146,7 @@ class SoftEstimator(Estimator):
 
     @property
     def loss_curve_(self) -> F64:
-        """The trees' mean negative log-likelihood of their training rows during each epoch.
-
-        It includes any Jacobian loss.
-        """
+        """The trees' mean negative log-likelihood of their training rows during each epoch."""
         return self._fitted_history.train_loss
 
     @property
@@ -170,16 +167,11 @@ class SoftEstimator(Estimator):
             require(
                 self.leaf_type == "affine", "dydx needs slopes to match: set leaf_type='affine'."
             )
-        causes = {
-            "jacobian_weight": "" if has_slopes else "no dydx",
-            "validation_fraction": "X_val"
-            if has_own_rows
-            else ""
-            if self.calibration
-            else "calibration=None",
-        }
-        for name, cause in causes.items():
-            if cause and getattr(self, name, None) != getattr(type(self), name, None):
+        idle = {} if has_slopes else {"jacobian_weight": "no dydx"}
+        if has_own_rows or self.calibration is None:
+            idle["validation_fraction"] = "X_val" if has_own_rows else "calibration=None"
+        for name, cause in idle.items():
+            if getattr(self, name, None) != getattr(type(self), name, None):
                 warnings.warn(f"{name} has no effect with {cause}.", stacklevel=3)
 
     def _routed(self, hard: bool) -> Model:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import softmax
 
 from weald.models.soft import SoftEnsemble
+from weald.models.tempering import UNTEMPERED, Tempering
 from weald.runtime.arrays import F64, Array, F64x2, F64x3
 from weald.runtime.compiling import kernel
 from weald.runtime.elementary import precise_exp
@@ -84,12 +85,31 @@ class SoftPredictor:
         slopes = self.slopes(self.route(block)) * soft.scale[:, None]
         return soft.embedding.pull_back(block, slopes)
 
+    def log_probability(
+        self, block: F64x2, code: int, tempering: Tempering | None
+    ) -> tuple[F64, F64x2]:
+        """Return the log probability of a class, and its derivatives by the features."""
+        routing = self.route(block)
+        values, by_share = (tempering or UNTEMPERED).log_probability(routing.mean(), code)
+        weights, by_share = routing.weights[:, None], by_share[:, :, None]
+        by_weight = (by_share * routing.outputs).sum(axis=1, keepdims=True)
+        by_logit = weights * routing.outputs * (by_share - by_weight)
+        return values, self.by_features(block, routing, routing.weights * by_weight[:, 0], by_logit)
+
+    def by_features(self, block: F64x2, routing: Routing, by_path: F64x2, by_leaf: F64x3) -> F64x2:
+        """Turn one number's derivatives by the log paths and the leaves into those by features."""
+        slopes = self._through_gates(routing, by_path[:, None])
+        slopes += self._through_leaves(by_leaf).sum(axis=1, keepdims=True)
+        return self.soft.embedding.pull_back(block, slopes)[:, 0]
+
     def slopes(self, routing: Routing) -> F64x3:
         """Return the derivatives of a regressor's standardised means by the inputs."""
         weights = np.broadcast_to(routing.weights[:, None], routing.outputs.shape)
-        return self.through_gates(routing, weights * routing.outputs) + self.through_leaves(weights)
+        return self._through_gates(routing, weights * routing.outputs) + self._through_leaves(
+            weights
+        )
 
-    def through_gates(self, routing: Routing, pulls: F64x3) -> F64x3:
+    def _through_gates(self, routing: Routing, pulls: F64x3) -> F64x3:
         """Turn derivatives by the log path probabilities (n, k, T L) into those by the inputs.
 
         With R their sum under a node, that by a gate's logit is R_right - s R.
@@ -106,7 +126,7 @@ class SoftPredictor:
         slopes: F64x3 = by_logit.reshape(n, k, n_trees * n_gates) @ self._gates[1:].T
         return slopes
 
-    def through_leaves(self, pulls: F64x3) -> F64x3:
+    def _through_leaves(self, pulls: F64x3) -> F64x3:
         """Turn derivatives by the leaves' means or logits (n, d, T L) into those by the inputs."""
         n, d, n_leaves = pulls.shape
         if not self.soft.is_affine:

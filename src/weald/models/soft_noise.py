@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class SoftNoise:
     """What a forest adds to its leaves' own spread. Variances are in units of `scale` squared.
 
-    Each output's variance gains the footprint's excess times `growth`, (n_columns, d).
+    Once calibrated, the variances gain the footprint's excess times `growth`, (n_columns, d).
     """
 
     scale: F64
@@ -79,10 +79,8 @@ class SoftNoise:
         if self.stretch is not None:
             by_weight, by_mean = _through_stretch(self.stretch, raw, by_mean, by_added)
             by_path = posterior + weights * by_weight
-        slopes = predictor.through_gates(routing, by_path[:, None])
-        slopes += predictor.through_leaves(by_mean).sum(axis=1, keepdims=True)
-        by_feature = soft.embedding.pull_back(block, slopes)[:, 0]
-        if self.growth is not None and model.footprint is not None:
+        by_feature = predictor.by_features(block, routing, by_path, by_mean)
+        if self.growth is not None and self.evidence is not None and model.footprint:
             columns, factors = slice(len(self.growth)), by_added.diagonal(0, 1, 2) @ self.growth.T
             by_feature[:, columns] += model.footprint.excess_slopes(block[:, columns], factors)
         return value, by_feature
@@ -93,7 +91,7 @@ class SoftNoise:
 
     def _grown(self, model: "Model", block: F64x2) -> F64x3:
         d = len(self.scale)
-        if self.growth is None or model.footprint is None:
+        if self.growth is None or self.evidence is None or model.footprint is None:
             return np.zeros((len(block), d, d))
         excess = model.footprint.excess(block[:, : len(self.growth)])
         grown: F64x3 = (excess[:, None] * self.growth.T).sum(axis=-1)[:, None] * np.eye(d)

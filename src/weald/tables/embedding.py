@@ -84,6 +84,15 @@ class Embedding:
         )
         return result
 
+    def usual_ranges(self) -> F64x2:
+        """Return each feature's middle 98% and as much again on either side, (2, n_features)."""
+        ranges, numbers = np.full((2, len(self.n_levels)), np.nan), self.level == NUMBER
+        inset = (self.high - self.low) * (_FENCE - 1) / (2 * _FENCE + 1)
+        with np.errstate(over="ignore"):
+            ends = np.array([self.low + inset, self.high - inset]) * self.unit
+        ranges[:, self.feature[numbers]] = ends[:, numbers]
+        return ranges
+
     @cached_property
     def _indicators(self) -> I64:
         return np.flatnonzero(self.level != NUMBER)

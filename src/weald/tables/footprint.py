@@ -56,6 +56,11 @@ class Footprint:
         unfenced = replace(embedding, low=embedding.centre - span, high=embedding.centre + span)
         return cls(schema, unfenced, centres, gap or 1.0, reach)
 
+    @property
+    def trusted_novelty(self) -> float:
+        """Rows like those in training hardly ever have more."""
+        return max(_STRANGE, 1.5 * self.reach / self.gap)
+
     def novelty(self, block: F64x2) -> F64:
         squares = nearest(self.embedding.apply(block), self.centres)[1]
         novelty: F64 = np.sqrt(
@@ -66,23 +71,23 @@ class Footprint:
     def excess(self, block: F64x2) -> F64x2:
         """Return how far each value lies off the data, as a square of standard deviations.
 
-        That is its part in the row's distance beyond `reach`, and its distance from the column's
-        range. A level or gap that training never saw counts as 1.
+        That is its distance from the column's range, plus its part in the row's distance beyond
+        `reach`. The latter levels off at 1, as a rare value is no stranger than a missing one.
         """
         offsets, outside, share = self._locate(block)
-        excess, numbers = self._strange(block).astype(np.float64), self._numbers
-        excess[:, self.embedding.feature[numbers]] += ((share * offsets) ** 2 + outside**2)[
-            :, numbers
-        ]
+        apart, excess = (share * offsets) ** 2, self._strange(block).astype(np.float64)
+        by_input = outside**2 + apart / (1 + apart)
+        excess[:, self.embedding.feature[self._numbers]] += by_input[:, self._numbers]
         return excess
 
     def excess_slopes(self, block: F64x2, factors: F64x2) -> F64x2:
         """Return the derivatives by each column of the sum of `factors * excess`."""
         offsets, outside, share = self._locate(block)
         factors = factors[:, self.embedding.feature] * self._numbers
+        by_apart = factors / (1 + (share * offsets) ** 2) ** 2
         squares = np.maximum((offsets**2).sum(axis=1, keepdims=True), 1e-200)
-        by_share = share * (1 - share) * (factors * offsets**2).sum(axis=1, keepdims=True) / squares
-        slopes = 2 * (factors * (share**2 * offsets + outside) + by_share * offsets)
+        by_share = (1 - share) * (by_apart * offsets**2).sum(axis=1, keepdims=True) / squares
+        slopes = 2 * (factors * outside + (by_apart * share + by_share) * share * offsets)
         return self.embedding.pull_back(block, slopes[:, None])[:, 0]
 
     def typical_rows(self) -> F64x2:
@@ -103,8 +108,10 @@ class Footprint:
         return offsets, points - points.clip(*self._range), share
 
     def _strange(self, block: F64x2) -> Maskx2:
+        """Mark unseen levels, gaps where training had none, and changes to what was constant."""
         schema = self.schema
         unseen = (block == schema.n_levels) & schema.is_categorical
+        unseen |= (schema.low == schema.high) & ((block < schema.low) | (block > schema.high))
         return np.asarray(unseen | (np.isnan(block) & ~schema.has_gaps))
 
     @cached_property

@@ -71,9 +71,8 @@ def assert_right_gradient(learner):
     shape, n_rows = learner.course.shape, len(learner.course.rows)
     learner.advance(0, 1)
     start = values(learner.tree, shape)
-    assert learner.lessons.losses[0, 0] == pytest.approx(
-        plain_loss(start, learner.course), rel=2e-5, abs=1e-5
-    )
+    likelihood = plain_loss(start, learner.course._replace(objective=Objective.plain(FLOOR)))
+    assert learner.lessons.losses[0, 0] == pytest.approx(likelihood, rel=2e-5, abs=1e-5)
     expected = differences(lambda flat: plain_loss(flat, learner.course), start) / n_rows
     found = 10 * learner.adam.mean.ravel()[: shape.size]
     np.testing.assert_allclose(found, expected, atol=3e-5 * max(abs(expected).max(), 1))

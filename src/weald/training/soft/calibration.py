@@ -19,7 +19,7 @@ from weald.training.soft.dataset import Rows, pack, standardised
 from weald.training.soft.descent import Schedule
 from weald.training.soft.learner import Course, Learner, teach
 from weald.training.soft.settings import SAMPLE_STREAM
-from weald.training.soft.state import Objective, Shape
+from weald.training.soft.state import Objective, Shape, raw_factors
 
 _MOST_ROWS = 4096
 _MOST_VALUES = 2**20
@@ -71,11 +71,9 @@ def _tune(soft: SoftEnsemble, rows: Rows, n_threads: int) -> F64x2:
     course = Course(shape, Objective.plain(0.0), packed, schedule)
     learners = [Learner(course, np.arange(n_rows), np.arange(0), 0) for _ in range(len(soft))]
     for t, learner in enumerate(learners):
-        tree, diagonal = learner.tree, np.arange(len(soft.centre))
+        tree = learner.tree
         tree.gates[1:], tree.leaves[:] = soft.logits[t], soft.leaves[t].reshape(n_leaves * d, -1)
-        tree.factors[:] = factors = soft.factors[t] * np.sqrt(soft.variance_scale[t])
-        widths = np.maximum(factors[:, diagonal, diagonal], 1e-6)
-        tree.factors[:, diagonal, diagonal] = widths + np.log(-np.expm1(-widths))
+        tree.factors[:] = raw_factors(soft.factors[t] * np.sqrt(soft.variance_scale[t]))
         learner.free.tuning[:] = 1
         learner.penalty.tuning[:] = (
             np.r_[[_STEEPNESS_PRIOR] * shape.depth, _VARIANCE_PRIOR] / n_rows

@@ -10,7 +10,7 @@ from weald.models.model import Model
 from weald.models.routing import SoftPredictor
 from weald.models.soft import SoftEnsemble
 from weald.models.soft_noise import SoftNoise
-from weald.runtime.arrays import I64, F64x3
+from weald.runtime.arrays import I64, F64x3, Mask
 from weald.runtime.progress import Report
 from weald.runtime.streams import stream
 from weald.tables.encoding import Encoder
@@ -45,7 +45,7 @@ def fit(
     if own is not None:
         teams = [Team(slice(0, plan.n_trees), own)]
         seats = [Seat(everyone, len(train) + np.arange(len(own.y)))] * plan.n_trees
-    elif plan.calibrate and (folds := _hold_out(train, plan)):
+    elif plan.calibrate and (folds := _hold_out(train, plan, data.wild)):
         ends = [k * plan.n_trees // len(folds) for k in range(len(folds) + 1)]
         teams = [
             Team(slice(*ends[k : k + 2]), data.train.take(fold)) for k, fold in enumerate(folds)
@@ -70,14 +70,17 @@ def as_rows(encoder: Encoder, examples: Examples) -> Rows:
     return Rows(encoder.encode(examples.table), examples.y, training_weights(examples))
 
 
-def _hold_out(train: Examples, plan: Plan) -> list[I64]:
-    """Return other rows for each team of trees to hold out, as far as rows can be spared."""
-    rng, left = stream(plan.seed, HOLD_OUT_STREAM), np.arange(len(train))
+def _hold_out(train: Examples, plan: Plan, wild: Mask) -> list[I64]:
+    """Return other rows for each team of trees to hold out, as far as rows can be spared.
+
+    A `wild` one would decide the calibration alone.
+    """
+    rng, left = stream(plan.seed, HOLD_OUT_STREAM), np.flatnonzero(~wild)
     wanted = plan.validation_fraction * len(train)
     folds: list[I64] = []
     while not folds or (len(folds) < plan.n_trees // _TEAM and len(left) > 1.5 * wanted):
         rest = train.take(left)
-        held = hold_out(len(left), wanted / len(left), rng, rest.strata, rest.groups)
+        held = hold_out(len(left), min(wanted / len(left), 1.0), rng, rest.strata, rest.groups)
         if not held.any():
             break
         folds.append(left[held])
@@ -94,6 +97,6 @@ def _model(data: Dataset, soft: SoftEnsemble, plan: Plan) -> Model:
     soft, link, noise = replace(soft, sensitivity=variances.sum(axis=1)), Link.SHARES, None
     if not soft.classifies:
         link, noise = Link.IDENTITY, SoftNoise(soft.scale, evidence=0 if plan.calibrate else None)
-        if plan.is_forest and plan.calibrate:
+        if plan.is_forest:
             noise = replace(noise, growth=sensitivity.growth(predictor, block, variances))
     return Model(data.schema, data.target, data.encoder, (soft,), (1.0,), link, noise)

@@ -24,7 +24,7 @@ def batch_loss(
 ) -> float:
     """Return the weighted sum of the rows' negative log-likelihoods.
 
-    The gradient, if wanted, is of that plus the Jacobian loss, which is then included.
+    The gradient, if wanted, is of that plus the Jacobian loss.
     """
     sums = lanes(gradient.flat)
     for i in range(len(sums)):
@@ -39,7 +39,7 @@ def batch_loss(
             _gather(rows, batch[start + t * WIDTH :], tree.gates.shape[1], work.tiles[t])
             loss += _forward(tree, t, work)
             if wants_gradient:
-                loss += _backward(tree, objective, t, work)
+                _backward(tree, objective, t, work)
         if wants_gradient:
             add_products(gradient.gates, work.gates, work.tiles, n_tiles)
             add_products(gradient.leaves, work.leaves, work.tiles, n_tiles)
@@ -102,23 +102,19 @@ def _route(projections: F32x2, work: Work) -> None:
 
 
 @helper
-def _backward(tree: Parameters, objective: Objective, t: int, work: Work) -> float:
-    """With R the posterior weight under a node, the derivative by a gate's logit is s R - R_right.
-
-    Return the Jacobian loss.
-    """
-    loss, gates, nodes = 0.0, lanes(work.gates[t]), lanes(work.nodes)
+def _backward(tree: Parameters, objective: Objective, t: int, work: Work) -> None:
+    """With R the posterior weight under a node, the derivative by a logit is s R - R_right."""
+    gates, nodes = lanes(work.gates[t]), lanes(work.nodes)
     if tree.factors.size:
         leaves.pull_gaussians(work.leaves[t], work)
     else:
         leaves.pull_classes(work.leaves[t], work)
     if work.misses.size:
-        loss = match_slopes(tree, objective, work.tiles[t][-work.misses.shape[1] :], t, work)
+        match_slopes(tree, objective, work.tiles[t][-work.misses.shape[1] :], t, work)
     for depth in range(len(work.steepness) - 1, -1, -1):
         for i in range(1 << depth, 2 << depth):
             nodes[i] = nodes[2 * i] + nodes[2 * i + 1]
             gates[i] = (gates[i] * nodes[i] - nodes[2 * i + 1]) * work.steepness[depth]
-    return loss
 
 
 @helper

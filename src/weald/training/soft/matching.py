@@ -2,7 +2,7 @@
 
 from weald.runtime.arrays import F32x2
 from weald.runtime.compiling import helper
-from weald.runtime.lanes import Lanes, exp, if_positive, lanes, spread, total
+from weald.runtime.lanes import Lanes, exp, if_positive, lanes, spread
 from weald.training.soft.products import project
 from weald.training.soft.state import Objective, Parameters, Work
 
@@ -15,14 +15,13 @@ def keep_paths(t: int, work: Work) -> None:
 
 
 @helper
-def match_slopes(tree: Parameters, objective: Objective, known: F32x2, t: int, work: Work) -> float:
-    """Return the loss. Leave its derivatives by the slopes in `work.misses`, and take those by the
+def match_slopes(tree: Parameters, objective: Objective, known: F32x2, t: int, work: Work) -> None:
+    """Leave the loss's derivatives by the slopes in `work.misses`, and take those by the
     log path probabilities from the leaves' posterior weights, which stand for minus just that."""
     paths, nodes, costs = lanes(work.paths[t]), lanes(work.nodes), lanes(work.costs)
     wanted, slope, miss = lanes(known), lanes(work.slopes[0]), lanes(work.slopes[1])
     p = len(slope)
     weight: Lanes = lanes(work.tiles[t])[p] * objective.jacobian_weight
-    loss = spread(0.0)
     for first in range(0, len(wanted), p):
         for j in range(p):
             slope[j] = spread(0.0)
@@ -31,10 +30,8 @@ def match_slopes(tree: Parameters, objective: Objective, known: F32x2, t: int, w
         project(objective.mixing, work.slopes[0], work.slopes[1])
         for j in range(p):
             gap = if_positive(abs(wanted[first + j]) + 1, miss[j] - wanted[first + j], 0.0)
-            loss += weight * gap * gap
             miss[j] = 2 * weight * gap
         project(objective.mixing, work.slopes[1], work.misses[t][first:])
     project(tree.by_leaf, work.misses[t], work.costs)
     for leaf in range(len(paths)):
         nodes[len(paths) + leaf] -= paths[leaf] * costs[leaf]
-    return float(total(loss))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.runtime.arrays import F32, F32x2, F32x3, F32x4
+from weald.runtime.arrays import F32, Array, F32x2, F32x3, F32x4
 from weald.runtime.lanes import WIDTH, aligned_lanes
 
 _TILES = 8
@@ -107,3 +107,11 @@ class Work(NamedTuple):
         arrays = [aligned_lanes(*size) for size in in_lanes]
         arrays += [np.zeros(size, np.float32) for size in (shape.depth, factors, n)]
         return cls(*arrays)
+
+
+def raw_factors(factors: Array) -> Array:
+    """Undo the softplus on the diagonals of Cholesky factors."""
+    raw, diagonal = factors.copy(), np.arange(factors.shape[-1])
+    widths = np.maximum(factors[..., diagonal, diagonal], 1e-6)
+    raw[..., diagonal, diagonal] = widths + np.log(-np.expm1(-widths))
+    return raw

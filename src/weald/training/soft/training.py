@@ -15,10 +15,11 @@ from weald.training.soft.dataset import Dataset, Rows, input_blocks, pack
 from weald.training.soft.descent import Schedule
 from weald.training.soft.learner import Course, Learner, teach
 from weald.training.soft.settings import TREE_STREAM, Plan, Settings
-from weald.training.soft.state import Objective, Shape
+from weald.training.soft.state import Objective, Shape, raw_factors
 
 MAX_PARAMETERS = 2**26
 
+_NORMAL = math.log(2 * math.pi * math.e) / 2  # The loss of a standard normal.
 _DIVERGED = 3.0  # Nats per output above the loss of a model that knows nothing.
 
 
@@ -64,11 +65,10 @@ class Training:
         for learner in self.learners:
             learner.free.factors[:] = 1
         teach(self.learners, range(n_warm, n_epochs), n_threads, report)
-        d = self.shape.n_outputs
-        worst = math.log(d) + _DIVERGED if self.shape.classifies else d * (1.42 + _DIVERGED)
+        d, last = self.shape.n_outputs, self.losses()[-1 - n_epochs // 20 :, 0]
+        worst = math.log(d) + _DIVERGED if self.shape.classifies else d * (_NORMAL + _DIVERGED)
         finite = all(np.isfinite(learner.tree.flat).all() for learner in self.learners)
-        ceiling = np.inf if self.course.objective.jacobian_weight else worst
-        if not (finite and self.losses()[-1, 0] < ceiling):
+        if not (finite and last.min() < worst):
             raise FloatingPointError(
                 "Training diverged: the fit is far worse than a constant, or not finite. Lower "
                 f"learning_rate from {self.settings.learning_rate:g}."
@@ -153,7 +153,7 @@ class Training:
         tree.gates[1:] = rng.normal(0, 0.1 / math.sqrt(shape.n_inputs), tree.gates[1:].shape)
         tree.gates[1:, 0] = rng.normal(0, 0.5, shape.n_leaves - 1)
         tree.leaves[:, 0] = rng.normal(0, 0.5, len(tree.leaves))
-        tree.factors[:] = np.eye(tree.factors.shape[1]) * math.log(math.e - 1)
+        tree.factors[:] = raw_factors(np.eye(tree.factors.shape[1]))
         free.gates[1:] = free.leaves[:] = 1
         penalty.gates[1:, 1:] = penalty.leaves[:, 1:] = self.settings.weight_decay / len(seat.train)
         if not self.basis.mixing.any():  # No column varies, and the best constant is known.
