@@ -98,7 +98,8 @@ class Predictor:
         return self._narrow, lambda rows: matrix[rows].toarray()
 
     def _walk(self, first: int, stop: int, block: F64x2, sums: F64x2, reached: I32x2) -> None:
-        scratch = np.empty(block.size, np.float32), np.empty((6, LANES), np.uint32)
+        n_lanes = max(LANES, len(block))
+        scratch = np.empty(block.size, np.float32), np.empty((6, n_lanes), np.uint32)
         walk(self._paths, self._leaves, first, stop, block, sums, reached, *scratch)
 
     @cached_property

@@ -20,7 +20,7 @@ from weald.runtime.intrinsics import prefetch
 LANES = 1024
 
 _WIDTH = 48  # Lanes that move at once: enough to overlap their loads, and their rows stay cached.
-_STRIDE = 4  # Steps between two looks at whether a lane has arrived.
+_STRIDE = 6  # Steps between two looks at whether a lane has arrived.
 _STEP = np.dtype(
     [
         ("threshold", np.float32),  # NaN for a category.
@@ -68,7 +68,8 @@ def walk(
     """Add the trees' leaves to `sums` (n_outputs, n_rows), tree after tree.
 
     Unless it is empty, `reached` (n_trees, n_rows) receives the leaves' numbers instead.
-    `rounded` (block.size,) and `lanes` (6, LANES) are scratch space.
+    `rounded` (block.size,) and `lanes` (6, the larger of LANES and n_rows) are scratch space. A large
+    block thus takes one tree at a time, whose steps and leaves need not be cached together.
     """
     for i in range(np.uint64(block.size)):
         rounded[i] = block.flat[i]
@@ -76,7 +77,7 @@ def walk(
     tree, row = first_tree, 0
     while tree < stop_tree and len(block):
         n_lanes = 0
-        while n_lanes < LANES and tree < stop_tree:
+        while n_lanes < len(at) and tree < stop_tree:
             if row == 0 and len(block) >= LANES:
                 _fetch_tree(paths, leaves, tree, len(block))
             at[n_lanes], row_of[n_lanes], tree_of[n_lanes] = leaves.roots[tree], row, tree
@@ -98,6 +99,7 @@ def _add_leaves(
     """A leaf has terms only if it has one value."""
     for j in range(leaves.value.shape[1]):
         for lane in range(len(at)):
+            prefetch(leaves.value, at[min(lane + 32, len(at) - 1)] * leaves.value.shape[1])
             value = leaves.value[at[lane], j]
             if len(leaves.terms):
                 value += affine_part(leaves, at[lane], block, row_of[lane])
@@ -139,7 +141,7 @@ def _step(paths: Paths, block: F64x2, rounded: F32, row: int, node: int) -> int:
     prefetch(paths.steps, step.left)  # This also keeps the compiler from slow vector gathers.
     cell = np.uint64(row) + step.feature
     right = rounded[cell] > step.threshold
-    if not abs(rounded[cell] - step.threshold) > 0:  # A tie, a missing value or a category.
+    if not abs(rounded[cell] - step.threshold) > 0:  # A tie, a gap or a category.
         x = block.flat[cell]
         if x != x:
             right = paths.missing_right[node]
@@ -156,4 +158,3 @@ def _fetch_tree(paths: Paths, leaves: Leaves, tree: int, n_rows: int) -> None:
     start, stop = leaves.roots[tree], leaves.roots[tree + 1]
     for node in range(start, stop if stop - start < 32 * n_rows else start, 4):
         prefetch(paths.steps, node)
-        prefetch(leaves.value, node * leaves.value.shape[1])
