@@ -68,8 +68,8 @@ def walk(
     """Add the trees' leaves to `sums` (n_outputs, n_rows), tree after tree.
 
     Unless it is empty, `reached` (n_trees, n_rows) receives the leaves' numbers instead.
-    `rounded` (block.size,) and `lanes` (6, the larger of LANES and n_rows) are scratch space. A large
-    block thus takes one tree at a time, whose steps and leaves need not be cached together.
+    `rounded` (block.size,) and `lanes` (6, the larger of LANES and n_rows) are scratch space.
+    A large block thus takes one tree at a time, whose steps and leaves take turns in the cache.
     """
     for i in range(np.uint64(block.size)):
         rounded[i] = block.flat[i]
