@@ -123,7 +123,7 @@ class LeafNoise:
 
     @cached_property
     def _entry(self) -> Array:
-        return self.is_spread.cumsum(dtype=np.uint32) * self.is_spread
+        return np.asarray(self.is_spread.cumsum(dtype=np.uint32) * self.is_spread)
 
     @cached_property
     def _floored(self) -> F64x3:

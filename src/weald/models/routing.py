@@ -51,11 +51,9 @@ class SoftPredictor:
     def predict_block(self, block: F64x2) -> F64x2:
         """Return the means or probabilities for a matrix of features, on this thread."""
         soft, mean = self.soft, self.route(block).mean()
-        return (
-            mean / mean.sum(axis=1, keepdims=True)
-            if soft.classifies
-            else soft.centre + soft.scale * mean
-        )
+        if soft.classifies:
+            return np.asarray(mean / mean.sum(axis=1, keepdims=True))
+        return np.asarray(soft.centre + soft.scale * mean)
 
     def map(self, work: Callable[[F64x2], Array], features: Features, n_jobs: int | None) -> Array:
         """Join what `work` makes of each block of features."""

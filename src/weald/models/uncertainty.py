@@ -77,7 +77,7 @@ def split_entropy(model: Model, features: Features, shares: F64x2, n_jobs: int |
         routing = model.soft_predictor.route(block)
         leaves = routing._replace(outputs=entr(routing.outputs)).mean()
         steps = leaves, entr(routing.by_tree()).mean(axis=2), entr(routing.by_tree().mean(axis=2))
-        return np.stack(steps, axis=1).sum(axis=2, keepdims=True)
+        return np.asarray(np.stack(steps, axis=1).sum(axis=2, keepdims=True))
 
     if isinstance(model.members[0], SoftEnsemble):
         steps = model.soft_predictor.map(of_soft, features, n_jobs)

@@ -103,7 +103,7 @@ class Target:
     def label(self, by_class: F64x2) -> Array:
         """Return the class of each row's highest score, in each output."""
         if self.classes is not None:
-            return self.classes.take(by_class.argmax(axis=1))
+            return np.asarray(self.classes.take(by_class.argmax(axis=1)))
         columns = list(map(Target.label, self.heads, self.split_columns(by_class)))
         alike = len({column.dtype.kind for column in columns}) == 1
         return np.stack(columns, axis=1, dtype=None if alike else object)

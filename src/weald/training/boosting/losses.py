@@ -256,7 +256,7 @@ class LogLoss(Loss):
         """No class starts below a hundredth of a row, where Hessians are too small to split."""
         least = 0.01 / len(weights)
         shares = np.clip(_means(self.level_targets(targets), weights), least, 1 - least)
-        return np.log(shares / (1 - shares) if self.link is Link.LOGISTIC else shares)
+        return np.asarray(np.log(shares / (1 - shares) if self.link is Link.LOGISTIC else shares))
 
     def _formula(self, k: int) -> tuple[derivatives.Evaluation, float, float]:
         return derivatives.logistic, 0.0, 0.0

@@ -34,7 +34,8 @@ class Fit:
         self, task: Task, plan: Plan, train: Examples, earlier: tuple[Model, History] | None
     ) -> None:
         self.task, self.plan, self.earlier = task, plan, earlier
-        self.bags, self.checksum = Bags.of(train, plan.sampling, task.seed), zlib.crc32(train.y)
+        self.bags = Bags.of(train, plan.sampling, task.seed)
+        self.checksum = zlib.crc32(train.y.tobytes())
         self.n_earlier, self.same_bags = 0, True
         if earlier is not None:
             past = earlier[1]
