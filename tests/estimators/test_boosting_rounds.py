@@ -233,15 +233,6 @@ def pressing_ctrl_c(at_call):
     return loss
 
 
-@pytest.fixture
-def _default_sigint():
-    """A process started in the background inherits a SIGINT that is ignored."""
-    before = signals.signal(signals.SIGINT, signals.default_int_handler)
-    yield
-    signals.signal(signals.SIGINT, before)
-
-
-@pytest.mark.usefixtures("_default_sigint")
 class TestCtrlC:
     def test_the_rounds_so_far_are_kept_and_can_be_resumed(self):
         model = regressor(loss=pressing_ctrl_c(30), n_estimators=50)

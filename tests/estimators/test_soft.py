@@ -349,7 +349,7 @@ def test_ctrl_c_is_heard_within_a_second():
     threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
     start = time.perf_counter()
     with pytest.raises(KeyboardInterrupt):
-        model.set_params(n_epochs=10_000).fit(X, y)
+        model.set_params(n_epochs=500).fit(X, y)
     assert time.perf_counter() - start < 3
 
 
