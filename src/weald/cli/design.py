@@ -39,9 +39,10 @@ def design(
     ] = 32,
     output: args.TableOutput = None,
 ) -> None:
-    """Find the inputs that give a wanted result, by a soft tree or a soft forest.
+    """Find the inputs that give a wanted result.
 
-    Writes the distinct solutions, best first. The exit status is 1 if even that misses.
+    It takes a soft tree or a soft forest, and writes the distinct solutions, best first. The exit
+    status is 1 if even the best misses.
     """
     files.check_writable(output)
     args.protect_inputs(output, model)
