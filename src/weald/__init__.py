@@ -2,6 +2,7 @@
 
 from weald.design.inverse import Design, inverse_design
 from weald.distributions.mixture import Mixture
+from weald.estimators.auto import AutoClassifier, AutoRegressor
 from weald.estimators.bagging import BaggingClassifier, BaggingRegressor
 from weald.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from weald.estimators.forests import (
@@ -10,6 +11,7 @@ from weald.estimators.forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from weald.estimators.quantile_boosting import QuantileBoostingRegressor
 from weald.estimators.soft import (
     SoftForestClassifier,
     SoftForestRegressor,
@@ -30,6 +32,8 @@ from weald.models.model import Model
 
 __version__ = "0.1.0"
 __all__ = [
+    "AutoClassifier",
+    "AutoRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
     "DecisionTreeClassifier",
@@ -43,6 +47,7 @@ __all__ = [
     "GradientBoostingRegressor",
     "Mixture",
     "Model",
+    "QuantileBoostingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "SoftForestClassifier",

@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 
 from weald.estimators.parameters.kinds import Meanings
 from weald.models.model import Model
+from weald.models.storing import model_from_state, model_to_state
 from weald.runtime.arrays import F64, Array
 from weald.runtime.state import State, require
 
@@ -73,11 +74,11 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         """Check and undo `_history_to_state`, once `model_` is set."""
 
     def _to_state(self) -> State:
-        model = self._model.to_state()
+        model = model_to_state(self._model)
         return {"format": FORMAT_VERSION, "model": model, "history": self._history_to_state()}
 
     def _from_state(self, state: State) -> None:
-        self.model_ = Model.from_state(state["model"])
+        self.model_ = model_from_state(state["model"])
         classifies = self.model_.target.classifies
         require(classifies == (self._role == "classifier"), f"the model is not a {self._role}'s")
         self._history_from_state(state["history"])

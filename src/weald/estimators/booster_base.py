@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, field, fields
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from weald.estimators.base import Estimator
 from weald.estimators.constraints import read_directions, read_interactions
 from weald.estimators.parameters import Auto, check_parameters, check_values, is_auto, plain
@@ -25,6 +27,8 @@ from weald.tables.examples import (
 )
 from weald.tables.schema import Schema
 from weald.tables.targets import Target
+from weald.training.boosting.calibration import calibrate
+from weald.training.boosting.defaults import UNCONSTRAINED
 from weald.training.boosting.fitting import Fit
 from weald.training.boosting.history import History, LearningCurve
 from weald.training.boosting.losses import Loss
@@ -49,7 +53,6 @@ class BoostingEstimator(Estimator):
     split_noise: float | Auto = "auto"
     max_bins: int = 255
     grow_policy: str = "auto"
-    second_order: bool = True
     leaf_type: str = "auto"
     monotonic_cst: Sequence[int] | Array | dict[Any, int] | None = None
     interaction_cst: Sequence[Any] | str | None = None
@@ -131,9 +134,18 @@ class BoostingEstimator(Estimator):
         self._keep(fit, train)
         return self
 
+    def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Refit only the calibration, on rows of your own that the model was not fitted on."""
+        model, class_weight = self._model, getattr(self, "class_weight", None)
+        rows = read_examples(model.schema, model.target, X, y, sample_weight, None, class_weight)
+        seed, n_threads = self._history.seed, count_threads(self.n_jobs)
+        aims_at_mean = getattr(self, "loss", None) not in ("absolute_error", "huber", "quantile")
+        self.model_ = calibrate(model, [(model, rows)], aims_at_mean, seed, n_threads)
+        return self
+
     def _keep(self, fit: Fit, train: Examples) -> None:
         model, history = fit.result()
-        self.model_, self._history = model.with_footprint(train.table), history
+        self.model_, self._history = model.with_footprint(train), history
 
     def _idle_parameters(self) -> dict[str, str]:
         """Return the parameters that were set in vain, each with the setting that overrules it."""
@@ -160,7 +172,7 @@ class BoostingEstimator(Estimator):
     def _plan(self, has_validation: bool, is_warm: bool) -> Plan:
         """Collect what is not "auto". On a warm start, that keeps the values it came to before."""
         explicit = {k: plain(v) for k, v in self.get_params().items() if not is_auto(v)}
-        given = asdict(self._history.settings) if is_warm else {}
+        given = asdict(self._history.settings) if is_warm else dict(UNCONSTRAINED)
         if given.get("max_depth") != self.max_depth:
             given.pop("max_leaf_nodes", None)
         if self.goss is not None:
@@ -186,6 +198,10 @@ class BoostingEstimator(Estimator):
         require(
             loss.link is self.model_.link,
             "A warm start cannot change to a loss with another link; fit a new model.",
+        )
+        require(
+            np.array_equal(loss.levels, self.model_.levels),  # type: ignore[arg-type]
+            "A warm start cannot change the quantiles; fit a new model.",
         )
         require(
             plan.n_rounds is None or plan.n_rounds >= self.n_estimators_,

@@ -16,18 +16,7 @@ from weald.training.boosting import losses
 from weald.training.boosting.custom_loss import CustomLoss, LossFunction
 
 
-@documented
-@dataclass(kw_only=True, eq=False, repr=False)
-class GradientBoostingRegressor(Regressor, BoostingEstimator):
-    """Gradient-boosted trees for one or several numeric targets.
-
-    Each parameter that is "auto" is chosen from the data; `params_` shows the outcome.
-    """
-
-    loss: str | LossFunction = "squared_error"
-    alpha: float = 0.9
-    power: float = 1.5
-
+class RegressionBooster(Regressor, BoostingEstimator):
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """Yield the predictions after each round."""
         return map(self._answer, self._staged_raw(X))
@@ -36,6 +25,20 @@ class GradientBoostingRegressor(Regressor, BoostingEstimator):
         """Return each row's leaf in each tree: (n_rows, n_rounds), and an axis for many outputs."""
         leaves = self._leaves(X)
         return leaves[:, :, 0] if leaves.shape[2] == 1 else leaves
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class GradientBoostingRegressor(RegressionBooster):
+    """Gradient-boosted trees for one or several numeric targets, with a model of their errors.
+
+    Each parameter that is "auto" is chosen from the data; `params_` shows the outcome.
+    """
+
+    loss: str | LossFunction = "squared_error"
+    alpha: float = 0.9
+    power: float = 1.5
+    second_order: bool = True
 
     def _idle_parameters(self) -> dict[str, str]:
         idle = super()._idle_parameters()
@@ -74,6 +77,7 @@ class GradientBoostingClassifier(Classifier, BoostingEstimator):
     """
 
     loss: str | LossFunction = "log_loss"
+    second_order: bool = True
     class_weight: dict[Any, float] | str | None = None
 
     def decision_function(self, X: Any) -> Array:

@@ -74,7 +74,7 @@ class CartEstimator(Estimator):
         plan = self._plan(recipe)
         with progress_bar(bool(self.verbose)) as report:
             model, history = Fit(task, plan, train, earlier).run(report)
-        self._keep(model.with_footprint(train.table), self._scored(model, history, train))
+        self._keep(model.with_footprint(train), self._scored(model, history, train))
         return self
 
     def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

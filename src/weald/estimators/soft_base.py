@@ -20,6 +20,7 @@ from weald.runtime.threads import count_threads
 from weald.tables.derivatives import read_derivatives
 from weald.tables.examples import learn_examples, read_examples, read_validation
 from weald.training.soft.calibration import Team, calibrate
+from weald.training.soft.dataset import warn_of_wild_targets
 from weald.training.soft.fitting import as_rows, fit
 from weald.training.soft.history import History
 from weald.training.soft.settings import Plan, Settings
@@ -90,6 +91,7 @@ class SoftEstimator(Estimator):
             class_weight=class_weight, categorical_features=self.categorical_features,
         )  # fmt: skip
         validation = read_validation(schema, target, X_val, y_val, sample_weight_val, class_weight)
+        warn_of_wild_targets(train)
         slopes = None if dydx is None else read_derivatives(dydx, schema, target, train)
         parameters = {name: plain(x) for name, x in self.get_params().items() if not is_auto(x)}
         given = {f.name: parameters[f.name] for f in fields(Settings) if f.name in parameters}

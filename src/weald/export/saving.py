@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.estimators import bagging, boosting, forests, soft, trees
+from weald.estimators import auto, bagging, boosting, forests, quantile_boosting, soft, trees
 from weald.estimators.base import Estimator, check_format
 from weald.estimators.parameters import check_values
 from weald.export.archive import read_archive, write_archive
@@ -18,7 +18,7 @@ LEFT_OUT = "<not saved>"
 
 _CLASSES: dict[str, type[Estimator]] = {
     name: cls
-    for module in (bagging, boosting, forests, soft, trees)
+    for module in (auto, bagging, boosting, forests, quantile_boosting, soft, trees)
     for name, cls in vars(module).items()
     if name.endswith(("Regressor", "Classifier"))
     and cls.__module__ == module.__name__

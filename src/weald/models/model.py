@@ -2,70 +2,82 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from weald.models.clues import weighted_mean
 from weald.models.links import Link
-from weald.models.noise import ConstantNoise, LeafNoise, Noise
+from weald.models.noise import LeafNoise, Noise
 from weald.models.predictor import Predictor
+from weald.models.residual_noise import ResidualNoise
 from weald.models.routing import SoftPredictor
 from weald.models.soft import SoftEnsemble
-from weald.models.soft_noise import SoftNoise
 from weald.models.tempering import Tempering
 from weald.models.trees import TreeEnsemble
-from weald.runtime.arrays import F64, I64, F64x2
-from weald.runtime.state import State, array, require
+from weald.runtime.arrays import F64, I64, F64x2, F64x3
+from weald.runtime.threads import blocks, count_threads, parallel_map
 from weald.tables.encoding import Encoder, Features
+from weald.tables.examples import Examples
 from weald.tables.footprint import Footprint
 from weald.tables.schema import Schema
-from weald.tables.table import Table
 from weald.tables.targets import Target
 
+Member: TypeAlias = "TreeEnsemble | SoftEnsemble | Model"
+
 _FEW_ROWS = 64
-_NOISE_KINDS: dict[str, Any] = {"constant": ConstantNoise, "leaves": LeafNoise, "soft": SoftNoise}
+_BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     """The answer for a row is `link.invert` of the members' sums, weighted.
 
+    A model has one ensemble for its member, or else is a blend: then its members are models of
+    the same table, each with an encoder of its own, and it sums their means or log probabilities.
+
     Attributes:
         noise: how a regressor's targets scatter about its answers, if that is known.
         tempering: a last correction to a classifier's probabilities.
         footprint: where the training rows lie.
+        levels: those of a quantile booster, ascending. It sums every output at each in turn.
     """
 
     schema: Schema
     target: Target
     encoder: Encoder
-    members: tuple[TreeEnsemble | SoftEnsemble, ...]
+    members: tuple[Member, ...]
     weights: tuple[float, ...]
     link: Link
     noise: Noise | None = None
     tempering: Tempering | None = None
     footprint: Footprint | None = None
+    levels: F64 | None = None
 
     @cached_property
-    def predictors(self) -> tuple[Predictor | SoftPredictor, ...]:
-        return tuple(
-            Predictor(x) if isinstance(x, TreeEnsemble) else SoftPredictor(x) for x in self.members
-        )
+    def parts(self) -> tuple["Model", ...]:
+        """A blend's members. Any other model has none."""
+        return tuple(member for member in self.members if isinstance(member, Model))
+
+    @cached_property
+    def _predictor(self) -> Predictor | SoftPredictor | None:
+        member = self.members[0]
+        if isinstance(member, TreeEnsemble):
+            return Predictor(member)
+        return SoftPredictor(member) if isinstance(member, SoftEnsemble) else None
 
     @property
     def predictor(self) -> Predictor:
         """The predictor of a model whose only member is of hard trees."""
-        predictor, *others = self.predictors
-        if others or not isinstance(predictor, Predictor):
+        if not isinstance(self._predictor, Predictor):
             raise TypeError("This needs a model of hard trees: a tree, a forest or a booster.")
-        return predictor
+        return self._predictor
 
     @property
     def soft_predictor(self) -> SoftPredictor:
-        predictor, *others = self.predictors
-        if others or not isinstance(predictor, SoftPredictor):
+        if not isinstance(self._predictor, SoftPredictor):
             raise TypeError("This needs a soft tree or a soft forest.")
-        return predictor
+        return self._predictor
 
     @property
     def trees(self) -> TreeEnsemble:
@@ -75,27 +87,57 @@ class Model:
     def soft(self) -> SoftEnsemble:
         return self.soft_predictor.soft
 
-    def with_footprint(self, table: Table) -> Self:
-        return replace(self, footprint=Footprint.learn(self.schema, table, self.importances))
+    def with_footprint(self, train: Examples) -> Self:
+        return replace(self, footprint=Footprint.learn(self.schema, train, self.importances))
 
     def read(self, X: Any) -> Features:
         return self.encoder.encode(self.schema.read(X))
 
     def raw(self, X: Any, n_jobs: int | None) -> F64x2:
         """Return the weighted sum of the members for the user's table, (n_rows, n_outputs)."""
-        if not self._is_small_matrix(X):
+        if self._predictor is None or not self._is_small_matrix(X):
             return self.sum(self.read(X), n_jobs)
-        block = np.ascontiguousarray(X, np.float64)
-        return self._weigh([predictor.predict_block(block) for predictor in self.predictors])
+        return self._weigh(self._predictor.predict_block(np.ascontiguousarray(X, np.float64)))
 
     def sum(self, features: Features, n_jobs: int | None) -> F64x2:
-        """Like `raw`, for a table that is already read."""
-        return self._weigh([predictor.predict(features, n_jobs) for predictor in self.predictors])
+        """Like `raw`, for a table that is already read. A blend's noise moves its mean."""
+        if self._predictor is not None:
+            return self._weigh(self._predictor.predict(features, n_jobs))
+        if isinstance(noise := self.noise, ResidualNoise):
+            n_threads = count_threads(n_jobs)
+            size = np.clip(-(-features.n_rows // n_threads), 256, _BLOCK_ROWS)
+            size = max(int(size) // self.target.n_outputs**2, 1)
+            some = [features.take(np.r_[rows]) for rows in blocks(features.n_rows, size)]
+            means = parallel_map(lambda x: noise.mean(self, x), some or [features], n_threads)
+            return np.concatenate(means)
+        table = features.table
+        return self.blend([x.finish(x.sum(x.encoder.encode(table), n_jobs)) for x in self.parts])
+
+    def blend(self, answers: list[F64x2]) -> F64x2:
+        """Return the weighted sum of a blend's members' answers, before any noise."""
+        if not self.target.classifies:
+            return weighted_mean(answers, self.weights)
+        return np.asarray(
+            sum(w * log_shares(p) for w, p in zip(self.weights, answers, strict=True))
+        )
 
     def finish(self, raw: F64x2) -> F64x2:
-        """Turn raw sums into means, or into a probability for each class of each output."""
+        """Turn raw sums into means or medians, or a probability for each class of each output."""
         answers = self.link.invert(raw)
+        if self.levels is not None:
+            return self._by_level(answers)[:, np.searchsorted(self.levels, 0.5)]
         return answers if self.tempering is None else self.tempering.apply(answers, self.target)
+
+    def quantiles(self, raw: F64x2) -> F64x3:
+        """Return a quantile booster's, (n_rows, n_levels, n_outputs).
+
+        From the median outward each is at least as far out as the one before. So they never
+        cross, and as the greatest of monotone functions is monotone, constraints still hold.
+        """
+        assert self.levels is not None
+        sums, median = self._by_level(raw), int(np.searchsorted(self.levels, 0.5))
+        lower = np.minimum.accumulate(sums[:, median::-1], axis=1)[:, :0:-1]
+        return np.concatenate([lower, np.maximum.accumulate(sums[:, median:], axis=1)], axis=1)
 
     def of_tree(self, t: int, columns: I64) -> Self:
         """Return the uncalibrated model of one tree of a forest, for a table of these columns."""
@@ -110,11 +152,25 @@ class Model:
         members = (model.trees.on_features(features),)
         return replace(model, schema=schema, encoder=encoder, members=members, footprint=None)
 
-    def _weigh(self, parts: list[F64x2]) -> F64x2:
-        if self.weights == (1.0,):
-            return parts[0]
-        total: F64x2 = np.sum([w * part for w, part in zip(self.weights, parts, strict=True)], 0)
-        return total
+    def importances(self) -> F64:
+        """Return each column's share of what the members gain from all; all 0 if nothing."""
+        gains = np.zeros(self.schema.n_columns)
+        for weight, member in zip(self.weights, self.members, strict=True):
+            if isinstance(member, TreeEnsemble):
+                gains += weight * np.bincount(self.encoder.column_of_feature, member.gains())
+            elif isinstance(member, SoftEnsemble):
+                gains += weight * member.sensitivity
+            else:
+                gains += weight * member.importances()
+        return gains / float(gains.sum() or 1.0)
+
+    def _weigh(self, sums: F64x2) -> F64x2:
+        return sums if self.weights == (1.0,) else self.weights[0] * sums
+
+    def _by_level(self, sums: F64x2) -> F64x3:
+        return sums.reshape(
+            len(sums), sums.shape[1] // self.target.n_outputs, self.target.n_outputs
+        )
 
     def _is_small_matrix(self, X: Any) -> bool:
         """Whether X needs no translation, and is so short that looking for any would dominate."""
@@ -126,92 +182,14 @@ class Model:
             and self.schema.plain
         )
 
-    def importances(self) -> F64:
-        """Return each column's share of what the members gain from all; all 0 if nothing."""
-        gains = np.zeros(self.schema.n_columns)
-        for weight, member in zip(self.weights, self.members, strict=True):
-            if isinstance(member, SoftEnsemble):
-                gains += weight * member.sensitivity
-            else:
-                gains += weight * np.bincount(self.encoder.column_of_feature, member.gains())
-        return gains / float(gains.sum() or 1.0)
-
-    def to_state(self) -> State:
-        return {
-            "schema": self.schema.to_state(),
-            "target": self.target.to_state(),
-            "encoder": self.encoder.to_state(),
-            "members": [member.to_state() for member in self.members],
-            "weights": np.array(self.weights),
-            "link": self.link.value,
-            "noise": self.noise and self.noise.to_state(),
-            "tempering": self.tempering and self.tempering._asdict(),
-            "footprint": self.footprint and self.footprint.to_state(),
-        }
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        schema, target = Schema.from_state(state["schema"]), Target.from_state(state["target"])
-        encoder, link = Encoder.from_state(state["encoder"], schema.n_levels), Link(state["link"])
-        members = tuple(_read_member(x, encoder, target, link) for x in state["members"])
-        weights = array(state, "weights", np.float64, (len(members),))
-        require(
-            members and ((weights >= 0) & (weights < np.inf)).all(), "a member's weight is invalid"
-        )
-        noise, tempering, footprint = state["noise"], state["tempering"], state["footprint"]
-        if tempering is not None:
-            require(link is Link.SHARES, "its calibration does not fit its link")
-            tempering = Tempering.from_state(tempering)
-        if footprint is not None:
-            footprint = Footprint.from_state(footprint, schema)
-        model = cls(
-            schema,
-            target,
-            encoder,
-            members,
-            tuple(weights.tolist()),
-            link,
-            None,
-            tempering,
-            footprint,
-        )
-        if noise is None:
-            return model
-        require(noise["kind"] in _NOISE_KINDS, "its noise is of an unknown kind")
-        require(not target.classifies, "a classifier has a regressor's noise")
-        return replace(model, noise=_NOISE_KINDS[noise["kind"]].from_state(noise, model))
-
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the state, without the predictors' caches."""
-        return Model.from_state, (self.to_state(),)
+        from weald.models.storing import model_from_state, model_to_state  # It imports this.
+
+        return model_from_state, (model_to_state(self),)
 
 
-def _read_member(
-    state: State, encoder: Encoder, target: Target, link: Link
-) -> TreeEnsemble | SoftEnsemble:
-    n_outputs = _count_outputs(target, link)
-    require(state["kind"] in ("trees", "soft"), "it has unknown members")
-    if state["kind"] == "soft":
-        fits = link in (Link.IDENTITY, Link.SHARES) and not target.heads
-        require(fits, "its soft trees do not fit its link")
-        return SoftEnsemble.from_state(state, encoder, target)
-    trees = TreeEnsemble.from_state(state, encoder.feature_levels, n_outputs)
-    if link is Link.SHARES:
-        require((trees.value >= 0).all() and not trees.baseline.any(), "a share is invalid")
-    return trees
-
-
-def _count_outputs(target: Target, link: Link) -> int:
-    if link is Link.SHARES and target.classifies:
-        return target.n_columns
-    if target.classes is None:
-        require(
-            not target.classifies and link in (Link.IDENTITY, Link.LOG),
-            "a regressor has a classifier's link",
-        )
-        return target.n_outputs
-    binary = len(target.classes) == 2
-    require(
-        link is (Link.LOGISTIC if binary else Link.SOFTMAX), "the link does not fit the classes"
-    )
-    return 1 if binary else len(target.classes)
+def log_shares(probabilities: F64x2) -> F64x2:
+    """Return what a member adds to a blend of classifiers, before its weight."""
+    logs: F64x2 = np.log(np.maximum(probabilities, 1e-12))
+    return logs

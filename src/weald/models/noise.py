@@ -1,4 +1,4 @@
-"""How a regressor's targets scatter about its answers: as a booster's, or as a forest's leaves."""
+"""How a regressor's targets scatter about its answers, and a forest's way of saying so."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -36,46 +36,6 @@ class Noise(Protocol):
         """Return their aleatoric, routing and epistemic covariances, (3, n_rows, d, d)."""
 
     def to_state(self) -> State: ...
-
-
-@dataclass(frozen=True, eq=False)
-class ConstantNoise:
-    """Independent normal errors, with the same mean and standard deviation in every row."""
-
-    offset: F64  # 0 under a loss that aims at the mean.
-    deviation: F64
-
-    @cached_property
-    def scale(self) -> F64:
-        return np.ldexp(0.5, np.frexp(self.deviation)[1])
-
-    def n_components(self, model: "Model") -> int:
-        return 1
-
-    def components(self, model: "Model", features: Features) -> Components:
-        means = model.finish(model.sum(features, 1)) + self.offset
-        covariances = np.tile(self._covariance[:, :, None], (len(means), 1, 1, 1))
-        return Components(np.ones((len(means), 1)), means[:, :, None].copy(), covariances)
-
-    def split(self, model: "Model", features: Features) -> Array:
-        parts = np.zeros((3, features.n_rows, *self._covariance.shape))
-        parts[0] = self._covariance
-        return parts
-
-    @property
-    def _covariance(self) -> F64x2:
-        return np.diag(np.maximum((self.deviation / self.scale) ** 2, TINY))
-
-    def to_state(self) -> State:
-        return {"kind": "constant", "offset": self.offset, "deviation": self.deviation}
-
-    @classmethod
-    def from_state(cls, state: State, model: "Model") -> Self:
-        offset, deviation = (
-            array(state, x, np.float64, (model.target.n_outputs,)) for x in ("offset", "deviation")
-        )
-        require(are_sizes(np.abs(offset), deviation), "its noise is not a standard deviation")
-        return cls(offset, deviation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,9 +119,12 @@ class LeafNoise:
 
 def read_calibration(state: State, d: int) -> tuple[Stretch | None, int | None]:
     """Check and return a noise's `stretch` and `evidence`."""
-    stretch, evidence = state["stretch"], state["evidence"]
-    require(
-        evidence is None or (type(evidence) is int and evidence >= 0),
-        "its calibration has no count",
-    )
-    return None if stretch is None else Stretch.from_state(stretch, d), evidence
+    stretch = state["stretch"]
+    return None if stretch is None else Stretch.from_state(stretch, d), read_evidence(state)
+
+
+def read_evidence(state: State) -> int | None:
+    evidence: int | None = state["evidence"]
+    valid = evidence is None or (type(evidence) is int and evidence >= 0)
+    require(valid, "its calibration has no count")
+    return evidence

@@ -79,7 +79,14 @@ def split_entropy(model: Model, features: Features, shares: F64x2, n_jobs: int |
         steps = leaves, entr(routing.by_tree()).mean(axis=2), entr(routing.by_tree().mean(axis=2))
         return np.asarray(np.stack(steps, axis=1).sum(axis=2, keepdims=True))
 
-    if isinstance(model.members[0], SoftEnsemble):
+    def of_blend() -> Array:
+        each = [x.finish(x.sum(x.encoder.encode(features.table), n_jobs)) for x in model.parts]
+        within = np.average(list(map(entropy, each)), axis=0, weights=model.weights)
+        return np.stack([within, within, entropy(np.average(each, 0, model.weights))], axis=1)
+
+    if model.parts:
+        steps = of_blend()
+    elif isinstance(model.members[0], SoftEnsemble):
         steps = model.soft_predictor.map(of_soft, features, n_jobs)
     else:
         stretches = _blocks(features.n_rows, len(model.trees) * model.trees.value.shape[1])
@@ -108,12 +115,18 @@ def _trusted_noise(model: Model) -> Noise:
 def noise_of(model: Model) -> Noise:
     if model.noise is not None:
         return model.noise
-    if model.target.n_outputs > MAX_JOINT_OUTPUTS and model.trees.averaged:
+    if model.levels is not None:
         raise ValueError(
-            f"Trees keep their leaves' spread for up to {MAX_JOINT_OUTPUTS} outputs, and this "
-            f"model has {model.target.n_outputs}. Fit the outputs in smaller sets."
+            "Quantiles of several outputs make no joint distribution. Use predict_quantiles or "
+            "return_std, or fit a model to each output."
+        )
+    if model.target.n_outputs > MAX_JOINT_OUTPUTS:
+        raise ValueError(
+            f"A model has a distribution for up to {MAX_JOINT_OUTPUTS} outputs, and this one has "
+            f"{model.target.n_outputs}. Fit the outputs in smaller sets."
         )
     raise ValueError(
-        "return_std and predict_dist need errors measured on held-out rows. Fit with "
-        "calibration='auto', and with early stopping or X_val."
+        "This model has not measured its errors on held-out rows, so it cannot say how sure it "
+        "is. Call calibrate(X, y) with rows that it was not fitted on, or fit it with "
+        "calibration='auto' and early stopping."
     )

@@ -5,11 +5,12 @@ therefore nest, come from many threads at once, or meet a busy machine, and stil
 """
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import joblib
 
@@ -95,6 +96,36 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], n_threads: int)
 
     together(work, n_threads, dismiss)
     return [results[position] for position in range(len(items))]
+
+
+class _Abandoned(Exception):
+    """Another of the jobs has failed."""
+
+
+def map_long_jobs(
+    function: Callable[[T, Callable[..., None]], R], items: Sequence[T], n_threads: int
+) -> list[R]:
+    """Like `parallel_map`, but a failure or Ctrl-C need not wait for the other threads' jobs.
+
+    Each job is given a function to call now and then, with any arguments, which then ends it.
+    """
+    failed = threading.Event()
+
+    def listen(*_: object) -> None:
+        if failed.is_set():
+            raise _Abandoned
+
+    def run(item: T) -> Any:
+        try:
+            listen()
+            return function(item, listen)
+        except _Abandoned:
+            return None
+        except BaseException:
+            failed.set()
+            raise
+
+    return parallel_map(run, items, n_threads)
 
 
 def blocks(n_items: int, size: int) -> list[slice]:

@@ -49,6 +49,10 @@ class Features:
         extra = feature - self.table.n_columns
         return self.table.column(feature) if extra < 0 else self.statistics[:, extra].copy()
 
+    def columns(self, features: I64) -> F64x2:
+        columns = [self.column(feature) for feature in features.tolist()]
+        return np.array(columns).reshape(len(features), self.n_rows).T
+
     def to_sparse(self) -> Any:
         """Return all features as a sparse array."""
         columns = self.table.sparse
@@ -68,6 +72,11 @@ class Encoder:
     n_levels: Array
     source: I64
     statistics: F64
+
+    @classmethod
+    def plain(cls, n_levels: Array) -> Self:
+        """Return the encoder that adds no features."""
+        return cls(n_levels, np.empty(0, np.int64), np.empty(0))
 
     @cached_property
     def feature_levels(self) -> I64:

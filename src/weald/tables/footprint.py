@@ -13,9 +13,11 @@ from weald.runtime.state import State, array, require
 from weald.runtime.streams import stream
 from weald.tables.embedding import NUMBER, Embedding
 from weald.tables.encoding import Features
+from weald.tables.examples import Examples
 from weald.tables.nearest import MAX_CENTRES, nearest
 from weald.tables.schema import Schema
 from weald.tables.table import Table
+from weald.tables.targets import Target
 
 _MOST_COLUMNS = 256
 _MOST_ROWS = 3000
@@ -31,6 +33,7 @@ class Footprint:
     Attributes:
         gap: the median distance to the nearest centre, of a row like those in training.
         reach: the distance within which 99% of such rows lie.
+        extremes: the least and the greatest target of each of a regressor's outputs, (2, d).
     """
 
     schema: Schema
@@ -38,11 +41,13 @@ class Footprint:
     centres: F64x2
     gap: float
     reach: float
+    extremes: F64x2
 
     @classmethod
-    def learn(cls, schema: Schema, table: Table, importances: Callable[[], F64]) -> Self:
+    def learn(cls, schema: Schema, train: Examples, importances: Callable[[], F64]) -> Self:
         """Summarise a sample of the rows and, of a wide table, the most important columns."""
-        columns = np.arange(schema.n_columns)
+        table, y, columns = train.table, train.y, np.arange(schema.n_columns)
+        extremes = np.array([y.min(0), y.max(0)]) if y.dtype.kind == "f" else np.empty((2, 0))
         if len(columns) > _MOST_COLUMNS:
             columns = np.sort(np.argsort(-importances(), kind="stable")[:_MOST_COLUMNS])
         n_rows = min(table.n_rows, _MOST_ROWS, max(_MOST_VALUES // schema.n_columns, 16))
@@ -54,7 +59,7 @@ class Footprint:
         gap, reach = np.sort(distances)[[len(distances) // 2, int(0.99 * len(distances))]].tolist()
         span = _FARTHEST * embedding.scale
         unfenced = replace(embedding, low=embedding.centre - span, high=embedding.centre + span)
-        return cls(schema, unfenced, centres, gap or 1.0, reach)
+        return cls(schema, unfenced, centres, gap or 1.0, reach, extremes)
 
     @property
     def trusted_novelty(self) -> float:
@@ -68,13 +73,14 @@ class Footprint:
         )
         return novelty
 
-    def excess(self, block: F64x2) -> F64x2:
+    def excess(self, block: F64x2, margin: float = 1.0) -> F64x2:
         """Return how far each value lies off the data, as a square of standard deviations.
 
         That is its distance from the column's range, plus its part in the row's distance beyond
-        `reach`. The latter levels off at 1, as a rare value is no stranger than a missing one.
+        `margin` times the reach. The latter levels off at 1, as a rare value is no stranger than
+        a missing one.
         """
-        offsets, outside, share = self._locate(block)
+        offsets, outside, share = self._locate(block, margin * self.reach)
         apart, excess = (share * offsets) ** 2, self._strange(block).astype(np.float64)
         by_input = outside**2 + apart / (1 + apart)
         excess[:, self.embedding.feature[self._numbers]] += by_input[:, self._numbers]
@@ -82,7 +88,7 @@ class Footprint:
 
     def excess_slopes(self, block: F64x2, factors: F64x2) -> F64x2:
         """Return the derivatives by each column of the sum of `factors * excess`."""
-        offsets, outside, share = self._locate(block)
+        offsets, outside, share = self._locate(block, self.reach)
         factors = factors[:, self.embedding.feature] * self._numbers
         by_apart = factors / (1 + (share * offsets) ** 2) ** 2
         squares = np.maximum((offsets**2).sum(axis=1, keepdims=True), 1e-200)
@@ -98,12 +104,12 @@ class Footprint:
         rows[:, inputs.feature[numbers]] = values[:, numbers]
         return rows
 
-    def _locate(self, block: F64x2) -> tuple[F64x2, F64x2, F64x2]:
+    def _locate(self, block: F64x2, reach: float) -> tuple[F64x2, F64x2, F64x2]:
         """Return each row's offsets from its centre and from the range, and the share of the
         former that lies beyond reach."""
         points = self.embedding.apply(block)
         closest, squares = nearest(points, self.centres)
-        share = 1 - self.reach / np.maximum(np.sqrt(squares)[:, None], self.reach or 1)
+        share = 1 - reach / np.maximum(np.sqrt(squares)[:, None], reach or 1)
         offsets = points - self.centres[closest]
         return offsets, points - points.clip(*self._range), share
 
@@ -123,21 +129,25 @@ class Footprint:
         return self.embedding.apply(np.array([self.schema.low, self.schema.high]))
 
     def to_state(self) -> State:
-        own = {"centres": self.centres, "gap": self.gap, "reach": self.reach}
+        own = {name: getattr(self, name) for name in ("centres", "gap", "reach", "extremes")}
         return {"embedding": self.embedding.to_state(), **own}
 
     @classmethod
-    def from_state(cls, state: State, schema: Schema) -> Self:
+    def from_state(cls, state: State, schema: Schema, target: Target) -> Self:
         embedding = Embedding.from_state(state["embedding"], schema.n_levels)
         centres = array(state, "centres", np.float64, (None, len(embedding)))
         gap, reach = float(state["gap"]), float(state["reach"])
+        extremes = array(
+            state, "extremes", np.float64, (2, target.n_outputs * (not target.classifies))
+        )
         valid = (
             0 < len(centres) <= MAX_CENTRES
             and np.isfinite(centres).all()
+            and np.isfinite(extremes).all()
             and 0 < gap < np.inf > reach >= 0
         )
         require(valid, "its summary of the training rows is invalid")
-        return cls(schema, embedding, centres, gap, reach)
+        return cls(schema, embedding, centres, gap, reach, extremes)
 
 
 def _spanning_rare_values(inputs: Embedding, block: F64x2, schema: Schema) -> Embedding:

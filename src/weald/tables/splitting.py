@@ -55,6 +55,16 @@ def hold_out(
     return held
 
 
+def spare_classes(held: Mask, strata: Array | None, groups: Array | None) -> Mask:
+    """Give back to training any rows, with their groups, whose class it would otherwise lack."""
+    if strata is None:
+        return held
+    needed = ~np.isin(strata, strata[~held])
+    if groups is not None:
+        needed = np.isin(groups, groups[needed])
+    return held & ~needed
+
+
 def _fold_groups(n_folds: int, rng: np.random.Generator, strata: Array, groups: Array) -> Array:
     """Place the largest groups one by one, then fill the folds up with runs of the others."""
     sizes, stratum_of = np.bincount(groups), _rarest_strata(strata, groups)

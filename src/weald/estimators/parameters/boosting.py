@@ -8,7 +8,6 @@ from weald.estimators.parameters.kinds import (
     AUTO,
     BOOLEAN,
     COLLECTION,
-    DICT,
     FRACTION,
     FUNCTION,
     NON_NEGATIVE,
@@ -59,10 +58,6 @@ BOOSTING: Meanings = COMMON | {
         "The level of the quantile loss, or the share of rows for which Huber's is quadratic.",
     ),
     "power": (real("from 1 to 2", lambda x: 1 <= x <= 2), "The power of the Tweedie loss."),
-    "class_weight": (
-        NONE | one_of("balanced") | DICT,
-        "Multiplies each row's weight by its class's. 'balanced' makes the classes' totals equal.",
-    ),
     "n_estimators": (
         AUTO | whole(1),
         "The number of rounds; with early stopping, the most. A round has a tree for each output.",
@@ -127,7 +122,7 @@ BOOSTING: Meanings = COMMON | {
     ),
     "calibration": (
         AUTO | NONE,
-        "'auto' uses held-out rows, if there are any, to scale a classifier's scores, or to "
-        "measure a regressor's errors for `return_std`.",
+        "'auto' uses held-out rows, if there are any, to fit a classifier's temperature, or "
+        "the noise model behind a regressor's `predict_dist`. Neither changes `predict`.",
     ),
 }

@@ -1,5 +1,7 @@
 """The parameters that mean the same in every family."""
 
+import numpy as np
+
 from weald.estimators.parameters.kinds import (
     BOOLEAN,
     COLLECTION,
@@ -8,12 +10,22 @@ from weald.estimators.parameters.kinds import (
     NONE,
     SEQUENCE,
     THREADS,
+    Kind,
     Meanings,
     one_of,
     whole,
 )
 
+SPLITS = Kind(
+    "a splitter, or pairs of row numbers to train on and to hold out",
+    lambda x: not isinstance(x, str) and (hasattr(x, "split") or np.iterable(x)),
+)
+
 COMMON: Meanings = {
+    "class_weight": (
+        NONE | one_of("balanced") | DICT,
+        "Multiplies each row's weight by its class's. 'balanced' makes the classes' totals equal.",
+    ),
     "max_depth": (NONE | whole(1), "The most splits on the way to a leaf."),
     "monotonic_cst": (
         NONE | DICT | SEQUENCE,

@@ -6,7 +6,6 @@ from weald.estimators.parameters.common import COMMON
 from weald.estimators.parameters.kinds import (
     AUTO,
     BOOLEAN,
-    DICT,
     FRACTION,
     NON_NEGATIVE,
     NONE,
@@ -77,9 +76,5 @@ SOFT: Meanings = COMMON | {
         AUTO | NONE,
         "'auto' fits each depth's steepness, the variance scale, and a forest's whole mixture to "
         "held-out rows, and lets a forest's spread grow off the data. None trains on all rows.",
-    ),
-    "class_weight": (
-        NONE | one_of("balanced") | DICT,
-        "Multiplies each row's weight by its class's. 'balanced' makes the classes' totals equal.",
     ),
 }

@@ -5,12 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from weald.models.model import Model
+from weald.models.quantile_noise import QuantileNoise
 from weald.models.trees import TreeEnsemble
 from weald.runtime.arrays import F64, Array
 from weald.tables.edges import MISSING_BIN
+from weald.tables.targets import Target
 from weald.training.boosting.booster import Booster
 from weald.training.boosting.dataset import Dataset
 from weald.training.boosting.state import NODE, TERM
+
+
+def as_model(booster: Booster, n_rounds: int, target: Target) -> Model:
+    data, trees = booster.data, assemble(booster, n_rounds)
+    link, levels, noise = booster.loss.link, booster.loss.levels, None
+    if levels is not None and target.n_outputs == 1:
+        noise = QuantileNoise(np.ldexp(0.5, np.frexp(data.units.scale[:1])[1]))
+    return Model(
+        data.task.schema, target, data.encoder, (trees,), (1.0,), link, noise, levels=levels
+    )
 
 
 def assemble(booster: Booster, n_rounds: int) -> TreeEnsemble:

@@ -1,40 +1,50 @@
 """What held-out rows say about how far to trust a booster."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-from scipy import optimize, special
 
 from weald.models.links import Link
-from weald.models.noise import ConstantNoise
-from weald.runtime.arrays import F64, Array, F64x2
-
-_PRIOR_PRECISION = 100.0  # Of the log of the sharpness: a few rows should barely move it.
-
-
-class HeldOut(NamedTuple):
-    raw: F64x2
-    y: Array
-    weights: F64
+from weald.models.model import Model
+from weald.runtime.arrays import F64, F64x2
+from weald.tables.examples import Examples
+from weald.training import residuals
+from weald.training.calibrating import as_counts
+from weald.training.pooling import fit_sharpness
 
 
-def measure_noise(rows: HeldOut, link: Link, aims_at_mean: bool) -> ConstantNoise:
-    """Return each output's mean error, unless that should be 0, and the errors' spread about it."""
-    shares, errors = rows.weights[:, None] / rows.weights.sum(), rows.y - link.invert(rows.raw)
-    offset = np.zeros(errors.shape[1]) if aims_at_mean else (shares * errors).sum(axis=0)
-    spread = np.hypot.reduce(np.sqrt(shares) * (errors - offset), initial=0.0)  # Squares overflow.
-    return ConstantNoise(offset, spread)
+def calibrate(
+    model: Model,
+    trials: Sequence[tuple[Model, Examples]],
+    aims_at_mean: bool,
+    seed: int,
+    n_threads: int,
+) -> Model:
+    """Each trial is the model itself or one like it, with rows that it never saw."""
+    trials = [(trial, residuals.enough(rows, 1 / len(trials))) for trial, rows in trials]
+    if not model.target.classifies and model.levels is None:
+        features = residuals.telling_features(model)
+        errors = residuals.Errors.joined([residuals.Errors.of(*x, features) for x in trials])
+        return residuals.with_noise(model, features, errors, aims_at_mean, seed, n_threads)
+    raw = np.concatenate(
+        [x.predictor.predict(x.encoder.encode(rows.table), n_threads) for x, rows in trials]
+    )
+    y = np.concatenate([rows.y for _, rows in trials])
+    weights = np.concatenate([residuals.weights_of(rows) for _, rows in trials])
+    if model.levels is not None:
+        return _shifted(model, np.tile(y, len(model.levels)) - raw, as_counts(weights))
+    logits = np.hstack([0 * raw, raw]) if model.link is Link.LOGISTIC else raw
+    return replace(model, weights=(fit_sharpness(logits, y, weights),))
 
 
-def sharpness(rows: HeldOut, link: Link) -> float:
-    """Return the factor on a classifier's scores that fits best: one over the temperature."""
-    logits = np.hstack([0 * rows.raw, rows.raw]) if link is Link.LOGISTIC else rows.raw
-    margins = logits - logits[np.arange(len(logits)), rows.y][:, None]
-    weights = rows.weights * rows.weights.sum() / (rows.weights**2).sum()  # Their effective number.
-
-    def loss(log_factor: float) -> float:
-        losses = special.logsumexp(np.exp(log_factor) * margins, axis=1)
-        return float((weights * losses).sum() + _PRIOR_PRECISION / 2 * log_factor**2)
-
-    found = optimize.minimize_scalar(loss, bounds=(-1, 1), options={"xatol": 1e-4})
-    return round(float(np.exp(found.x)), 3)
+def _shifted(model: Model, errors: F64x2, weights: F64) -> Model:
+    """Move each quantile by a constant, until its share of the rows lies below it."""
+    assert model.levels is not None
+    levels = model.levels.repeat(model.target.n_outputs)
+    ranks = np.clip(0.5 + (levels - 0.5) * (1 + 1 / weights.sum()), 0, 1)
+    shifts = [
+        np.quantile(column, rank, weights=weights, method="inverted_cdf")
+        for column, rank in zip(errors.T, ranks, strict=True)
+    ]
+    return replace(model, members=(replace(model.trees, baseline=model.trees.baseline + shifts),))

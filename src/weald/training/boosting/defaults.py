@@ -13,6 +13,17 @@ LARGE_TABLE = 100_000
 _LEAST_RATE = 0.02
 _MOST_LEAVES = 4096
 
+UNCONSTRAINED: dict[str, Any] = {
+    "max_depth": None,
+    "min_child_weight": 1e-3,
+    "min_split_gain": 0.0,
+    "reg_alpha": 0.0,
+    "colsample_bytree": 1.0,
+    "goss": None,
+    "second_order": True,
+}
+"""The settings that have no "auto", at their defaults."""
+
 _PLAIN: dict[str, Any] = {
     "learning_rate": TRIAL_RATE,
     "grow_policy": "best_first",
@@ -56,7 +67,10 @@ def candidates(given: dict[str, Any], n_rows: int) -> list[Settings]:
         "max_leaf_nodes": (32, 32, 128)[size],
         "split_noise": 0.5,
     }
-    recipes = [deep, irregular] if n_rows > LARGE_TABLE else [deep, irregular, shallow]
+    fine: dict[str, Any] = {"grow_policy": "symmetric", "min_samples_leaf": 1}
+    exact = fine | {"max_leaf_nodes": 64, "subsample": 1.0}  # Hardly any noise, as on a grid.
+    steep = fine | {"max_leaf_nodes": 16}  # One column that every split needs.
+    recipes = [deep, irregular, shallow, exact, steep][: 2 if n_rows > LARGE_TABLE else 5 - size]
     return list(dict.fromkeys(_settle(_VARIED | recipe, given, n_rows) for recipe in recipes))
 
 

@@ -6,16 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from weald.models.model import Model
-from weald.models.predictor import Predictor
-from weald.runtime.arrays import F64, Mask
+from weald.runtime.arrays import F64
 from weald.runtime.progress import Report
 from weald.runtime.streams import stream
 from weald.tables.examples import Examples
-from weald.tables.splitting import assign_folds, hold_out
+from weald.tables.folds import random_folds
+from weald.tables.splitting import hold_out
 from weald.tables.targets import Target
-from weald.training.boosting import calibration, defaults
-from weald.training.boosting.assembly import assemble
+from weald.training.boosting import defaults
+from weald.training.boosting.assembly import as_model
 from weald.training.boosting.booster import Booster
+from weald.training.boosting.calibration import calibrate
 from weald.training.boosting.dataset import HOLD_OUT_STREAM, Dataset
 from weald.training.boosting.history import History, LearningCurve
 from weald.training.boosting.racing import Entrant, Race
@@ -59,9 +60,7 @@ class Fit:
         winner = self._race(datasets, defaults.candidates(plan.given, len(train)), "Choosing")
         settings, n_rounds = winner.boosters[0].settings, winner.best
         if "learning_rate" not in plan.given and plan.n_rounds is None:
-            rate = defaults.final_rate(n_rounds, winner.boosters[0].loss.n_outputs)
-            n_rounds = round(n_rounds * settings.learning_rate / rate)
-            settings = replace(settings, learning_rate=rate)
+            settings, n_rounds = winner.slowed()
         if len(train) > defaults.LARGE_TABLE:
             return
         if self.holds_out and plan.may_refit:
@@ -80,8 +79,8 @@ class Fit:
             )
         fraction, n_slices = defaults.hold_out_plan(n_rows)
         if n_slices > 1 and plan.may_refit and plan.validation_fraction is None:
-            folds = assign_folds(n_rows, round(1 / fraction), rng, train.strata, train.groups)
-            slices = [_spare_classes(folds == fold, train) for fold in range(n_slices)]
+            slices = random_folds(n_rows, round(1 / fraction), rng, train.strata, train.groups)
+            slices = slices[:n_slices]
         else:
             fraction = plan.validation_fraction or fraction
             slices = [hold_out(n_rows, fraction, rng, train.strata, train.groups)]
@@ -143,10 +142,18 @@ class Fit:
         booster, n_rounds = watched[0], best
         if self.last is not None and self.is_last_done:
             booster, n_rounds = self.last, len(self.last.rounds)
-        trees, link = assemble(booster, n_rounds), booster.loss.link
-        model = Model(self.task.schema, self.target, booster.data.encoder, (trees,), (1.0,), link)
+        model = as_model(booster, n_rounds, self.target)
         if self.plan.calibrate and len(watched[0].data.examples) > 1:
-            model = _calibrate(model, watched, best)
+            trials = [
+                (
+                    model if x is booster and best == n_rounds else as_model(x, best, self.target),
+                    x.data.examples[1],
+                )
+                for x in watched
+            ]
+            model = calibrate(
+                model, trials, not booster.loss.robust, self.task.seed, self.task.n_threads
+            )
         train, validation = _losses(watched, n_watched)
         history = History(
             settings=booster.settings,
@@ -158,16 +165,6 @@ class Fit:
         return model, history if self.past is None else self.past.followed_by(history)
 
 
-def _spare_classes(held: Mask, train: Examples) -> Mask:
-    """Give back to training any rows, with their groups, whose class it would otherwise lack."""
-    if train.strata is None:
-        return held
-    needed = ~np.isin(train.strata, train.strata[~held])
-    if train.groups is not None:
-        needed = np.isin(train.groups, train.groups[needed])
-    return held & ~needed
-
-
 def _validation_loss(booster: Booster) -> float:
     _, total = booster.loss.evaluate(booster.ledger, booster.data.n_train, booster.n_threads)
     return total / booster.totals[1]
@@ -177,16 +174,3 @@ def _losses(boosters: list[Booster], n_rounds: int) -> F64:
     """Return the mean training and validation losses, (2, n_rounds), in the user's units."""
     each = [np.array([r[1:] for r in b.rounds[:n_rounds]]) * b.data.units.loss for b in boosters]
     return np.ascontiguousarray(np.mean(each, axis=0).T)
-
-
-def _calibrate(model: Model, boosters: list[Booster], n_rounds: int) -> Model:
-    parts = []
-    for booster in boosters:
-        data = booster.data
-        raw = Predictor(assemble(booster, n_rounds)).predict(data.parts[1], data.task.n_threads)
-        parts.append((raw, data.examples[1].y, data.weights[data.n_train :].astype(float)))
-    rows = calibration.HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
-    if model.target.classes is None:
-        aims_at_mean = not boosters[0].loss.robust
-        return replace(model, noise=calibration.measure_noise(rows, model.link, aims_at_mean))
-    return replace(model, weights=(calibration.sharpness(rows, model.link),))

@@ -40,6 +40,7 @@ class Loss(ABC):
     row_hessian = 1.0  # Of a typical row, before the first tree.
     robust = False  # Whether outliers that it never fits can make up most of the loss.
     negligible = 0.0  # A fall in the mean loss that is not worth further rounds.
+    levels: F64 | None = None  # Of the quantiles, if the outputs are several of each target.
 
     def __init__(self, n_outputs: int) -> None:
         self.n_outputs = n_outputs
@@ -118,10 +119,11 @@ class _Robust(Loss):
 
     has_hessian = False
     robust = True
-    level = 0.5
 
     def best_constant(self, targets: F32x2, weights: F32) -> F64:
-        return np.array([weighted_quantile(row, weights, self.level) for row in targets])
+        return np.array(
+            [weighted_quantile(x, weights, self._level(k)) for k, x in enumerate(targets)]
+        )
 
     def level_targets(self, targets: F32x2) -> Array:
         low, high = np.quantile(targets, [0.02, 0.98], axis=1, keepdims=True)
@@ -130,7 +132,10 @@ class _Robust(Loss):
     def search_line(self, tree: Tree, n_nodes: int, ledger: Ledger, k: int, l2: float) -> None:
         scratch = np.empty((2, len(tree.order)))
         data = ledger.targets[k], ledger.scores[k], ledger.gradients[k]
-        search_leaves(tree, n_nodes, *data, self.level, self._delta(k), scratch[0], scratch[1])
+        search_leaves(tree, n_nodes, *data, self._level(k), self._delta(k), scratch[0], scratch[1])
+
+    def _level(self, k: int) -> float:
+        return 0.5
 
     def _delta(self, k: int) -> float:
         return 0.0
@@ -154,11 +159,37 @@ class Quantile(_Robust):
         return _standard_units(y, 0, 1)
 
     def _formula(self, k: int) -> tuple[derivatives.Evaluation, float, float]:
-        return derivatives.pinball, self.factor * self.level, self.factor * (1 - self.level)
+        level = self._level(k)
+        return derivatives.pinball, self.factor * level, self.factor * (1 - level)
+
+    def _level(self, k: int) -> float:
+        return self.level
 
     def slope_factor(self, ledger: Ledger, k: int, n_train: int) -> float:
         """One over the expected Hessian: the density of residuals at zero, roughly."""
         return 2 * self._error_quantile(ledger, k, n_train, 0.5) / self.factor
+
+
+class Quantiles(Quantile):
+    """The pinball loss of every target at the first level, then at the second, and so on."""
+
+    levels: F64
+
+    def __init__(self, n_targets: int, levels: F64) -> None:
+        super().__init__(n_targets * len(levels), 0.5)
+        self.n_targets, self.levels = n_targets, levels
+
+    def units(self, y: Array) -> Units:
+        return super().units(np.tile(y, len(self.levels)))
+
+    def targets(self, y: Array, units: Units) -> F32x2:
+        return super().targets(np.tile(y, len(self.levels)), units)
+
+    def level_targets(self, targets: F32x2) -> Array:
+        return super().level_targets(targets[: self.n_targets])
+
+    def _level(self, k: int) -> float:
+        return float(self.levels[k // self.n_targets])
 
 
 class Huber(_Robust):

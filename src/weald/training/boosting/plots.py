@@ -25,7 +25,8 @@ _POLICIES = {
 def eligible_features(data: Dataset, n_outputs: int) -> Maskx2:
     """Of a category's target statistics, each output's trees see their own."""
     statistic = data.bins.feature - data.task.schema.n_columns
-    mask: Maskx2 = (statistic < 0) | (statistic % n_outputs == np.arange(n_outputs)[:, None])
+    n_each = np.bincount(data.encoder.source).max(initial=1)  # A target's quantiles share one.
+    mask: Maskx2 = (statistic < 0) | ((statistic - np.arange(n_outputs)[:, None]) % n_each == 0)
     return mask
 
 

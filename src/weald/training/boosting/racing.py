@@ -4,14 +4,15 @@ Every decision depends on the learning curves alone, never on threads or the clo
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from weald.runtime.progress import Report
 from weald.runtime.threads import parallel_map
 from weald.training.boosting.booster import Booster
-from weald.training.boosting.defaults import LARGE_TABLE, TRIAL_RATE
+from weald.training.boosting.defaults import LARGE_TABLE, TRIAL_RATE, final_rate
+from weald.training.boosting.settings import Settings
 
 _FIRST_CUT = 128
 _STRIDE_CELLS = 2**21  # Threads meet after about this many rows times features, at least a round.
@@ -64,6 +65,14 @@ class Entrant:
         yardstick = min(self.best_loss, gained) if loss.robust else self.best_loss
         negligible = max(5e-4 * yardstick, loss.negligible)
         return n_rounds > window and self._records[-1 - window] - self.best_loss <= negligible
+
+    def slowed(self) -> tuple[Settings, int]:
+        """Return its settings and best round for a final fit, in smaller steps if affordable."""
+        settings, n_outputs = self.boosters[0].settings, self.boosters[0].loss.n_outputs
+        rate = final_rate(self.best, n_outputs)
+        return replace(settings, learning_rate=rate), round(
+            self.best * settings.learning_rate / rate
+        )
 
     def outlook(self, optimism: float) -> float:
         """Return the loss after twice the rounds, if they gain this share of the last doubling."""

@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.runtime.arrays import F64, Array, F32x2, F64x2, F64x3, Mask
+from weald.runtime.arrays import F64, I64, Array, F32x2, F64x2, F64x3, Mask
 from weald.runtime.state import require
 from weald.runtime.streams import stream
 from weald.runtime.threads import blocks
 from weald.tables.embedding import NUMBER, Embedding
 from weald.tables.encoding import MAX_SET_LEVELS, Features, encode_for_training
 from weald.tables.examples import Examples
-from weald.tables.schema import Schema
 from weald.tables.targets import Target
 from weald.training.soft.basis import Basis
 from weald.training.soft.settings import LEVELS_STREAM
@@ -42,13 +41,13 @@ class Standard(NamedTuple):
 
 
 class Dataset:
-    def __init__(self, schema: Schema, target: Target, train: Examples, seed: int) -> None:
-        self.schema, self.target, weights = schema, target, training_weights(train)
-        _require_room(len(train), schema.n_columns)
+    def __init__(self, n_levels: I64, target: Target, train: Examples, seed: int) -> None:
+        self.target, weights = target, training_weights(train)
+        _require_room(len(train), len(n_levels))
         y, self.wild = _tamed(train)
         self.standard, targets = _standardise(target, y)
         self.encoder, features = encode_for_training(
-            train, schema.n_levels, MAX_SET_LEVELS, lambda: _level_targets(target, targets).T,
+            train, n_levels, MAX_SET_LEVELS, lambda: _level_targets(target, targets).T,
             weights, stream(seed, LEVELS_STREAM), None,
         )  # fmt: skip
         n_levels = self.encoder.feature_levels
@@ -131,14 +130,17 @@ def _tamed(train: Examples) -> tuple[Array, Mask]:
     first, last = np.sort(y, axis=0)[[tail, -1 - tail]]
     margin = np.where(first < last, _WILD * (last - first), np.inf)
     tamed = np.clip(y, first - margin, last + margin)
-    if (wild := (tamed != y).any(axis=1)).any():
+    return tamed, (tamed != y).any(axis=1)
+
+
+def warn_of_wild_targets(train: Examples) -> None:
+    if (wild := _tamed(train)[1]).any():
         warnings.warn(
             f"{wild.sum()} row(s) have a target over {_WILD} times the width of the middle 98% "
             f"beyond it; the first is row {np.flatnonzero(train.counted)[wild][0]}, counting from "
             "0. Soft trees take them as lying at that limit. Correct them, or transform y.",
-            stacklevel=5,
+            stacklevel=3,
         )
-    return tamed, wild
 
 
 def _standardise(target: Target, y: Array) -> tuple[Standard, F64x2]:

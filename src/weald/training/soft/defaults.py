@@ -6,14 +6,29 @@ from typing import Any
 from weald.tables.targets import Target
 from weald.training.soft.settings import Settings
 
-_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 100, 3000, 12_000
+FOREST: dict[str, Any] = {
+    "leaf_type": "affine",
+    "batch_size": 256,
+    "learning_rate": 0.02,
+    "learning_rate_schedule": "cosine",
+    "max_gradient_norm": 1.0,
+    "gamma_init": 1.0,
+    "gamma_max": 5.0,
+    "warmup_fraction": 0.25,
+    "min_deviation": 0.003,
+}
+"""A soft forest's settings that have no "auto", at their defaults."""
+
+_EPOCHS, _FEWEST_STEPS = 100, 3000
 _MOST_WHITENED = 512
 
 
-def resolve(given: dict[str, Any], target: Target, n_rows: int, n_inputs: int) -> Settings:
+def resolve(
+    given: dict[str, Any], target: Target, n_rows: int, n_inputs: int, most_steps: int
+) -> Settings:
     """Depth follows the rows per input. A label of two classes says less than a number does."""
     n_batches, rows_per_input = math.ceil(n_rows / given["batch_size"]), n_rows / (n_inputs + 1)
-    n_steps = min(max(_EPOCHS * n_batches, _FEWEST_STEPS), _MOST_STEPS)
+    n_steps = min(max(_EPOCHS * n_batches, _FEWEST_STEPS), most_steps)
     n_epochs = given.get("n_epochs", math.ceil(n_steps / n_batches))
     binary = target.classifies and target.n_columns == 2
     depth = math.log2(rows_per_input) / 2.3 + (0.5 if binary else 2)

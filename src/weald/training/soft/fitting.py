@@ -40,7 +40,7 @@ def fit(
     report: Report,
 ) -> tuple[Model, History]:
     """`given` has the settings that are not "auto"."""
-    data, everyone = Dataset(schema, target, train, plan.seed), np.arange(len(train))
+    data, everyone = Dataset(schema.n_levels, target, train, plan.seed), np.arange(len(train))
     own = None if validation is None else as_rows(data.encoder, validation)
     if own is not None:
         teams = [Team(slice(0, plan.n_trees), own)]
@@ -55,10 +55,10 @@ def fit(
     else:
         teams, seats = [], [Seat(everyone, everyone[:0])] * plan.n_trees
 
-    settings = resolve(given, target, len(seats[0].train), len(data.embedding))
+    settings = resolve(given, target, len(seats[0].train), len(data.embedding), plan.most_steps)
     training = Training(data, settings, seats, plan, own, dydx)
     training.run(lambda done: report("training", done, settings.n_epochs, ""))
-    model = _model(data, training.ensemble(), plan).with_footprint(train.table)
+    model = _model(schema, data, training.ensemble(), plan).with_footprint(train)
     if plan.calibrate and teams:
         model = calibrate(model, teams, plan.is_forest, plan.n_threads)
     deviation = data.standard.deviation
@@ -88,7 +88,7 @@ def _hold_out(train: Examples, plan: Plan, wild: Mask) -> list[I64]:
     return folds
 
 
-def _model(data: Dataset, soft: SoftEnsemble, plan: Plan) -> Model:
+def _model(schema: Schema, data: Dataset, soft: SoftEnsemble, plan: Plan) -> Model:
     predictor = SoftPredictor(soft)
     block = sensitivity.sample_block(predictor, data.train.features)
     variances = sensitivity.variances(
@@ -99,4 +99,4 @@ def _model(data: Dataset, soft: SoftEnsemble, plan: Plan) -> Model:
         link, noise = Link.IDENTITY, SoftNoise(soft.scale, evidence=0 if plan.calibrate else None)
         if plan.is_forest:
             noise = replace(noise, growth=sensitivity.growth(predictor, block, variances))
-    return Model(data.schema, data.target, data.encoder, (soft,), (1.0,), link, noise)
+    return Model(schema, data.target, data.encoder, (soft,), (1.0,), link, noise)

@@ -37,6 +37,7 @@ class Plan:
     validation_fraction: float
     seed: int
     n_threads: int
+    most_steps: int = 12_000  # Of Adam, where `n_epochs` is "auto".
 
 
 # The purposes of random streams.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from weald.models.soft import SoftEnsemble
-from weald.runtime.arrays import I64, Array, F64x2, F64x3
+from weald.runtime.arrays import I64, Array, F64x2, F64x3, Maskx2
 from weald.runtime.state import require
 from weald.runtime.streams import stream
 from weald.training.soft.basis import Basis
@@ -56,6 +56,11 @@ class Training:
         )  # fmt: skip
         self.course = self._course(max(len(seat.train) for seat in seats), validation, dydx)
         self.learners = [self._start(t, seat) for t, seat in enumerate(seats)]
+
+    def allow_slopes(self, allowed: Maskx2) -> None:
+        """Keep at 0 each affine leaf's slopes but these, (d, n_inputs)."""
+        for learner in self.learners:
+            learner.free.leaves[:, 1:] *= np.tile(allowed, (self.shape.n_leaves, 1))
 
     def run(self, report: Callable[[int], object]) -> None:
         """The variances stay frozen during the warm-up, so that they cannot collapse."""
@@ -109,7 +114,7 @@ class Training:
             gates=self.basis.fold(stacked("gates")[:, 1:]),
             steepness=np.full((n_trees, shape.depth), self.course.schedule.gammas[-1]),
             leaves=leaves,
-            sensitivity=np.zeros(self.data.schema.n_columns),
+            sensitivity=np.zeros(len(self.data.encoder.n_levels)),
             centre=centre,
             scale=scale,
             factors=factors,

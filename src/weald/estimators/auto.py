@@ -1,0 +1,171 @@
+"""`AutoRegressor` and `AutoClassifier`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from weald.estimators.answers import Classifier, Regressor, squeezed
+from weald.estimators.base import Estimator
+from weald.estimators.parameters import Auto, check_parameters, documented
+from weald.estimators.parameters.common import COMMON, SPLITS
+from weald.estimators.parameters.kinds import AUTO, NONE, Meanings, one_of, whole
+from weald.models.trees import TreeEnsemble
+from weald.runtime.arrays import Array
+from weald.runtime.progress import progress_bar
+from weald.runtime.state import State
+from weald.runtime.streams import RandomState, root_seed
+from weald.runtime.threads import count_threads
+from weald.tables.examples import learn_examples, read_examples
+from weald.tables.folds import is_count, read_folds
+from weald.training.auto.fitting import Fit, own_folds, recalibrate
+from weald.training.auto.history import History
+from weald.training.auto.settings import EFFORTS, Task
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_AUTO: Meanings = COMMON | {
+    "effort": (
+        one_of(*EFFORTS),
+        "How many folds and trees to spend. Each step up takes about three times as long.",
+    ),
+    "cv": (
+        NONE | whole(2) | SPLITS,
+        "The folds on which members are weighed and errors measured. None chooses them by the "
+        "table's size. For rows in time order, pass scikit-learn's TimeSeriesSplit().",
+    ),
+    "calibration": (
+        AUTO | NONE,
+        "'auto' fits a regressor's noise model, or a classifier's temperature. None leaves the "
+        "plain blend.",
+    ),
+}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Auto(Estimator):
+    effort: str = "standard"
+    cv: Any = None
+    categorical_features: Sequence[Any] | Array | str | None = None
+    calibration: Auto | None = "auto"
+    random_state: RandomState = None
+    n_jobs: int | None = None
+    verbose: bool | int = False
+
+    _meanings = _AUTO
+    _fitted_attributes = ("model_", "_history")
+    if TYPE_CHECKING:  # At run time this would be a field, and so a parameter.
+        _history: History = field(init=False)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the members on folds, weigh them, and fit those that count to all rows.
+
+        Parameters
+        ----------
+        X : a NumPy array, a pandas, Polars or Arrow table, or a SciPy sparse matrix
+            Text, categories, dates and missing values need no preparation.
+        y : one value per row or, for a regressor, one column per output
+        sample_weight : one number per row, optional
+            Weights are relative, and 0 leaves a row out.
+        groups : one label per row, optional
+            Rows with the same label stay together in every fold.
+        """
+        check_parameters(self)
+        schema, target, train = learn_examples(
+            X, y, sample_weight, groups, classify=self._role == "classifier",
+            class_weight=getattr(self, "class_weight", None),
+            categorical_features=self.categorical_features,
+        )  # fmt: skip
+        seed, n_threads = root_seed(self.random_state), count_threads(self.n_jobs)
+        effort, calibrates = EFFORTS[self.effort], self.calibration is not None
+        task = Task(schema, target, effort, calibrates, seed, n_threads)
+        if self.cv is None or is_count(self.cv):
+            folds = own_folds(task, train, self.cv and int(self.cv))
+        else:
+            folds = read_folds(self.cv, (X, y, groups), train.counted, train.groups)
+        with progress_bar(bool(self.verbose)) as report:
+            model, history = Fit(task, train, folds, report).run(may_skip_refit=self.cv is None)
+        self.model_, self._history = model.with_footprint(train), history
+        return self
+
+    def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Refit only the noise model or the temperature, on rows that the model never saw.
+
+        A regressor's `predict` is the mean of its distribution, so it may move a little too.
+        """
+        model, class_weight = self._model, getattr(self, "class_weight", None)
+        rows = read_examples(model.schema, model.target, X, y, sample_weight, None, class_weight)
+        self.model_ = recalibrate(model, rows, self._history.seed, count_threads(self.n_jobs))
+        return self
+
+    def apply(self, X: Any) -> Array:
+        """Return each row's leaf in each of the booster's trees, and then in any extra trees."""
+        table = self._model.schema.read(X)
+        hard = [part for part in self.model_.parts if isinstance(part.members[0], TreeEnsemble)]
+        return np.hstack([x.predictor.apply(x.encoder.encode(table), self.n_jobs) for x in hard])
+
+    @property
+    def members_(self) -> "pd.DataFrame":
+        """Each member's `rmse` or `log_loss` on held-out rows, and its `weight`, which sum to 1."""
+        import pandas as pd
+
+        history, score = self._fitted_history, "rmse" if self._role == "regressor" else "log_loss"
+        index = pd.Index(history.names, name="member")
+        return pd.DataFrame({score: history.scores, "weight": history.shares}, index, copy=True)
+
+    @property
+    def held_out_score_(self) -> float:
+        """The same score of the blend, before any noise model. NaN if no row could be held out."""
+        return self._fitted_history.score
+
+    @property
+    def held_out_predictions_(self) -> Array:
+        """The blend's means or probabilities for each training row, by members that never saw it.
+
+        A row that was never held out has NaN.
+        """
+        history = self._fitted_history
+        answers = np.full((history.n_rows, history.answers.shape[1]), np.nan)
+        answers[history.rows] = history.answers
+        return squeezed(answers) if self._role == "regressor" else answers
+
+    @property
+    def _fitted_history(self) -> History:
+        self._require_fit()
+        return self._history
+
+    def _history_to_state(self) -> State:
+        return self._history.to_state()
+
+    def _history_from_state(self, state: State) -> None:
+        self._history = History.from_state(state, self.model_)
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class AutoRegressor(Regressor, _Auto):
+    """A blend of boosting, extra trees and a soft forest, with a model of its own errors.
+
+    `members_` shows what each contributes.
+    """
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class AutoClassifier(Classifier, _Auto):
+    """A calibrated blend of boosting, extra trees and a soft forest.
+
+    `members_` shows what each contributes.
+    """
+
+    class_weight: dict[Any, float] | str | None = None
+
+    def predict_proba(self, X: Any, return_components: bool = False) -> Any:
+        """Return the probabilities, (n_rows, n_classes).
+
+        With `return_components`, also return each row's entropy in nats: `.total`, and the parts
+        `.aleatoric` within members, `.epistemic` between them, and `.routing`, which is 0.
+        """
+        return self._predict_proba(self._model, X, return_components)

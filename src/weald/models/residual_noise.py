@@ -1,0 +1,176 @@
+"""The distribution of a booster or of Auto: a small soft forest, fitted to held-out errors."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+
+from weald.distributions.components import Components
+from weald.models.clues import Clues
+from weald.models.noise import TINY, read_evidence
+from weald.models.routing import Routing, SoftPredictor
+from weald.models.soft import SoftEnsemble
+from weald.models.soft_noise import raw_components
+from weald.models.stretch import are_sizes, centred, scatter, split_covariance
+from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3
+from weald.runtime.state import State, array, require
+from weald.runtime.threads import blocks
+from weald.tables.encoding import Encoder, Features
+from weald.tables.table import Table
+
+if TYPE_CHECKING:
+    from weald.models.model import Model
+
+_FARTHEST_PULL = 20.0
+_MARGIN = 1.5  # Of the footprint's reach. Within that, the held-out rows speak for themselves.
+_BLOCK_VALUES = 2**19
+
+
+class Gauge(NamedTuple):
+    """A first guess at the size of a row's error, for the forest to refine.
+
+    In `unit`s, that size is exp(intercept + powers @ log spreads), output by output.
+    """
+
+    unit: F64
+    intercept: F64
+    powers: F64x2
+
+    def log_spreads(self, clues: Clues) -> F64x3:
+        logs: F64x3 = np.log(np.minimum(clues.spreads / self.unit[:, None], 1e30) + 0.1)
+        return logs
+
+    def sizes(self, clues: Clues) -> F64x2:
+        logs = self.intercept + (self.powers * self.log_spreads(clues)).sum(axis=2)
+        sizes: F64x2 = self.unit * np.exp(logs.clip(-30, 30))
+        return sizes
+
+    def inputs(self, known: F64x2, clues: Clues) -> F64x2:
+        """Return what the forest reads: some features, the answers, the spreads and the pulls."""
+        pulls = (clues.pulls / self.sizes(clues)[:, :, None]).clip(-_FARTHEST_PULL, _FARTHEST_PULL)
+        parts = known[:, None], clues.answers[:, None], self.log_spreads(clues), pulls
+        return np.hstack([x.reshape(len(x), x.shape[1] * x.shape[2]) for x in parts])
+
+
+@dataclass(frozen=True, eq=False)
+class ResidualNoise:
+    """A target is the answer, plus the gauge's size times a draw from the forest.
+
+    Attributes:
+        features: those of the model's that the forest reads.
+        stray: the weight of one more component, for errors larger than any that were held out.
+        stray_variance: its variances, in the units of the forest's leaves.
+        is_centred: whether each row's mixture is shifted, so that its mean is the answer.
+        growth: the variance that the footprint's excess adds, (n_columns, d).
+    """
+
+    features: I64
+    gauge: Gauge
+    forest: SoftEnsemble
+    stray: float
+    stray_variance: F64
+    is_centred: bool
+    growth: F64x2 | None
+    evidence: int
+
+    @cached_property
+    def scale(self) -> F64:
+        return np.ldexp(0.5, np.frexp(self.gauge.unit)[1])
+
+    def n_components(self, model: "Model") -> int:
+        return self.forest.n_leaves + 1
+
+    def components(self, model: "Model", features: Features) -> Components:
+        clues, widths, _, raw = self._consult(model, features)
+        covariances = raw.covariances * _outer(widths)[..., None]
+        covariances += self._grown(model, features)[..., None]
+        means = clues.answers[:, :, None] + (widths * self.scale)[:, :, None] * raw.means
+        return Components(raw.weights, means, covariances)
+
+    def mean(self, model: "Model", features: Features) -> F64x2:
+        clues, widths, _, raw = self._consult(model, features)
+        shift: F64x2 = widths * self.scale * (raw.weights[:, None] * raw.means).sum(axis=2)
+        return clues.answers + shift
+
+    def split(self, model: "Model", features: Features) -> Array:
+        """Of a blend's variance, as much is epistemic as its members' means disagree."""
+        clues, widths, routing, raw = self._consult(model, features)
+        within, between = split_covariance(raw, centred(raw, np.ones_like(self.scale))[1])
+        by_tree = routing.by_tree()
+        shares = np.full((len(by_tree), len(self.forest)), (1 - self.stray) / len(self.forest))
+        trees = scatter(shares, by_tree - by_tree.mean(axis=2, keepdims=True))
+        routed = between - trees
+        np.einsum("rii->ri", routed)[:] = np.maximum(routed.diagonal(0, 1, 2), 0)
+        parts = np.array([within, routed, trees]) * _outer(widths)
+        if model.parts:
+            offsets = clues.pulls[:, :, : len(model.parts)] / self.scale[:, None]
+            disagreement = (offsets**2 * model.weights).sum(axis=2)
+            share = np.minimum(disagreement / parts.sum(axis=0).diagonal(0, 1, 2), 1).mean(axis=1)
+            moved = parts[:2] * share[:, None, None]
+            parts += [*-moved, moved.sum(axis=0)]
+        parts[2] += self._grown(model, features)
+        return parts
+
+    def _consult(
+        self, model: "Model", features: Features
+    ) -> tuple[Clues, F64x2, Routing, Components]:
+        """Return also the mixtures of the errors, and their units as multiples of the scale."""
+        clues, forest = Clues.of(model, features), self.forest
+        routing = self._predictor.route(self.gauge.inputs(features.columns(self.features), clues))
+        weights, means, covariances = raw_components(forest, routing)
+        n, d, _ = means.shape
+        origin = routing.mean() if self.is_centred else -forest.centre / forest.scale
+        stray = np.broadcast_to(np.diag(self.stray_variance + TINY)[:, :, None], (n, d, d, 1))
+        raw = Components(
+            np.hstack([(1 - self.stray) * weights, np.full((n, 1), self.stray)]),
+            np.concatenate([means - origin[..., None], np.zeros((n, d, 1))], axis=2),
+            np.concatenate([covariances, stray], axis=3),
+        )
+        widths = self.gauge.sizes(clues) / self.scale * forest.scale
+        return clues, widths, routing, Components(*map(np.ascontiguousarray, raw))
+
+    def _grown(self, model: "Model", features: Features) -> F64x3:
+        table, d = features.table, len(self.scale)
+        grown = np.zeros((table.n_rows, d, d))
+        if self.growth is not None and model.footprint is not None:
+            for rows in blocks(table.n_rows, max(_BLOCK_VALUES // self.growth.size, 1)):
+                excess = model.footprint.excess(table.block(rows), _MARGIN)
+                grown[rows] = (excess[:, None] * self.growth.T).sum(axis=-1)[:, None] * np.eye(d)
+        return grown
+
+    @cached_property
+    def _predictor(self) -> SoftPredictor:
+        return SoftPredictor(self.forest)
+
+    def to_state(self) -> State:
+        plain = ("features", "stray", "stray_variance", "is_centred", "growth", "evidence")
+        return {
+            "kind": "residuals",
+            "gauge": self.gauge._asdict(),
+            "forest": self.forest.to_state(),
+            **{name: getattr(self, name) for name in plain},
+        }
+
+    @classmethod
+    def from_state(cls, state: State, model: "Model") -> Self:
+        d, levels = model.target.n_outputs, model.encoder.feature_levels
+        features = array(state, "features", np.int64, (None,))
+        require(((features >= 0) & (features < len(levels))).all(), "its noise reads no feature")
+        clues = Clues.of(model, model.encoder.encode(Table(np.empty((0, model.schema.n_columns)))))
+        shapes = {"unit": (d,), "intercept": (d,), "powers": clues.spreads.shape[1:]}
+        gauge = Gauge(*(array(state["gauge"], x, np.float64, shapes[x]) for x in Gauge._fields))
+        valid = are_sizes(gauge.unit, np.abs(gauge.intercept), gauge.powers) and gauge.unit.all()
+        require(valid, "its noise has no scale")
+        n_inputs = gauge.inputs(np.empty((0, len(features))), clues).shape[1]
+        inputs = Encoder.plain(np.pad(levels[features], (0, n_inputs - len(features))))
+        forest = SoftEnsemble.from_state(state["forest"], inputs, model.target)
+        stray, variance = float(state["stray"]), array(state, "stray_variance", np.float64, (d,))
+        growth = array(state, "growth", np.float64, (model.schema.n_columns, d))
+        require(0 <= stray < 1 and are_sizes(variance, growth), "its noise has an invalid variance")
+        is_centred, evidence = bool(state["is_centred"]), read_evidence(state) or 0
+        return cls(features, gauge, forest, stray, variance, is_centred, growth, evidence)
+
+
+def _outer(widths: F64x2) -> F64x3:
+    return widths[:, :, None] * widths[:, None]

@@ -1,0 +1,67 @@
+"""Cross-validation: a user's `cv`, or folds of weald's own, as rows to train on and to hold out."""
+
+import numbers
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from weald.runtime.arrays import I64, Array, Mask
+from weald.runtime.state import require
+from weald.tables.splitting import assign_folds, spare_classes
+
+
+class Fold(NamedTuple):
+    train: I64
+    held: I64
+
+    @classmethod
+    def of(cls, held: Mask) -> "Fold":
+        return cls(np.flatnonzero(~held), np.flatnonzero(held))
+
+
+def random_folds(
+    n_rows: int, n_folds: int, rng: np.random.Generator, strata: Array | None, groups: Array | None
+) -> list[Mask]:
+    """Return what each fold holds out. There are fewer if rows, groups or classes run short."""
+    n_folds = min(n_folds, n_rows)
+    folds = assign_folds(n_rows, n_folds, rng, strata, groups)
+    masks = (spare_classes(folds == fold, strata, groups) for fold in range(n_folds))
+    return [held for held in masks if held.any() and not held.all()]
+
+
+def is_count(cv: Any) -> bool:
+    return isinstance(cv, numbers.Integral)
+
+
+def read_folds(
+    cv: Any, table: tuple[Any, Any, Any], counted: Mask, groups: I64 | None
+) -> list[Fold]:
+    """Read a splitter, or pairs of row numbers. `table` is the user's X, y and groups.
+
+    The folds number only the `counted` rows, whose `groups` are given.
+    """
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The groups parameter is ignored")  # Said better below.
+        pairs = list(cv.split(*table) if hasattr(cv, "split") else cv)
+    number, folds = np.where(counted, counted.cumsum() - 1, -1), []
+    for k, pair in enumerate(pairs):
+        try:
+            train, held = (rows[rows >= 0] for rows in (number[np.asarray(x)] for x in pair))
+        except (IndexError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"Split {k} of cv is not a pair of row numbers below {len(counted)}: {error}"
+            ) from None
+        require(
+            not np.isin(held, train).any(), f"Split {k} of cv trains on rows that it holds out."
+        )
+        if len(train) and len(held):
+            folds.append(Fold(train, held))
+    require(folds, "cv gave no split with rows both to train on and to hold out.")
+    if groups is not None and any(np.isin(groups[x.held], groups[x.train]).any() for x in folds):
+        warnings.warn(
+            "cv puts rows of one group on both sides of a split, so intervals may be too narrow "
+            "for new groups. Use a number of folds, or a splitter such as GroupKFold.",
+            stacklevel=4,
+        )
+    return folds

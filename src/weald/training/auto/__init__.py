@@ -1,0 +1,1 @@
+"""Auto: a booster, extra trees and a soft forest, cross-fitted and blended."""

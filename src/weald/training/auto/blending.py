@@ -1,0 +1,52 @@
+"""How much to trust each member, by what they said of held-out rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import optimize
+
+from weald.models.model import log_shares
+from weald.runtime.arrays import F64, Array, F64x2
+from weald.training.calibrating import as_counts
+from weald.training.pooling import fit_pool
+
+_POOL_PRECISION = 10.0
+_PRIOR_ROWS = 2.0  # As if on so many more rows, the members erred alike and independently.
+_REWEIGHINGS = 8
+
+
+def fit_weights(answers: Sequence[F64x2], y: Array, weights: F64) -> F64:
+    """A regressor's weights sum to 1. A classifier's need not, which sets its temperature too."""
+    if y.ndim == 1:
+        return fit_pool(np.array(list(map(log_shares, answers))), y, weights, _POOL_PRECISION)
+    errors = np.array([answer - y for answer in answers])
+    typical = np.quantile(np.abs(errors).mean(axis=0), 0.9, axis=0)
+    errors = (errors / np.where(typical > 0, typical, 1.0)).clip(-1e6, 1e6)
+    return _least_errors(errors.reshape(len(errors), -1), as_counts(weights).repeat(y.shape[1]))
+
+
+def score(answers: F64x2, y: Array, weights: F64) -> float:
+    """Return the log loss, or the mean of the outputs' root mean squared errors."""
+    shares = weights / weights.max() / (weights / weights.max()).sum()
+    if y.ndim == 1:
+        return float(-(shares * log_shares(answers)[np.arange(len(y)), y]).sum())
+    return float(np.hypot.reduce(np.sqrt(shares)[:, None] * (answers - y), initial=0.0).mean())
+
+
+def _least_errors(errors: F64x2, counts: F64) -> F64:
+    """Minimise Huber's loss of the weighted errors, by reweighted least squares.
+
+    A last equation asks that the weights sum to 1. How nearly it is met only scales them all.
+    """
+    n_members = len(errors)
+    found = np.full(n_members, 1 / n_members)
+    for _ in range(_REWEIGHINGS if errors.any() else 0):
+        misses = np.abs((found[:, None] * errors).sum(axis=0))
+        trust = counts / np.maximum(misses, np.quantile(misses, 0.7) + 1e-6)
+        products = np.einsum("r,ir,jr->ij", trust, errors, errors)
+        least = max(products.diagonal().min(), 1e-9 * products.trace())
+        products += np.eye(n_members) * least * _PRIOR_ROWS / counts.sum()
+        root = np.linalg.cholesky(products / least + 1e-12 * np.eye(n_members)).T
+        found = optimize.nnls(np.vstack([root, np.ones(n_members)]), np.r_[0 * found, 1])[0]
+        found /= found.sum()
+    return found.round(3) / float(found.round(3).sum())

@@ -1,0 +1,155 @@
+"""Auto's three members. Each fits a `Model` to any of the rows, and scales itself to the table."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from weald.models.model import Model
+from weald.models.tempering import Tempering
+from weald.runtime.progress import Report
+from weald.runtime.streams import stream
+from weald.tables.encoding import MAX_SET_LEVELS
+from weald.tables.examples import Examples
+from weald.training.auto.settings import MEMBER_STREAM, SAMPLE_STREAM, Task
+from weald.training.boosting import defaults, losses
+from weald.training.boosting import settings as boosting
+from weald.training.boosting.assembly import as_model
+from weald.training.boosting.booster import Booster
+from weald.training.boosting.dataset import Dataset
+from weald.training.boosting.racing import Entrant, Race
+from weald.training.cart import settings as cart
+from weald.training.cart.fitting import Fit
+from weald.training.soft import fitting as soft
+from weald.training.soft.defaults import FOREST
+from weald.training.soft.settings import Plan
+
+_MOST_ROWS = 200_000  # That one tree of a forest sees.
+_MOST_LEAVES, _MOST_LEAF_VALUES = 50_000, 400_000  # Of one extra tree.
+_MOST_SLOPES = 4000
+_MOST_DENSE_VALUES = 2**25
+_HEAVY = 1_000_000  # Of rows times slopes. With more, the soft trees are half as many.
+
+
+class Member(ABC):
+    name: ClassVar[str]
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
+    @abstractmethod
+    def fit(self, train: Examples, fold: int | None, n_threads: int, report: Report) -> Model:
+        """Fit a fold's training rows or, for None, those of the final model."""
+
+    def _seed(self, fold: int | None) -> int:
+        place = 0 if fold is None else 1 + fold
+        return int(stream(self.task.seed, MEMBER_STREAM, place).integers(2**63))
+
+
+class Boosting(Member):
+    """Its settings and rounds are those that win a race on the first folds."""
+
+    name = "boosting"
+
+    def choose(self, splits: Sequence[tuple[Examples, Examples]], report: Report) -> None:
+        task, n_rows = self._task(None, self.task.n_threads), len(splits[0][0])
+        self.raced: list[Model] = []
+        datasets = [Dataset(task, *split, None) for split in splits]
+        recipes = defaults.candidates(defaults.UNCONSTRAINED, n_rows)[: self.task.effort.n_recipes]
+        entrants = [Entrant([Booster(data, x) for data in datasets], None) for x in recipes]
+        race, n_outputs = Race(entrants, task.n_threads), task.make_loss().n_outputs
+        race.run(defaults.most_rounds(n_rows, n_outputs, defaults.TRIAL_RATE), report, "Choosing")
+        winner = race.leader
+        self.settings, self.n_rounds = winner.boosters[0].settings, winner.best
+        if n_rows <= defaults.LARGE_TABLE:
+            self.settings, self.n_rounds = winner.slowed()
+        if self.n_rounds == winner.best:
+            self.raced = [as_model(x, winner.best, self.task.target) for x in winner.boosters]
+
+    def assume(self, n_rows: int) -> None:
+        """Take the textbook settings, where no rows can be held out."""
+        hessian = self._task(None, 1).make_loss().row_hessian
+        self.settings = defaults.plain(defaults.UNCONSTRAINED, n_rows, hessian)
+        self.n_rounds, self.raced = defaults.PLAIN_ROUNDS, []
+
+    def fit(self, train: Examples, fold: int | None, n_threads: int, report: Report) -> Model:
+        if fold is not None and fold < len(self.raced):
+            return self.raced[fold]
+        booster = Booster(Dataset(self._task(fold, n_threads), train, None, None), self.settings)
+        for done in range(1, self.n_rounds + 1):
+            booster.advance()
+            report(self.name, done, self.n_rounds, "")
+        return as_model(booster, self.n_rounds, self.task.target)
+
+    def _task(self, fold: int | None, n_threads: int) -> boosting.Task:
+        schema, target = self.task.schema, self.task.target
+        make_loss = partial(
+            losses.LogLoss if target.classifies else losses.SquaredError, target.n_columns
+        )
+        free, together = np.zeros(schema.n_columns, np.int64), np.ones((1, schema.n_columns), bool)
+        return boosting.Task(
+            schema, make_loss, free, together, schema.n_columns, 255, self._seed(fold), n_threads
+        )
+
+
+class ExtraTrees(Member):
+    """Fully grown, unless the table is so large that they would not fit in memory."""
+
+    name = "extra_trees"
+
+    def fit(self, train: Examples, fold: int | None, n_threads: int, report: Report) -> Model:
+        schema, target, n_rows = self.task.schema, self.task.target, min(len(train), _MOST_ROWS)
+        most_leaves = min(_MOST_LEAVES, _MOST_LEAF_VALUES // target.n_columns)
+        settings = cart.Settings(
+            criterion="gini" if target.classifies else "squared_error",
+            splitter="random",
+            max_depth=None,
+            min_samples_split=2 * math.ceil(n_rows / most_leaves),
+            min_samples_leaf=1,
+            min_weight_fraction_leaf=0.0,
+            max_features=min(schema.n_columns, max(round(3 * math.sqrt(schema.n_columns)), 1)),
+            max_leaf_nodes=None,
+            min_impurity_decrease=0.0,
+            ccp_alpha=0.0,
+        )
+        sampling = cart.Sampling(max_samples=n_rows if n_rows < len(train) else None)
+        plan = cart.Plan(settings, sampling, self.task.effort.n_trees, 0.0, False, False)
+        free = np.zeros(schema.n_columns, np.int64)
+        task = cart.Task(schema, target, free, MAX_SET_LEVELS, self._seed(fold), n_threads)
+        model = replace(Fit(task, plan, train, None).run(report)[0], noise=None)
+        if target.classifies:  # That no tree votes for a class does not rule it out.
+            return replace(model, tempering=Tempering(1.0, 0.3 / plan.n_trees))
+        return model
+
+
+class SoftForest(Member):
+    """A fold gets a third of the trees, which predict nearly as well as all."""
+
+    name = "soft_forest"
+
+    @staticmethod
+    def suits(task: Task) -> bool:
+        """Every leaf has a slope for each input and output, which a wide table cannot afford."""
+        d = task.target.n_columns
+        return _count_inputs(task) * d <= _MOST_SLOPES and (task.target.classifies or d <= 16)
+
+    def fit(self, train: Examples, fold: int | None, n_threads: int, report: Report) -> Model:
+        task, n_trees, n_inputs = self.task, self.task.effort.n_soft_trees, _count_inputs(self.task)
+        if len(train) > (most := min(_MOST_ROWS, _MOST_DENSE_VALUES // n_inputs)):
+            order = stream(task.seed, SAMPLE_STREAM).permutation(len(train))
+            train = train.take(np.sort(order[:most]))
+        if len(train) * n_inputs * task.target.n_columns > _HEAVY:
+            n_trees //= 2
+        n_trees = n_trees if fold is None else max(n_trees // 3, 2)
+        plan = Plan(n_trees, False, False, 0.0, self._seed(fold), n_threads, task.effort.soft_steps)
+        model, _ = soft.fit(task.schema, task.target, train, None, None, FOREST, plan, report)
+        return replace(model, noise=None, footprint=None)
+
+
+def _count_inputs(task: Task) -> int:
+    levels = task.schema.n_levels
+    return int(np.where(levels > MAX_SET_LEVELS, task.target.n_columns, levels.clip(1)).sum())

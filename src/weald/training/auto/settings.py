@@ -1,0 +1,37 @@
+"""What Auto is asked to do, and how much work each effort comes to."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from weald.tables.schema import Schema
+from weald.tables.targets import Target
+
+
+class Effort(NamedTuple):
+    n_folds: int  # For a small table. One of thousands of rows gets half as many.
+    enough_rows: int  # No further fold is fitted once so many rows were held out.
+    n_trees: int
+    n_soft_trees: int
+    soft_steps: int
+    n_recipes: int | None  # Of the booster's, how many are tried.
+
+
+EFFORTS = {
+    "fast": Effort(5, 3_000, 48, 4, 2_000, 2),
+    "standard": Effort(10, 12_000, 100, 12, 12_000, None),
+    "best": Effort(20, 50_000, 300, 32, 24_000, None),
+}
+
+
+@dataclass(frozen=True)
+class Task:
+    schema: Schema
+    target: Target
+    effort: Effort
+    calibrate: bool
+    seed: int
+    n_threads: int
+
+
+# The purposes of random streams.
+FOLDS_STREAM, MEMBER_STREAM, SAMPLE_STREAM = range(3)

@@ -1,0 +1,35 @@
+"""Weights on classifiers' scores, by the log loss of held-out rows."""
+
+import numpy as np
+from scipy import optimize, special
+
+from weald.runtime.arrays import F64, Array, F64x2, F64x3
+from weald.training.calibrating import as_counts
+
+_TEMPERATURE_PRECISION = 30.0  # A few rows should barely move it.
+_LEAST_SHARPNESS = 0.01  # At 0, every class would tie.
+
+
+def fit_sharpness(scores: F64x2, y: Array, weights: F64) -> float:
+    """Return the factor on one classifier's scores that fits best: one over the temperature."""
+    return max(fit_pool(scores[None], y, weights, _TEMPERATURE_PRECISION).item(), _LEAST_SHARPNESS)
+
+
+def fit_pool(scores: F64x3, y: Array, weights: F64, precision: float) -> F64:
+    """`scores` (n_members, n_rows, n_classes) are log probabilities, but for a row's constant.
+
+    A prior of this precision draws the weights to equal ones that sum to 1.
+    """
+    margins = scores - scores[:, np.arange(len(y)), y][:, :, None]
+    weights, usual = as_counts(weights), np.full(len(scores), 1 / len(scores))
+
+    def loss(factors: F64) -> tuple[float, F64]:
+        pooled, drift = np.einsum("m,mrk->rk", factors, margins), factors - usual
+        losses = special.logsumexp(pooled, axis=1)
+        pulls = weights[:, None] * np.exp(pooled - losses[:, None])
+        value = (weights * losses).sum() + precision * (drift @ drift) / 2
+        slopes = np.einsum("rk,mrk->m", pulls, margins) + precision * drift
+        return value / weights.sum(), slopes / weights.sum()
+
+    found = optimize.minimize(loss, usual, jac=True, bounds=[(0, 5)] * len(usual), tol=1e-10)
+    return np.asarray(found.x.round(3))

@@ -1,0 +1,190 @@
+"""Fitting a noise model to the errors that a booster or a blend made on held-out rows."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+from weald.models.clues import Clues
+from weald.models.model import Model
+from weald.models.noise import MAX_JOINT_OUTPUTS
+from weald.models.residual_noise import Gauge, ResidualNoise
+from weald.models.soft import SoftEnsemble
+from weald.runtime.arrays import F64, I64, F64x2, Maskx2
+from weald.runtime.streams import stream
+from weald.tables.encoding import MAX_SET_LEVELS
+from weald.tables.examples import Examples
+from weald.tables.table import Table
+from weald.training.calibrating import as_counts
+from weald.training.soft.dataset import Dataset
+from weald.training.soft.settings import SAMPLE_STREAM, Plan, Settings
+from weald.training.soft.training import Seat, Training
+
+_MOST_FEATURES = 16
+_MOST_VALUES = 50_000
+_STRAY_WIDTH = 3.0  # In the errors' standard deviations.
+_STEEPER = 4.0  # A number's squared slope, over the variance that its column explains.
+
+
+class Errors(NamedTuple):
+    """Held-out rows, as a model that never saw them met them."""
+
+    known: F64x2  # Their `telling_features`.
+    clues: Clues
+    y: F64x2
+    weights: F64
+
+    @classmethod
+    def of(cls, model: Model, rows: Examples, features: I64) -> "Errors":
+        read = model.encoder.encode(rows.table)
+        return cls(read.columns(features), Clues.of(model, read), rows.y, weights_of(rows))
+
+    @classmethod
+    def joined(cls, parts: "list[Errors]") -> "Errors":
+        known, clues, y, weights = zip(*parts, strict=True)
+        joined = Clues(*map(np.concatenate, zip(*clues, strict=True)))
+        return cls(np.concatenate(known), joined, np.concatenate(y), np.concatenate(weights))
+
+
+def weights_of(rows: Examples) -> F64:
+    return np.ones(len(rows)) if rows.weights is None else rows.weights
+
+
+def enough(rows: Examples, share: float = 1.0) -> Examples:
+    return rows.take(enough_rows(np.arange(len(rows)), rows, share))
+
+
+def enough_rows(rows: I64, of: Examples, share: float) -> I64:
+    """Return as many of the rows as are worth fitting a calibration to, or a share of that."""
+    most = max(int(share * _MOST_VALUES) // of.y[0].size, 200)
+    return np.sort(stream(0, SAMPLE_STREAM).permutation(rows)[:most])
+
+
+def telling_features(model: Model) -> I64:
+    """Return the features of the model's most important columns."""
+    importances, encoder = model.importances(), model.encoder
+    columns = np.argsort(-importances, kind="stable")[
+        : min(_MOST_FEATURES, (importances > 0).sum())
+    ]
+    usable = encoder.feature_levels <= MAX_SET_LEVELS
+    return np.flatnonzero(usable & np.isin(encoder.column_of_feature, columns))
+
+
+def with_noise(
+    model: Model, features: I64, errors: Errors, is_centred: bool, seed: int, n_threads: int
+) -> Model:
+    """Return the model with the noise that these errors show, unless it has too many outputs."""
+    if model.target.n_outputs > MAX_JOINT_OUTPUTS:
+        return model
+    clues, weights, misses = (
+        errors.clues,
+        as_counts(errors.weights),
+        errors.y - errors.clues.answers,
+    )
+    gauge, levels = (
+        _fit_gauge(clues, np.abs(misses), weights),
+        model.encoder.feature_levels[features],
+    )
+    is_new_level = (errors.known == levels) & (levels > 0)
+    inputs = gauge.inputs(np.where(is_new_level, np.nan, errors.known), clues)
+    rows = Examples(Table(inputs), misses / gauge.sizes(clues), weights)
+    data = Dataset(np.pad(levels, (0, inputs.shape[1] - len(levels))), model.target, rows, seed)
+    plan = Plan(8 if model.parts else 4, False, False, 0.0, seed, n_threads)
+    forest = _fit_forest(data, clues.pulls.shape[2], weights.sum(), plan)
+    noise = ResidualNoise(
+        features=features,
+        gauge=gauge,
+        forest=forest,
+        stray=1 / (weights.sum() + 1) + 0.001,
+        stray_variance=(_STRAY_WIDTH * np.hypot(*data.standard) / forest.scale) ** 2,
+        is_centred=is_centred,
+        growth=None,
+        evidence=len(misses),
+    )
+    return replace(model, noise=replace(noise, growth=_growth(model, clues.answers, noise.scale)))
+
+
+def recalibrate(model: Model, rows: Examples, is_centred: bool, seed: int, n_threads: int) -> Model:
+    """Fit the noise anew, to rows that the model never saw."""
+    features = telling_features(model)
+    errors = Errors.of(model, enough(rows), features)
+    return with_noise(model, features, errors, is_centred, seed, n_threads)
+
+
+def _fit_gauge(clues: Clues, misses: F64x2, weights: F64) -> Gauge:
+    """Fit each output's powers by the likelihood of Laplace errors, with a pull toward 0."""
+    capped = np.minimum(misses, np.quantile(misses, 0.99, axis=0))
+    candidates = capped.mean(axis=0), misses.max(axis=0), 1e-6 * np.abs(clues.answers).max(axis=0)
+    unit = np.select([x > 1e-300 for x in candidates], candidates, 1.0)
+    gauge = Gauge(unit, np.zeros(len(unit)), np.zeros(clues.spreads.shape[1:]))
+    logs = gauge.log_spreads(clues)
+    for k in range(len(unit) if logs.size else 0):
+        centre = logs[:, k].mean(axis=0)
+        sizes = np.minimum(misses[:, k] / unit[k], 100.0)
+        gauge.powers[k] = _fit_powers(logs[:, k] - centre, sizes, weights).round(2)
+        gauge.intercept[k] = -gauge.powers[k] @ centre
+    return gauge
+
+
+def _fit_powers(logs: F64x2, misses: F64, weights: F64) -> F64:
+    terms = np.c_[np.ones(len(logs)), logs]
+
+    def loss(numbers: F64) -> tuple[float, F64]:
+        log_sizes = (terms * numbers).sum(axis=1)
+        ratios = misses * np.exp(-log_sizes)
+        value = (weights * (log_sizes + ratios)).sum() + numbers @ numbers
+        slopes = (terms * (weights * (1 - ratios))[:, None]).sum(axis=0) + 2 * numbers
+        return value / weights.sum(), slopes / weights.sum()
+
+    bounds = [(-30, 30)] + [(0, 1)] * logs.shape[1]
+    return np.asarray(optimize.minimize(loss, 0 * terms[0], jac=True, bounds=bounds).x[1:])
+
+
+def _fit_forest(data: Dataset, n_pulls: int, n_rows: float, plan: Plan) -> SoftEnsemble:
+    """The fewer the rows, the shallower and smoother the trees, and the wider their leaves.
+
+    A leaf has slopes only on its own output's pulls, so that it can follow one of them.
+    """
+    size = int(np.searchsorted([150, 1000, 5000], n_rows))
+    n_epochs = math.ceil((200, 600, 600, 1500)[size] / math.ceil(len(data.targets) / 256))
+    settings = Settings(
+        depth=1 + size,
+        leaf_type="affine" if n_pulls else "constant",
+        n_epochs=n_epochs,
+        batch_size=256,
+        learning_rate=0.03,
+        learning_rate_schedule="cosine",
+        max_gradient_norm=1.0,
+        gamma_init=1.0,
+        gamma_max=2.0,
+        gamma_step=2 / n_epochs,
+        weight_decay=3 + 2000 / n_rows,
+        whiten=False,
+        min_deviation=min(max(20 / n_rows, 0.02), 0.7),
+    )
+    everyone = np.arange(len(data.targets))
+    seats = [Seat(everyone, everyone[:0])] * plan.n_trees
+    training = Training(data, settings, seats, plan, None, None)
+    if n_pulls:
+        training.allow_slopes(_own_pulls(data, n_pulls))
+    training.run(lambda done: None)
+    return training.ensemble()
+
+
+def _own_pulls(data: Dataset, n_pulls: int) -> Maskx2:
+    """Mark them among the inputs, (d, n_inputs). They are the last of the features."""
+    d = data.target.n_outputs
+    first = len(data.embedding.n_levels) - d * n_pulls
+    return np.asarray((data.embedding.feature - first) // n_pulls == np.arange(d)[:, None])
+
+
+def _growth(model: Model, answers: F64x2, scale: F64) -> F64x2:
+    """Trees stay flat off the data, where the truth may go on changing at its usual rate.
+
+    A new level may differ from the others as much as they do among themselves.
+    """
+    variances = ((answers - answers[0]) / scale).clip(-1e50, 1e50).var(axis=0)
+    shares = model.importances() * np.where(model.schema.is_categorical, 1.0, _STEEPER)
+    return np.outer(shares, variances)
