@@ -3,6 +3,7 @@
 import numpy as np
 
 from weald.design.goals import Goal
+from weald.design.region import Region
 from weald.design.space import Space
 from weald.runtime.arrays import F64, F64x2
 
@@ -16,12 +17,13 @@ _MOST_LEVELS = 64
 _MOST_MOVES = 256
 
 
-def climb(goal: Goal, space: Space, n_starts: int, rng: np.random.Generator) -> F64x2:
+def climb(goal: Goal, region: Region, n_starts: int, rng: np.random.Generator) -> F64x2:
     """Return the local optimum that each start leads to. All obey the space.
 
     Whole numbers are first let take any value, and then rounded and held while the rest adjust.
     """
-    points = _ascend(goal, space, _starts(goal, space, n_starts, rng), space.width)
+    space = region.space
+    points = _ascend(goal, space, _starts(goal, region, n_starts, rng), space.width)
     for _ in range(_ROUNDS if space.levels else 0):
         points = _ascend(goal, space, _try_levels(goal, space, points, rng), space.width)
     points = space.settle(points)
@@ -33,18 +35,9 @@ def climb(goal: Goal, space: Space, n_starts: int, rng: np.random.Generator) -> 
     return points
 
 
-def _starts(goal: Goal, space: Space, n_starts: int, rng: np.random.Generator) -> F64x2:
-    """Draw points in the bounds and among the training rows. Half the starts are the best."""
-    points = space.draw(_SCREENED * n_starts, rng)
-    if (footprint := goal.model.footprint) is not None:
-        pairs, mix = (
-            rng.choice(footprint.typical_rows(), (2, len(points))),
-            rng.random((len(points), 1)),
-        )
-        typical = pairs[0] + (pairs[1] - pairs[0]) * mix / 2
-        taken = (np.arange(len(points)) % 2 == 0)[:, None] & (space.width > 0) & ~np.isnan(typical)
-        points = np.where(taken, typical, points)
-    points = space.project(points, space.width)
+def _starts(goal: Goal, region: Region, n_starts: int, rng: np.random.Generator) -> F64x2:
+    """Half the starts are as drawn, and half the best of many."""
+    points = region.draw(_SCREENED * n_starts, rng)
     n_random = n_starts // 2
     best = np.argsort(-goal.score(points[n_random:])[0], kind="stable")[: n_starts - n_random]
     return np.vstack([points[:n_random], points[n_random + best]])

@@ -1,15 +1,19 @@
-"""`inverse_design`: the inputs that make a wanted result likeliest."""
+"""`inverse_design`: the inputs that give a wanted result."""
 
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from weald.design.ascent import climb
-from weald.design.goals import read_goal
-from weald.design.request import read_space
+from weald.design.costs import Cost, read_cost
+from weald.design.evolution import evolve, ranking
+from weald.design.frames import add_columns, as_frame
+from weald.design.goals import Goal, read_goal
+from weald.design.region import Region
 from weald.design.space import Space
 from weald.estimators.base import model_of
 from weald.estimators.parameters.kinds import FRACTION, whole
@@ -18,8 +22,6 @@ from weald.runtime.arrays import I64, F64x2, Mask
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, root_seed, stream
 from weald.runtime.threads import count_threads
-from weald.tables.scalars import Kind
-from weald.tables.schema import Schema
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,8 +40,9 @@ class Design:
     Attributes:
         x: the best inputs, as one row that `predict` takes.
         candidates: the distinct optima, best first: their inputs; each output's `mean_`, `lower_`
-            and `upper_`, or the class's `probability`; `log_likelihood`; and `novelty`.
-        feasible: whether the best reaches the target.
+            and `upper_`; the `probability` of a range or a class; any `cost`; `log_likelihood`;
+            and `novelty`.
+        feasible: whether the best meets the whole request.
     """
 
     x: "pd.DataFrame"
@@ -53,92 +56,104 @@ class Design:
 
 def inverse_design(
     model: Any,
-    target: Any,
+    target: Any = None,
     *,
+    minimize: Any = None,
+    maximize: Any = None,
     bounds: Mapping[Any, Any] | None = None,
     fixed: Mapping[Any, Any] | None = None,
-    constraints: Iterable[tuple[Mapping[Any, float], float | None, float | None]] | None = None,
+    constraints: Iterable[tuple[Any, float | None, float | None]] | None = None,
     integer: Iterable[Any] | None = None,
+    max_novelty: float | None = None,
     n_starts: int = 32,
     level: float = _LEVEL,
     random_state: RandomState = None,
 ) -> Design:
-    """Find the inputs under which a soft tree or a soft forest makes the target likeliest.
+    """Find the inputs that make the target likeliest or, with a cost, the cheapest that meet it.
 
     Parameters
     ----------
-    target : {output: value} for some or all outputs, a value for each, or a class
+    model : any of weald's fitted trees, forests, boosters or Auto
+    target : {output: wanted} for some or all outputs, or what is wanted of each
+        That is a value, `at_least`, `at_most` or `between`; or a class, or `in_class`.
+    minimize, maximize : an input, an output, {column: weight}, or a function
+        A function takes a DataFrame of candidates, and returns a number for each row.
     bounds : {column: (low, high)}, or for a category {column: [levels]}
         By default, and for an end that is None, what training saw.
     fixed : {column: value}
         None leaves the column missing.
-    constraints : a list of ({column: weight}, low, high)
-        Each weighted sum stays between its ends, which may be equal, or None.
-    integer : the columns that must be whole; by default, those that were in training
-    n_starts : the number of searches, each from another point
+    constraints : a list of ({column: weight} or a function, low, high)
+        Each weighted sum or function stays between its ends, which may be equal, or None.
+    integer : the columns that must be whole
+        By default, those that were in training.
+    max_novelty : the most `weald.novelty` that the inputs may have
+        About 1.5 keeps them among the training rows.
+    n_starts : the number of searches
     level : that of the candidates' intervals
     """
-    fitted = model_of(model)
+    fitted, rng = model_of(model), stream(root_seed(random_state))
     _check(fitted, n_starts, level)
     goal = read_goal(fitted, target, count_threads(model.n_jobs))
-    space = read_space(fitted, bounds, fixed, integer, constraints)
-    points = climb(goal, space, n_starts, stream(root_seed(random_state)))
-    scores = goal.score(points)[0]
-    kept = _distinct(
-        points, np.argsort(-scores, kind="stable"), space, fitted.importances() > _IDLE
-    )
-    points, candidates = points[kept], _as_frame(fitted.schema, points[kept], space)
-    x = candidates[:1].copy()
-    found = [*goal.describe(points, level), ("log_likelihood", scores[kept])]
+    cost = read_cost(goal, minimize, maximize)
+    require(target is not None or cost, "Give a target, or something to minimize or maximize.")
+    region = Region.read(
+        fitted, fitted.schema, rng, bounds=bounds, fixed=fixed, integer=integer,
+        constraints=constraints, max_novelty=max_novelty,
+    )  # fmt: skip
+    keys = partial(_keys, goal, cost, region)
+    if goal.has_gradient and cost is None and region.is_linear:
+        points = climb(goal, region, n_starts, rng)
+    else:
+        points = evolve(keys, region, n_starts, rng)
+    scores = keys(points)
+    order, falls_short = ranking(scores), scores[:, :3].any(axis=1)
+    order = order[falls_short[order] == falls_short[order[0]]]
+    matters = (fitted.importances() > _IDLE) | (cost is not None)
+    points = points[_distinct(points, order, region.space, matters)]
+
+    candidates = as_frame(fitted.schema, points, fitted.schema.whole | region.space.whole)
+    x, found = candidates[:1].copy(), list(goal.describe(points, level))
+    if cost is not None and not cost.is_shown:
+        found.append(("cost", cost.amount(points)))
+    if target is not None:
+        found.append(("log_likelihood", goal.judge(points).log_likelihood))
     if fitted.footprint is not None:
         found.append(("novelty", novelty := fitted.footprint.novelty(points)))
-        if novelty[0] > fitted.footprint.trusted_novelty:
+        if max_novelty is None and novelty[0] > fitted.footprint.trusted_novelty:
             warnings.warn(
                 f"The best inputs are unlike those in training (novelty {novelty[0]:.3g}), so the "
-                "model may be wrong there. Narrow the bounds, or take another candidate.",
+                "model may be wrong there. Set max_novelty, or narrow the bounds.",
                 stacklevel=2,
             )
-    for name, values in found:
-        while name in candidates:
-            name += "_new"
-        candidates[name] = values
-    if shortfall := goal.shortfall(points[0]):
+    add_columns(candidates, found)
+    if shortfall := "; ".join([*region.shortfalls(points[0]), *goal.shortfalls(points[0])]):
         warnings.warn(f"The target is out of reach: {shortfall}.", stacklevel=2)
     return Design(x, candidates, not shortfall)
 
 
+def _keys(goal: Goal, cost: Cost | None, region: Region, points: F64x2) -> F64x2:
+    """First stay in the region, then meet the request, then be good, and last be ordinary."""
+    verdict, novelty = goal.judge(points), region.novelty(points)
+    offset, loss = 0 * novelty, -verdict.log_likelihood.round(6)
+    if cost is not None:
+        # A rank levels off far from the wanted value, where the likelihood still shows the way.
+        offset = verdict.offset + (verdict.offset > 0) * (1 + np.arcsinh(loss) / 1000)
+        loss = cost(points)
+    return np.column_stack([region.violation(points, novelty), verdict.miss, offset, loss, novelty])
+
+
 def _check(model: Model, n_starts: int, level: float) -> None:
-    for_classes = model.soft.classifies  # This refuses other models.
     kinds = {"n_starts": (n_starts, whole(1, MAX_STARTS)), "level": (level, FRACTION)}
     for name, (value, kind) in kinds.items():
         require(kind.accepts(value), f"{name} must be {kind.words}, not {value!r}.")
-    if for_classes and level != _LEVEL:
+    if model.target.classifies and level != _LEVEL:
         warnings.warn("An interval's level has no effect with a classifier.", stacklevel=3)
 
 
 def _distinct(points: F64x2, order: I64, space: Space, matters: Mask) -> list[int]:
     kept: list[int] = []
     for i in order.tolist():
-        if (
-            (np.abs(points[kept] - points[i]) > _SAME * space.width)
-            .any(where=matters, axis=1)
-            .all()
-        ):
+        differs = np.abs(points[kept] - points[i]) > _SAME * space.width
+        if differs.any(where=matters, axis=1).all():
             kept.append(i)
     return kept
-
-
-def _as_frame(schema: Schema, points: F64x2, space: Space) -> "pd.DataFrame":
-    import pandas as pd
-
-    def column(j: int) -> Any:
-        values, kind = points[:, j], schema.kinds[j]
-        if kind == Kind.CATEGORY:
-            return [None if np.isnan(code) else schema.levels[j][int(code)] for code in values]
-        if kind != Kind.NUMBER:
-            return (values * 1e6).round().astype("M8[us]" if kind == Kind.DATETIME else "m8[us]")
-        are_whole = (schema.whole[j] or space.whole[j]) and (values == values.round()).all()
-        return values.astype(np.int64) if are_whole and np.abs(values).max() < 2**53 else values
-
-    frame = pd.DataFrame({j: column(j) for j in range(schema.n_columns)})
-    return frame.set_axis(list(schema.names), axis="columns") if schema.names else frame

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from weald.design.frames import of_points
+from weald.design.limits import Limit
 from weald.design.space import NOT_WHOLE, Constraints, Space
-from weald.models.model import Model
-from weald.runtime.arrays import F64, I64, Mask
+from weald.runtime.arrays import F64, I64, F64x2, Mask
 from weald.runtime.state import require
 from weald.tables.columns import naming
 from weald.tables.names import listed
@@ -17,9 +18,10 @@ from weald.tables.scalars import Kind, is_missing, kind_of, to_level, to_number
 from weald.tables.schema import Schema
 
 
-def read_space(model: Model, bounds: Any, fixed: Any, integer: Any, constraints: Any) -> Space:
+def read_space(
+    schema: Schema, usual: F64x2, bounds: Any, fixed: Any, integer: Any, constraints: Any
+) -> Space:
     """What the user leaves open is as in training: each range, its levels, and being whole."""
-    schema = model.schema
     low, high, whole = schema.low.copy(), schema.high.copy(), _read_whole(schema, integer)
     levels = {j: np.arange(len(known)) for j, known in schema.levels.items() if known}
     bounded, pinned = _by_column(schema, bounds, "bounds"), _by_column(schema, fixed, "fixed")
@@ -46,8 +48,10 @@ def read_space(model: Model, bounds: Any, fixed: Any, integer: Any, constraints:
     for j in np.flatnonzero(low > high).tolist():
         name = schema.label(j)
         raise ValueError(f"There is no whole number within the bounds of {name!r}. {NOT_WHOLE}.")
-    usual = model.soft.embedding.usual_ranges()[:, : schema.n_columns]
-    space = Space(low, high, whole, levels, _read_constraints(schema, constraints, low), usual)
+    asked = np.isin(np.arange(schema.n_columns), [*bounded, *pinned])
+    space = Space(
+        low, high, whole, levels, _read_constraints(schema, constraints, low), usual, asked
+    )
     space.require_possible()
     return space
 
@@ -101,28 +105,54 @@ def _read_range(schema: Schema, j: int, pair: Any) -> tuple[float, float]:
     return low, high
 
 
-def _read_constraints(schema: Schema, constraints: Any, values: F64) -> Constraints:
-    constraints = list(() if constraints is None else constraints)
-    weights, ends = np.zeros((len(constraints), schema.n_columns)), np.empty((2, len(constraints)))
+def read_limits(schema: Schema, constraints: list[Any]) -> list[Limit]:
+    """Return the constraints that are functions."""
+    return [
+        Limit(k, of_points(schema, what, f"The function of constraints[{k}]"), low, high)
+        for k, (what, low, high) in enumerate(_read_triples(constraints))
+        if callable(what)
+    ]
+
+
+def read_terms(schema: Schema, terms: Any) -> F64:
+    """Return each column's weight in a sum."""
+    weights = np.zeros(schema.n_columns)
+    for j, weight in _by_column(schema, terms, "its weights").items():
+        require(schema.kinds[j] == Kind.NUMBER, f"{schema.label(j)!r} is not a column of numbers")
+        require(_is_number(weight) and math.isfinite(weight), f"{weight!r} is no weight")
+        weights[j] = weight
+    return weights
+
+
+def _read_constraints(schema: Schema, constraints: list[Any], values: F64) -> Constraints:
+    """A function leaves a row that always holds, so that the others keep their numbers."""
+    weights = np.zeros((len(constraints), schema.n_columns))
+    ends = np.tile([[-np.inf], [np.inf]], len(constraints))
+    for k, (what, low, high) in enumerate(_read_triples(constraints)):
+        if not callable(what):
+            with naming(f"constraints[{k}]"):
+                weights[k], ends[:, k] = read_terms(schema, what), (low, high)
+                for j in np.flatnonzero((weights[k] != 0) & np.isnan(values)).tolist():
+                    raise ValueError(f"{schema.label(j)!r} has no value")
+    return Constraints(weights, *ends)
+
+
+def _read_triples(constraints: list[Any]) -> list[tuple[Any, float, float]]:
+    triples = []
     for k, constraint in enumerate(constraints):
         with naming(f"constraints[{k}]"):
             is_triple = isinstance(constraint, tuple | list) and len(constraint) == 3
             require(
-                is_triple and isinstance(constraint[0], Mapping),
-                "a constraint is ({column: weight}, low, high), and `constraints` a list of those",
+                is_triple and (isinstance(constraint[0], Mapping) or callable(constraint[0])),
+                "a constraint is ({column: weight}, low, high) or (function, low, high), and "
+                "`constraints` a list of those",
             )
-            terms, low, high = constraint
-            for j, weight in _by_column(schema, terms, "its weights").items():
-                name = schema.label(j)
-                require(schema.kinds[j] == Kind.NUMBER, f"{name!r} is not a column of numbers")
-                require(not np.isnan(values[j]), f"{name!r} has no value")
-                require(_is_number(weight) and math.isfinite(weight), f"{weight!r} is no weight")
-                weights[k, j] = weight
+            what, low, high = constraint
             low, high = -np.inf if low is None else low, np.inf if high is None else high
             require(_is_number(low) and _is_number(high), "its ends must be numbers or None")
             require(low <= high, f"its lower end, {low:g}, is above the upper, {high:g}")
-            ends[:, k] = low, high
-    return Constraints(weights, *ends)
+            triples.append((what, float(low), float(high)))
+    return triples
 
 
 def _is_number(value: Any) -> bool:

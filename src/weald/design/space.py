@@ -17,6 +17,8 @@ NOT_WHOLE = (
     "(on the command line, --continuous)"
 )
 
+NEARLY = 1e-9  # A sum may miss by this share of its terms, which `settle` mends.
+
 _SWEEPS = 100
 _CLOSE = 1e-9  # As a share of the columns' ranges.
 
@@ -34,6 +36,7 @@ class Space:
     """A column whose ends are equal or NaN is fixed, unless `levels` lists its codes.
 
     `usual` has the ends (2, n_columns) of where training's values lie, if that is known.
+    `asked` marks the columns that the user bounded or fixed.
     """
 
     low: F64
@@ -42,6 +45,7 @@ class Space:
     levels: dict[int, I64]
     constraints: Constraints
     usual: F64x2
+    asked: Mask
 
     @cached_property
     def core(self) -> F64x2:
@@ -95,12 +99,25 @@ class Space:
             settled[i, self.tied] = self._nearest(points[i, self.tied])
         return np.where(self.whole, settled.round() + 0.0, self._clip(settled, self.width > 0))
 
-    def allows(self, points: F64x2) -> Mask:
+    def allows(self, points: F64x2, rounding: float = 1e-12) -> Mask:
         """Whether points obey the bounds, and the constraints to within rounding."""
         (weights, low, high), sums = self.constraints, self._sums(points)
-        slack = 1e-12 * (np.abs(points[:, self.tied]) @ np.abs(weights[:, self.tied].T))
+        slack = rounding * (np.abs(points[:, self.tied]) @ np.abs(weights[:, self.tied].T))
         outside = ((points < self.low) | (points > self.high)) & (self.width > 0)
         return np.asarray(((low - slack <= sums) & (sums <= high + slack)).all(1) & ~outside.any(1))
+
+    def contains(self, points: F64x2) -> Mask:
+        """Like `allows`, for points from elsewhere, which may have other fixed values or levels.
+
+        A missing value is in no range, but passes where the user asked for nothing.
+        """
+        inside = ((self.low <= points) & (points <= self.high)) | np.isnan(points) & np.isnan(
+            self.low
+        )
+        for j, codes in self.levels.items():
+            inside[:, j] = np.isin(points[:, j], codes)
+        inside = (inside | ~self.asked) & ~(self.whole & (points % 1 > 0))
+        return np.asarray(inside.all(axis=1) & self.allows(points, NEARLY))
 
     def require_possible(self) -> None:
         """Name the first constraint that cannot hold with the bounds and those before it."""

@@ -59,6 +59,12 @@ class Mixture:
         self._scale, self._n_threads = np.array(scale, np.float64), n_threads
         self._row_size = n_components * self.n_outputs**2
 
+    @classmethod
+    def of(cls, parts: Components, scale: F64, n_threads: int) -> "Mixture":
+        """Return the mixtures of components that are already in memory."""
+        n_rows, n_components = parts.weights.shape
+        return cls(partial(_stored, parts), n_rows, n_components, scale, None, n_threads)
+
     def __len__(self) -> int:
         return self._n_rows
 
@@ -175,6 +181,21 @@ class Mixture:
         given = partial(_given, self._source, self._scale, y)
         return self._derive(partial(_of_outputs, given, kept), len(self), kept)
 
+    def computed(self) -> "Mixture":
+        """Return the same mixtures with their components in memory, to answer many questions."""
+        size = max(-(-len(self) // self._n_threads), 256)
+        rows = [np.r_[part] for part in blocks(len(self), size)] or [np.arange(0)]
+        found = parallel_map(self._source, rows, self._n_threads)
+        parts = Components(*map(np.concatenate, zip(*found, strict=True)))
+        return self._derive(partial(_stored, parts), len(self), np.arange(self.n_outputs))
+
+    def widened(self, std: Any) -> "Mixture":
+        """Return the mixtures with independent normal noise added, given like `y`."""
+        deviations = self._read(std, "std")
+        require((deviations >= 0).all() and np.isfinite(deviations).all(), "std must be 0 or more.")
+        source = partial(_with_noise, self._source, (deviations / self._scale) ** 2)
+        return self._derive(source, len(self), np.arange(self.n_outputs))
+
     def _derive(self, source: Source, n_rows: int, outputs: I64) -> "Mixture":
         names = self.output_names and tuple(self.output_names[j] for j in outputs)
         scale = self._scale[outputs]
@@ -228,6 +249,16 @@ class Mixture:
 
         parallel_map(fill, blocks(len(self), size), self._n_threads)
         return result
+
+
+def _stored(parts: Components, rows: I64) -> Components:
+    return Components(*(part[rows] for part in parts))
+
+
+def _with_noise(source: Source, variances: F64x2, rows: I64) -> Components:
+    parts = source(rows)
+    np.einsum("njjk->njk", parts.covariances)[:] += variances[rows, :, None]
+    return parts
 
 
 def _of_rows(source: Source, chosen: I64, rows: I64) -> Components:

@@ -17,14 +17,61 @@ from weald.runtime.state import State, require
 FORMAT_VERSION = 1
 
 
-class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
-    """An estimator is fitted once it has `model_`; its other fitted attributes derive from that."""
+class Stored(BaseEstimator, ABC):  # type: ignore[misc]
+    """An estimator whose fit is a versioned state. It is fitted once it has the first of its
+    `_fitted_attributes`."""
 
     _role: ClassVar[str]
-    _fitted_attributes: ClassVar[tuple[str, ...]] = ("model_",)
+    _fitted_attributes: ClassVar[tuple[str, ...]]
     _meanings: ClassVar[Meanings]
-    model_: Model
     n_jobs: int | None
+
+    @abstractmethod
+    def _fitted_state(self) -> State: ...
+
+    @abstractmethod
+    def _from_state(self, state: State) -> None:
+        """Check and undo `_fitted_state`."""
+
+    def _wrapped(self) -> list[Any]:
+        """Return the fitted estimators that it holds. They are stored beside its own state."""
+        return []
+
+    def _unwrap(self, wrapped: list[Any]) -> None:
+        require(not wrapped, "it holds further estimators")
+
+    def _to_state(self) -> State:
+        self._require_fit()
+        return {"format": FORMAT_VERSION, **self._fitted_state()}
+
+    def _require_fit(self) -> None:
+        if not self._is_fitted:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted; call fit.")
+
+    @property
+    def _is_fitted(self) -> bool:
+        return self._fitted_attributes[0] in vars(self)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._is_fitted
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = {k: v for k, v in vars(self).items() if k not in self._fitted_attributes}
+        fitted = self._to_state() if self._is_fitted else None
+        return {"attributes": attributes, "fitted": fitted}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state["attributes"])
+        if state["fitted"] is not None:
+            check_format(state["fitted"])
+            self._from_state(state["fitted"])
+
+
+class Estimator(Stored):
+    """An estimator of one `Model`, from which its other fitted attributes derive."""
+
+    _fitted_attributes: ClassVar[tuple[str, ...]] = ("model_",)
+    model_: Model
 
     @property
     def n_features_in_(self) -> int:
@@ -48,17 +95,9 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         return self._model.importances()
 
     @property
-    def _is_fitted(self) -> bool:
-        return "model_" in vars(self)
-
-    @property
     def _model(self) -> Model:
         self._require_fit()
         return self.model_
-
-    def _require_fit(self) -> None:
-        if not self._is_fitted:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted; call fit.")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -73,9 +112,8 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     def _history_from_state(self, state: State) -> None:
         """Check and undo `_history_to_state`, once `model_` is set."""
 
-    def _to_state(self) -> State:
-        model = model_to_state(self._model)
-        return {"format": FORMAT_VERSION, "model": model, "history": self._history_to_state()}
+    def _fitted_state(self) -> State:
+        return {"model": model_to_state(self.model_), "history": self._history_to_state()}
 
     def _from_state(self, state: State) -> None:
         self.model_ = model_from_state(state["model"])
@@ -83,22 +121,14 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         require(classifies == (self._role == "classifier"), f"the model is not a {self._role}'s")
         self._history_from_state(state["history"])
 
-    def __getstate__(self) -> dict[str, Any]:
-        attributes = {k: v for k, v in vars(self).items() if k not in self._fitted_attributes}
-        fitted = self._to_state() if self._is_fitted else None
-        return {"attributes": attributes, "fitted": fitted}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state["attributes"])
-        if state["fitted"] is not None:
-            check_format(state["fitted"])
-            self._from_state(state["fitted"])
-
 
 def model_of(estimator: object) -> Model:
     """Return the `Model` of what a user passed as a fitted estimator."""
     if not isinstance(estimator, Estimator):
-        raise TypeError(f"This takes one of weald's estimators, not a {type(estimator).__name__}.")
+        hint = "; pass its estimator_" if isinstance(estimator, Stored) else ""
+        raise TypeError(
+            f"This takes one of weald's models, not a {type(estimator).__name__}{hint}."
+        )
     return estimator._model
 
 

@@ -6,9 +6,11 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 
 from weald.estimators import auto, bagging, boosting, forests, quantile_boosting, soft, trees
-from weald.estimators.base import Estimator, check_format
+from weald.estimators.base import Stored, check_format
+from weald.estimators.conformal import classifier, regressor
 from weald.estimators.parameters import check_values
 from weald.export.archive import read_archive, write_archive
 from weald.runtime.state import State, require
@@ -16,35 +18,28 @@ from weald.runtime.state import State, require
 LEFT_OUT = "<not saved>"
 """Stands for a parameter that a file cannot hold, so that a refit without it is an error."""
 
-_CLASSES: dict[str, type[Estimator]] = {
+_MODULES = auto, bagging, boosting, classifier, forests, quantile_boosting, regressor, soft, trees
+_CLASSES: dict[str, type[Stored]] = {
     name: cls
-    for module in (auto, bagging, boosting, forests, quantile_boosting, soft, trees)
+    for module in _MODULES
     for name, cls in vars(module).items()
     if name.endswith(("Regressor", "Classifier"))
     and cls.__module__ == module.__name__
     and name[0] != "_"
 }
+_FROZEN = {"frozen": None}  # Stands for the wrapped estimator, which is stored once.
 _CONTAINERS = {"dict": dict, "list": list, "set": set, "tuple": tuple}
 
 
-def save(model: Estimator, path: str | os.PathLike[str]) -> None:
+def save(model: Stored, path: str | os.PathLike[str]) -> None:
     """Write a fitted estimator to a file, whole or not at all.
 
     The file holds no code. A parameter that is a foreign object, such as a loss function, is left
     out with a warning: the loaded model predicts without it, and needs it again to be refitted.
     """
-    name = type(model).__name__
-    if type(model) is not _CLASSES.get(name):
-        raise TypeError(f"weald.save takes one of weald's estimators, not a {name}; pickle that.")
-    _check(model)
-    state, parameters, left_out = model._to_state(), {}, []
-    for key, value in model.get_params(deep=False).items():
-        try:
-            parameters[key] = _pack(value)
-        except TypeError:
-            parameters[key] = LEFT_OUT
-            left_out.append(key)
-    write_archive({**state, "estimator": name, "parameters": parameters}, path)
+    left_out: list[str] = []
+    write_archive(_describe(model, left_out), path)
+    left_out = list(dict.fromkeys(left_out))
     if left_out:
         warnings.warn(
             f"The model was saved without its {' and '.join(left_out)}, which a file cannot hold "
@@ -64,23 +59,45 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise ValueError(message) from error
 
 
-def _build(state: State) -> Estimator:
+def _describe(model: Any, left_out: list[str]) -> State:
+    name = type(model).__name__
+    if type(model) is not _CLASSES.get(name):
+        raise TypeError(f"A model file holds only weald's estimators, not a {name}; use pickle.")
+    _check(model)
+    state, parameters = model._to_state(), {}
+    wrapped = [_describe(inner, left_out) for inner in model._wrapped()]
+    for key, value in model.get_params(deep=False).items():
+        try:
+            parameters[key] = _FROZEN if isinstance(value, FrozenEstimator) else _pack(value)
+        except TypeError:
+            parameters[key] = LEFT_OUT
+            left_out.append(key)
+    return {**state, "estimator": name, "parameters": parameters, "wrapped": wrapped}
+
+
+def _build(state: State) -> Stored:
     check_format(state)
-    estimator = _make(
-        state["estimator"], {key: _unpack(x) for key, x in state["parameters"].items()}
-    )
+    wrapped = list(map(_build, state["wrapped"]))
+    parameters = {
+        key: FrozenEstimator(wrapped[-1])
+        if isinstance(x, dict) and _FROZEN.keys() == x.keys()
+        else _unpack(x)
+        for key, x in state["parameters"].items()
+    }
+    estimator = _make(state["estimator"], parameters)
+    estimator._unwrap(wrapped)
     estimator._from_state(state)
     return estimator
 
 
-def _make(name: str, parameters: dict[str, Any]) -> Estimator:
+def _make(name: str, parameters: dict[str, Any]) -> Stored:
     require(name in _CLASSES, f"it holds a {name!r}, which this release lacks; upgrade weald")
     estimator = _CLASSES[name](**parameters)
     _check(estimator)
     return estimator
 
 
-def _check(estimator: Estimator) -> None:
+def _check(estimator: Stored) -> None:
     values = estimator.get_params(deep=False)
     kept = {key: x for key, x in values.items() if not (isinstance(x, str) and x == LEFT_OUT)}
     check_values(estimator, kept)

@@ -48,11 +48,13 @@ class Clues(NamedTuple):
     Attributes:
         spreads: amounts that the error tends to grow with, (n, d, n_spreads).
         pulls: the way from the answer to other likely values, (n, d, n_pulls).
+        leaves: the way to each of the leaves of any extra trees, (n, d, n_trees).
     """
 
     answers: F64x2
     spreads: F64x3
     pulls: F64x3
+    leaves: F64x3
 
     @classmethod
     def of(cls, model: "Model", features: Features) -> "Clues":
@@ -69,8 +71,10 @@ class Clues(NamedTuple):
         if len(opinions) > 1:
             pulls.append(offsets := np.stack(means, axis=2) - answers[:, :, None])
             spreads.append(np.abs(offsets).mean(axis=2, keepdims=True))
-        pulls += [_landmarks(x.leaves - answers[:, :, None]) for x in opinions if x.leaves.shape[2]]
-        return cls(answers, np.concatenate(spreads, axis=2), np.concatenate(pulls, axis=2))
+        leaves = np.concatenate([x.leaves for x in opinions], axis=2) - answers[:, :, None]
+        if leaves.shape[2]:
+            pulls.append(_landmarks(leaves))
+        return cls(answers, np.concatenate(spreads, axis=2), np.concatenate(pulls, axis=2), leaves)
 
 
 def weighted_mean(values: Sequence[F64x2], weights: Sequence[float]) -> F64x2:

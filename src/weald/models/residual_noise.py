@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from weald.models.model import Model
 
 _FARTHEST_PULL = 20.0
+_STRAY_WIDTH, _LEAF_WIDTH = 3.0, 0.02  # In standard deviations of the draws.
 _MARGIN = 1.5  # Of the footprint's reach. Within that, the held-out rows speak for themselves.
 _BLOCK_VALUES = 2**19
 
@@ -59,8 +60,9 @@ class ResidualNoise:
 
     Attributes:
         features: those of the model's that the forest reads.
+        variance: that of all the draws that it was fitted to, in the units of its leaves.
         stray: the weight of one more component, for errors larger than any that were held out.
-        stray_variance: its variances, in the units of the forest's leaves.
+        leaf_share: of the rest, what goes to a narrow component on each extra tree's leaf.
         is_centred: whether each row's mixture is shifted, so that its mean is the answer.
         growth: the variance that the footprint's excess adds, (n_columns, d).
     """
@@ -68,10 +70,11 @@ class ResidualNoise:
     features: I64
     gauge: Gauge
     forest: SoftEnsemble
+    variance: F64
     stray: float
-    stray_variance: F64
+    leaf_share: float
     is_centred: bool
-    growth: F64x2 | None
+    growth: F64x2
     evidence: int
 
     @cached_property
@@ -79,26 +82,32 @@ class ResidualNoise:
         return np.ldexp(0.5, np.frexp(self.gauge.unit)[1])
 
     def n_components(self, model: "Model") -> int:
-        return self.forest.n_leaves + 1
+        return self.forest.n_leaves + 1 + (len(model.parts[1].trees) if self.leaf_share else 0)
 
     def components(self, model: "Model", features: Features) -> Components:
-        clues, widths, _, raw = self._consult(model, features)
-        covariances = raw.covariances * _outer(widths)[..., None]
-        covariances += self._grown(model, features)[..., None]
+        parts = self.mixtures(features.columns(self.features), Clues.of(model, features))
+        parts.covariances[:] += self._grown(model, features)[..., None]
+        return parts
+
+    def mixtures(self, known: F64x2, clues: Clues) -> Components:
+        """Return those of rows with these features and clues, without any growth."""
+        widths, _, raw = self._consult(known, clues)
         means = clues.answers[:, :, None] + (widths * self.scale)[:, :, None] * raw.means
-        return Components(raw.weights, means, covariances)
+        return Components(raw.weights, means, raw.covariances * _outer(widths)[..., None])
 
     def mean(self, model: "Model", features: Features) -> F64x2:
-        clues, widths, _, raw = self._consult(model, features)
-        shift: F64x2 = widths * self.scale * (raw.weights[:, None] * raw.means).sum(axis=2)
-        return clues.answers + shift
+        clues = Clues.of(model, features)
+        widths, _, raw = self._consult(features.columns(self.features), clues)
+        shift = widths * self.scale * (raw.weights[:, None] * raw.means).sum(axis=2)
+        return np.asarray(clues.answers + shift)
 
     def split(self, model: "Model", features: Features) -> Array:
         """Of a blend's variance, as much is epistemic as its members' means disagree."""
-        clues, widths, routing, raw = self._consult(model, features)
+        clues = Clues.of(model, features)
+        widths, routing, raw = self._consult(features.columns(self.features), clues)
         within, between = split_covariance(raw, centred(raw, np.ones_like(self.scale))[1])
         by_tree = routing.by_tree()
-        shares = np.full((len(by_tree), len(self.forest)), (1 - self.stray) / len(self.forest))
+        shares = np.full((len(by_tree), len(self.forest)), self._own_share / len(self.forest))
         trees = scatter(shares, by_tree - by_tree.mean(axis=2, keepdims=True))
         routed = between - trees
         np.einsum("rii->ri", routed)[:] = np.maximum(routed.diagonal(0, 1, 2), 0)
@@ -112,28 +121,32 @@ class ResidualNoise:
         parts[2] += self._grown(model, features)
         return parts
 
-    def _consult(
-        self, model: "Model", features: Features
-    ) -> tuple[Clues, F64x2, Routing, Components]:
-        """Return also the mixtures of the errors, and their units as multiples of the scale."""
-        clues, forest = Clues.of(model, features), self.forest
-        routing = self._predictor.route(self.gauge.inputs(features.columns(self.features), clues))
+    def _consult(self, known: F64x2, clues: Clues) -> tuple[F64x2, Routing, Components]:
+        """Return the mixtures of the errors last, and first their units over the scale."""
+        forest, sizes = self.forest, self.gauge.sizes(clues)
+        routing = self._predictor.route(self.gauge.inputs(known, clues))
         weights, means, covariances = raw_components(forest, routing)
-        n, d, _ = means.shape
         origin = routing.mean() if self.is_centred else -forest.centre / forest.scale
-        stray = np.broadcast_to(np.diag(self.stray_variance + TINY)[:, :, None], (n, d, d, 1))
-        raw = Components(
-            np.hstack([(1 - self.stray) * weights, np.full((n, 1), self.stray)]),
-            np.concatenate([means - origin[..., None], np.zeros((n, d, 1))], axis=2),
-            np.concatenate([covariances, stray], axis=3),
-        )
-        widths = self.gauge.sizes(clues) / self.scale * forest.scale
-        return clues, widths, routing, Components(*map(np.ascontiguousarray, raw))
+        pieces = [
+            (self._own_share * weights, means - origin[..., None], covariances),
+            _around(np.zeros((*sizes.shape, 1)), self.stray, _STRAY_WIDTH**2 * self.variance),
+        ]
+        if self.leaf_share:
+            leaves = clues.leaves / (sizes * forest.scale)[:, :, None]
+            share = (1 - self.stray) * self.leaf_share
+            pieces.append(_around(leaves, share, _LEAF_WIDTH**2 * self.variance))
+        joined = (np.concatenate(arrays, axis=-1) for arrays in zip(*pieces, strict=True))
+        raw = Components(*map(np.ascontiguousarray, joined))
+        return sizes / self.scale * forest.scale, routing, raw
+
+    @property
+    def _own_share(self) -> float:
+        return (1 - self.stray) * (1 - self.leaf_share)
 
     def _grown(self, model: "Model", features: Features) -> F64x3:
         table, d = features.table, len(self.scale)
         grown = np.zeros((table.n_rows, d, d))
-        if self.growth is not None and model.footprint is not None:
+        if self.growth.any() and model.footprint is not None:
             for rows in blocks(table.n_rows, max(_BLOCK_VALUES // self.growth.size, 1)):
                 excess = model.footprint.excess(table.block(rows), _MARGIN)
                 grown[rows] = (excess[:, None] * self.growth.T).sum(axis=-1)[:, None] * np.eye(d)
@@ -144,7 +157,7 @@ class ResidualNoise:
         return SoftPredictor(self.forest)
 
     def to_state(self) -> State:
-        plain = ("features", "stray", "stray_variance", "is_centred", "growth", "evidence")
+        plain = ("features", "variance", "stray", "leaf_share", "is_centred", "growth", "evidence")
         return {
             "kind": "residuals",
             "gauge": self.gauge._asdict(),
@@ -165,11 +178,24 @@ class ResidualNoise:
         n_inputs = gauge.inputs(np.empty((0, len(features))), clues).shape[1]
         inputs = Encoder.plain(np.pad(levels[features], (0, n_inputs - len(features))))
         forest = SoftEnsemble.from_state(state["forest"], inputs, model.target)
-        stray, variance = float(state["stray"]), array(state, "stray_variance", np.float64, (d,))
+        stray, leaf_share = float(state["stray"]), float(state["leaf_share"])
+        are_shares = 0 <= stray < 1 and 0 <= leaf_share < 1
+        has_leaves = len(model.parts) > 1 and model.parts[1].trees.averaged
+        require(are_shares and (has_leaves or not leaf_share), "its noise has an invalid share")
+        variance = array(state, "variance", np.float64, (d,))
         growth = array(state, "growth", np.float64, (model.schema.n_columns, d))
-        require(0 <= stray < 1 and are_sizes(variance, growth), "its noise has an invalid variance")
+        require(are_sizes(variance, growth), "its noise has an invalid variance")
         is_centred, evidence = bool(state["is_centred"]), read_evidence(state) or 0
-        return cls(features, gauge, forest, stray, variance, is_centred, growth, evidence)
+        return cls(
+            features, gauge, forest, variance, stray, leaf_share, is_centred, growth, evidence
+        )
+
+
+def _around(means: F64x3, share: float, variances: F64) -> Components:
+    """Return components of equal weight and width, which together have this share."""
+    n, d, k = means.shape
+    covariances = np.broadcast_to(np.diag(variances + TINY)[:, :, None], (n, d, d, k))
+    return Components(np.full((n, k), share / k), means, covariances)
 
 
 def _outer(widths: F64x2) -> F64x3:

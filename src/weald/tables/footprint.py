@@ -33,6 +33,7 @@ class Footprint:
     Attributes:
         gap: the median distance to the nearest centre, of a row like those in training.
         reach: the distance within which 99% of such rows lie.
+        usual: each column's middle 98% and as much again on either side, or NaN, (2, n_columns).
         extremes: the least and the greatest target of each of a regressor's outputs, (2, d).
     """
 
@@ -41,6 +42,7 @@ class Footprint:
     centres: F64x2
     gap: float
     reach: float
+    usual: F64x2
     extremes: F64x2
 
     @classmethod
@@ -54,12 +56,13 @@ class Footprint:
         block = table.take(stream(0).choice(table.n_rows, n_rows, replace=False)).block(slice(None))
         sample = Features(Table(block), np.empty((n_rows, 0)))
         embedding = Embedding.learn(sample, schema.n_levels, columns.tolist(), np.ones(n_rows))
+        usual = embedding.usual_ranges()
         embedding = _spanning_rare_values(embedding, block, schema)
         centres, distances = _cluster(_distinct(embedding.apply(block)))
         gap, reach = np.sort(distances)[[len(distances) // 2, int(0.99 * len(distances))]].tolist()
         span = _FARTHEST * embedding.scale
         unfenced = replace(embedding, low=embedding.centre - span, high=embedding.centre + span)
-        return cls(schema, unfenced, centres, gap or 1.0, reach, extremes)
+        return cls(schema, unfenced, centres, gap or 1.0, reach, usual, extremes)
 
     @property
     def trusted_novelty(self) -> float:
@@ -129,7 +132,9 @@ class Footprint:
         return self.embedding.apply(np.array([self.schema.low, self.schema.high]))
 
     def to_state(self) -> State:
-        own = {name: getattr(self, name) for name in ("centres", "gap", "reach", "extremes")}
+        own = {
+            name: getattr(self, name) for name in ("centres", "gap", "reach", "usual", "extremes")
+        }
         return {"embedding": self.embedding.to_state(), **own}
 
     @classmethod
@@ -137,6 +142,7 @@ class Footprint:
         embedding = Embedding.from_state(state["embedding"], schema.n_levels)
         centres = array(state, "centres", np.float64, (None, len(embedding)))
         gap, reach = float(state["gap"]), float(state["reach"])
+        usual = array(state, "usual", np.float64, (2, schema.n_columns))
         extremes = array(
             state, "extremes", np.float64, (2, target.n_outputs * (not target.classifies))
         )
@@ -147,7 +153,7 @@ class Footprint:
             and 0 < gap < np.inf > reach >= 0
         )
         require(valid, "its summary of the training rows is invalid")
-        return cls(schema, embedding, centres, gap, reach, extremes)
+        return cls(schema, embedding, centres, gap, reach, usual, extremes)
 
 
 def _spanning_rare_values(inputs: Embedding, block: F64x2, schema: Schema) -> Embedding:

@@ -4,7 +4,7 @@ import contextlib
 import math
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -136,6 +136,24 @@ class Schema:
             x[columns] for x in (self.kinds, self.low, self.high, self.whole, self.has_gaps)
         )
         return type(self)(names, kinds, levels, *ranges)
+
+    def stretched_to(self, X: Any) -> Self:
+        """Return a schema with X's ranges, in which no column is whole.
+
+        X's new levels follow the known ones, which keep their codes.
+        """
+        source, levels = open_table(X), dict(self.levels)
+        self.read(X)
+        positions = match_names(self.names, source.names, "X") or range(self.n_columns)
+        for j, known in self.levels.items():
+            found = _find_levels(
+                read_labels(_column(source, positions[j], j in self._with_text)), None
+            )
+            levels[j] = tuple(dict.fromkeys(known + found))
+        low, high, _, has_gaps = find_ranges(replace(self, levels=levels).read(X))
+        return type(self)(
+            self.names, self.kinds, levels, low, high, np.zeros_like(has_gaps), has_gaps
+        )
 
     def to_state(self) -> State:
         """Return the schema as JSON values and arrays."""

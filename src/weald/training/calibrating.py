@@ -8,7 +8,7 @@ from scipy import optimize
 from weald.distributions.mixture import Components, Mixture
 from weald.models.stretch import Stretch, centred
 from weald.models.tempering import Tempering
-from weald.runtime.arrays import F64, I64, Array, F64x2
+from weald.runtime.arrays import F64, Array, F64x2
 from weald.tables.targets import Target
 
 LEVEL = 0.9
@@ -69,12 +69,7 @@ def fit_stretch(
     correlation = _correlation(errors, weights)
 
     stretch = Stretch(shrink, widen, correlation * constant * constant[:, None])
-    fitted = stretch.apply(raw, scale)
-
-    def source(rows: I64) -> Components:
-        return Components(*(part[rows] for part in fitted))
-
-    mixture = Mixture(source, len(y), raw.weights.shape[1], scale, None, n_threads)
+    mixture = Mixture.of(stretch.apply(raw, scale), scale, n_threads)
     lower, upper = (bound.reshape(y.shape) - mean for bound in mixture.interval(LEVEL))
     reach = np.maximum(np.where(y > mean, upper, -lower) / scale, 1e-300)
     level = min(LEVEL * (1 + 1 / weights.sum()), 1.0)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
+from weald.distributions.mixture import Mixture
 from weald.models.clues import Clues
 from weald.models.model import Model
 from weald.models.noise import MAX_JOINT_OUTPUTS
@@ -24,7 +25,7 @@ from weald.training.soft.training import Seat, Training
 
 _MOST_FEATURES = 16
 _MOST_VALUES = 50_000
-_STRAY_WIDTH = 3.0  # In the errors' standard deviations.
+_JUDGED_ROWS = 750  # In each half, for the share of the extra trees' leaves.
 _STEEPER = 4.0  # A number's squared slope, over the variance that its column explains.
 
 
@@ -40,6 +41,10 @@ class Errors(NamedTuple):
     def of(cls, model: Model, rows: Examples, features: I64) -> "Errors":
         read = model.encoder.encode(rows.table)
         return cls(read.columns(features), Clues.of(model, read), rows.y, weights_of(rows))
+
+    def take(self, rows: I64) -> "Errors":
+        clues = Clues(*(part[rows] for part in self.clues))
+        return Errors(self.known[rows], clues, self.y[rows], self.weights[rows])
 
     @classmethod
     def joined(cls, parts: "list[Errors]") -> "Errors":
@@ -78,32 +83,12 @@ def with_noise(
     """Return the model with the noise that these errors show, unless it has too many outputs."""
     if model.target.n_outputs > MAX_JOINT_OUTPUTS:
         return model
-    clues, weights, misses = (
-        errors.clues,
-        as_counts(errors.weights),
-        errors.y - errors.clues.answers,
-    )
-    gauge, levels = (
-        _fit_gauge(clues, np.abs(misses), weights),
-        model.encoder.feature_levels[features],
-    )
-    is_new_level = (errors.known == levels) & (levels > 0)
-    inputs = gauge.inputs(np.where(is_new_level, np.nan, errors.known), clues)
-    rows = Examples(Table(inputs), misses / gauge.sizes(clues), weights)
-    data = Dataset(np.pad(levels, (0, inputs.shape[1] - len(levels))), model.target, rows, seed)
     plan = Plan(8 if model.parts else 4, False, False, 0.0, seed, n_threads)
-    forest = _fit_forest(data, clues.pulls.shape[2], weights.sum(), plan)
-    noise = ResidualNoise(
-        features=features,
-        gauge=gauge,
-        forest=forest,
-        stray=1 / (weights.sum() + 1) + 0.001,
-        stray_variance=(_STRAY_WIDTH * np.hypot(*data.standard) / forest.scale) ** 2,
-        is_centred=is_centred,
-        growth=None,
-        evidence=len(misses),
-    )
-    return replace(model, noise=replace(noise, growth=_growth(model, clues.answers, noise.scale)))
+    noise = _fit_noise(model, features, errors, plan)
+    growth = _growth(model, errors.clues.answers, noise.scale)
+    leaf_share = _leaf_share(model, features, errors, replace(plan, n_trees=4))
+    noise = replace(noise, is_centred=is_centred, growth=growth, leaf_share=leaf_share)
+    return replace(model, noise=noise)
 
 
 def recalibrate(model: Model, rows: Examples, is_centred: bool, seed: int, n_threads: int) -> Model:
@@ -111,6 +96,50 @@ def recalibrate(model: Model, rows: Examples, is_centred: bool, seed: int, n_thr
     features = telling_features(model)
     errors = Errors.of(model, enough(rows), features)
     return with_noise(model, features, errors, is_centred, seed, n_threads)
+
+
+def _fit_noise(model: Model, features: I64, errors: Errors, plan: Plan) -> ResidualNoise:
+    clues, weights = errors.clues, as_counts(errors.weights)
+    misses, levels = errors.y - clues.answers, model.encoder.feature_levels[features]
+    gauge, is_new_level = _fit_gauge(clues, np.abs(misses), weights), errors.known == levels
+    inputs = gauge.inputs(np.where(is_new_level & (levels > 0), np.nan, errors.known), clues)
+    rows = Examples(Table(inputs), misses / gauge.sizes(clues), weights)
+    data = Dataset(
+        np.pad(levels, (0, inputs.shape[1] - len(levels))), model.target, rows, plan.seed
+    )
+    forest = _fit_forest(data, clues.pulls.shape[2], weights.sum(), plan)
+    return ResidualNoise(
+        features=features,
+        gauge=gauge,
+        forest=forest,
+        variance=(np.hypot(*data.standard) / forest.scale) ** 2,
+        stray=1 / (weights.sum() + 1) + 0.001,
+        leaf_share=0.0,
+        is_centred=False,
+        growth=np.zeros((model.schema.n_columns, model.target.n_outputs)),
+        evidence=len(misses),
+    )
+
+
+def _leaf_share(model: Model, features: I64, errors: Errors, plan: Plan) -> float:
+    """Choose it by the CRPS, a parabola in the share, of each half under the other half's noise.
+
+    Half the rows make a poorer noise model than all, so the share is cut, and a small one dropped.
+    """
+    n_rows, shares = len(errors.y), np.array([0.0, 0.45, 0.9])
+    if not errors.clues.leaves.size or n_rows < 200:
+        return 0.0
+    halves, scores = np.array_split(np.arange(n_rows), 2), np.zeros(len(shares))
+    for taught, judged in halves, halves[::-1]:
+        noise = _fit_noise(model, features, errors.take(taught), plan)
+        some = errors.take(judged[:: len(judged) * model.target.n_outputs // _JUDGED_ROWS + 1])
+        for k, share in enumerate(shares.tolist()):
+            parts = replace(noise, leaf_share=share).mixtures(some.known, some.clues)
+            crps = Mixture.of(parts, noise.scale, plan.n_threads).crps(some.y) / noise.gauge.unit
+            scores[k] += np.average(crps, axis=0, weights=as_counts(some.weights)).sum()
+    curvature, slope, _ = np.polyfit(shares, scores, 2)
+    best = -slope / 2 / curvature if curvature > 1e-6 * scores[0] else 0.0
+    return round(0.75 * min(float(best), 1.0), 1) if best > 0.25 else 0.0
 
 
 def _fit_gauge(clues: Clues, misses: F64x2, weights: F64) -> Gauge:

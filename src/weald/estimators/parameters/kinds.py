@@ -42,6 +42,7 @@ def _is_list(value: object, kind: Any) -> bool:
 AUTO = one_of("auto")
 NONE = Kind("None", lambda x: x is None)
 BOOLEAN = Kind("True, False", lambda x: isinstance(x, bool | np.bool_))
+FINITE = real("that is finite", math.isfinite)
 NON_NEGATIVE = real("of at least 0", lambda x: 0 <= x < math.inf)
 SHARE = real("in (0, 1]", lambda x: 0 < x <= 1)
 FRACTION = real("in (0, 1)", lambda x: 0 < x < 1)

@@ -49,4 +49,4 @@ def _least_errors(errors: F64x2, counts: F64) -> F64:
         root = np.linalg.cholesky(products / least + 1e-12 * np.eye(n_members)).T
         found = optimize.nnls(np.vstack([root, np.ones(n_members)]), np.r_[0 * found, 1])[0]
         found /= found.sum()
-    return found.round(3) / float(found.round(3).sum())
+    return np.asarray(found.round(3) / found.round(3).sum())

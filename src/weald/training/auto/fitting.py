@@ -24,7 +24,7 @@ from weald.training.auto.settings import FOLDS_STREAM, Task
 from weald.training.boosting.defaults import LARGE_TABLE
 from weald.training.pooling import fit_sharpness
 
-_SMALL_TABLE = 2500
+_SMALL_TABLE = 1500
 _RACE_ROWS, _MOST_RACE_FOLDS = 1000, 6
 _LEAST_SHARE = 0.02  # A member with less is not worth fitting again, or asking.
 
@@ -41,7 +41,8 @@ def own_folds(task: Task, train: Examples, n_folds: int | None) -> list[Fold]:
     """Return all of so many folds or, for None, as many as the effort and the table call for."""
     n_rows, effort, enough = len(train), task.effort, math.inf
     if n_folds is None:
-        n_folds, enough = effort.n_folds, effort.enough_rows
+        # A classifier's few weights need fewer rows than a noise model does.
+        n_folds, enough = effort.n_folds, effort.enough_rows / (4 if task.target.classifies else 1)
         if n_rows > _SMALL_TABLE:
             n_folds = min(max(n_folds // 2, 3, n_rows // effort.enough_rows), 50)
     masks = random_folds(
@@ -136,7 +137,7 @@ class Fit:
         ]
 
     def _worth_keeping(self, weights: F64) -> list[int]:
-        """The booster lends its encoder, and a regressor's extra trees their leaves, in any case."""
+        """The booster lends its encoder in any case, and a regressor's extra trees their leaves."""
         n_needed = 1 if self.task.target.classifies else 2
         return [
             m for m, w in enumerate(weights) if m < n_needed or w > _LEAST_SHARE * weights.sum()

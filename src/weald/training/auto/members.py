@@ -32,7 +32,7 @@ _MOST_ROWS = 200_000  # That one tree of a forest sees.
 _MOST_LEAVES, _MOST_LEAF_VALUES = 50_000, 400_000  # Of one extra tree.
 _MOST_SLOPES = 4000
 _MOST_DENSE_VALUES = 2**25
-_HEAVY = 1_000_000  # Of rows times slopes. With more, the soft trees are half as many.
+_HEAVY = 500_000  # Of rows times slopes. With more, the soft trees are half as many.
 
 
 class Member(ABC):

@@ -1,0 +1,55 @@
+"""Points as the user sees them: a table of their own kinds of column."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from weald.runtime.arrays import F64, Array, F64x2, Mask
+from weald.runtime.state import require
+from weald.tables.scalars import Kind
+from weald.tables.schema import Schema
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def as_frame(schema: Schema, points: F64x2, whole: Mask) -> "pd.DataFrame":
+    """Columns that may be `whole`, and are, become integers."""
+    import pandas as pd
+
+    def column(j: int) -> Any:
+        values, kind = points[:, j], schema.kinds[j]
+        if kind == Kind.CATEGORY:
+            return [None if np.isnan(code) else schema.levels[j][int(code)] for code in values]
+        if kind != Kind.NUMBER:
+            return (values * 1e6).round().astype("M8[us]" if kind == Kind.DATETIME else "m8[us]")
+        are_whole = whole[j] and (values == values.round()).all()
+        return values.astype(np.int64) if are_whole and (np.abs(values) < 2**53).all() else values
+
+    frame = pd.DataFrame({j: column(j) for j in range(schema.n_columns)})
+    return frame.set_axis(list(schema.names), axis="columns") if schema.names else frame
+
+
+def add_columns(frame: "pd.DataFrame", columns: Iterable[tuple[str, Array]]) -> None:
+    """A name that the frame already has is never overwritten."""
+    for name, values in columns:
+        while name in frame:
+            name += "_new"
+        frame[name] = values
+
+
+def of_points(schema: Schema, function: Callable[[Any], Any], what: str) -> Callable[[F64x2], F64]:
+    """Turn a user's function of a table into one of points. Its numbers are all floats."""
+
+    def evaluate(points: F64x2) -> F64:
+        answer = function(as_frame(schema, points, np.zeros(schema.n_columns, bool)))
+        values = np.asarray(answer, np.float64)
+        require(
+            values.shape in ((len(points),), (len(points), 1)),
+            f"{what} is given a DataFrame of candidates, and must return a number for each row. "
+            f"For {len(points)} rows it returned the shape {values.shape}.",
+        )
+        return values.ravel()
+
+    return evaluate

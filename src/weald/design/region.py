@@ -1,0 +1,87 @@
+"""Where a search may go: the space, the user's functions, and nearness to the training rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from weald.design.limits import Limits
+from weald.design.request import read_limits, read_space
+from weald.design.space import Space
+from weald.estimators.parameters.kinds import NONE, real
+from weald.models.model import Model
+from weald.runtime.arrays import F64, F64x2
+from weald.runtime.state import require
+from weald.tables.schema import Schema
+
+_POSITIVE = NONE | real("above 0", lambda x: x > 0)
+
+
+@dataclass(frozen=True)
+class Region:
+    model: Model
+    space: Space
+    limits: Limits
+    max_novelty: float | None
+
+    @classmethod
+    def read(
+        cls, model: Model, schema: Schema, rng: np.random.Generator, **request: Any
+    ) -> "Region":
+        """Read the user's bounds, fixed, integer, constraints and max_novelty."""
+        most, constraints = request.pop("max_novelty"), request.pop("constraints")
+        require(_POSITIVE.accepts(most), f"max_novelty must be {_POSITIVE.words}, not {most!r}.")
+        require(most is None or model.footprint, "This model keeps no summary of its rows.")
+        constraints = list(() if constraints is None else constraints)
+        usual = np.full((2, schema.n_columns), np.nan)
+        if model.footprint is not None:
+            usual = model.footprint.usual
+        space = read_space(schema, usual, constraints=constraints, **request)
+        return cls(model, space, Limits.of(space, read_limits(schema, constraints), rng), most)
+
+    @property
+    def is_linear(self) -> bool:
+        return not self.limits.each and self.max_novelty is None
+
+    def draw(self, n_points: int, rng: np.random.Generator) -> F64x2:
+        """Draw points within the bounds and, every other one, among the training rows."""
+        space = self.space
+        points = space.draw(n_points, rng)
+        if (footprint := self.model.footprint) is not None:
+            first, second = rng.choice(footprint.typical_rows(), (2, n_points))
+            typical = first + (second - first) * rng.random((n_points, 1)) / 2
+            taken = (np.arange(n_points) % 2 == 0)[:, None] & (space.width > 0) & ~np.isnan(typical)
+            points = np.where(taken, typical, points)
+        return space.project(points, space.width)
+
+    def tidy(self, points: F64x2, rng: np.random.Generator) -> F64x2:
+        """Bring points into the region as far as is cheap. Whole numbers are rounded by lot."""
+        space = self.space
+        points = space.project(points, space.width)
+        if space.whole.any():
+            points = np.where(space.whole, np.floor(points + rng.random(points.shape)), points)
+            points = space.project(points, space.width * ~space.whole)
+        return self.limits.repair(points)
+
+    def novelty(self, points: F64x2) -> F64:
+        footprint = self.model.footprint
+        return np.zeros(len(points)) if footprint is None else footprint.novelty(points)
+
+    def violation(self, points: F64x2, novelty: F64) -> F64:
+        """Return 0 for a point that obeys the functions and `max_novelty`, and else more."""
+        excess = 0.0 if self.max_novelty is None else np.maximum(novelty - self.max_novelty, 0)
+        return np.asarray(self.limits.violations(points).sum(axis=1) + excess)
+
+    def shortfalls(self, point: F64) -> Iterator[str]:
+        points = point[None]
+        for limit, violation in zip(
+            self.limits.each, self.limits.violations(points)[0], strict=True
+        ):
+            if violation:
+                yield (
+                    f"the best inputs found give constraints[{limit.number}] the value "
+                    f"{limit.function(points)[0]:.6g}, not one from {limit.low:g} to {limit.high:g}"
+                )
+        if self.max_novelty is not None and (novelty := self.novelty(points)[0]) > self.max_novelty:
+            yield f"the best inputs found have novelty {novelty:.3g}, over {self.max_novelty:g}"

@@ -1,0 +1,168 @@
+"""`suggest`: a varied batch of the experiments that are most worth doing next."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from weald.design.costs import read_direction
+from weald.design.evolution import evolve
+from weald.design.frames import add_columns, as_frame
+from weald.design.prospects import Prospects
+from weald.design.region import Region
+from weald.estimators.base import model_of
+from weald.estimators.parameters.kinds import FINITE, whole
+from weald.models.model import Model
+from weald.runtime.arrays import F64, I64, F64x2, Mask
+from weald.runtime.state import require
+from weald.runtime.streams import RandomState, root_seed, stream
+from weald.runtime.threads import count_threads
+from weald.tables.columns import naming, read_numbers
+from weald.tables.names import find_position, listed
+from weald.tables.schema import Schema
+from weald.tables.sources import open_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_BATCH = 1000
+
+_LINEAGES = 16
+
+
+def suggest(
+    model: Any,
+    *,
+    maximize: Any = None,
+    minimize: Any = None,
+    n: int = 8,
+    candidates: Any = None,
+    measured: Any = None,
+    best: float | None = None,
+    bounds: Mapping[Any, Any] | None = None,
+    fixed: Mapping[Any, Any] | None = None,
+    constraints: Iterable[tuple[Any, float | None, float | None]] | None = None,
+    integer: Iterable[Any] | None = None,
+    max_novelty: float | None = None,
+    random_state: RandomState = None,
+) -> "pd.DataFrame":
+    """Pick the next experiments by expected improvement, passing over those too like the others.
+
+    Return their rows, in the order picked, with `mean`, `std` and `expected_improvement`.
+
+    Parameters
+    ----------
+    model : any of weald's fitted regressors that has a `predict_dist`
+    maximize, minimize : an output, by name or position
+    n : the size of the batch
+    candidates : a table to pick from, whose index the result keeps
+        Without one, inputs are made up as in `inverse_design`.
+    measured : a table of experiments already done, whose inputs are not picked again
+    best : the value to beat
+        By default, the best among the training targets and any in `measured`.
+    bounds, fixed, constraints, integer, max_novelty : as in `inverse_design`
+        Of `candidates`, only those that obey them are picked.
+    """
+    fitted, rng = model_of(model), stream(root_seed(random_state))
+    require(whole(1, MAX_BATCH).accepts(n), f"n must be {whole(1, MAX_BATCH).words}, not {n!r}.")
+    output, sign = _read_output(fitted, minimize, maximize)
+    record = _read_best(fitted, output, sign, best, measured)
+    prospects = Prospects(fitted, output, sign < 0, record, count_threads(model.n_jobs))
+    with naming("candidates"):
+        schema = fitted.schema if candidates is None else fitted.schema.stretched_to(candidates)
+    region = Region.read(
+        fitted, schema, rng, bounds=bounds, fixed=fixed, integer=integer, constraints=constraints,
+        max_novelty=max_novelty,
+    )  # fmt: skip
+    if candidates is None:
+        points, improvements = _invent(prospects, region, rng)
+    else:
+        points = schema.read(candidates).block(slice(None))
+        improvements = prospects.improvement(points)
+    usable = region.space.contains(points) & _are_new(schema, points, measured)
+    usable &= region.violation(points, region.novelty(prospects.known(points))) == 0
+    rows = np.flatnonzero(usable)
+    rows = rows[prospects.pick(points[rows], improvements[rows], n)]
+    if len(rows) < n:
+        message = f"Only {len(rows)} new and distinct experiment(s) obey the request."
+        warnings.warn(message, stacklevel=2)
+    if candidates is None:
+        points = region.space.settle(points[rows])
+        batch = as_frame(schema, points, schema.whole | region.space.whole)
+    else:
+        points, batch = points[rows], _rows_of(candidates, rows)
+    add_columns(batch, prospects.describe(points))
+    return batch
+
+
+def _read_output(model: Model, minimize: Any, maximize: Any) -> tuple[int, float]:
+    name, what, sign = read_direction(minimize, maximize)
+    target = model.target
+    require(not target.classifies, "suggest needs a regressor: a class has no size to improve on.")
+    require(what is not None, f"Name the output to maximize or minimize: {listed(target.labels)}.")
+    with naming(name):
+        names = target.names or tuple(target.labels)
+        is_only = target.names is None and target.n_outputs == 1  # Any name can only mean it.
+        return 0 if is_only else find_position(names, target.n_outputs, what), sign
+
+
+def _read_best(model: Model, output: int, sign: float, best: Any, measured: Any) -> float:
+    if best is not None:
+        require(FINITE.accepts(best), f"best must be {FINITE.words}, not {best!r}.")
+        return float(best)
+    if model.footprint is None:
+        raise ValueError("This model keeps no summary of its rows, so give best.")
+    values, name = model.footprint.extremes[:, output], model.target.names
+    with naming("measured"):
+        table = None if measured is None else open_table(measured)
+        if table is not None and name is not None and name[output] in (names := table.names or ()):
+            values = np.r_[values, read_numbers(table.column(names.index(name[output])))[1]]
+    return float(sign * np.min(sign * values[np.isfinite(values)]))
+
+
+def _invent(prospects: Prospects, region: Region, rng: np.random.Generator) -> tuple[F64x2, F64]:
+    """Seek the greatest improvement, and keep every point that was tried on the way."""
+    tried: list[tuple[F64x2, F64]] = []
+
+    def keys(points: F64x2) -> F64x2:
+        tried.append((points.copy(), improvements := prospects.improvement(points)))
+        novelty = region.novelty(points)
+        return np.c_[region.violation(points, novelty), -improvements, novelty]
+
+    evolve(keys, region, _LINEAGES, rng)
+    points, improvements = map(np.concatenate, zip(*tried, strict=True))
+    return points, improvements
+
+
+def _are_new(schema: Schema, points: F64x2, measured: Any) -> Mask:
+    if measured is None:
+        return np.ones(len(points), bool)
+    with naming("measured"):
+        done = schema.read(measured).block(slice(None))
+    seen = set(map(bytes, _canonical(done)))
+    return np.array([bytes(point) not in seen for point in _canonical(points)], bool)
+
+
+def _canonical(points: F64x2) -> F64x2:
+    """Let a number equal itself after a trip through a text file, which may cost its last bits."""
+    fractions, exponents = np.frexp(points)
+    rounded: F64x2 = np.ldexp(fractions.round(13), exponents) + 0.0
+    return np.where(np.isnan(points), np.nan, rounded)
+
+
+def _rows_of(table: Any, rows: I64) -> "pd.DataFrame":
+    """A table that has no index gets the rows' positions."""
+    import pandas as pd
+
+    if isinstance(table, pd.DataFrame):
+        return table.iloc[rows].copy()
+    frame = nw.from_native(table, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return frame[rows].to_pandas().set_axis(rows)
+    is_sparse = sparse.issparse(table)
+    return pd.DataFrame(
+        table.tocsr()[rows].toarray() if is_sparse else [table[i] for i in rows], rows
+    )

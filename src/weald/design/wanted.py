@@ -1,0 +1,65 @@
+"""What a user can want of an output, beyond one value: a range or a class, with a probability."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from weald.estimators.parameters.kinds import FINITE, FRACTION
+from weald.runtime.state import require
+
+PROBABILITY = 0.9
+
+
+@dataclass(frozen=True)
+class Range:
+    """An output should lie from `low` to `high`, with at least this probability."""
+
+    low: float
+    high: float
+    probability: float
+
+    def __str__(self) -> str:
+        if self.high == math.inf:
+            return f"at least {self.low:g}"
+        if self.low == -math.inf:
+            return f"at most {self.high:g}"
+        return f"between {self.low:g} and {self.high:g}"
+
+
+@dataclass(frozen=True)
+class Label:
+    """A classifier's output should be this class, with at least this probability."""
+
+    label: Any
+    probability: float
+
+
+def at_least(low: float, probability: float = PROBABILITY) -> Range:
+    """Ask `inverse_design` for an output of at least `low`, with this probability."""
+    return Range(_end(low), math.inf, _probability(probability))
+
+
+def at_most(high: float, probability: float = PROBABILITY) -> Range:
+    """Ask `inverse_design` for an output of at most `high`, with this probability."""
+    return Range(-math.inf, _end(high), _probability(probability))
+
+
+def between(low: float, high: float, probability: float = PROBABILITY) -> Range:
+    """Ask `inverse_design` for an output from `low` to `high`, with this probability."""
+    require(_end(low) < _end(high), f"The lower end, {low:g}, must be below the upper, {high:g}.")
+    return Range(float(low), float(high), _probability(probability))
+
+
+def in_class(label: Any, probability: float = PROBABILITY) -> Label:
+    """Ask `inverse_design` for a class, with this probability."""
+    return Label(label, _probability(probability))
+
+
+def _end(value: Any) -> float:
+    require(FINITE.accepts(value), f"A range's end must be {FINITE.words}, not {value!r}.")
+    return float(value)
+
+
+def _probability(value: Any) -> float:
+    require(FRACTION.accepts(value), f"probability must be {FRACTION.words}, not {value!r}.")
+    return float(value)

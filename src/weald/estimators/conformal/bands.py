@@ -1,0 +1,111 @@
+"""What a fitted regressor predicts, as a band for conformal prediction to widen.
+
+A band has a lower edge, an upper edge and a unit in which it is widened, each (n_rows, d, n_tails).
+"""
+
+import inspect
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.special import ndtri
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+
+from weald.estimators.base import Estimator
+from weald.estimators.wrapping import last_step
+from weald.runtime.arrays import F64, Array, F64x3
+
+TAILS = np.r_[0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, np.arange(2, 11) / 20]
+"""The shares beyond a quantile that "cqr" is scored at, so that any level can be asked for later.
+
+The guarantee holds whichever of them is used.
+"""
+
+
+class Band(NamedTuple):
+    lower: F64x3
+    upper: F64x3
+    unit: F64x3
+
+
+def band_of(method: str, fitted: Any, X: Any, tails: F64) -> Band:
+    if method == "cqr":
+        lower, upper = np.split(_quantiles(fitted, X, np.r_[tails, 1 - tails]), 2, axis=2)
+        return Band(np.minimum(lower, upper), np.maximum(lower, upper), np.ones_like(lower))
+    if method == "split" and _has_spread(fitted):
+        mean, std = (by_output(x)[:, :, None] for x in fitted.predict(X, return_std=True))
+        return Band(mean, mean, np.maximum(std, 1e-12 * np.abs(mean) + 1e-300))
+    mean = by_output(fitted.predict(X))[:, :, None]
+    return Band(mean, mean, np.ones_like(mean))
+
+
+def by_output(values: Any) -> Array:
+    values = np.asarray(values, np.float64)
+    return np.asarray(values[:, None] if values.ndim == 1 else values)
+
+
+def for_quantiles(template: Any) -> Any:
+    """Return the template or, for one of scikit-learn's that fits one quantile, a pair of them."""
+    prefix, last = last_step(template)
+    settings = last.get_params()
+    names = [name for name in ("quantile", "alpha") if name in settings]
+    if isinstance(last, Estimator) or not names or settings.get("loss", "quantile") != "quantile":
+        return template
+    if "loss" not in settings and names[0] != "quantile":
+        return template
+    return QuantileTrio(template, prefix + names[0])
+
+
+class QuantileTrio(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Three copies of an estimator, whose parameter of this name is the level of its quantile."""
+
+    quantiles = (0.05, 0.5, 0.95)
+
+    def __init__(self, estimator: Any, parameter: str) -> None:
+        self.estimator, self.parameter = estimator, parameter
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        name = f"{last_step(self.estimator)[0]}sample_weight"
+        options = {} if sample_weight is None else {name: sample_weight}
+        copies = (clone(self.estimator).set_params(**{self.parameter: q}) for q in self.quantiles)
+        self.estimators_ = [copy.fit(X, y, **options) for copy in copies]
+        self.n_features_in_ = self.estimators_[0].n_features_in_
+        return self
+
+    def predict(self, X: Any) -> Any:
+        return self.estimators_[1].predict(X)
+
+    def predict_quantiles(self, X: Any) -> Array:
+        return np.sort(np.column_stack([copy.predict(X) for copy in self.estimators_]), axis=1)
+
+
+def _has_spread(fitted: Any) -> bool:
+    last = last_step(fitted)[1]
+    if isinstance(last, Estimator):
+        return last.model_.noise is not None or last.model_.levels is not None
+    return "return_std" in inspect.signature(last.predict).parameters
+
+
+def _quantiles(fitted: Any, X: Any, levels: F64) -> F64x3:
+    """A quantile booster gives its own that are nearest on a normal probability plot."""
+    last = last_step(fitted)[1]
+    if hasattr(last, "predict_quantiles"):
+        nearest = np.abs(ndtri(levels)[:, None] - ndtri(last.quantiles)).argmin(axis=1)
+        found = last.predict_quantiles(_transformed(fitted, X))[:, nearest]
+    elif hasattr(last, "predict_dist"):
+        found = last.predict_dist(_transformed(fitted, X)).quantile(levels)
+    elif _has_spread(fitted):
+        mean, std = (by_output(x)[:, None] for x in fitted.predict(X, return_std=True))
+        found = mean + std * ndtri(levels)[:, None]
+    else:
+        raise ValueError(
+            f"method='cqr' needs quantiles, and a {type(last).__name__} gives none. Use one of "
+            "weald's regressors, an unfitted one with a quantile loss, or method='split'."
+        )
+    return np.asarray(np.atleast_3d(found).swapaxes(1, 2))
+
+
+def _transformed(fitted: Any, X: Any) -> Any:
+    """Return X as the last step of any pipeline sees it."""
+    if not last_step(fitted)[0]:
+        return X
+    return _transformed(fitted[-1], fitted[:-1].transform(X) if len(fitted) > 1 else X)

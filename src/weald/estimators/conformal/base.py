@@ -1,0 +1,200 @@
+"""What conformal regressors and classifiers share: splitting, fitting copies, and their state."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from joblib import Parallel, delayed
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags, get_tags
+
+from weald.estimators.base import Stored
+from weald.estimators.conformal.record import Record
+from weald.estimators.parameters import Auto, check_parameters
+from weald.estimators.parameters.kinds import FRACTION
+from weald.estimators.wrapping import Rows, last_step, seeded, thawed
+from weald.runtime.arrays import I64, Array
+from weald.runtime.progress import progress_bar
+from weald.runtime.state import State, require
+from weald.runtime.streams import RandomState, root_seed, stream
+from weald.runtime.threads import count_threads
+from weald.tables.folds import Fold
+from weald.tables.targets import Target
+
+HELD_OUT_SHARE = 0.25
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Conformal(Stored):
+    estimator: Any = field(default=None, kw_only=False)
+    method: str
+    cv: Any = None
+    categorical_features: Sequence[Any] | Array | str | None = None
+    calibration: Auto | None = "auto"
+    random_state: RandomState = None
+    n_jobs: int | None = None
+    verbose: bool | int = False
+
+    _default: ClassVar[Any]
+    _fitted_attributes = ("_record",)
+    if TYPE_CHECKING:  # At run time these would be fields, and so parameters.
+        _record: Record = field(init=False)
+        _copies: list[Any] = field(init=False)  # The last is the one that predicts.
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit copies of the estimator, and score them on the rows that they never saw.
+
+        A frozen estimator is not fitted again: all the rows, which must be new to it, score it.
+
+        Parameters
+        ----------
+        X, y : whatever the estimator takes
+        sample_weight : one number per row, optional
+            It weighs the fit and the scores, so coverage is then a share of the weight.
+        groups : one label per row, optional
+            Rows with the same label stay together in every hold-out, fold and resample.
+        """
+        check_parameters(self)
+        target, rows = self._read(X, y, sample_weight, groups)
+        rng = stream(root_seed(self.random_state))
+        template = self._template(rng)
+        if isinstance(template, FrozenEstimator):
+            require(self.cv is None, "A frozen estimator is scored on all rows, so set cv=None.")
+            self._check_frozen()
+            copies, held = [thawed(template)], [np.arange(len(rows))]
+            record = self._score(target, rows, copies, held)
+        else:
+            copies, record = self._fit_copies(template, target, rows, groups, rng)
+        self._copies, self._record = copies, record
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Return the predictions of `estimator_`."""
+        return self.estimator_.predict(X)
+
+    @property
+    def estimator_(self) -> Any:
+        """The estimator that predicts: that of a single split, or else one fitted to all rows."""
+        self._require_fit()
+        return self._copies[-1]
+
+    @property
+    def n_calibration_rows_(self) -> int:
+        """The number of held-out scores."""
+        self._require_fit()
+        return len(self._record.scores)
+
+    @property
+    def n_features_in_(self) -> Any:
+        """The number of columns in training."""
+        return self.estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Any:
+        """The names of the columns in training, if they all were text."""
+        return self.estimator_.feature_names_in_
+
+    @abstractmethod
+    def _scores(self, target: Target, fitted: Any, X: Any, truth: Array) -> Array:
+        """Return the conformity scores of rows that the fitted copy never saw."""
+
+    def _scores_shape(self, record: Record) -> tuple[int, ...]:
+        """Return that of one row's."""
+        return ()
+
+    def _check_frozen(self) -> None:
+        """Refuse a method that needs to refit."""
+
+    def _default_cv(self, rows: Rows) -> float:
+        return HELD_OUT_SHARE
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Target, Rows]:
+        return Rows.read(X, y, sample_weight, groups, self._role == "classifier")
+
+    def _template(self, rng: np.random.Generator) -> Any:
+        """Hand on the parameters that were set here, and a seed if the estimator has none."""
+        template = self._default() if self.estimator is None else clone(self.estimator)
+        given: dict[str, Any] = {} if self.calibration else {"calibration": None}
+        for name in "categorical_features", "class_weight":
+            if getattr(self, name, None) is not None:
+                given[name] = getattr(self, name)
+        is_frozen = isinstance(template, FrozenEstimator)
+        prefix, last = last_step(template)
+        known = {} if is_frozen else template.get_params()
+        for name in given:
+            require(prefix + name in known, f"A {type(last).__name__} cannot be given {name}.")
+        if self.n_jobs is not None and prefix + "n_jobs" in known:
+            given["n_jobs"] = self.n_jobs
+        if is_frozen:
+            return template
+        return seeded(template, rng).set_params(**{prefix + name: x for name, x in given.items()})
+
+    def _fit_copies(
+        self, template: Any, target: Target, rows: Rows, groups: Any, rng: np.random.Generator
+    ) -> tuple[list[Any], Record]:
+        folds = self._folds(rows, groups, rng)
+        everyone = [np.arange(len(rows))] * (len(folds) > 1)
+        copies = self._fit_each(template, rows, [fold.train for fold in folds] + everyone)
+        return copies, self._score(target, rows, copies, [fold.held for fold in folds])
+
+    def _folds(self, rows: Rows, groups: Any, rng: np.random.Generator) -> list[Fold]:
+        cv = self._default_cv(rows) if self.cv is None else self.cv
+        return rows.folds(cv, groups, rng)
+
+    def _fit_each(self, template: Any, rows: Rows, samples: list[I64]) -> list[Any]:
+        """Copies are fitted side by side, on a thread each, and get their own `n_jobs` back."""
+        n_threads, copies = min(count_threads(self.n_jobs), len(samples)), []
+        own = {k: v for k, v in template.get_params().items() if k.split("__")[-1] == "n_jobs"}
+        if n_threads > 1:
+            template = clone(template).set_params(**dict.fromkeys(own, 1))
+        run = Parallel(n_threads, prefer="threads", return_as="generator")
+        with progress_bar(bool(self.verbose)) as report:
+            for copy in run(delayed(rows.fit)(template, sample) for sample in samples):
+                copies.append(copy.set_params(**own))
+                report("Fitting copies", len(copies), len(samples), "")
+        return copies
+
+    def _score(self, target: Target, rows: Rows, copies: list[Any], held: list[I64]) -> Record:
+        scores = [
+            self._scores(target, copy, rows.inputs(some), rows.truth[some])
+            for copy, some in zip(copies, held, strict=False)
+        ]
+        judges = np.arange(len(held)).repeat(list(map(len, held)))
+        weights = None if rows.weights is None else rows.weights[np.concatenate(held)]
+        return Record(self.method, target, judges, np.concatenate(scores), weights)
+
+    def _judges(self, ask: Callable[[Any], Array]) -> Array:
+        """Stack what each copy with held-out rows answers, along a last axis."""
+        return np.stack([ask(x) for x in self._copies[: self._record.judges.max() + 1]], axis=-1)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        inner = get_tags(self._default() if self.estimator is None else thawed(self.estimator))
+        tags.input_tags = inner.input_tags
+        tags.target_tags.multi_output = inner.target_tags.multi_output and self._role == "regressor"
+        return tags
+
+    def _wrapped(self) -> list[Any]:
+        return self._copies
+
+    def _unwrap(self, wrapped: list[Any]) -> None:
+        self._copies = wrapped
+
+    def _fitted_state(self) -> State:
+        return {"record": self._record.to_state()}
+
+    def _from_state(self, state: State) -> None:
+        record = Record.from_state(state["record"], len(self._copies))
+        require(self._meanings["method"][0].accepts(record.method), "its method is unknown")
+        fits = record.target.classifies == (self._role == "classifier")
+        require(
+            fits and record.scores.shape[1:] == self._scores_shape(record), "its scores are amiss"
+        )
+        self._record = record
+
+
+def check_level(level: Any) -> None:
+    require(FRACTION.accepts(level), f"level must be {FRACTION.words}, such as 0.9, not {level!r}.")

@@ -1,0 +1,48 @@
+"""The jackknife+ after the bootstrap: which members never saw a row, and what each predicts."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from weald.estimators.conformal.bands import by_output
+from weald.estimators.forest_base import Forest
+from weald.estimators.wrapping import Rows
+from weald.runtime.arrays import I64, F64x3, Maskx2
+
+
+def is_bagged(template: Any, rows: Rows) -> bool:
+    """Whether the estimator's own trees are bootstrap fits. Only weald's keep groups whole."""
+    from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor  # Slow to import.
+
+    theirs = RandomForestRegressor, ExtraTreesRegressor
+    is_theirs = isinstance(template, theirs) and rows.groups is None
+    return bool((isinstance(template, Forest) or is_theirs) and template.bootstrap)
+
+
+def resample(rows: Rows, n_samples: int, rng: np.random.Generator) -> list[I64]:
+    """Draw rows, or whole groups, with replacement."""
+    everyone = np.arange(len(rows))
+    units = everyone if rows.groups is None else np.unique(rows.groups, return_inverse=True)[1]
+    n_units = int(units.max()) + 1
+    draws = (rng.integers(n_units, size=n_units) for _ in range(n_samples))
+    return [everyone.repeat(np.bincount(drawn, minlength=n_units)[units]) for drawn in draws]
+
+
+def left_out(samples: list[I64], n_rows: int) -> Maskx2:
+    """Return whether each row is missing from each sample, (n_rows, n_samples)."""
+    return np.array([np.bincount(sample, minlength=n_rows) == 0 for sample in samples]).T
+
+
+def members_predictions(copies: list[Any], X: Any) -> F64x3:
+    """Return (n_rows, d, n_members): of the resampled copies, or of a lone forest's trees."""
+    *resampled, whole = copies
+    if resampled:
+        return np.stack([by_output(copy.predict(X)) for copy in resampled], axis=2)
+    if isinstance(whole, Forest):
+        model = whole.model_
+        leaves = model.predictor.reach(model.read(X), whole.n_jobs)
+        return np.asarray(model.trees.value[leaves].swapaxes(1, 2))
+    whole.predict(X[:1])  # Its trees know no names, so this checks those.
+    matrix = check_array(X, accept_sparse="csr", dtype=np.float32, ensure_all_finite=False)
+    return np.stack([by_output(tree.predict(matrix)) for tree in whole.estimators_], axis=2)

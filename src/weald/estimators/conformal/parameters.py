@@ -1,0 +1,56 @@
+"""The parameters of conformal prediction."""
+
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
+
+from weald.estimators.parameters.common import COMMON, SPLITS
+from weald.estimators.parameters.kinds import AUTO, FRACTION, NONE, Kind, Meanings, one_of, whole
+
+_HANDED_ON = "Unless it has its default, it is handed on to the estimator."
+_ESTIMATOR = (
+    "Any of weald's or scikit-learn's; None is a default booster. One that is already fitted "
+    "comes in scikit-learn's FrozenEstimator."
+)
+_SHARED: Meanings = COMMON | {
+    "categorical_features": (COMMON["categorical_features"][0], _HANDED_ON),
+    "class_weight": (COMMON["class_weight"][0], _HANDED_ON),
+    "calibration": (AUTO | NONE, _HANDED_ON),
+    "random_state": (
+        COMMON["random_state"][0],
+        "Decides the splits, and seeds the estimator unless that has a seed of its own.",
+    ),
+}
+_CV = NONE | FRACTION | whole(2) | SPLITS
+
+REGRESSOR: Meanings = _SHARED | {
+    "estimator": (
+        NONE | Kind("a regressor", lambda x: isinstance(x, BaseEstimator) and is_regressor(x)),
+        _ESTIMATOR,
+    ),
+    "method": (
+        one_of("split", "cqr", "cv+", "jackknife+", "oob"),
+        "'split' widens the prediction by held-out errors, scaled by any predicted spread, and "
+        "'cqr' widens predicted quantiles. The others use every row both to fit and to score: "
+        "'cv+' by folds, 'jackknife+' by leaving out each row or group, 'oob' by the bootstrap.",
+    ),
+    "cv": (
+        _CV,
+        "A share of rows to hold out, a number of folds, or your own splits; for 'oob', the "
+        "number of resamples. None is 0.25, but 10 folds for 'cv+', and for 'oob' a bagged "
+        "forest's own trees or else 30.",
+    ),
+}
+CLASSIFIER: Meanings = _SHARED | {
+    "estimator": (
+        NONE | Kind("a classifier", lambda x: isinstance(x, BaseEstimator) and is_classifier(x)),
+        _ESTIMATOR,
+    ),
+    "method": (
+        one_of("lac", "aps"),
+        "'lac' takes each class above one probability, which gives the smallest sets, some "
+        "empty. 'aps' takes the likeliest classes until they add up to enough, and at least one.",
+    ),
+    "cv": (
+        _CV,
+        "A share of rows to hold out, a number of folds, or your own splits. None is 0.25.",
+    ),
+}

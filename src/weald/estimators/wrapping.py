@@ -1,0 +1,119 @@
+"""Fitting copies of a wrapped estimator, whether it is weald's or scikit-learn's."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.validation import has_fit_parameter
+
+from weald.runtime.arrays import F64, I64, Array, F64x2
+from weald.runtime.state import require
+from weald.tables.folds import Fold, is_count, random_folds, read_folds
+from weald.tables.splitting import hold_out
+from weald.tables.targets import Target
+from weald.tables.weights import read_groups, read_weights
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The user's own X and y. The other fields are only of the rows of positive weight."""
+
+    X: Any
+    y: Any
+    counted: I64  # Their numbers in X.
+    truth: Array  # (n, d) numbers, or codes of classes.
+    weights: F64 | None
+    groups: I64 | None
+
+    @classmethod
+    def read(
+        cls, X: Any, y: Any, sample_weight: Any, groups: Any, classify: bool
+    ) -> tuple[Target, Self]:
+        """X is left for the estimator to read, since it may be text for a pipeline."""
+        X = np.asarray(X) if not hasattr(X, "shape") and hasattr(X, "__array__") else X
+        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        require(n_rows, "X has 0 sample(s), while a minimum of 1 is required.")
+        weights = read_weights(sample_weight, n_rows)
+        counted = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
+        target, truth = Target.learn(y, n_rows, classify, counted)
+        codes = read_groups(groups, n_rows)
+        weights, codes = (None if x is None else x[counted] for x in (weights, codes))
+        weights = None if weights is None or not np.ptp(weights) else weights
+        y = y if hasattr(y, "shape") else np.asarray(y)
+        return target, cls(indexable(X)[0], y, counted, truth[counted], weights, codes)
+
+    def folds(self, cv: Any, groups: Any, rng: np.random.Generator) -> list[Fold]:
+        """Read a share to hold out, a number of folds or the user's splits, with their `groups`."""
+        strata = self.truth if self.truth.ndim == 1 else None
+        if is_count(cv):
+            masks = random_folds(len(self), int(cv), rng, strata, self.groups)
+        elif isinstance(cv, float | np.floating):
+            masks = [hold_out(len(self), float(cv), rng, strata, self.groups)]
+        else:
+            counted = np.isin(np.arange(len(self.y)), self.counted)
+            return read_folds(cv, (self.X, self.y, groups), counted, self.groups)
+        require(
+            masks and masks[0].any(),
+            f"No row can be held out of {len(self)} sample(s): there are too few rows, groups or "
+            "rows of each class.",
+        )
+        return list(map(Fold.of, masks))
+
+    def __len__(self) -> int:
+        return len(self.counted)
+
+    def inputs(self, rows: I64) -> Any:
+        return take(self.X, self.counted[rows])
+
+    def fit(self, template: Any, rows: I64) -> Any:
+        """Fit a copy. A row that was drawn twice is a group, so that no hold-out leaks."""
+        estimator, options = clone(template), {}
+        prefix, last = last_step(estimator)
+        if self.weights is not None:
+            if not has_fit_parameter(last, "sample_weight"):
+                raise ValueError(f"A {type(last).__name__} takes no sample_weight.")
+            options[f"{prefix}sample_weight"] = self.weights[rows]
+        repeats = len(np.unique(rows)) < len(rows)
+        if has_fit_parameter(last, "groups") and (self.groups is not None or repeats):
+            options[f"{prefix}groups"] = rows if self.groups is None else self.groups[rows]
+        return estimator.fit(self.inputs(rows), take(self.y, self.counted[rows]), **options)
+
+
+def take(table: Any, rows: I64) -> Any:
+    return _safe_indexing(table, rows)
+
+
+def probabilities(target: Target, fitted: Any, X: Any) -> F64x2:
+    """Return one for each of the target's classes. A class that the copy never saw gets 0."""
+    require(
+        hasattr(fitted, "predict_proba"), f"This {type(fitted).__name__} gives no probabilities."
+    )
+    known = fitted.predict_proba(X)
+    shares = np.zeros((len(known), len(target.codes)))
+    shares[:, [target.code_of(label) for label in fitted.classes_]] = known
+    return shares
+
+
+def seeded(template: Any, rng: np.random.Generator) -> Any:
+    """Set each `random_state` in the template that is None."""
+    names = [
+        k for k, v in template.get_params().items() if k.endswith("random_state") and v is None
+    ]
+    return template.set_params(**{name: int(rng.integers(2**31)) for name in names})
+
+
+def thawed(estimator: Any) -> Any:
+    return estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+
+
+def last_step(estimator: Any) -> tuple[str, Any]:
+    """Return the estimator that ends any pipeline, after the prefix of its parameters."""
+    if not isinstance(estimator, Pipeline):
+        return "", estimator
+    name, step = estimator.steps[-1]
+    prefix, last = last_step(step)
+    return f"{name}__{prefix}", last

@@ -1,0 +1,1 @@
+"""Searching for the best parameters of an estimator."""

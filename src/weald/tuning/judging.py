@@ -1,0 +1,66 @@
+"""Scoring one choice of parameters, fold by fold."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import check_scoring
+
+from weald.estimators.wrapping import Rows, last_step, probabilities, take
+from weald.runtime.arrays import I64
+from weald.tables.folds import Fold
+from weald.tables.targets import Target
+from weald.tables.weights import weigh_classes
+from weald.training.auto.blending import score
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Scores are as in scikit-learn: more is better, so a loss is negated."""
+
+    target: Target
+    rows: Rows
+    folds: list[Fold]
+    scoring: Any
+
+    def scores(self, estimator: Any) -> Iterator[float]:
+        for train, held in self.folds:
+            yield self._score(self.rows.fit(estimator, train), held)
+
+    def _score(self, fitted: Any, held: I64) -> float:
+        rows, last = self.rows, last_step(fitted)[1]
+        X, truth = rows.inputs(held), rows.truth[held]
+        weights = None if rows.weights is None else rows.weights[held]
+        if self.scoring not in (None, "crps"):
+            options = {} if weights is None else {"sample_weight": weights}
+            scorer, y = check_scoring(fitted, self.scoring), take(rows.y, rows.counted[held])
+            return float(scorer(fitted, X, y, **options))
+        weights = np.ones(len(held)) if weights is None else weights
+        if is_classifier(fitted):
+            class_weight = getattr(last, "class_weight", None)
+            class_weight = "balanced" if isinstance(class_weight, str) else class_weight
+            counts: Any = weigh_classes(class_weight, self.target, truth, weights)
+            return -score(probabilities(self.target, fitted, X).clip(1e-6), truth, counts)
+        if self.scoring == "crps":
+            losses = fitted.predict_dist(X).crps(truth)
+        elif (levels := _levels_of(last)) is not None:
+            found = (
+                fitted.predict_quantiles(X) if hasattr(fitted, "quantiles") else fitted.predict(X)
+            )
+            errors = truth[:, None] - found.reshape(len(held), len(levels), -1)
+            losses = np.maximum(levels[:, None] * errors, (levels[:, None] - 1) * errors)
+        else:
+            return -score(fitted.predict(X).reshape(truth.shape), truth, weights)
+        return -float(np.average(losses.reshape(len(held), -1).mean(axis=1), weights=weights))
+
+
+def _levels_of(estimator: Any) -> Any:
+    """Return those of the quantiles that it aims at, if it does not aim at the mean."""
+    aim = getattr(estimator, "loss", getattr(estimator, "criterion", None))
+    if hasattr(estimator, "predict_quantiles"):
+        return np.array(estimator.quantiles)
+    if aim == "quantile":
+        return np.array([getattr(estimator, "quantile", None) or estimator.alpha])
+    return np.array([0.5]) if aim == "absolute_error" else None

@@ -1,0 +1,169 @@
+"""`tune`: a search for parameters by Optuna, scored by cross-validation."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+
+from weald.estimators.parameters.common import SPLITS
+from weald.estimators.parameters.kinds import DICT, NONE, real, whole
+from weald.estimators.wrapping import Rows, last_step, seeded
+from weald.runtime.progress import progress_bar
+from weald.runtime.state import require
+from weald.runtime.streams import RandomState, root_seed, stream
+from weald.tuning.judging import Judge
+from weald.tuning.spaces import Space, Span, space_of
+
+_KINDS = {
+    "n_trials": whole(1),
+    "cv": whole(2) | SPLITS,
+    "space": NONE | DICT,
+    "timeout": NONE | real("of seconds above 0", lambda x: x > 0),
+}
+
+
+def tune(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    n_trials: int = 50,
+    *,
+    cv: Any = 5,
+    scoring: Any = None,
+    space: Mapping[str, Any] | None = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    timeout: float | None = None,
+    random_state: RandomState = None,
+    verbose: bool = True,
+) -> Any:
+    """Return a copy of the estimator with the best parameters found, fitted to all rows.
+
+    The first trial is the estimator as it is. Parameters that you set are not varied. The result
+    has `trials_`, a DataFrame with the best first, `best_params_` and `best_score_`.
+
+    Parameters
+    ----------
+    estimator : one of weald's trees, forests, boosters or soft trees, perhaps ending a pipeline
+    cv : a number of folds, a splitter, or pairs of row numbers
+    scoring : "crps", or a name or a function as in scikit-learn
+        By default the negated log loss, RMSE or, for quantiles, pinball loss.
+    space : {parameter: a list of choices, (low, high) or (low, high, "log")}
+        In place of the family's own. With it, any estimator can be tuned.
+    sample_weight, groups : as in `fit`
+    timeout : the seconds after which no further trial starts
+    verbose : whether to show a progress bar on standard error
+    """
+    for name, value in zip(_KINDS, (n_trials, cv, space, timeout), strict=True):
+        require(_KINDS[name].accepts(value), f"{name} must be {_KINDS[name].words}, not {value!r}.")
+    require(not (scoring == "crps" and is_classifier(estimator)), "'crps' is for regressors.")
+    rng = stream(root_seed(random_state))
+    target, rows = Rows.read(X, y, sample_weight, groups, is_classifier(estimator))
+    judge = Judge(target, rows, rows.folds(cv, groups, rng), scoring)
+    template, (prefix, last) = seeded(clone(estimator), rng), last_step(estimator)
+    if space is None:
+        ranges = {prefix + name: x for name, x in space_of(last, len(rows)).items()}
+    else:
+        ranges = {name: _read_range(name, x) for name, x in space.items()}
+    require(ranges, "There is nothing to tune: every parameter of the search space is set.")
+
+    trials, deadline = [], perf_counter() + (timeout or math.inf)
+    with _study(int(rng.integers(2**31))) as study, progress_bar(verbose) as report:
+        for number in range(n_trials):
+            trial = study.ask()
+            choice = _suggest(trial, ranges) if number else {}
+            trials.append(
+                _attempt(study, trial, judge, clone(template).set_params(**choice), choice)
+            )
+            report("Tuning", number + 1, n_trials, f"best score {_best(trials)['score']:.5g}")
+            if perf_counter() > deadline:
+                break
+    best = _best(trials)
+    model = rows.fit(template.set_params(**best["params"]), np.arange(len(rows)))
+    model.best_params_, model.best_score_ = best["params"], best["score"]
+    model.trials_ = _as_table(trials)
+    return model
+
+
+@contextmanager
+def _study(seed: int) -> Iterator[Any]:
+    try:
+        import optuna
+    except ImportError as error:
+        raise ImportError("weald.tune needs Optuna: pip install 'weald[tune]'") from error
+    loudness = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        sampler, pruner = optuna.samplers.TPESampler(seed=seed), optuna.pruners.MedianPruner(4)
+        yield optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner)
+    finally:
+        optuna.logging.set_verbosity(loudness)
+
+
+def _attempt(
+    study: Any, trial: Any, judge: Judge, estimator: Any, choice: dict[str, Any]
+) -> dict[str, Any]:
+    """A trial is pruned once its folds so far average below those of the median trial."""
+    from optuna.trial import TrialState
+
+    start, scores, state = perf_counter(), [], TrialState.COMPLETE
+    try:
+        for fold, score in enumerate(judge.scores(estimator)):
+            scores.append(score)
+            trial.report(float(np.mean(scores)), fold)
+            if len(scores) < len(judge.folds) and trial.should_prune():
+                state = TrialState.PRUNED
+                break
+    except FloatingPointError:  # Soft trees diverged.
+        state = TrialState.FAIL
+    mean = float(np.mean(scores)) if scores else math.nan
+    state = TrialState.FAIL if math.isnan(mean) else state
+    study.tell(trial, mean if state is TrialState.COMPLETE else None, state)
+    return {
+        "trial": trial.number,
+        "score": mean if state is TrialState.COMPLETE else math.nan,
+        "state": {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed"}[state.name],
+        "n_folds": len(scores),
+        "seconds": perf_counter() - start,
+        "params": choice,
+    }
+
+
+def _suggest(trial: Any, ranges: Space) -> dict[str, Any]:
+    def one(name: str, span: Span | list[Any]) -> Any:
+        if isinstance(span, list):  # By position, since Optuna stores only plain values.
+            return span[trial.suggest_categorical(name, range(len(span)))]
+        is_whole = isinstance(span.low, int) and isinstance(span.high, int)
+        suggest = trial.suggest_int if is_whole else trial.suggest_float
+        return suggest(name, span.low, span.high, log=span.log)
+
+    return {name: one(name, span) for name, span in ranges.items()}
+
+
+def _read_range(name: str, given: Any) -> Span | list[Any]:
+    if isinstance(given, list) and given:
+        return given
+    is_span = isinstance(given, tuple) and len(given) > 1 and given[2:] in ((), ("log",))
+    require(
+        is_span and all(isinstance(end, int | float) for end in given[:2]) and given[0] <= given[1],
+        f"space[{name!r}] must be a list of choices, (low, high) or (low, high, 'log'), "
+        f"not {given!r}.",
+    )
+    return Span(given[0], given[1], len(given) > 2)
+
+
+def _best(trials: list[dict[str, Any]]) -> dict[str, Any]:
+    return max(trials, key=lambda x: -math.inf if math.isnan(x["score"]) else x["score"])
+
+
+def _as_table(trials: list[dict[str, Any]]) -> Any:
+    import pandas as pd
+
+    rows = [{k: v for k, v in x.items() if k != "params"} | x["params"] for x in trials]
+    return (
+        pd.DataFrame(rows).set_index("trial").sort_values("score", ascending=False, kind="stable")
+    )
