@@ -7,8 +7,8 @@ BIN := $(VENV)/bin
 
 demo: $(VENV)/installed
 	mkdir -p build
-	$(BIN)/weald fit examples/penguins.csv --target species -o build/penguins.weald
-	$(BIN)/weald predict build/penguins.weald examples/new-penguins.csv
+	$(BIN)/weald fit examples/penguins.csv --target body_mass_g --drop species -o build/penguins.weald
+	$(BIN)/weald predict build/penguins.weald examples/new-penguins.csv --interval 0.9
 
 # To run some: make test TESTS=tests/tables
 # Warming up first spares each test process from compiling the same kernels.

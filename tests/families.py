@@ -30,7 +30,7 @@ class Family:
         return self(**self.smoothing | parameters)
 
     def default(self):
-        return self.cls(random_state=0)
+        return self() if self.is_blend else self.cls(random_state=0)
 
     @property
     def classifies(self):
@@ -43,7 +43,11 @@ class Family:
     @property
     def is_greedy(self):
         """Whether it takes the best threshold, and not a random or a soft one."""
-        return not self.cls.__name__.startswith(("Extra", "Soft"))
+        return not self.cls.__name__.startswith(("Auto", "Extra", "Soft"))
+
+    @property
+    def is_blend(self):
+        return self.cls.__name__.startswith("Auto")
 
     @property
     def is_soft(self):
@@ -86,7 +90,11 @@ _SOFT_FOREST = _SOFT_TREE | {
     "quick": {"n_estimators": 3, "depth": 2, "n_epochs": 60, "learning_rate": 0.05},
     "held_out": {"n_estimators": 8, "validation_fraction": 0.2},
 }
+_AUTO = {"quick": {"effort": "fast", "cv": 2}, "held_out": {}, "smoothing": {}}
 FAMILIES = [
+    Family(weald.AutoRegressor, **_AUTO),
+    Family(weald.AutoClassifier, **_AUTO),
+    Family(weald.QuantileBoostingRegressor, **_BOOSTING),
     Family(weald.GradientBoostingRegressor, **_BOOSTING),
     Family(weald.GradientBoostingClassifier, **_BOOSTING),
     *(

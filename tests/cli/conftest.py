@@ -55,7 +55,7 @@ def fit(run):
         if isinstance(table, str):
             Path("train.csv").write_text(table, encoding="utf-8")
             table = "train.csv"
-        quick = ["--set", "n_estimators=20", "-o", "model.weald"]
+        quick = ["--model", "boosting", "--set", "n_estimators=20", "-o", "model.weald"]
         return run("fit", table, "--target", target, *quick, *arguments)
 
     return fit

@@ -83,7 +83,12 @@ def test_a_wanted_class_from_a_fit_on_the_command_line(run, penguins_csv, family
     ("options", "words"),
     [
         (["--want", "strenght=1"], "did you mean 'strength'"),
-        (["--want", "strength>=50"], "NAME=VALUE"),
+        (["--want", "strength>50"], "NAME>=VALUE"),
+        (["--want", "strength>=5", "--want", "strength>=6"], "twice"),
+        (["--want", "strength=9:3"], "lower end"),
+        (["--probability", "0.9"], "needs a range"),
+        (["--minimize", "ag"], "did you mean 'age'"),
+        (["--minimize", "a + 1"], "constant"),
         (["--want", "strength=1,5"], "not a number"),
         (["--want", "slump=2"], "twice"),
         (["--fix", "sand=dry"], "no 'dry'"),
@@ -105,6 +110,19 @@ def test_a_mistake_gets_one_line(run, model, options, words):
     assert words in run("design", model, "--want", "slump=5", *options).mistake
 
 
-def test_a_hard_model_is_refused_with_the_remedy(run, fit):
-    fit("x,y\n1,2\n2,3\n3,5\n", "y")
-    assert "--model soft-forest" in run("design", "model.weald", "--want", "y=3").mistake
+def test_the_cheapest_inputs_for_a_range_from_the_default_model(run, penguins_csv):
+    outcome = run("fit", penguins_csv, "--target", "body_mass_g", "--set", "effort=fast")
+    assert "extra trees" in outcome.out
+    options = "--want", "body_mass_g>=5000", "--probability", 0.8, "--max-novelty", 1.5
+    rows = rows_of(run("design", "penguins.weald", *options, "--minimize", "flipper_length_mm"))
+    assert ((rows["probability"] >= 0.8) & (rows["novelty"] <= 1.5)).all()
+    assert rows["flipper_length_mm"][0] < 220
+
+
+@pytest.mark.parametrize("wants", [["slump=4:9"], ["slump <= 9", "slump>=4"]])
+def test_a_range_and_a_sum_to_make_large(run, model, wants):
+    options = [part for want in wants for part in ("--want", want)]
+    rows = rows_of(run("design", model, *options, "--maximize", f"2*{WATER} - a", "--starts", 3))
+    assert rows["probability"][0] == pytest.approx(0.9, abs=0.01)
+    assert 7 < rows["mean_slump"][0] < 9
+    assert rows["cost"][0] == pytest.approx(2 * rows[WATER][0] - rows["a"][0])

@@ -11,11 +11,17 @@ def test_the_help_lists_each_command_in_a_whole_sentence(run, arguments):
     outcome = run(*arguments)
     commands = outcome.out.partition("Commands:\n")[2].splitlines()
     assert outcome.status == 0
-    assert [line.split()[0] for line in commands] == ["fit", "predict", "design", "warmup"]
+    assert [line.split()[0] for line in commands] == [
+        "fit",
+        "predict",
+        "design",
+        "suggest",
+        "warmup",
+    ]
     assert not any(line.endswith("...") for line in commands)
 
 
-@pytest.mark.parametrize("command", ["fit", "predict", "design", "warmup"])
+@pytest.mark.parametrize("command", ["fit", "predict", "design", "suggest", "warmup"])
 def test_each_command_has_help(run, command):
     assert run(command, "--help").out.startswith(f"Usage: weald {command} ")
 

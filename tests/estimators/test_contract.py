@@ -49,7 +49,7 @@ def excuses(estimator):
 
 
 @parametrize_with_checks(
-    [make() for family in FAMILIES for make in (family, family.holding_out)],
+    [family() for family in FAMILIES] + [x.holding_out() for x in FAMILIES if x.held_out],
     expected_failed_checks=excuses,
 )
 def test_scikit_learn_checks(estimator, check):

@@ -28,6 +28,10 @@ FORESTS = [
 ]
 SOFT = {"depth": 2, "n_epochs": 3, "random_state": 0}
 SOFTS = [weald.SoftForestRegressor(n_estimators=2, **SOFT), weald.SoftTreeClassifier(**SOFT)]
+OTHERS = [
+    weald.AutoRegressor(effort="fast", cv=2, random_state=0),
+    weald.QuantileBoostingRegressor(**SETTINGS, random_state=0),
+]
 DAMAGED = r"^Cannot read the model file .*m\.weald: \S"
 
 
@@ -54,7 +58,9 @@ def booster(request, tmp_path_factory):
 
 
 @pytest.fixture(
-    scope="module", params=BOOSTERS + FORESTS + SOFTS, ids=lambda model: type(model).__name__
+    scope="module",
+    params=BOOSTERS + FORESTS + SOFTS + OTHERS,
+    ids=lambda model: type(model).__name__,
 )
 def state(request, tmp_path_factory):
     """Return the state of a model with every kind of part."""
@@ -115,6 +121,8 @@ def refuse_or_use(load_state, state):
             assert len(list(model.staged_predict(X[:3]))) == len(model.train_score_)
             assert model.learning_rate_ > 0
             assert 0 < model.learning_curve_.best_round <= len(model.learning_curve_.train)
+        elif hasattr(model, "members_"):
+            assert len(model.members_) and len(model.held_out_predictions_)
         elif hasattr(model, "gates_"):
             assert model.gates_.slopes.shape[-1] == len(model.input_names_)
         else:

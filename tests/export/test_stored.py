@@ -8,13 +8,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from families import FAMILIES, answer, every_family, mixed
+from families import FAMILIES, Family, answer, mixed
 
 import weald
 from weald.estimators.base import FORMAT_VERSION
 
 STORED = Path(__file__).with_name("stored")
 ROWS = pd.read_csv(STORED / "rows.csv")
+WRAPPERS = [
+    Family(wrapper, {"estimator": tree(max_depth=3), "cv": 2}, {}, {})
+    for wrapper, tree in [
+        (weald.ConformalRegressor, weald.DecisionTreeRegressor),
+        (weald.ConformalClassifier, weald.DecisionTreeClassifier),
+    ]
+]
 
 
 def path_of(family):
@@ -23,12 +30,16 @@ def path_of(family):
 
 def answers(model):
     """Return all that a model says of the stored rows, as one matrix."""
+    if hasattr(model, "predict_set"):
+        return model.predict_set(ROWS)
+    if hasattr(model, "predict_interval"):
+        return np.column_stack(model.predict_interval(ROWS))
     if hasattr(model, "classes_"):
         return answer(model, ROWS)
     return np.column_stack(model.predict(ROWS, return_std=True))
 
 
-@every_family
+@pytest.mark.parametrize("family", FAMILIES + WRAPPERS, ids=lambda family: family.cls.__name__)
 def test_each_family_is_stored_in_the_current_format(family):
     assert type(weald.load(path_of(family))) is family.cls
 
@@ -43,7 +54,7 @@ def test_a_stored_model_predicts_as_it_did(path):
 
 if __name__ == "__main__":
     X, signal = mixed(100)
-    for family in FAMILIES:
+    for family in FAMILIES + WRAPPERS:
         if not (path := path_of(family)).exists():
             path.parent.mkdir(exist_ok=True)
             weald.save(family.holding_out().fit(X, family.target(signal)), path)

@@ -11,6 +11,7 @@ from weald.cli.design import design
 from weald.cli.fit import fit
 from weald.cli.messages import report, tell
 from weald.cli.predict import predict
+from weald.cli.suggest import suggest
 from weald.cli.warmup import warmup
 
 _MISTAKE = 2
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (fit, predict, design, warmup):
+for _command in (fit, predict, design, suggest, warmup):
     app.command()(_command)
 
 
@@ -32,7 +33,7 @@ def _weald(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
-    """Fit decision-tree models to tables, predict with them, and design inputs."""
+    """Fit decision-tree models to tables, predict with them, and plan experiments."""
     if version:
         report(f"weald {weald.__version__}")
         raise typer.Exit

@@ -6,8 +6,12 @@ from typing import Annotated, Any
 import typer
 
 
-def _option(flag: str, metavar: str, meaning: str) -> Any:
+def option(flag: str, metavar: str, meaning: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=meaning, show_default=False)
+
+
+def repeated(flag: str, metavar: str, meaning: str) -> Any:
+    return option(flag, metavar, f"{meaning}; repeatable.")
 
 
 TablePath = Annotated[
@@ -24,26 +28,40 @@ TableOutput = Annotated[
     ),
 ]
 Encoding = Annotated[
-    str | None, _option("--encoding", "NAME", "A text file's encoding, such as cp1251.")
+    str | None, option("--encoding", "NAME", "A text file's encoding, such as cp1251.")
 ]
-Separator = Annotated[str | None, _option("--separator", "CHAR", "The column separator, or tab.")]
-HeaderRow = Annotated[int | None, _option("--header-row", "N", "The line of the column names.")]
-Decimal = Annotated[str | None, _option("--decimal", "MARK", "The decimal mark.")]
-Thousands = Annotated[str | None, _option("--thousands", "MARK", "The thousands separator.")]
+Separator = Annotated[str | None, option("--separator", "CHAR", "The column separator, or tab.")]
+HeaderRow = Annotated[int | None, option("--header-row", "N", "The line of the column names.")]
+Decimal = Annotated[str | None, option("--decimal", "MARK", "The decimal mark.")]
+Thousands = Annotated[str | None, option("--thousands", "MARK", "The thousands separator.")]
 Missing = Annotated[
-    list[str] | None, _option("--missing", "WORD", "A word for a missing value; repeatable.")
+    list[str] | None, option("--missing", "WORD", "A word for a missing value; repeatable.")
 ]
 DateFormat = Annotated[
-    str | None, _option("--date-format", "FORMAT", "The pattern of dates, such as %d/%m/%Y.")
+    str | None, option("--date-format", "FORMAT", "The pattern of dates, such as %d/%m/%Y.")
 ]
-Sheet = Annotated[str | None, _option("--sheet", "NAME", "The sheet of an Excel file.")]
+Sheet = Annotated[str | None, option("--sheet", "NAME", "The sheet of an Excel file.")]
+
+Fix = Annotated[list[str] | None, repeated("--fix", "COLUMN=VALUE", "An input to hold")]
+Bound = Annotated[
+    list[str] | None,
+    repeated("--bound", "COLUMN=LOW:HIGH", "An input's range, or with COLUMN=A,B its levels"),
+]
+Constraint = Annotated[
+    list[str] | None, repeated("--constraint", "SUM", "Such as 'a + b = 1' or 'a - 2*b <= 0'")
+]
+Continuous = Annotated[
+    list[str] | None,
+    repeated("--continuous", "COLUMN", "An input that was whole in training, but need not be"),
+]
+MaxNovelty = Annotated[
+    float | None, option("--max-novelty", "N", "Stay near the training rows; 1.5 is among them.")
+]
 
 
-def check_level(level: float | None) -> None:
+def check_level(level: float | None, flag: str = "--interval") -> None:
     if level is not None and not 0 < level < 1:
-        raise ValueError(
-            f"--interval takes a probability between 0 and 1, such as 0.9, not {level:g}"
-        )
+        raise ValueError(f"{flag} takes a probability between 0 and 1, such as 0.9, not {level:g}")
 
 
 def protect_inputs(output: Path | None, *inputs: Path) -> None:

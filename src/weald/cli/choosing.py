@@ -15,6 +15,7 @@ from weald.estimators.parameters import check_parameters
 
 
 class Family(enum.StrEnum):
+    AUTO = "auto"
     BOOSTING = "boosting"
     FOREST = "forest"
     EXTRA_TREES = "extra-trees"
@@ -29,6 +30,7 @@ class Task(enum.StrEnum):
 
 
 _ESTIMATORS: dict[Family, tuple[Any, Any]] = {
+    Family.AUTO: (weald.AutoRegressor, weald.AutoClassifier),
     Family.BOOSTING: (weald.GradientBoostingRegressor, weald.GradientBoostingClassifier),
     Family.FOREST: (weald.RandomForestRegressor, weald.RandomForestClassifier),
     Family.EXTRA_TREES: (weald.ExtraTreesRegressor, weald.ExtraTreesClassifier),
@@ -82,7 +84,9 @@ def make_estimator(family: Family, task: Task, settings: Iterable[str]) -> Any:
             raise ValueError(f"--set takes KEY=VALUE, not {setting!r}")
         if key not in known:
             hint = "".join(f"; did you mean {x}?" for x in difflib.get_close_matches(key, known, 1))
-            raise ValueError(f"--set: a {type(estimator).__name__} has no parameter {key!r}{hint}")
+            if family is Family.AUTO and not hint:
+                hint = "; it chooses such things itself, unlike --model boosting and the others"
+            raise ValueError(f"--set: {type(estimator).__name__} has no parameter {key!r}{hint}")
         estimator.set_params(**{key: _value(text)})
     check_parameters(estimator)
     return estimator

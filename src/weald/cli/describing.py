@@ -19,6 +19,7 @@ from weald.tables.weights import read_groups
 _HELD_OUT = 0.2
 _SHOWN_LEVELS = 4
 _MOST_CODES = 10
+_TOO_FEW = "Too few rows, or groups, to hold any out for a score."
 
 
 def describe_columns(X: pd.DataFrame, categorical_features: Any) -> Iterator[str]:
@@ -53,7 +54,7 @@ def describe_target(y: pd.DataFrame, classify: bool) -> str:
     return f"Target {names}: taken as a number{hint}."
 
 
-def describe_score(estimator: Any, X: pd.DataFrame, y: Any, groups: Any) -> Iterator[str]:
+def describe_trial(estimator: Any, X: pd.DataFrame, y: Any, groups: Any) -> Iterator[str]:
     """Fit a copy on most rows, and score it and the best constant on the others."""
     classify = is_classifier(estimator)
     target, values = Target.learn(y, len(X), classify)
@@ -62,7 +63,7 @@ def describe_score(estimator: Any, X: pd.DataFrame, y: Any, groups: Any) -> Iter
         len(X), _HELD_OUT, rng, values if classify else None, read_groups(groups, len(X))
     )
     if not held.any():
-        yield "Too few rows, or groups, to hold any out for a score."
+        yield _TOO_FEW
         return
     try:
         trial = clone(estimator).fit(
@@ -73,20 +74,40 @@ def describe_score(estimator: Any, X: pd.DataFrame, y: Any, groups: Any) -> Iter
             f"in the trial fit, on four fifths of the rows ({(~held).sum():,} of {len(X):,}): "
             f"{error}"
         ) from error
-    seen, truth = values[~held], values[held]
-    if classify:
+    answers = trial.predict_proba(X[held]) if classify else trial.predict(X[held])
+    level = estimator.alpha if getattr(estimator, "loss", None) == "quantile" else None
+    yield from _describe_scores(target, answers, values[held], values[~held], level)
+
+
+def describe_blend(auto: Any, y: Any) -> Iterator[str]:
+    """Score Auto on its own folds, and say what each member brings."""
+    target, values = Target.learn(y, len(y), is_classifier(auto))
+    answers = auto.held_out_predictions_.reshape(len(y), -1)
+    if not (held := ~np.isnan(answers[:, 0])).any():
+        yield _TOO_FEW
+        return
+    yield from _describe_scores(target, answers[held], values[held], values, None)
+    yield f"{'Members:':<14}  {'log loss' if target.classifies else 'RMSE':>10}  {'weight':>6}"
+    for name, score, weight in auto.members_.itertuples():
+        yield f"  {name.replace('_', ' '):<12}  {_figure(score):>10}  {weight:>6.0%}"
+
+
+def _describe_scores(
+    target: Target, answers: Array, truth: Array, seen: Array, level: float | None
+) -> Iterator[str]:
+    """Compare answers with the best constant for the `seen` rows. `level` is a quantile's."""
+    if target.classifies:
         shares = np.tile(np.bincount(seen) / len(seen), (len(truth), 1))
-        scores = [_classify_scores(p, truth) for p in (trial.predict_proba(X[held]), shares)]
+        scores = [_classify_scores(p, truth) for p in (answers, shares)]
     else:
-        errors = trial.predict(X[held]).reshape(truth.shape) - truth
+        errors = answers.reshape(truth.shape) - truth
         scores = [
             _regress_scores(errors, errors, target),
             _regress_scores(seen.mean(axis=0) - truth, np.median(seen, axis=0) - truth, target),
         ]
-        if getattr(estimator, "loss", None) == "quantile":
-            constant = np.quantile(seen, estimator.alpha, axis=0)
-            scores[0] |= _pinball_scores(errors, estimator.alpha, target)
-            scores[1] |= _pinball_scores(constant - truth, estimator.alpha, target)
+        if level is not None:
+            scores[0] |= _pinball_scores(errors, level, target)
+            scores[1] |= _pinball_scores(np.quantile(seen, level, axis=0) - truth, level, target)
     heading = f"On {count(len(truth), 'held-out row')}:"
     width = max(len(heading), 2 + max(map(len, scores[0])))
     yield f"{heading:<{width}}  {'model':>10}  {'constant baseline':>17}"

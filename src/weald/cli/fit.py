@@ -11,7 +11,7 @@ import weald
 from weald.cli import arguments as args
 from weald.cli import files
 from weald.cli.choosing import Family, Task, choose_task, make_estimator
-from weald.cli.describing import describe_columns, describe_score, describe_target
+from weald.cli.describing import describe_blend, describe_columns, describe_target, describe_trial
 from weald.cli.messages import count, printable, report, tell
 from weald.runtime.arrays import Array
 from weald.tables.names import find_position
@@ -33,7 +33,7 @@ def fit(
     categorical: Annotated[
         list[str] | None, _columns("--categorical", "A column to read as text; repeatable.")
     ] = None,
-    model: Annotated[Family, typer.Option(help="The kind of model.")] = Family.BOOSTING,
+    model: Annotated[Family, typer.Option(help="The kind of model.")] = Family.AUTO,
     task: Annotated[Task | None, typer.Option(help="By default, as the target suggests.")] = None,
     settings: Annotated[
         list[str] | None,
@@ -58,8 +58,8 @@ def fit(
 ) -> None:
     """Fit a model to a table, score it, and save it.
 
-    The score is that of a trial fit on four fifths of the rows, measured on the other fifth. The
-    saved model is fitted on all rows.
+    The score is measured on held-out rows: Auto's own folds, or a fifth of the rows that a trial
+    fit never saw. The saved model is fitted on all rows.
     """
     output = output or Path(f"{table.stem}.weald")
     files.check_destination(output)
@@ -80,8 +80,12 @@ def fit(
         *describe_columns(X, estimator.categorical_features),
         describe_target(y, task is Task.CLASSIFICATION),
     )
-    report(*describe_score(estimator, X, labels, groups))
-    weald.save(estimator.fit(X, labels, groups=groups), output)
+    if model is not Family.AUTO:
+        report(*describe_trial(estimator, X, labels, groups))
+    estimator.fit(X, labels, groups=groups)
+    if model is Family.AUTO:
+        report(*describe_blend(estimator, labels))
+    weald.save(estimator, output)
     report(f"Saved the model, fitted on all rows, to {printable(output)}.")
 
 

@@ -150,7 +150,8 @@ def _canonical(points: F64x2) -> F64x2:
     """Let a number equal itself after a trip through a text file, which may cost its last bits."""
     fractions, exponents = np.frexp(points)
     rounded: F64x2 = np.ldexp(fractions.round(13), exponents) + 0.0
-    return np.where(np.isnan(points), np.nan, rounded)
+    rounded[np.isnan(points)] = np.nan  # With the same bits.
+    return rounded
 
 
 def _rows_of(table: Any, rows: I64) -> "pd.DataFrame":

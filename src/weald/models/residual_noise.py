@@ -119,7 +119,7 @@ class ResidualNoise:
             moved = parts[:2] * share[:, None, None]
             parts += [*-moved, moved.sum(axis=0)]
         parts[2] += self._grown(model, features)
-        return parts
+        return np.asarray(parts)
 
     def _consult(self, known: F64x2, clues: Clues) -> tuple[F64x2, Routing, Components]:
         """Return the mixtures of the errors last, and first their units over the scale."""

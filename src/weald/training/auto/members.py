@@ -65,7 +65,7 @@ class Boosting(Member):
         race.run(defaults.most_rounds(n_rows, n_outputs, defaults.TRIAL_RATE), report, "Choosing")
         winner = race.leader
         self.settings, self.n_rounds = winner.boosters[0].settings, winner.best
-        if n_rows <= defaults.LARGE_TABLE:
+        if self.task.effort.slows_down and n_rows <= defaults.LARGE_TABLE:
             self.settings, self.n_rounds = winner.slowed()
         if self.n_rounds == winner.best:
             self.raced = [as_model(x, winner.best, self.task.target) for x in winner.boosters]

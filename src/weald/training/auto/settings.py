@@ -14,12 +14,13 @@ class Effort(NamedTuple):
     n_soft_trees: int
     soft_steps: int
     n_recipes: int | None  # Of the booster's, how many are tried.
+    slows_down: bool  # Whether the winner takes more and smaller steps, where it can afford them.
 
 
 EFFORTS = {
-    "fast": Effort(5, 3_000, 48, 4, 2_000, 2),
-    "standard": Effort(10, 12_000, 100, 12, 12_000, None),
-    "best": Effort(20, 50_000, 300, 32, 24_000, None),
+    "fast": Effort(5, 3_000, 48, 4, 1_000, 2, False),
+    "standard": Effort(10, 12_000, 100, 12, 12_000, None, True),
+    "best": Effort(20, 50_000, 300, 32, 24_000, None, True),
 }
 
 

@@ -1,0 +1,95 @@
+"""`weald suggest`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import pandas as pd
+import typer
+
+import weald
+from weald.cli import arguments as args
+from weald.cli import files, wishes
+from weald.cli.inputs import load_model, read_inputs
+from weald.cli.messages import count, printable, tell
+from weald.design.frames import add_columns
+from weald.design.suggesting import MAX_BATCH
+
+
+def suggest(
+    model: args.ModelPath,
+    maximize: Annotated[str | None, args.option("--maximize", "TARGET", "What to raise.")] = None,
+    minimize: Annotated[str | None, args.option("--minimize", "TARGET", "What to lower.")] = None,
+    n: Annotated[
+        int, typer.Option("-n", metavar="N", min=1, max=MAX_BATCH, help="The size of the batch.")
+    ] = 8,
+    candidates: Annotated[
+        Path | None, args.option("--candidates", "TABLE", "Experiments to pick from.")
+    ] = None,
+    measured: Annotated[
+        Path | None, args.option("--measured", "TABLE", "Experiments not to pick again.")
+    ] = None,
+    best: Annotated[
+        float | None, args.option("--best", "VALUE", "The value to beat; by default the best yet.")
+    ] = None,
+    fix: args.Fix = None,
+    bound: args.Bound = None,
+    constraint: args.Constraint = None,
+    continuous: args.Continuous = None,
+    max_novelty: args.MaxNovelty = None,
+    output: args.TableOutput = None,
+    encoding: args.Encoding = None,
+    separator: args.Separator = None,
+    header_row: args.HeaderRow = None,
+    decimal: args.Decimal = None,
+    thousands: args.Thousands = None,
+    missing: args.Missing = None,
+    date_format: args.DateFormat = None,
+    sheet: args.Sheet = None,
+) -> None:
+    """Pick a varied batch of next experiments.
+
+    They are those most likely to beat the best so far, from a table of candidates or else from
+    the inputs' ranges.
+    """
+    tables = [path for path in (candidates, measured) if path is not None]
+    files.check_writable(output)
+    args.protect_inputs(output, model, *tables)
+    options = files.ReadOptions(
+        encoding, separator, header_row, decimal, thousands, missing or (), (), date_format, sheet
+    )
+    if options != files.ReadOptions() and not tables:
+        raise ValueError("the options for reading a file need --candidates or --measured")
+    if (maximize is None) == (minimize is None):
+        raise ValueError("give either --maximize or --minimize, with a target's name")
+    if continuous and candidates is not None:
+        raise ValueError(
+            "--continuous has no effect with --candidates, which are taken as they are"
+        )
+    estimator = load_model(model)
+    schema, target = estimator.model_.schema, estimator.model_.target
+    flag, name = ("--minimize", minimize) if maximize is None else ("--maximize", maximize)
+    k = wishes.find(flag, str(name), target.labels)
+    request: dict[str, Any] = {flag[2:]: target.names[k] if target.names else k}
+    if measured is not None:
+        file, request["measured"] = read_inputs(schema, measured, options, target.labels[k])
+        if target.names and target.labels[k] in file.frame:
+            request["measured"][target.names[k]] = file.frame[target.labels[k]]
+    if candidates is not None:
+        file, request["candidates"] = read_inputs(schema, candidates, options)
+        schema = schema.stretched_to(request["candidates"])
+    request |= wishes.read_region(schema, fix, bound, constraint, continuous)
+    batch = weald.suggest(
+        estimator, n=n, best=best, max_novelty=max_novelty, random_state=0, **request
+    )
+    rows = batch.iloc[:, : schema.n_columns].set_axis(wishes.labels_of(schema), axis="columns")
+    if candidates is not None:
+        rows = file.copy_for(typed_format=files.stores_types(output)).loc[batch.index].copy()
+    _write(rows, batch.iloc[:, schema.n_columns :], output)
+
+
+def _write(rows: pd.DataFrame, figures: pd.DataFrame, output: Path | None) -> None:
+    names = "mean", "std", "expected_improvement"
+    add_columns(rows, zip(names, figures.to_numpy().T, strict=True))
+    files.write_table(rows.reset_index(drop=True), output)
+    if output is not None:
+        tell(f"wrote {count(len(rows), 'experiment')} to {printable(output)}")

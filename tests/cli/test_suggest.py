@@ -1,0 +1,55 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import weald
+
+
+@pytest.fixture
+def plate(run):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"ligand": list("abcd") * 10, "heat": np.arange(40) * 2.5})
+    table["well"] = [f"{i:03}" for i in range(40)]
+    table.to_csv("all.csv", index=False, sep=";", decimal=",")
+    done = table[:15].assign(gain=table["heat"][:15] + rng.normal(size=15))
+    done.to_csv("done.csv", index=False)
+    assert (
+        run("fit", "done.csv", "--target", "gain", "--drop", "well", "--model", "forest").status
+        == 0
+    )
+    return table
+
+
+def test_it_picks_the_librarys_batch_with_the_files_own_cells(run, plate):
+    options = "--candidates", "all.csv", "--measured", "done.csv", "-n", 4
+    rows = run("suggest", "done.weald", "--maximize", "gain", *options).table
+    batch = weald.suggest(
+        weald.load("done.weald"), maximize="gain", n=4, candidates=plate, measured=plate[:15]
+    )
+    assert list(rows) == list(batch)
+    assert list(rows["well"]) == list(batch["well"])
+    np.testing.assert_allclose(rows["std"].astype(float), batch["std"])
+
+
+def test_without_candidates_it_makes_them_up(run, plate):
+    options = "--fix", "ligand=b", "--bound", "heat=10:20", "-o", "next.csv"
+    assert "8 experiments" in run("suggest", "done.weald", "--minimize", "gain", *options).err
+    rows = pd.read_csv("next.csv")
+    assert (rows["heat"].between(10, 20) & (rows["ligand"] == "b")).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ([], "either --maximize or --minimize"),
+        (["--maximize", "gian"], "did you mean 'gain'"),
+        (["--maximize", "gain", "--decimal", ","], "need --candidates"),
+        (["--maximize", "gain", "--candidates", "thin.csv"], "lacks columns"),
+        (["--maximize", "gain", "--measured", "done.csv", "-o", "done.csv"], "overwrite"),
+    ],
+)
+def test_a_mistake_gets_one_line(run, plate, options, words):
+    Path("thin.csv").write_text("ligand\na\n")
+    assert words in run("suggest", "done.weald", *options).mistake

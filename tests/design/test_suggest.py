@@ -1,0 +1,114 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy.spatial.distance import pdist
+
+import weald
+
+GRID = pd.DataFrame(
+    itertools.product("abcdefgh", "uvwxyz", range(20, 120, 20)), columns=["ligand", "base", "heat"]
+).rename(index="run {}".format)
+_RNG = np.random.default_rng(0)
+YIELD = (
+    GRID["ligand"].map(dict(zip("abcdefgh", _RNG.normal(0, 10, 8), strict=True)))
+    + GRID["base"].map(dict(zip("uvwxyz", _RNG.normal(0, 10, 6), strict=True)))
+    - (GRID["heat"] - 80) ** 2 / 100
+).rename("yield")
+DONE = GRID.sample(30, random_state=0)
+
+
+def fit(rows):
+    return weald.ExtraTreesRegressor(30, random_state=0).fit(rows, YIELD[rows.index])
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fit(DONE)
+
+
+def test_the_batch_keeps_the_index_skips_the_measured_and_starts_with_the_best(model):
+    batch = weald.suggest(model, maximize="yield", candidates=GRID, measured=DONE.iloc[:, ::-1])
+    rest = GRID.drop(DONE.index)
+    gains = model.predict_dist(rest).expected_improvement(YIELD[DONE.index].max())
+    assert list(batch) == [*GRID, "mean", "std", "expected_improvement"]
+    assert len(set(batch.index) & set(rest.index)) == 8
+    pd.testing.assert_frame_equal(batch[list(GRID)], GRID.loc[batch.index])
+    assert batch.index[0] == rest.index[gains.argmax()]
+    assert batch["expected_improvement"].iloc[0] == pytest.approx(gains.max())
+    np.testing.assert_allclose(batch["mean"], model.predict(batch))
+
+
+def test_a_few_batches_find_the_best_of_240():
+    rows = GRID[YIELD.quantile(0.8) > YIELD].sample(16, random_state=1)
+    for _ in range(5):
+        batch = weald.suggest(fit(rows), maximize="yield", n=6, candidates=GRID, measured=rows)
+        rows = GRID.loc[[*rows.index, *batch.index]]
+    assert YIELD.idxmax() in rows.index
+
+
+def test_minimize_and_the_value_to_beat(model):
+    def first(**options):
+        return weald.suggest(model, minimize="yield", n=1, candidates=GRID, **options).iloc[0]
+
+    assert first()["mean"] < YIELD.quantile(0.1)
+    assert first(best=1000)["expected_improvement"] == pytest.approx(
+        1000 - first(best=1000)["mean"]
+    )
+    measured = DONE[:1].assign(**{"yield": -500.0})
+    assert first(measured=measured)["expected_improvement"] < 1e-9
+
+
+@pytest.mark.parametrize("cls", [weald.ExtraTreesRegressor, weald.GradientBoostingRegressor])
+def test_new_levels_are_less_sure_and_are_told_apart(cls):
+    rows = GRID[GRID["ligand"] < "f"]
+    model = cls(random_state=0).fit(rows, YIELD[rows.index])
+    table = GRID[(GRID["base"] == "u") & (GRID["heat"] == 80)]
+    batch = weald.suggest(model, maximize=0, n=7, candidates=table, measured=table[-1:])
+    assert set(batch["ligand"]) == set("abcdefg")
+    is_new = batch["ligand"] >= "f"
+    assert batch["std"][is_new].min() > 1.5 * batch["std"][~is_new].max()
+
+
+def test_only_candidates_that_obey_the_request_are_picked(model):
+    options = {"fixed": {"base": "v"}, "bounds": {"ligand": ["a", "b"], "heat": (None, 60)}}
+    with pytest.warns(UserWarning, match="Only 4 new and distinct"):
+        batch = weald.suggest(
+            model, maximize="yield", candidates=pl.from_pandas(pd.concat([GRID, GRID])), **options,
+            constraints=[(lambda x: x["heat"], 30, None)],
+        )  # fmt: skip
+    found = GRID.iloc[batch.index % len(GRID)]
+    assert sorted(found.itertuples(index=False)) == list(itertools.product("ab", "v", [40, 60]))
+
+
+def test_from_bounds_it_makes_up_a_varied_batch_that_obeys_them():
+    rng = np.random.default_rng(0)
+    X = rng.dirichlet([1, 1, 1], 60)
+    y = -((X - [0.5, 0.3, 0.2]) ** 2).sum(axis=1) + rng.normal(0, 0.01, 60)
+    model = weald.GradientBoostingRegressor(random_state=0).fit(X, y)
+    options = {"bounds": {0: (0.2, 0.8)}, "constraints": [({0: 1, 1: 1, 2: 1}, 1, 1)]}
+    batch, again = (weald.suggest(model, maximize=0, random_state=0, **options) for _ in range(2))
+    pd.testing.assert_frame_equal(batch, again)
+    points = batch[[0, 1, 2]].to_numpy()
+    np.testing.assert_allclose(points.sum(axis=1), 1)
+    assert batch[0].between(0.2, 0.8).all()
+    assert pdist(points).min() > 0.02
+    assert np.abs(points[0] - [0.5, 0.3, 0.2]).max() < 0.25
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({}, "Name the output"),
+        ({"maximize": "yeld"}, "Did you mean 'yield'"),
+        ({"maximize": 0, "n": 0}, "n must be"),
+        ({"maximize": 0, "best": np.nan}, "best must be"),
+        ({"maximize": 0, "candidates": GRID[["base"]]}, "candidates.*lacks.*'ligand'"),
+        ({"maximize": 0, "measured": GRID[["base"]]}, "measured.*lacks.*'ligand'"),
+    ],
+)
+def test_a_mistake_is_named(model, options, words):
+    with pytest.raises(ValueError, match=words):
+        weald.suggest(model, **options)

@@ -1,0 +1,97 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from families import FAMILIES, mixed, numbers
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import weald
+
+X, Y = numbers(400, noise=2)
+
+
+def tune(estimator, *data, **options):
+    options = {"n_trials": 3, "cv": 2, "random_state": 0, "verbose": False} | options
+    return weald.tune(estimator, *data or (X, Y), **options)
+
+
+def test_it_beats_the_default_prunes_and_returns_the_refitted_best(tmp_path):
+    tree = weald.DecisionTreeRegressor(calibration=None, random_state=0)
+    model = tune(tree, n_trials=25, cv=KFold(4))
+    trials, twin = model.trials_, tree.set_params(**model.best_params_)
+    scores = cross_val_score(twin, X, Y, cv=KFold(4), scoring="neg_root_mean_squared_error")
+    assert model.best_score_ == trials["score"].iloc[0] == pytest.approx(scores.mean())
+    assert model.best_score_ > 0.85 * trials["score"][0]
+    assert set(trials["state"]) == {"complete", "pruned"}
+    assert (trials["n_folds"][trials["state"] == "pruned"] < 4).all()
+    weald.save(model, tmp_path / "m.weald")
+    np.testing.assert_array_equal(
+        weald.load(tmp_path / "m.weald").predict(X), twin.fit(X, Y).predict(X)
+    )
+
+
+@pytest.mark.parametrize(
+    "family", [x for x in FAMILIES if not x.is_blend], ids=lambda family: family.cls.__name__
+)
+def test_every_family_has_a_space_that_leaves_what_was_set(family):
+    table, signal = mixed(120)
+    model = tune(family(), table, family.target(signal))
+    assert np.isfinite(model.trials_["score"]).all()
+    assert not family.quick.keys() & set(model.trials_)
+    assert family.quick.items() <= model.get_params().items()
+
+
+def test_the_same_seed_gives_the_same_trials():
+    first, again = (tune(weald.ExtraTreesRegressor(5)).trials_ for _ in range(2))
+    pd.testing.assert_frame_equal(first.drop(columns="seconds"), again.drop(columns="seconds"))
+
+
+def test_groups_keep_replicates_from_rewarding_memory():
+    groups = np.arange(300) // 6
+    data = X[groups], np.random.default_rng(1).normal(size=50)[groups]
+    honest, leaky = (tune(weald.DecisionTreeRegressor(), *data, groups=g) for g in (groups, None))
+    assert honest.best_score_ < -0.7 < -0.4 < leaky.best_score_
+
+
+def test_a_pipeline_a_space_of_ones_own_and_other_scores():
+    pipeline = make_pipeline(StandardScaler(), weald.RandomForestRegressor(5))
+    assert "randomforestregressor__max_features" in tune(pipeline, scoring="r2").trials_
+    space = {"alpha": (1e-3, 1e3, "log"), "fit_intercept": [True, False]}
+    trials = tune(Ridge(), space=space, sample_weight=np.arange(400)).trials_.drop(0)
+    assert trials["alpha"].between(1e-3, 1e3).all()
+    assert -2 < tune(weald.RandomForestRegressor(5), scoring="crps").best_score_ < -1
+
+
+def test_the_bar_goes_to_standard_error_and_time_can_run_out(capfd):
+    model = tune(weald.DecisionTreeRegressor(), n_trials=500, timeout=1e-9, verbose=True)
+    out, err = capfd.readouterr()
+    assert (len(model.trials_), out) == (1, "")
+    assert "1/500" in err
+
+
+@pytest.mark.parametrize(
+    ("estimator", "options", "words"),
+    [
+        (weald.AutoRegressor(), {}, "Auto tunes itself"),
+        (Ridge(), {"space": {"alpha": (3, 1)}}, r"space\['alpha'\] must be"),
+        (Ridge(), {"n_trials": 0}, "n_trials must be"),
+        (weald.DecisionTreeRegressor(min_samples_leaf=2, max_leaf_nodes=9), {}, "nothing to tune"),
+    ],
+)
+def test_a_mistake_is_named(estimator, options, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        tune(estimator, **options)
+
+
+def test_optuna_is_needed_only_by_tune():
+    program = (
+        "import sys; sys.modules['optuna'] = None; import weald\n"
+        "weald.tune(weald.DecisionTreeRegressor(), [[0], [1]], [0, 1])"
+    )
+    process = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "weald[tune]" in process.stderr
