@@ -46,6 +46,10 @@ class Family:
         return not self.cls.__name__.startswith(("Auto", "Extra", "Soft"))
 
     @property
+    def aims_at_median(self):
+        return self.cls is weald.QuantileBoostingRegressor
+
+    @property
     def is_blend(self):
         return self.cls.__name__.startswith("Auto")
 
@@ -127,6 +131,7 @@ every_family = _over(FAMILIES)
 every_greedy_family = _over([family for family in FAMILIES if family.is_greedy])
 every_hard_family = _over([family for family in FAMILIES if not family.is_soft])
 every_classifier = _over([family for family in FAMILIES if family.classifies])
+every_mean_regressor = _over([x for x in FAMILIES if not (x.classifies or x.aims_at_median)])
 every_regressor = _over([family for family in FAMILIES if not family.classifies])
 
 

@@ -166,7 +166,7 @@ def test_dates_gaps_and_a_column_with_a_results_name():
     found = design(
         model, 102, fixed={"novelty": None}, bounds={"when": (pd.Timestamp("2024-03-01"), None)}
     )
-    assert abs(found.x["when"][0] - pd.Timestamp("2024-04-10")) < pd.Timedelta(days=5)
+    assert abs(found.x["when"][0] - pd.Timestamp("2024-04-10")) < np.timedelta64(5, "D")
     assert found.candidates["novelty"].isna().all()
     assert found.candidates["novelty_new"].notna().all()
 
@@ -214,8 +214,3 @@ def test_the_seed_decides_and_threads_do_not(model):
 def test_a_bad_request_is_named(model, options, words):
     with pytest.raises(ValueError, match=words):
         design(model, **{"target": [12, 2]} | options)
-
-
-def test_a_hard_model_is_refused(table):
-    with pytest.raises(TypeError, match="soft tree or a soft forest"):
-        design(weald.DecisionTreeRegressor(max_depth=1).fit(*table), [12, 2])

@@ -12,7 +12,7 @@ def random_space(rng, whole):
     weights = rng.integers(-2, 3, (2, 4)) * 1.0
     sums = weights @ rng.integers(low, high + 1)
     constraints = Constraints(weights, sums - [0, 1], sums + np.array([0, np.inf]))
-    return Space(low, high, whole, {}, constraints, np.full((2, 4), np.nan))
+    return Space(low, high, whole, {}, constraints, np.full((2, 4), np.nan), np.ones(4, bool))
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

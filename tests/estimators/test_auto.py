@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from families import mixed, numbers
 from scipy import optimize, sparse
-from sklearn import ensemble
+from sklearn import ensemble, tree
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
@@ -167,9 +167,11 @@ def test_scikit_learn_votes_with_and_stacks_ours(kind, role):
 def test_adaboost_boosts_ours(role):
     X, signal = numbers(600)
     y, boost = signal if role == "Regressor" else signal > 0, getattr(ensemble, f"AdaBoost{role}")
-    weak = getattr(weald, f"DecisionTree{role}")(max_depth=2 if role == "Regressor" else 1)
-    alone = weak.fit(X[:400], y[:400]).score(X[400:], y[400:])
-    assert boost(weak, random_state=0).fit(X[:400], y[:400]).score(X[400:], y[400:]) > alone + 0.02
+    weak = (getattr(library, f"DecisionTree{role}")(max_depth=2) for library in (weald, tree))
+    found, expected = (
+        boost(x, random_state=0).fit(X[:400], y[:400]).score(X[400:], y[400:]) for x in weak
+    )
+    assert found == pytest.approx(expected, abs=0.03)
     for _, member in ours(role):
         model = boost(member, n_estimators=2, random_state=0).fit(X[:400], y[:400])
         assert model.score(X[400:], y[400:]) > 0.7

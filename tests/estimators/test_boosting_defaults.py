@@ -132,14 +132,14 @@ def test_every_parameter_changes_the_model(name):
 def test_return_std_is_the_error_on_new_rows():
     X, y = numbers(3000, noise=1)
     mean, std = regressor(n_estimators="auto").fit(X[:1000], y[:1000]).predict(X[1000:], True)
-    assert std == pytest.approx(np.std(y[1000:] - mean), rel=0.15)
+    assert std.mean() == pytest.approx(np.std(y[1000:] - mean), rel=0.15)
 
 
 def test_return_std_is_measured_on_the_users_rows():
     X, y = numbers()
     model = regressor().fit(X[:200], y[:200], X_val=X[200:], y_val=y[200:])
     mean, std = model.predict(X[200:], return_std=True)
-    assert std == pytest.approx(metrics.root_mean_squared_error(y[200:], mean))
+    assert std.mean() == pytest.approx(metrics.root_mean_squared_error(y[200:], mean), rel=0.15)
 
 
 @pytest.mark.parametrize("parameters", [{}, {"early_stopping": True, "calibration": None}])

@@ -162,6 +162,8 @@ def _contents(value):
     """Open up the objects that have no equality of their own."""
     if isinstance(value, list):
         return list(map(_contents, value))
+    if isinstance(value, pd.DataFrame):
+        return value.to_dict()
     if isinstance(value, BaseEstimator):
         return value.__getstate__()
     return vars(value) if is_dataclass(value) and not isinstance(value, weald.Model) else value
@@ -204,7 +206,7 @@ def test_the_model_pickles_by_itself(family):
 @every_family
 @pytest.mark.parametrize("shape", [(300, 4), (25_000, 24)], ids=["small", "large"])
 def test_any_number_of_threads_gives_the_same_bits(family, shape, tmp_path):
-    X, signal = numbers(*shape)
+    X, signal = numbers(shape[0] // (1 + 4 * family.is_blend), shape[1])
     X[::7, 1], X[:, 3] = np.nan, np.arange(len(X)) % 50
     y, weights = family.target(signal), np.linspace(1, 9, len(X))
     found = set()

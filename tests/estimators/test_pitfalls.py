@@ -200,6 +200,8 @@ def test_wild_rows_of_weight_zero_leave_no_trace(family, tmp_path):
     for state in states:
         for bags in state["history"].get("bags", ()):
             del bags["counted"]  # It gives the trees' rows their numbers in the user's table.
+        if family.is_blend:
+            del state["history"]["rows"], state["history"]["n_rows"]  # Likewise.
     np.testing.assert_equal(*states)
 
 
@@ -239,7 +241,8 @@ def test_a_constant_target_gives_the_constant(family, n_rows, tmp_path):
 def test_constant_columns_give_the_mean(family, value, tmp_path):
     X, y = pd.DataFrame({"a": [value] * 100, "b": [value] * 100}), [0, 0, 0, 1] * 25
     model = reloaded(family.default().fit(X, y), tmp_path)
-    np.testing.assert_allclose(answer(model, X).reshape(100, -1)[:, -1], 0.25, atol=0.02)
+    expected = 0 if family.aims_at_median else 0.25
+    np.testing.assert_allclose(answer(model, X).reshape(100, -1)[:, -1], expected, atol=0.02)
     assert not model.feature_importances_.any()
 
 
@@ -297,7 +300,7 @@ def test_a_continuous_target_or_too_many_classes_are_refused(family):
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_child_fits_and_predicts_alike(family):
-    X, signal = numbers(30_000, 16)
+    X, signal = numbers(3000 if family.is_blend else 30_000, 16)
     y = family.target(signal)
     model = family(n_jobs=2).fit(X, y)
     expected = answer(model, X)

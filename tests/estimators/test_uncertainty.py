@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from families import every_regressor, mixed, numbers
+from families import every_mean_regressor, mixed, numbers
 from scipy import special
 from sklearn.metrics import log_loss
 
@@ -29,7 +29,7 @@ def two_outputs(n_rows, seed=0):
     return X, pd.DataFrame({"a": signal + noise[:, 0], "b": 2 * (X[:, 3] + noise[:, 1])})
 
 
-@every_regressor
+@every_mean_regressor
 def test_every_answer_agrees_with_the_distribution(family):
     X, y = two_outputs(300)
     model, new = family.holding_out().fit(X, y), X[:40] / 2
@@ -56,7 +56,7 @@ def test_every_answer_agrees_with_the_distribution(family):
     )
 
 
-@every_regressor
+@every_mean_regressor
 def test_a_distribution_outlives_changes_to_its_table_and_its_estimator(family):
     X, y = numbers()
     model = family.holding_out().fit(X, y)

@@ -122,7 +122,7 @@ def refuse_or_use(load_state, state):
             assert model.learning_rate_ > 0
             assert 0 < model.learning_curve_.best_round <= len(model.learning_curve_.train)
         elif hasattr(model, "members_"):
-            assert len(model.members_) and len(model.held_out_predictions_)
+            assert len(model.members_) == 3 < len(model.held_out_predictions_)
         elif hasattr(model, "gates_"):
             assert model.gates_.slopes.shape[-1] == len(model.input_names_)
         else:

@@ -8,12 +8,13 @@ from scipy import optimize
 from weald.distributions.mixture import Components, Mixture
 from weald.models.stretch import Stretch, centred
 from weald.models.tempering import Tempering
-from weald.runtime.arrays import F64, Array, F64x2
+from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.tables.targets import Target
 
 LEVEL = 0.9
 _STRAY = 0.01  # The share of rows that the likelihood lets be outliers.
 _MOST = (3, 10, 10)
+_MOST_REDUNDANCY = 20
 
 
 class Prior(NamedTuple):
@@ -32,6 +33,13 @@ def as_counts(weights: F64) -> F64:
     capped: F64 = np.minimum(weights / np.quantile(weights, 0.99, method="lower"), 1.0)
     capped *= capped.sum() / (capped * capped).sum()
     return capped
+
+
+def redundancy(errors: F64x2, groups: I64) -> float:
+    """Return how many rows say as much as one would, since those of a group err alike."""
+    signs = np.sign(errors - np.median(errors, axis=0))
+    together = sum((np.bincount(groups, column) ** 2).sum() for column in signs.T)
+    return float(np.clip(together / max(np.count_nonzero(signs), 1), 1, _MOST_REDUNDANCY))
 
 
 def fit_tempering(target: Target, shares: F64x2, y: Array, weights: F64) -> Tempering:

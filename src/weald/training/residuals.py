@@ -18,7 +18,7 @@ from weald.runtime.streams import stream
 from weald.tables.encoding import MAX_SET_LEVELS
 from weald.tables.examples import Examples
 from weald.tables.table import Table
-from weald.training.calibrating import as_counts
+from weald.training.calibrating import as_counts, redundancy
 from weald.training.soft.dataset import Dataset
 from weald.training.soft.settings import SAMPLE_STREAM, Plan, Settings
 from weald.training.soft.training import Seat, Training
@@ -36,25 +36,34 @@ class Errors(NamedTuple):
     clues: Clues
     y: F64x2
     weights: F64
+    groups: I64
 
     @classmethod
     def of(cls, model: Model, rows: Examples, features: I64) -> "Errors":
         read = model.encoder.encode(rows.table)
-        return cls(read.columns(features), Clues.of(model, read), rows.y, weights_of(rows))
+        known, clues = read.columns(features), Clues.of(model, read)
+        return cls(known, clues, rows.y, weights_of(rows), groups_of(rows))
 
     def take(self, rows: I64) -> "Errors":
         clues = Clues(*(part[rows] for part in self.clues))
-        return Errors(self.known[rows], clues, self.y[rows], self.weights[rows])
+        return Errors(self.known[rows], clues, self.y[rows], self.weights[rows], self.groups[rows])
 
     @classmethod
     def joined(cls, parts: "list[Errors]") -> "Errors":
-        known, clues, y, weights = zip(*parts, strict=True)
+        known, clues, *others = zip(*parts, strict=True)
         joined = Clues(*map(np.concatenate, zip(*clues, strict=True)))
-        return cls(np.concatenate(known), joined, np.concatenate(y), np.concatenate(weights))
+        return cls(np.concatenate(known), joined, *map(np.concatenate, others))
 
 
 def weights_of(rows: Examples) -> F64:
     return np.ones(len(rows)) if rows.weights is None else rows.weights
+
+
+def groups_of(rows: Examples) -> I64:
+    """Without groups, each row of the user's table is one."""
+    if rows.groups is not None:
+        return rows.groups
+    return np.arange(len(rows)) if rows.table.rows is None else rows.table.rows
 
 
 def enough(rows: Examples, share: float = 1.0) -> Examples:
@@ -99,8 +108,9 @@ def recalibrate(model: Model, rows: Examples, is_centred: bool, seed: int, n_thr
 
 
 def _fit_noise(model: Model, features: I64, errors: Errors, plan: Plan) -> ResidualNoise:
-    clues, weights = errors.clues, as_counts(errors.weights)
-    misses, levels = errors.y - clues.answers, model.encoder.feature_levels[features]
+    clues, misses = errors.clues, errors.y - errors.clues.answers
+    weights = as_counts(errors.weights) / redundancy(misses, errors.groups)
+    levels = model.encoder.feature_levels[features]
     gauge, is_new_level = _fit_gauge(clues, np.abs(misses), weights), errors.known == levels
     inputs = gauge.inputs(np.where(is_new_level & (levels > 0), np.nan, errors.known), clues)
     rows = Examples(Table(inputs), misses / gauge.sizes(clues), weights)
@@ -189,7 +199,7 @@ def _fit_forest(data: Dataset, n_pulls: int, n_rows: float, plan: Plan) -> SoftE
         gamma_init=1.0,
         gamma_max=2.0,
         gamma_step=2 / n_epochs,
-        weight_decay=3 + 2000 / n_rows,
+        weight_decay=(3 + 2000 / n_rows) * len(data.targets) / n_rows,
         whiten=False,
         min_deviation=min(max(20 / n_rows, 0.02), 0.7),
     )

@@ -90,7 +90,7 @@ class Fit:
         if task.calibrate and not task.target.classifies:
             known = np.concatenate([trial.known for trial in trials])
             clues = Clues.weigh([opinions[m] for m in kept], model.weights)
-            errors = residuals.Errors(known, clues, y, counts)
+            errors = residuals.Errors(known, clues, y, counts, residuals.groups_of(train)[rows])
             model = residuals.with_noise(model, features, errors, False, task.seed, task.n_threads)
 
         answers = model.finish(model.blend([means[m] for m in kept]))

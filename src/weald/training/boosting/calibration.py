@@ -10,7 +10,7 @@ from weald.models.model import Model
 from weald.runtime.arrays import F64, F64x2
 from weald.tables.examples import Examples
 from weald.training import residuals
-from weald.training.calibrating import as_counts
+from weald.training.calibrating import as_counts, redundancy
 from weald.training.pooling import fit_sharpness
 
 
@@ -33,7 +33,9 @@ def calibrate(
     y = np.concatenate([rows.y for _, rows in trials])
     weights = np.concatenate([residuals.weights_of(rows) for _, rows in trials])
     if model.levels is not None:
-        return _shifted(model, np.tile(y, len(model.levels)) - raw, as_counts(weights))
+        errors = np.tile(y, len(model.levels)) - raw
+        groups = np.concatenate([residuals.groups_of(rows) for _, rows in trials])
+        return _shifted(model, errors, as_counts(weights) / redundancy(errors, groups))
     logits = np.hstack([0 * raw, raw]) if model.link is Link.LOGISTIC else raw
     return replace(model, weights=(fit_sharpness(logits, y, weights),))
 

@@ -54,6 +54,12 @@ class Dataset:
         return np.ascontiguousarray(((raw - self.units.centre) / self.units.scale).T)
 
     @cached_property
+    def n_held_groups(self) -> int:
+        """The number of validation rows, counting those of one group as one."""
+        held = self.examples[1]
+        return len(held if held.groups is None else np.unique(held.groups))
+
+    @cached_property
     def regressors(self) -> Regressors:
         """The features for affine leaves: all but categories and those that are mostly zero."""
         eligible = ~self.bins.categorical & (self.bins.zero_bin < 0)

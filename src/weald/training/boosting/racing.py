@@ -39,7 +39,7 @@ class Entrant:
     @property
     def handicapped_loss(self) -> float:
         """Trees of eight times the leaves must win by about a standard error."""
-        n_rows = sum(booster.data.n_rows - booster.data.n_train for booster in self.boosters)
+        n_rows = sum(booster.data.n_held_groups for booster in self.boosters)
         levels = math.log2(self.boosters[0].settings.max_leaf_nodes or 2)
         return self.best_loss + abs(self.best_loss) * 0.25 * levels / math.sqrt(n_rows)
 
