@@ -9,7 +9,7 @@ from scipy import stats
 
 import weald
 
-SIZES = [30, 1000, 30_000, 1_000_000]
+SEEDS_BY_SIZE = {30: 10, 1000: 3, 30_000: 1, 1_000_000: 1}
 
 
 def simulate(n_rows, seed):
@@ -22,8 +22,8 @@ def simulate(n_rows, seed):
     return X, mean + deviation * rng.normal(size=n_rows), stats.norm(mean, deviation)
 
 
-def measure(n_rows):
-    (X, y, _), (new, truth, oracle) = simulate(n_rows, 0), simulate(10_000, 1)
+def measure(n_rows, seed):
+    (X, y, _), (new, truth, oracle) = simulate(n_rows, 1 + seed), simulate(10_000, 0)
     weald.AutoRegressor(effort="fast").fit(new[:250], truth[:250])  # Compiles.
     start = time.perf_counter()
     model = weald.AutoRegressor(random_state=0, n_jobs=THREADS).fit(X, y)
@@ -35,9 +35,11 @@ def measure(n_rows):
 
 def main():
     print_header("rows", "seconds", "MB of the process", "CRPS over the least possible", "coverage")
-    for n_rows in SIZES:
+    for n_rows, n_seeds in SEEDS_BY_SIZE.items():
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            print_row(f"{n_rows:,}", *pool.apply(measure, (n_rows,)))
+            found = pool.starmap(measure, [(n_rows, seed) for seed in range(n_seeds)])
+        seconds, megabytes, *scores = np.mean(found, axis=0)
+        print_row(f"{n_rows:,}", seconds, round(megabytes), *scores)
 
 
 if __name__ == "__main__":

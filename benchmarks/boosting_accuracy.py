@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import tables
 from measuring import THREADS, loss, print_header, print_row
+from peers import as_text
 
 import weald
 
@@ -18,12 +19,7 @@ def fit_weald(split):
 
 
 def fit_catboost(split):
-    """CatBoost takes categories only as text with no gaps."""
-    text = list(split.X.select_dtypes(exclude="number"))
-    X, X_test = (
-        part.assign(**{name: part[name].astype(object).fillna("NA") for name in text})
-        for part in (split.X, split.X_test)
-    )
+    X, X_test, text = as_text(split)
     kind = catboost.CatBoostClassifier if split.classify else catboost.CatBoostRegressor
     model = kind(cat_features=text, thread_count=THREADS, verbose=0, allow_writing_files=False)
     return model.fit(X, split.y), X_test

@@ -8,7 +8,7 @@ from measuring import THREADS, peak_megabytes, print_header, print_row
 
 import weald
 
-MODELS = ["RandomForestRegressor", "GradientBoostingRegressor"]
+MODELS = ["RandomForestRegressor", "GradientBoostingRegressor", "AutoRegressor"]
 
 
 def measure(name):

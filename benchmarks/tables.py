@@ -38,13 +38,16 @@ class Folder:
         table = pd.read_parquet(self.path / entry["file"])
         return table.drop(columns=entry["targets"]), table[entry["targets"]]
 
-    def splits(self, name):
-        """Yield three splits of a table under 5,000 rows, and one of a larger table."""
+    def splits(self, name, every=False):
+        """Yield three splits of a table under 5,000 rows, and one of a larger table.
+
+        With `every`, yield all the standard splits of a UCI table.
+        """
         entry, (X, Y) = self.index[name], self.whole(name)
         y = Y.iloc[:, 0].to_numpy()
         with np.load(self.path / "uci_splits.npz") as published:
             tests = published.get(name)
-        for seed in range(3 if len(X) < 5000 else 1):
+        for seed in range(len(tests) if every else 3 if len(X) < 5000 else 1):
             shuffled = np.random.default_rng(seed).permutation(len(X))
             test = shuffled[: len(X) // 5] if tests is None else tests[seed]
             train = shuffled[np.isin(shuffled, test, invert=True)]
