@@ -154,6 +154,7 @@ def test_one_tree_and_a_booster_with_no_noise():
         ({"minimize": "a", "maximize": "b"}, "not both"),
         ({"minimize": "kind"}, "is a category"),
         ({"minimize": "price"}, "no column 'price'.*outputs are 'y'"),
+        ({"minimize": lambda x: x["kind"].map({"Good": 1})}, "NaN or infinite"),
         ({"minimize": lambda x: 3.0}, "a number for each row"),
         ({"target": weald.in_class("a")}, "for a classifier"),
         ({"target": 5, "max_novelty": 0}, "max_novelty must be"),
@@ -162,6 +163,11 @@ def test_one_tree_and_a_booster_with_no_noise():
 def test_a_mistake_is_named(booster, options, words):
     with pytest.raises(ValueError, match=words):
         design(booster, **options)
+
+
+def test_a_position_that_could_be_an_outputs_is_pointed_out(booster):
+    with pytest.warns(UserWarning, match="'a' for that, or 'y' for the output"):
+        assert design(booster, maximize=0).x["a"][0] > 0.99
 
 
 def test_a_range_is_checked_as_it_is_made():

@@ -83,6 +83,11 @@ def test_only_candidates_that_obey_the_request_are_picked(model):
     assert sorted(found.itertuples(index=False)) == list(itertools.product("ab", "v", [40, 60]))
 
 
+def test_no_candidates_give_an_empty_batch(model):
+    with pytest.warns(UserWarning, match="Only 0"):
+        assert weald.suggest(model, maximize="yield", candidates=GRID[:0]).shape == (0, 6)
+
+
 def test_from_bounds_it_makes_up_a_varied_batch_that_obeys_them():
     rng = np.random.default_rng(0)
     X = rng.dirichlet([1, 1, 1], 60)
@@ -103,6 +108,7 @@ def test_from_bounds_it_makes_up_a_varied_batch_that_obeys_them():
     [
         ({}, "Name the output"),
         ({"maximize": "yeld"}, "Did you mean 'yield'"),
+        ({"minimize": "heat"}, "is an input"),
         ({"maximize": 0, "n": 0}, "n must be"),
         ({"maximize": 0, "best": np.nan}, "best must be"),
         ({"maximize": 0, "candidates": GRID[["base"]]}, "candidates.*lacks.*'ligand'"),

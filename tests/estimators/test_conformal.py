@@ -13,7 +13,7 @@ from mapie.subsample import Subsample
 from sklearn import ensemble
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import BayesianRidge, LogisticRegression, QuantileRegressor, Ridge
-from sklearn.model_selection import KFold, LeaveOneOut
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut, RepeatedKFold
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -262,6 +262,8 @@ def test_shared_parameters_are_handed_on_and_threads_change_nothing():
     [
         (conformal(FrozenEstimator(Ridge().fit(X, Y)), "cv+"), "cannot be frozen"),
         (conformal(FrozenEstimator(Ridge().fit(X, Y)), cv=3), "cv=None"),
+        (conformal(Ridge(), cv=RepeatedKFold()), "more than once"),
+        (conformal(FrozenEstimator(tree())), "not fitted"),
         (conformal(Ridge(), "cqr"), "needs quantiles"),
         (conformal(Ridge(), "jackknife+", cv=3), "cv=None"),
         (conformal(Ridge(), "oob", cv=0.2), "number of resamples"),
@@ -281,3 +283,24 @@ def test_a_bad_level_or_side_is_named():
         model.predict_interval(NEW, 90)
     with pytest.raises(ValueError, match="side must be"):
         model.predict_interval(NEW, side="left")
+
+
+def test_a_frozen_model_reads_y_by_its_own_outputs():
+    y = pd.DataFrame({"a": Y, "b": 100 - Y})
+    model = conformal(FrozenEstimator(tree().fit(X[:100], y[:100])))
+    expected = model.fit(X[100:], y[100:]).predict_interval(NEW)
+    np.testing.assert_array_equal(
+        model.fit(X[100:], y[100:][["b", "a"]]).predict_interval(NEW), expected
+    )
+    for fitted in tree().fit(X, y), Ridge().fit(X, y):
+        with pytest.raises(ValueError, match="output"):
+            conformal(FrozenEstimator(fitted)).fit(X, Y)
+    with pytest.warns(UserWarning, match="groups has no effect"):
+        model.fit(X, y, groups=np.arange(199) % 2)
+
+
+def test_weights_and_groups_reach_a_search():
+    search = GridSearchCV(Ridge(), {"alpha": [1]}, cv=GroupKFold(2))
+    data = X, Y, np.linspace(1, 9, 199), np.arange(199) // 5
+    found, expected = (conformal(x).fit(*data).predict_interval(NEW) for x in (search, Ridge()))
+    np.testing.assert_allclose(found, expected)

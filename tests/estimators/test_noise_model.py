@@ -116,3 +116,18 @@ def test_calibrate_scales_an_overconfident_classifier(n_classes):
 
     best = min(np.linspace(0.02, 1, 99), key=loss)
     assert np.median(model.decision_function(X) / scores) == pytest.approx(best, abs=0.02)
+
+
+@pytest.mark.parametrize("drift", [0.0, 0.3, 3.0])
+def test_a_bias_that_predict_keeps_widens_the_interval(drift):
+    X, y = numbers(3000)
+    model = booster(n_estimators=8).fit(X[:1000], y[:1000])
+    model.calibrate(X[1000:2000], y[1000:2000] + drift)
+    assert inside(model, X[2000:], y[2000:] + drift).mean() > 0.87
+
+
+def test_replicates_count_for_less_in_calibrate():
+    X, y = numbers()
+    model, groups = booster(n_estimators=8).fit(X[:200], y[:200]), 200 + np.arange(300) % 5
+    with pytest.warns(UserWarning, match=r"Only \d held-out"):
+        model.calibrate(X[groups[:30]], y[groups[:30]], groups=groups[:30]).predict_dist(X)

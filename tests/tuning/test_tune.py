@@ -95,3 +95,21 @@ def test_optuna_is_needed_only_by_tune():
     )
     process = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "weald[tune]" in process.stderr
+
+
+def test_distributions_and_quantiles_are_scored_through_a_pipeline():
+    for last, scoring in (
+        (weald.QuantileBoostingRegressor(n_estimators=9), None),
+        (weald.ExtraTreesRegressor(3), "crps"),
+    ):
+        assert -3 < tune(make_pipeline(StandardScaler(), last), scoring=scoring).best_score_ < 0
+
+
+def test_a_trial_that_fails_does_not_end_the_search_unless_all_do():
+    with pytest.warns(UserWarning, match="failed: min_samples_leaf"):
+        model = tune(
+            weald.DecisionTreeRegressor(), space={"min_samples_leaf": np.array([0, 9])}, n_trials=8
+        )
+    assert model.best_params_ == {"min_samples_leaf": 9}
+    with pytest.raises(ValueError, match="No trial"):
+        tune(weald.DecisionTreeRegressor(), scoring=lambda *_: np.nan)

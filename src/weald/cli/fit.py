@@ -38,7 +38,7 @@ def fit(
     settings: Annotated[
         list[str] | None,
         typer.Option(
-            "--set", metavar="KEY=VALUE", help="A model parameter, such as max_depth=4; repeatable."
+            "--set", metavar="KEY=VALUE", help="A model parameter, such as effort=best; repeatable."
         ),
     ] = None,
     output: Annotated[
@@ -59,7 +59,7 @@ def fit(
     """Fit a model to a table, score it, and save it.
 
     The score is measured on held-out rows: Auto's own folds, or a fifth of the rows that a trial
-    fit never saw. The saved model is fitted on all rows.
+    fit never saw. The saved model is a fit to the whole table.
     """
     output = output or Path(f"{table.stem}.weald")
     files.check_destination(output)
@@ -86,7 +86,7 @@ def fit(
     if model is Family.AUTO:
         report(*describe_blend(estimator, labels))
     weald.save(estimator, output)
-    report(f"Saved the model, fitted on all rows, to {printable(output)}.")
+    report(f"Saved the model to {printable(output)}.")
 
 
 def _read(

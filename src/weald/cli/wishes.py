@@ -53,7 +53,7 @@ def read_wants(target: Target, texts: Iterable[str], probability: float | None) 
 def read_cost(flag: str, schema: Schema, target: Target, text: str | None) -> Any:
     labels = labels_of(schema)
     if text is None or text in labels:
-        return text and _key(schema, labels.index(text))
+        return text
     if text in target.labels or not re.search(r"[-+*]", text):
         k = find(flag, text, [*target.labels, *labels])
         return (target.names or target.labels)[k]

@@ -1,5 +1,6 @@
 """What a design should make least or greatest: an input, an output, a sum or a function."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -21,7 +22,9 @@ class Cost(NamedTuple):
     is_shown: bool  # Whether the candidates have it among their columns in any case.
 
     def __call__(self, points: F64x2) -> F64:
-        return np.nan_to_num(self.sign * self.amount(points), nan=np.inf, posinf=np.inf)
+        return np.nan_to_num(
+            self.sign * self.amount(points), nan=np.inf, posinf=np.inf, neginf=np.inf
+        )
 
 
 def read_direction(minimize: Any, maximize: Any) -> tuple[str, Any, float]:
@@ -46,11 +49,20 @@ def read_cost(goal: Goal, minimize: Any, maximize: Any) -> Cost | None:
         if not is_input and (k := find_output(model.target, what)) is not None:
             require(not model.target.classifies, "a class has no size; give it as the target")
             return Cost(lambda points: goal.predict(points)[:, k], sign, True)
+        labels = [model.schema.label(j) for j in range(model.schema.n_columns)]
         try:
-            j = model.schema.position(what)
+            j = labels.index(what) if what in labels else model.schema.position(what)
         except ValueError as error:
             raise ValueError(f"{error} The outputs are {listed(model.target.labels)}.") from None
         require(not model.schema.is_categorical[j], f"{what!r} is a category, which has no size")
+    if isinstance(what, int | np.integer) and what < model.target.n_outputs * (
+        not model.target.classifies
+    ):
+        warnings.warn(
+            f"{name}={what} is taken as an input. Write {labels[j]!r} for that, or "
+            f"{model.target.labels[what]!r} for the output.",
+            stacklevel=3,
+        )
     return Cost(lambda points: points[:, j], sign, True)
 
 

@@ -107,6 +107,10 @@ def inverse_design(
         points = evolve(keys, region, n_starts, rng)
     scores = keys(points)
     order, falls_short = ranking(scores), scores[:, :3].any(axis=1)
+    require(
+        np.isfinite(scores[order[0], 3]) or not cost,
+        "The cost is NaN or infinite at the best inputs.",
+    )
     order = order[falls_short[order] == falls_short[order[0]]]
     matters = (fitted.importances() > _IDLE) | (cost is not None)
     points = points[_distinct(points, order, region.space, matters)]

@@ -69,7 +69,8 @@ def suggest(
     fitted, rng = model_of(model), stream(root_seed(random_state))
     require(whole(1, MAX_BATCH).accepts(n), f"n must be {whole(1, MAX_BATCH).words}, not {n!r}.")
     output, sign = _read_output(fitted, minimize, maximize)
-    record = _read_best(fitted, output, sign, best, measured)
+    name = fitted.target.names[output] if fitted.target.names else maximize or minimize
+    record = _read_best(fitted, output, name, sign, best, measured)
     prospects = Prospects(fitted, output, sign < 0, record, count_threads(model.n_jobs))
     with naming("candidates"):
         schema = fitted.schema if candidates is None else fitted.schema.stretched_to(candidates)
@@ -105,21 +106,27 @@ def _read_output(model: Model, minimize: Any, maximize: Any) -> tuple[int, float
     require(what is not None, f"Name the output to maximize or minimize: {listed(target.labels)}.")
     with naming(name):
         names = target.names or tuple(target.labels)
-        is_only = target.names is None and target.n_outputs == 1  # Any name can only mean it.
+        is_input = (
+            isinstance(what, str) and what in (model.schema.names or ()) and what not in names
+        )
+        require(not is_input, f"{what!r} is an input; suggest improves an output: {listed(names)}")
+        is_only = target.names is None and target.n_outputs == 1 and isinstance(what, str)
         return 0 if is_only else find_position(names, target.n_outputs, what), sign
 
 
-def _read_best(model: Model, output: int, sign: float, best: Any, measured: Any) -> float:
+def _read_best(
+    model: Model, output: int, name: Any, sign: float, best: Any, measured: Any
+) -> float:
     if best is not None:
         require(FINITE.accepts(best), f"best must be {FINITE.words}, not {best!r}.")
         return float(best)
     if model.footprint is None:
         raise ValueError("This model keeps no summary of its rows, so give best.")
-    values, name = model.footprint.extremes[:, output], model.target.names
+    values = model.footprint.extremes[:, output]
     with naming("measured"):
         table = None if measured is None else open_table(measured)
-        if table is not None and name is not None and name[output] in (names := table.names or ()):
-            values = np.r_[values, read_numbers(table.column(names.index(name[output])))[1]]
+        if table is not None and name in (names := table.names or ()):
+            values = np.r_[values, read_numbers(table.column(names.index(name)))[1]]
     return float(sign * np.min(sign * values[np.isfinite(values)]))
 
 
@@ -130,7 +137,7 @@ def _invent(prospects: Prospects, region: Region, rng: np.random.Generator) -> t
     def keys(points: F64x2) -> F64x2:
         tried.append((points.copy(), improvements := prospects.improvement(points)))
         novelty = region.novelty(points)
-        return np.c_[region.violation(points, novelty), -improvements, novelty]
+        return np.column_stack([region.violation(points, novelty), -improvements, novelty])
 
     evolve(keys, region, _LINEAGES, rng)
     points, improvements = map(np.concatenate, zip(*tried, strict=True))

@@ -1,5 +1,6 @@
 """`AutoRegressor` and `AutoClassifier`."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
@@ -83,6 +84,8 @@ class _Auto(Estimator):
         task = Task(schema, target, effort, calibrates, seed, n_threads)
         if self.cv is None or is_count(self.cv):
             folds = own_folds(task, train, self.cv and int(self.cv))
+            if not folds and train.groups is not None:
+                warnings.warn("There are too few groups to hold any out for a score.", stacklevel=2)
         else:
             folds = read_folds(self.cv, (X, y, groups), train.counted, train.groups)
         with progress_bar(bool(self.verbose)) as report:
@@ -90,13 +93,13 @@ class _Auto(Estimator):
         self.model_, self._history = model.with_footprint(train), history
         return self
 
-    def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def calibrate(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Refit only the noise model or the temperature, on rows that the model never saw.
 
         A regressor's `predict` is the mean of its distribution, so it may move a little too.
         """
         model, class_weight = self._model, getattr(self, "class_weight", None)
-        rows = read_examples(model.schema, model.target, X, y, sample_weight, None, class_weight)
+        rows = read_examples(model.schema, model.target, X, y, sample_weight, groups, class_weight)
         self.model_ = recalibrate(model, rows, self._history.seed, count_threads(self.n_jobs))
         return self
 

@@ -134,10 +134,10 @@ class BoostingEstimator(Estimator):
         self._keep(fit, train)
         return self
 
-    def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def calibrate(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Refit only the calibration, on rows of your own that the model was not fitted on."""
         model, class_weight = self._model, getattr(self, "class_weight", None)
-        rows = read_examples(model.schema, model.target, X, y, sample_weight, None, class_weight)
+        rows = read_examples(model.schema, model.target, X, y, sample_weight, groups, class_weight)
         seed, n_threads = self._history.seed, count_threads(self.n_jobs)
         aims_at_mean = getattr(self, "loss", None) not in ("absolute_error", "huber", "quantile")
         self.model_ = calibrate(model, [(model, rows)], aims_at_mean, seed, n_threads)

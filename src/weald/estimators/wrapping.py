@@ -1,5 +1,6 @@
 """Fitting copies of a wrapped estimator, whether it is weald's or scikit-learn's."""
 
+import inspect
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -74,12 +75,14 @@ class Rows:
         estimator, options = clone(template), {}
         prefix, last = last_step(estimator)
         if self.weights is not None:
-            if not has_fit_parameter(last, "sample_weight"):
-                raise ValueError(f"A {type(last).__name__} takes no sample_weight.")
+            takes = has_fit_parameter(last, "sample_weight") or _hands_options_on(last)
+            require(takes, f"A {type(last).__name__} takes no sample_weight.")
             options[f"{prefix}sample_weight"] = self.weights[rows]
-        repeats = len(np.unique(rows)) < len(rows)
-        if has_fit_parameter(last, "groups") and (self.groups is not None or repeats):
-            options[f"{prefix}groups"] = rows if self.groups is None else self.groups[rows]
+        takes_groups = has_fit_parameter(last, "groups")
+        if self.groups is not None and (takes_groups or _is_search(last)):
+            options[f"{prefix}groups"] = self.groups[rows]
+        elif takes_groups and len(np.unique(rows)) < len(rows):
+            options[f"{prefix}groups"] = rows
         return estimator.fit(self.inputs(rows), take(self.y, self.counted[rows]), **options)
 
 
@@ -117,3 +120,19 @@ def last_step(estimator: Any) -> tuple[str, Any]:
     name, step = estimator.steps[-1]
     prefix, last = last_step(step)
     return f"{name}__{prefix}", last
+
+
+def transformed(fitted: Any, X: Any) -> Any:
+    """Return X as the last step of any pipeline sees it."""
+    if not last_step(fitted)[0]:
+        return X
+    return transformed(fitted[-1], fitted[:-1].transform(X) if len(fitted) > 1 else X)
+
+
+def _hands_options_on(estimator: Any) -> bool:
+    return inspect.getfullargspec(inspect.unwrap(estimator.fit)).varkw is not None
+
+
+def _is_search(estimator: Any) -> bool:
+    """A search for parameters gives `groups` to its splitter."""
+    return {"estimator", "cv", "refit"}.issubset(estimator.get_params(deep=False))

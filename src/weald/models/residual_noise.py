@@ -63,7 +63,8 @@ class ResidualNoise:
         variance: that of all the draws that it was fitted to, in the units of its leaves.
         stray: the weight of one more component, for errors larger than any that were held out.
         leaf_share: of the rest, what goes to a narrow component on each extra tree's leaf.
-        is_centred: whether each row's mixture is shifted, so that its mean is the answer.
+        is_centred: whether each row's mixture is shifted, so that its mean is the answer, and
+            widened by as much.
         growth: the variance that the footprint's excess adds, (n_columns, d).
     """
 
@@ -126,7 +127,10 @@ class ResidualNoise:
         forest, sizes = self.forest, self.gauge.sizes(clues)
         routing = self._predictor.route(self.gauge.inputs(known, clues))
         weights, means, covariances = raw_components(forest, routing)
-        origin = routing.mean() if self.is_centred else -forest.centre / forest.scale
+        origin = -forest.centre / forest.scale
+        if self.is_centred:  # The bias that the forest found stays, as width.
+            covariances = covariances + _outer(routing.mean() - origin)[..., None]
+            origin = routing.mean()
         pieces = [
             (self._own_share * weights, means - origin[..., None], covariances),
             _around(np.zeros((*sizes.shape, 1)), self.stray, _STRAY_WIDTH**2 * self.variance),

@@ -127,6 +127,6 @@ def noise_of(model: Model) -> Noise:
         )
     raise ValueError(
         "This model has not measured its errors on held-out rows, so it cannot say how sure it "
-        "is. Call calibrate(X, y) with rows that it was not fitted on, or fit it with "
-        "calibration='auto' and early stopping."
+        "is. Call calibrate(X, y) with rows that it was not fitted on. A fit does that itself if "
+        "calibration='auto' and it holds rows out, which for a booster takes early stopping."
     )

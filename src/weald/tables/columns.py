@@ -71,7 +71,7 @@ def naming(what: str) -> Iterator[None]:
         yield
     except (ValueError, TypeError) as error:
         family = ValueError if isinstance(error, ValueError) else TypeError
-        raise family(f"Cannot read {what}: {error}.") from error
+        raise family(f"Cannot read {what}: {str(error).removesuffix('.')}.") from error
 
 
 def is_column(data: object) -> bool:

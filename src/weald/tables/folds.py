@@ -57,7 +57,7 @@ def read_folds(
         )
         if len(train) and len(held):
             folds.append(Fold(train, held))
-    require(folds, "cv gave no split with rows both to train on and to hold out.")
+    require(folds, "cv gave no split with rows both to train on and to hold out, or is used up.")
     if groups is not None and any(np.isin(groups[x.held], groups[x.train]).any() for x in folds):
         warnings.warn(
             "cv puts rows of one group on both sides of a split, so intervals may be too narrow "

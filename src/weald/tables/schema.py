@@ -143,7 +143,8 @@ class Schema:
         X's new levels follow the known ones, which keep their codes.
         """
         source, levels = open_table(X), dict(self.levels)
-        self.read(X)
+        if not self.read(X).n_rows:
+            return self
         positions = match_names(self.names, source.names, "X") or range(self.n_columns)
         for j, known in self.levels.items():
             found = _find_levels(

@@ -39,7 +39,7 @@ def redundancy(errors: F64x2, groups: I64) -> float:
     """Return how many rows say as much as one would, since those of a group err alike."""
     signs = np.sign(errors - np.median(errors, axis=0))
     together = sum((np.bincount(groups, column) ** 2).sum() for column in signs.T)
-    return float(np.clip(together / max(np.count_nonzero(signs), 1), 1, _MOST_REDUNDANCY))
+    return float(np.clip(together / (np.abs(signs).sum() or 1), 1, _MOST_REDUNDANCY))
 
 
 def fit_tempering(target: Target, shares: F64x2, y: Array, weights: F64) -> Tempering:

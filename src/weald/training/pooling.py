@@ -3,16 +3,18 @@
 import numpy as np
 from scipy import optimize, special
 
-from weald.runtime.arrays import F64, Array, F64x2, F64x3
-from weald.training.calibrating import as_counts
+from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3
+from weald.training.calibrating import as_counts, redundancy
 
 _TEMPERATURE_PRECISION = 30.0  # A few rows should barely move it.
 _LEAST_SHARPNESS = 0.01  # At 0, every class would tie.
 
 
-def fit_sharpness(scores: F64x2, y: Array, weights: F64) -> float:
+def fit_sharpness(scores: F64x2, y: Array, weights: F64, groups: I64) -> float:
     """Return the factor on one classifier's scores that fits best: one over the temperature."""
-    return max(fit_pool(scores[None], y, weights, _TEMPERATURE_PRECISION).item(), _LEAST_SHARPNESS)
+    losses = special.logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
+    precision = _TEMPERATURE_PRECISION * redundancy(losses[:, None], groups)
+    return max(float(fit_pool(scores[None], y, weights, precision)[0]), _LEAST_SHARPNESS)
 
 
 def fit_pool(scores: F64x3, y: Array, weights: F64, precision: float) -> F64:

@@ -127,7 +127,7 @@ def _fit_noise(model: Model, features: I64, errors: Errors, plan: Plan) -> Resid
         leaf_share=0.0,
         is_centred=False,
         growth=np.zeros((model.schema.n_columns, model.target.n_outputs)),
-        evidence=len(misses),
+        evidence=round(weights.sum()),
     )
 
 

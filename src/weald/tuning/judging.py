@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
-from weald.estimators.wrapping import Rows, last_step, probabilities, take
+from weald.estimators.wrapping import Rows, last_step, probabilities, take, transformed
 from weald.runtime.arrays import I64
+from weald.runtime.state import require
 from weald.tables.folds import Fold
 from weald.tables.targets import Target
 from weald.tables.weights import weigh_classes
@@ -39,16 +40,17 @@ class Judge:
             return float(scorer(fitted, X, y, **options))
         weights = np.ones(len(held)) if weights is None else weights
         if is_classifier(fitted):
+            require(
+                hasattr(fitted, "predict_proba"), "With no probabilities to score, set scoring."
+            )
             class_weight = getattr(last, "class_weight", None)
             class_weight = "balanced" if isinstance(class_weight, str) else class_weight
             counts: Any = weigh_classes(class_weight, self.target, truth, weights)
             return -score(probabilities(self.target, fitted, X).clip(1e-6), truth, counts)
         if self.scoring == "crps":
-            losses = fitted.predict_dist(X).crps(truth)
+            losses = last.predict_dist(transformed(fitted, X)).crps(truth)
         elif (levels := _levels_of(last)) is not None:
-            found = (
-                fitted.predict_quantiles(X) if hasattr(fitted, "quantiles") else fitted.predict(X)
-            )
+            found = getattr(last, "predict_quantiles", last.predict)(transformed(fitted, X))
             errors = truth[:, None] - found.reshape(len(held), len(levels), -1)
             losses = np.maximum(levels[:, None] * errors, (levels[:, None] - 1) * errors)
         else:

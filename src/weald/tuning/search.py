@@ -1,6 +1,7 @@
 """`tune`: a search for parameters by Optuna, scored by cross-validation."""
 
 import math
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from time import perf_counter
@@ -9,8 +10,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
+from weald.estimators.parameters import plain
 from weald.estimators.parameters.common import SPLITS
-from weald.estimators.parameters.kinds import DICT, NONE, real, whole
+from weald.estimators.parameters.kinds import DICT, FUNCTION, NONE, SEQUENCE, Kind, real, whole
 from weald.estimators.wrapping import Rows, last_step, seeded
 from weald.runtime.progress import progress_bar
 from weald.runtime.state import require
@@ -21,6 +23,7 @@ from weald.tuning.spaces import Space, Span, space_of
 _KINDS = {
     "n_trials": whole(1),
     "cv": whole(2) | SPLITS,
+    "scoring": NONE | Kind("a name", lambda x: isinstance(x, str)) | FUNCTION,
     "space": NONE | DICT,
     "timeout": NONE | real("of seconds above 0", lambda x: x > 0),
 }
@@ -43,8 +46,8 @@ def tune(
 ) -> Any:
     """Return a copy of the estimator with the best parameters found, fitted to all rows.
 
-    The first trial is the estimator as it is. Parameters that you set are not varied. The result
-    has `trials_`, a DataFrame with the best first, `best_params_` and `best_score_`.
+    The first trial is the estimator as it is. A parameter that differs from its default is not
+    varied. The result has `best_params_`, `best_score_` and `trials_`, a DataFrame, best first.
 
     Parameters
     ----------
@@ -58,7 +61,7 @@ def tune(
     timeout : the seconds after which no further trial starts
     verbose : whether to show a progress bar on standard error
     """
-    for name, value in zip(_KINDS, (n_trials, cv, space, timeout), strict=True):
+    for name, value in zip(_KINDS, (n_trials, cv, scoring, space, timeout), strict=True):
         require(_KINDS[name].accepts(value), f"{name} must be {_KINDS[name].words}, not {value!r}.")
     require(not (scoring == "crps" and is_classifier(estimator)), "'crps' is for regressors.")
     rng = stream(root_seed(random_state))
@@ -83,6 +86,7 @@ def tune(
             if perf_counter() > deadline:
                 break
     best = _best(trials)
+    require(not math.isnan(best["score"]), "No trial got a score: each failed, or scored NaN.")
     model = rows.fit(template.set_params(**best["params"]), np.arange(len(rows)))
     model.best_params_, model.best_score_ = best["params"], best["score"]
     model.trials_ = _as_table(trials)
@@ -118,7 +122,10 @@ def _attempt(
             if len(scores) < len(judge.folds) and trial.should_prune():
                 state = TrialState.PRUNED
                 break
-    except FloatingPointError:  # Soft trees diverged.
+    except (ValueError, FloatingPointError) as error:
+        if not choice and isinstance(error, ValueError):  # The mistake is not the search's.
+            raise
+        warnings.warn(f"Trial {trial.number} failed: {error}", stacklevel=3)
         state = TrialState.FAIL
     mean = float(np.mean(scores)) if scores else math.nan
     state = TrialState.FAIL if math.isnan(mean) else state
@@ -145,8 +152,8 @@ def _suggest(trial: Any, ranges: Space) -> dict[str, Any]:
 
 
 def _read_range(name: str, given: Any) -> Span | list[Any]:
-    if isinstance(given, list) and given:
-        return given
+    if SEQUENCE.accepts(given) and not isinstance(given, tuple) and len(given):
+        return list(map(plain, given))
     is_span = isinstance(given, tuple) and len(given) > 1 and given[2:] in ((), ("log",))
     require(
         is_span and all(isinstance(end, int | float) for end in given[:2]) and given[0] <= given[1],

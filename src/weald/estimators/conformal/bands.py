@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 
 from weald.estimators.base import Estimator
-from weald.estimators.wrapping import last_step
+from weald.estimators.wrapping import last_step, transformed
 from weald.runtime.arrays import F64, Array, F64x3
 
 TAILS = np.r_[0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, np.arange(2, 11) / 20]
@@ -90,9 +90,9 @@ def _quantiles(fitted: Any, X: Any, levels: F64) -> F64x3:
     last = last_step(fitted)[1]
     if hasattr(last, "predict_quantiles"):
         nearest = np.abs(ndtri(levels)[:, None] - ndtri(last.quantiles)).argmin(axis=1)
-        found = last.predict_quantiles(_transformed(fitted, X))[:, nearest]
+        found = last.predict_quantiles(transformed(fitted, X))[:, nearest]
     elif hasattr(last, "predict_dist"):
-        found = last.predict_dist(_transformed(fitted, X)).quantile(levels)
+        found = last.predict_dist(transformed(fitted, X)).quantile(levels)
     elif _has_spread(fitted):
         mean, std = (by_output(x)[:, None] for x in fitted.predict(X, return_std=True))
         found = mean + std * ndtri(levels)[:, None]
@@ -102,10 +102,3 @@ def _quantiles(fitted: Any, X: Any, levels: F64) -> F64x3:
             "weald's regressors, an unfitted one with a quantile loss, or method='split'."
         )
     return np.asarray(np.atleast_3d(found).swapaxes(1, 2))
-
-
-def _transformed(fitted: Any, X: Any) -> Any:
-    """Return X as the last step of any pipeline sees it."""
-    if not last_step(fitted)[0]:
-        return X
-    return _transformed(fitted[-1], fitted[:-1].transform(X) if len(fitted) > 1 else X)

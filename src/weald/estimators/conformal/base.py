@@ -1,8 +1,9 @@
 """What conformal regressors and classifiers share: splitting, fitting copies, and their state."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from joblib import Parallel, delayed
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted
 
 from weald.estimators.base import Stored
 from weald.estimators.conformal.record import Record
@@ -58,14 +60,17 @@ class Conformal(Stored):
             Rows with the same label stay together in every hold-out, fold and resample.
         """
         check_parameters(self)
-        target, rows = self._read(X, y, sample_weight, groups)
+        target, rows = Rows.read(X, y, sample_weight, groups, self._role == "classifier")
         rng = stream(root_seed(self.random_state))
         template = self._template(rng)
         if isinstance(template, FrozenEstimator):
             require(self.cv is None, "A frozen estimator is scored on all rows, so set cv=None.")
-            self._check_frozen()
-            copies, held = [thawed(template)], [np.arange(len(rows))]
-            record = self._score(target, rows, copies, held)
+            if groups is not None:
+                warnings.warn("groups has no effect with a frozen estimator.", stacklevel=2)
+            check_is_fitted(fitted := thawed(template))
+            target, copies = self._frozen_target(fitted, target), [fitted]
+            rows = replace(rows, truth=target.read(y, len(rows.y), rows.counted)[rows.counted])
+            record = self._score(target, rows, copies, [np.arange(len(rows))])
         else:
             copies, record = self._fit_copies(template, target, rows, groups, rng)
         self._copies, self._record = copies, record
@@ -105,14 +110,12 @@ class Conformal(Stored):
         """Return that of one row's."""
         return ()
 
-    def _check_frozen(self) -> None:
-        """Refuse a method that needs to refit."""
+    @abstractmethod
+    def _frozen_target(self, fitted: Any, found: Target) -> Target:
+        """Return the target by which to read y for a fitted estimator, or refuse that."""
 
     def _default_cv(self, rows: Rows) -> float:
         return HELD_OUT_SHARE
-
-    def _read(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Target, Rows]:
-        return Rows.read(X, y, sample_weight, groups, self._role == "classifier")
 
     def _template(self, rng: np.random.Generator) -> Any:
         """Hand on the parameters that were set here, and a seed if the estimator has none."""
@@ -136,6 +139,12 @@ class Conformal(Stored):
         self, template: Any, target: Target, rows: Rows, groups: Any, rng: np.random.Generator
     ) -> tuple[list[Any], Record]:
         folds = self._folds(rows, groups, rng)
+        held = np.concatenate([fold.held for fold in folds])
+        require(
+            len(np.unique(held)) == len(held),
+            "cv holds some rows out more than once, and the guarantee lets each count only once. "
+            "Use folds that do not overlap.",
+        )
         everyone = [np.arange(len(rows))] * (len(folds) > 1)
         copies = self._fit_each(template, rows, [fold.train for fold in folds] + everyone)
         return copies, self._score(target, rows, copies, [fold.held for fold in folds])

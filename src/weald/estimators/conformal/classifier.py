@@ -1,6 +1,6 @@
 """`ConformalClassifier`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from weald.estimators.conformal.base import Conformal, check_level
 from weald.estimators.conformal.parameters import CLASSIFIER
 from weald.estimators.conformal.ranks import warn_if_unbounded
 from weald.estimators.parameters import documented
-from weald.estimators.wrapping import Rows, probabilities, thawed
+from weald.estimators.wrapping import probabilities
 from weald.runtime.arrays import Array, F64x2, Maskx2
 from weald.tables.targets import Target
 
@@ -55,15 +55,9 @@ class ConformalClassifier(ClassifierMixin, Conformal):  # type: ignore[misc]
             below += totals[np.searchsorted(record.scores[own], new[:, :, judge])]
         return np.asarray(below < (n_rows + 1) * level - 1e-9)
 
-    def _read(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Target, Rows]:
-        """A frozen classifier may know classes that these rows lack."""
-        target, rows = super()._read(X, y, sample_weight, groups)
-        fitted = thawed(self.estimator)
-        if fitted is self.estimator:
-            return target, rows
-        target = Target(target.names, 1, np.asarray(fitted.classes_))
-        truth = target.read(y, len(rows.y), rows.counted)[rows.counted]
-        return target, replace(rows, truth=truth)
+    def _frozen_target(self, fitted: Any, found: Target) -> Target:
+        """It may know classes that these rows lack."""
+        return Target(found.names, 1, np.asarray(fitted.classes_))
 
     def _scores(self, target: Target, fitted: Any, X: Any, truth: Array) -> Array:
         scores = _conformity(self.method, probabilities(target, fitted, X))

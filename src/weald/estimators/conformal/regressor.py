@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from weald.estimators.answers import squeezed
+from weald.estimators.base import Estimator
 from weald.estimators.boosting import GradientBoostingRegressor
 from weald.estimators.conformal import bootstrap
 from weald.estimators.conformal.bands import TAILS, Band, band_of, for_quantiles
@@ -15,7 +16,7 @@ from weald.estimators.conformal.parameters import REGRESSOR
 from weald.estimators.conformal.ranks import conformal_quantile, warn_if_unbounded
 from weald.estimators.conformal.record import Record
 from weald.estimators.parameters import documented
-from weald.estimators.wrapping import Rows
+from weald.estimators.wrapping import Rows, last_step
 from weald.runtime.arrays import Array, F64x2, F64x3
 from weald.runtime.state import require
 from weald.runtime.threads import blocks, count_threads, parallel_map
@@ -98,19 +99,22 @@ class ConformalRegressor(RegressorMixin, Conformal):  # type: ignore[misc]
     def _scores(self, target: Target, fitted: Any, X: Any, truth: Array) -> Array:
         """Return how far each target lies below and above the band, (n, 2, d, n_tails)."""
         lower, upper, unit = band_of(self.method, fitted, X, TAILS)
-        y = truth[:, :, None]
+        y, d = truth[:, :, None], lower.shape[1]
+        require(y.shape[1] == d, f"y has {y.shape[1]} output(s), and the estimator predicts {d}.")
         with np.errstate(over="ignore"):
             return np.stack([(lower - y) / unit, (y - upper) / unit], axis=1)
 
     def _scores_shape(self, record: Record) -> tuple[int, ...]:
         return 2, record.target.n_outputs, len(TAILS) if record.method == "cqr" else 1
 
-    def _check_frozen(self) -> None:
+    def _frozen_target(self, fitted: Any, found: Target) -> Target:
         require(
             self.method in ("split", "cqr"),
             f"method={self.method!r} refits the estimator, so it cannot be frozen. Use 'split' "
             "or 'cqr', or pass it unfitted.",
         )
+        last = last_step(fitted)[1]
+        return last.model_.target if isinstance(last, Estimator) else found
 
     def _default_cv(self, rows: Rows) -> float:
         return _FOLDS if self.method == "cv+" else HELD_OUT_SHARE

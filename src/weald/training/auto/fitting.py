@@ -180,5 +180,5 @@ def recalibrate(model: Model, rows: Examples, seed: int, n_threads: int) -> Mode
     shares = np.array(model.weights) / sum(model.weights)
     model = replace(model, weights=tuple(shares.tolist()))
     scores = model.sum(model.encoder.encode(rows.table), n_threads)
-    sharpness = fit_sharpness(scores, rows.y, residuals.weights_of(rows))
+    sharpness = fit_sharpness(scores, rows.y, residuals.weights_of(rows), residuals.groups_of(rows))
     return replace(model, weights=tuple((sharpness * shares).tolist()))

@@ -32,12 +32,12 @@ def calibrate(
     )
     y = np.concatenate([rows.y for _, rows in trials])
     weights = np.concatenate([residuals.weights_of(rows) for _, rows in trials])
+    groups = np.concatenate([residuals.groups_of(rows) for _, rows in trials])
     if model.levels is not None:
         errors = np.tile(y, len(model.levels)) - raw
-        groups = np.concatenate([residuals.groups_of(rows) for _, rows in trials])
         return _shifted(model, errors, as_counts(weights) / redundancy(errors, groups))
     logits = np.hstack([0 * raw, raw]) if model.link is Link.LOGISTIC else raw
-    return replace(model, weights=(fit_sharpness(logits, y, weights),))
+    return replace(model, weights=(fit_sharpness(logits, y, weights, groups),))
 
 
 def _shifted(model: Model, errors: F64x2, weights: F64) -> Model:
