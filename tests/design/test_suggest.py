@@ -83,6 +83,12 @@ def test_only_candidates_that_obey_the_request_are_picked(model):
     assert sorted(found.itertuples(index=False)) == list(itertools.product("ab", "v", [40, 60]))
 
 
+def test_a_candidate_with_a_gap_is_passed_over(model):
+    table = GRID[:9].assign(heat=[np.nan, *GRID["heat"][1:9]])
+    with pytest.warns(UserWarning, match="Passed over 1 .* 'heat'"):
+        assert "run 0" not in weald.suggest(model, maximize="yield", candidates=table).index
+
+
 def test_no_candidates_give_an_empty_batch(model):
     with pytest.warns(UserWarning, match="Only 0"):
         assert weald.suggest(model, maximize="yield", candidates=GRID[:0]).shape == (0, 6)

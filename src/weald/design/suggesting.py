@@ -84,6 +84,8 @@ def suggest(
         points = schema.read(candidates).block(slice(None))
         improvements = prospects.improvement(points)
     usable = region.space.contains(points) & _are_new(schema, points, measured)
+    if candidates is not None:
+        usable &= _are_complete(fitted.schema, points)
     usable &= region.violation(points, region.novelty(prospects.known(points))) == 0
     rows = np.flatnonzero(usable)
     rows = rows[prospects.pick(points[rows], improvements[rows], n)]
@@ -142,6 +144,19 @@ def _invent(prospects: Prospects, region: Region, rng: np.random.Generator) -> t
     evolve(keys, region, _LINEAGES, rng)
     points, improvements = map(np.concatenate, zip(*tried, strict=True))
     return points, improvements
+
+
+def _are_complete(schema: Schema, points: F64x2) -> Mask:
+    """The model is unsure of a row with an unheard-of gap, which must not pass for promise."""
+    gaps = np.isinf(points) | (np.isnan(points) & ~schema.has_gaps)
+    if (incomplete := gaps.any(axis=1)).any():
+        name = schema.label(int(gaps.any(axis=0).argmax()))
+        warnings.warn(
+            f"Passed over {incomplete.sum()} candidate(s) with a value that is infinite, or "
+            f"missing where training had no gap, as in {name!r}.",
+            stacklevel=3,
+        )
+    return np.asarray(~incomplete)
 
 
 def _are_new(schema: Schema, points: F64x2, measured: Any) -> Mask:
