@@ -1,11 +1,13 @@
 """What a booster or a blend shows of its own error, before the target is known."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from weald.models.links import Link
+from weald.models.routing import SoftPredictor
 from weald.models.soft import SoftEnsemble
 from weald.runtime.arrays import F64x2, F64x3
 from weald.tables.encoding import Features
@@ -28,11 +30,9 @@ class Opinion(NamedTuple):
         if model.target.classifies:
             return cls(model.finish(model.sum(features, 1)), nothing, nothing)
         if isinstance(member, SoftEnsemble):
-            routing = model.soft_predictor.route(features.block(slice(None)))
-            mean, own = routing.mean(), np.concatenate(member.covariances).diagonal(0, 1, 2).T
-            squares = routing._replace(outputs=(routing.outputs - mean[:, :, None]) ** 2 + own)
-            spread = member.scale * np.sqrt(squares.mean())
-            return cls(member.centre + member.scale * mean, spread[:, :, None], nothing)
+            predictor = model.soft_predictor
+            moments = predictor.map(partial(_moments, predictor), features, 1)
+            return cls(moments[:, :, 0], moments[:, :, 1:], nothing)
         if model.trees.averaged:
             values = model.trees.value[model.predictor.reach(features, 1)]
             leaves = np.ascontiguousarray(values.swapaxes(1, 2))
@@ -83,6 +83,14 @@ def weighted_mean(values: Sequence[F64x2], weights: Sequence[float]) -> F64x2:
     for weight, value in zip(weights[1:], values[1:], strict=True):
         mean += weight * (value - values[0])
     return mean
+
+
+def _moments(predictor: SoftPredictor, block: F64x2) -> F64x3:
+    """Return each output's mean and standard deviation, (n, d, 2)."""
+    soft, routing = predictor.soft, predictor.route(block)
+    mean, own = routing.mean(), np.concatenate(soft.covariances).diagonal(0, 1, 2).T
+    squares = routing._replace(outputs=(routing.outputs - mean[:, :, None]) ** 2 + own)
+    return np.stack([soft.centre + soft.scale * mean, soft.scale * np.sqrt(squares.mean())], axis=2)
 
 
 def _landmarks(offsets: F64x3) -> F64x3:
