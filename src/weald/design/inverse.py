@@ -106,7 +106,7 @@ def inverse_design(
     else:
         points = evolve(keys, region, n_starts, rng)
     scores = keys(points)
-    order, falls_short = ranking(scores), scores[:, :3].any(axis=1)
+    order, falls_short = ranking(scores), np.asarray(scores[:, :3].any(axis=1))
     require(
         np.isfinite(scores[order[0], 3]) or not cost,
         "The cost is NaN or infinite at the best inputs.",
