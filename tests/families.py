@@ -129,7 +129,7 @@ def _over(families):
 
 every_family = _over(FAMILIES)
 every_greedy_family = _over([family for family in FAMILIES if family.is_greedy])
-every_hard_family = _over([family for family in FAMILIES if not family.is_soft])
+every_hard_family = _over([x for x in FAMILIES if not (x.is_soft or x.is_blend)])
 every_classifier = _over([family for family in FAMILIES if family.classifies])
 every_mean_regressor = _over([x for x in FAMILIES if not (x.classifies or x.aims_at_median)])
 every_regressor = _over([family for family in FAMILIES if not family.classifies])

@@ -52,7 +52,11 @@ def test_every_hard_family_prints_every_leaf(family):
     model = family().fit(X, family.target(signal))
     trees = model.model_.trees
     assert (
-        len(re.findall("(class|value|adds): ", weald.export_text(model)))
+        len(
+            re.findall(
+                r"(class|value|adds|adds to quantile 0\.(16|5|84)): ", weald.export_text(model)
+            )
+        )
         == (trees.feature < 0).sum()
     )
 

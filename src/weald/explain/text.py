@@ -80,7 +80,11 @@ def _leaf(narrator: Narrator, t: int, node: int) -> str:
             for x in (trees.term_slope, trees.term_low, trees.term_high, trees.term_centre)
         )
         terms += f" + {slope} * (clip({name}, {low}, {high}) - {centre})"
+    d, levels = narrator.model.target.n_outputs, narrator.model.levels
     whose = f" to output {trees.tree_output[t]}" if len(trees.baseline) > 1 else ""
+    if levels is not None:
+        level, output = divmod(trees.tree_output[t], d)
+        whose = f" to quantile {levels[level]:g}" + f" of output {output}" * (d > 1)
     return f"adds{whose}: {narrator.amount(trees.value[node, 0])}{terms}"
 
 
