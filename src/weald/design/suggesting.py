@@ -133,12 +133,18 @@ def _read_best(
 
 
 def _invent(prospects: Prospects, region: Region, rng: np.random.Generator) -> tuple[F64x2, F64]:
-    """Seek the greatest improvement, and keep every point that was tried on the way."""
+    """Seek the greatest improvement, and keep every point that was tried on the way.
+
+    Unless the user says how far to go, it is discounted beyond the training rows. The spread out
+    there is only ignorance, and would draw every pick into a corner.
+    """
     tried: list[tuple[F64x2, F64]] = []
 
     def keys(points: F64x2) -> F64x2:
-        tried.append((points.copy(), improvements := prospects.improvement(points)))
-        novelty = region.novelty(points)
+        improvements, novelty = prospects.improvement(points), region.novelty(points)
+        if region.max_novelty is None and (footprint := region.model.footprint) is not None:
+            improvements /= (1 + np.maximum(novelty - footprint.reach / footprint.gap, 0)) ** 4
+        tried.append((points.copy(), improvements))
         return np.column_stack([region.violation(points, novelty), -improvements, novelty])
 
     evolve(keys, region, _LINEAGES, rng)
