@@ -143,7 +143,7 @@ def _invent(prospects: Prospects, region: Region, rng: np.random.Generator) -> t
     def keys(points: F64x2) -> F64x2:
         improvements, novelty = prospects.improvement(points), region.novelty(points)
         if region.max_novelty is None and (footprint := region.model.footprint) is not None:
-            improvements /= (1 + np.maximum(novelty - footprint.reach / footprint.gap, 0)) ** 4
+            improvements *= np.exp(-10 * np.maximum(novelty - footprint.reach / footprint.gap, 0))
         tried.append((points.copy(), improvements))
         return np.column_stack([region.violation(points, novelty), -improvements, novelty])
 
