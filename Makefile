@@ -7,7 +7,8 @@ BIN := $(VENV)/bin
 
 demo: $(VENV)/installed
 	mkdir -p build
-	$(BIN)/weald fit examples/penguins.csv --target body_mass_g --drop species -o build/penguins.weald
+	$(BIN)/weald fit examples/penguins.csv --target body_mass_g --drop species -o build/penguins.weald \
+		--report build/report.html
 	$(BIN)/weald predict build/penguins.weald examples/new-penguins.csv --interval 0.9
 
 # To run some: make test TESTS=tests/tables

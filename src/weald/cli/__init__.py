@@ -8,6 +8,7 @@ import typer
 
 import weald
 from weald.cli.design import design
+from weald.cli.explain import explain
 from weald.cli.fit import fit
 from weald.cli.messages import report, tell
 from weald.cli.predict import predict
@@ -24,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (fit, predict, design, suggest, warmup):
+for _command in (fit, predict, explain, design, suggest, warmup):
     app.command()(_command)
 
 
@@ -33,7 +34,7 @@ def _weald(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
-    """Fit decision-tree models to tables, predict with them, and plan experiments."""
+    """Fit decision-tree models to tables, predict and explain with them, and plan experiments."""
     if version:
         report(f"weald {weald.__version__}")
         raise typer.Exit

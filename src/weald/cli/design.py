@@ -8,8 +8,9 @@ import weald
 from weald.cli import arguments as args
 from weald.cli import files, wishes
 from weald.cli.inputs import load_model
-from weald.cli.messages import count, printable, tell
+from weald.cli.messages import printable, tell
 from weald.design.inverse import MAX_STARTS
+from weald.explain.wording import count
 
 _OUT_OF_REACH = 1
 _COST = "An input, a target or a sum such as '3*a + b', to make as {} as the wants allow."

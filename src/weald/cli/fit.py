@@ -11,9 +11,13 @@ import weald
 from weald.cli import arguments as args
 from weald.cli import files
 from weald.cli.choosing import Family, Task, choose_task, make_estimator
-from weald.cli.describing import describe_blend, describe_columns, describe_target, describe_trial
-from weald.cli.messages import count, printable, report, tell
+from weald.cli.describing import describe_inputs, describe_target, describe_trial
+from weald.cli.messages import printable, report, tell
+from weald.explain.wording import count
+from weald.reporting.trial import Trial
 from weald.runtime.arrays import Array
+from weald.runtime.files import check_destination
+from weald.runtime.streams import root_seed
 from weald.tables.names import find_position
 
 
@@ -47,6 +51,9 @@ def fit(
             "-o", "--output", metavar="MODEL", help="By default, TABLE's name with .weald, here."
         ),
     ] = None,
+    page: Annotated[
+        Path | None, args.option("--report", "HTML", "Also write a page about the model.")
+    ] = None,
     encoding: args.Encoding = None,
     separator: args.Separator = None,
     header_row: args.HeaderRow = None,
@@ -62,10 +69,12 @@ def fit(
     fit never saw. The saved model is a fit to the whole table.
     """
     output = output or Path(f"{table.stem}.weald")
-    files.check_destination(output)
+    check_destination(output)
     args.protect_inputs(output, table)
     if output.suffix.lower() in files.TABLE_SUFFIXES:
         raise ValueError(f"-o {output} is named like a table, but fit writes a model: use .weald")
+    if page is not None:
+        _check_page(page, output, table)
     options = files.ReadOptions(
         encoding, separator, header_row, decimal, thousands, missing or (), categorical or (),
         date_format, sheet,
@@ -77,16 +86,34 @@ def fit(
 
     report(
         f"Read {count(len(X), 'row')} from {printable(table)}.",
-        *describe_columns(X, estimator.categorical_features),
+        *describe_inputs(X, estimator.categorical_features),
         describe_target(y, task is Task.CLASSIFICATION),
     )
+    seed = root_seed(estimator.random_state)
     if model is not Family.AUTO:
-        report(*describe_trial(estimator, X, labels, groups))
+        trial = Trial.of_copy(estimator, X, labels, None, groups, seed)
+        report(*describe_trial(trial, estimator))
     estimator.fit(X, labels, groups=groups)
     if model is Family.AUTO:
-        report(*describe_blend(estimator, labels))
+        trial = Trial.of_folds(estimator)
+        report(*describe_trial(trial, estimator))
     weald.save(estimator, output)
     report(f"Saved the model to {printable(output)}.")
+    if page is not None:
+        from weald.reporting.page import write_page  # Matplotlib is slow to import.
+
+        write_page(estimator, X, labels, page, trial, None, seed, [])
+        report(f"Wrote the report to {printable(page)}.")
+
+
+def _check_page(page: Path, output: Path, table: Path) -> None:
+    check_destination(page)
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"--report {page} must end in .html")
+    if page.resolve() in (output.resolve(), table.resolve()):
+        raise ValueError(
+            f"--report {page} would overwrite the model or the table; choose another name"
+        )
 
 
 def _read(

@@ -8,7 +8,8 @@ import pandas as pd
 
 import weald
 from weald.cli import files
-from weald.cli.messages import count, printable, tell
+from weald.cli.messages import printable, tell
+from weald.explain.wording import count
 from weald.tables.names import listed
 from weald.tables.scalars import Kind
 from weald.tables.schema import Schema

@@ -34,7 +34,3 @@ def silence(stream: TextIO) -> None:
 def printable(text: object) -> str:
     """Spell out control characters, so that a file's text cannot steer the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
-
-
-def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}" + ("" if n == 1 else "es" if noun.endswith("s") else "s")

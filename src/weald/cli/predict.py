@@ -11,10 +11,11 @@ import weald
 from weald.cli import arguments as args
 from weald.cli import files
 from weald.cli.inputs import read_inputs
-from weald.cli.messages import count, printable, tell
-from weald.design.frames import add_columns
+from weald.cli.messages import printable, tell
 from weald.estimators.conformal.base import Conformal
+from weald.explain.wording import count
 from weald.runtime.arrays import Array
+from weald.tables.frames import add_columns
 from weald.tables.targets import Target
 
 

@@ -10,9 +10,10 @@ import weald
 from weald.cli import arguments as args
 from weald.cli import files, wishes
 from weald.cli.inputs import load_model, read_inputs
-from weald.cli.messages import count, printable, tell
-from weald.design.frames import add_columns
+from weald.cli.messages import printable, tell
 from weald.design.suggesting import MAX_BATCH
+from weald.explain.wording import count
+from weald.tables.frames import add_columns
 
 
 def suggest(

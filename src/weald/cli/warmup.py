@@ -30,4 +30,6 @@ def warmup() -> None:
     for method in (dist.quantile, dist.cdf, dist.crps, dist.expected_improvement):
         method(0.5)
     dist.sample(1)
+    for background in (None, X):
+        weald.shap_values(tree, X[:1], background)
     tell(f"ready, in {time.perf_counter() - start:.1f} s")

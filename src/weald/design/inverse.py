@@ -11,7 +11,6 @@ import numpy as np
 from weald.design.ascent import climb
 from weald.design.costs import Cost, read_cost
 from weald.design.evolution import evolve, ranking
-from weald.design.frames import add_columns, as_frame
 from weald.design.goals import Goal, read_goal
 from weald.design.region import Region
 from weald.design.space import Space
@@ -22,6 +21,7 @@ from weald.runtime.arrays import I64, F64x2, Mask
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, root_seed, stream
 from weald.runtime.threads import count_threads
+from weald.tables.frames import add_columns, as_frame
 
 if TYPE_CHECKING:
     import pandas as pd

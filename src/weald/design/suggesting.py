@@ -10,7 +10,6 @@ from scipy import sparse
 
 from weald.design.costs import read_direction
 from weald.design.evolution import evolve
-from weald.design.frames import add_columns, as_frame
 from weald.design.prospects import Prospects
 from weald.design.region import Region
 from weald.estimators.base import model_of
@@ -21,6 +20,7 @@ from weald.runtime.state import require
 from weald.runtime.streams import RandomState, root_seed, stream
 from weald.runtime.threads import count_threads
 from weald.tables.columns import naming, read_numbers
+from weald.tables.frames import add_columns, as_frame
 from weald.tables.names import find_position, listed
 from weald.tables.schema import Schema
 from weald.tables.sources import open_table

@@ -12,7 +12,6 @@ from weald.estimators.base import Estimator
 from weald.estimators.parameters import Auto, check_parameters, documented
 from weald.estimators.parameters.common import COMMON, SPLITS
 from weald.estimators.parameters.kinds import AUTO, NONE, Meanings, one_of, whole
-from weald.models.trees import TreeEnsemble
 from weald.runtime.arrays import Array
 from weald.runtime.progress import progress_bar
 from weald.runtime.state import State
@@ -21,7 +20,7 @@ from weald.runtime.threads import count_threads
 from weald.tables.examples import learn_examples, read_examples
 from weald.tables.folds import is_count, read_folds
 from weald.training.auto.fitting import Fit, own_folds, recalibrate
-from weald.training.auto.history import History
+from weald.training.auto.history import Checks, History
 from weald.training.auto.settings import EFFORTS, Task
 
 if TYPE_CHECKING:
@@ -101,12 +100,13 @@ class _Auto(Estimator):
         model, class_weight = self._model, getattr(self, "class_weight", None)
         rows = read_examples(model.schema, model.target, X, y, sample_weight, groups, class_weight)
         self.model_ = recalibrate(model, rows, self._history.seed, count_threads(self.n_jobs))
+        self._history = self._history._replace(checks=Checks.none(model.target.n_outputs))
         return self
 
     def apply(self, X: Any) -> Array:
         """Return each row's leaf in each of the booster's trees, and then in any extra trees."""
         table = self._model.schema.read(X)
-        hard = [part for part in self.model_.parts if isinstance(part.members[0], TreeEnsemble)]
+        hard = [part for part in self.model_.parts if part.is_hard]
         return np.hstack([x.predictor.apply(x.encoder.encode(table), self.n_jobs) for x in hard])
 
     @property

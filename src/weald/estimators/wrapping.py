@@ -32,7 +32,7 @@ class Rows:
 
     @classmethod
     def read(
-        cls, X: Any, y: Any, sample_weight: Any, groups: Any, classify: bool
+        cls, X: Any, y: Any, sample_weight: Any, groups: Any, classify: bool, several: bool = False
     ) -> tuple[Target, Self]:
         """X is left for the estimator to read, since it may be text for a pipeline."""
         X = np.asarray(X) if not hasattr(X, "shape") and hasattr(X, "__array__") else X
@@ -40,7 +40,7 @@ class Rows:
         require(n_rows, "X has 0 sample(s), while a minimum of 1 is required.")
         weights = read_weights(sample_weight, n_rows)
         counted = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
-        target, truth = Target.learn(y, n_rows, classify, counted)
+        target, truth = Target.learn(y, n_rows, classify, counted, several)
         codes = read_groups(groups, n_rows)
         weights, codes = (None if x is None else x[counted] for x in (weights, codes))
         weights = None if weights is None or not np.ptp(weights) else weights

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from weald.estimators.base import model_of
+from weald.explain.wording import shown
+from weald.models.model import Model
 from weald.runtime.arrays import F64, Mask
 from weald.runtime.state import require
 from weald.tables.scalars import Kind
@@ -26,6 +26,17 @@ class Condition:
     high: float | None = None
     levels: Mask | None = None
 
+    def passes(self, values: F64) -> Mask:
+        """Test the column's values, as its schema reads them."""
+        gaps = np.isnan(values)
+        if self.levels is not None:
+            return np.where(
+                gaps, self.missing, self.levels[np.where(gaps, 0, values).astype(np.intp)]
+            )
+        above = True if self.low is None else values > self.low
+        below = True if self.high is None else values <= self.high
+        return np.where(gaps, self.missing, above & below)
+
     def __and__(self, other: "Condition") -> "Condition":
         both = replace(self, missing=self.missing and other.missing)
         if self.levels is not None and other.levels is not None:
@@ -40,18 +51,18 @@ class Narrator:
 
     def __init__(
         self,
-        estimator: Any,
+        model: Model,
         feature_names: Sequence[object] | None,
         class_names: Sequence[object] | None,
         decimals: int | None,
     ) -> None:
-        self.model, self.decimals = model_of(estimator), decimals
+        self.model, self.decimals = model, decimals
         self.trees, schema, target = self.model.trees, self.model.schema, self.model.target
         names = [schema.label(j) for j in range(schema.n_columns)]
         self.names = _renamed(names, feature_names, "feature_names")
         labels = [list(head.classes) for head in target.outputs if head.classes is not None]
         self.classes = [_renamed(each, class_names, "class_names") for each in labels]
-        self.outputs = [_shown(name) for name in target.names or ()] or [
+        self.outputs = [shown(name) for name in target.names or ()] or [
             f"y{k}" for k in range(target.n_outputs)
         ]
 
@@ -124,7 +135,7 @@ class Narrator:
     def _say_levels(self, j: int, passes: Mask) -> str:
         """The side that unseen levels take is the one told by what it is not."""
         levels = self.model.schema.levels[j]
-        listed = [_shown(levels[i]) for i in np.flatnonzero(passes[:-1] != passes[-1])]
+        listed = [shown(levels[i]) for i in np.flatnonzero(passes[:-1] != passes[-1])]
         if not listed:
             return f"{self.names[j]} is not missing" if passes[-1] else ""
         if len(listed) == 1:
@@ -138,10 +149,4 @@ def _renamed(names: Sequence[object], given: Sequence[object] | None, parameter:
             not isinstance(given, str) and len(given) == len(names),
             f"{parameter} must be a list of {len(names)} names.",
         )
-    return [_shown(name) for name in (names if given is None else given)]
-
-
-def _shown(value: object) -> str:
-    """Quote only text that would otherwise be unseen, or break a line."""
-    text = str(value)
-    return text if text and text.isprintable() and text == text.strip() else repr(text)
+    return [shown(name) for name in (names if given is None else given)]

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from weald.estimators.base import model_of
 from weald.estimators.cart_base import CartEstimator
 from weald.explain.conditions import Condition, Narrator
+from weald.explain.outputs import predicting
 from weald.runtime.arrays import F64
 
 
@@ -60,7 +62,8 @@ def export_rules(
 
     The other arguments are as in `export_text`.
     """
-    narrator = Narrator(model, feature_names, class_names, decimals)
+    model = predicting(model)
+    narrator = Narrator(model_of(model), feature_names, class_names, decimals)
     if not isinstance(model, CartEstimator):
         raise TypeError("A booster's leaves are corrections, not predictions; use export_text.")
     trees, target, n_rows = narrator.trees, narrator.model.target, model._history.n_rows

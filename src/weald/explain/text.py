@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from weald.explain.conditions import Narrator
+from weald.explain.outputs import explained_model
 from weald.runtime.state import require
 
 
@@ -33,7 +34,7 @@ def export_text(
         f"max_depth must be None or at least 0, not {max_depth}.",
     )
     require(spacing >= 1, f"spacing must be at least 1, not {spacing}.")
-    narrator, lines = Narrator(model, feature_names, class_names, decimals), []
+    narrator, lines = Narrator(explained_model(model), feature_names, class_names, decimals), []
     for t in range(len(narrator.trees)):
         if len(narrator.trees) > 1:
             lines.append(f"tree {t}")

@@ -20,7 +20,9 @@ from weald.runtime.threads import blocks, count_threads, parallel_map
 from weald.tables.encoding import Encoder, Features
 from weald.tables.examples import Examples
 from weald.tables.footprint import Footprint
+from weald.tables.sample import BACKGROUND_ROWS
 from weald.tables.schema import Schema
+from weald.tables.table import Table
 from weald.tables.targets import Target
 
 Member: TypeAlias = "TreeEnsemble | SoftEnsemble | Model"
@@ -67,6 +69,11 @@ class Model:
         return SoftPredictor(member) if isinstance(member, SoftEnsemble) else None
 
     @property
+    def is_hard(self) -> bool:
+        """Whether its only member is of hard trees."""
+        return isinstance(self.members[0], TreeEnsemble)
+
+    @property
     def predictor(self) -> Predictor:
         """The predictor of a model whose only member is of hard trees."""
         if not isinstance(self._predictor, Predictor):
@@ -88,7 +95,9 @@ class Model:
         return self.soft_predictor.soft
 
     def with_footprint(self, train: Examples) -> Self:
-        return replace(self, footprint=Footprint.learn(self.schema, train, self.importances))
+        n_background = 0 if self.is_hard else BACKGROUND_ROWS
+        footprint = Footprint.learn(self.schema, train, self.importances, n_background)
+        return replace(self, footprint=footprint)
 
     def read(self, X: Any) -> Features:
         return self.encoder.encode(self.schema.read(X))
@@ -110,8 +119,7 @@ class Model:
             some = [features.take(np.r_[rows]) for rows in blocks(features.n_rows, size)]
             means = parallel_map(lambda x: noise.mean(self, x), some or [features], n_threads)
             return np.concatenate(means)
-        table = features.table
-        return self.blend([x.finish(x.sum(x.encoder.encode(table), n_jobs)) for x in self.parts])
+        return self.blend([part.answer(features.table, n_jobs) for part in self.parts])
 
     def blend(self, answers: list[F64x2]) -> F64x2:
         """Return the weighted sum of a blend's members' answers, before any noise."""
@@ -127,6 +135,10 @@ class Model:
         if self.levels is not None:
             return self._by_level(answers)[:, np.searchsorted(self.levels, 0.5)]
         return answers if self.tempering is None else self.tempering.apply(answers, self.target)
+
+    def answer(self, table: Table, n_jobs: int | None) -> F64x2:
+        """Return what `finish` does, for a table that the schema has read."""
+        return self.finish(self.sum(self.encoder.encode(table), n_jobs))
 
     def quantiles(self, raw: F64x2) -> F64x3:
         """Return a quantile booster's, (n_rows, n_levels, n_outputs).

@@ -80,7 +80,7 @@ def split_entropy(model: Model, features: Features, shares: F64x2, n_jobs: int |
         return np.asarray(np.stack(steps, axis=1).sum(axis=2, keepdims=True))
 
     def of_blend() -> Array:
-        each = [x.finish(x.sum(x.encoder.encode(features.table), n_jobs)) for x in model.parts]
+        each = [part.answer(features.table, n_jobs) for part in model.parts]
         within = np.average(list(map(entropy, each)), axis=0, weights=model.weights)
         return np.stack([within, within, entropy(np.average(each, 0, model.weights))], axis=1)
 

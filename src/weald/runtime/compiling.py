@@ -27,7 +27,7 @@ R = TypeVar("R")
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
-_KERNEL_LAYERS = ("runtime", "tables", "distributions", "models", "training")
+_KERNEL_LAYERS = ("runtime", "tables", "distributions", "models", "training", "explain")
 _compiling = threading.Lock()
 
 
@@ -61,7 +61,8 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 def _compile(function: Callable[P, R]) -> Callable[P, R]:
     hints = get_type_hints(function, include_extras=True)
     signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
-    function.__qualname__ = f"{function.__name__}_{_fingerprint()}"
+    layer = function.__module__.removeprefix("weald.").partition(".")[0]
+    function.__qualname__ = f"{function.__name__}_{_fingerprint(layer)}"
     try:
         dispatcher = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # No directory is writable.
@@ -85,8 +86,8 @@ def _numba_type(hint: Any) -> Any:
 
 
 @functools.cache
-def _fingerprint() -> str:
-    """Hash all that machine code depends on, for use in the names of cache files.
+def _fingerprint(own_layer: str) -> str:
+    """Hash all that a layer's machine code depends on, for use in the names of cache files.
 
     Numba's cache misses edits to a callee in another file, and the bounds-check switch. It also
     numbers the variants of one name without a lock, so processes can swap them. With everything
@@ -97,6 +98,8 @@ def _fingerprint() -> str:
     for layer in _KERNEL_LAYERS:
         for path in sorted((Path(__file__).parents[1] / layer).rglob("*.py")):
             digest.update(path.read_bytes())
+        if layer == own_layer:  # It imports nothing from those above.
+            break
     return digest.hexdigest()[:12]
 
 

@@ -9,6 +9,16 @@ from pathlib import Path
 from typing import BinaryIO
 
 
+def check_destination(file: Path) -> None:
+    """Raise now, and not after a long fit, if no file can be put there."""
+    if file.is_dir():
+        raise IsADirectoryError(f"{file} is a folder")
+    if not file.parent.is_dir():
+        raise FileNotFoundError(f"{file}: there is no folder {file.parent}")
+    if not (file.is_char_device() or os.access(file.parent, os.W_OK)):
+        raise PermissionError(f"{file}: the folder {file.parent} cannot be written to")
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Open a draft beside `path`, which takes its place only if the block ends without error."""

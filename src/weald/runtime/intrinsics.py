@@ -55,6 +55,13 @@ def _add_in_any_order(typing_context: Any, total: Any, term: Any) -> Any:
     return types.float64(types.float64, types.float64), lower
 
 
+def _lowest_bit(typing_context: Any, word: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return types.uint64(types.uint64), lower
+
+
 def _reinterpret(source: Any, target: Any) -> Any:
     def define(typing_context: Any, value: Any) -> Any:
         def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -78,6 +85,9 @@ atomic_swap: Callable[[I64, int, int], int] = _atomic("xchg")
 
 add_in_any_order: Callable[[float, float], float] = intrinsic(_add_in_any_order)
 """An addition that lets a sum vectorise, without the rest of fast math."""
+
+lowest_bit: Callable[[Any], Any] = intrinsic(_lowest_bit)
+"""The position of the lowest bit that is set in a word, which must not be 0."""
 
 bits_of: Callable[[float], int] = _reinterpret(types.float64, types.int64)
 """A float's bit pattern. For non-negative floats it sorts as they do, and its max vectorises."""

@@ -1,8 +1,9 @@
-"""Arithmetic on WIDTH float32 numbers at once, as one value. For kernels only.
+"""Arithmetic on WIDTH floats at once, as one value. For kernels only.
 
-`lanes(array)` views a float32 array whose last axis is WIDTH long as an array of such values.
+`lanes(array)` views a float array whose last axis is WIDTH long as an array of such values.
 They take `+ - * /` with each other and with numbers. LLVM maps them to whatever vector registers
-the machine has, so a formula needs no inner loop and cannot fail to vectorise.
+the machine has, so a formula needs no inner loop and cannot fail to vectorise. `spread`, `exp` and
+`log` are for float32 only.
 """
 
 import math
@@ -16,6 +17,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numba.np.arrayobj import populate_array
+from numpy.typing import DTypeLike
 
 from weald.runtime.arrays import Array
 from weald.runtime.compiling import inlined
@@ -30,30 +32,41 @@ _ROUNDER = 1.5 * 2**23  # Adding this rounds a float32 to an integer.
 _LOG_2, _ROOT_2 = math.log(2), math.sqrt(2)
 
 
-def aligned_lanes(*shape: int) -> Array:
+def aligned_lanes(*shape: int, dtype: DTypeLike = np.float32) -> Array:
     """Return zeros of `(*shape, WIDTH)`, starting on a cache line."""
     size = math.prod(shape) * WIDTH
-    memory = np.zeros(size + 16, np.float32)
-    return memory[-memory.ctypes.data // 4 % 16 :][:size].reshape(*shape, WIDTH)
+    memory = np.zeros(size + 16, dtype)
+    return memory[-memory.ctypes.data % 64 // memory.itemsize :][:size].reshape(*shape, WIDTH)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
-    """Numba tells types apart by their class."""
+    def __init__(self, element: Any) -> None:
+        super().__init__(f"lanes of {element}")
+        self.element = element
+
+    @property
+    def vector(self) -> Any:
+        return _FLOATS if self.element == types.float32 else ir.VectorType(ir.DoubleType(), WIDTH)
 
 
-_LANES = _LanesType("lanes")
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
+
+
+def _kind_among(*kinds: Any) -> _LanesType | None:
+    return next((kind for kind in kinds if isinstance(kind, _LanesType)), None)
 
 
 def _view(typing_context: Any, array: Any) -> Any:
-    result = types.Array(_LANES, array.ndim - 1, "C", aligned=False)
+    result = types.Array(_LanesType(array.dtype), array.ndim - 1, "C", aligned=False)
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         source = context.make_array(array)(context, builder, args[0])
         view = context.make_array(result)(context, builder)
         shape, strides = (cgutils.unpack_tuple(builder, x) for x in (source.shape, source.strides))
         data = builder.bitcast(source.data, view.data.type)
-        populate_array(view, data, shape[:-1], strides[:-1], 4 * WIDTH, None)
+        populate_array(
+            view, data, shape[:-1], strides[:-1], array.dtype.bitwidth // 8 * WIDTH, None
+        )
         return view._getvalue()
 
     return result(array), lower
@@ -61,21 +74,24 @@ def _view(typing_context: Any, array: Any) -> Any:
 
 def _widened(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
     """Return the arguments, with each plain number copied to all lanes."""
+    wide = _kind_among(*signature.args, signature.return_type)
+    assert wide is not None
 
     def widen(value: Any, kind: Any) -> Any:
-        number = context.cast(builder, value, kind, types.float32)
-        first = builder.insert_element(_FLOATS(None), number, cgutils.int32_t(0))
+        number = context.cast(builder, value, kind, wide.element)
+        first = builder.insert_element(wide.vector(None), number, cgutils.int32_t(0))
         return builder.shuffle_vector(first, first, _INTEGERS(None))
 
     pairs = zip(args, signature.args, strict=True)
-    return [value if kind == _LANES else widen(value, kind) for value, kind in pairs]
+    return [value if kind == wide else widen(value, kind) for value, kind in pairs]
 
 
-def _define(function: Any, build: Callable[..., Any], result: Any = _LANES) -> None:
+def _define(function: Any, build: Callable[..., Any]) -> None:
     """Let kernels call a function of one to three arguments, if at least one of them is lanes."""
 
     def resolve(a: Any, b: Any = None, c: Any = None) -> Any:
-        return result if function is spread or _LANES in (a, b, c) else None
+        kind = _LanesType(types.float32) if function is spread else _kind_among(a, b, c)
+        return kind.element if kind and function is total else kind
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return build(builder, *_widened(context, builder, signature, args))
@@ -120,7 +136,8 @@ def _total(builder: Any, x: Any) -> Any:
 
 def _llvm(name: str) -> Callable[[Any, Any], Any]:
     def build(builder: Any, x: Any) -> Any:
-        prototype, full_name = ir.FunctionType(_FLOATS, [_FLOATS]), f"llvm.{name}.v{WIDTH}f32"
+        prototype = ir.FunctionType(x.type, [x.type])
+        full_name = f"llvm.{name}.v{WIDTH}{x.type.element.intrinsic_name}"
         return builder.call(
             cgutils.get_or_insert_function(builder.module, prototype, full_name), [x]
         )
@@ -157,9 +174,9 @@ _define(operator.neg, lambda builder, x: builder.fneg(x))
 _define(abs, _llvm("fabs"))
 _define(math.sqrt, _llvm("sqrt"))
 _define(spread, lambda builder, x: x)
-_define(total, _total, types.float32)
+_define(total, _total)
 _define(larger, lambda builder, a, b: _choose(builder, a, b, a, b))
-_define(if_positive, lambda builder, x, a, b: _choose(builder, x, _FLOATS(None), a, b))
+_define(if_positive, lambda builder, x, a, b: _choose(builder, x, x.type(None), a, b))
 _define(_exponent, _build_exponent)
 _define(_ldexp, _build_ldexp)
 

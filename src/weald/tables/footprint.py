@@ -15,6 +15,7 @@ from weald.tables.embedding import NUMBER, Embedding
 from weald.tables.encoding import Features
 from weald.tables.examples import Examples
 from weald.tables.nearest import MAX_CENTRES, nearest
+from weald.tables.sample import Sample
 from weald.tables.schema import Schema
 from weald.tables.table import Table
 from weald.tables.targets import Target
@@ -44,25 +45,30 @@ class Footprint:
     reach: float
     usual: F64x2
     extremes: F64x2
+    sample: Sample
 
     @classmethod
-    def learn(cls, schema: Schema, train: Examples, importances: Callable[[], F64]) -> Self:
+    def learn(
+        cls, schema: Schema, train: Examples, importances: Callable[[], F64], n_background: int
+    ) -> Self:
         """Summarise a sample of the rows and, of a wide table, the most important columns."""
         table, y, columns = train.table, train.y, np.arange(schema.n_columns)
         extremes = np.array([y.min(0), y.max(0)]) if y.dtype.kind == "f" else np.empty((2, 0))
         if len(columns) > _MOST_COLUMNS:
             columns = np.sort(np.argsort(-importances(), kind="stable")[:_MOST_COLUMNS])
         n_rows = min(table.n_rows, _MOST_ROWS, max(_MOST_VALUES // schema.n_columns, 16))
-        block = table.take(stream(0).choice(table.n_rows, n_rows, replace=False)).block(slice(None))
-        sample = Features(Table(block), np.empty((n_rows, 0)))
-        embedding = Embedding.learn(sample, schema.n_levels, columns.tolist(), np.ones(n_rows))
+        drawn = stream(0).choice(table.n_rows, n_rows, replace=False)
+        block = table.take(drawn).block(slice(None))
+        features = Features(Table(block), np.empty((n_rows, 0)))
+        embedding = Embedding.learn(features, schema.n_levels, columns.tolist(), np.ones(n_rows))
         usual = embedding.usual_ranges()
         embedding = _spanning_rare_values(embedding, block, schema)
         centres, distances = _cluster(_distinct(embedding.apply(block)))
         gap, reach = np.sort(distances)[[len(distances) // 2, int(0.99 * len(distances))]].tolist()
         span = _FARTHEST * embedding.scale
         unfenced = replace(embedding, low=embedding.centre - span, high=embedding.centre + span)
-        return cls(schema, unfenced, centres, gap or 1.0, reach, usual, extremes)
+        sample = Sample.learn(train, block, y[drawn], n_background)
+        return cls(schema, unfenced, centres, gap or 1.0, reach, usual, extremes, sample)
 
     @property
     def trusted_novelty(self) -> float:
@@ -135,7 +141,7 @@ class Footprint:
         own = {
             name: getattr(self, name) for name in ("centres", "gap", "reach", "usual", "extremes")
         }
-        return {"embedding": self.embedding.to_state(), **own}
+        return {"embedding": self.embedding.to_state(), "sample": self.sample.to_state(), **own}
 
     @classmethod
     def from_state(cls, state: State, schema: Schema, target: Target) -> Self:
@@ -153,7 +159,8 @@ class Footprint:
             and 0 < gap < np.inf > reach >= 0
         )
         require(valid, "its summary of the training rows is invalid")
-        return cls(schema, embedding, centres, gap, reach, usual, extremes)
+        sample = Sample.from_state(state["sample"], schema.n_levels)
+        return cls(schema, embedding, centres, gap, reach, usual, extremes, sample)
 
 
 def _spanning_rare_values(inputs: Embedding, block: F64x2, schema: Schema) -> Embedding:

@@ -124,6 +124,12 @@ class Schema:
         """Find a column by name or, failing that, by position."""
         return find_position(self.names, self.n_columns, column)
 
+    def positions(self, columns: Any) -> list[int]:
+        """Find one column, or each of several. A tuple is one if that is a column's name."""
+        is_name = isinstance(columns, tuple) and columns in (self.names or ())
+        is_one = is_name or isinstance(columns, str) or not isinstance(columns, Iterable)
+        return list(map(self.position, [columns] if is_one else columns))
+
     def label(self, j: int) -> str:
         """Return a column's name as text, or "x0", "x1", ... if there are no names."""
         return _label(self.names, j)

@@ -16,7 +16,7 @@ from weald.cli.files.cells import TEXT
 from weald.cli.files.options import MISSING
 from weald.cli.files.workbook import load_openpyxl, write_workbook
 from weald.cli.messages import silence
-from weald.runtime.files import replacing
+from weald.runtime.files import check_destination, replacing
 
 # With \s, pandas would leave Arrow's engine for Python's, which is far slower.
 _FORMULA = r"^(?:[ \t\n]*(?:[=@]|[+-](?:.|\n))|\t)"
@@ -33,16 +33,6 @@ def check_writable(path: str | os.PathLike[str] | None) -> None:
     if file.suffix.lower() == ".xlsx":
         load_openpyxl()
     check_destination(file)
-
-
-def check_destination(file: Path) -> None:
-    """Raise now, and not after a long fit, if no file can be put there."""
-    if file.is_dir():
-        raise IsADirectoryError(f"{file} is a folder")
-    if not file.parent.is_dir():
-        raise FileNotFoundError(f"{file}: there is no folder {file.parent}")
-    if not (file.is_char_device() or os.access(file.parent, os.W_OK)):
-        raise PermissionError(f"{file}: the folder {file.parent} cannot be written to")
 
 
 def stores_types(path: Path | None) -> bool:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from weald.distributions.mixture import Mixture
 from weald.models.clues import Clues, Opinion
 from weald.models.links import Link
 from weald.models.model import Model
-from weald.runtime.arrays import F64, I64, F64x2
+from weald.models.residual_noise import ResidualNoise
+from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.progress import Report
 from weald.runtime.streams import stream
 from weald.runtime.threads import map_long_jobs
@@ -18,7 +20,7 @@ from weald.tables.examples import Examples
 from weald.tables.folds import Fold, random_folds
 from weald.training import residuals
 from weald.training.auto import blending
-from weald.training.auto.history import History
+from weald.training.auto.history import Checks, History
 from weald.training.auto.members import Boosting, ExtraTrees, Member, SoftForest
 from weald.training.auto.settings import FOLDS_STREAM, Task
 from weald.training.boosting.defaults import LARGE_TABLE
@@ -26,6 +28,7 @@ from weald.training.pooling import fit_sharpness
 
 _SMALL_TABLE = 1500
 _RACE_ROWS, _MOST_RACE_FOLDS = 1000, 6
+_CHECKED_VALUES = 2000
 _LEAST_SHARE = 0.02  # A member with less is not worth fitting again, or asking.
 
 
@@ -86,12 +89,14 @@ class Fit:
         weights = blending.fit_weights([means[m] for m in kept], y, counts)
         if not weights.any() or not task.calibrate:
             weights = (weights + 1e-3) / (weights + 1e-3).sum()
-        model = self._blend(kept, weights)
+        model, checks = self._blend(kept, weights), Checks.none(task.target.n_outputs)
         if task.calibrate and not task.target.classifies:
             known = np.concatenate([trial.known for trial in trials])
             clues = Clues.weigh([opinions[m] for m in kept], model.weights)
             errors = residuals.Errors(known, clues, y, counts, residuals.groups_of(train)[rows])
             model = residuals.with_noise(model, features, errors, False, task.seed, task.n_threads)
+            if isinstance(model.noise, ResidualNoise):
+                checks = _check(model.noise, errors, task.n_threads)
 
         answers = model.finish(model.blend([means[m] for m in kept]))
         return model, self._history(np.bincount(kept, weights, len(means)))._replace(
@@ -99,6 +104,8 @@ class Fit:
             score=blending.score(answers, y, counts),
             rows=np.flatnonzero(train.counted)[rows],
             answers=answers,
+            truth=self._truth(rows),
+            checks=checks,
         )
 
     def _choose_boosting(self) -> None:
@@ -169,8 +176,22 @@ class Fit:
             n_rows=len(self.train.counted),
             rows=np.empty(0, np.int64),
             answers=np.empty((0, self.task.target.n_columns)),
+            truth=self._truth(np.empty(0, np.int64)),
+            checks=Checks.none(self.task.target.n_outputs),
             seed=self.task.seed,
         )
+
+    def _truth(self, rows: I64) -> Array:
+        return self.train.y[rows].astype(np.int16 if self.task.target.classifies else np.float64)
+
+
+def _check(noise: ResidualNoise, errors: residuals.Errors, n_threads: int) -> Checks:
+    n_rows, d = errors.y.shape
+    places = np.arange(0, n_rows, n_rows * d * d // _CHECKED_VALUES + 1)
+    some = errors.take(places)
+    dist = Mixture.of(noise.mixtures(some.known, some.clues), noise.scale, n_threads)
+    found = dist.cdf(some.y), *dist.interval(0.9)
+    return Checks(places, *(np.ascontiguousarray(x).reshape(-1, d) for x in found))
 
 
 def recalibrate(model: Model, rows: Examples, seed: int, n_threads: int) -> Model:

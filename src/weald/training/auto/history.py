@@ -5,8 +5,28 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from weald.models.model import Model
-from weald.runtime.arrays import F64, I64, F64x2
+from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.state import State, array, require
+
+
+class Checks(NamedTuple):
+    """How the noise model fares on some of the held-out rows. It was fitted to them."""
+
+    places: I64  # Among the held-out rows.
+    ranks: F64x2  # The probability of a lesser target, (n, d).
+    lower: F64x2  # With `upper`, the 90% interval.
+    upper: F64x2
+
+    @classmethod
+    def none(cls, n_outputs: int) -> Self:
+        return cls(np.empty(0, np.int64), *np.empty((3, 0, n_outputs)))
+
+    @classmethod
+    def from_state(cls, state: State, n_held_out: int, n_outputs: int) -> Self:
+        places = array(state, "places", np.int64, (None,))
+        require(((places >= 0) & (places < n_held_out)).all(), "a checked row was not held out")
+        shape = len(places), n_outputs
+        return cls(places, *(array(state, name, np.float64, shape) for name in cls._fields[1:]))
 
 
 class History(NamedTuple):
@@ -19,10 +39,12 @@ class History(NamedTuple):
     n_rows: int  # In the user's table.
     rows: I64  # Those that were held out.
     answers: F64x2  # The blend's, for each of them.
+    truth: Array  # Their targets, as in `Examples`.
+    checks: Checks
     seed: int
 
     def to_state(self) -> State:
-        return self._asdict()
+        return self._asdict() | {"checks": self.checks._asdict()}
 
     @classmethod
     def from_state(cls, state: State, model: Model) -> Self:
@@ -35,4 +57,11 @@ class History(NamedTuple):
         require(valid, "its held-out rows are invalid")
         require(type(seed) is int and 0 <= seed < 2**63, "its seed is invalid")
         answers = array(state, "answers", np.float64, (len(rows), model.target.n_columns))
-        return cls(names, scores, shares, float(state["score"]), n_rows, rows, answers, seed)
+        target, score = model.target, float(state["score"])
+        if target.classifies:
+            truth = array(state, "truth", np.int16, rows.shape)
+            require(np.isin(truth, range(target.n_columns)).all(), "a held-out row has no class")
+        else:
+            truth = array(state, "truth", np.float64, answers.shape)
+        checks = Checks.from_state(state["checks"], len(rows), target.n_outputs)
+        return cls(names, scores, shares, score, n_rows, rows, answers, truth, checks, seed)

@@ -1,0 +1,230 @@
+"""`partial_dependence`: the answers when one or two columns are set to each value of a grid."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from weald.estimators.parameters.kinds import NONE, one_of, whole
+from weald.explain.outputs import (
+    explained_model,
+    explained_outputs,
+    feature_names,
+    output_names,
+    without_lone_output,
+)
+from weald.explain.results import Result
+from weald.explain.wording import cell, count, shown
+from weald.models.model import Model
+from weald.runtime.arrays import F64, Array, F64x2
+from weald.runtime.state import require
+from weald.runtime.threads import blocks, count_threads, parallel_map
+from weald.tables.frames import as_frame
+from weald.tables.scalars import Kind
+from weald.tables.schema import Schema
+from weald.tables.table import Table
+from weald.tables.weights import read_weights
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_INDIVIDUAL = 2**29
+"""The most numbers in `individual`, which then takes 4 GB."""
+
+_RESOLUTIONS = {1: 50, 2: 20}
+_BLOCK_VALUES, _BLOCK_POINTS = 2**21, 2**13
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PartialDependence(Result):
+    """Predictions, or probabilities: of two classes, that of `classes_[1]`.
+
+    Attributes
+    ----------
+    grid : the values that were set, in the column's own type; for two columns, a pair of such
+    average : (n_grid,) or (n_first, n_second), with a further axis for more classes or outputs
+    individual : the same with a first axis of rows, or None
+    feature_names, output_names : lists
+    """
+
+    grid: Any
+    average: Array
+    individual: Array | None
+    feature_names: list[Any]
+    output_names: list[Any]
+    classifies: bool
+    schema: Schema  # Of these columns alone.
+    points: list[F64]  # The grids, as that reads them.
+    observed: F64x2  # These columns of the rows.
+
+    def quantity(self, output: int | None = None) -> str:
+        """Say what is averaged, such as "probability of yes", for one output or for all."""
+        if output is None and len(self.output_names) > 1:
+            return "probability" if self.classifies else "prediction"
+        return "probability of " * self.classifies + shown(self.output_names[output or 0])
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a row for each point of the grid, with its `average`, or one for each output."""
+        import pandas as pd
+
+        grids = self.grid if len(self.feature_names) > 1 else [self.grid]
+        frame = pd.DataFrame(itertools.product(*grids))
+        names = self.output_names if len(self.output_names) > 1 else ["average"]
+        frame = pd.concat([frame, pd.DataFrame(self.average.reshape(len(frame), -1))], axis=1)
+        return frame.set_axis([*self.feature_names, *names], axis="columns")
+
+    def _summary(self) -> tuple[str, "pd.DataFrame"]:
+        frame, n = self.to_frame(), len(self.feature_names)
+        points = [", ".join(map(cell, row)) for row in frame.iloc[:, :n].astype(object).to_numpy()]
+        names, rows = (
+            " and ".join(map(shown, self.feature_names)),
+            count(len(self.observed), "row"),
+        )
+        heading = f"The mean {self.quantity()} over {rows}, at each value of {names}."
+        return heading, frame.iloc[:, n:].set_axis(points)
+
+
+def partial_dependence(
+    model: Any,
+    X: Any,
+    features: Any,
+    *,
+    grid_resolution: int | None = None,
+    percentiles: tuple[float, float] = (0.02, 0.98),
+    custom_values: Mapping[Any, Any] | None = None,
+    kind: str = "both",
+    sample_weight: Any = None,
+) -> PartialDependence:
+    """Return each row's answer, and their mean, with one or two columns overwritten.
+
+    Parameters
+    ----------
+    model : any of weald's fitted estimators
+    features : a column or a list of two, by name or position
+    grid_resolution : the most values of a column; by default 50, or 20 for each of two
+        With no more distinct ones in X, those are the grid. A category gets its commonest levels.
+    percentiles : the shares of X's values between which any other grid is evenly spaced
+    custom_values : {column: values}, in place of its grid
+    kind : "both", or "average" to keep no `individual` curves
+    sample_weight : one number per row, for the average
+    """
+    fitted = explained_model(model)
+    schema, table = fitted.schema, fitted.schema.read(X)
+    require(table.n_rows, "X has no rows.")
+    _check(grid_resolution, percentiles, kind)
+    columns, weights = _read_features(schema, features), read_weights(sample_weight, table.n_rows)
+    custom = {schema.position(name): values for name, values in (custom_values or {}).items()}
+    require(set(custom) <= set(columns), "custom_values names a column that is not in features.")
+    observed = np.column_stack([table.column(j) for j in columns])
+    counted = observed if weights is None else observed[weights > 0]
+    resolution, grids, points = grid_resolution or _RESOLUTIONS[len(columns)], [], []
+    for j, values in zip(columns, counted.T, strict=True):
+        own = schema.take(np.array([j]))
+        if j in custom:
+            frame = _as_column(custom[j])
+        else:
+            frame = as_frame(
+                own, make_grid(own, values, resolution, percentiles)[:, None], own.whole
+            )
+        points.append(own.read(frame.set_axis(own.names or [0], axis="columns")).column(0))
+        grids.append(frame.iloc[:, 0].to_numpy())
+    n_threads = count_threads(getattr(model, "n_jobs", None))
+    found = sweep(fitted, table, columns, points, weights, kind == "both", n_threads)
+    average, curves = (without_lone_output(x[..., explained_outputs(fitted)]) for x in found)
+    individual = curves if kind == "both" else None
+    return PartialDependence(
+        grids[0] if len(grids) == 1 else tuple(grids), average, individual,
+        [feature_names(fitted)[j] for j in columns], output_names(fitted), fitted.target.classifies,
+        schema.take(np.array(columns)), points, observed,
+    )  # fmt: skip
+
+
+def make_grid(schema: Schema, values: F64, most: int, percentiles: tuple[float, float]) -> F64:
+    """Return ascending values for a schema's only column. Training's fill in for too few."""
+    values = values[np.isfinite(values)]
+    if schema.is_categorical[0] and schema.n_levels[0]:
+        counts = np.bincount(values.astype(np.intp), minlength=schema.n_levels[0])
+        return np.sort(np.argsort(-counts[: schema.n_levels[0]], kind="stable")[:most]) * 1.0
+    distinct, ends = np.unique(values), (schema.low[0], schema.high[0])
+    if len(distinct) > most:
+        ends = np.quantile(values, percentiles, method="nearest")
+        if np.count_nonzero((ends[0] <= distinct) & (distinct <= ends[1])) < most / 2:
+            ends = np.quantile(distinct, percentiles, method="nearest")
+    elif len(distinct) > 1:
+        return distinct
+    require(np.isfinite(ends).all(), f"Column {schema.label(0)!r} has no values to make a grid of.")
+    grid = 2 * np.linspace(ends[0] / 2, ends[1] / 2, most)
+    if schema.kinds[0] != Kind.NUMBER:  # Whole days, or else seconds, if the values are.
+        step = next((s for s in (86_400, 1) if not (np.r_[distinct, ends] % s).any()), 1e-6)
+        return np.unique((grid / step).round() * step)
+    return np.unique(grid.round() if schema.whole[0] else grid)
+
+
+def sweep(
+    model: Model,
+    table: Table,
+    columns: list[int],
+    grids: list[F64],
+    weights: F64 | None,
+    keeps_rows: bool,
+    n_threads: int,
+) -> tuple[Array, Array]:
+    """Return the average and any individual curves, with a last axis of all the answers."""
+    points = np.array(list(itertools.product(*grids)))
+    shape = (*map(len, grids), model.target.n_columns)
+    require(
+        not keeps_rows or table.n_rows * np.prod(shape) <= MAX_INDIVIDUAL,
+        f"The individual curves would take over {MAX_INDIVIDUAL:,} values. Pass fewer rows, or "
+        "kind='average'.",
+    )
+    individual = np.empty((table.n_rows * keeps_rows, len(points), shape[-1]))
+    shares = np.ones(table.n_rows) if weights is None else weights / weights.max()
+    most = max(min(_BLOCK_VALUES // table.n_columns, _BLOCK_POINTS), 1)
+
+    def total(rows: slice) -> Array:
+        block, sums = table.block(rows), []
+        for some in blocks(len(points), max(most // len(block), 1)):
+            varied = np.repeat(block[:, None], some.stop - some.start, axis=1)
+            varied[:, :, columns] = points[some]
+            answers = model.answer(Table(np.concatenate(varied)), 1)
+            answers = answers.reshape(*varied.shape[:2], -1)
+            if keeps_rows:
+                individual[rows, some] = answers
+            sums.append((shares[rows, None, None] * answers).sum(axis=0))
+        return np.concatenate(sums)
+
+    parts = blocks(table.n_rows, max(most // len(points), min(most, 32)))
+    average = np.sum(parallel_map(total, parts, n_threads), axis=0) / shares.sum()
+    return average.reshape(shape), individual.reshape(-1, *shape)
+
+
+def _check(resolution: Any, percentiles: Any, kind: Any) -> None:
+    kinds = {
+        "grid_resolution": (resolution, NONE | whole(2, 10_000)),
+        "kind": (kind, one_of("both", "average")),
+    }
+    for name, (value, allowed) in kinds.items():
+        require(allowed.accepts(value), f"{name} must be {allowed.words}, not {value!r}.")
+    require(
+        np.shape(percentiles) == (2,) and 0 <= percentiles[0] < percentiles[1] <= 1,
+        f"percentiles must be two rising shares, such as (0.05, 0.95), not {percentiles!r}.",
+    )
+
+
+def _read_features(schema: Schema, features: Any) -> list[int]:
+    columns = schema.positions(features)
+    require(
+        len(columns) == len(set(columns)) in _RESOLUTIONS,
+        f"features must be one column or two different ones, not {features!r}.",
+    )
+    return columns
+
+
+def _as_column(values: Any) -> "pd.DataFrame":
+    import pandas as pd
+
+    is_list = isinstance(values, Iterable) and not isinstance(values, str)
+    require(is_list and len(listed := list(values)), "custom_values needs a list for each column.")
+    return pd.Series(listed).to_frame()

@@ -1,0 +1,42 @@
+"""Whether more rows would help: the losses of copies that were fitted to growing parts of them."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+
+from weald.estimators.wrapping import Rows, probabilities, seeded
+from weald.runtime.arrays import F64, I64
+from weald.runtime.streams import RandomState, root_seed, stream
+from weald.tables.splitting import hold_out
+from weald.training.auto.blending import score
+
+_SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
+_FEWEST_ROWS = 20
+
+
+def losses_by_size(
+    estimator: Any, X: Any, y: Any, groups: Any, random_state: RandomState
+) -> tuple[I64, F64, F64]:
+    """Return the numbers of training rows, and the RMSE or log loss on those and on others."""
+    target, rows = Rows.read(X, y, None, groups, is_classifier(estimator))
+    rng = stream(root_seed(random_state))
+    template, ((train, held),) = seeded(clone(estimator), rng), rows.folds(0.2, groups, rng)
+    strata = rows.truth[train] if target.classifies else None
+
+    def loss(fitted: Any, some: I64) -> float:
+        inputs, truth = rows.inputs(some), rows.truth[some]
+        if target.classifies:
+            return score(
+                probabilities(target, fitted, inputs).clip(1e-6), truth, np.ones(len(some))
+            )
+        return score(fitted.predict(inputs).reshape(truth.shape), truth, np.ones(len(some)))
+
+    found = []
+    for share in (x for x in _SHARES if x == 1 or x * len(train) >= _FEWEST_ROWS):
+        kin = None if rows.groups is None else rows.groups[train]
+        part = train[~hold_out(len(train), 1 - share, rng, strata, kin)] if share < 1 else train
+        fitted = rows.fit(template, part)
+        found.append((len(part), loss(fitted, part), loss(fitted, held)))
+    sizes, on_train, on_held = np.array(found).T
+    return sizes.astype(np.int64), on_train, on_held

@@ -1,0 +1,89 @@
+"""A model's answers for some rows, beside what was true."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from weald.estimators.conformal.regressor import ConformalRegressor
+from weald.explain.outputs import explained_model, predicting
+from weald.runtime.arrays import I64, Array, F64x2
+from weald.runtime.state import require
+from weald.runtime.streams import stream
+from weald.runtime.threads import count_threads
+from weald.tables.targets import Target
+
+LEVELS = np.r_[np.arange(1, 10) / 10, 0.95]
+"""Those at which coverage is measured."""
+
+_MOST_INTERVALS = 5000
+
+
+class Intervals(NamedTuple):
+    """Of the rows at `places`, with an axis of outputs. `coverage` is at each of LEVELS."""
+
+    level: float
+    places: I64
+    lower: F64x2
+    upper: F64x2
+    coverage: F64x2
+
+    @classmethod
+    def from_ranks(cls, level: float, places: I64, ranks: F64x2, *ends: F64x2) -> Self:
+        """A target is inside a central interval if its rank is within half the level of 0.5."""
+        inside = np.abs(ranks - 0.5) <= LEVELS[:, None, None] / 2
+        return cls(level, places, ends[0], ends[1], inside.mean(axis=1))
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """`truth` is as in `Examples`, and a class that the model does not know is -1."""
+
+    target: Target
+    truth: Array
+    answers: F64x2
+    intervals: Intervals | None = None
+
+    @classmethod
+    def of(cls, estimator: Any, X: Any, y: Any, level: float | None) -> Self:
+        """With a `level`, a regressor must have intervals. With no y, its truth is NaN."""
+        model = explained_model(estimator)
+        table, target = model.schema.read(X), model.target
+        require(table.n_rows, "X has no rows.")
+        answers = model.answer(table, count_threads(getattr(estimator, "n_jobs", None)))
+        unknown = y is None and not target.classifies
+        truth = np.nan * answers if unknown else read_truth(target, y, table.n_rows)
+        if target.classifies or level is None:
+            return cls(target, truth, answers)
+        return cls(target, truth, answers, _intervals(estimator, X, truth, level))
+
+    def by_head(self) -> list[tuple[Array, F64x2]]:
+        """Return the codes and the probabilities of each of a classifier's outputs."""
+        codes = self.truth.reshape(len(self.truth), -1).T
+        return list(zip(codes, self.target.split_columns(self.answers), strict=True))
+
+
+def read_truth(target: Target, y: Any, n_rows: int) -> Array:
+    """Like `Target.read`, but a class that is new to the model is -1, and no error."""
+    return target.read(y, n_rows, np.empty(0, np.int64))
+
+
+def has_intervals(estimator: Any) -> bool:
+    return isinstance(estimator, ConformalRegressor) or explained_model(estimator).noise is not None
+
+
+def some_rows(n_rows: int, most: int) -> I64:
+    """Return all rows or else a random choice, ascending, and the same each time."""
+    return np.sort(stream(0).choice(n_rows, min(n_rows, most), replace=False))
+
+
+def _intervals(estimator: Any, X: Any, truth: F64x2, level: float) -> Intervals:
+    if isinstance(estimator, ConformalRegressor):
+        every = [estimator.predict_interval(X, x) for x in (level, *LEVELS.tolist())]
+        lower, upper = np.reshape(every, (len(every), 2, *truth.shape)).swapaxes(0, 1)
+        coverage = ((lower[1:] <= truth) & (truth <= upper[1:])).mean(axis=1)
+        return Intervals(level, np.arange(len(truth)), lower[0], upper[0], coverage)
+    places = some_rows(len(truth), _MOST_INTERVALS)
+    dist, y = predicting(estimator).predict_dist(X)[places], truth[places]
+    found = dist.cdf(np.nan_to_num(y)), *dist.interval(level)
+    return Intervals.from_ranks(level, places, *(x.reshape(y.shape) for x in found))

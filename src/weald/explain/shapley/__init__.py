@@ -1,0 +1,1 @@
+"""Shapley values: how much of each answer is owed to each column."""

@@ -1,0 +1,140 @@
+"""`shap_values` and `shap_interaction_values`."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from weald.estimators.parameters.kinds import NONE, whole
+from weald.explain.inputs import Inputs
+from weald.explain.outputs import (
+    explained_model,
+    feature_names,
+    output_names,
+    without_lone_output,
+)
+from weald.explain.shapley.computing import Found, Job
+from weald.explain.shapley.values import ShapInteractions, ShapValues
+from weald.models.model import Model
+from weald.runtime.lanes import WIDTH
+from weald.runtime.progress import progress_bar
+from weald.runtime.state import require
+from weald.runtime.streams import RandomState, root_seed
+from weald.runtime.threads import count_threads
+from weald.tables.table import Table
+
+MAX_VALUES = 2**30
+"""The most numbers in one result, which then takes 8 GB."""
+
+_PERMUTATIONS = NONE | whole(1, 2**20)
+
+
+def shap_values(
+    model: Any,
+    X: Any,
+    background: Any = None,
+    *,
+    n_permutations: int | None = None,
+    random_state: RandomState = None,
+    verbose: bool = False,
+) -> ShapValues:
+    """Return how much each column adds to each row's answer, beyond the mean answer.
+
+    Parameters
+    ----------
+    model : any of weald's fitted estimators
+    X : the rows to explain
+    background : rows to compare with, optional
+        A column that is left out takes their values. Without them, hard trees follow both sides of
+        a split by its training rows, and other models use the 64 training rows that they keep.
+    n_permutations : for a soft model or Auto, the orders of the columns to sample for each row
+        They are shared among the background rows, at least two to each. None is 256, or the exact
+        values for a model of at most 8 columns.
+    verbose : show a progress bar
+    """
+    return ShapValues(*_explain(model, X, background, False, n_permutations, random_state, verbose))
+
+
+def shap_interaction_values(
+    model: Any,
+    X: Any,
+    background: Any = None,
+    *,
+    n_permutations: int | None = None,
+    random_state: RandomState = None,
+    verbose: bool = False,
+) -> ShapInteractions:
+    """Split each SHAP value into the column's own effect and its interactions with the others.
+
+    The arguments are those of `shap_values`. With a background, hard trees too are enumerated or
+    sampled.
+    """
+    parts = _explain(model, X, background, True, n_permutations, random_state, verbose)
+    return ShapInteractions(*parts)
+
+
+def _explain(
+    estimator: Any,
+    X: Any,
+    background: Any,
+    pairs: bool,
+    n_orders: int | None,
+    random_state: RandomState,
+    verbose: bool,
+) -> tuple[Any, ...]:
+    model = explained_model(estimator)
+    require(
+        _PERMUTATIONS.accepts(n_orders),
+        f"n_permutations must be {_PERMUTATIONS.words}, not {n_orders!r}.",
+    )
+    table, others, names = model.schema.read(X), _background(model, background), output_names(model)
+    _check_size(table, pairs, len(names))
+    is_sampled = others is not None and (pairs or not model.is_hard)
+    if n_orders is not None and not is_sampled:
+        warnings.warn("n_permutations has no effect: these values are exact.", stacklevel=3)
+    with progress_bar(verbose) as report:
+        job = Job(model, table, pairs, count_threads(getattr(estimator, "n_jobs", None)), report)
+        if others is None:
+            found = job.by_cover()
+        elif is_sampled:
+            found = job.by_coalition(others, n_orders and int(n_orders), root_seed(random_state))
+        else:
+            found = job.by_pattern(others)
+    if pairs:
+        _leave_own_effects(found)
+    base = without_lone_output(np.tile(found.base, (table.n_rows, 1)))
+    about = feature_names(model), names, model.target.classifies, Inputs.of(model.schema, X, table)
+    return without_lone_output(found.values), base, found.units, found.exact, *about
+
+
+def _background(model: Model, given: Any) -> Table | None:
+    if given is None:
+        if model.is_hard:
+            return None
+        kept = model.footprint.sample.background if model.footprint else np.empty((0, 0))
+        require(len(kept), "This model keeps no training rows to compare with; pass a background.")
+        return Table(kept)
+    try:
+        table = model.schema.read(given)
+    except ValueError as error:
+        raise ValueError(f"In background: {error}") from error
+    require(table.n_rows, "background has no rows.")
+    return table
+
+
+def _check_size(table: Table, pairs: bool, n_outputs: int) -> None:
+    per_row = table.n_columns ** (1 + pairs) * n_outputs
+    remedy = "Explain fewer rows at a time"
+    if WIDTH * per_row > MAX_VALUES:
+        remedy = "Fit a model to fewer columns"
+    require(
+        max(table.n_rows, WIDTH) * per_row <= MAX_VALUES,
+        f"That takes {per_row:,} values for each row, and the limit is {MAX_VALUES:,} in all, "
+        f"for at least {WIDTH} rows. {remedy}.",
+    )
+
+
+def _leave_own_effects(found: Found) -> None:
+    """Take each column's interactions out of the diagonal."""
+    diagonal = np.einsum("riik->rik", found.values)
+    diagonal -= found.values.sum(axis=2) - diagonal

@@ -1,0 +1,171 @@
+"""The one style of all plots. It is set on each axes, so Matplotlib's own settings stay alone.
+
+Every piece of text goes through this module, since Matplotlib would take a user's "$a$" for a
+formula, and leave a "_b" out of a legend.
+"""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.font_manager import FontProperties
+from matplotlib.legend import Legend
+from matplotlib.patches import Patch
+from matplotlib.text import Annotation
+from matplotlib.textpath import text_to_path
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from weald.explain.wording import figure
+from weald.runtime.arrays import F64, I64
+
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+BLUE, RED = "#0072B2", "#D55E00"
+COLOURS = (BLUE, RED, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8C8519")
+INK, GREY, PALE = "#222222", "#8A8A8A", "#DDDDDD"
+LOW_TO_HIGH = LinearSegmentedColormap.from_list("weald", [BLUE, "#C9C2B8", RED])
+
+SIZE = 9.0
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def prepare(ax: Axes | None, width: float = 6.4, height: float = 4.0) -> Axes:
+    """Style the given axes, or new ones of this size in inches."""
+    if ax is None:
+        import matplotlib.pyplot as plt  # It chooses a backend, which a given `ax` does not need.
+
+        ax = plt.subplots(figsize=(width, height), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(GREY)
+    ax.tick_params(color=GREY, labelcolor=INK, labelsize=SIZE)
+    ax.set_axisbelow(True)
+    for axis in ax.xaxis, ax.yaxis:
+        number_ticks(axis)
+    return ax
+
+
+def list_height(n_entries: int) -> float:
+    """Return the height of a figure with an entry on each line."""
+    return 1.2 + 0.36 * max(n_entries, 2)
+
+
+def label(ax: Axes, x: str | None = None, y: str | None = None, title: str | None = None) -> None:
+    box = ax.get_window_extent()
+    across, up = (max(int(side / ax.figure.dpi * 11), 24) for side in (box.width, box.height))
+    if x is not None:
+        ax.set_xlabel(wrapped(x, across), fontsize=SIZE, color=INK, **PLAIN)
+    if y is not None:
+        ax.set_ylabel(wrapped(y, up), fontsize=SIZE, color=INK, **PLAIN)
+    if title is not None:
+        ax.set_title(wrapped(title, across), fontsize=SIZE + 1, color=INK, **PLAIN)
+
+
+def write(
+    ax: Axes, text: str, at: tuple[float, float], offset: Any = (0, 0), **style: Any
+) -> Annotation:
+    """Put text at a point, moved by an offset in points."""
+    style = {"fontsize": SIZE, "color": INK, "va": "center", "annotation_clip": False} | style
+    return ax.annotate(text, at, offset, textcoords="offset points", **PLAIN, **style)
+
+
+def number_ticks(axis: Axis, most: int = 6) -> None:
+    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(FuncFormatter(lambda x, _: tick(x)))
+
+
+def tick(x: float) -> str:
+    """Years get no thousands separator."""
+    if abs(x) >= 1e8 and float(brief := f"{x:.3g}") == x:
+        return minus(brief.replace("e+0", "e").replace("e+", "e"))
+    return minus(f"{x + 0.0:,.12g}" if abs(x) >= 1e4 else f"{x + 0.0:.10g}")
+
+
+def name_ticks(axis: Axis, names: Sequence[str], **style: Any) -> None:
+    axis.set_ticks(range(len(names)), names, **PLAIN, **style)
+
+
+def list_entries(ax: Axes, names: Sequence[str]) -> None:
+    """Give each name a line, from the top down."""
+    name_ticks(ax.yaxis, [wrapped(name, 34) for name in names])
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+
+
+def legend(ax: Axes, entries: Sequence[tuple[str, Any]], title: str = "", **style: Any) -> Legend:
+    """An entry is a name, and an artist or a colour. By default it stands to the right."""
+    handles = [Patch(color=x) if isinstance(x, str) else x for _, x in entries]
+    style = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if "loc" not in style else style
+    style = {"frameon": False, "fontsize": SIZE, "handlelength": 1.3, "alignment": "left"} | style
+    box = ax.legend(handles, ["-"] * len(handles), title=wrapped(title, 22, 3) or None, **style)
+    for text, (name, _) in zip(box.get_texts(), entries, strict=True):
+        text.set(text=wrapped(name, 26), color=INK, **PLAIN)
+    box.get_title().set(fontsize=SIZE, color=INK, **PLAIN)
+    return box
+
+
+def colour_bar(ax: Axes, colours: ScalarMappable, name: str) -> Colorbar:
+    bar = ax.figure.colorbar(colours, ax=ax, aspect=30, pad=0.02)
+    bar.ax.spines["outline"].set_visible(False)
+    bar.ax.tick_params(color=GREY, labelcolor=INK, labelsize=SIZE)
+    bar.solids.set_alpha(1)  # type: ignore[union-attr]
+    number_ticks(bar.ax.yaxis)
+    label(bar.ax, y=name)
+    return bar
+
+
+def palette(names: Sequence[str], sizes: F64, rest: str) -> tuple[I64, list[tuple[str, str]]]:
+    """Give the largest a colour each, and the `rest` one grey.
+
+    Return each name's entry, and the entries: a name and a colour, as `legend` takes them.
+    """
+    chosen = np.sort(np.argsort(-sizes, kind="stable")[: len(COLOURS)])
+    entries = [(names[k], colour) for k, colour in zip(chosen, COLOURS, strict=False)]
+    entry = np.full(len(names), len(chosen))
+    entry[chosen] = np.arange(len(chosen))
+    n_left = len(names) - len(chosen)
+    last = f"{n_left} other {rest}" if n_left > 1 else names[int(entry.argmax())]
+    return entry, entries + [(last, "#BBBBBB")] * (n_left > 0)
+
+
+def wrapped(text: str, width: int, n_lines: int = 2) -> str:
+    """Break long text into lines. What is still too long loses its middle, as names differ most
+    at their ends."""
+    if len(text) <= width:
+        return text
+    lines = textwrap.wrap(text, width)
+    if len(lines) <= n_lines:
+        return "\n".join(lines)
+    if n_lines == 1:
+        return f"{text[: width // 2]}…{text[1 - (width + 1) // 2 :]}"
+    return "\n".join([*lines[: n_lines - 1], f"…{text[1 - width :]}"])
+
+
+def fitted(text: str, inches: float, size: float, n_lines: int) -> str:
+    """Wrap text of this size in points, and shorten it if need be, until it is no wider."""
+    font = FontProperties(size=size)
+    for width in range(min(len(text), 60), 3, -1):
+        lines = wrapped(text, width, n_lines)
+        sizes = (
+            text_to_path.get_text_width_height_descent(x, font, False) for x in lines.splitlines()
+        )
+        if max(x[0] for x in sizes) <= 72 * inches:
+            return lines
+    return wrapped(text, 4, n_lines)
+
+
+def signed(x: float, digits: int = 3) -> str:
+    return "+" * bool(x > 0) + amount(x, digits)
+
+
+def amount(x: float, digits: int = 4) -> str:
+    return minus(figure(x, digits))
+
+
+def minus(number: str) -> str:
+    return number.replace("-", "\N{MINUS SIGN}")

@@ -1,0 +1,111 @@
+"""The report's pictures, each an image that the page carries within itself."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import matplotlib.style
+import numpy as np
+from matplotlib.figure import Figure
+
+from weald import plot
+from weald.explain.dependence import PartialDependence
+from weald.explain.shapley.values import ShapValues
+from weald.explain.wording import cell, shown
+from weald.plot.accuracy import draw_calibration, draw_intervals
+from weald.plot.style import list_height
+from weald.reporting.trial import Trial
+from weald.runtime.arrays import Array
+from weald.tables.targets import Target
+
+_LINES = 10
+
+
+class Picture(NamedTuple):
+    source: str
+    caption: str
+
+
+def of_trial(trial: Trial, k: int) -> Iterator[Picture]:
+    outcomes = trial.outcomes
+    if outcomes.target.classifies or outcomes.intervals is not None:
+        side = (
+            "too sure"
+            if outcomes.intervals or len(outcomes.target.outputs[k].codes) > 2
+            else "too high in its probabilities"
+        )
+        caption = f"Calibration. Where the curve is below the diagonal, the model is {side}."
+        yield _draw(partial(draw_calibration, outcomes, k), 4.0, caption)
+    if outcomes.intervals is not None:
+        yield _draw(
+            partial(draw_intervals, outcomes, k), 4.0, "Held-out rows, with their intervals."
+        )
+
+
+def of_importance(values: ShapValues, output: Any) -> Iterator[Picture]:
+    height = list_height(min(len(values.feature_names), _LINES) + 1)
+    options = {"output": output, "max_display": _LINES}
+    yield _draw(
+        partial(plot.bar, values, **options),
+        height,
+        "How far each column moves the answer, on average.",
+    )
+    yield _draw(
+        partial(plot.beeswarm, values, **options), height, "The same, with a dot for each row."
+    )
+
+
+def of_effect(dependence: PartialDependence, output: Any) -> Picture:
+    draw = partial(plot.partial_dependence, dependence, output=output)
+    return _draw(draw, 3.8, shown(dependence.feature_names[0]))
+
+
+def of_rows(
+    values: ShapValues, output: Any, target: Target, k: int, answers: Array, truth: Array
+) -> Iterator[Picture]:
+    """Explain the rows with a low, a middling and a high answer, and the one that it misses most."""
+    if target.classifies:
+        answers, classes = target.split_columns(answers)[k], np.asarray(target.outputs[k].classes)
+        misses = -answers[np.arange(len(truth)), truth] * (truth >= 0)
+        heights = answers[:, -1] if answers.shape[1] <= 2 else answers.max(axis=1)
+        kind = f"probability of {cell(classes[-1])}" if answers.shape[1] <= 2 else "confidence"
+    else:
+        heights, misses, kind = answers[:, k], np.abs(answers[:, k] - truth), "prediction"
+    order = heights.argsort(kind="stable")
+    chosen = {int(misses.argmax()): "the largest error"}
+    for share, word in (0.97, "high"), (0.5, "middling"), (0.03, "low"):
+        chosen[int(order[int(share * len(order))])] = f"a {word} {kind}"
+    for row, why in reversed(chosen.items()):
+        own, actual = output, cell(truth[row])
+        if target.classifies:
+            actual = cell(classes[truth[row]]) if truth[row] >= 0 else "a new class"
+        if target.heads:
+            first = sum(len(head.codes) for head in target.heads[:k])
+            own = first + int(answers[row].argmax())
+        caption = f"Row {cell(values.inputs.index[row])}, with {why}. The true value is {actual}."
+        height = list_height(min(len(values.feature_names), 8) + 1)
+        yield _draw(
+            partial(plot.waterfall, values, row, output=own, max_display=8), height, caption
+        )
+
+
+def _draw(draw: Callable[..., object], height: float, caption: str) -> Picture:
+    """Text stays text, so the reader's browser supplies the letters that Matplotlib's font lacks."""
+    stream = io.BytesIO()
+    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "weald", "svg.image_inline": True}
+    with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure = Figure((5.8, height), layout="constrained")
+        draw(ax=figure.subplots())
+        figure.savefig(
+            stream,
+            format="svg",
+            dpi=160,
+            metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]),
+        )
+    return Picture(
+        f"data:image/svg+xml;base64,{base64.b64encode(stream.getvalue()).decode()}", caption
+    )

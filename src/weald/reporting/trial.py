@@ -1,0 +1,86 @@
+"""Answers for rows that the answering model never saw, wherever they can be had."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+
+from weald.estimators.wrapping import Rows, take
+from weald.explain.outcomes import Intervals, Outcomes, has_intervals
+from weald.explain.wording import count
+from weald.runtime.arrays import Array
+from weald.runtime.streams import stream
+from weald.tables.splitting import hold_out
+
+LEVEL = 0.9
+
+_HELD_OUT = 0.2
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Held-out outcomes, and what is needed to judge them.
+
+    Attributes:
+        known: the targets from which the baseline, a constant, is made.
+        method: how the rows were kept from the model, in words.
+    """
+
+    outcomes: Outcomes
+    known: Array
+    method: str
+
+    @classmethod
+    def on_new_rows(cls, estimator: Any, X: Any, y: Any) -> Self:
+        outcomes = Outcomes.of(estimator, X, y, LEVEL if has_intervals(estimator) else None)
+        method = (
+            f"Measured on {count(len(outcomes.truth), 'row')} that the model was not fitted on. "
+            "The baseline is the best constant answer for them."
+        )
+        return cls(outcomes, outcomes.truth, method)
+
+    @classmethod
+    def of_folds(cls, auto: Any) -> Self | None:
+        """Return what Auto's members said of the rows that they held out, if there were any."""
+        history, intervals = auto._history, None
+        if not len(history.rows):
+            return None
+        method = (
+            f"Measured by cross-validation on {count(len(history.rows), 'training row')}: each "
+            "was predicted by members that never saw it. The blend and its calibration were "
+            "then fitted to those same predictions, so the figures are a little optimistic. The "
+            "baseline is the best constant answer."
+        )
+        if len(history.checks.places):
+            intervals = Intervals.from_ranks(LEVEL, *history.checks)
+        outcomes = Outcomes(auto.model_.target, history.truth, history.answers, intervals)
+        return cls(outcomes, history.truth, method)
+
+    @classmethod
+    def of_copy(
+        cls, estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, seed: int
+    ) -> Self | None:
+        """Fit a copy to most of the rows, unless they are too few to hold any out."""
+        _, rows = Rows.read(X, y, sample_weight, groups, is_classifier(estimator), several=True)
+        strata = rows.truth if rows.truth.ndim == 1 else None
+        is_held = hold_out(len(rows), _HELD_OUT, stream(seed), strata, rows.groups)
+        train, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
+        if not len(held):
+            return None
+        try:
+            copy = rows.fit(clone(estimator), train)
+        except ValueError as error:
+            raise ValueError(
+                f"in the trial fit, on four fifths of the rows ({len(train):,} of {len(rows):,}): "
+                f"{error}"
+            ) from error
+        y_train, y_held = (take(rows.y, rows.counted[some]) for some in (train, held))
+        outcomes = Outcomes.of(
+            copy, rows.inputs(held), y_held, LEVEL if has_intervals(copy) else None
+        )
+        method = (
+            f"A copy of the model was fitted to {count(len(train), 'row')}, and measured on the "
+            f"other {len(held):,}. The baseline is the best constant answer for the former."
+        )
+        return cls(outcomes, outcomes.target.read(y_train, len(train)), method)
