@@ -46,7 +46,10 @@ def time_forest(name, split):
     background = split.X[:1000]
     explainers = {
         "no": (None, shap.TreeExplainer(theirs)),
-        "1,000": (background, shap.TreeExplainer(theirs, shap.maskers.Independent(background, 1000))),
+        "1,000": (
+            background,
+            shap.TreeExplainer(theirs, shap.maskers.Independent(background, 1000)),
+        ),
     }
     print_header(f"{N_TREES} full trees on {name}", "weald, s", "shap, s", "ratio")
     for label, (rows, explainer) in explainers.items():

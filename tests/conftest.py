@@ -1,6 +1,9 @@
+import os
 import signal
 
 import pytest
+
+os.environ["MPLBACKEND"] = "agg"  # No test opens a window.
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -14,6 +14,7 @@ def test_the_help_lists_each_command_in_a_whole_sentence(run, arguments):
     assert [line.split()[0] for line in commands] == [
         "fit",
         "predict",
+        "explain",
         "design",
         "suggest",
         "warmup",
@@ -21,7 +22,7 @@ def test_the_help_lists_each_command_in_a_whole_sentence(run, arguments):
     assert not any(line.endswith("...") for line in commands)
 
 
-@pytest.mark.parametrize("command", ["fit", "predict", "design", "suggest", "warmup"])
+@pytest.mark.parametrize("command", ["fit", "predict", "explain", "design", "suggest", "warmup"])
 def test_each_command_has_help(run, command):
     assert run(command, "--help").out.startswith(f"Usage: weald {command} ")
 

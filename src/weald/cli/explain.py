@@ -76,9 +76,8 @@ def explain(
     answers = fitted.answer(fitted.schema.read(X), estimator.n_jobs)
     add_columns(rows, _contributions(fitted, values, answers, code))
     files.write_table(rows, output)
-    tell(
-        f"the contributions are {'exact' if values.exact else 'sampled'}; their units: {values.units}"
-    )
+    how = "exact" if values.exact else "sampled"
+    tell(f"the contributions are {how}, and in units of {values.quantity()}")
     if output is not None:
         tell(f"wrote {count(len(rows), 'row')} to {printable(output)}")
 

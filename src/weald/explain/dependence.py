@@ -147,7 +147,7 @@ def make_grid(schema: Schema, values: F64, most: int, percentiles: tuple[float, 
     if schema.is_categorical[0] and schema.n_levels[0]:
         counts = np.bincount(values.astype(np.intp), minlength=schema.n_levels[0])
         return np.sort(np.argsort(-counts[: schema.n_levels[0]], kind="stable")[:most]) * 1.0
-    distinct, ends = np.unique(values), (schema.low[0], schema.high[0])
+    distinct, ends = np.unique(values), np.r_[schema.low, schema.high]
     if len(distinct) > most:
         ends = np.quantile(values, percentiles, method="nearest")
         if np.count_nonzero((ends[0] <= distinct) & (distinct <= ends[1])) < most / 2:

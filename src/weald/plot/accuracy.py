@@ -74,7 +74,7 @@ def draw_intervals(
             0
         ]
         ax.use_sticky_edges = False
-        ax.xaxis.get_major_locator().set_params(integer=True)
+        style.number_ticks(ax.xaxis, whole=True)
     else:
         band = ax.fill_between(x, lower, upper, color="#B5D5E8", lw=0)
         along[0].mark(ax.xaxis)

@@ -101,10 +101,10 @@ def _one_curve(ax: Axes, scale: Scale, x: F64, mean: F64, curves: F64x2) -> None
 def _by_class(ax: Axes, scale: Scale, x: F64, average: F64x2, names: list[str]) -> None:
     """The classes that change most get a colour."""
     entry, entries = style.palette(names, np.ptp(average, axis=0), "classes")
-    order, marks = np.argsort(x), {"marker": "o", "lw": 0.6} if scale.is_category else {}
+    order = np.argsort(x)
     for e, curve in sorted(zip(entry.tolist(), average[order].T, strict=True), key=lambda x: -x[0]):
-        width = 0.7 if e >= len(style.COLOURS) else 2.0
-        ax.plot(x[order], curve, **{"color": entries[e][1], "lw": width} | marks)
+        width = 0.7 if e >= len(style.COLOURS) or scale.is_category else 2.0
+        ax.plot(x[order], curve, color=entries[e][1], lw=width, marker="o" * scale.is_category)
     style.legend(ax, entries)
 
 
@@ -206,7 +206,7 @@ def _fine_grid(scale: Scale, values: F64, n_pixels: int) -> F64:
 
 def _edges(centres: F64) -> F64:
     half = (centres[1] - centres[0]) / 2 if len(centres) > 1 else 0.5
-    return np.r_[centres - half, centres[-1] + half]
+    return np.append(centres - half, centres[-1] + half)
 
 
 def _shade_classes(

@@ -56,7 +56,7 @@ def learning_curve(
         if best is not None and len(entries) > 1:
             entries.append((f"best round, {best:,}", ax.axvline(best, color=style.GREY, ls=":")))
         style.label(ax, *(("epoch", "negative log-likelihood") if is_soft else ("round", "loss")))
-    ax.xaxis.get_major_locator().set_params(integer=True)
+    style.number_ticks(ax.xaxis, whole=True)
     style.legend(ax, entries, loc="best")
     return ax
 
@@ -70,7 +70,7 @@ def pruning_path(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = 
     if isinstance(model, SingleTree):
         require(X is not None and y is not None, "With a tree, give X and y to grow it on.")
         path = model.cost_complexity_pruning_path(X, y)
-        alpha = getattr(model, "ccp_alpha_", 0.0 if model.ccp_alpha == "cv" else model.ccp_alpha)  # type: ignore[arg-type]
+        alpha = getattr(model, "ccp_alpha_", 0.0 if model.ccp_alpha == "cv" else model.ccp_alpha)
     elif not hasattr(model, "ccp_alphas"):
         raise TypeError(f"A pruning path is of a single tree, not of a {type(model).__name__}.")
     else:

@@ -1,8 +1,10 @@
 """A column of any kind along an axis: numbers, dates, durations or levels, and gaps."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import dates
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, YAxis
 
 from weald.explain.wording import cell, shown
 from weald.plot import style
@@ -26,7 +28,8 @@ class Scale:
     def __init__(self, schema: Schema, j: int, values: F64, most: int = 20) -> None:
         self.kind, self.name, self._unit = Kind(schema.kinds[j]), shown(schema.label(j)), 1.0
         finite, self.names = values[np.isfinite(values)], list[str]()
-        self.low, self.high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
+        self.low: float = finite.min() if len(finite) else 0.0
+        self.high: float = finite.max() if len(finite) else 0.0
         self._is_whole, self._origin = bool(schema.whole[j]), 0.0
         if self.kind is Kind.CATEGORY:
             self._choose_levels(
@@ -53,16 +56,25 @@ class Scale:
 
     def mark(self, axis: Axis, most_ticks: int = 6) -> None:
         if self.is_category:
-            is_long = axis.axis_name == "x" and len(self.names) * max(map(len, self.names)) > 40  # type: ignore[attr-defined]
-            turned = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_long else {}
-            style.name_ticks(axis, [style.wrapped(x, 24, 1) for x in self.names], **turned)
+            self._name_places(axis)
         elif self.kind is Kind.DATETIME:
             locator = dates.AutoDateLocator(minticks=2, maxticks=most_ticks + 1)  # type: ignore[no-untyped-call]
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
         else:
-            style.number_ticks(axis, most_ticks)
-            axis.get_major_locator().set_params(integer=self._is_whole and self._unit == 1)
+            style.number_ticks(axis, most_ticks, self._is_whole and self._unit == 1)
+
+    def _name_places(self, axis: Axis) -> None:
+        """Along the bottom, names take up to three lines each, or else are slanted."""
+        inches = axis.axes.get_window_extent().width / axis.figure.dpi
+        room, names = int(11 * inches / max(len(self.names), 1)), self.names
+        if isinstance(axis, YAxis):
+            style.name_ticks(axis, [style.wrapped(x, 24, 1) for x in names])
+        elif room >= 9 or all(len(x) <= room for x in names):
+            style.name_ticks(axis, [style.wrapped(x, room, 3) for x in names])
+        else:
+            slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+            style.name_ticks(axis, [style.wrapped(x, 20, 1) for x in names], **slant)
 
     def _choose_levels(self, names: list[str], values: F64, most: int) -> None:
         codes = np.nan_to_num(values, nan=len(names) - 1).astype(np.intp)

@@ -66,15 +66,15 @@ def label(ax: Axes, x: str | None = None, y: str | None = None, title: str | Non
 
 
 def write(
-    ax: Axes, text: str, at: tuple[float, float], offset: Any = (0, 0), **style: Any
+    ax: Axes, text: str, at: tuple[Any, Any], offset: Any = (0, 0), **style: Any
 ) -> Annotation:
     """Put text at a point, moved by an offset in points."""
-    style = {"fontsize": SIZE, "color": INK, "va": "center", "annotation_clip": False} | style
+    style = {"fontsize": SIZE, "color": INK, "va": "center", "annotation_clip": False, **style}
     return ax.annotate(text, at, offset, textcoords="offset points", **PLAIN, **style)
 
 
-def number_ticks(axis: Axis, most: int = 6) -> None:
-    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
+def number_ticks(axis: Axis, most: int = 6, whole: bool = False) -> None:
+    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole))
     axis.set_major_formatter(FuncFormatter(lambda x, _: tick(x)))
 
 
@@ -101,7 +101,7 @@ def legend(ax: Axes, entries: Sequence[tuple[str, Any]], title: str = "", **styl
     """An entry is a name, and an artist or a colour. By default it stands to the right."""
     handles = [Patch(color=x) if isinstance(x, str) else x for _, x in entries]
     style = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if "loc" not in style else style
-    style = {"frameon": False, "fontsize": SIZE, "handlelength": 1.3, "alignment": "left"} | style
+    style = {"frameon": False, "fontsize": SIZE, "handlelength": 1.3, "alignment": "left", **style}
     box = ax.legend(handles, ["-"] * len(handles), title=wrapped(title, 22, 3) or None, **style)
     for text, (name, _) in zip(box.get_texts(), entries, strict=True):
         text.set(text=wrapped(name, 26), color=INK, **PLAIN)

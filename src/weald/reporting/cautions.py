@@ -40,7 +40,8 @@ def about_columns(model: Model, table: Table, truth: Array) -> Iterator[str]:
             )
         cells = _cells(values, bool(model.schema.is_categorical[j]))
         for label, target in zip(model.target.labels, targets, strict=True):
-            if (share := _share_explained(cells, target)) >= LEAK:
+            share = max(_share_explained(x, target) for x in (cells, _best_cut(values, target)))
+            if share >= LEAK:
                 yield (
                     f"The column {name} may be a leak: alone, it accounts for {share:.0%} of the "
                     f"variation in {shown(label)}. If it is known only afterwards, or derived from "
@@ -88,7 +89,10 @@ def about_trial(trial: Trial | None, scores: list[Score]) -> Iterator[str]:
         if not any(
             x.model < x.baseline if x.best == "lower" else x.model > x.baseline for x in own
         ):
-            yield f"For {label}, the model does no better than a constant. Its explanations mean little."
+            yield (
+                f"For {label}, the model does no better than a constant, so its explanations "
+                "mean little."
+            )
         if found is not None:
             y = trial.outcomes.truth[found.places, k]
             inside = np.mean((found.lower[:, k] <= y) & (y <= found.upper[:, k]))
@@ -131,6 +135,14 @@ def _cells(values: F64, is_category: bool) -> Array:
     if not is_category and len(np.unique(values)) > n_slices:
         values = rankdata(values, "min", nan_policy="omit") * n_slices // (len(values) + 1)
     return np.unique(values, return_inverse=True)[1]
+
+
+def _best_cut(values: F64, target: F64x2) -> Array:
+    """Number the two sides of the threshold that best divides the target. Slices may miss it."""
+    order, n = values.argsort(), len(values)
+    sums, sizes = (target[order] - target.mean(axis=0)).cumsum(axis=0)[:-1], np.arange(1, n)
+    best = ((sums**2).sum(axis=1) / (sizes * (n - sizes))).argmax()
+    return np.asarray(values <= values[order[best]], np.intp)
 
 
 def _share_explained(cells: Array, target: F64x2) -> float:

@@ -1,50 +1,31 @@
 """`report`: one HTML page about a fitted model."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 import numpy as np
-from sklearn.utils import indexable
+from sklearn.frozen import FrozenEstimator
 
 from weald.estimators.parameters.kinds import BOOLEAN, NONE
-from weald.estimators.wrapping import Rows, take
-from weald.explain.dependence import partial_dependence
-from weald.explain.outcomes import Outcomes, read_truth, some_rows
+from weald.estimators.wrapping import Rows, take, thawed
+from weald.explain.outcomes import read_truth
 from weald.explain.outputs import explained_model, predicting
-from weald.explain.shapley.explaining import shap_values
-from weald.explain.shapley.values import ShapValues
 from weald.explain.wording import count, shown
 from weald.models.model import Model
-from weald.reporting import cautions, pictures
+from weald.reporting import cautions
 from weald.reporting.columns import describe_columns
-from weald.reporting.pictures import Picture
 from weald.reporting.scores import digits, further_scores, main_scores
+from weald.reporting.sections import Explained
 from weald.reporting.trial import Trial
 from weald.runtime.files import check_destination, replacing
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, root_seed
 
-MAX_OUTPUTS = 6
-"""Further targets get their scores, but no pictures."""
-
-_LEADING, _MOST_COLUMNS = 6, 200
-_EXACT_ROWS, _SAMPLED_ROWS, _CURVES = 400, 120, 120
-_MOST_VALUES, _MOST_PREDICTIONS = 2**24, 2**17
-
-
-class _Section(NamedTuple):
-    """The pictures of one output."""
-
-    name: str
-    sureness: list[Picture]
-    importance: list[Picture]
-    effects: list[Picture]
-    rows: list[Picture]
+_SOME_SEEN, _MOST_SEEN = 0.1, 0.5
+_MOST_COLUMNS = 200
 
 
 def report(
@@ -72,6 +53,7 @@ def report(
         weight 0.
     title : the page's heading
     """
+    model = thawed(model)
     fitted, seed, kind = explained_model(model), root_seed(random_state), NONE | BOOLEAN
     require(kind.accepts(held_out), f"held_out must be {kind.words}, not {held_out!r}.")
     check_destination(Path(path))
@@ -84,9 +66,15 @@ def report(
         held_out, remarks = _are_new(fitted, X, y)
     if held_out:
         trial: Trial | None = Trial.on_new_rows(model, X, y)
+    elif fitted.parts and predicting(model) is model:
+        trial = Trial.of_folds(model)
     else:
-        is_auto = fitted.parts and predicting(model) is model
-        trial = Trial.of_folds(model) if is_auto else Trial.of_copy(model, *given, seed)
+        require(
+            not isinstance(getattr(model, "estimator", None), FrozenEstimator),
+            "The frozen estimator was fitted on these rows, and cannot be fitted again without "
+            "some. Pass rows that it never saw.",
+        )
+        trial = Trial.of_copy(model, *given, seed)
     write_page(model, X, y, Path(path), trial, title, seed, remarks)
     return Path(path)
 
@@ -112,7 +100,7 @@ def write_page(
         *cautions.about_trial(trial, scores),
     ]
     scores = sorted([*scores, *(further_scores(trial) if trial else ())], key=lambda x: x.output)
-    values, outcomes, curve_rows = _explain_some(estimator, model, indexable(X)[0], y, seed)
+    explained = Explained(estimator, X, y, table.n_rows, seed)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("weald.reporting", "."),
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True,
@@ -131,8 +119,8 @@ def write_page(
         scores=scores,
         labels=labels,
         digits=digits,
-        values=values,
-        sections=list(_sections(estimator, trial, values, outcomes, curve_rows)),
+        values=explained.values,
+        sections=list(explained.sections(trial)),
         columns=describe_columns(model.schema, table, _MOST_COLUMNS),
         n_undescribed=max(table.n_columns - _MOST_COLUMNS, 0),
         version=metadata.version("weald"),
@@ -148,72 +136,11 @@ def _are_new(model: Model, X: Any, y: Any) -> tuple[bool, list[str]]:
     table = model.schema.read(X)
     seen = model.footprint.sample.share_seen(table, read_truth(model.target, y, table.n_rows))
     if np.isnan(seen):
-        return True, [
-            "These rows are too few to tell whether the model was fitted on them. They are taken as new."
-        ]
-    if 0.1 <= seen < 0.5:
-        return True, [
-            f"About {round(seen, 1):.0%} of these rows also occur in training, which flatters the scores."
-        ]
-    return seen < 0.5, []
-
-
-def _explain_some(
-    estimator: Any, model: Model, X: Any, y: Any, seed: int
-) -> tuple[ShapValues, Outcomes, Any]:
-    """Return SHAP values and outcomes for as many rows as take a moment, and rows for curves."""
-    n_rows, p = model.schema.read(X).n_rows, model.schema.n_columns
-    most = min(_EXACT_ROWS, _MOST_VALUES // (p * model.target.n_columns))
-    options: dict[str, Any] = {}
-    if not model.is_hard and model.footprint is not None:
-        options = {"n_permutations": 2, "random_state": seed}
-        per_row = 2 * p * max(len(model.footprint.sample.background), 1)
-        most = min(_SAMPLED_ROWS, _MOST_PREDICTIONS // per_row)
-    rows = some_rows(n_rows, max(most, 12))
-    inputs, targets = take(X, rows), take(y if hasattr(y, "shape") else np.asarray(y), rows)
-    values = shap_values(estimator, inputs, **options)
-    if isinstance(values.inputs.index, np.ndarray):
-        values = replace(values, inputs=replace(values.inputs, index=rows))
-    return (
-        values,
-        Outcomes.of(estimator, inputs, targets, None),
-        take(X, some_rows(n_rows, _CURVES)),
-    )
-
-
-def _sections(
-    estimator: Any, trial: Trial | None, values: ShapValues, outcomes: Outcomes, curve_rows: Any
-) -> Iterator[_Section]:
-    target, schema, curves = outcomes.target, values.inputs.schema, {}
-    sizes = np.abs(values.values).mean(axis=0).reshape(schema.n_columns, -1)
-    by_output = (
-        target.split_columns(sizes) if target.classifies else np.hsplit(sizes, sizes.shape[1])
-    )
-    first = np.cumsum([0, *(x.shape[1] for x in by_output)])
-    for k, own in enumerate(by_output[:MAX_OUTPUTS]):
-        output = (
-            None
-            if target.n_outputs == 1
-            else values.output_names[first[k] + own.sum(axis=0).argmax()]
-        )
-        leading = [
-            j
-            for j in np.argsort(-own.sum(axis=1), kind="stable")[:_LEADING].tolist()
-            if own[j].any() and np.isfinite(schema.low[j])
-        ]
-        for j in set(leading) - set(curves):
-            name = schema.names[j] if schema.names else j
-            curves[j] = partial_dependence(
-                estimator, curve_rows, [name], grid_resolution=20 if j in schema.levels else 30
-            )
-        truth = outcomes.truth.reshape(len(values), -1)[:, k]
-        yield _Section(
-            shown(target.labels[k]),
-            list(pictures.of_trial(trial, k)) if trial else [],
-            list(pictures.of_importance(values, output)),
-            [pictures.of_effect(curves[j], output) for j in leading],
-            list(pictures.of_rows(values, output, target, k, outcomes.answers, truth)),
-        )
+        return True, ["These rows are taken as new to the model, but are too few to tell."]
+    if _SOME_SEEN <= seen < _MOST_SEEN:
+        share = f"{round(seen, 1):.0%}"
+        return True, [f"About {share} of these rows were in training, which flatters the scores."]
+    return seen < _MOST_SEEN, []
 
 
 def _parameters(estimator: Any) -> str:

@@ -13,13 +13,12 @@ from matplotlib.figure import Figure
 
 from weald import plot
 from weald.explain.dependence import PartialDependence
+from weald.explain.outcomes import Outcomes
 from weald.explain.shapley.values import ShapValues
-from weald.explain.wording import cell, shown
+from weald.explain.wording import cell, figure, shown
 from weald.plot.accuracy import draw_calibration, draw_intervals
 from weald.plot.style import list_height
 from weald.reporting.trial import Trial
-from weald.runtime.arrays import Array
-from weald.tables.targets import Target
 
 _LINES = 10
 
@@ -32,12 +31,7 @@ class Picture(NamedTuple):
 def of_trial(trial: Trial, k: int) -> Iterator[Picture]:
     outcomes = trial.outcomes
     if outcomes.target.classifies or outcomes.intervals is not None:
-        side = (
-            "too sure"
-            if outcomes.intervals or len(outcomes.target.outputs[k].codes) > 2
-            else "too high in its probabilities"
-        )
-        caption = f"Calibration. Where the curve is below the diagonal, the model is {side}."
+        caption = "Calibration. Below the diagonal, things come true less often than it says."
         yield _draw(partial(draw_calibration, outcomes, k), 4.0, caption)
     if outcomes.intervals is not None:
         yield _draw(
@@ -60,13 +54,20 @@ def of_importance(values: ShapValues, output: Any) -> Iterator[Picture]:
 
 def of_effect(dependence: PartialDependence, output: Any) -> Picture:
     draw = partial(plot.partial_dependence, dependence, output=output)
-    return _draw(draw, 3.8, shown(dependence.feature_names[0]))
+    means = dependence.average.reshape(len(dependence.average), -1)
+    k = np.ptp(means, axis=0).argmax() if output is None else dependence.output_names.index(output)
+    ends = [
+        f"{figure(means[i, k], 3)} at {cell(dependence.to_frame().iloc[i, 0])}"
+        for i in (means[:, k].argmin(), means[:, k].argmax())
+    ]
+    name, quantity = shown(dependence.feature_names[0]), dependence.quantity(int(k))
+    return _draw(draw, 3.8, f"Over {name}, the mean {quantity} runs from {ends[0]} to {ends[1]}.")
 
 
-def of_rows(
-    values: ShapValues, output: Any, target: Target, k: int, answers: Array, truth: Array
-) -> Iterator[Picture]:
-    """Explain the rows with a low, a middling and a high answer, and the one that it misses most."""
+def of_rows(values: ShapValues, output: Any, outcomes: Outcomes, k: int) -> Iterator[Picture]:
+    """Explain a row each with a low, a middling and a high answer, and that missed most."""
+    target, answers = outcomes.target, outcomes.answers
+    truth = outcomes.truth.reshape(len(values), -1)[:, k]
     if target.classifies:
         answers, classes = target.split_columns(answers)[k], np.asarray(target.outputs[k].classes)
         misses = -answers[np.arange(len(truth)), truth] * (truth >= 0)
@@ -75,7 +76,7 @@ def of_rows(
     else:
         heights, misses, kind = answers[:, k], np.abs(answers[:, k] - truth), "prediction"
     order = heights.argsort(kind="stable")
-    chosen = {int(misses.argmax()): "the largest error"}
+    chosen = {int(misses.argmax()): "a large error"}
     for share, word in (0.97, "high"), (0.5, "middling"), (0.03, "low"):
         chosen[int(order[int(share * len(order))])] = f"a {word} {kind}"
     for row, why in reversed(chosen.items()):
@@ -93,14 +94,14 @@ def of_rows(
 
 
 def _draw(draw: Callable[..., object], height: float, caption: str) -> Picture:
-    """Text stays text, so the reader's browser supplies the letters that Matplotlib's font lacks."""
+    """Text stays text, so the browser supplies any letters that Matplotlib's font lacks."""
     stream = io.BytesIO()
     settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "weald", "svg.image_inline": True}
     with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure = Figure((5.8, height), layout="constrained")
-        draw(ax=figure.subplots())
-        figure.savefig(
+        canvas = Figure((5.8, height), layout="constrained")
+        draw(ax=canvas.subplots())
+        canvas.savefig(
             stream,
             format="svg",
             dpi=160,

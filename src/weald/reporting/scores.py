@@ -7,16 +7,26 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from weald.explain.outputs import predicting
+from weald.explain.wording import cell
 from weald.reporting.trial import Trial
 from weald.runtime.arrays import Array, F64x2
+
+_MOST_CLASSES = 12
 
 
 class Score(NamedTuple):
     name: str
     output: int
+    best: str  # Which values are good.
     model: float
     baseline: float
-    best: str  # Which values are good.
+
+
+class ClassScore(NamedTuple):
+    name: str
+    n_rows: int
+    n_predicted: int
+    n_right: int
 
 
 def main_scores(trial: Trial, estimator: Any) -> list[Score]:
@@ -30,35 +40,34 @@ def main_scores(trial: Trial, estimator: Any) -> list[Score]:
 
 
 def further_scores(trial: Trial) -> Iterator[Score]:
-    outcomes, found = trial.outcomes, trial.outcomes.intervals
+    outcomes = trial.outcomes
     if outcomes.target.classifies:
         for k, (codes, shares) in enumerate(outcomes.by_head()):
             if shares.shape[1] == 2 and set(codes.tolist()) == {0, 1}:
-                yield Score(
-                    "area under the ROC curve", k, roc_auc_score(codes, shares[:, 1]), 0.5, "higher"
-                )
+                area = roc_auc_score(codes, shares[:, 1])
+                yield Score("area under the ROC curve", k, "higher", area, 0.5)
         return
     for k, (y, known) in enumerate(zip(outcomes.truth.T, trial.known.T, strict=True)):
         if spread := _root_mean_square(y - y.mean()):
-            shares = (
-                1 - (_root_mean_square(x - y) / spread) ** 2
-                for x in (outcomes.answers[:, k], known.mean())
-            )
-            yield Score("R²", k, *shares, "higher")
-        if found is not None:
-            y, level = y[found.places], f"{found.level:.0%} interval"
-            bounds = (
-                (found.lower[:, k], found.upper[:, k]),
-                np.quantile(known, [0.5 - found.level / 2, 0.5 + found.level / 2]),
-            )
+            errors = (_root_mean_square(x - y) for x in (outcomes.answers[:, k], known.mean()))
+            yield Score("R²", k, "higher", *(1 - (error / spread) ** 2 for error in errors))
+        if (found := outcomes.intervals) is not None:
+            y, name = y[found.places], f"the {found.level:.0%} interval"
+            constant = np.quantile(known, [0.5 - found.level / 2, 0.5 + found.level / 2])
+            bounds = (found.lower[:, k], found.upper[:, k]), constant
             inside = (np.mean((low <= y) & (y <= high)) for low, high in bounds)
-            yield Score(f"share inside the {level}", k, *inside, f"near {found.level:g}")
-            yield Score(
-                f"mean width of the {level}",
-                k,
-                *(np.mean(high - low) for low, high in bounds),
-                "lower",
-            )
+            yield Score(f"share inside {name}", k, f"near {found.level:g}", *inside)
+            widths = (np.mean(high - low) for low, high in bounds)
+            yield Score(f"mean width of {name}", k, "lower", *widths)
+
+
+def by_class(trial: Trial, k: int) -> list[ClassScore]:
+    """Return those of one output. Of many classes, those that are missed most often."""
+    (codes, shares), classes = trial.outcomes.by_head()[k], trial.outcomes.target.outputs[k].classes
+    said, n = shares.argmax(axis=1), shares.shape[1]
+    counts = [np.bincount(x, minlength=n) for x in (codes[codes >= 0], said, said[said == codes])]
+    kept = np.sort(np.argsort(counts[2] - counts[0], kind="stable")[:_MOST_CLASSES])
+    return [ClassScore(cell(np.asarray(classes)[c]), *(int(x[c]) for x in counts)) for c in kept]
 
 
 def digits(score: float) -> str:
@@ -71,8 +80,8 @@ def _of_classes(trial: Trial) -> Iterator[Score]:
     for k, (codes, shares) in enumerate(trial.outcomes.by_head()):
         counts = np.bincount(known[:, k].astype(np.intp) + 1, minlength=shares.shape[1] + 1)[1:]
         both = shares, np.broadcast_to(counts / len(known), shares.shape)
-        yield Score("accuracy", k, *(np.mean(p.argmax(axis=1) == codes) for p in both), "higher")
-        yield Score("log loss", k, *(_log_loss(p, codes) for p in both), "lower")
+        yield Score("accuracy", k, "higher", *(np.mean(p.argmax(axis=1) == codes) for p in both))
+        yield Score("log loss", k, "lower", *(_log_loss(p, codes) for p in both))
 
 
 def _log_loss(shares: F64x2, codes: Array) -> float:
@@ -82,21 +91,15 @@ def _log_loss(shares: F64x2, codes: Array) -> float:
 
 def _of_numbers(trial: Trial, level: float | None) -> Iterator[Score]:
     """The best constant is another one for each score."""
-    outcomes = trial.outcomes
-    for k, (y, found, known) in enumerate(
-        zip(outcomes.truth.T, outcomes.answers.T, trial.known.T, strict=True)
-    ):
-        yield Score("RMSE", k, *(_root_mean_square(x - y) for x in (found, known.mean())), "lower")
+    for k, known in enumerate(trial.known.T):
+        y, found = trial.outcomes.truth[:, k], trial.outcomes.answers[:, k]
+        yield Score("RMSE", k, "lower", *(_root_mean_square(x - y) for x in (found, known.mean())))
         misses = (np.abs(x - y).mean() for x in (found, np.median(known)))
-        yield Score("mean absolute error", k, *misses, "lower")
+        yield Score("mean absolute error", k, "lower", *misses)
         if level is not None:
             errors = found - y, np.quantile(known, level) - y
-            yield Score(
-                "pinball loss",
-                k,
-                *(np.maximum((1 - level) * e, -level * e).mean() for e in errors),
-                "lower",
-            )
+            losses = (np.maximum((1 - level) * e, -level * e).mean() for e in errors)
+            yield Score("pinball loss", k, "lower", *losses)
 
 
 def _root_mean_square(errors: Array) -> float:

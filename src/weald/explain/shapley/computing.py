@@ -109,6 +109,7 @@ class Job:
         some = blocks(n_rows, min(most_rows, max(_BLOCK_VALUES // row_size, WIDTH)))
         by_part = len(some) < 4 * self.n_threads and len(some) < len(parts)
         n_inner, done = self.n_threads if by_part else 1, itertools.count(1)
+        places: Any = (slice(None), *np.ix_(*[columns] * n_axes))
         waves = blocks(len(parts), 4 * n_inner)
 
         def fill(rows: slice, listen: Callable[[], None]) -> None:
@@ -119,7 +120,7 @@ class Job:
                 ):
                     total = total + found
                 self.report("Explaining", next(done), len(some) * len(waves), "")
-            values[rows, *np.ix_(*[columns] * n_axes)] = scale * total
+            values[rows][places] = scale * total
 
         map_long_jobs(fill, some if len(columns) else [], self.n_threads // n_inner)
         return values

@@ -11,7 +11,7 @@ the row can reach, with the row's value, and one that only the background row ca
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import beta
@@ -66,7 +66,8 @@ def matcher(tour: Tour, background: F64x2, n_players: int, n_outputs: int) -> Ca
 
     def groups(n: int) -> _Groups:
         slots = aligned_lanes(n, n_words, dtype=np.float64)
-        return _Groups(*np.empty((3, n), np.uint32), np.empty(n), slots)
+        of_row, first_row, size = np.empty((3, n), np.uint32)
+        return _Groups(of_row, first_row, size, np.empty(n), slots)
 
     def match(features: F64x2) -> F64x3:
         n_rows = features.shape[1]
@@ -161,7 +162,7 @@ def _group(patterns: U32x2, start: int, n_slots: int, groups: _Groups, work: _Wo
 
 
 @inlined
-def _differ(patterns: U32x2, row: int, other: int) -> bool:
+def _differ(patterns: U32x2, row: Any, other: int) -> bool:
     differences = 0
     for w in range(len(patterns)):
         differences |= patterns[w, row] ^ patterns[w, other]

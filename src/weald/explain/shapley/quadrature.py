@@ -107,19 +107,20 @@ def _integrate(
 def _walk(
     tour: Tour, tree: int, points: F64, features: F64x2, stack: _Stack, found: _Found
 ) -> None:
-    edges, first, one = tour.edges, np.uint64(tour.outputs[tree]), np.uint64(1)
+    edges, first, one = tour.edges, tour.outputs[tree], np.uint64(1)
     for i in range(np.uint64(tour.starts[tree]), np.uint64(tour.starts[tree + 1])):
         edge, next_level = edges[i], np.uint64(edges[i + one].level)
         level = np.uint64(edge.level)
+        goes_on = bool(next_level > level)
         if edge.kind == TERM:
             _invert(edge, points, stack)
             _add_term(tour, edge, points, lanes(features)[edge.feature], stack, found, first)
         else:
             stack.edge[level], stack.place[level] = i, 2 * edge.level + edge.right
             stack.latest[edge.slot] = level
-            _descend(tour, edge, points, features, stack, next_level > level)
+            _descend(tour, edge, points, features, stack, goes_on)
             if edge.pays:
-                _set_leaf(tour, edge, len(points), stack, next_level > level)
+                _set_leaf(tour, edge, len(points), stack, goes_on)
         level -= np.uint64(edge.kind == TERM)
         while level >= next_level:
             done = edges[stack.edge[level]]
@@ -200,7 +201,7 @@ def _mix(tour: Tour, edge: Record, points: F64, stack: _Stack, found: _Found, fi
             gain += term * (z * inverse * inverse)
             if found.stride:
                 lanes(stack.terms)[q] = term * (z * inverse * inverse)
-        _pay(tour, edge, points, e, gain, stack, found, first + k)
+        _pay(tour, edge, points, e, gain, stack, found, first + np.int64(k))
 
 
 @inlined
@@ -236,7 +237,7 @@ def _pay(
     """Add a player's gain. For a pair, the integrand takes the derivative of the log chance of
     getting here by the other's probability: (1 - z) / u, or -1 / (1 - t) if the row failed it."""
     values, terms = lanes(found.values), lanes(stack.terms)
-    values[np.uint64(edge.player * (found.stride + 1)), output] += factor * gain
+    values[np.uint64(edge.player * (found.stride + 1)), np.uint64(output)] += factor * gain
     if not found.stride:
         return
     if_failed = 0 * gain
@@ -249,4 +250,6 @@ def _pay(
             for q in range(np.uint64(len(points))):
                 if_passed += terms[q] * ((1 - z) / (z + (1 - z) * points[q]))
             both = if_positive(lanes(stack.passed)[other.level], if_passed, if_failed)
-            values[np.uint64(edge.player * found.stride + other.player), output] += factor * both
+            values[np.uint64(edge.player * found.stride + other.player), np.uint64(output)] += (
+                factor * both
+            )

@@ -10,6 +10,7 @@ from weald.explain.inputs import Inputs
 from weald.explain.results import Result
 from weald.explain.wording import cell, count, figure, shown
 from weald.runtime.arrays import Array
+from weald.tables.scalars import Kind
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,8 +69,8 @@ class _Shares(Result):
         return name if self.units == "target" else f"log of {name}"
 
     def _displayed(self) -> Array:
-        frame, plain = self.data.astype(object), self.inputs.schema.kinds == 0
-        return np.where(plain, frame, frame.map(cell))
+        frame, plain = self.data.astype(object), self.inputs.schema.kinds == Kind.NUMBER
+        return np.asarray(np.where(plain, frame, frame.map(cell)))
 
     def _frame(self, levels: list[list[Any]], names: list[str]) -> "pd.DataFrame":
         import pandas as pd

@@ -57,7 +57,8 @@ class Charts:
         else:
             marks = np.array([divide.cut, divide.highlighted])
             ends = np.r_[without_outliers(x[weights >= 0.05 * weights.max(initial=0)]), marks]
-            edges = _edges(x, *np.sort(ends[np.isfinite(ends)])[[0, -1]], divide.cut)
+            ends = ends[np.isfinite(ends)]
+            edges = _edges(x, ends.min(), ends.max(), divide.cut)
             if divide.scale is not None:
                 divide.scale.mark(ax.xaxis, 3)
             else:

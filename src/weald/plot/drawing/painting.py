@@ -62,7 +62,10 @@ def paint(
             color=colour,
         )
     if entries:
-        place = {"bbox_to_anchor": (left, 0.19 * len(lines)), "bbox_transform": ax.transData}
+        place: dict[str, Any] = {
+            "bbox_to_anchor": (left, 0.19 * len(lines)),
+            "bbox_transform": ax.transData,
+        }
         style.legend(
             ax,
             entries,
