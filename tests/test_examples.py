@@ -10,11 +10,11 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    def run(name):
-        monkeypatch.setenv("MPLBACKEND", "agg")
-        monkeypatch.setattr(sys, "argv", [name, str(tmp_path / "picture.png")])
+    def run(name, n_pictures=1):
+        pictures = [tmp_path / f"picture{k}.png" for k in range(n_pictures)]
+        monkeypatch.setattr(sys, "argv", [name, *map(str, pictures)])
         names = runpy.run_path(str(EXAMPLES / name))
-        assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
+        assert all(picture.read_bytes().startswith(b"\x89PNG") for picture in pictures)
         return names
 
     return run
@@ -24,6 +24,11 @@ def test_varying_noise(run):
     names = run("varying_noise.py")
     for rows in names["halves"].values():
         np.testing.assert_allclose(names["inside"][rows].mean(axis=0), names["levels"], atol=0.05)
+
+
+def test_explain_penguins(run):
+    sizes = run("explain_penguins.py", 2)["values"].to_frame().abs().mean()
+    assert sizes["sex"] > 100 > sizes["island"]
 
 
 def test_two_output_design(run):

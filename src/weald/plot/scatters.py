@@ -188,7 +188,7 @@ def _swarm(x: F64, span: float) -> F64:
     layers = np.empty(len(x))
     layers[order] = np.arange(len(x)) - (counts.cumsum() - counts).repeat(counts)
     offsets = np.ceil(layers / 2) * (-1) ** layers / np.sqrt(np.maximum(counts[bins], 1))
-    return np.asarray(0.38 * offsets / np.abs(offsets).max(initial=1.5))
+    return np.asarray(0.38 * offsets / float(np.abs(offsets).max(initial=1.5)))
 
 
 def _dot_size(n_dots: int) -> float:

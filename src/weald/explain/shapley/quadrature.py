@@ -17,7 +17,7 @@ mixed coming up. All of them lie in [0, 1] or between leaves, so depth costs no 
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import roots_legendre
@@ -107,7 +107,7 @@ def _integrate(
 def _walk(
     tour: Tour, tree: int, points: F64, features: F64x2, stack: _Stack, found: _Found
 ) -> None:
-    edges, first, one = tour.edges, tour.outputs[tree], np.uint64(1)
+    edges, first, one = tour.edges, np.uint64(tour.outputs[tree]), np.uint64(1)
     for i in range(np.uint64(tour.starts[tree]), np.uint64(tour.starts[tree + 1])):
         edge, next_level = edges[i], np.uint64(edges[i + one].level)
         level = np.uint64(edge.level)
@@ -176,7 +176,7 @@ def _set_leaf(tour: Tour, edge: Record, n_points: int, stack: _Stack, has_terms:
 
 
 @inlined
-def _mix(tour: Tour, edge: Record, points: F64, stack: _Stack, found: _Found, first: int) -> None:
+def _mix(tour: Tour, edge: Record, points: F64, stack: _Stack, found: _Found, first: Any) -> None:
     """Pay the player of a split whose sides are both done. `edge` is the right one."""
     level, parent, p, z = edge.level, np.uint32(edge.level - 1), edge.ratio, edge.share
     means, chance, e = lanes(stack.means), lanes(stack.chance)[parent], lanes(stack.surprise)[level]
@@ -201,12 +201,12 @@ def _mix(tour: Tour, edge: Record, points: F64, stack: _Stack, found: _Found, fi
             gain += term * (z * inverse * inverse)
             if found.stride:
                 lanes(stack.terms)[q] = term * (z * inverse * inverse)
-        _pay(tour, edge, points, e, gain, stack, found, first + np.int64(k))
+        _pay(tour, edge, points, e, gain, stack, found, first + k)
 
 
 @inlined
 def _add_term(
-    tour: Tour, edge: Record, points: F64, x: Lanes, stack: _Stack, found: _Found, output: int
+    tour: Tour, edge: Record, points: F64, x: Lanes, stack: _Stack, found: _Found, output: Any
 ) -> None:
     """A term is like a split with p = 0, whose sides differ by its value. That is 0 if missing."""
     term, parent, z = tour.leaves.terms[edge.target], np.uint32(edge.level - 1), edge.share
@@ -232,12 +232,12 @@ def _pay(
     gain: Lanes,
     stack: _Stack,
     found: _Found,
-    output: int,
+    output: Any,
 ) -> None:
     """Add a player's gain. For a pair, the integrand takes the derivative of the log chance of
     getting here by the other's probability: (1 - z) / u, or -1 / (1 - t) if the row failed it."""
     values, terms = lanes(found.values), lanes(stack.terms)
-    values[np.uint64(edge.player * (found.stride + 1)), np.uint64(output)] += factor * gain
+    values[np.uint64(edge.player * (found.stride + 1)), output] += factor * gain
     if not found.stride:
         return
     if_failed = 0 * gain
@@ -250,6 +250,4 @@ def _pay(
             for q in range(np.uint64(len(points))):
                 if_passed += terms[q] * ((1 - z) / (z + (1 - z) * points[q]))
             both = if_positive(lanes(stack.passed)[other.level], if_passed, if_failed)
-            values[np.uint64(edge.player * found.stride + other.player), np.uint64(output)] += (
-                factor * both
-            )
+            values[np.uint64(edge.player * found.stride + other.player), output] += factor * both
