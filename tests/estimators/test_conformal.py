@@ -214,13 +214,13 @@ def test_weights_are_relative_and_zero_leaves_a_row_out(method):
 
 @pytest.mark.parametrize("method", [*METHODS, "frozen"])
 def test_it_is_saved_whole_with_text_gaps_and_two_outputs(method, tmp_path):
-    table, y = mixed(60)
+    table, y = mixed(20 if method == "jackknife+" else 60)  # That fits a copy for each row.
     y, frozen = pd.DataFrame({"a": y, "b": -y}), method == "frozen"
     model = conformal(FrozenEstimator(tree().fit(table, y)) if frozen else tree())
     model.set_params(method="split" if frozen else method).fit(pl.from_pandas(table), y)
     weald.save(model, tmp_path / "m.weald")
     expected = model.predict_interval(table)
-    assert np.shape(expected) == (2, 60, 2)
+    assert np.shape(expected) == (2, len(table), 2)
     for twin in weald.load(tmp_path / "m.weald"), pickle.loads(pickle.dumps(model)):
         np.testing.assert_array_equal(twin.predict_interval(table), expected)
         np.testing.assert_array_equal(twin.fit(table, y).predict_interval(table), expected)

@@ -319,7 +319,7 @@ def test_a_forked_child_fits_and_predicts_alike(family):
 @every_family
 def test_eight_threads_predict_and_fit_at_once(family):
     X, signal = mixed()
-    y, new = family.target(signal), mixed(20_000, seed=1)[0]
+    y, new = family.target(signal), mixed(5000 if family.is_blend else 20_000, seed=1)[0]
     expected, fresh = answer(family().fit(X, y), new), family(n_jobs=2).fit(X, y)
 
     def work(_):

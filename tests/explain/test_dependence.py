@@ -65,9 +65,10 @@ def test_two_columns_agree_with_scikit_learn():
 
 def test_a_grid_of_your_own_may_hold_a_gap_or_a_new_level(model):
     grids = {"gappy": [np.nan, 0.0], "level": ["b", "z"]}
-    found = weald.partial_dependence(
-        model, X[:50], list(grids), custom_values=grids, kind="average"
-    )
+    with pytest.warns(UserWarning, match="never saw 'z' in column 'level'"):
+        found = weald.partial_dependence(
+            model, X[:50], list(grids), custom_values=grids, kind="average"
+        )
     assert found.individual is None
     expected = model.predict(X[:50].assign(gappy=np.nan, level="z")).mean(axis=0)
     np.testing.assert_allclose(found.average[0, 1], expected)

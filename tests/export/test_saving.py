@@ -143,12 +143,9 @@ def test_an_array_of_another_shape_or_type_is_refused(state, load_state):
                 place[-1] in ("groups", "out_of_bag", "growth") and bad is None
             ):  # They are optional.
                 continue
-            if (
-                place[-1] == "centres"
-                and np.shape(bad)[1:] == values.shape[1:]
-                and bad.dtype == float
-            ):
-                continue  # There may be any number.
+            alike = np.ndim(bad) == values.ndim and bad.dtype == values.dtype
+            if place[-1] in ("centres", "marks", "background") and alike:
+                continue  # There may be any number of rows.
             with pytest.raises(ValueError, match=DAMAGED):
                 load_state(edited(state, place, bad))
 

@@ -86,6 +86,28 @@ def test_one_row_is_explained_for_its_likeliest_class_or_the_one_named(booster, 
     assert set(CLASSES) <= set(texts(plot.bar(found)))
 
 
+def test_output_means_the_same_class_or_target_in_every_plot(texts):
+    tree = weald.DecisionTreeClassifier(max_depth=2).fit(X, (Y > 4).astype(int))
+    found = weald.shap_values(tree, X[:1])
+    bar = plot.waterfall(found, output=0).patches[0]
+    assert bar.get_x() + bar.get_width() == pytest.approx(tree.predict_proba(X[:1])[0, 0])
+    curve = plot.partial_dependence(tree, X, SCRIPT, output=0)
+    assert "probability of 0" in texts(curve)
+    tree.fit(X, pd.DataFrame({"big": Y > 4, "kind": KIND}))
+    found = weald.shap_values(tree, X)
+    assert f"kind: {CLASSES[0]}" in texts(plot.bar(found, output=1))
+    assert "effect on probability of big: False" in texts(plot.beeswarm(found, output="big: False"))
+    assert CLASSES[0] in texts(plot.partition(tree, X, output="kind"))
+    with pytest.raises(ValueError, match="shows every class"):
+        plot.tree(tree, output="big: True")
+
+
+def test_large_numbers_that_differ_little_get_an_offset(texts):
+    table = 1.7e12 + np.arange(100.0)[:, None]
+    tree = weald.DecisionTreeRegressor().fit(table, range(100))
+    assert {"+1.7e12", "40"} <= set(texts(plot.partial_dependence(tree, table, 0)))
+
+
 def test_bars_are_the_mean_sizes_and_dots_the_values(values):
     sizes = np.abs(values.values).mean(axis=0)
     assert [bar.get_width() for bar in plot.bar(values).patches] == pytest.approx(

@@ -13,6 +13,7 @@ from sklearn.frozen import FrozenEstimator
 
 import weald
 from weald.reporting import pictures
+from weald.reporting.recognising import are_new
 
 X, Y, KIND = awkward(300)
 NEW, NEW_Y, NEW_KIND = awkward(150, seed=1)
@@ -85,7 +86,7 @@ def test_new_rows_are_scored_beside_a_constant(words):
     lower, upper = model.predict_dist(NEW).interval(0.9)
     errors = model.predict(NEW) - NEW_Y
     assert text.startswith("Trial <7> RandomForestRegressor (n_estimators=30, random_state=0)")
-    assert "150 rows that the model was not fitted on" in text
+    assert "150 rows that are taken as new" in text
     assert "None of the checks" in text
     assert score(text, "RMSE") == pytest.approx([np.sqrt(np.mean(errors**2)), np.std(NEW_Y)], 1e-3)
     assert score(text, "inside the 90% interval")[0] == pytest.approx(
@@ -99,6 +100,23 @@ def test_training_rows_are_never_scored_as_held_out(words):
     assert "A copy of the model was fitted to 200 rows, and measured on the other 50" in text
     assert score(text, "RMSE")[0] > 1
     assert score(words(tree, X, Y, held_out=True), "RMSE")[0] < 1e-9
+
+
+def test_rounded_training_rows_are_known_and_repeated_new_ones_are_not():
+    rng = np.random.default_rng(0)
+    table, y = rng.normal(size=(800, 4)), rng.normal(size=800)
+    model = weald.DecisionTreeRegressor().fit(table[:400], y[:400]).model_
+    assert not are_new(model, table[:400].round(4), y[:400].round(4))[0]
+    assert are_new(model, table[400:], y[400:]) == (True, [])
+    table, y = rng.integers(0, [2, 3, 60], (1000, 3)), rng.integers(0, 2, 1000)
+    model = weald.DecisionTreeClassifier().fit(table[:800], y[:800]).model_
+    assert are_new(model, table[800:], y[800:])[0]
+    assert are_new(model, table[:800], y[:800]) == are_new(model, table, y) == (False, [])
+
+
+def test_groups_that_nothing_is_fitted_with_get_a_warning(words):
+    with pytest.warns(UserWarning, match="groups has no effect"):
+        words(weald.DecisionTreeRegressor(max_depth=1).fit(X, Y), NEW, NEW_Y, groups=NEW_KIND)
 
 
 def test_auto_is_scored_on_its_folds_even_after_loading(words, tmp_path):

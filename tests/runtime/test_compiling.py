@@ -13,7 +13,7 @@ import numpy as np
 import weald
 
 X = np.random.default_rng(0).normal(size=(300, 3))
-model = weald.GradientBoostingRegressor(n_estimators=5).fit(X, X[:, 0] * X[:, 1])
+model = weald.SoftTreeRegressor(depth=1, n_epochs=2, random_state=0).fit(X, X[:, 0] * X[:, 1])
 print(model.predict(X).sum().hex())
 """
 

@@ -12,10 +12,9 @@ from weald.cli import arguments as args
 from weald.cli import files
 from weald.cli.inputs import read_inputs
 from weald.cli.messages import printable, tell
-from weald.explain.outputs import explained_model
+from weald.explain.outputs import choose_output, explained_model
 from weald.explain.wording import count
-from weald.models.model import Model
-from weald.runtime.arrays import Array, F64x2
+from weald.runtime.arrays import F64x2
 from weald.tables.frames import add_columns
 from weald.tables.names import listed
 from weald.tables.targets import Target
@@ -62,6 +61,9 @@ def explain(
     code = None if label is None else _find_class(fitted.target, label)
     if permutations is not None and permutations < 1:
         raise ValueError(f"--permutations takes a number of at least 1, not {permutations}")
+    if permutations is not None and fitted.is_hard:
+        tell("--permutations has no effect: a model of hard trees is explained exactly")
+        permutations = None
     file, X = read_inputs(fitted.schema, table, options)
     others = None if background is None else read_inputs(fitted.schema, background, options)[1]
     values = weald.shap_values(
@@ -74,10 +76,10 @@ def explain(
     )
     rows = file.copy_for(typed_format=files.stores_types(output))
     answers = fitted.answer(fitted.schema.read(X), estimator.n_jobs)
-    add_columns(rows, _contributions(fitted, values, answers, code))
+    add_columns(rows, _contributions(fitted.target, values, answers, code))
     files.write_table(rows, output)
     how = "exact" if values.exact else "sampled"
-    tell(f"the contributions are {how}, and in units of {values.quantity()}")
+    tell(f"the contributions are {how}, and in units of {values.quantity(code)}")
     if output is not None:
         tell(f"wrote {count(len(rows), 'row')} to {printable(output)}")
 
@@ -92,38 +94,22 @@ def _find_class(target: Target, label: str) -> int:
 
 
 def _contributions(
-    model: Model, values: weald.ShapValues, answers: F64x2, code: int | None
+    target: Target, values: weald.ShapValues, answers: F64x2, code: int | None
 ) -> Iterator[tuple[str, Any]]:
     """With several targets, each name ends in its target's."""
-    target, n_rows = model.target, len(values)
-    every = values.values.reshape(n_rows, model.schema.n_columns, len(values.output_names))
-    every = np.concatenate([values.base_values.reshape(n_rows, 1, every.shape[2]), every], axis=1)
-    names = ["base", *(f"contribution_{name}" for name in values.feature_names)]
+    (every, bases), rows = values.by_answer(), np.arange(len(values))
     for k, label in enumerate(target.labels):
-        suffix = f"_to_{label}" * (target.n_outputs > 1)
+        name = (target.names or target.labels)[k] if target.n_outputs > 1 else None
+        among = np.array(choose_output(target, name)[1] if code is None else [code])
+        chosen = among[answers[:, among].argmax(axis=1)]
         if target.classifies:
-            head, shares = target.outputs[k], target.split_columns(answers)[k]
-            codes, parts = _of_class(target, k, every, shares, code, values.units)
-            yield f"predicted_{label}", head.label(shares)
-            yield f"explained_{label}", np.asarray(head.classes)[codes]
+            head, before = target.outputs[k], sum(len(x.codes) for x in target.heads[:k])
+            yield f"predicted_{label}", head.label(target.split_columns(answers)[k])
+            yield f"explained_{label}", np.asarray(head.classes)[chosen - before]
         else:
-            parts = every[:, :, k]
             yield f"predicted_{label}", answers[:, k]
-        yield from ((name + suffix, part) for name, part in zip(names, parts.T, strict=True))
+        suffix = f"_to_{label}" * (target.n_outputs > 1)
+        yield f"base{suffix}", bases[rows, chosen]
+        for j, column in enumerate(values.feature_names):
+            yield f"contribution_{column}{suffix}", every[rows, j, chosen]
     yield "units", values.units
-
-
-def _of_class(
-    target: Target, k: int, every: Array, shares: F64x2, code: int | None, units: str
-) -> tuple[Array, F64x2]:
-    """Return the class to explain in each row, and its base and values."""
-    n_rows, n_classes = shares.shape
-    if n_classes == 2 and not target.heads:  # The first class is the second's opposite.
-        first = -every
-        first[:, 0] += "probability" in units
-        every = np.concatenate([first, every], axis=2)
-    if code is None and n_classes > 2:
-        codes = shares.argmax(axis=1)
-    else:
-        codes = np.full(n_rows, n_classes - 1 if code is None else code)
-    return codes, target.split_columns(every)[k][np.arange(n_rows), :, codes]

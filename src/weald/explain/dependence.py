@@ -1,6 +1,7 @@
 """`partial_dependence`: the answers when one or two columns are set to each value of a grid."""
 
 import itertools
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from weald.estimators.parameters.kinds import NONE, one_of, whole
 from weald.explain.outputs import (
+    answer_names,
     explained_model,
     explained_outputs,
     feature_names,
@@ -22,9 +24,11 @@ from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.state import require
 from weald.runtime.threads import blocks, count_threads, parallel_map
 from weald.tables.frames import as_frame
+from weald.tables.names import listed
 from weald.tables.scalars import Kind
 from weald.tables.schema import Schema
 from weald.tables.table import Table
+from weald.tables.targets import Target
 from weald.tables.weights import read_weights
 
 if TYPE_CHECKING:
@@ -54,16 +58,17 @@ class PartialDependence(Result):
     individual: Array | None
     feature_names: list[Any]
     output_names: list[Any]
-    classifies: bool
+    target: Target
     schema: Schema  # Of these columns alone.
     points: list[F64]  # The grids, as that reads them.
     observed: F64x2  # These columns of the rows.
 
-    def quantity(self, output: int | None = None) -> str:
-        """Say what is averaged, such as "probability of yes", for one output or for all."""
-        if output is None and len(self.output_names) > 1:
-            return "probability" if self.classifies else "prediction"
-        return "probability of " * self.classifies + shown(self.output_names[output or 0])
+    def quantity(self, answer: int | None = None) -> str:
+        """Say what is averaged, such as "probability of yes": for all outputs, or one answer."""
+        if answer is None and len(self.output_names) > 1:
+            return "probability" if self.target.classifies else "prediction"
+        name = answer_names(self.target)[-1 if answer is None else answer]
+        return "probability of " * self.target.classifies + shown(name)
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each point of the grid, with its `average`, or one for each output."""
@@ -129,6 +134,9 @@ def partial_dependence(
                 own, make_grid(own, values, resolution, percentiles)[:, None], own.whole
             )
         points.append(own.read(frame.set_axis(own.names or [0], axis="columns")).column(0))
+        if own.levels and (is_new := points[-1] == own.n_levels[0]).any():
+            new = listed(frame.iloc[is_new, 0].tolist())
+            warnings.warn(f"Training never saw {new} in column {own.label(0)!r}.", stacklevel=2)
         grids.append(frame.iloc[:, 0].to_numpy())
     n_threads = count_threads(getattr(model, "n_jobs", None))
     found = sweep(fitted, table, columns, points, weights, kind == "both", n_threads)
@@ -136,7 +144,7 @@ def partial_dependence(
     individual = curves if kind == "both" else None
     return PartialDependence(
         grids[0] if len(grids) == 1 else tuple(grids), average, individual,
-        [feature_names(fitted)[j] for j in columns], output_names(fitted), fitted.target.classifies,
+        [feature_names(fitted)[j] for j in columns], output_names(fitted), fitted.target,
         schema.take(np.array(columns)), points, observed,
     )  # fmt: skip
 

@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from weald.estimators.wrapping import Rows, probabilities, seeded
+from weald.estimators.wrapping import Rows, seeded, take
+from weald.explain.outcomes import Outcomes
+from weald.explain.outputs import choose_target, is_frozen
 from weald.runtime.arrays import F64, I64
+from weald.runtime.state import require
 from weald.runtime.streams import RandomState, root_seed, stream
 from weald.tables.splitting import hold_out
 from weald.training.auto.blending import score
@@ -16,21 +19,23 @@ _FEWEST_ROWS = 20
 
 
 def losses_by_size(
-    estimator: Any, X: Any, y: Any, groups: Any, random_state: RandomState
+    estimator: Any, X: Any, y: Any, groups: Any, output: Any, random_state: RandomState
 ) -> tuple[I64, F64, F64]:
     """Return the numbers of training rows, and the RMSE or log loss on those and on others."""
-    target, rows = Rows.read(X, y, None, groups, is_classifier(estimator))
+    target, rows = Rows.read(X, y, None, groups, is_classifier(estimator), several=True)
+    k = choose_target(target, output)
+    require(not is_frozen(estimator), "A frozen estimator cannot be fitted again, to fewer rows.")
     rng = stream(root_seed(random_state))
     template, ((train, held),) = seeded(clone(estimator), rng), rows.folds(0.2, groups, rng)
-    strata = rows.truth[train] if target.classifies else None
+    strata = rows.truth[train] if rows.truth.ndim == 1 else None
 
     def loss(fitted: Any, some: I64) -> float:
-        inputs, truth = rows.inputs(some), rows.truth[some]
+        y_some = take(rows.y, rows.counted[some])
+        outcomes = Outcomes.of(fitted, rows.inputs(some), y_some, None)
         if target.classifies:
-            return score(
-                probabilities(target, fitted, inputs).clip(1e-6), truth, np.ones(len(some))
-            )
-        return score(fitted.predict(inputs).reshape(truth.shape), truth, np.ones(len(some)))
+            codes, shares = outcomes.by_head()[k]
+            return score(np.pad(shares, [(0, 0), (0, 1)]).clip(1e-6), codes, np.ones(len(some)))
+        return score(outcomes.answers[:, [k]], outcomes.truth[:, [k]], np.ones(len(some)))
 
     found = []
     for share in (x for x in _SHARES if x == 1 or x * len(train) >= _FEWEST_ROWS):

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 
 from weald.estimators.conformal.base import check_level
 from weald.explain.outcomes import LEVELS, Outcomes, some_rows
-from weald.explain.outputs import explained_model, find_head, find_output
+from weald.explain.outputs import choose_output, choose_target, explained_model
 from weald.explain.wording import cell, count, shown
 from weald.plot import style
 from weald.plot.scales import Scale
@@ -34,7 +34,7 @@ def intervals(
     fitted = explained_model(model)
     require(not fitted.target.classifies, "A classifier has no intervals; see plot.calibration.")
     check_level(level)
-    k, along = find_head(fitted.target, output), None
+    k, along = choose_target(fitted.target, output), None
     if fitted.schema.n_columns == 1 and not fitted.schema.levels:
         values = fitted.schema.read(X).column(0)
         along = Scale(fitted.schema, 0, values), values
@@ -49,10 +49,9 @@ def calibration(model: Any, X: Any, y: Any, *, output: Any = None, ax: Axes | No
     """
     require(y is not None, "Calibration needs the true values, y.")
     outcomes = Outcomes.of(model, X, y, 0.9)
-    target, code = outcomes.target, None
-    if target.classes is not None and output is not None:
-        output, code = None, find_output(list(target.classes), output)
-    return draw_calibration(outcomes, find_head(target, output), ax, code)
+    k, among = choose_output(outcomes.target, output)
+    before = sum(len(head.codes) for head in outcomes.target.heads[:k])
+    return draw_calibration(outcomes, k, ax, among[0] - before if len(among) == 1 else None)
 
 
 def draw_intervals(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from weald.estimators.parameters.kinds import whole
-from weald.explain.outputs import find_output
+from weald.explain.outputs import choose_output
 from weald.explain.shapley.values import ShapValues
 from weald.runtime.arrays import F64, I64, F64x2
 from weald.runtime.state import require
@@ -22,19 +22,14 @@ def check_shap(values: Any) -> None:
 
 
 def of_output(values: ShapValues, output: Any) -> tuple[int, F64x2, F64]:
-    """Return the output's position, its values and their bases.
+    """Return an answer's position, its values and their bases.
 
-    By default it is the first target, one row's likeliest class, or the class that varies most.
+    Among several classes it is one row's likeliest, or for more rows the one that varies most.
     """
     check_shap(values)
-    every = values.values.reshape(*values.values.shape[:2], -1)
-    bases, k = values.base_values.reshape(len(values), -1), 0
-    if output is not None:
-        k = find_output(values.output_names, output)
-    elif values.classifies:
-        k = int(
-            (bases + every.sum(axis=1) if len(values) == 1 else np.abs(every).sum((0, 1))).argmax()
-        )
+    (every, bases), among = values.by_answer(), choose_output(values.target, output)[1]
+    claims = bases[0] + every[0].sum(axis=0) if len(values) == 1 else np.abs(every).sum((0, 1))
+    k = among[int(claims[among].argmax())]
     return k, every[:, :, k], bases[:, k]
 
 

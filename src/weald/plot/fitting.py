@@ -24,6 +24,7 @@ def learning_curve(
     y: Any = None,
     *,
     groups: Any = None,
+    output: Any = None,
     random_state: RandomState = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -33,13 +34,14 @@ def learning_curve(
     five growing parts of the rows, and scores them on a fifth that `groups` keeps apart.
     """
     if X is not None:
-        sizes, train, held = losses_by_size(model, X, y, groups, random_state)
+        sizes, train, held = losses_by_size(model, X, y, groups, output, random_state)
         ax = style.prepare(ax)
         entries = _curves(ax, sizes, train, held, "o")
         ax.set_xlim(left=0)
         style.label(ax, "training rows", "log loss" if is_classifier(model) else "RMSE")
     else:
-        require(y is None and groups is None, "y and groups go with X.")
+        others = y, groups, output, random_state
+        require(all(x is None for x in others), "y, groups, output and random_state go with X.")
         fitted = predicting(model)
         require(
             isinstance(fitted, BoostingEstimator | SoftEstimator),

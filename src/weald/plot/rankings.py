@@ -6,10 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from weald.explain.importance import Importances, impurity_importance
+from weald.explain.outputs import answer_names, choose_output
 from weald.explain.shapley.values import ShapValues
 from weald.explain.wording import count, shown
 from weald.plot import style
-from weald.plot.choices import largest, of_output
+from weald.plot.choices import check_shap, largest
 from weald.runtime.arrays import F64
 
 
@@ -17,17 +18,18 @@ def bar(
     values: ShapValues, *, output: Any = None, max_display: int = 12, ax: Axes | None = None
 ) -> Axes:
     """Draw each column's mean absolute SHAP value. More than two classes are stacked."""
-    k, chosen, _ = of_output(values, output)
-    stacks = output is None and values.classifies and len(values.output_names) > 1
-    sizes = np.abs(values.values if stacks else chosen[:, :, None]).mean(axis=0)
+    check_shap(values)
+    among = choose_output(values.target, output)[1]
+    sizes, stacks = np.abs(values.by_answer()[0][:, :, among]).mean(axis=0), len(among) > 1
     top, rest = largest(sizes.sum(axis=1), max_display)
     names = [shown(values.feature_names[j]) for j in top]
     if len(rest):
         names.append(f"{count(len(rest), 'other column')} together")
     sizes = np.vstack([sizes[top], sizes[rest].sum(axis=0)])[: len(names)]
-    ax = style.prepare(ax, 7.2 if stacks else 6.4, style.list_height(max(len(names), 5 * stacks)))
-    classes = list(map(shown, values.output_names if stacks else [""]))
-    entry, entries, left = *style.palette(classes, sizes.sum(axis=0), "classes"), 0 * sizes[:, 0]
+    classes = [shown(answer_names(values.target)[k]) for k in among]
+    entry, entries = style.palette(classes, sizes.sum(axis=0), "classes")
+    ax = style.prepare(ax, 7.2 if stacks else 6.4, style.list_height(max(len(names), len(entries))))
+    left = np.zeros(len(names))
     for e, (_, colour) in enumerate(entries):
         ax.barh(
             range(len(names)), widths := sizes[:, entry == e].sum(axis=1), 0.62, left, color=colour
@@ -36,7 +38,7 @@ def bar(
     if stacks:
         style.legend(ax, entries)
     _finish(ax, names, left, left)
-    style.label(ax, x=f"mean absolute effect on {values.quantity(None if stacks else k)}")
+    style.label(ax, x=f"mean absolute effect on {values.quantity(None if stacks else among[0])}")
     return ax
 
 

@@ -58,7 +58,7 @@ class Scale:
         if self.is_category:
             self._name_places(axis)
         elif self.kind is Kind.DATETIME:
-            locator = dates.AutoDateLocator(minticks=2, maxticks=most_ticks + 1)  # type: ignore[no-untyped-call]
+            locator = dates.AutoDateLocator(minticks=most_ticks // 3, maxticks=most_ticks + 1)  # type: ignore[no-untyped-call]
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
         else:
@@ -91,9 +91,9 @@ class Scale:
         self.low, self.high = 0, len(self.names) - 1
 
 
-def spread_out(places: F64, width: float = 0.6) -> F64:
+def spread_out(places: F64, width: float = 0.6, stride: float = 0.618_034) -> F64:
     """Scatter points that share a place, evenly and the same each time."""
-    return np.asarray(places + width * (np.arange(len(places)) * 0.618_034 % 1 - 0.5))
+    return np.asarray(places + width * (np.arange(len(places)) * stride % 1 - 0.5))
 
 
 def without_outliers(values: F64) -> tuple[float, float]:

@@ -164,7 +164,7 @@ def _best_partner(x: F64, y: F64, others: F64x2) -> int | None:
     def left_over(cells: Any) -> float:
         counts = np.bincount(cells)
         errors = y - (np.bincount(cells, y) / np.maximum(counts, 1))[cells]
-        return float(errors @ errors) / max(len(y) - np.count_nonzero(counts), 1)
+        return float(errors @ errors) / max(len(y) - int(np.count_nonzero(counts)), 1)
 
     own = slices(x, max(len(x) // 25, 2))
     left = [left_over(own * 5 + slices(column, 3)) for column in others]

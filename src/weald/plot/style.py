@@ -5,7 +5,7 @@ formula, and leave a "_b" out of a legend.
 """
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from matplotlib.legend import Legend
 from matplotlib.patches import Patch
 from matplotlib.text import Annotation
 from matplotlib.textpath import text_to_path
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from weald.explain.wording import figure
 from weald.runtime.arrays import F64, I64
@@ -29,6 +29,7 @@ BLUE, RED = "#0072B2", "#D55E00"
 COLOURS = (BLUE, RED, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8C8519")
 INK, GREY, PALE = "#222222", "#8A8A8A", "#DDDDDD"
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("weald", [BLUE, "#C9C2B8", RED])
+SHADES = "viridis"
 
 SIZE = 9.0
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -45,6 +46,7 @@ def prepare(ax: Axes | None, width: float = 6.4, height: float = 4.0) -> Axes:
     ax.tick_params(color=GREY, labelcolor=INK, labelsize=SIZE)
     ax.set_axisbelow(True)
     for axis in ax.xaxis, ax.yaxis:
+        axis.get_offset_text().set(fontsize=SIZE - 1, color=INK)
         number_ticks(axis)
     return ax
 
@@ -73,12 +75,26 @@ def write(
     return ax.annotate(text, at, offset, textcoords="offset points", **PLAIN, **style)
 
 
-def number_ticks(axis: Axis, most: int = 6, whole: bool = False) -> None:
+def number_ticks(
+    axis: Axis, most: int = 6, whole: bool = False, write: Callable[[float], str] | None = None
+) -> None:
     axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole))
-    axis.set_major_formatter(FuncFormatter(lambda x, _: tick(x)))
+    axis.set_major_formatter(_Ticks(write))
 
 
-def tick(x: float) -> str:
+class _Ticks(ScalarFormatter):
+    """Numbers are written out, unless they share so many digits that an offset takes those."""
+
+    def __init__(self, write: Callable[[float], str] | None) -> None:
+        super().__init__(useOffset=True, useMathText=False)
+        self._write = write or _in_full
+        self.set_scientific(False)
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return self._write(float(f"{x - self.offset:.12g}"))
+
+
+def _in_full(x: float) -> str:
     """Years get no thousands separator."""
     if abs(x) >= 1e8 and float(brief := f"{x:.3g}") == x:
         return minus(brief.replace("e+0", "e").replace("e+", "e"))

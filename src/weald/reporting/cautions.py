@@ -35,8 +35,8 @@ def about_columns(model: Model, table: Table, truth: Array) -> Iterator[str]:
         if _looks_like_id(model, j, values, table.n_rows):
             yield (
                 f"The column {name} looks like an id: nearly every row has a value of its own. "
-                f"It has {importances[j]:.0%} of the model's importance. An id says nothing about "
-                "a new row, so drop it, or use it as the group."
+                f"It has {importances[j]:.0%} of the model's importance. If it is one, and not a "
+                "time or a dose, it says nothing about a new row: drop it."
             )
         cells = _cells(values, bool(model.schema.is_categorical[j]))
         for label, target in zip(model.target.labels, targets, strict=True):

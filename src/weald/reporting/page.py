@@ -1,22 +1,21 @@
 """`report`: one HTML page about a fitted model."""
 
 import os
+import warnings
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
-from sklearn.frozen import FrozenEstimator
 
 from weald.estimators.parameters.kinds import BOOLEAN, NONE
 from weald.estimators.wrapping import Rows, take, thawed
 from weald.explain.outcomes import read_truth
-from weald.explain.outputs import explained_model, predicting
+from weald.explain.outputs import explained_model, is_frozen, predicting
 from weald.explain.wording import count, shown
-from weald.models.model import Model
 from weald.reporting import cautions
 from weald.reporting.columns import describe_columns
+from weald.reporting.recognising import are_new
 from weald.reporting.scores import digits, further_scores, main_scores
 from weald.reporting.sections import Explained
 from weald.reporting.trial import Trial
@@ -24,7 +23,6 @@ from weald.runtime.files import check_destination, replacing
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, root_seed
 
-_SOME_SEEN, _MOST_SEEN = 0.1, 0.5
 _MOST_COLUMNS = 200
 
 
@@ -42,7 +40,7 @@ def report(
 ) -> Path:
     """Write a self-contained page on how good a model is and how it works, and return its path.
 
-    Scores are always of rows that the scored model never saw. If X is new to the model, that is X.
+    Scores are of rows that the scored model never saw. If X is new to the model, that is X.
     If it was fitted on X, they are of Auto's own folds, or of a fifth of X that a copy never saw.
 
     Parameters
@@ -63,18 +61,22 @@ def report(
         X, y = take(rows.X, rows.counted), take(rows.y, rows.counted)
     remarks: list[str] = []
     if held_out is None:
-        held_out, remarks = _are_new(fitted, X, y)
-    if held_out:
-        trial: Trial | None = Trial.on_new_rows(model, X, y)
-    elif fitted.parts and predicting(model) is model:
-        trial = Trial.of_folds(model)
-    else:
+        held_out, remarks = are_new(fitted, X, y)
+    if is_frozen(model):
         require(
-            not isinstance(getattr(model, "estimator", None), FrozenEstimator),
+            held_out,
             "The frozen estimator was fitted on these rows, and cannot be fitted again without "
             "some. Pass rows that it never saw.",
         )
-        trial = Trial.of_copy(model, *given, seed)
+        remarks.append("If these rows calibrated the intervals, their coverage proves nothing.")
+    is_auto = bool(fitted.parts) and predicting(model) is model
+    if groups is not None and (held_out or is_auto):
+        cause = "these rows are new to the model" if held_out else "Auto's own folds are scored"
+        warnings.warn(f"groups has no effect: {cause}.", stacklevel=2)
+    if held_out:
+        trial: Trial | None = Trial.on_new_rows(model, X, y)
+    else:
+        trial = Trial.of_folds(model) if is_auto else Trial.of_copy(model, *given, seed)
     write_page(model, X, y, Path(path), trial, title, seed, remarks)
     return Path(path)
 
@@ -93,7 +95,7 @@ def write_page(
     table, labels = model.schema.read(X), list(map(shown, model.target.labels))
     truth = read_truth(model.target, y, table.n_rows)
     scores = main_scores(trial, estimator) if trial else []
-    warnings = [
+    doubts = [
         *remarks,
         *cautions.about_columns(model, table, truth),
         *cautions.about_classes(model, truth),
@@ -101,6 +103,7 @@ def write_page(
     ]
     scores = sorted([*scores, *(further_scores(trial) if trial else ())], key=lambda x: x.output)
     explained = Explained(estimator, X, y, table.n_rows, seed)
+    kinds = dict.fromkeys(type(x).__name__ for x in (estimator, predicting(estimator)))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("weald.reporting", "."),
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True,
@@ -109,12 +112,12 @@ def write_page(
         title=title
         or f"A model of {', '.join(labels[:3])}"
         + f" and {len(labels) - 3} more" * (len(labels) > 3),
-        kind=type(estimator).__name__,
+        kind=" around ".join(kinds),
         parameters=_parameters(estimator),
         n_trained=model.footprint and count(model.footprint.sample.n_rows, "row"),
         n_columns=count(table.n_columns, "column"),
         n_rows=count(table.n_rows, "row"),
-        warnings=warnings,
+        warnings=doubts,
         trial=trial,
         scores=scores,
         labels=labels,
@@ -127,20 +130,6 @@ def write_page(
     )
     with replacing(path) as stream:
         stream.write(page.encode(errors="backslashreplace"))
-
-
-def _are_new(model: Model, X: Any, y: Any) -> tuple[bool, list[str]]:
-    """Tell whether the model never saw these rows, and return any doubts about that."""
-    require(model.footprint, "This tree cannot tell which rows it saw; set held_out.")
-    assert model.footprint is not None
-    table = model.schema.read(X)
-    seen = model.footprint.sample.share_seen(table, read_truth(model.target, y, table.n_rows))
-    if np.isnan(seen):
-        return True, ["These rows are taken as new to the model, but are too few to tell."]
-    if _SOME_SEEN <= seen < _MOST_SEEN:
-        share = f"{round(seen, 1):.0%}"
-        return True, [f"About {share} of these rows were in training, which flatters the scores."]
-    return seen < _MOST_SEEN, []
 
 
 def _parameters(estimator: Any) -> str:

@@ -14,9 +14,11 @@ from matplotlib.figure import Figure
 from weald import plot
 from weald.explain.dependence import PartialDependence
 from weald.explain.outcomes import Outcomes
+from weald.explain.outputs import choose_output, for_every_answer
 from weald.explain.shapley.values import ShapValues
 from weald.explain.wording import cell, figure, shown
 from weald.plot.accuracy import draw_calibration, draw_intervals
+from weald.plot.effects import most_changed
 from weald.plot.style import list_height
 from weald.reporting.trial import Trial
 
@@ -40,7 +42,8 @@ def of_trial(trial: Trial, k: int) -> Iterator[Picture]:
 
 
 def of_importance(values: ShapValues, output: Any) -> Iterator[Picture]:
-    height = list_height(min(len(values.feature_names), _LINES) + 1)
+    n_lines = max(min(len(values.feature_names), _LINES), min(len(values.output_names), 7))
+    height = list_height(n_lines + 1)
     options = {"output": output, "max_display": _LINES}
     yield _draw(
         partial(plot.bar, values, **options),
@@ -54,13 +57,13 @@ def of_importance(values: ShapValues, output: Any) -> Iterator[Picture]:
 
 def of_effect(dependence: PartialDependence, output: Any) -> Picture:
     draw = partial(plot.partial_dependence, dependence, output=output)
-    means = dependence.average.reshape(len(dependence.average), -1)
-    k = np.ptp(means, axis=0).argmax() if output is None else dependence.output_names.index(output)
+    means = for_every_answer(dependence.average, dependence.target, 1, 1)
+    k = most_changed(means, choose_output(dependence.target, output)[1])
     ends = [
         f"{figure(means[i, k], 3)} at {cell(dependence.to_frame().iloc[i, 0])}"
         for i in (means[:, k].argmin(), means[:, k].argmax())
     ]
-    name, quantity = shown(dependence.feature_names[0]), dependence.quantity(int(k))
+    name, quantity = shown(dependence.feature_names[0]), dependence.quantity(k)
     return _draw(draw, 3.8, f"Over {name}, the mean {quantity} runs from {ends[0]} to {ends[1]}.")
 
 
@@ -80,16 +83,13 @@ def of_rows(values: ShapValues, output: Any, outcomes: Outcomes, k: int) -> Iter
     for share, word in (0.97, "high"), (0.5, "middling"), (0.03, "low"):
         chosen[int(order[int(share * len(order))])] = f"a {word} {kind}"
     for row, why in reversed(chosen.items()):
-        own, actual = output, cell(truth[row])
+        actual = cell(truth[row])
         if target.classifies:
             actual = cell(classes[truth[row]]) if truth[row] >= 0 else "a new class"
-        if target.heads:
-            first = sum(len(head.codes) for head in target.heads[:k])
-            own = first + int(answers[row].argmax())
         caption = f"Row {cell(values.inputs.index[row])}, with {why}. The true value is {actual}."
         height = list_height(min(len(values.feature_names), 8) + 1)
         yield _draw(
-            partial(plot.waterfall, values, row, output=own, max_display=8), height, caption
+            partial(plot.waterfall, values, row, output=output, max_display=8), height, caption
         )
 
 

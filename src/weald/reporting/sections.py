@@ -61,10 +61,9 @@ class Explained:
         sizes = np.abs(values.values).mean(axis=0).reshape(schema.n_columns, -1)
         sizes[np.isnan(schema.low)] = 0  # Such a column has no values to draw a curve over.
         by_output = target.split_columns(sizes) if target.classifies else list(sizes.T[:, :, None])
-        first, curve = np.cumsum([0, *(x.shape[1] for x in by_output)]), cache(self._curve)
+        curve = cache(self._curve)
         for k, own in enumerate(by_output[:MAX_OUTPUTS]):
-            strongest = values.output_names[first[k] + own.sum(axis=0).argmax()]
-            output = strongest if target.n_outputs > 1 else None
+            output = (target.names or target.labels)[k] if target.n_outputs > 1 else None
             leading = np.argsort(-own.sum(axis=1), kind="stable")[:_LEADING].tolist()
             yield Section(
                 shown(target.labels[k]),

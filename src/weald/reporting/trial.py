@@ -35,7 +35,7 @@ class Trial:
     def on_new_rows(cls, estimator: Any, X: Any, y: Any) -> Self:
         outcomes = Outcomes.of(estimator, X, y, LEVEL if has_intervals(estimator) else None)
         method = (
-            f"Measured on {count(len(outcomes.truth), 'row')} that the model was not fitted on. "
+            f"Measured on {count(len(outcomes.truth), 'row')} that are taken as new to the model. "
             "The baseline is the best constant answer for them."
         )
         return cls(outcomes, outcomes.truth, method)

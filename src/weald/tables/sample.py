@@ -14,6 +14,7 @@ from weald.tables.table import Table
 BACKGROUND_ROWS = 64
 
 _MOST_MARKS = 1024
+_FEW_SEEN = 0.1
 _BLOCK_VALUES = 2**19
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -40,12 +41,24 @@ class Sample:
         return cls(len(train), marks, train.table.take(rows).block(slice(None)))
 
     def share_seen(self, table: Table, y: Array) -> float:
-        """Estimate the share of these rows that were in training; NaN if they are too few."""
-        met = np.zeros(len(self.marks), bool)
-        for rows in blocks(table.n_rows, max(_BLOCK_VALUES // table.n_columns, 1)):
-            met |= np.isin(self.marks, _hashes(table.block(rows), y[rows]))
-        if_all_were = table.n_rows * len(self.marks) / self.n_rows
-        return min(float(met.sum() / if_all_were), 1.0) if met.any() or if_all_were >= 3 else np.nan
+        """Estimate the share of these rows that were in training, or NaN if that cannot be told.
+
+        Where rows repeat, a new one matches a mark as often as one mark does another.
+        """
+        parts = blocks(table.n_rows, max(_BLOCK_VALUES // table.n_columns, 1))
+        hashes = np.concatenate([_hashes(table.block(rows), y[rows]) for rows in parts])
+        n, n_marks, met = len(hashes), len(self.marks), np.isin(self.marks, hashes)
+        if met.all() and n >= self.n_rows:
+            return self.n_rows / n
+        marked = n_marks / self.n_rows
+        if (at_most := met.sum() / marked / n) < _FEW_SEEN:
+            return float(at_most) if n * marked >= 3 else np.nan
+        repeats = np.unique(self.marks, return_counts=True)[1]
+        by_chance = repeats[repeats > 1].sum() / n_marks
+        if_all_were = marked * (1 - by_chance)
+        if if_all_were <= 4 * np.sqrt(by_chance * (1 - by_chance) * (1 / n + 2 / n_marks)):
+            return np.nan
+        return float(np.clip((np.isin(hashes, self.marks).mean() - by_chance) / if_all_were, 0, 1))
 
     def to_state(self) -> State:
         return dict(vars(self))

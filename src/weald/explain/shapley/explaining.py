@@ -103,7 +103,7 @@ def _explain(
     if pairs:
         _leave_own_effects(found)
     base = without_lone_output(np.tile(found.base, (table.n_rows, 1)))
-    about = feature_names(model), names, model.target.classifies, Inputs.of(model.schema, X, table)
+    about = feature_names(model), names, model.target, Inputs.of(model.schema, X, table)
     return without_lone_output(found.values), base, found.units, found.exact, *about
 
 

@@ -7,10 +7,12 @@ import numpy as np
 
 from weald.distributions.arguments import find_rows
 from weald.explain.inputs import Inputs
+from weald.explain.outputs import answer_names, for_every_answer
 from weald.explain.results import Result
 from weald.explain.wording import cell, count, figure, shown
 from weald.runtime.arrays import Array
 from weald.tables.scalars import Kind
+from weald.tables.targets import Target
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,7 +26,7 @@ class _Shares(Result):
     exact: bool
     feature_names: list[Any]
     output_names: list[Any]
-    classifies: bool
+    target: Target
     inputs: Inputs
 
     def __len__(self) -> int:
@@ -57,15 +59,14 @@ class _Shares(Result):
             output_names=list(map(str, self.output_names)) if has_outputs else None,
         )
 
-    def quantity(self, output: int | None = None) -> str:
-        """Say what is explained, such as "log-odds of yes", for one output or for all."""
-        if output is None and len(self.output_names) > 1:
-            return f"{self.units} of each class" if self.classifies else f"each {self.units}"
-        name = shown(self.output_names[output or 0])
-        if self.classifies:
-            return (
-                f"{self.units.removesuffix('s') if 'logit' in self.units else self.units} of {name}"
-            )
+    def quantity(self, answer: int | None = None) -> str:
+        """Say what is explained, such as "log-odds of yes": for all outputs, or for one answer."""
+        classifies = self.target.classifies
+        if answer is None and len(self.output_names) > 1:
+            return f"{self.units} of each class" if classifies else f"each {self.units}"
+        name = shown(answer_names(self.target)[-1 if answer is None else answer])
+        if classifies:
+            return f"{self.units.replace('logits', 'logit')} of {name}"
         return name if self.units == "target" else f"log of {name}"
 
     def _displayed(self) -> Array:
@@ -112,6 +113,12 @@ class ShapValues(_Shares):
     def to_frame(self) -> "pd.DataFrame":
         """Return the values. With several outputs, a column's name is (feature, output)."""
         return self._frame([self.feature_names], ["feature"])
+
+    def by_answer(self) -> tuple[Array, Array]:
+        """Return the values and the bases with a last axis of every output, and of both of two
+        classes."""
+        bases = for_every_answer(self.base_values, self.target, 1, "probability" in self.units)
+        return for_every_answer(self.values, self.target, 2, 0), bases
 
     def _summary(self) -> tuple[str, "pd.DataFrame"]:
         import pandas as pd

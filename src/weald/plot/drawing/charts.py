@@ -33,6 +33,8 @@ class Charts:
         ax.patch.set_visible(False)
         ax.tick_params(labelsize=6.5 * self.zoom, length=2 * self.zoom, pad=self.zoom, width=0.5)
         ax.spines[:].set_linewidth(0.5)
+        for axis in ax.xaxis, ax.yaxis:
+            axis.get_offset_text().set_fontsize(5 * self.zoom)
         if card.divide is not None:
             self._divide(ax, card, card.divide)
         elif self.palette is not None:
@@ -106,8 +108,7 @@ class Charts:
                 mean = np.average(y, weights=weights * share)
                 ax.plot([end, divide.cut], [mean, mean], color=style.RED, lw=1.5 * self.zoom)
         ax.set_ylim(*self.y_range)
-        style.number_ticks(ax.yaxis, 3)
-        ax.yaxis.set_major_formatter(lambda value, _: _short(value))
+        style.number_ticks(ax.yaxis, 3, write=_short)
 
     def _stacks(self, ax: Axes, x: F64, y: I64, weights: F64, edges: F64, are_bars: bool) -> None:
         below, inside = np.zeros(len(edges) - 1), x.clip(edges[0], edges[-1])
@@ -145,8 +146,7 @@ class Charts:
         if card.outcome is not None:
             ax.axvline(card.outcome[0], color=style.RED, lw=1.5 * self.zoom)
         ax.set_xlim(*self.y_range)
-        style.number_ticks(ax.xaxis, 3)
-        ax.xaxis.set_major_formatter(lambda value, _: _short(value))
+        style.number_ticks(ax.xaxis, 3, write=_short)
 
     def _by_colour(self, codes: I64) -> list[tuple[str, Any]]:
         """Mark the rows of each colour. A class that the model does not know is black."""

@@ -17,7 +17,7 @@ class _Brief(Narrator):
     def number(self, column: int, x: float) -> str:
         if self.model.schema.kinds[column] != Kind.NUMBER:
             return super().number(column, x).removesuffix(" 00:00:00")
-        return f"{x:.5g}" if abs(x) < 1000 else f"{round(x, 2):.12g}"
+        return f"{x:.5g}" if abs(x) < 1000 else f"{round(x, 2):.15g}"
 
 
 class HardTree:

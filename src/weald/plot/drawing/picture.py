@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from weald.estimators.parameters.kinds import NONE, whole
 from weald.explain.outcomes import read_truth, some_rows
-from weald.explain.outputs import explained_model, find_head, output_names, predicting
+from weald.explain.outputs import choose_target, explained_model, output_names, predicting
 from weald.explain.wording import cell, count, shown
 from weald.models.model import Model
 from weald.plot import style
@@ -54,7 +54,7 @@ def tree(
     output : which of several targets
     """
     whole_model = explained_model(model)
-    fitted, k = _member(model, whole_model, member), find_head(whole_model.target, output)
+    fitted, k = _member(model, whole_model, member), choose_target(whole_model.target, output)
     n_trees = len(fitted.trees if fitted.is_hard else fitted.soft)
     for name, value, kind in (
         ("index", index, whole(-n_trees, n_trees - 1)),
