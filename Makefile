@@ -12,10 +12,11 @@ demo: $(VENV)/installed
 	$(BIN)/weald predict build/penguins.weald examples/new-penguins.csv --interval 0.9
 
 # To run some: make test TESTS=tests/tables
-# Warming up first spares each test process from compiling the same kernels.
+# Warming up first spares each test process from compiling the same kernels. There is a process
+# for each core, so further threads for linear algebra would only spin.
 test: $(VENV)/installed-test
 	$(BIN)/weald warmup
-	$(BIN)/pytest -n auto $(TESTS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal $(TESTS)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

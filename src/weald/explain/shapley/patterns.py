@@ -41,6 +41,7 @@ class _Groups(NamedTuple):
 
     of_row: U32
     first_row: U32
+    count: U32
     size: U32  # The number of bits in each group's pattern.
     amount: F64  # Of a row, its factor; of a background group, the sum of its rows' factors.
     slots: F64x3  # (n_groups, n_words, WIDTH): a background pattern's bits, or a row's gains.
@@ -66,8 +67,8 @@ def matcher(tour: Tour, background: F64x2, n_players: int, n_outputs: int) -> Ca
 
     def groups(n: int) -> _Groups:
         slots = aligned_lanes(n, n_words, dtype=np.float64)
-        of_row, first_row, size = np.empty((3, n), np.uint32)
-        return _Groups(of_row, first_row, size, np.empty(n), slots)
+        of_row, first_row, count, size = np.empty((4, n), np.uint32)
+        return _Groups(of_row, first_row, count, size, np.empty(n), slots)
 
     def match(features: F64x2) -> F64x3:
         n_rows = features.shape[1]
@@ -152,10 +153,14 @@ def _group(patterns: U32x2, start: int, n_slots: int, groups: _Groups, work: _Wo
             place = (place >> np.uint64(40)) & mask
             while table[place] >= 0 and _differ(patterns, row, groups.first_row[table[place]]):
                 place = (place + np.uint64(1)) & mask
-        if table[place] < 0:
-            table[place], groups.first_row[n_groups], work.places[n_groups] = n_groups, row, place
+        found = table[place]
+        if found < 0:
+            found = table[place] = np.int32(n_groups)
+            groups.first_row[n_groups], groups.count[n_groups] = row, 0
+            work.places[n_groups] = place
             n_groups = np.uint32(n_groups + 1)
-        groups.of_row[r] = table[place]
+        groups.of_row[r] = found
+        groups.count[np.uint32(found)] += 1
     for group in range(n_groups):
         table[work.places[group]] = -1
     return np.int64(n_groups)  # type: ignore[return-value]
@@ -178,8 +183,8 @@ def _weigh(tour: Tour, edge: Record, x: F64, turn: int, work: _Work, n_others: i
         for r in range(len(others.of_row)):
             others.amount[others.of_row[r]] += _term(tour.leaves.terms[edge.target], x[n_rows:][r])
         return
-    for r in range(len(others.of_row)):
-        others.amount[others.of_row[r]] += 1.0
+    for group in range(np.uint64(n_others)):
+        others.amount[group] = others.count[group]
     for r in range(n_rows if edge.kind == TERM else 0):
         rows.amount[r] = _term(tour.leaves.terms[edge.target], x[r])
 
@@ -197,7 +202,8 @@ def _index(patterns: U32x2, n_slots: int, n_others: int, work: _Work) -> None:
     for group in range(np.uint64(n_others)):
         word, bit, size = group >> np.uint64(6), one << (group & np.uint64(63)), 0
         for w in range(np.uint64(len(patterns))):
-            others.slots[group, w, :WIDTH] = 0.0
+            for slot in range(WIDTH):
+                others.slots[group, w, slot] = 0.0
             bits = np.uint64(patterns[w, others.first_row[group]])
             while bits:
                 slot = lowest_bit(bits)
@@ -212,7 +218,8 @@ def _settle(patterns: U32x2, group: int, n_others: int, work: _Work) -> None:
     """Find what each slot gains for one of the rows' patterns. Size 0 marks that none matches."""
     rows, others, one, n_words = work.rows, work.background, np.uint64(1), n_others // 64 + 1
     row, matching, b, any_match = rows.first_row[group], work.failing[-1], 0, np.uint64(0)
-    matching[:n_words] = ~np.uint64(0)
+    for word in range(np.uint64(n_words)):
+        matching[word] = ~np.uint64(0)
     matching[n_words - 1] = (one << np.uint64(n_others % 64)) - one
     for w in range(np.uint64(len(patterns))):
         bits = np.uint64(patterns[w, row])
