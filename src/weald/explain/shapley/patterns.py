@@ -41,7 +41,7 @@ class _Groups(NamedTuple):
 
     of_row: U32
     first_row: U32
-    count: U32
+    n_rows: U32
     size: U32  # The number of bits in each group's pattern.
     amount: F64  # Of a row, its factor; of a background group, the sum of its rows' factors.
     slots: F64x3  # (n_groups, n_words, WIDTH): a background pattern's bits, or a row's gains.
@@ -67,8 +67,8 @@ def matcher(tour: Tour, background: F64x2, n_players: int, n_outputs: int) -> Ca
 
     def groups(n: int) -> _Groups:
         slots = aligned_lanes(n, n_words, dtype=np.float64)
-        of_row, first_row, count, size = np.empty((4, n), np.uint32)
-        return _Groups(of_row, first_row, count, size, np.empty(n), slots)
+        of_row, first_row, counts, size = np.empty((4, n), np.uint32)
+        return _Groups(of_row, first_row, counts, size, np.empty(n), slots)
 
     def match(features: F64x2) -> F64x3:
         n_rows = features.shape[1]
@@ -156,11 +156,11 @@ def _group(patterns: U32x2, start: int, n_slots: int, groups: _Groups, work: _Wo
         found = table[place]
         if found < 0:
             found = table[place] = np.int32(n_groups)
-            groups.first_row[n_groups], groups.count[n_groups] = row, 0
+            groups.first_row[n_groups], groups.n_rows[n_groups] = row, 0
             work.places[n_groups] = place
             n_groups = np.uint32(n_groups + 1)
         groups.of_row[r] = found
-        groups.count[np.uint32(found)] += 1
+        groups.n_rows[np.uint32(found)] += 1
     for group in range(n_groups):
         table[work.places[group]] = -1
     return np.int64(n_groups)  # type: ignore[return-value]
@@ -184,7 +184,7 @@ def _weigh(tour: Tour, edge: Record, x: F64, turn: int, work: _Work, n_others: i
             others.amount[others.of_row[r]] += _term(tour.leaves.terms[edge.target], x[n_rows:][r])
         return
     for group in range(np.uint64(n_others)):
-        others.amount[group] = others.count[group]
+        others.amount[group] = others.n_rows[group]
     for r in range(n_rows if edge.kind == TERM else 0):
         rows.amount[r] = _term(tour.leaves.terms[edge.target], x[r])
 
