@@ -19,6 +19,7 @@ from weald.estimators.forests import (
     RandomForestRegressor,
 )
 from weald.estimators.quantile_boosting import QuantileBoostingRegressor
+from weald.estimators.rulefit import RuleFitClassifier, RuleFitRegressor
 from weald.estimators.soft import (
     SoftForestClassifier,
     SoftForestRegressor,
@@ -32,6 +33,7 @@ from weald.estimators.trees import (
     ExtraTreeRegressor,
 )
 from weald.explain.dependence import PartialDependence, partial_dependence
+from weald.explain.distilling import distill
 from weald.explain.importance import Importances, impurity_importance, permutation_importance
 from weald.explain.novelty import novelty
 from weald.explain.rules import export_rules
@@ -70,6 +72,8 @@ __all__ = [
     "QuantileBoostingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "RuleFitClassifier",
+    "RuleFitRegressor",
     "ShapInteractions",
     "ShapValues",
     "SoftForestClassifier",
@@ -79,6 +83,7 @@ __all__ = [
     "at_least",
     "at_most",
     "between",
+    "distill",
     "export_rules",
     "export_text",
     "impurity_importance",

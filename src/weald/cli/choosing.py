@@ -20,6 +20,7 @@ class Family(enum.StrEnum):
     FOREST = "forest"
     EXTRA_TREES = "extra-trees"
     TREE = "tree"
+    RULES = "rules"
     SOFT_TREE = "soft-tree"
     SOFT_FOREST = "soft-forest"
 
@@ -35,6 +36,7 @@ _ESTIMATORS: dict[Family, tuple[Any, Any]] = {
     Family.FOREST: (weald.RandomForestRegressor, weald.RandomForestClassifier),
     Family.EXTRA_TREES: (weald.ExtraTreesRegressor, weald.ExtraTreesClassifier),
     Family.TREE: (weald.DecisionTreeRegressor, weald.DecisionTreeClassifier),
+    Family.RULES: (weald.RuleFitRegressor, weald.RuleFitClassifier),
     Family.SOFT_TREE: (weald.SoftTreeRegressor, weald.SoftTreeClassifier),
     Family.SOFT_FOREST: (weald.SoftForestRegressor, weald.SoftForestClassifier),
 }

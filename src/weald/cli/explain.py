@@ -61,7 +61,7 @@ def explain(
     code = None if label is None else _find_class(fitted.target, label)
     if permutations is not None and permutations < 1:
         raise ValueError(f"--permutations takes a number of at least 1, not {permutations}")
-    if permutations is not None and fitted.is_hard:
+    if permutations is not None and fitted.is_axis_parallel:
         tell("--permutations has no effect: a model of hard trees is explained exactly")
         permutations = None
     file, X = read_inputs(fitted.schema, table, options)

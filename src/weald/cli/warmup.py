@@ -24,6 +24,7 @@ def warmup() -> None:
         classes = np.arange(len(X)) % n_classes
         weald.GradientBoostingClassifier(n_estimators=2).fit(X.astype(np.float32), classes)
     tree = weald.DecisionTreeRegressor(ccp_alpha=1e-3).fit(X, X.sum(axis=1))
+    weald.DecisionTreeRegressor(leaf_type="affine", split_type="oblique").fit(X, X**2).predict(X)
     weald.ExtraTreeClassifier().fit(X, classes)
     weald.SoftTreeRegressor(depth=1, n_epochs=1).fit(X, X.sum(axis=1))
     dist = tree.predict_dist(X)

@@ -122,6 +122,17 @@ class Estimator(Stored):
         self._history_from_state(state["history"])
 
 
+class Student(Estimator):
+    """One tree, which `distill` can fit."""
+
+    @property
+    def fidelity_(self) -> float:
+        """How well it matches the model that it was distilled from, on rows that it never saw."""
+        if self._model.fidelity is None:
+            raise AttributeError("Only a tree that weald.distill returned has a fidelity_.")
+        return self._model.fidelity
+
+
 def model_of(estimator: object) -> Model:
     """Return the `Model` of what a user passed as a fitted estimator."""
     if not isinstance(estimator, Estimator):

@@ -3,7 +3,7 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,11 +13,13 @@ from weald.estimators.base import Estimator
 from weald.estimators.constraints import read_directions, read_interactions
 from weald.estimators.parameters import Auto, check_parameters, check_values, is_auto, plain
 from weald.estimators.parameters.boosting import BOOSTING
+from weald.models.model import Model
 from weald.runtime.arrays import F64, Array, F64x2
-from weald.runtime.progress import progress_bar
+from weald.runtime.progress import Report, progress_bar
 from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
+from weald.tables.encoding import Features
 from weald.tables.examples import (
     Examples,
     learn_examples,
@@ -50,6 +52,7 @@ class BoostingEstimator(Estimator):
     colsample_bytree: float = 1.0
     max_features: float | str | None = "auto"
     goss: tuple[float, float] | None = None
+    dropout: float = 0.0
     split_noise: float | Auto = "auto"
     max_bins: int = 255
     grow_policy: str = "auto"
@@ -142,6 +145,18 @@ class BoostingEstimator(Estimator):
         aims_at_mean = getattr(self, "loss", None) not in ("absolute_error", "huber", "quantile")
         self.model_ = calibrate(model, [(model, rows)], aims_at_mean, seed, n_threads)
         return self
+
+    def _grow_plainly(
+        self, schema: Schema, target: Target, train: Examples, report: Report
+    ) -> tuple[Model, Features]:
+        """Return the trees of all these rows, with the features that they were trained on."""
+        task = self._task(schema, target, False)
+        task.make_loss().check(train)
+        plan = replace(self._plan(False, False), early_stopping=False)
+        fit = Fit(task, plan, target, None, report)
+        fit.run(train, None)
+        assert fit.last is not None
+        return fit.result()[0], fit.last.data.parts[0]
 
     def _keep(self, fit: Fit, train: Examples) -> None:
         model, history = fit.result()

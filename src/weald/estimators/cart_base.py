@@ -1,8 +1,9 @@
 """What single trees and forests share: `fit`, calibration, and the way to the leaves."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -14,12 +15,16 @@ from weald.estimators.base import Estimator
 from weald.estimators.constraints import read_directions
 from weald.estimators.parameters import check_parameters, plain
 from weald.models.model import Model
+from weald.models.noise import MAX_JOINT_OUTPUTS
 from weald.runtime.arrays import Array
-from weald.runtime.progress import progress_bar
+from weald.runtime.progress import Report, progress_bar
 from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
+from weald.tables.encoding import Features
 from weald.tables.examples import Examples, learn_examples, read_examples, warn_of_new_levels
+from weald.tables.schema import Schema
+from weald.tables.targets import Target
 from weald.training.cart.calibration import recalibrate
 from weald.training.cart.fitting import Fit
 from weald.training.cart.history import History
@@ -38,6 +43,15 @@ class TreeShape:
     min_impurity_decrease: float = 0.0
     ccp_alpha: float | Literal["cv"] = 0.0
     monotonic_cst: Sequence[int] | Array | dict[Any, int] | None = None
+    split_type: str = "axis"
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LeafShape:
+    """The parameters of a regression tree's leaves."""
+
+    leaf_type: str = "constant"
+    smoothing: float = 15.0
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -117,14 +131,27 @@ class CartEstimator(Estimator):
             schema, target = earlier[0].schema, earlier[0].target
             train = read_examples(schema, target, *table, class_weight)
             warn_of_new_levels(schema, train.table)
+        seed = root_seed(self.random_state) if earlier is None else earlier[1].bags[0].seed
+        return self._task(recipe, schema, target, seed), train
+
+    def _task(self, recipe: dict[str, Any], schema: Schema, target: Target, seed: int) -> Task:
         directions = read_directions(recipe["monotonic_cst"], schema, target)
         require(
             target.n_outputs == 1 or not directions.any(),
             "monotonic_cst has no meaning for trees of several outputs.",
         )
-        seed = root_seed(self.random_state) if earlier is None else earlier[1].bags[0].seed
+        _check_leaves(recipe, directions, target)
         n_threads = count_threads(self.n_jobs)
-        return Task(schema, target, directions, recipe["max_set_levels"], seed, n_threads), train
+        return Task(schema, target, directions, recipe["max_set_levels"], seed, n_threads)
+
+    def _grow_plainly(
+        self, schema: Schema, target: Target, train: Examples, report: Report
+    ) -> tuple[Model, Features]:
+        """Return the trees of all these rows, with features like those they were trained on."""
+        recipe = self._recipe()
+        task = self._task(recipe, schema, target, root_seed(self.random_state))
+        fit = Fit(task, replace(self._plan(recipe), out_of_bag=False), train, None)
+        return fit.run(report)[0], fit.data.fresh_features
 
     def _plan(self, recipe: dict[str, Any]) -> Plan:
         def given(cls: Any) -> Any:
@@ -164,6 +191,25 @@ class CartEstimator(Estimator):
 
     def _history_from_state(self, state: State) -> None:
         self._keep(self.model_, History.from_state(state, self.model_))
+
+
+def _check_leaves(recipe: dict[str, Any], directions: Array, target: Target) -> None:
+    if recipe.get("leaf_type") == "affine":
+        require(
+            recipe["criterion"] in ("squared_error", "friedman_mse"),
+            f"leaf_type='affine' fits by least squares, not by criterion={recipe['criterion']!r}.",
+        )
+        require(
+            target.n_outputs <= MAX_JOINT_OUTPUTS,
+            f"leaf_type='affine' takes up to {MAX_JOINT_OUTPUTS} outputs, not {target.n_outputs}. "
+            "Fit them in smaller sets.",
+        )
+        require(
+            not directions.any(),
+            "monotonic_cst needs leaf_type='constant' in a tree or a forest. A booster takes both.",
+        )
+    elif recipe.get("smoothing", LeafShape.smoothing) != LeafShape.smoothing:
+        warnings.warn("smoothing has no effect with leaf_type='constant'.", stacklevel=5)
 
 
 def _fixed_class_weight(recipe: dict[str, Any]) -> Any:

@@ -100,8 +100,8 @@ class Forest(CartEstimator):
             | {"balanced": balanced, "max_set_levels": MAX_SET_LEVELS}
         )
 
-    def _own_recipe(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        return parameters
+    @abstractmethod
+    def _own_recipe(self, parameters: dict[str, Any]) -> dict[str, Any]: ...
 
     def _out_of_bag(self) -> F64x2:
         predictions = self._fitted_history.out_of_bag

@@ -1,10 +1,10 @@
 """`RandomForest` and `ExtraTrees`, as regressors and classifiers."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from weald.estimators import trees
-from weald.estimators.cart_base import CartClassifier, CartRegressor, TreeShape
+from weald.estimators.cart_base import CartClassifier, CartRegressor, LeafShape, TreeShape
 from weald.estimators.forest_base import Forest, OutOfBagClasses, OutOfBagValues
 from weald.estimators.parameters import documented
 from weald.estimators.parameters.trees import FORESTS
@@ -24,12 +24,15 @@ class _OfOwnTrees(Forest, TreeShape):
         shared = own.keys() & self._member().get_params().keys() - _OF_THE_WHOLE
         return self._member(**{name: own[name] for name in shared})
 
+    def _own_recipe(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        return parameters | {"in_forest": True}
+
 
 _OF_THE_WHOLE = {"class_weight", "random_state", "verbose"}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class _Regressor(CartRegressor, OutOfBagValues, _OfOwnTrees):
+class _Regressor(CartRegressor, OutOfBagValues, _OfOwnTrees, LeafShape):
     criterion: str = "squared_error"
     max_features: float | str | None = 1.0
     min_variance: float = 0.0

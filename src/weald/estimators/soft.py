@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from weald.estimators.answers import Classifier, Regressor, squeezed
+from weald.estimators.base import Student
 from weald.estimators.parameters import Auto, documented
 from weald.estimators.soft_base import SoftEstimator
 from weald.runtime.arrays import Array, F64x2
@@ -81,13 +82,13 @@ class _Forest(SoftEstimator):
 
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
-class SoftTreeRegressor(_Regressor):
+class SoftTreeRegressor(_Regressor, Student):
     """One differentiable tree with Gaussian leaves, for one or several numeric targets."""
 
 
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
-class SoftTreeClassifier(_Classifier):
+class SoftTreeClassifier(_Classifier, Student):
     """One differentiable tree whose leaves hold the logits of two or more classes."""
 
 

@@ -18,8 +18,10 @@ class TreeView:
 
     Attributes:
         children_left, children_right: -1 in a leaf.
-        feature, threshold: -2 in a leaf. A split on a category has the threshold NaN.
-        value: (n_nodes, n_outputs, n_classes or 1). A split has the weighted mean of its leaves.
+        feature, threshold: -2 in a leaf. A split on a category has the threshold NaN, and so
+            has an oblique one, whose feature is its leading column.
+        value: (n_nodes, n_outputs, n_classes or 1). A split has the weighted mean of its leaves,
+            and an affine leaf its value at the mean of its rows.
     """
 
     children_left: I64
@@ -51,7 +53,9 @@ class TreeView:
         n_classes = np.array([part.shape[1] for part in parts])
         padded = [np.pad(part, [(0, 0), (0, n_classes.max() - part.shape[1])]) for part in parts]
         impurity = trees.sum_upward(history.impurity + trees.gain) * (trees.cover[0] / trees.cover)
-        threshold = np.where(model.schema.is_categorical[column], np.nan, trees.threshold)
+        threshold = np.where(
+            model.schema.is_categorical[column] | (trees.n_terms > 0), np.nan, trees.threshold
+        )
         return cls(
             children_left=np.where(split, trees.left, _NO_CHILD).astype(np.intp),
             children_right=np.where(split, trees.left + 1, _NO_CHILD).astype(np.intp),

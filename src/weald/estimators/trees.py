@@ -5,7 +5,14 @@ from typing import Any
 
 from sklearn.utils import Bunch
 
-from weald.estimators.cart_base import CartClassifier, CartEstimator, CartRegressor, TreeShape
+from weald.estimators.base import Student
+from weald.estimators.cart_base import (
+    CartClassifier,
+    CartEstimator,
+    CartRegressor,
+    LeafShape,
+    TreeShape,
+)
 from weald.estimators.parameters import check_parameters, documented, plain
 from weald.estimators.parameters.trees import TREES
 from weald.estimators.tree_view import TreeView
@@ -21,7 +28,7 @@ MAX_SET_LEVELS = 256
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SingleTree(CartEstimator, TreeShape):
+class SingleTree(CartEstimator, Student, TreeShape):
     splitter: str = "best"
     max_features: float | str | None = None
 
@@ -79,7 +86,7 @@ class SingleTree(CartEstimator, TreeShape):
 
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
-class DecisionTreeRegressor(CartRegressor, SingleTree):
+class DecisionTreeRegressor(CartRegressor, SingleTree, LeafShape):
     """An exact CART tree for one or several numeric targets."""
 
     criterion: str = "squared_error"

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from weald.estimators.rulefit import RuleFit
 from weald.explain.conditions import Narrator
-from weald.explain.outputs import explained_model
+from weald.explain.outputs import explained_model, predicting
+from weald.explain.rule_table import lay_out, list_terms
 from weald.runtime.state import require
 
 
@@ -17,8 +19,9 @@ def export_text(
     spacing: int = 3,
     decimals: int | None = None,
     show_weights: bool = False,
+    show_limits: bool = False,
 ) -> str:
-    """Return a fitted tree, or each tree of an ensemble, as text.
+    """Return a fitted tree, or each tree of an ensemble, as text. Of RuleFit, return its table.
 
     Parameters
     ----------
@@ -26,15 +29,20 @@ def export_text(
         In place of the names that the model was fitted with.
     max_depth : the most splits to show on a path; None is all
     spacing : the width of each level of indentation
-    decimals : None prints thresholds exactly, so that the text takes the branch that `predict` does
+    decimals : None prints a column's thresholds exactly, so that the text takes the branch that
+        `predict` does, and other numbers to six digits
     show_weights : add each leaf's training weight, by class for a classifier
+    show_limits : add to each term of an equation the range that its column is clipped to
     """
     require(
         max_depth is None or max_depth >= 0,
         f"max_depth must be None or at least 0, not {max_depth}.",
     )
     require(spacing >= 1, f"spacing must be at least 1, not {spacing}.")
-    narrator, lines = Narrator(explained_model(model), feature_names, class_names, decimals), []
+    narrator = Narrator(explained_model(model), feature_names, class_names, decimals, show_limits)
+    if isinstance(rules := predicting(model), RuleFit):
+        return lay_out(list_terms(rules, narrator), narrator)
+    lines = []
     for t in range(len(narrator.trees)):
         if len(narrator.trees) > 1:
             lines.append(f"tree {t}")
@@ -67,26 +75,13 @@ def _walk(
 def _leaf(narrator: Narrator, t: int, node: int) -> str:
     trees = narrator.trees
     if trees.averaged:
-        return f"{'class' if narrator.classes else 'value'}: {narrator.outcome(trees.value[node])}"
-    terms = ""
-    for i in range(trees.term_start[node], trees.term_start[node + 1]):
-        column = narrator.model.encoder.column_of_feature[trees.term_feature[i]]
-        name = (
-            narrator.names[column]
-            if column == trees.term_feature[i]
-            else f"mean by {narrator.names[column]}"
-        )
-        slope, low, high, centre = (
-            narrator.amount(x[i])
-            for x in (trees.term_slope, trees.term_low, trees.term_high, trees.term_centre)
-        )
-        terms += f" + {slope} * (clip({name}, {low}, {high}) - {centre})"
+        return f"{'class' if narrator.classes else 'value'}: {narrator.outcome(node)}"
     d, levels = narrator.model.target.n_outputs, narrator.model.levels
     whose = f" to output {trees.tree_output[t]}" if len(trees.baseline) > 1 else ""
     if levels is not None:
         level, output = divmod(trees.tree_output[t], d)
         whose = f" to quantile {levels[level]:g}" + f" of output {output}" * (d > 1)
-    return f"adds{whose}: {narrator.amount(trees.value[node, 0])}{terms}"
+    return f"adds{whose}: {narrator.equation(node, 0)}"
 
 
 def _weights(narrator: Narrator, node: int) -> str:

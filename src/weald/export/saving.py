@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from weald.estimators import auto, bagging, boosting, forests, quantile_boosting, soft, trees
+from weald.estimators import (
+    auto,
+    bagging,
+    boosting,
+    forests,
+    quantile_boosting,
+    rulefit,
+    soft,
+    trees,
+)
 from weald.estimators.base import Stored, check_format
 from weald.estimators.conformal import classifier, regressor
 from weald.estimators.parameters import check_values
@@ -18,7 +27,18 @@ from weald.runtime.state import State, require
 LEFT_OUT = "<not saved>"
 """Stands for a parameter that a file cannot hold, so that a refit without it is an error."""
 
-_MODULES = auto, bagging, boosting, classifier, forests, quantile_boosting, regressor, soft, trees
+_MODULES = (
+    auto,
+    bagging,
+    boosting,
+    classifier,
+    forests,
+    quantile_boosting,
+    regressor,
+    rulefit,
+    soft,
+    trees,
+)
 _CLASSES: dict[str, type[Stored]] = {
     name: cls
     for module in _MODULES

@@ -5,11 +5,12 @@ from typing import Annotated, NamedTuple, TypeAlias
 import numpy as np
 
 from weald.models.trees import TreeEnsemble
-from weald.runtime.arrays import I32, I64, Array, F64x2, Layout
+from weald.runtime.arrays import I32, I64, Array, F64x2, Layout, Record
 from weald.runtime.compiling import inlined
 
 _TERM = np.dtype(
-    [("feature", np.uint64), *((name, np.float64) for name in ("slope", "centre", "low", "high"))]
+    [(name, np.uint32) for name in ("feature", "output")]
+    + [(name, np.float64) for name in ("slope", "centre", "low", "high")]
 )
 _Terms: TypeAlias = Annotated[Array, Layout(_TERM)]
 
@@ -30,13 +31,18 @@ class Leaves(NamedTuple):
 
 
 @inlined
+def term_value(term: Record, x: float) -> float:
+    """A missing value counts as the term's centre."""
+    return float(term.slope * (min(max(x, term.low), term.high) - term.centre)) if x == x else 0.0
+
+
+@inlined
 def affine_part(leaves: Leaves, leaf: int, block: F64x2, row: int) -> float:
-    """Return the sum of a leaf's terms. A missing value counts as the term's centre."""
+    """Return the sum of a node's terms, whatever their outputs."""
     total = 0.0
     for j in range(
         np.uint64(leaves.term_start[leaf]), np.uint64(leaves.term_start[leaf + np.uint8(1)])
     ):
         term = leaves.terms[j]
-        x = block[row, term.feature]
-        total += term.slope * (min(max(x, term.low), term.high) - term.centre) if x == x else 0.0
+        total += term_value(term, block[row, term.feature])
     return total

@@ -43,6 +43,7 @@ class Model:
         tempering: a last correction to a classifier's probabilities.
         footprint: where the training rows lie.
         levels: those of a quantile booster, ascending. It sums every output at each in turn.
+        fidelity: how well it matches the model that it was distilled from.
     """
 
     schema: Schema
@@ -55,6 +56,7 @@ class Model:
     tempering: Tempering | None = None
     footprint: Footprint | None = None
     levels: F64 | None = None
+    fidelity: float | None = None
 
     @cached_property
     def parts(self) -> tuple["Model", ...]:
@@ -72,6 +74,11 @@ class Model:
     def is_hard(self) -> bool:
         """Whether its only member is of hard trees."""
         return isinstance(self.members[0], TreeEnsemble)
+
+    @property
+    def is_axis_parallel(self) -> bool:
+        """Whether it is hard, and each of its splits is on one column. Then TreeSHAP applies."""
+        return self.is_hard and not self.trees.is_oblique
 
     @property
     def predictor(self) -> Predictor:
@@ -95,7 +102,7 @@ class Model:
         return self.soft_predictor.soft
 
     def with_footprint(self, train: Examples) -> Self:
-        n_background = 0 if self.is_hard else BACKGROUND_ROWS
+        n_background = 0 if self.is_axis_parallel else BACKGROUND_ROWS
         footprint = Footprint.learn(self.schema, train, self.importances, n_background)
         return replace(self, footprint=footprint)
 

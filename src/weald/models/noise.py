@@ -8,7 +8,6 @@ import numpy as np
 
 from weald.distributions.mixture import Components
 from weald.models.stretch import Stretch, are_covariances, are_sizes, centred, split_covariance
-from weald.models.trees import TreeEnsemble
 from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3, Mask
 from weald.runtime.state import State, array, require
 from weald.tables.encoding import Features
@@ -66,15 +65,19 @@ class LeafNoise:
         parts = np.array([within, 0 * within, between])
         return parts if self.stretch is None else self.stretch.apply_to_parts(parts)
 
-    def raw_components(self, trees: TreeEnsemble, leaves: I64, weights: F64x2) -> Components:
+    def raw_components(
+        self, model: "Model", features: Features, leaves: I64, weights: F64x2
+    ) -> Components:
         """`leaves` (n_rows, n_trees) are the nodes that the rows reach."""
-        means = np.moveaxis(trees.value[leaves], 1, -1)
+        means = np.moveaxis(model.predictor.evaluate(features, leaves), 1, -1)
         covariances = np.moveaxis(self._floored[self._entry[leaves]], 1, -1)
         return Components(*map(np.ascontiguousarray, (weights, means, covariances)))
 
     def _reached(self, model: "Model", features: Features) -> Components:
         leaves = model.predictor.reach(features, 1)
-        return self.raw_components(model.trees, leaves, np.full(leaves.shape, 1 / len(model.trees)))
+        return self.raw_components(
+            model, features, leaves, np.full(leaves.shape, 1 / len(model.trees))
+        )
 
     def of_nodes(self, nodes: slice) -> Self:
         """Return the uncalibrated noise of one of the trees."""

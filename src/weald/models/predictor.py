@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from weald.models.descending import descend, evaluate_leaves
 from weald.models.leaves import Leaves
 from weald.models.sweeping import Sweep
 from weald.models.trees import TreeEnsemble
 from weald.models.walking import LANES, Paths, walk
-from weald.runtime.arrays import F64x2, I32x2
+from weald.runtime.arrays import F64x2, F64x3, I32x2
 from weald.runtime.threads import blocks, count_threads, parallel_map
 from weald.tables.encoding import Features
 
@@ -64,6 +65,16 @@ class Predictor:
         self._for_each_block(fill, features, n_jobs)
         return reached
 
+    def evaluate(self, features: Features, leaves: I32x2) -> F64x3:
+        """Return what the leaves (n_rows, k) give their rows, (n_rows, k, leaf width)."""
+        values: F64x3 = self.trees.value[leaves]
+        if self.trees.is_affine:
+            predictor, read = self._reader(features)
+            for rows in blocks(features.n_rows, predictor._block_size):
+                nodes = np.ascontiguousarray(leaves[rows], np.int32)
+                evaluate_leaves(predictor._leaves, read(rows), nodes, values[rows])
+        return values
+
     def staged(self, features: Features, trees_per_stage: int) -> Iterator[F64x2]:
         """Yield the sums after each `trees_per_stage` trees."""
         predictor, read = self._reader(features)
@@ -98,9 +109,12 @@ class Predictor:
         return self._narrow, lambda rows: matrix[rows].toarray()
 
     def _walk(self, first: int, stop: int, block: F64x2, sums: F64x2, reached: I32x2) -> None:
+        if self._descends:
+            leaf = np.empty(self.trees.value.shape[1])
+            return descend(self._paths, self._leaves, first, stop, block, sums, reached, leaf)
         n_lanes = max(LANES, len(block))
         scratch = np.empty(block.size, np.float32), np.empty((6, n_lanes), np.uint32)
-        walk(self._paths, self._leaves, first, stop, block, sums, reached, *scratch)
+        return walk(self._paths, self._leaves, first, stop, block, sums, reached, *scratch)
 
     @cached_property
     def _block_size(self) -> int:
@@ -109,6 +123,10 @@ class Predictor:
         # Each block reads every tree anew, so large trees need large blocks.
         by_size = max(_BLOCK_ROWS, int(self.trees.tree_size.max(initial=0)))
         return max(min(by_memory, by_time, by_size), 1)
+
+    @cached_property
+    def _descends(self) -> bool:
+        return self.trees.is_oblique or (self.trees.is_affine and self.trees.value.shape[1] > 1)
 
     @cached_property
     def _paths(self) -> Paths:

@@ -37,6 +37,7 @@ def model_to_state(model: Model) -> State:
         "noise": model.noise and model.noise.to_state(),
         "footprint": model.footprint and model.footprint.to_state(),
         "levels": model.levels,
+        "fidelity": None if model.fidelity is None else np.array([model.fidelity]),
     }
 
 
@@ -44,6 +45,8 @@ def model_from_state(state: State) -> Model:
     schema, target = Schema.from_state(state["schema"]), Target.from_state(state["target"])
     levels = None if state["levels"] is None else _read_levels(state, target)
     model, noise = _read_core(state, schema, target, levels), state["noise"]
+    if state["fidelity"] is not None:
+        model = replace(model, fidelity=float(array(state, "fidelity", np.float64, (1,))[0]))
     if state["footprint"] is not None:
         model = replace(model, footprint=Footprint.from_state(state["footprint"], schema, target))
     if noise is None:
@@ -89,7 +92,8 @@ def _read_member(state: State, model: Model) -> Member:
         n_sums = _count_outputs(target, link) * (1 if model.levels is None else len(model.levels))
         trees = TreeEnsemble.from_state(state, model.encoder.feature_levels, n_sums)
         if link is Link.SHARES:
-            require((trees.value >= 0).all() and not trees.baseline.any(), "a share is invalid")
+            are_shares = (trees.value >= 0).all() and not (trees.baseline.any() or trees.is_affine)
+            require(are_shares, "a share is invalid")
         return trees
     of_classes = Link.SHARES if state["kind"] == "soft" else Link.SOFTMAX
     fits = link is (of_classes if target.classifies else Link.IDENTITY)

@@ -44,7 +44,7 @@ class Sweep(NamedTuple):
     def suits(trees: TreeEnsemble) -> bool:
         small = trees.tree_size.max(initial=0) <= _MAX_NODES
         few_levels = np.diff(trees.set_start).max(initial=0) <= _MAX_LEVELS + 1
-        return bool(small and few_levels and trees.value.shape[1] == 1)
+        return bool(small and few_levels and trees.value.shape[1] == 1 and not trees.is_oblique)
 
     @classmethod
     def of(cls, trees: TreeEnsemble) -> "Sweep":

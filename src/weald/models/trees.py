@@ -16,7 +16,8 @@ class TreeEnsemble:
     """`baseline` plus the values of the leaves that a row reaches. docs/model-format.md has more.
 
     Nodes are stored tree by tree, parents first. A row goes left if its value is at most the
-    threshold or, for a category, if its level is in the node's set.
+    threshold or, for a category, if its level is in the node's set. A split with terms is oblique:
+    its value is their sum, and its feature only the leading one.
     """
 
     n_levels: I64  # Per feature; 0 for numbers.
@@ -36,12 +37,14 @@ class TreeEnsemble:
 
     level_left: Mask  # For each split on a category in turn: its levels, then an unseen level.
 
-    # For each affine leaf in turn: slope * (clip(x, low, high) - centre).
+    # For each node in turn: slope * (clip(x, low, high) - centre), or 0 if x is missing.
     term_feature: I32 = field(default_factory=partial(np.empty, 0, np.int32))
+    term_output: I32 = field(default_factory=partial(np.empty, 0, np.int32))  # Within its leaf.
     term_slope: F64 = field(default_factory=partial(np.empty, 0))
     term_centre: F64 = field(default_factory=partial(np.empty, 0))
     term_low: F64 = field(default_factory=partial(np.empty, 0))
     term_high: F64 = field(default_factory=partial(np.empty, 0))
+    term_gain: F64 = field(default_factory=partial(np.empty, 0))  # In place of a split's own.
 
     averaged: bool = False  # Whether the whole sum is divided by the number of trees.
 
@@ -66,6 +69,22 @@ class TreeEnsemble:
     @cached_property
     def term_start(self) -> I64:
         return _starts(self.n_terms)
+
+    @cached_property
+    def node_of_term(self) -> I64:
+        nodes = np.flatnonzero(self.n_terms)
+        return nodes.repeat(self.n_terms[nodes])
+
+    @cached_property
+    def is_oblique(self) -> bool:
+        return bool(len(self.term_feature) and self.n_terms[self.feature >= 0].any())
+
+    @cached_property
+    def is_affine(self) -> bool:
+        return bool(len(self.term_feature) and self.n_terms[self.feature < 0].any())
+
+    def terms(self, node: int) -> range:
+        return range(self.term_start[node], self.term_start[node + 1])
 
     @cached_property
     def used_features(self) -> I64:
@@ -112,12 +131,17 @@ class TreeEnsemble:
         )
 
     def gains(self) -> F64:
-        """Return the gains of the splits on each feature. Averaged trees count equally."""
-        gain, split = self.gain, self.feature >= 0
+        """Return the gains of each feature's splits and terms. Averaged trees count equally."""
+        axis, n_features = (self.feature >= 0) & (self.n_terms == 0), len(self.n_levels)
+        gain, term_gain = self.gain * axis, self.term_gain
         if self.averaged:
+            tree_of_term = self.roots.searchsorted(self.node_of_term, "right") - 1
             totals = np.add.reduceat(gain, self.roots[:-1])
-            gain = gain / np.where(totals > 0, totals, 1.0).repeat(self.tree_size)
-        return np.bincount(self.feature[split], gain[split], len(self.n_levels))
+            totals += np.bincount(tree_of_term, term_gain, len(self))
+            totals[totals == 0] = 1.0
+            gain, term_gain = gain / totals.repeat(self.tree_size), term_gain / totals[tree_of_term]
+        by_terms = np.bincount(self.term_feature, term_gain, n_features)
+        return np.asarray(np.bincount(self.feature[axis], gain[axis], n_features) + by_terms, float)
 
     def nodes_of(self, t: int) -> slice:
         return slice(self.roots[t], self.roots[t + 1])
@@ -142,6 +166,16 @@ class TreeEnsemble:
         )
 
     @classmethod
+    def of_leaf(cls, n_levels: I64, baseline: F64, cover: float) -> Self:
+        """Return a constant: the baseline, and one tree that is a leaf of zeros."""
+        one, zero = np.ones(1, np.int32), np.zeros(1)
+        return cls(
+            n_levels, baseline, tree_size=one, tree_output=one - 1, feature=-one, threshold=zero,
+            left=one - 1, missing_left=zero > 0, cover=zero + cover, gain=zero,
+            value=np.zeros((1, len(baseline))), n_terms=one - 1, level_left=np.empty(0, bool),
+        )  # fmt: skip
+
+    @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """Return the trees of several ensembles on the same features, and their baselines' sum."""
         arrays: dict[str, Any] = {
@@ -159,7 +193,7 @@ class TreeEnsemble:
         require((size > 0).all(), "a tree has no nodes")
         per_node = (int(size.sum(dtype=np.int64)),)
         n_terms = array(state, "n_terms", np.int32, per_node)
-        require((n_terms >= 0).all(), "a leaf has a negative number of terms")
+        require((n_terms >= 0).all(), "a node has a negative number of terms")
         per_term = (int(n_terms.sum(dtype=np.int64)),)
         require(
             state["averaged"] is False or (state["averaged"] is True and len(size)),
@@ -181,6 +215,7 @@ class TreeEnsemble:
             n_terms=n_terms,
             level_left=array(state, "level_left", np.bool_, (None,)),
             term_feature=array(state, "term_feature", np.int32, per_term),
+            term_output=array(state, "term_output", np.int32, per_term),
             **{name: array(state, name, np.float64, per_term) for name in _TERM_NUMBERS},
         )
         trees._check()
@@ -192,7 +227,10 @@ class TreeEnsemble:
         require(width > 0 and _within(self.tree_output, 0, last_output), "a tree has no output")
         require(_within(self.feature, -1, n_features - 1), "a node splits on no feature")
         require(_within(self.term_feature, 0, n_features - 1), "a term has no feature")
-        require(width == 1 or not len(self.term_feature), "a vector leaf has terms")
+        require(_within(self.term_output, 0, width - 1), "a term has no output")
+        on_levels = np.diff(self.set_start) > 0
+        require(not self.n_terms[on_levels].any(), "a split on a category has terms")
+        require(not self.n_levels[self.term_feature].any(), "a category has a slope")
         require(not (self.tree_output % width).any(), "two trees' outputs partly overlap")
         require(len(self.level_left) == self.set_start[-1], "the category sets have the wrong size")
         flags = np.concatenate([self.missing_left, self.level_left]).view(np.uint8)
@@ -207,12 +245,22 @@ class TreeEnsemble:
         require(not np.isnan(self.threshold).any(), "a threshold is NaN")
         for name in ("baseline", "cover", "gain", "value", *_TERM_NUMBERS):
             require(np.isfinite(getattr(self, name)).all(), f"{name!r} is not finite")
-        require((self.cover >= 0).all() and (self.gain >= 0).all(), "a cover or gain is negative")
+        amounts = self.cover, self.gain, self.term_gain
+        require(all((x >= 0).all() for x in amounts), "a cover or gain is negative")
 
 
 _STORED = [part.name for part in fields(TreeEnsemble) if part.name != "n_levels"]
 PER_PART = [name for name in _STORED if name not in ("baseline", "averaged")]
-_TERM_NUMBERS = ("term_slope", "term_centre", "term_low", "term_high")
+_TERM_NUMBERS = ("term_slope", "term_centre", "term_low", "term_high", "term_gain")
+
+
+def terms_of(n_nodes: int, node: I64, **parts: Array) -> dict[str, Any]:
+    """Return an ensemble's fields for terms that are given in any order. A part left out is 0."""
+    order, found = node.argsort(kind="stable"), {}
+    for name in ("term_feature", "term_output", *_TERM_NUMBERS):
+        part = parts.get(name.removeprefix("term_"), np.zeros(len(node)))
+        found[name] = part[order].astype(np.float64 if name in _TERM_NUMBERS else np.int32)
+    return {"n_terms": np.bincount(node, minlength=n_nodes).astype(np.int32), **found}
 
 
 def _starts(sizes: I32 | I64) -> I64:

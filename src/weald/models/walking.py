@@ -1,4 +1,4 @@
-"""The general predictor: each row walks down each tree, of any size.
+"""The usual predictor: each row walks down each axis-parallel tree, of any size.
 
 One walk is a chain of loads that each wait for the last, so several advance in step, without
 branches. A lane is a pair of a tree and a row, which keeps the lanes full for a single row too.
@@ -96,7 +96,7 @@ def walk(
 def _add_leaves(
     sums: F64x2, leaves: Leaves, block: F64x2, at: U32, row_of: U32, tree_of: U32
 ) -> None:
-    """A leaf has terms only if it has one value."""
+    """Here a leaf has terms only if it has one value."""
     for j in range(leaves.value.shape[1]):
         for lane in range(len(at)):
             prefetch(leaves.value, at[min(lane + 32, len(at) - 1)] * leaves.value.shape[1])
@@ -142,14 +142,17 @@ def _step(paths: Paths, block: F64x2, rounded: F32, row: int, node: int) -> int:
     cell = np.uint64(row) + step.feature
     right = rounded[cell] > step.threshold
     if not abs(rounded[cell] - step.threshold) > 0:  # A tie, a gap or a category.
-        x = block.flat[cell]
-        if x != x:
-            right = paths.missing_right[node]
-        elif step.threshold != step.threshold:
-            right = not paths.level_left[np.uint64(paths.threshold[node] + x)]
-        else:
-            right = x > paths.threshold[node]
+        right = goes_right(paths, node, block.flat[cell])
     return np.uint32(step.left + right)  # type: ignore[return-value]
+
+
+@inlined
+def goes_right(paths: Paths, node: int, x: float) -> bool:
+    if x != x:
+        return bool(paths.missing_right[node])
+    if paths.steps[node].threshold != paths.steps[node].threshold:
+        return not paths.level_left[np.uint64(paths.threshold[node] + x)]
+    return bool(x > paths.threshold[node])
 
 
 @inlined

@@ -47,7 +47,7 @@ class Explained:
         X, y = indexable(X)[0], y if hasattr(y, "shape") else np.asarray(y)
         rows, n_orders = (
             some_rows(n_rows, self._affordable_rows()),
-            None if self.model.is_hard else 2,
+            None if self.model.is_axis_parallel else 2,
         )
         values = shap_values(estimator, take(X, rows), n_permutations=n_orders, random_state=seed)
         if isinstance(values.inputs.index, np.ndarray):  # Positions, which should be those in X.
@@ -77,7 +77,7 @@ class Explained:
     def _affordable_rows(self) -> int:
         model, p = self.model, self.model.schema.n_columns
         most = min(_EXACT_ROWS, _MOST_VALUES // (p * model.target.n_columns))
-        if not model.is_hard:
+        if not model.is_axis_parallel:
             most = min(_SAMPLED_ROWS, _MOST_PREDICTIONS // (2 * p * BACKGROUND_ROWS))
         return max(most, _FEWEST_ROWS)
 

@@ -129,16 +129,22 @@ def _describe(column: F64, n_levels: int, weights: F64) -> Iterator[tuple[float,
 
 
 def _standardise(values: F64, weights: F64) -> tuple[float, ...]:
-    """The fences stand _FENCE widths outside the middle 98%, so no outlier flattens the rest."""
     order = values.argsort()
     values, below = values[order], weights[order].cumsum()
     finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.array([-1.0, 1.0])
-    tail = -(-len(finite) // 100) if len(finite) > 10 else 0
-    ends = finite[[tail, -1 - tail] if finite[tail] < finite[-1 - tail] else [0, -1]]
+    unit, low, high = fences(finite)
+    with np.errstate(over="ignore"):
+        values = np.clip(values / unit, low, high)
+    centre = values[below.searchsorted(below[-1] / 2)]
+    return unit, centre, float((values - centre).std()) or 1.0, low, high
+
+
+def fences(ascending: F64) -> tuple[float, float, float]:
+    """Return a unit for finite values and, in it, fences that stand _FENCE widths outside their
+    middle 98%, so that no outlier flattens the rest."""
+    tail = -(-len(ascending) // 100) if len(ascending) > 10 else 0
+    ends = ascending[[tail, -1 - tail] if ascending[tail] < ascending[-1 - tail] else [0, -1]]
     unit = float(np.ldexp(0.5, np.frexp(np.abs(ends).max())[1]))
     first, last = ends / unit
     margin = _FENCE * (last - first or 1.0)
-    with np.errstate(over="ignore"):
-        values = np.clip(values / unit, first - margin, last + margin)
-    centre = values[below.searchsorted(below[-1] / 2)]
-    return unit, centre, float((values - centre).std()) or 1.0, first - margin, last + margin
+    return unit, first - margin, last + margin

@@ -25,8 +25,8 @@ class Sample:
 
     Attributes:
         marks: the hashes of some, drawn at random, each with its target.
-        background: the inputs of a few, which Shapley values start from. Hard trees need none,
-            as their nodes know how many rows they held.
+        background: the inputs of a few, which Shapley values start from. Axis-parallel trees
+            need none, as their nodes know how many rows they held.
     """
 
     n_rows: int

@@ -86,6 +86,11 @@ BOOSTING: Meanings = COMMON | {
         "In place of `subsample`: keep the share a of rows with the largest gradients, and draw "
         "a share b from the others, which are weighted up to stand for them all.",
     ),
+    "dropout": (
+        real("from 0 to 1", lambda x: 0 <= x <= 1),
+        "DART: every other round, on average, is fitted without this share of the earlier ones, "
+        "at most 50, and then shares their weight. It needs more rounds, and each is slower.",
+    ),
     "split_noise": (
         AUTO | real("from 0 to 10", lambda x: 0 <= x <= 10),
         "Varies where a column is cut, by noise of this deviation on the log of each cut's gain.",

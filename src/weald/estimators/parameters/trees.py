@@ -60,6 +60,21 @@ TREES: Meanings = COMMON | {
         "Multiplies each row's weight by its class's. 'balanced' makes the classes' totals equal. "
         "Several outputs take a list of dicts.",
     ),
+    "split_type": (
+        one_of("axis", "oblique"),
+        "An oblique split compares a weighted sum of numeric columns with a threshold. A decision "
+        "tree tilts its best axis split; extra trees and random forests draw sparse directions.",
+    ),
+    "leaf_type": (
+        one_of("constant", "affine"),
+        "An affine leaf is a linear equation in up to 16 numeric columns. Splits are then chosen "
+        "for the fit of those, and only while they gain more than their parameters cost.",
+    ),
+    "smoothing": (
+        NON_NEGATIVE,
+        "The ridge penalty of affine leaves: the weight, in rows, that pulls each node's equation "
+        "toward its parent's. It counts for less where the node's own rows fit closely.",
+    ),
     "min_variance": (
         NON_NEGATIVE,
         "The least variance of a leaf's distribution, before calibration.",

@@ -45,9 +45,9 @@ def shap_values(
     model : any of weald's fitted estimators
     X : the rows to explain
     background : rows to compare with, optional
-        A column that is left out takes their values. Without them, hard trees follow both sides of
-        a split by its training rows, and other models use the 64 training rows that they keep.
-    n_permutations : for a soft model or Auto, the orders of the columns to sample for each row
+        A column that is left out takes their values. Without them, axis-parallel trees follow both
+        sides of a split by its training rows, and other models use the 64 rows that they keep.
+    n_permutations : for a soft or oblique model or Auto, the orders of the columns to sample
         They are shared among the background rows, at least two to each. None is 256, or the exact
         values for a model of at most 8 columns.
     verbose : show a progress bar
@@ -89,7 +89,7 @@ def _explain(
     )
     table, others, names = model.schema.read(X), _background(model, background), output_names(model)
     _check_size(table, pairs, len(names))
-    is_sampled = others is not None and (pairs or not model.is_hard)
+    is_sampled = others is not None and (pairs or not model.is_axis_parallel)
     if n_orders is not None and not is_sampled:
         warnings.warn("n_permutations has no effect: these values are exact.", stacklevel=3)
     with progress_bar(verbose) as report:
@@ -109,7 +109,7 @@ def _explain(
 
 def _background(model: Model, given: Any) -> Table | None:
     if given is None:
-        if model.is_hard:
+        if model.is_axis_parallel:
             return None
         kept = model.footprint.sample.background if model.footprint else np.empty((0, 0))
         require(len(kept), "This model keeps no training rows to compare with; pass a background.")

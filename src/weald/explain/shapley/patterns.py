@@ -17,6 +17,7 @@ import numpy as np
 from scipy.special import beta
 
 from weald.explain.shapley.tour import NUMBER, TERM, Tour, depth_of, level_passes
+from weald.models.leaves import term_value
 from weald.runtime.arrays import (
     F64,
     I32,
@@ -106,7 +107,10 @@ def _match(tour: Tour, features: F64x2, work: _Work, found: F64x3) -> None:
                 for group in range(n_groups):
                     _settle(patterns, group, n_others, work)
                 for k in range(leaves.value.shape[1]):
-                    value = 1.0 if edge.kind == TERM else leaves.value[edge.target, k]
+                    if edge.kind == TERM:
+                        value = 1.0 * (leaves.terms[edge.target].output == k)
+                    else:
+                        value = leaves.value[edge.target, k]
                     if value:
                         _pay(value, edge.n_slots, work, found, tour.outputs[tree] + k)
 
@@ -181,17 +185,14 @@ def _weigh(tour: Tour, edge: Record, x: F64, turn: int, work: _Work, n_others: i
     others.amount[:n_others], rows.amount[:] = 0.0, 1.0
     if edge.kind == TERM and turn:
         for r in range(len(others.of_row)):
-            others.amount[others.of_row[r]] += _term(tour.leaves.terms[edge.target], x[n_rows:][r])
+            others.amount[others.of_row[r]] += term_value(
+                tour.leaves.terms[edge.target], x[n_rows:][r]
+            )
         return
     for group in range(np.uint64(n_others)):
         others.amount[group] = others.n_rows[group]
     for r in range(n_rows if edge.kind == TERM else 0):
-        rows.amount[r] = _term(tour.leaves.terms[edge.target], x[r])
-
-
-@inlined
-def _term(term: Record, x: float) -> float:
-    return float(term.slope * (min(max(x, term.low), term.high) - term.centre)) if x == x else 0.0
+        rows.amount[r] = term_value(tour.leaves.terms[edge.target], x[r])
 
 
 @helper

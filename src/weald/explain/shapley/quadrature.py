@@ -206,21 +206,21 @@ def _mix(tour: Tour, edge: Record, points: F64, stack: _Stack, found: _Found, fi
 
 @inlined
 def _add_term(
-    tour: Tour, edge: Record, points: F64, x: Lanes, stack: _Stack, found: _Found, output: Any
+    tour: Tour, edge: Record, points: F64, x: Lanes, stack: _Stack, found: _Found, first: Any
 ) -> None:
     """A term is like a split with p = 0, whose sides differ by its value. That is 0 if missing."""
     term, parent, z = tour.leaves.terms[edge.target], np.uint32(edge.level - 1), edge.share
     inside = if_positive(x - term.high, term.high, if_positive(term.low - x, term.low, x))
     value = if_positive(abs(x) + 1, term.slope * (inside - term.centre), 0.0)
     step, chance = value * lanes(stack.passed)[edge.earlier], lanes(stack.chance)[parent]
-    gain, means = 0 * step, lanes(stack.means)[stack.place[parent], 0]
+    gain, means = 0 * step, lanes(stack.means)[stack.place[parent], term.output]
     for q in range(np.uint64(len(points))):
         inverse = stack.inverse[edge.level, q]
         means[q] += step * (points[q] * inverse)
         gain += chance[q] * (z * inverse * inverse)
         if found.stride:
             lanes(stack.terms)[q] = chance[q] * (z * inverse * inverse)
-    _pay(tour, edge, points, step, gain, stack, found, output)
+    _pay(tour, edge, points, step, gain, stack, found, first + term.output)
 
 
 @inlined

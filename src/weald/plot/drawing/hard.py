@@ -3,7 +3,7 @@
 import numpy as np
 
 from weald.explain.conditions import Condition, Narrator
-from weald.explain.wording import cell, count, shown
+from weald.explain.wording import cell, count, figure, shown
 from weald.models.model import Model
 from weald.plot import style
 from weald.plot.drawing.cards import Card, Divide, Rows, share_of_rows
@@ -12,8 +12,13 @@ from weald.runtime.arrays import F64, I64
 from weald.tables.frames import as_frame
 from weald.tables.scalars import Kind
 
+_MOST_TERMS = 2
+
 
 class _Brief(Narrator):
+    def amount(self, x: float, digits: int = 3) -> str:
+        return figure(x, 3)
+
     def number(self, column: int, x: float) -> str:
         if self.model.schema.kinds[column] != Kind.NUMBER:
             return super().number(column, x).removesuffix(" 00:00:00")
@@ -54,11 +59,11 @@ class HardTree:
                 card.lines = [card.lines[0], "+" + count(int(self.n_splits[node]), "split")]
             return card
         condition = self.narrator.sides(self.root + node)[0]
-        card.lines, j = [self.narrator.say(condition)], condition.column
-        values = np.empty(0) if table is None else table.take(here).column(j)
-        own = highlighted.column(j) if highlighted is not None and visit else np.empty(0)
+        card.lines, measure = [self.narrator.say(condition, _MOST_TERMS)], self.narrator.measure
+        values = np.empty(0) if table is None else measure(condition, table.take(here))
+        own = measure(condition, highlighted) if highlighted is not None and visit else np.empty(0)
         if len(own):
-            card.note += f"; this row: {self._say_value(j, own)}"
+            card.note += f"; this row: {self._say_value(condition, own)}"
         if len(values):
             card.divide = self._divide(condition, values, own)
         passes, own_passes = condition.passes(values), condition.passes(own).sum()
@@ -69,6 +74,9 @@ class HardTree:
         return card
 
     def _divide(self, condition: Condition, values: F64, own: F64) -> Divide:
+        if condition.oblique is not None:
+            cut, shift = self.model.trees.threshold[condition.oblique], self._constant(condition)
+            return Divide(values - shift, cut - shift, np.r_[own, np.nan][0] - shift)
         both = np.r_[own, values]
         scale = Scale(self.model.schema, condition.column, both, len(both))
         places = scale.place(both)
@@ -89,18 +97,29 @@ class HardTree:
         return target.split_columns(values)[self.k] if target.classifies else values[[self.k]]
 
     def _say_outcome(self, node: int) -> list[str]:
-        tree = self.tree
+        tree, classifies = self.tree, self.model.target.classifies
+        k = int(self.values[node].argmax()) if classifies else min(self.k, tree.value.shape[1] - 1)
+        terms = [i for i in self.model.trees.terms(self.root + node) if tree.feature[node] < 0]
+        terms = [i for i in terms if self.model.trees.term_output[i] == k]
         if not tree.averaged:
-            terms = tree.term_feature[tree.term_start[node] : tree.term_start[node + 1]]
-            adds = f"adds {style.signed(self.model.weights[0] * self.values[node, 0])}"
-            return [adds, f"and {count(len(terms), 'slope')}"][: 1 + bool(len(terms))]
+            adds = f"adds {style.signed(self.model.weights[0] * self.values[node, k])}"
+            if classifies and tree.value.shape[1] > 1 and self.values[node, k]:
+                adds += f" to {self.narrator.classes[0][k]}"
+            return [adds, f"and {count(len(terms), 'slope')}"][: 1 + bool(terms)]
         outcome = self._outcome(node)
-        if not self.model.target.classifies:
-            return [style.amount(outcome[0])]
+        if not classifies:
+            words, constant = self.narrator.sum_of(terms, _MOST_TERMS)
+            return [style.amount(outcome[0] + constant) + words]
         return [self.narrator.classes[self.k][outcome.argmax()], f"{outcome.max():.0%} sure"]
 
-    def _say_value(self, j: int, value: F64) -> str:
-        schema = self.model.schema.take(np.array([j]))
+    def _constant(self, condition: Condition) -> float:
+        """Return what the words for an oblique split move across to its threshold."""
+        return self.narrator.sum_of(self.model.trees.terms(condition.oblique or 0))[1]
+
+    def _say_value(self, condition: Condition, value: F64) -> str:
+        if condition.oblique is not None:
+            return style.amount(value[0] - self._constant(condition))
+        schema = self.model.schema.take(np.array([condition.column]))
         if schema.levels and value[0] == schema.n_levels[0]:
             return "a new level"
         return shown(cell(as_frame(schema, value[:, None], schema.whole).astype(object).iloc[0, 0]))

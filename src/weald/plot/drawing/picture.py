@@ -139,7 +139,7 @@ def _choose_depth(widths: list[int], max_depth: int | None) -> int:
 
 def _title(model: Model, t: int, n_trees: int, k: int) -> str:
     kind, name = "tree" if model.is_hard else "soft tree", shown(model.target.labels[k])
-    if model.is_hard and not model.trees.averaged:
+    if model.is_hard and not model.trees.averaged and model.trees.value.shape[1] == 1:
         level, output = divmod(int(model.trees.tree_output[t]), len(output_names(model)))
         name = "the score of " * model.target.classifies + cell(output_names(model)[output])
         name = name if model.levels is None else f"quantile {model.levels[level]:g} of {name}"

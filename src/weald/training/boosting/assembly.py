@@ -27,16 +27,17 @@ def as_model(booster: Booster, n_rounds: int, target: Target) -> Model:
 
 
 def assemble(booster: Booster, n_rounds: int) -> TreeEnsemble:
-    """Return any earlier trees and the booster's first `n_rounds`, scaled by the learning rate."""
+    """Return any earlier trees and the booster's first `n_rounds`, each scaled by its rate."""
     data, bins, units = booster.data, booster.data.bins, booster.data.units
     trees = [tree for round_ in booster.rounds[:n_rounds] for tree in round_.trees]
     nodes = np.frombuffer(b"".join(tree.nodes for tree in trees), NODE)
     side_bytes = np.frombuffer(b"".join(tree.sides for tree in trees), np.uint8)
-    sides = side_bytes.astype(bool).reshape(len(nodes), bins.widest_category)
+    sides = side_bytes.astype(bool).reshape(len(nodes), -1)[:, : bins.widest_category]
     tree_size = np.array([len(tree.nodes) // NODE.itemsize for tree in trees], np.int32)
     tree_output = np.arange(len(trees), dtype=np.int32) % booster.loss.n_outputs
     output = np.repeat(tree_output, tree_size)
-    scale = booster.settings.learning_rate * units.scale[output]
+    rate = booster.rates(n_rounds).repeat(booster.loss.n_outputs).repeat(tree_size)
+    scale = rate * units.scale[output]
 
     split = np.flatnonzero(nodes["left"])
     k = nodes["feature"][split]
@@ -77,6 +78,8 @@ def _assemble_terms(terms: Array, leaf_scale: F64, data: Dataset) -> dict[str, A
         centre, scale = regressors.centre[column], regressors.scale[column]
     return {
         "term_feature": feature,
+        "term_output": np.zeros_like(feature),
+        "term_gain": np.zeros(len(feature)),
         "term_slope": terms["slope"] * leaf_scale / scale,
         **{f"term_{name}": centre + scale * terms[name] for name in ("centre", "low", "high")},
     }

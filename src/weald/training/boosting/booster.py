@@ -1,14 +1,17 @@
 """One run of boosting, a round at a time."""
 
 import math
+from functools import partial
 from queue import SimpleQueue
 from typing import NamedTuple
 
 import numpy as np
 
+from weald.runtime.arrays import F64, F64x2
 from weald.runtime.threads import parallel_map
 from weald.training.boosting.dataset import Dataset
 from weald.training.boosting.derivatives import Ledger
+from weald.training.boosting.dropping import Drop, draw_drop, settle_rates, sum_rounds
 from weald.training.boosting.grower import Grower, GrownTree
 from weald.training.boosting.settings import Settings
 from weald.training.boosting.state import GRADIENT
@@ -23,6 +26,7 @@ class Round(NamedTuple):
     trees: list[GrownTree]
     train_loss: float
     validation_loss: float
+    drop: Drop
 
 
 class Booster:
@@ -65,14 +69,32 @@ class Booster:
 
     def advance(self) -> None:
         """Add one round. If this is interrupted, `rounds` still holds only whole ones."""
-        trees = parallel_map(self._add_tree, range(self.loss.n_outputs), self.n_growers)
-        self.rounds.append(Round(trees, *self._evaluate()))
+        drop = draw_drop(self.settings, self.data.task.seed, len(self.rounds), self.n_earlier)
+        dropped = self._take_out(drop) if len(drop.rounds) else None
+        add = partial(self._add_tree, drop.rate)
+        trees = parallel_map(add, range(self.loss.n_outputs), self.n_growers)
+        if dropped is not None:
+            self.ledger.scores[:] += drop.kept * dropped
+        self.rounds.append(Round(trees, *self._evaluate(), drop))
 
-    def _add_tree(self, k: int) -> GrownTree:
+    def rates(self, n_rounds: int) -> F64:
+        """Return what the trees of each of the first rounds counted, when those were all."""
+        return settle_rates([round_.drop for round_ in self.rounds[:n_rounds]])
+
+    def _take_out(self, drop: Drop) -> F64x2:
+        """Set the scores and gradients to those without some rounds. Return what those added."""
+        trees, rates = [self.rounds[i].trees for i in drop.rounds], self.rates(len(self.rounds))
+        is_affine = self.settings.leaf_type == "affine"
+        dropped = sum_rounds(trees, rates[drop.rounds], self.data, is_affine, self.n_threads)
+        self.ledger.scores[:] -= dropped
+        self._evaluate()
+        return dropped
+
+    def _add_tree(self, rate: float, k: int) -> GrownTree:
         tree_number = (self.n_earlier + len(self.rounds)) * self.loss.n_outputs + k
         grower = self.growers.get()
         try:
-            return grower.add_tree(self.ledger, k, tree_number)
+            return grower.add_tree(self.ledger, k, tree_number, rate)
         finally:
             self.growers.put(grower)
 

@@ -15,7 +15,7 @@ from weald.tables.examples import Examples
 from weald.training.boosting.affine import Regressors
 from weald.training.boosting.settings import Task
 
-BINS_STREAM, FOLDS_STREAM, JITTER_STREAM, HOLD_OUT_STREAM = range(4)
+BINS_STREAM, FOLDS_STREAM, JITTER_STREAM, HOLD_OUT_STREAM, DROP_STREAM = range(5)
 
 
 class Dataset:

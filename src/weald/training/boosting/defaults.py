@@ -20,6 +20,7 @@ UNCONSTRAINED: dict[str, Any] = {
     "reg_alpha": 0.0,
     "colsample_bytree": 1.0,
     "goss": None,
+    "dropout": 0.0,
     "second_order": True,
 }
 """The settings that have no "auto", at their defaults."""

@@ -172,5 +172,5 @@ def _validation_loss(booster: Booster) -> float:
 
 def _losses(boosters: list[Booster], n_rounds: int) -> F64:
     """Return the mean training and validation losses, (2, n_rounds), in the user's units."""
-    each = [np.array([r[1:] for r in b.rounds[:n_rounds]]) * b.data.units.loss for b in boosters]
+    each = [np.array([r[1:3] for r in b.rounds[:n_rounds]]) * b.data.units.loss for b in boosters]
     return np.ascontiguousarray(np.mean(each, axis=0).T)

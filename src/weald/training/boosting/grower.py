@@ -25,7 +25,8 @@ _ALL_STAGES = 2**62
 
 
 class GrownTree(NamedTuple):
-    """A copy of a finished tree. `sides` is cut to the bins of the widest category."""
+    """A copy of a finished tree. Unless it may be dropped, it has only the sides of its
+    missing values and of the levels of the widest category."""
 
     nodes: bytes
     sides: bytes
@@ -50,8 +51,8 @@ class Grower:
             self.values = data.regressors.values
             self.scratch = np.empty((MAX_TERMS + 2, self.n_sampled), np.float32)
 
-    def add_tree(self, ledger: Ledger, k: int, tree_number: int) -> GrownTree:
-        """Fit a tree to output k's gradients, and add it to that output's scores."""
+    def add_tree(self, ledger: Ledger, k: int, tree_number: int, rate: float) -> GrownTree:
+        """Fit a tree to output k's gradients, and add `rate` times it to that output's scores."""
         plot, tree, loss = self.plots[k], self.tree, self.loss
         gradients = ledger.gradients[k, : self.data.n_train]
         first_order = loss.has_hessian and not self.settings.second_order
@@ -75,12 +76,14 @@ class Grower:
 
         def add(rows: slice) -> None:
             add_tree(
-                ledger.scores[k], tree, n_nodes, float(self.settings.learning_rate), plot.columns,
+                ledger.scores[k], tree, n_nodes, rate, plot.columns,
                 self.values, np.empty((n_nodes, 2), np.int64), rows.start, rows.stop,
             )  # fmt: skip
 
         parallel_map(add, self.row_shares, self.n_threads)
-        sides = tree.sides[:n_nodes, : self.data.bins.widest_category]
+        sides = tree.sides[
+            :n_nodes, : None if self.settings.dropout else self.data.bins.widest_category
+        ]
         return GrownTree(nodes.tobytes(), sides.tobytes(), tree.terms[:n_terms].tobytes())
 
     def _grow(self, plot: Plot, gradients: Gradients, seed: int) -> int:

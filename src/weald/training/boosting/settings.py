@@ -39,6 +39,7 @@ class Settings:
     colsample_bytree: float
     max_features: float | str | None
     goss: tuple[float, float] | None
+    dropout: float
     split_noise: float
     grow_policy: str
     second_order: bool

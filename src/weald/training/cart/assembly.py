@@ -5,11 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from weald.models.noise import MAX_JOINT_OUTPUTS
+from weald.models.predictor import Predictor
 from weald.models.trees import TreeEnsemble
 from weald.runtime.arrays import F64, I32, I64, U32, F64x2, F64x3, Mask
 from weald.runtime.compiling import inlined, kernel
 from weald.training.cart.dataset import Dataset
 from weald.training.cart.grove import Grove
+from weald.training.cart.linear.state import Linear
+from weald.training.cart.linear.terms import with_terms
 from weald.training.cart.pruning import gain_of
 from weald.training.cart.state import HEAVIER, LEFT, Nodes, Tree
 
@@ -29,7 +32,8 @@ class _Columns(NamedTuple):
     level_left: Mask
 
 
-def assemble(tree: Tree, data: Dataset) -> Grove:
+def assemble(tree: Tree, grown_as: I64, linear: Linear | None, data: Dataset) -> Grove:
+    """`grown_as` has each node's number before pruning."""
     nodes, values, n_nodes = tree.nodes, tree.values, len(tree.nodes)
     if data.task.directions.any():
         values[:, -1] = np.clip(values[:, -1], nodes["low"], nodes["high"])
@@ -50,12 +54,19 @@ def assemble(tree: Tree, data: Dataset) -> Grove:
         n_terms=np.broadcast_to(np.int32(0), n_nodes),
         **arrays,
     )
+    y = data.ground.targets.values
+    if linear is not None:
+        trees = with_terms(trees, tree, grown_as, linear, y, data.unit)
     if data.task.target.classifies or data.width > MAX_JOINT_OUTPUTS:
         return Grove(trees, n_rows, impurity, np.zeros(n_nodes, bool), np.empty((0, 0, 0)))
     spread, ratios = np.flatnonzero(impurity), data.unit / data.scale
     covariances = np.zeros((len(spread), data.width, data.width))
-    y = data.ground.targets.values
-    _add_products(covariances, nodes[spread], values[spread], tree.order, tree.weights, y)
+    centres = values[spread]
+    if data.features is not None:  # Affine leaves scatter about their planes.
+        y, centres = y - Predictor(trees).predict(data.features, 1).T / data.unit, 0 * centres
+    _add_products(
+        covariances, nodes[spread], centres, tree.order, tree.weights, np.ascontiguousarray(y)
+    )
     return Grove(trees, n_rows, impurity, impurity > 0, covariances * ratios * ratios[:, None])
 
 

@@ -69,7 +69,7 @@ def calibrate(model: Model, parts: Sequence[HeldOut], n_threads: int) -> Model:
     pieces = []
     for part, leaves, share in zip(parts, reached, shares, strict=True):
         assert isinstance(part.model.noise, LeafNoise)
-        pieces.append(part.model.noise.raw_components(part.model.trees, leaves, share))
+        pieces.append(part.model.noise.raw_components(part.model, part.features, leaves, share))
     raw = Components(*map(np.concatenate, zip(*pieces, strict=True)))
     stretch = fit_stretch(raw, model.noise.scale, y, weights, _PRIOR, n_threads)
     return replace(model, noise=replace(model.noise, stretch=stretch, evidence=len(y)))

@@ -11,6 +11,7 @@ from weald.runtime.arrays import F64, I64, F64x2
 from weald.runtime.streams import stream
 from weald.tables.encoding import encode_for_training
 from weald.tables.examples import Examples
+from weald.tables.numbers import gather_numbers
 from weald.tables.ranking import rank_features, rank_values
 from weald.training.cart import state
 from weald.training.cart.bags import LEVELS_STREAM
@@ -67,6 +68,10 @@ class Dataset:
         most_sides = int(candidates.n_levels.max()) + 2
         self.ground = state.Ground(ranks, candidates, self._targets(), most_sides)
         self.width = target.n_columns
+        self.features = features if settings.is_affine else None
+        self.numbers = None
+        if settings.is_affine or settings.is_oblique:
+            self.numbers = gather_numbers(features.table, task.schema.n_levels)
 
     def as_columns(self, rows: slice | I64) -> F64x2:
         """Return what leaves average for some of the examples: y, or its classes' indicators."""

@@ -17,6 +17,7 @@ class Grove:
     impurity: F64  # Per leaf likewise: in the units of the gains, and so times the leaf's weight.
     is_spread: Mask  # Per node: whether it is a regressor's leaf whose rows differ.
     covariances: F64x3  # Of each of those.
+    planes: TreeEnsemble | None = None  # For pruning one affine tree: each node as a leaf.
 
 
 _BESIDE_TREES = ("n_rows", "impurity", "is_spread", "covariances")
@@ -53,7 +54,7 @@ class Collector:
             name: self.stores[name][:size] for name, size in self.sizes.items()
         }
         others = [arrays.pop(name) for name in _BESIDE_TREES]
-        return Grove(replace(self.last.trees, **arrays), *others)
+        return Grove(replace(self.last.trees, **arrays), *others, self.last.planes)
 
     def _append(self, name: str, part: Array) -> None:
         """Unwritten memory costs nothing, so there is some spare, and zeros are skipped."""

@@ -3,6 +3,8 @@
 import math
 import threading
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +13,10 @@ from weald.training.cart import state
 from weald.training.cart.assembly import assemble
 from weald.training.cart.dataset import Dataset
 from weald.training.cart.grove import Grove
-from weald.training.cart.growing import grow
+from weald.training.cart.growing import grow, grow_linear
+from weald.training.cart.linear.preparing import prepare
+from weald.training.cart.linear.state import Linear
+from weald.training.cart.linear.terms import nodes_as_leaves
 from weald.training.cart.pruning import prune
 from weald.training.cart.settings import Settings, resolve
 
@@ -65,14 +70,27 @@ class Grower:
         )
         rules = self._rules(settings, weights, len(columns))
         self.work.sample.weight[:] = 1.0
-        while not (self.cancelled.is_set() or grow(self.data.ground, rules, tree, self.work, seed)):
+        linear = self._linear(settings, weights, columns)
+        step = grow if linear is None else partial(grow_linear, linear=linear)
+        while not (self.cancelled.is_set() or step(self.data.ground, rules, tree, self.work, seed)):
             if 2 * progress["n_sides"][0] > len(tree.sides):
                 tree = tree._replace(sides=np.tile(tree.sides, 2))
         if self.cancelled.is_set():
             raise Cancelled
         n_nodes = progress["n_nodes"][0]
         tree = tree._replace(nodes=self.nodes[:n_nodes], values=self.values[:n_nodes])
-        return assemble(prune(tree, alpha) if alpha else tree, self.data)
+        tree, kept = prune(tree, alpha) if alpha else (tree, np.arange(n_nodes))
+        grove = assemble(tree, kept, linear, self.data)
+        if linear is not None and settings.is_affine and settings.ccp_alpha == "cv" and not alpha:
+            return replace(grove, planes=nodes_as_leaves(grove.trees, tree, linear, self.data.unit))
+        return grove
+
+    def _linear(self, settings: Settings, weights: F64, columns: I64) -> Linear | None:
+        if self.data.numbers is None:
+            return None
+        directions, y = self.data.task.directions, self.data.ground.targets.values
+        usable = np.isin(np.arange(len(directions)), columns)
+        return prepare(settings, self.data.numbers, usable, directions == 0, y, weights)
 
     def _rules(self, settings: Settings, weights: F64, n_columns: int) -> state.Rules:
         def count_rows(amount: float) -> int:

@@ -1,22 +1,42 @@
-"""The kernel that grows a tree: evaluate each new node, then split the next one that waits."""
+"""The kernel that grows a tree: evaluate each new node, then split the next one that waits.
 
-import numpy as np
+It is compiled twice. Where `linear` is None, the compiler drops every branch that needs it.
+"""
 
-from weald.runtime.arrays import Record
-from weald.runtime.compiling import inlined, kernel
+from weald.runtime.compiling import helper, inlined, kernel
 from weald.runtime.streams import fork
-from weald.training.cart.gathering import gather
+from weald.training.cart.dividing import divide, mark_left
 from weald.training.cart.heap import pop, push
+from weald.training.cart.linear.hyperplanes import Site, sum_terms, try_projections
+from weald.training.cart.linear.improving import improve
+from weald.training.cart.linear.planes import fit_plane
+from weald.training.cart.linear.state import Linear
 from weald.training.cart.splitting import TIE, find_split
-from weald.training.cart.state import FORBIDDEN, LEFT, Ground, Rules, Tree, Workspace
+from weald.training.cart.state import FORBIDDEN, Ground, Rules, Tree, Workspace
 from weald.training.cart.summarising import summarise
 
 _STEPS_PER_CALL = 2**21  # Of rows times columns. Ctrl-C is heard between calls.
+_LINEAR_STEPS = 256  # What a row costs besides, if there are planes or hyperplanes.
 
 
 @kernel
 def grow(ground: Ground, rules: Rules, tree: Tree, work: Workspace, seed: int) -> bool:
     """Go on for a while, or until `tree.sides` is full. Return whether the tree is complete."""
+    return _grow(ground, rules, tree, work, seed, None)
+
+
+@kernel
+def grow_linear(
+    ground: Ground, rules: Rules, tree: Tree, work: Workspace, seed: int, linear: Linear
+) -> bool:
+    """Like `grow`, with affine leaves, oblique splits or both."""
+    return _grow(ground, rules, tree, work, seed, linear)
+
+
+@inlined
+def _grow(
+    ground: Ground, rules: Rules, tree: Tree, work: Workspace, seed: int, linear: Linear | None
+) -> bool:
     nodes, progress, n_steps = tree.nodes, tree.progress[0], 0
     while n_steps < _STEPS_PER_CALL and progress.n_sides + ground.most_sides <= len(tree.sides):
         is_full = progress.n_nodes >= 2 * rules.max_leaves - 1
@@ -25,16 +45,25 @@ def grow(ground: Ground, rules: Rules, tree: Tree, work: Workspace, seed: int) -
                 return True
             best = tree.waiting[0]
             progress.n_waiting = pop(tree.priorities, tree.waiting, progress.n_waiting)
-            _split(nodes[best], ground, tree, work)
+            _split(best, ground, tree, work, linear)
             continue
         i = progress.n_seen
         progress.n_seen += 1
         node, rows = nodes[i], tree.order[nodes[i].start : nodes[i].stop]
         node.left, node.gain, node.first_side = 0, FORBIDDEN, progress.n_sides
         n_runs = summarise(node, tree.values[i], rows, tree.weights, ground.targets, rules, work)
+        if linear is not None:
+            n_steps += (len(rows) + 16) * _LINEAR_STEPS
+            if linear.planes.is_wanted:
+                fit_plane(
+                    node, i, tree.values, rows, ground.targets.values, linear.numbers,
+                    linear.planes, work.sample, work.sums[0],
+                )  # fmt: skip
         roomy = node.depth < rules.max_depth and len(rows) >= rules.min_rows_to_split
         if roomy and node.impurity > 0 and not is_full:
-            find_split(node, n_runs, ground, rules, tree, work, fork(seed, i))
+            find_split(node, n_runs, ground, rules, tree, work, fork(seed, i), linear)
+            if linear is not None:
+                _tilt(i, Site(rows, n_runs, rules, work, linear), ground, tree, fork(seed, -1 - i))
             n_steps += (len(rows) + 16) * rules.max_features
         if node.gain >= 0 and node.gain + TIE * node.impurity >= rules.min_gain:
             priority = node.gain if rules.best_first else float(i)  # The newest is in the cache.
@@ -46,33 +75,29 @@ def grow(ground: Ground, rules: Rules, tree: Tree, work: Workspace, seed: int) -
     return False
 
 
-@inlined
-def _split(node: Record, ground: Ground, tree: Tree, work: Workspace) -> None:
-    """Give the node its children, and divide its rows between them, keeping their order."""
-    rows, rank, spare = tree.order[node.start : node.stop], work.sample.rank, work.spare
-    gather(rank, ground.ranks, node.feature, rows, node.rounded != 0, work.keys)
-    if ground.candidates.n_levels[node.feature]:
-        sides = tree.sides[node.first_side :]
-        for i in range(len(rows)):
-            rank[i] = sides[rank[i]]
-    else:
-        below, missing_left = node.below, node.missing == LEFT
-        for i in range(len(rows)):
-            rank[i] = rank[i] <= below if rank[i] else missing_left
-    n_left = np.uint64(0)
-    for i in range(np.uint64(len(rows))):  # Both places are written, and only one advances.
-        rows[n_left] = spare[i - n_left] = rows[i]
-        n_left += rank[i]
-    for i in range(np.uint64(len(rows)) - n_left):
-        rows[n_left + i] = spare[i]
+@helper
+def _tilt(i: int, site: Site, ground: Ground, tree: Tree, seed: int) -> None:
+    """Try to beat node i's axis split with an oblique one."""
+    node, own = tree.nodes[i], site.linear.hyperplanes
+    if len(own.eligible) < 2 or node.gain >= node.impurity * (1 - TIE):
+        return
+    if own.are_drawn:
+        try_projections(node, i, site, seed)
+    elif node.gain >= 0:
+        mark_left(site.work.spare, node, ground, tree, site.work)
+        improve(node, i, site, site.work.spare)
 
-    progress, direction = tree.progress[0], ground.candidates.direction[node.feature]
-    node.left, progress.n_nodes = progress.n_nodes, progress.n_nodes + 2
-    left, right = tree.nodes[node.left], tree.nodes[node.left + 1]
-    left.start, right.stop = node.start, node.stop
-    left.stop = right.start = node.start + n_left
-    left.depth = right.depth = node.depth + 1
-    left.low = node.middle if direction < 0 else node.low
-    left.high = node.middle if direction > 0 else node.high
-    right.low = node.middle if direction > 0 else node.low
-    right.high = node.middle if direction < 0 else node.high
+
+@inlined
+def _split(i: int, ground: Ground, tree: Tree, work: Workspace, linear: Linear | None) -> None:
+    node, goes_left = tree.nodes[i], work.sample.rank
+    if linear is not None and linear.hyperplanes.n_terms[i]:
+        rows = tree.order[node.start : node.stop]
+        sum_terms(linear, i, linear.hyperplanes.n_terms[i], rows)
+        for r in range(len(rows)):
+            goes_left[r] = linear.hyperplanes.by_row[0, r] <= node.threshold
+    else:
+        mark_left(goes_left, node, ground, tree, work)
+    divide(node, goes_left, ground, tree, work.spare)
+    if linear is not None and linear.planes.is_wanted:
+        linear.planes.parent[node.left] = linear.planes.parent[node.left + 1] = i

@@ -62,9 +62,13 @@ class History:
             require(np.allclose(totals, trees.feature < 0), "a leaf's shares do not sum to 1")
         require(np.isin(history.bags_of_tree, range(len(bags))).all(), "a tree has no bag")
         splits, tree = trees.feature >= 0, np.arange(len(trees)).repeat(trees.tree_size)
-        used = tree[splits], model.encoder.column_of_feature[trees.feature[splits]]
+        features = np.append(trees.feature[splits], trees.term_feature)
+        used = (
+            np.append(tree[splits], tree[trees.node_of_term]),
+            model.encoder.column_of_feature[features],
+        )
         fits = history.columns[used].all() and history.columns.any(axis=1).all()
-        require(fits and not len(trees.term_feature), "a tree uses a column that it lacks")
+        require(fits, "a tree uses a column that it lacks")
         if state["out_of_bag"] is None:
             return history
         predictions = array(

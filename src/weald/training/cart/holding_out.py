@@ -39,7 +39,7 @@ def predict_out_of_bag(data: Dataset, predictor: Predictor, bags: Bags) -> F64x2
 
     def predict(rows: slice) -> F64x2:
         features = data.fresh_features.take(np.arange(rows.start, rows.stop))
-        values = trees.value[predictor.reach(features, 1)]
+        values = predictor.evaluate(features, predictor.reach(features, 1))
         with np.errstate(invalid="ignore"):
             return np.einsum("rtv,rt->rv", values, unseen[rows]) / unseen[rows].sum(1)[:, None]  # type: ignore[no-any-return]
 

@@ -41,7 +41,8 @@ def plant(
     phase: str = "Fitting",
 ) -> list[Grove]:
     """Return a grove for each bed."""
-    task, cancelled, done = data.task, threading.Event(), itertools.count(1)
+    task, done = data.task, itertools.count(1)
+    cancelled, all_taken = threading.Event(), threading.Event()
     collectors = [Collector(bed.numbers, bed.earlier) for bed in beds]
     listed = [(bed, c, t) for bed, c in zip(beds, collectors, strict=True) for t in bed.numbers]
     jobs = iter(listed)  # The threads share it, and so take the trees nearly in order.
@@ -58,14 +59,19 @@ def plant(
         try:
             for job in jobs:
                 grow(grower, *job)
+            all_taken.set()
         except Cancelled:
             return
         except BaseException:
             cancelled.set()  # The other threads' trees may have minutes to go.
             raise
 
+    def dismiss() -> None:
+        if not all_taken.is_set():  # Ctrl-C came before this thread began to grow.
+            cancelled.set()
+
     try:
-        together(work, min(task.n_threads, len(listed)), lambda: None)
+        together(work, min(task.n_threads, len(listed)), dismiss)
     finally:
         cancelled.set()
     return [collector.result() for collector in collectors]

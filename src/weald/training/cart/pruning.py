@@ -8,15 +8,15 @@ from weald.training.cart.heap import pop, push
 from weald.training.cart.state import Nodes, Tree
 
 
-def prune(tree: Tree, alpha: float) -> Tree:
-    """Remove the splits that are not worth more than `alpha` a leaf."""
+def prune(tree: Tree, alpha: float) -> tuple[Tree, I64]:
+    """Remove the splits that are not worth more than `alpha` a leaf. Say which nodes remain."""
     nodes, gains = tree.nodes, np.empty(len(tree.nodes))
     _fill_gains(gains, nodes)
     nodes["left"] *= find_alphas(nodes["left"].astype(np.int64), gains)[0] > alpha * (1 + 1e-12)
     kept, children = np.arange(len(nodes)) == 0, nodes["left"][nodes["left"] > 0]
     kept[children] = kept[children + 1] = True
     nodes["left"] = (kept.cumsum() - 1)[nodes["left"]]
-    return tree._replace(nodes=nodes[kept], values=tree.values[kept])
+    return tree._replace(nodes=nodes[kept], values=tree.values[kept]), np.flatnonzero(kept)
 
 
 @inlined

@@ -22,6 +22,23 @@ class Settings:
     min_impurity_decrease: float
     ccp_alpha: float | str
     max_bins: int | None = None
+    leaf_type: str = "constant"
+    smoothing: float = 0.0
+    split_type: str = "axis"
+    in_forest: bool = False
+
+    @property
+    def is_affine(self) -> bool:
+        return self.leaf_type == "affine"
+
+    @property
+    def is_oblique(self) -> bool:
+        return self.split_type == "oblique"
+
+    @property
+    def projects(self) -> bool:
+        """Whether oblique splits are drawn at random."""
+        return self.in_forest or self.splitter == "random"
 
 
 @dataclass(frozen=True)

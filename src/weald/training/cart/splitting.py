@@ -11,6 +11,8 @@ from weald.tables.ranking import MISSING_RANK
 from weald.training.cart import cells, levels
 from weald.training.cart.criteria import enforce_direction, greatest, score_cuts
 from weald.training.cart.gathering import Span, fetch
+from weald.training.cart.linear.plane_gains import score_planes
+from weald.training.cart.linear.state import Linear
 from weald.training.cart.sorting import exact_cells
 from weald.training.cart.state import (
     ABSOLUTE,
@@ -32,12 +34,21 @@ Else rounding would decide, and a tree would depend on the target's unit or the 
 
 @inlined
 def find_split(
-    node: Record, n_runs: int, ground: Ground, rules: Rules, tree: Tree, work: Workspace, seed: int
+    node: Record,
+    n_runs: int,
+    ground: Ground,
+    rules: Rules,
+    tree: Tree,
+    work: Workspace,
+    seed: int,
+    linear: Linear | None,
 ) -> None:
-    """Try `max_features` columns at random, and more until one varies. Record the best split."""
+    """Try `max_features` columns at random, and more until one varies, or for planes until one
+    gains. Record the best split."""
     rows, columns, any_varied = tree.order[node.start : node.stop], tree.columns, False
     ranks, candidates = ground.ranks, ground.candidates
-    condensing = len(ranks.dense) == 0 and rules.criterion != ABSOLUTE
+    has_planes = linear is not None and linear.planes.is_wanted
+    condensing = len(ranks.dense) == 0 and rules.criterion != ABSOLUTE and not has_planes
     sample = work.condensed if condensing else work.sample
     for n_tried in range(np.uint32(len(columns))):
         if (any_varied and n_tried >= rules.max_features) or node.gain >= node.impurity * (1 - TIE):
@@ -48,8 +59,11 @@ def find_split(
         for feature in range(candidates.first[column], candidates.stop[column]):
             span = fetch(sample, ranks, feature, rows, n_runs, condensing, work)
             if span.low < span.high or (span.low == span.high and span.any_missing):
-                any_varied, draw = True, fork(seed, -1 - feature)
-                _try(node, sample, n_runs, feature, span, ground, rules, tree.sides, work, draw)
+                _try(
+                    node, sample, n_runs, feature, span, ground, rules, tree.sides, work,
+                    fork(seed, -1 - feature), linear,
+                )  # fmt: skip
+                any_varied = node.gain >= 0 or not has_planes
     if node.gain >= 0 and not rules.random_cuts:
         values = ranks.values[ranks.first_value[node.feature] :]
         below, above = values[node.below], values[node.above]
@@ -72,6 +86,7 @@ def _try(
     sides: U8,
     work: Workspace,
     seed: int,
+    linear: Linear | None,
 ) -> None:
     """Record any split on this feature that beats the node's best.
 
@@ -100,7 +115,9 @@ def _try(
             )  # fmt: skip
         elif span.any_missing:
             cells.place_missing(scan.cell, rank, 0 if attempt else n_cells - 1)
-        if n_cells == 2:  # The same call twice, so that the compiler drops the loops from this one.
+        if linear is not None and linear.planes.is_wanted:
+            score_planes(len(rank), n_cells, linear.planes, rules, scan, work.keys)
+        elif n_cells == 2:  # The same call twice, so that the compiler drops this one's loops.
             score_cuts(sample, n_runs, 2, rules, work)
         else:
             score_cuts(sample, n_runs, n_cells, rules, work)

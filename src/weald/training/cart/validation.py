@@ -65,9 +65,11 @@ def _held_out_falls(data: Dataset, grove: Grove, held: Mask) -> F64:
     trees, rows = grove.trees, np.flatnonzero(held)
     y, weights, values = data.as_columns(rows), data.weights[rows], trees.node_values()
     power, errors = 1 if data.criterion == state.ABSOLUTE else 2, np.zeros(len(values))
-    leaves = Predictor(trees).reach(data.fresh_features.take(rows), data.task.n_threads)
+    features, planes = data.fresh_features.take(rows), grove.planes and Predictor(grove.planes)
+    leaves = Predictor(trees).reach(features, data.task.n_threads)
     for row, node in trees.climb(leaves[:, 0]):
-        losses = (np.abs((y[row] - values[node]) / data.unit) ** power).sum(axis=1)
+        said = planes.evaluate(features.take(row), node[:, None])[:, 0] if planes else values[node]
+        losses = (np.abs((y[row] - said) / data.unit) ** power).sum(axis=1)
         np.add.at(errors, node, weights[row] * losses)
     left = trees.left
     return np.where(left > 0, errors - errors[left] - errors[left + (left > 0)], 0.0)

@@ -1,0 +1,145 @@
+"""`RuleFitRegressor` and `RuleFitClassifier`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from sklearn.base import clone
+
+from weald.estimators.answers import Classifier, Regressor
+from weald.estimators.base import Estimator
+from weald.estimators.booster_base import BoostingEstimator
+from weald.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from weald.estimators.cart_base import CartEstimator
+from weald.estimators.parameters import check_parameters, documented
+from weald.estimators.parameters.common import COMMON
+from weald.estimators.parameters.kinds import AUTO, NONE, Kind, Meanings, whole
+from weald.runtime.arrays import I64, Array
+from weald.runtime.progress import progress_bar
+from weald.runtime.state import State, require
+from weald.runtime.streams import RandomState, root_seed
+from weald.runtime.threads import count_threads
+from weald.tables.examples import learn_examples, read_examples
+from weald.training.boosting.calibration import calibrate
+from weald.training.rules.fitting import Plan, fit
+
+MAX_RULES = 500
+
+_SMALL_TREES: dict[str, Any] = {"max_leaf_nodes": 6, "n_estimators": 150, "subsample": 0.5}
+
+
+def _source_of(role: str) -> tuple[Kind, str]:
+    def accepts(x: Any) -> bool:
+        return isinstance(x, BoostingEstimator | CartEstimator) and x._role == role
+
+    return (
+        NONE | Kind(f"a weald {role} that is a tree, a forest or a booster", accepts),
+        "A copy of it is fitted, and the paths to its nodes are the candidate rules. None is a "
+        "booster of small trees. It does not stop early or calibrate, and RuleFit's own "
+        "`categorical_features`, `class_weight`, `random_state` and `n_jobs` take its place.",
+    )
+
+
+_RULEFIT: Meanings = COMMON | {
+    "regressor.estimator": _source_of("regressor"),
+    "classifier.estimator": _source_of("classifier"),
+    "max_rules": (
+        whole(1, MAX_RULES),
+        "The most rules and linear terms, together. Fewer are kept if no more earn their place.",
+    ),
+    "calibration": (
+        AUTO | NONE,
+        "'auto' repeats the fit without some rows, and fits to those a classifier's temperature, "
+        "or the noise model behind a regressor's `predict_dist`. Neither changes `predict`.",
+    ),
+}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RuleFit(Estimator):
+    estimator: BoostingEstimator | CartEstimator | None = field(default=None, kw_only=False)
+    max_rules: int = 30
+    categorical_features: Sequence[Any] | Array | str | None = None
+    calibration: Literal["auto"] | None = "auto"
+    random_state: RandomState = None
+    n_jobs: int | None = None
+    verbose: bool | int = False
+
+    _meanings = _RULEFIT
+    _booster: ClassVar[type[BoostingEstimator]]
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the model. `weald.export_rules` then prints it.
+
+        The arguments are those of a forest's `fit`.
+        """
+        check_parameters(self)
+        schema, target, train = learn_examples(
+            X, y, sample_weight, groups, classify=self._role == "classifier",
+            class_weight=getattr(self, "class_weight", None),
+            categorical_features=self.categorical_features,
+        )  # fmt: skip
+        source = self._booster(**_SMALL_TREES) if self.estimator is None else clone(self.estimator)
+        check_parameters(source)
+        seed, n_threads = root_seed(self.random_state), count_threads(self.n_jobs)
+        source.set_params(random_state=seed, n_jobs=n_threads, calibration=None)
+        with progress_bar(bool(self.verbose)) as report:
+            propose = partial(source._grow_plainly, schema, target, report=report)
+            plan = Plan(propose, int(self.max_rules), self.calibration is not None, seed, n_threads)
+            self.model_ = fit(train, plan, report).with_footprint(train)
+        return self
+
+    def calibrate(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Refit only the calibration, on rows of your own that the model was not fitted on."""
+        model, class_weight = self._model, getattr(self, "class_weight", None)
+        rows = read_examples(model.schema, model.target, X, y, sample_weight, groups, class_weight)
+        seed, n_threads = root_seed(self.random_state), count_threads(self.n_jobs)
+        self.model_ = calibrate(model, [(model, rows)], True, seed, n_threads)
+        return self
+
+    def apply(self, X: Any) -> Array:
+        """Return 1 where a row meets a rule and else 0, (n_rows, n_rules)."""
+        model = self._model
+        reached = model.predictor.reach(model.read(X), self.n_jobs)[:, :-1]
+        return np.asarray(reached == self._ends, np.intp)
+
+    @property
+    def n_rules_(self) -> int:
+        """The number of rules, without the linear terms."""
+        return len(self._model.trees) - 1
+
+    @property
+    def _ends(self) -> I64:
+        """Each rule's leaf: of its tree's last two, the one with a weight."""
+        trees = self._model.trees
+        last = trees.roots[1:-1] - 1
+        return np.asarray(last - trees.value[last - 1].any(axis=1))
+
+    def _history_to_state(self) -> State:
+        return {}
+
+    def _history_from_state(self, state: State) -> None:
+        trees = self.model_.trees
+        sizes, is_whole = trees.tree_size, trees.value.shape[1] == len(trees.baseline)
+        are_rules = len(sizes) and sizes[-1] == 1 and (sizes[:-1] > 1).all() and not trees.averaged
+        require(are_rules and is_whole and (trees.cover > 0).all(), "its trees are not rules")
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class RuleFitRegressor(Regressor, RuleFit):
+    """A sum of a few weighted rules and linear terms, for one or several numeric targets."""
+
+    _booster = GradientBoostingRegressor
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class RuleFitClassifier(Classifier, RuleFit):
+    """A logistic regression on a few rules and linear terms, for two or more classes."""
+
+    class_weight: dict[Any, float] | str | None = None
+
+    _booster = GradientBoostingClassifier

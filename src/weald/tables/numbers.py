@@ -1,0 +1,39 @@
+"""The columns that can take a slope."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.runtime.arrays import F64, I64, F64x2
+from weald.tables.embedding import fences
+from weald.tables.table import Table
+
+_LEAST_SHARE = 0.05  # Of rows that are not zero. So a sparse table is never made dense.
+
+
+class Numbers(NamedTuple):
+    """Numeric columns, clipped to `low` and `high`, so that no outlier decides a slope."""
+
+    values: F64x2  # (n_numbers, n_rows)
+    column: I64
+    low: F64
+    high: F64
+
+
+def gather_numbers(table: Table, n_levels: I64) -> Numbers:
+    """Leave out what is constant, nearly all zero, or so large or small that it could overflow."""
+    least, eligible = _LEAST_SHARE * table.n_rows, n_levels == 0
+    if table.sparse is not None:
+        eligible &= np.bincount(table.sparse.indices, minlength=table.n_columns) >= least
+    values, found = np.empty((eligible.sum(), table.n_rows)), []
+    for j in np.flatnonzero(eligible).tolist():
+        x = table.column(j)
+        finite = np.sort(x[np.isfinite(x)])
+        if np.count_nonzero(x) < least or not len(finite) or finite[0] == finite[-1]:
+            continue
+        unit, low, high = fences(finite)
+        if 1e-100 < unit < 1e100:
+            values[len(found)] = x.clip(low * unit, high * unit)
+            found.append((j, low * unit, high * unit))
+    column, lows, highs = np.array(found).reshape(-1, 3).T.copy()
+    return Numbers(values[: len(found)], column.astype(np.int64), lows, highs)

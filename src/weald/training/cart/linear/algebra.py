@@ -1,0 +1,61 @@
+"""Standardised columns, and small symmetric systems, of which only the upper half is kept."""
+
+import math
+
+import numpy as np
+
+from weald.runtime.arrays import F64, U32, F64x2, Record
+from weald.runtime.compiling import helper, inlined
+from weald.runtime.intrinsics import add_in_any_order
+
+
+@helper
+def standardise(out: F64, spread: Record, column: F64, rows: U32, weights: F64) -> None:
+    """Measure a column in these rows, and write their standard scores, with 0 for missing."""
+    n, low, high = np.uint64(len(rows)), math.inf, -math.inf
+    for i in range(n):
+        x = out[i] = column[rows[i]]
+        low, high = x if x < low else low, x if x > high else high
+    total = weight = squares = 0.0
+    for i in range(n):  # Sums are taken from the least value, so that a large offset is harmless.
+        is_known = out[i] == out[i]
+        total = add_in_any_order(total, weights[i] * (out[i] - low) if is_known else 0.0)
+        weight = add_in_any_order(weight, weights[i] if is_known else 0.0)
+    centre = min(low + total / weight, high) if weight > 0 else 0.0
+    for i in range(n):
+        out[i] = out[i] - centre if out[i] == out[i] else 0.0
+        squares = add_in_any_order(squares, weights[i] * out[i] * out[i])
+    deviation = math.sqrt(squares / weight) if low < high else 0.0
+    factor = 1 / deviation if deviation > 1e-150 else 0.0
+    for i in range(n):
+        out[i] *= factor
+    spread.centre, spread.deviation = centre, deviation if factor else 0.0
+    spread.low, spread.high = low, high
+
+
+@inlined
+def dot(a: F64, b: F64, n: int) -> float:
+    total = 0.0
+    for i in range(np.uint64(n)):
+        total = add_in_any_order(total, a[i] * b[i])
+    return total
+
+
+@inlined
+def eliminate(system: F64x2, pivot: int, size: int) -> None:
+    """Take one step of Gaussian elimination. If the system holds the products of some columns,
+    what follows the pivot becomes the products of their residuals on it."""
+    p, stop, inverse = np.uint64(pivot), np.uint64(size), 1 / system[pivot, pivot]
+    for i in range(p + np.uint64(1), stop):
+        factor = system[p, i] * inverse
+        for j in range(i, stop):
+            system[i, j] -= factor * system[p, j]
+
+
+@helper
+def substitute(system: F64x2, n_unknowns: int, column: int) -> None:
+    """Once the unknowns are eliminated, replace a right-hand column by its solution."""
+    for i in range(n_unknowns - 1, -1, -1):
+        for j in range(i + 1, n_unknowns):
+            system[i, column] -= system[i, j] * system[j, column]
+        system[i, column] /= system[i, i]

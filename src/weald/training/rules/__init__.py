@@ -1,0 +1,1 @@
+"""RuleFit: a sparse linear model over the rules of an ensemble, and the numeric columns."""
