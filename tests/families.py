@@ -19,6 +19,11 @@ class Family:
     quick: dict
     held_out: dict
     smoothing: dict
+    variant: str = ""
+
+    @property
+    def name(self):
+        return self.variant + self.cls.__name__
 
     def __call__(self, **parameters):
         return self.cls(**{"random_state": 0} | self.quick | parameters)
@@ -42,8 +47,8 @@ class Family:
 
     @property
     def is_greedy(self):
-        """Whether it takes the best threshold, and not a random or a soft one."""
-        return not self.cls.__name__.startswith(("Auto", "Extra", "Soft"))
+        """Whether it takes the best threshold, and not a random or a soft one, or a slope."""
+        return not self.name.startswith(("Auto", "Extra", "Soft", "Linear", "Rule"))
 
     @property
     def aims_at_median(self):
@@ -52,6 +57,10 @@ class Family:
     @property
     def is_blend(self):
         return self.cls.__name__.startswith("Auto")
+
+    @property
+    def is_rules(self):
+        return self.name.startswith("Rule")
 
     @property
     def is_soft(self):
@@ -94,6 +103,13 @@ _SOFT_FOREST = _SOFT_TREE | {
     "quick": {"n_estimators": 3, "depth": 2, "n_epochs": 60, "learning_rate": 0.05},
     "held_out": {"n_estimators": 8, "validation_fraction": 0.2},
 }
+_LINEAR = {"leaf_type": "affine", "split_type": "oblique"}
+_OBLIQUE = {"split_type": "oblique", "n_estimators": 10}
+_RULES = {
+    "quick": {"max_rules": 10, "calibration": None},
+    "held_out": {"calibration": "auto"},
+    "smoothing": {},
+}
 _AUTO = {"quick": {"effort": "fast", "cv": 2}, "held_out": {}, "smoothing": {}}
 FAMILIES = [
     Family(weald.AutoRegressor, **_AUTO),
@@ -101,6 +117,10 @@ FAMILIES = [
     Family(weald.QuantileBoostingRegressor, **_BOOSTING),
     Family(weald.GradientBoostingRegressor, **_BOOSTING),
     Family(weald.GradientBoostingClassifier, **_BOOSTING),
+    Family(weald.DecisionTreeRegressor, **_TREE | {"quick": _LINEAR}, variant="Linear"),
+    Family(weald.RandomForestClassifier, **_OUT_OF_BAG | {"quick": _OBLIQUE}, variant="Oblique"),
+    Family(weald.RuleFitRegressor, **_RULES),
+    Family(weald.RuleFitClassifier, **_RULES),
     *(
         Family(bagging, **_FOREST | {"smoothing": {"estimator": tree(min_samples_leaf=10)}})
         for bagging, tree in [
@@ -124,7 +144,7 @@ FAMILIES = [
 
 
 def _over(families):
-    return pytest.mark.parametrize("family", families, ids=lambda family: family.cls.__name__)
+    return pytest.mark.parametrize("family", families, ids=lambda family: family.name)
 
 
 every_family = _over(FAMILIES)

@@ -44,7 +44,9 @@ def cover_game(model, row):
                 j = trees.term_feature[t]
                 if known[column_of[j]] and not np.isnan(x[j]):
                     inside = np.clip(x[j], trees.term_low[t], trees.term_high[t])
-                    value += trees.term_slope[t] * (inside - trees.term_centre[t])
+                    value[trees.term_output[t]] += trees.term_slope[t] * (
+                        inside - trees.term_centre[t]
+                    )
             return value
         left = root + trees.left[node]
         if not known[column_of[feature]]:

@@ -48,6 +48,8 @@ def test_dates_print_as_dates():
 
 @every_hard_family
 def test_every_hard_family_prints_every_leaf(family):
+    if family.is_rules:
+        pytest.skip("Its rules print as a table.")
     X, signal = mixed()
     model = family().fit(X, family.target(signal))
     trees = model.model_.trees

@@ -25,7 +25,7 @@ WRAPPERS = [
 
 
 def path_of(family):
-    return STORED / str(FORMAT_VERSION) / f"{family.cls.__name__}.weald"
+    return STORED / str(FORMAT_VERSION) / f"{family.name}.weald"
 
 
 def answers(model):
@@ -39,7 +39,7 @@ def answers(model):
     return np.column_stack(model.predict(ROWS, return_std=True))
 
 
-@pytest.mark.parametrize("family", FAMILIES + WRAPPERS, ids=lambda family: family.cls.__name__)
+@pytest.mark.parametrize("family", FAMILIES + WRAPPERS, ids=lambda family: family.name)
 def test_each_family_is_stored_in_the_current_format(family):
     assert type(weald.load(path_of(family))) is family.cls
 

@@ -16,10 +16,10 @@ from weald.tables.table import Table
 
 N_OUTPUTS = 3
 GRID = np.r_[-np.inf, np.arange(-400, 400) / 100, np.inf]
-INTEGERS = ("tree_size", "tree_output", "feature", "left", "n_terms", "term_feature")
+INTEGERS = ("tree_size", "tree_output", "feature", "left", "n_terms", "term_feature", "term_output")
 
 
-def random_trees(rng, n_levels, n_trees, most_splits, width, affine):
+def random_trees(rng, n_levels, n_trees, most_splits, width, affine, oblique=False):
     parts = defaultdict(list)
     for _ in range(n_trees):
         left = [0]
@@ -31,7 +31,8 @@ def random_trees(rng, n_levels, n_trees, most_splits, width, affine):
         parts["left"] += left
     left = np.array(parts["left"], int)
     feature = np.where(left, rng.integers(len(n_levels), size=len(left)), -1)
-    n_terms = rng.integers(3, size=len(left)) * (left == 0) * affine
+    may_have_terms = np.where(left, oblique & (n_levels[feature] == 0), affine)
+    n_terms = rng.integers(3, size=len(left)) * may_have_terms
     sets = n_levels[feature[feature >= 0]]
     state = parts | {
         "feature": feature,
@@ -45,6 +46,8 @@ def random_trees(rng, n_levels, n_trees, most_splits, width, affine):
         "value": rng.normal(size=(len(left), width)),
         "level_left": rng.random((sets + (sets > 0)).sum()) < 0.5,
         "term_feature": rng.choice(np.flatnonzero(n_levels == 0), n_terms.sum()),
+        "term_output": rng.integers(width, size=n_terms.sum()),
+        "term_gain": np.zeros(n_terms.sum()),
         "term_slope": rng.normal(size=n_terms.sum()),
         "term_centre": rng.uniform(-1, 1, n_terms.sum()),
         "term_low": rng.uniform(-3, -1, n_terms.sum()),
@@ -63,13 +66,22 @@ def random_rows(rng, n_levels, n_rows):
     return X * rng.choice([1, 1, 1, 1, np.nan], shape)
 
 
+def slow_term(trees, i, row):
+    x = np.clip(row[trees.term_feature[i]], trees.term_low[i], trees.term_high[i])
+    return np.nan_to_num(trees.term_slope[i] * (x - trees.term_centre[i]))
+
+
 def slow_predict(trees, X):
     sums, reached = np.tile(trees.baseline, (len(X), 1)), np.zeros((len(X), len(trees)), int)
     for r, row in enumerate(X.tolist()):
         for t, root in enumerate(trees.roots[:-1]):
             node = root
             while (j := trees.feature[node]) >= 0:
-                if np.isnan(row[j]):
+                if terms := trees.terms(node):
+                    goes_left = (
+                        sum(slow_term(trees, i, row) for i in terms) <= trees.threshold[node]
+                    )
+                elif np.isnan(row[j]):
                     goes_left = trees.missing_left[node]
                 elif trees.n_levels[j]:
                     goes_left = trees.level_left[trees.set_start[node] + int(row[j])]
@@ -77,9 +89,8 @@ def slow_predict(trees, X):
                     goes_left = row[j] <= trees.threshold[node]
                 node = root + trees.left[node] + (not goes_left)
             value = trees.value[node].copy()
-            for i in range(trees.term_start[node], trees.term_start[node + 1]):
-                x = np.clip(row[trees.term_feature[i]], trees.term_low[i], trees.term_high[i])
-                value += np.nan_to_num(trees.term_slope[i] * (x - trees.term_centre[i]))
+            for i in trees.terms(node):
+                value[trees.term_output[i]] += slow_term(trees, i, row)
             sums[r, trees.tree_output[t] : trees.tree_output[t] + len(value)] += value
             reached[r, t] = node - root
     return sums, reached
@@ -89,13 +100,15 @@ def features_of(X):
     return Features(Table(X), np.empty((X.shape[0], 0)))
 
 
-@settings(deadline=None, derandomize=True, max_examples=40)
+@settings(deadline=None, derandomize=True, max_examples=60)
 @given(
     seed=st.integers(0, 2**32),
     n_levels=st.lists(st.sampled_from([0, 0, 2, 30, 62, 63]), max_size=3),
     n_trees=st.integers(0, 12),
     most_splits=st.sampled_from([1, 10, 127, 300]),
-    leaves=st.sampled_from([(1, False), (1, True), (2, False), (3, False)]),
+    leaves=st.tuples(
+        st.sampled_from([1, 1, 2, 3]), st.booleans(), st.sampled_from([False, False, True])
+    ),
     n_rows=st.sampled_from([1, 5, 70, 300]),
 )
 def test_every_route_gives_the_plain_walk(seed, n_levels, n_trees, most_splits, leaves, n_rows):
@@ -109,6 +122,9 @@ def test_every_route_gives_the_plain_walk(seed, n_levels, n_trees, most_splits, 
     np.testing.assert_array_equal(predictor.predict(features_of(sparse.csr_array(X)), 1), found)
     np.testing.assert_array_equal(predictor.predict_block(X[:1]), found[:1])
     np.testing.assert_array_equal(predictor.apply(features_of(X), 2), reached)
+    if n_trees and leaves[0] == N_OUTPUTS:
+        each = predictor.evaluate(features_of(X), reached + trees.roots[:-1])
+        np.testing.assert_allclose(each.sum(axis=1) + trees.baseline, expected, atol=1e-12)
     if n_trees:
         np.testing.assert_array_equal([*predictor.staged(features_of(X), 1)][-1], found)
 

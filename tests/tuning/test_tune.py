@@ -36,7 +36,9 @@ def test_it_beats_the_default_prunes_and_returns_the_refitted_best(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "family", [x for x in FAMILIES if not x.is_blend], ids=lambda family: family.cls.__name__
+    "family",
+    [x for x in FAMILIES if not (x.is_blend or x.is_rules)],
+    ids=lambda family: family.name,
 )
 def test_every_family_has_a_space_that_leaves_what_was_set(family):
     table, signal = mixed(120)

@@ -15,7 +15,6 @@ from weald.estimators.base import Estimator
 from weald.estimators.constraints import read_directions
 from weald.estimators.parameters import check_parameters, plain
 from weald.models.model import Model
-from weald.models.noise import MAX_JOINT_OUTPUTS
 from weald.runtime.arrays import Array
 from weald.runtime.progress import Report, progress_bar
 from weald.runtime.state import State, require
@@ -28,6 +27,7 @@ from weald.tables.targets import Target
 from weald.training.cart.calibration import recalibrate
 from weald.training.cart.fitting import Fit
 from weald.training.cart.history import History
+from weald.training.cart.linear.state import MAX_OUTPUTS
 from weald.training.cart.settings import Plan, Sampling, Settings, Task
 
 
@@ -200,8 +200,8 @@ def _check_leaves(recipe: dict[str, Any], directions: Array, target: Target) -> 
             f"leaf_type='affine' fits by least squares, not by criterion={recipe['criterion']!r}.",
         )
         require(
-            target.n_outputs <= MAX_JOINT_OUTPUTS,
-            f"leaf_type='affine' takes up to {MAX_JOINT_OUTPUTS} outputs, not {target.n_outputs}. "
+            target.n_outputs <= MAX_OUTPUTS,
+            f"leaf_type='affine' takes up to {MAX_OUTPUTS} outputs, not {target.n_outputs}. "
             "Fit them in smaller sets.",
         )
         require(

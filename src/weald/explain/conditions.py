@@ -122,8 +122,9 @@ class Narrator:
         feature, centre = trees.term_feature[term], float(trees.term_centre[term])
         j = self.model.encoder.column_of_feature[feature]
         words = self.names[j] if j == feature else f"mean by {self.names[j]}"
-        is_near = abs(centre) / 100 <= schema.high[j] - schema.low[j]
-        digits = 6 if is_near or j != feature else 15
+        width = float(schema.high[j]) - float(schema.low[j])
+        remoteness = abs(centre) / width if j == feature and width > 0 else 1.0
+        is_near, digits = remoteness <= 100, 6 + int(math.log10(min(max(remoteness, 1), 1e11)))
         if self.show_limits:
             low, high = (self.amount(x[term], digits) for x in (trees.term_low, trees.term_high))
             words = f"clip({words}, {low}, {high})"

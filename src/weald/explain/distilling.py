@@ -84,6 +84,8 @@ def distill(
         student.fit(take(inputs, rows), y, weights, kin[rows])
     else:
         student.fit(inputs, _named(teacher, teacher.predict(inputs)), groups=kin)
+    if student.model_.is_hard:
+        student.model_ = replace(student.model_, members=(student.model_.trees.tidied(),))
     student.model_ = replace(student.model_, fidelity=_fidelity(teacher, student, held))
     return student
 
@@ -140,7 +142,9 @@ def _named(teacher: Any, y: Array) -> Any:
     import pandas as pd
 
     names = teacher.model_.target.names if isinstance(teacher, Estimator) else None
-    return pd.DataFrame(y.reshape(len(y), -1), columns=list(names)) if names else y
+    if not names:
+        return y
+    return pd.Series(y, name=names[0]) if y.ndim == 1 else pd.DataFrame(y, columns=list(names))
 
 
 def _fidelity(teacher: Any, student: Any, X: Any) -> float:

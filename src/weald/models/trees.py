@@ -165,6 +165,10 @@ class TreeEnsemble:
             term_feature=number[self.term_feature].astype(np.int32),
         )
 
+    def tidied(self) -> Self:
+        """Round the thresholds to 12 digits, so that a midpoint prints as 40.85, exactly."""
+        return replace(self, threshold=np.array([float(f"{x:.12g}") for x in self.threshold]))
+
     @classmethod
     def of_leaf(cls, n_levels: I64, baseline: F64, cover: float) -> Self:
         """Return a constant: the baseline, and one tree that is a leaf of zeros."""

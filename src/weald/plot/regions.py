@@ -62,7 +62,7 @@ def partition(
     else:
         answers = answers[:, :, [k]]
         paint = _shade_numbers(ax, edges, answers[:, :, 0], shown(target.labels[k]), truth)
-    if is_one_tree and not fitted.trees.is_affine:
+    if is_one_tree and not (fitted.trees.is_affine or (fitted.trees.is_oblique and has_others)):
         _outline(ax, edges, answers)
     rim = "white" if truth is not None and target.classifies else style.INK
     ax.scatter(*_dots(scales, values), 14, paint, edgecolors=rim, linewidths=0.3)

@@ -11,6 +11,7 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from types import FunctionType, NoneType
 from typing import Annotated, Any, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
 
 import numba
@@ -26,7 +27,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, NoneType: types.none}
 _KERNEL_LAYERS = ("runtime", "tables", "distributions", "models", "training", "explain")
 _compiling = threading.Lock()
 
@@ -43,6 +44,13 @@ def inlined(function: Callable[P, R]) -> Callable[P, R]:
     return function
 
 
+def shared(function: Callable[P, R]) -> Callable[P, R]:
+    """Like `helper`, for a long one of many callers. Numba copies a plain helper into every
+    caller that is itself inlined, and then the kernel takes minutes to compile."""
+    register_jitable(pipeline_class=HelperCompiler, forceinline=False, **_OPTIONS)(function)
+    return function
+
+
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function on first use. Arguments of other types than annotated raise TypeError."""
     compiled: Callable[P, R] | None = None
@@ -56,6 +64,16 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
         return compiled(*args, **kwargs)
 
     return call
+
+
+def variant(function: Callable[P, R], name: str, **annotations: Any) -> Callable[P, R]:
+    """Return a kernel of a function, with other types for some of its arguments.
+
+    Where one is None, the compiler drops unread each branch that tests it against None.
+    """
+    copy = FunctionType(function.__code__, function.__globals__, name)
+    copy.__annotations__ = function.__annotations__ | annotations
+    return kernel(copy)
 
 
 def _compile(function: Callable[P, R]) -> Callable[P, R]:

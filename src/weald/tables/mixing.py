@@ -51,9 +51,10 @@ def mix_rows(X: Any, schema: Schema, own: I64, partners: I64, rng: np.random.Gen
 
     def moved(j: int, column: Array) -> Array:
         start, way = column[sources()], _way(column[own], column[partners])
-        inside = (start + rng.normal(0, _DEVIATION, len(own)) * way).clip(
-            schema.low[j], schema.high[j]
-        )
+        width = schema.high[j] / 2 - schema.low[j] / 2
+        decimals = 3 - int(np.clip(np.log10(width), -200, 200)) if width > 0 else 0
+        shifted = np.round(start + rng.normal(0, _DEVIATION, len(own)) * way, decimals)
+        inside = shifted.clip(schema.low[j], schema.high[j])
         return np.where((way != 0) & np.isfinite(start), inside, start).astype(column.dtype)
 
     moves = ~schema.is_categorical & ~schema.whole
@@ -72,8 +73,8 @@ def mix_rows(X: Any, schema: Schema, own: I64, partners: I64, rng: np.random.Gen
         part = nw.maybe_reset_index(series[sources()].to_frame())
         if moves[j] and series.dtype.is_float():
             values = moved(j, series.to_numpy())
-            new = nw.new_series(series.name, values, series.dtype, backend=frame.implementation)
-            part = new.fill_nan(None).to_frame()
+            everywhere = np.arange(len(own))
+            part = part[series.name].scatter(everywhere, values).fill_nan(None).to_frame()
         parts.append(part)
     return nw.concat(parts, how="horizontal").to_native()
 

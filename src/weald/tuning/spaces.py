@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 from weald.estimators.bagging import BaggingClassifier, BaggingRegressor
 from weald.estimators.booster_base import BoostingEstimator
 from weald.estimators.forest_base import Forest
+from weald.estimators.rulefit import RuleFit
 from weald.estimators.soft_base import SoftEstimator
 from weald.estimators.trees import SingleTree
 
@@ -33,7 +34,8 @@ def space_of(estimator: Any, n_rows: int) -> Space:
             return {name: x for name, x in space.items() if _is_same(given[name], usual[name])}
     raise TypeError(
         f"tune has no search space for a {type(estimator).__name__}. It has one for trees, "
-        "forests, boosters and soft trees; Auto tunes itself. For others, pass your own `space`."
+        "forests, boosters, rules and soft trees; Auto tunes itself. For others, pass your own "
+        "`space`."
     )
 
 
@@ -77,6 +79,10 @@ def _tree(estimator: Any, most_in_leaf: int) -> Space:
     }
 
 
+def _rules(estimator: Any, most_in_leaf: int) -> Space:
+    return {"max_rules": Span(5, 100, log=True)}
+
+
 def _soft(estimator: Any, most_in_leaf: int) -> Space:
     return {
         "depth": Span(1, 6),
@@ -97,5 +103,6 @@ _SPACES: dict[Any, Callable[[Any, int], Space]] = {
     (BaggingRegressor, BaggingClassifier): _bagging,
     Forest: _forest,
     SingleTree: _tree,
+    RuleFit: _rules,
     SoftEstimator: _soft,
 }

@@ -101,15 +101,15 @@ class HardTree:
         k = int(self.values[node].argmax()) if classifies else min(self.k, tree.value.shape[1] - 1)
         terms = [i for i in self.model.trees.terms(self.root + node) if tree.feature[node] < 0]
         terms = [i for i in terms if self.model.trees.term_output[i] == k]
+        slopes = [f"and {count(len(terms), 'slope')}"] * bool(terms)
         if not tree.averaged:
             adds = f"adds {style.signed(self.model.weights[0] * self.values[node, k])}"
             if classifies and tree.value.shape[1] > 1 and self.values[node, k]:
                 adds += f" to {self.narrator.classes[0][k]}"
-            return [adds, f"and {count(len(terms), 'slope')}"][: 1 + bool(terms)]
+            return [adds, *slopes]
         outcome = self._outcome(node)
         if not classifies:
-            words, constant = self.narrator.sum_of(terms, _MOST_TERMS)
-            return [style.amount(outcome[0] + constant) + words]
+            return [style.amount(outcome[0]), *slopes]
         return [self.narrator.classes[self.k][outcome.argmax()], f"{outcome.max():.0%} sure"]
 
     def _constant(self, condition: Condition) -> float:

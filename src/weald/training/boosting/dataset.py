@@ -29,7 +29,7 @@ class Dataset:
         loss = task.make_loss()
         self.units = loss.units(train.y)
         self.targets = np.hstack([loss.targets(part.y, self.units) for part in self.examples])
-        self.weights = np.concatenate([_relative_weights(part) for part in self.examples])
+        self.weights = np.concatenate([relative_weights(part) for part in self.examples])
         self.n_rows, weights = len(self.weights), self.weights[: self.n_train]
         self.weight_bits = 0.0
         if train.weights is not None:
@@ -84,7 +84,7 @@ class Dataset:
         return Regressors(values, np.where(eligible, np.cumsum(eligible) - 1, -1), centre, scale)
 
 
-def _relative_weights(examples: Examples) -> F32:
+def relative_weights(examples: Examples) -> F32:
     """Give a typical row weight 1, so that a penalty means the same beside one huge weight."""
     weights = examples.weights
     if weights is None:

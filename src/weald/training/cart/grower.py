@@ -71,8 +71,8 @@ class Grower:
         rules = self._rules(settings, weights, len(columns))
         self.work.sample.weight[:] = 1.0
         linear = self._linear(settings, weights, columns)
-        step = grow if linear is None else partial(grow_linear, linear=linear)
-        while not (self.cancelled.is_set() or step(self.data.ground, rules, tree, self.work, seed)):
+        step = partial(grow if linear is None else grow_linear, self.data.ground, rules)
+        while not (self.cancelled.is_set() or step(tree, self.work, seed, linear)):
             if 2 * progress["n_sides"][0] > len(tree.sides):
                 tree = tree._replace(sides=np.tile(tree.sides, 2))
         if self.cancelled.is_set():

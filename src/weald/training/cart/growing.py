@@ -1,9 +1,9 @@
 """The kernel that grows a tree: evaluate each new node, then split the next one that waits.
 
-It is compiled twice. Where `linear` is None, the compiler drops every branch that needs it.
+It has two variants, so that plain trees pay nothing for affine leaves and oblique splits.
 """
 
-from weald.runtime.compiling import helper, inlined, kernel
+from weald.runtime.compiling import inlined, shared, variant
 from weald.runtime.streams import fork
 from weald.training.cart.dividing import divide, mark_left
 from weald.training.cart.heap import pop, push
@@ -19,24 +19,10 @@ _STEPS_PER_CALL = 2**21  # Of rows times columns. Ctrl-C is heard between calls.
 _LINEAR_STEPS = 256  # What a row costs besides, if there are planes or hyperplanes.
 
 
-@kernel
-def grow(ground: Ground, rules: Rules, tree: Tree, work: Workspace, seed: int) -> bool:
-    """Go on for a while, or until `tree.sides` is full. Return whether the tree is complete."""
-    return _grow(ground, rules, tree, work, seed, None)
-
-
-@kernel
-def grow_linear(
-    ground: Ground, rules: Rules, tree: Tree, work: Workspace, seed: int, linear: Linear
-) -> bool:
-    """Like `grow`, with affine leaves, oblique splits or both."""
-    return _grow(ground, rules, tree, work, seed, linear)
-
-
-@inlined
 def _grow(
     ground: Ground, rules: Rules, tree: Tree, work: Workspace, seed: int, linear: Linear | None
 ) -> bool:
+    """Go on for a while, or until `tree.sides` is full. Return whether the tree is complete."""
     nodes, progress, n_steps = tree.nodes, tree.progress[0], 0
     while n_steps < _STEPS_PER_CALL and progress.n_sides + ground.most_sides <= len(tree.sides):
         is_full = progress.n_nodes >= 2 * rules.max_leaves - 1
@@ -75,7 +61,11 @@ def _grow(
     return False
 
 
-@helper
+grow = variant(_grow, "grow", linear=None)
+grow_linear = variant(_grow, "grow_linear", linear=Linear)
+
+
+@shared
 def _tilt(i: int, site: Site, ground: Ground, tree: Tree, seed: int) -> None:
     """Try to beat node i's axis split with an oblique one."""
     node, own = tree.nodes[i], site.linear.hyperplanes

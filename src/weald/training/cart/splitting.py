@@ -116,7 +116,7 @@ def _try(
         elif span.any_missing:
             cells.place_missing(scan.cell, rank, 0 if attempt else n_cells - 1)
         if linear is not None and linear.planes.is_wanted:
-            score_planes(len(rank), n_cells, linear.planes, rules, scan, work.keys)
+            score_planes(len(rank), n_cells, linear.planes, rules, scan, work.keys, node.gain)
         elif n_cells == 2:  # The same call twice, so that the compiler drops this one's loops.
             score_cuts(sample, n_runs, 2, rules, work)
         else:

@@ -43,7 +43,7 @@ class Chains(NamedTuple):
             ends.append(len(copied) + place)
             copied, left, sizes = copied + own, left + own_left, [*sizes, len(own)]
         trees = _copy(source, np.array(copied, np.int64), np.array(left, np.int32), sizes)
-        return cls(trees, np.array(ends, np.int64))
+        return cls(trees.tidied(), np.array(ends, np.int64))
 
     def met(self, features: Features, n_threads: int) -> Maskx2:
         """Return whether each row meets each rule, (n_rows, n_rules)."""

@@ -19,12 +19,14 @@ from weald.tables.numbers import Numbers, gather_numbers
 from weald.tables.splitting import hold_out, spare_classes
 from weald.tables.targets import Target
 from weald.training.boosting.calibration import calibrate
+from weald.training.boosting.dataset import relative_weights
 from weald.training.cart.holding_out import make_folds
 from weald.training.rules.chains import Chains, candidate_nodes
 from weald.training.rules.selection import Problem, select, solve
 
 _SELECTING_ROWS = 8000
 _MOST_NUMBERS = 500
+_HEAVIEST = 1000.0  # In typical rows. Beside a heavier one, a logistic solver sees no others.
 _LEAST_ROWS, _ENOUGH_HELD = 20, 300
 _NUMBER_DEVIATION = 0.4  # About a rule's, so that the lasso favours neither kind of term.
 
@@ -68,7 +70,7 @@ def _fit_rules(train: Examples, plan: Plan, report: Report) -> Model:
     scores, means, units = _standardise(numbers.values, problem.weights)
     design = np.hstack([met[:, distinct], scores[rows]])
     tick = partial(report, "Choosing rules", 0, None, "")
-    chosen = select(design, problem.take(rows), plan.max_rules, tick)
+    chosen = select(design, problem.take(rows), len(distinct), plan.max_rules, tick)
 
     chains = Chains.to(source.trees, nodes[distinct[chosen[chosen < len(distinct)]]])
     linear, n_rules = chosen[chosen >= len(distinct)] - len(distinct), len(chains.ends)
@@ -92,8 +94,8 @@ def _fit_rules(train: Examples, plan: Plan, report: Report) -> Model:
 
 def _pose(train: Examples, target: Target) -> tuple[Problem, F64, F64]:
     """Return the problem, with the centre and the scale that turn its scores into the model's."""
-    weights = np.ones(len(train)) if train.weights is None else train.weights / train.weights.max()
-    y, weights = target.as_columns(train.y), weights / weights.mean()
+    y, weights = target.as_columns(train.y), relative_weights(train).astype(np.float64)
+    weights = np.minimum(weights, _HEAVIEST) if target.classifies else weights
     if target.classifies:
         y = y[:, 1:] if y.shape[1] == 2 else y
         return Problem(y, train.y, weights), np.zeros(y.shape[1]), np.ones(y.shape[1])
@@ -108,7 +110,7 @@ def _standardise(columns: F64x2, weights: F64) -> tuple[F64x2, F64, F64]:
     widths = np.abs(gaps).max(axis=1, keepdims=True, initial=1e-300)
     means = (gaps / widths) @ weights[:, None] / (known @ weights[:, None])
     gaps = (gaps / widths - means) * known
-    units = np.sqrt(gaps**2 @ weights[:, None] / len(weights)).clip(1e-9) / _NUMBER_DEVIATION
+    units = np.sqrt(gaps**2 @ weights[:, None] / weights.sum()).clip(1e-9) / _NUMBER_DEVIATION
     return (gaps / units).T, (first + means * widths)[:, 0], (units * widths)[:, 0]
 
 

@@ -23,15 +23,15 @@ _STEPS = 0.7 ** np.arange(1, 24)  # Of the penalty, from where it allows nothing
 
 class Problem(NamedTuple):
     """`y` holds standardised targets or, with `codes`, the indicators of the classes that need a
-    score: the second of two, or else all. The weights have a mean of 1."""
+    score: the second of two, or else all. A typical weight is 1."""
 
     y: F64x2
     codes: Array | None
     weights: F64
 
     def take(self, rows: I64) -> "Problem":
-        codes, weights = None if self.codes is None else self.codes[rows], self.weights[rows]
-        return Problem(self.y[rows], codes, weights / weights.mean())
+        codes = None if self.codes is None else self.codes[rows]
+        return Problem(self.y[rows], codes, self.weights[rows])
 
 
 class Solution(NamedTuple):
@@ -41,10 +41,20 @@ class Solution(NamedTuple):
     penalty: F64  # Per output, in the same units.
 
 
-def select(design: F64x2, problem: Problem, most: int, tick: Callable[[], None]) -> I64:
-    """Return at most so many columns, each of which earns its place as BIC would have it."""
+def select(
+    design: F64x2, problem: Problem, n_rules: int, most: int, tick: Callable[[], None]
+) -> I64:
+    """Return at `most` so many columns, each of which earns its place.
+
+    Its price is twice BIC's, since the rules were themselves fitted to these rows.
+
+    Linear terms follow the rules. If they are few, all join the pool: the lasso is slow to take
+    one while rules can stand in for it.
+    """
     chosen, (n_rows, d) = _pool(design, problem, _POOL * most, tick), problem.y.shape
-    price = math.log(n_rows) + 2 * (d - 1)
+    if design.shape[1] - n_rules <= _POOL * most:
+        chosen = np.union1d(chosen, np.arange(n_rules, design.shape[1]))
+    price = 2 * math.log(n_rows) + 2 * (d - 1)
     while len(chosen):
         tick()
         kept = _thin(design[:, chosen], problem, max(len(chosen) // 2, 1), most, price)
@@ -74,7 +84,7 @@ def _pool(design: F64x2, problem: Problem, size: int, tick: Callable[[], None]) 
     """Unite each output's first columns on the lasso's path. For classes that only screens twice
     as many, since the L1 logistic regression which follows it is much slower."""
     roots, d = np.sqrt(problem.weights)[:, None], problem.y.shape[1]
-    x, y = ((z - problem.weights @ z / len(z)) * roots for z in (design, problem.y))
+    x, y = ((z - problem.weights @ z / problem.weights.sum()) * roots for z in (design, problem.y))
     x, quota, found = np.asfortranarray(x), max(math.ceil(size / d**0.75), 2), []
     gram = x.T @ x
     for k in range(d):
@@ -103,10 +113,11 @@ def _lasso(x: F64x2, gram: F64x2, y: F64, quota: int) -> I64:
 def _logistic_lasso(design: F64x2, y: F64, weights: F64, quota: int) -> I64:
     top = np.abs((weights * (y - np.average(y, weights=weights))) @ design).max()
     for penalty in top * _STEPS[1::2]:
-        solver = LogisticRegression(
-            C=1 / penalty, l1_ratio=1, solver="liblinear", intercept_scaling=10, tol=1e-2,
-            random_state=0,
-        )  # fmt: skip
+        solver = LogisticRegression(l1_ratio=1, tol=1e-2, random_state=0)
+        if "alpha" in solver.get_params():  # From scikit-learn 1.10, which retires the others.
+            solver.set_params(alpha=penalty, solver="newton-cd-gram", tol=1e-3)
+        else:
+            solver.set_params(C=1 / penalty, solver="liblinear", intercept_scaling=10)
         with _roughly():
             found = np.flatnonzero(solver.fit(design, y, weights).coef_)
         if len(found) >= quota:

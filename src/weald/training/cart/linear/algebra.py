@@ -1,15 +1,16 @@
-"""Standardised columns, and small symmetric systems, of which only the upper half is kept."""
+"""Standardised columns, and small symmetric systems, each of whose rows is one value of `lanes`."""
 
 import math
 
 import numpy as np
 
 from weald.runtime.arrays import F64, U32, F64x2, Record
-from weald.runtime.compiling import helper, inlined
+from weald.runtime.compiling import inlined, shared
 from weald.runtime.intrinsics import add_in_any_order
+from weald.runtime.lanes import lanes
 
 
-@helper
+@shared
 def standardise(out: F64, spread: Record, column: F64, rows: U32, weights: F64) -> None:
     """Measure a column in these rows, and write their standard scores, with 0 for missing."""
     n, low, high = np.uint64(len(rows)), math.inf, -math.inf
@@ -45,14 +46,13 @@ def dot(a: F64, b: F64, n: int) -> float:
 def eliminate(system: F64x2, pivot: int, size: int) -> None:
     """Take one step of Gaussian elimination. If the system holds the products of some columns,
     what follows the pivot becomes the products of their residuals on it."""
-    p, stop, inverse = np.uint64(pivot), np.uint64(size), 1 / system[pivot, pivot]
-    for i in range(p + np.uint64(1), stop):
-        factor = system[p, i] * inverse
-        for j in range(i, stop):
-            system[i, j] -= factor * system[p, j]
+    rows, p = lanes(system), np.uint64(pivot)
+    scaled = rows[p] * (1 / system[p, p])
+    for i in range(p + np.uint64(1), np.uint64(size)):
+        rows[i] -= scaled * system[p, i]
 
 
-@helper
+@shared
 def substitute(system: F64x2, n_unknowns: int, column: int) -> None:
     """Once the unknowns are eliminated, replace a right-hand column by its solution."""
     for i in range(n_unknowns - 1, -1, -1):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from weald.runtime.arrays import F64, U32, Record
-from weald.runtime.compiling import helper, inlined
+from weald.runtime.compiling import inlined, shared
 from weald.runtime.streams import fork, uniform
 from weald.training.cart.criteria import greatest, score_cuts
 from weald.training.cart.linear.algebra import standardise
@@ -35,7 +35,7 @@ class Site(NamedTuple):
     linear: Linear
 
 
-@helper
+@shared
 def fill_pool(site: Site, size: int) -> None:
     """Standardise the first of the eligible numbers."""
     own = site.linear.hyperplanes
@@ -44,7 +44,7 @@ def fill_pool(site: Site, size: int) -> None:
         standardise(own.pool[j], own.spreads[j], column, site.rows, site.work.sample.weight)
 
 
-@helper
+@shared
 def project(own: Hyperplanes, direction: F64, n: int) -> None:
     out = own.by_row[0]
     for r in range(np.uint64(n)):
@@ -55,7 +55,7 @@ def project(own: Hyperplanes, direction: F64, n: int) -> None:
             out[r] += weight * scores[r]
 
 
-@helper
+@shared
 def score_projection(site: Site, n_bins: int, at: float) -> tuple[float, int]:
     """Return the gain of the best of so many even cuts, and the last cell on its left.
 
@@ -77,7 +77,7 @@ def score_projection(site: Site, n_bins: int, at: float) -> tuple[float, int]:
         if n_bins == EXACT:
             n_cells = exact_cells(cell, rank[:n], 1, _FINEST, 0, work.keys)
     if site.linear.planes.is_wanted:
-        score_planes(n, n_cells, site.linear.planes, site.rules, work.scan, work.keys)
+        score_planes(n, n_cells, site.linear.planes, site.rules, work.scan, work.keys, 0.0)
     else:
         score_cuts(work.sample, site.n_runs, n_cells, site.rules, work)
     gains, cut = work.scan.gains[: n_cells - 1], 0
@@ -101,7 +101,7 @@ def beats(gain: float, other: float, node: Record) -> bool:
     return bool(gain >= 0 and (other < 0 or gain > other + 1000 * TIE * node.impurity))
 
 
-@helper
+@shared
 def adopt(node: Record, i: int, site: Site, size: int, at: float) -> None:
     """Make the best direction node i's split, if it still wins once it is in the user's units.
 
@@ -112,14 +112,14 @@ def adopt(node: Record, i: int, site: Site, size: int, at: float) -> None:
     best, terms = own.directions[0], own.terms[i]
     for j in range(size):
         best[j] *= own.spreads[j].deviation > 0
-        lead, squares = j if abs(best[j]) > abs(best[lead]) else lead, squares + best[j] ** 2
+        lead, squares = j if abs(best[j]) > abs(best[lead]) else lead, squares + best[j] * best[j]
     unit = own.spreads[lead].deviation / best[lead]
     for j in range(size):
         if best[j]:
             term, spread, n_terms = terms[n_terms], own.spreads[j], n_terms + 1
             term.number, term.centre = own.eligible[j], spread.centre
             term.slope = 1.0 if j == lead else best[j] / spread.deviation * unit
-            term.share = best[j] ** 2 / squares
+            term.share = best[j] * best[j] / squares
     if n_terms < 2:
         return
     sum_terms(site.linear, i, n_terms, site.rows)
@@ -140,7 +140,7 @@ def adopt(node: Record, i: int, site: Site, size: int, at: float) -> None:
     node.missing, own.n_terms[i] = HEAVIER, n_terms
 
 
-@helper
+@shared
 def sum_terms(linear: Linear, i: int, n_terms: int, rows: U32) -> None:
     """Project the rows on node i's terms."""
     out = linear.hyperplanes.by_row[0]
@@ -153,7 +153,7 @@ def sum_terms(linear: Linear, i: int, n_terms: int, rows: U32) -> None:
             out[r] += slope * (x - centre) if x == x else 0.0
 
 
-@helper
+@shared
 def try_projections(node: Record, i: int, site: Site, seed: int) -> None:
     """Draw sparse directions: by turns a pair of numbers, and the best so far with one more."""
     own, rules, n = site.linear.hyperplanes, site.rules, len(site.rows)

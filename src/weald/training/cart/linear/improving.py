@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from weald.runtime.arrays import F64, U32, Record
-from weald.runtime.compiling import helper, inlined
+from weald.runtime.compiling import inlined, shared
 from weald.runtime.elementary import exp
 from weald.training.cart.linear.algebra import dot, eliminate, standardise, substitute
 from weald.training.cart.linear.hyperplanes import (
@@ -29,10 +29,12 @@ _PRICE = 3.0  # Of a term, in the impurity that is left to one row.
 _REFITS = 3
 _NEWTON_STEPS = 25
 _N_SCALES = 5  # Of the moves of one weight, each half the last.
-_BINS = 64
+_SWEEPS = 2  # Over all the weights, at each scale.
+_BINS, _PLANE_BINS = 64, 16
+_MOST_PERTURBED = 2**21  # Of rows times terms. A larger node would be deaf to Ctrl-C for too long.
 
 
-@helper
+@shared
 def improve(node: Record, i: int, site: Site, goes_left: U32) -> None:
     """`goes_left` is each row's side in the node's axis split."""
     own, n = site.linear.hyperplanes, len(site.rows)
@@ -55,7 +57,7 @@ def improve(node: Record, i: int, site: Site, goes_left: U32) -> None:
             goes_left[r] = site.work.scan.cell[r] <= cut
         _find_preferences(site, goes_left)
     _copy(trial, best)
-    if worth < node.impurity * (1 - 1e-9):
+    if worth < node.impurity * (1 - 1e-9) and n * size <= _MOST_PERTURBED:
         _perturb(node, site, trial)
     for j in range(-1, size):  # Try what that found, and then do without each term in turn.
         if j >= 0 and not best[j]:
@@ -71,25 +73,29 @@ def improve(node: Record, i: int, site: Site, goes_left: U32) -> None:
         adopt(node, i, site, size, BEST_CUT)
 
 
-@helper
+@shared
 def _perturb(node: Record, site: Site, direction: F64) -> None:
     """Move each weight either way, by ever smaller steps, and keep each move that pays."""
-    n_bins = min(_BINS, 2 * len(site.rows))
-    worth, _ = _worth(node, site, direction, n_bins)
-    for scale in range(2 * _N_SCALES):
-        step = math.sqrt(dot(direction, direction, len(direction))) * 0.5 ** (scale // 2) or 1.0
-        for j in range(len(direction)):
-            start = direction[j]
-            for move in (step, -step):
-                direction[j] = start + move
-                found, _ = _worth(node, site, direction, n_bins)
-                if beats(found, worth, node):
-                    worth = found
-                    break
-                direction[j] = start
+    n_bins = min(_PLANE_BINS if site.linear.planes.is_wanted else _BINS, 2 * len(site.rows))
+    worth = _worth(node, site, direction, n_bins)[0]
+    for scale in range(_N_SCALES):
+        for _ in range(_SWEEPS):
+            step = math.sqrt(dot(direction, direction, len(direction))) / (1 << scale) or 1.0
+            before = worth
+            for j in range(len(direction)):
+                start = direction[j]
+                for move in (step, -step):
+                    direction[j] = start + move
+                    found = _worth(node, site, direction, n_bins)[0]
+                    if beats(found, worth, node):
+                        worth = found
+                        break
+                    direction[j] = start
+            if worth == before:
+                break
 
 
-@helper
+@shared
 def _worth(node: Record, site: Site, direction: F64, n_bins: int) -> tuple[float, int]:
     """Return a direction's gain less the price of its terms beyond the first, and its cut."""
     n, n_terms = len(site.rows), 0
@@ -102,7 +108,7 @@ def _worth(node: Record, site: Site, direction: F64, n_bins: int) -> tuple[float
     return gain - _PRICE * (n_terms - 1) * (node.impurity - gain) / n, cut
 
 
-@helper
+@shared
 def _find_preferences(site: Site, goes_left: U32) -> None:
     """Find how much less each row's squared error is by the right side's means than by the left's.
 
@@ -129,7 +135,7 @@ def _find_preferences(site: Site, goes_left: U32) -> None:
         preference[r] -= sample.weight[r] * offset
 
 
-@helper
+@shared
 def _choose_pool(node: Record, site: Site) -> None:
     """Bring to the front the axis split's own number, and those most related to the preferences."""
     own, numbers, n = site.linear.hyperplanes, site.linear.numbers, len(site.rows)
@@ -146,7 +152,7 @@ def _choose_pool(node: Record, site: Site) -> None:
                 eligible[j], eligible[other] = eligible[other], eligible[j]
 
 
-@helper
+@shared
 def _regress_logistic(own: Hyperplanes, size: int, n: int) -> None:
     """Set the second direction by Newton's method. A row weighs as much as it prefers its side."""
     weights, system, pool = own.directions[1, : size + 1], own.system, own.pool
@@ -165,15 +171,15 @@ def _regress_logistic(own: Hyperplanes, size: int, n: int) -> None:
             for r in range(np.uint64(n)):
                 margin[r] = curvature[r] * pool[a, r]
             for b in range(a, size + 1):
-                system[a, b] = dot(margin, pool[b], n)
+                system[a, b] = system[b, a] = dot(margin, pool[b], n)
             system[a, a] += 1e-12 + 1e-9 * system[a, a]
             system[a, size + 1] = dot(pull, pool[a], n) - 1e-12 * weights[a]
         for a in range(size + 1):
-            eliminate(system, a, size + 2)
+            eliminate(system, a, size + 1)
         substitute(system, size + 1, size + 1)
         moved, length = 0.0, dot(weights, weights, size + 1)
         for a in range(size + 1):
-            moved += system[a, size + 1] ** 2
+            moved += system[a, size + 1] * system[a, size + 1]
         if not moved <= 1e4 * (1 + length):  # Newton's method has lost its way.
             return
         for a in range(size + 1):

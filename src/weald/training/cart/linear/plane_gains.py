@@ -10,10 +10,10 @@ import math
 import numpy as np
 
 from weald.runtime.arrays import I64, U32, I64x2
-from weald.runtime.compiling import helper, inlined
+from weald.runtime.compiling import inlined, shared
+from weald.runtime.lanes import lanes
 from weald.training.cart.linear.planes import (
     ALL,
-    LEAST_PENALTY,
     SCRATCH,
     SOME,
     add_row,
@@ -25,14 +25,18 @@ from weald.training.cart.linear.state import Planes
 from weald.training.cart.state import FORBIDDEN, Rules, Scan
 
 _FIRST_CUTS = 8
+_HOPE = 0.6
 _RIDGE = 1.0  # In rows.
 
 
-@helper
+@shared
 def score_planes(
-    n: int, n_cells: int, planes: Planes, rules: Rules, scan: Scan, keys: I64x2
+    n: int, n_cells: int, planes: Planes, rules: Rules, scan: Scan, keys: I64x2, rival: float
 ) -> None:
-    """Set the gains of the cuts that are tried, and forbid the rest."""
+    """Set the gains of the cuts that are tried, and forbid the rest.
+
+    The search ends early if it is far behind the gain of a `rival`.
+    """
     order, stops, cuts = keys[0], keys[1], keys[2]
     n_cuts = _sort_by_cell(order, stops, cuts, scan.cell[:n], n_cells, rules.min_rows)
     for cut in range(n_cells):  # The weights are read only to tell which cells are empty.
@@ -52,7 +56,7 @@ def score_planes(
                 continue
             wanted = stops[cuts[place]]
             for r in range(min(n_left, wanted), max(n_left, wanted)):
-                add_row(left, planes.design[order[r]], 1.0 if wanted > n_left else -1.0)
+                add_row(left, planes.design, order[r], 1.0 if wanted > n_left else -1.0)
             n_left = wanted
             if min(left[0, 0], total[0, 0] - left[0, 0]) < max(rules.min_weight, 1e-300):
                 continue
@@ -61,22 +65,21 @@ def score_planes(
                 scan.gains[cuts[place]] = impurity * (1 - error / whole)
             if error < least:
                 best, least = place, error
-        if stride == 1:
+        if stride == 1 or (rival > 0 and impurity * (1 - least / whole) < _HOPE * rival):
             return
         stride = (stride + 1) // 2
         first, stop, step = best - stride, best + stride + 1, 2 * stride
 
 
-@helper
+@shared
 def _side_error(planes: Planes, n: int, is_left: bool) -> float:
     total, left, system = planes.grams[ALL], planes.grams[SOME], planes.grams[SCRATCH]
     if is_left:
         copy_gram(system, left)
     else:
-        for i in range(np.uint64(total.size)):
-            system.flat[i] = total.flat[i] - left.flat[i]
-    size = 1 + len(planes.regressors)
-    error, used = fit_error(system, size, _RIDGE / n, LEAST_PENALTY * total[0, 0])
+        for a in range(np.uint64(len(total))):
+            lanes(system)[a] = lanes(total)[a] - lanes(left)[a]
+    error, used = fit_error(planes, _RIDGE / n)
     return error * (n + used) / (n - used) if n - used >= 0.5 else math.inf
 
 

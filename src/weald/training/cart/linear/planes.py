@@ -11,7 +11,8 @@ import math
 import numpy as np
 
 from weald.runtime.arrays import F64, U32, F64x2, Record
-from weald.runtime.compiling import helper, inlined
+from weald.runtime.compiling import inlined, shared
+from weald.runtime.lanes import lanes
 from weald.tables.numbers import Numbers
 from weald.training.cart.linear.algebra import eliminate, standardise, substitute
 from weald.training.cart.linear.state import Planes
@@ -20,10 +21,10 @@ from weald.training.cart.state import Sample
 ALL, SOME, SCRATCH = range(3)
 """The three `grams`."""
 
-LEAST_PENALTY = 1e-10  # Of the node's weight. It keeps rounding from passing for a slope.
+_LEAST_PENALTY = 1e-10  # Of the node's weight. It keeps rounding from passing for a slope.
 
 
-@helper
+@shared
 def fit_plane(
     node: Record,
     i: int,
@@ -54,7 +55,7 @@ def fit_plane(
         system[0, size + k] = 0.0
     _subtract_fit(planes, n, size)
 
-    penalty = planes.smoothing * _unexplained_share(planes, n, size) / n + LEAST_PENALTY
+    penalty = planes.smoothing * _unexplained_share(planes, n, size) / n + _LEAST_PENALTY
     copy_gram(system, planes.grams[ALL])
     for j in range(size):
         system[j, j] += penalty * node.weight
@@ -90,7 +91,7 @@ def _inherit(i: int, k: int, parent: int, values: F64x2, planes: Planes) -> None
             values[i, k] += slope * (here.centre - planes.spreads[parent, j].centre)
 
 
-@helper
+@shared
 def _subtract_fit(planes: Planes, n: int, size: int) -> None:
     """Take the solution in the scratch system off the residuals, and sum the products anew."""
     design, system, total = planes.design, planes.grams[SCRATCH], planes.grams[ALL]
@@ -101,7 +102,8 @@ def _subtract_fit(planes: Planes, n: int, size: int) -> None:
             for j in range(np.uint64(size)):
                 fitted += system[j, k] * design[r, j]
             design[r, k] -= fitted
-        add_row(total, design[r], 1.0)
+    for r in range(np.uint64(n)):
+        add_row(total, design, r, 1.0)
 
 
 @inlined
@@ -111,24 +113,24 @@ def _unexplained_share(planes: Planes, n: int, size: int) -> float:
     for k in range(size, len(total)):
         before += total[k, k]
     copy_gram(planes.grams[SCRATCH], total)
-    after, used = fit_error(planes.grams[SCRATCH], size, 0.0, LEAST_PENALTY * total[0, 0])
+    after, used = fit_error(planes, 0.0)
     return min(after / (n - used) / (before / n), 1.0) if n - used > 1.5 and before > 0 else 1.0
 
 
-@helper
-def fit_error(system: F64x2, size: int, ridge: float, least: float) -> tuple[float, float]:
-    """Return a ridge regression's penalised error, and about how many parameters it uses.
+@shared
+def fit_error(planes: Planes, ridge: float) -> tuple[float, float]:
+    """Solve the scratch system. Return the penalised error, and about how many parameters it uses.
 
-    The penalty is the share `ridge` of each regressor's sum of squares, plus `least`. The system
-    is overwritten.
+    The penalty is the share `ridge` of each regressor's sum of squares.
     """
+    system, penalties, size = planes.grams[SCRATCH], planes.penalties, 1 + len(planes.regressors)
     used, error = 1.0, 0.0
     eliminate(system, 0, len(system))
-    for j in range(np.uint64(1), np.uint64(size)):  # The lower half is free to hold the penalties.
-        system[j, 0] = ridge * max(system[j, j], 0.0) + least
     for j in range(np.uint64(1), np.uint64(size)):
-        system[j, j] = max(system[j, j], 0.0) + system[j, 0]
-        used += 1 - system[j, 0] / system[j, j]
+        penalties[j] = ridge * max(system[j, j], 0.0) + _LEAST_PENALTY * planes.grams[ALL, 0, 0]
+    for j in range(np.uint64(1), np.uint64(size)):
+        system[j, j] = max(system[j, j], 0.0) + penalties[j]
+        used += 1 - penalties[j] / system[j, j]
         eliminate(system, j, len(system))
     for k in range(size, len(system)):
         error += max(system[k, k], 0.0)
@@ -136,18 +138,16 @@ def fit_error(system: F64x2, size: int, ridge: float, least: float) -> tuple[flo
 
 
 @inlined
-def add_row(gram: F64x2, row: F64, sign: float) -> None:
-    size = np.uint64(len(gram))
-    for a in range(size):
-        factor = sign * row[a]
-        for b in range(a, size):
-            gram[a, b] += factor * row[b]
+def add_row(gram: F64x2, design: F64x2, r: int, sign: float) -> None:
+    row = lanes(design)[r] * sign
+    for a in range(np.uint64(len(gram))):
+        lanes(gram)[a] += row * design[r, a]
 
 
 @inlined
 def copy_gram(out: F64x2, gram: F64x2) -> None:
-    for i in range(np.uint64(gram.size)):
-        out.flat[i] = gram.flat[i]
+    for a in range(np.uint64(len(gram))):
+        lanes(out)[a] = lanes(gram)[a]
 
 
 @inlined

@@ -1,14 +1,18 @@
 """The memory for planes and hyperplanes, and the numbers that each tree puts in them."""
 
+from functools import partial
+
 import numpy as np
 
 from weald.runtime.arrays import F64, I64, F64x2, Mask
+from weald.runtime.lanes import aligned_lanes
 from weald.tables.numbers import Numbers
 from weald.training.cart.linear import state
 from weald.training.cart.linear.state import MAX_TERMS
 from weald.training.cart.settings import Settings
 
 _JUDGED_ROWS = 2000
+_zeros = partial(aligned_lanes, dtype=np.float64)
 
 
 def prepare(
@@ -35,7 +39,7 @@ def _hyperplanes(settings: Settings, eligible: I64, n_rows: int) -> state.Hyperp
         np.empty((2 * n, MAX_TERMS), state.TERM), np.zeros(2 * n_rows, np.int64),
         np.empty(MAX_TERMS, state.SPREAD), np.empty((MAX_TERMS + 1, n)),
         np.zeros((2, MAX_TERMS + 1)), np.empty((4, n)), np.empty(len(eligible)),
-        np.zeros((MAX_TERMS + 2, MAX_TERMS + 2)),
+        _zeros(MAX_TERMS + 1),
     )  # fmt: skip
 
 
@@ -46,7 +50,7 @@ def _planes(settings: Settings, regressors: I64, n_outputs: int, n_rows: int) ->
         bool(n_rows), float(settings.smoothing), regressors,
         np.empty((n_nodes, len(regressors)), state.SPREAD),
         np.empty((n_nodes, n_outputs, len(regressors))), np.empty((n_nodes, n_outputs)),
-        np.full(n_nodes, -1), np.empty((n_rows, size)), np.zeros((3, size, size)),
+        np.full(n_nodes, -1), _zeros(n_rows), _zeros(3, size), np.empty(size),
     )  # fmt: skip
 
 

@@ -5,10 +5,14 @@ from typing import Annotated, NamedTuple, TypeAlias
 import numpy as np
 
 from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3, Layout
+from weald.runtime.lanes import WIDTH
 from weald.tables.numbers import Numbers
 
 MAX_TERMS = 16
 """The most columns in a leaf's equation, or in a split."""
+
+MAX_OUTPUTS = WIDTH - 1 - MAX_TERMS
+"""Of affine leaves, so that a row of their design is one value of `lanes`."""
 
 SPREAD = np.dtype([(name, np.float64) for name in ("centre", "deviation", "low", "high")])
 """Of one number within a node. If it is missing throughout, `low` is above `high`."""
@@ -39,6 +43,7 @@ class Planes(NamedTuple):
     parent: I64
     design: F64x2  # The node's rows as [1, standardised regressors, residuals] * sqrt(weight).
     grams: F64x3  # The products of `design`: over all rows, over some, and scratch.
+    penalties: F64
 
 
 class Hyperplanes(NamedTuple):
