@@ -3,6 +3,8 @@
 These have kernels of their own so that other trees pay nothing for them, in time or in compiling.
 """
 
+from typing import Any
+
 import numpy as np
 
 from weald.models.leaves import Leaves, affine_part, term_value
@@ -25,7 +27,7 @@ def descend(
     """Do what `walk` does. `leaf` is scratch space, as wide as one."""
     for tree in range(first_tree, stop_tree):
         for row in range(len(block)):
-            node = np.uint32(leaves.roots[tree])
+            node: Any = np.uint32(leaves.roots[tree])
             while paths.steps[node].left != node:
                 step = paths.steps[node]
                 is_oblique = leaves.term_start[node] < leaves.term_start[node + 1]

@@ -55,7 +55,7 @@ def mix_rows(X: Any, schema: Schema, own: I64, partners: I64, rng: np.random.Gen
         decimals = 3 - int(np.clip(np.log10(width), -200, 200)) if width > 0 else 0
         shifted = np.round(start + rng.normal(0, _DEVIATION, len(own)) * way, decimals)
         inside = shifted.clip(schema.low[j], schema.high[j])
-        return np.where((way != 0) & np.isfinite(start), inside, start).astype(column.dtype)
+        return np.asarray(np.where((way != 0) & np.isfinite(start), inside, start), column.dtype)
 
     moves = ~schema.is_categorical & ~schema.whole
     frame = nw.from_native(X, eager_only=True, pass_through=True)

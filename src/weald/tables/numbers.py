@@ -25,7 +25,7 @@ def gather_numbers(table: Table, n_levels: I64) -> Numbers:
     least, eligible = _LEAST_SHARE * table.n_rows, n_levels == 0
     if table.sparse is not None:
         eligible &= np.bincount(table.sparse.indices, minlength=table.n_columns) >= least
-    values, found = np.empty((eligible.sum(), table.n_rows)), []
+    values, found = np.empty((eligible.sum(), table.n_rows)), list[tuple[float, ...]]()
     for j in np.flatnonzero(eligible).tolist():
         x = table.column(j)
         finite = np.sort(x[np.isfinite(x)])

@@ -53,8 +53,8 @@ class Collector:
         arrays: dict[str, Any] = {
             name: self.stores[name][:size] for name, size in self.sizes.items()
         }
-        others = [arrays.pop(name) for name in _BESIDE_TREES]
-        return Grove(replace(self.last.trees, **arrays), *others, self.last.planes)
+        others = {name: arrays.pop(name) for name in _BESIDE_TREES}
+        return replace(self.last, trees=replace(self.last.trees, **arrays), **others)
 
     def _append(self, name: str, part: Array) -> None:
         """Unwritten memory costs nothing, so there is some spare, and zeros are skipped."""

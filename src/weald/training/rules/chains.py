@@ -32,7 +32,7 @@ class Chains(NamedTuple):
 
     @classmethod
     def to(cls, source: TreeEnsemble, nodes: I64) -> "Chains":
-        copied, left, sizes, ends = [], [], [], []
+        copied, left, sizes, ends = (list[int]() for _ in range(4))
         for node in nodes.tolist():
             path = [int(x[0]) for _, x in source.climb(np.array([node]))][::-1]
             own, own_left, place = [path[0]], [0], 0

@@ -22,14 +22,12 @@ def prepare(
 
     Most of the memory is never touched.
     """
-    planes = _planes(settings, np.empty(0, np.int64), 0, 0)
+    planes, n_rows = _planes(settings, np.empty(0, np.int64), 0, 0), int(np.count_nonzero(weights))
     if settings.is_affine:
         regressors = _choose(numbers, np.flatnonzero(usable[numbers.column]), y, weights)
-        planes = _planes(settings, regressors, len(y), np.count_nonzero(weights))
+        planes = _planes(settings, regressors, len(y), n_rows)
     eligible = np.flatnonzero((usable & free)[numbers.column] & settings.is_oblique)
-    return state.Linear(
-        numbers, planes, _hyperplanes(settings, eligible, np.count_nonzero(weights))
-    )
+    return state.Linear(numbers, planes, _hyperplanes(settings, eligible, n_rows))
 
 
 def _hyperplanes(settings: Settings, eligible: I64, n_rows: int) -> state.Hyperplanes:
