@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin, is_classifier
 import weald
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Family:
     """An estimator class, with settings that fit in a moment others that hold rows out, and
     others that keep it from fitting every training row exactly."""
@@ -63,6 +63,10 @@ class Family:
         return self.name.startswith("Rule")
 
     @property
+    def is_slow(self):
+        return self.is_blend or self.is_rules or self.variant == "Linear"
+
+    @property
     def is_soft(self):
         return self.cls.__name__.startswith("Soft")
 
@@ -105,11 +109,7 @@ _SOFT_FOREST = _SOFT_TREE | {
 }
 _LINEAR = {"leaf_type": "affine", "split_type": "oblique"}
 _OBLIQUE = {"split_type": "oblique", "n_estimators": 10}
-_RULES = {
-    "quick": {"max_rules": 10, "calibration": None},
-    "held_out": {"calibration": "auto"},
-    "smoothing": {},
-}
+_FEW_TREES = {"n_estimators": 8, "max_leaf_nodes": 4, "learning_rate": 0.5, "subsample": 0.8}
 _AUTO = {"quick": {"effort": "fast", "cv": 2}, "held_out": {}, "smoothing": {}}
 FAMILIES = [
     Family(weald.AutoRegressor, **_AUTO),
@@ -119,8 +119,13 @@ FAMILIES = [
     Family(weald.GradientBoostingClassifier, **_BOOSTING),
     Family(weald.DecisionTreeRegressor, **_TREE | {"quick": _LINEAR}, variant="Linear"),
     Family(weald.RandomForestClassifier, **_OUT_OF_BAG | {"quick": _OBLIQUE}, variant="Oblique"),
-    Family(weald.RuleFitRegressor, **_RULES),
-    Family(weald.RuleFitClassifier, **_RULES),
+    *(
+        Family(rules, {"estimator": booster(**_FEW_TREES), "max_rules": 12}, {}, {})
+        for rules, booster in [
+            (weald.RuleFitRegressor, weald.GradientBoostingRegressor),
+            (weald.RuleFitClassifier, weald.GradientBoostingClassifier),
+        ]
+    ),
     *(
         Family(bagging, **_FOREST | {"smoothing": {"estimator": tree(min_samples_leaf=10)}})
         for bagging, tree in [

@@ -93,6 +93,7 @@ CHANGES = EXPLICIT | {
     "loss": lambda y, raw: (np.tanh(raw) - y, 1),
     "n_estimators": 2,
     "max_bins": 4,
+    "dropout": 0.2,
     "monotonic_cst": [-1, 0, 0, 0],
     "interaction_cst": "no_interactions",
     "categorical_features": [3],

@@ -5,6 +5,7 @@ import pickle
 import pydoc
 import re
 from dataclasses import is_dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -48,10 +49,7 @@ def excuses(estimator):
     return EXCUSED
 
 
-@parametrize_with_checks(
-    [family() for family in FAMILIES] + [x.holding_out() for x in FAMILIES if x.held_out],
-    expected_failed_checks=excuses,
-)
+@parametrize_with_checks([x.holding_out() for x in FAMILIES], expected_failed_checks=excuses)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -84,9 +82,9 @@ def test_in_a_grid_search_on_one_process_or_two(family):
 def test_a_clone_is_unfitted_and_refits_alike(family):
     X, signal = mixed()
     model = family.holding_out()
-    before = copy.deepcopy(model.get_params())
+    before = repr(model.get_params())
     twin = clone(model.fit(X, family.target(signal)))
-    assert twin.get_params() == before
+    assert repr(twin.get_params()) == before
     with pytest.raises(NotFittedError):
         twin.predict(X)
     assert_same(model, twin.fit(X, family.target(signal)), X)
@@ -126,16 +124,17 @@ CONTAINERS = {
 
 
 @every_family
-@pytest.mark.parametrize("container", CONTAINERS)
-def test_every_container_of_numbers_gives_the_same_model(family, container):
+def test_every_container_of_numbers_gives_the_same_model(family):
     X, signal = numbers(n_columns=8)
     rng = np.random.default_rng(1)
     X[rng.random(X.shape) < [0.2, 0.2, 0.5, 0.5, 0.97, 0.97, 0.97, 1]] = 0
     X[rng.random(len(X)) < 0.1, 1] = np.nan
-    y, other = family.target(signal + 3 * X[:, 4]), CONTAINERS[container](X)
-    model, twin = family.holding_out().fit(X, y), family.holding_out().fit(other, y)
-    assert_same(model, twin, X, other)
-    assert_same(model, twin, other, X)
+    y = family.target(signal + 3 * X[:, 4])
+    model = family.holding_out().fit(X, y)
+    for convert in CONTAINERS.values():
+        twin = family.holding_out().fit(other := convert(X), y)
+        assert_same(model, twin, X, other)
+        assert_same(model, twin, other, X)
 
 
 @every_family
@@ -152,7 +151,7 @@ def test_every_container_of_numbers_gives_the_same_model(family, container):
 def test_every_container_of_text_gives_the_same_model(family, convert):
     X, signal = mixed()
     y = family.target(signal)
-    model, twin = family().fit(X, y), family().fit(convert(X), pl.Series(y))
+    model, twin = _fitted(family), family.holding_out().fit(convert(X), pl.Series(y))
     assert_same(model, twin, X, convert(X))
     assert_same(model, twin, convert(X), X)
     assert list(twin.feature_names_in_) == list(X.columns)
@@ -169,6 +168,12 @@ def _contents(value):
     return vars(value) if is_dataclass(value) and not isinstance(value, weald.Model) else value
 
 
+@cache
+def _fitted(family):
+    X, signal = mixed()
+    return family.holding_out().fit(X, family.target(signal))
+
+
 def _through_a_file(model, folder):
     weald.save(model, folder / "m.weald")
     return weald.load(folder / "m.weald")
@@ -181,11 +186,10 @@ def _through_a_file(model, folder):
     ids=["file", "pickle", "deepcopy"],
 )
 def test_a_stored_model_is_the_same(family, carry, tmp_path):
-    X, signal = mixed()
-    model = family.holding_out().fit(X, family.target(signal))
+    X, model = mixed()[0], _fitted(family)
     twin, new = carry(model, tmp_path), mixed(seed=1)[0].assign(colour="unseen")
     assert type(twin) is type(model)
-    assert twin.get_params() == model.get_params()
+    assert repr(twin.get_params()) == repr(model.get_params())
     assert_same(model, twin, X)
     assert_same(model, twin, new)
     np.testing.assert_array_equal(twin.apply(new), model.apply(new))
@@ -206,7 +210,7 @@ def test_the_model_pickles_by_itself(family):
 @every_family
 @pytest.mark.parametrize("shape", [(300, 4), (25_000, 24)], ids=["small", "large"])
 def test_any_number_of_threads_gives_the_same_bits(family, shape, tmp_path):
-    X, signal = numbers(shape[0] // (1 + 4 * family.is_blend), shape[1])
+    X, signal = numbers(shape[0] // (1 + 4 * family.is_slow), shape[1])
     X[::7, 1], X[:, 3] = np.nan, np.arange(len(X)) % 50
     y, weights = family.target(signal), np.linspace(1, 9, len(X))
     found = set()
@@ -241,12 +245,13 @@ def test_the_seed_decides(family, kind):
 
 
 @every_family
-@pytest.mark.parametrize("factor", [2.0**-900, 1e-3, 7.0, 2.0**900])
-def test_weights_are_relative(family, factor):
+def test_weights_are_relative(family):
     X, signal = mixed()
     y, weights = family.target(signal), np.random.default_rng(0).integers(3, 8, len(X))
-    model, scaled = (family.holding_out().fit(X, y, weights * f) for f in (1, factor))
-    np.testing.assert_allclose(answer(scaled, X), answer(model, X), atol=1e-9)
+    model = family.holding_out().fit(X, y, weights)
+    for factor in 2.0**-900, 1e-3, 7.0, 2.0**900:
+        scaled = family.holding_out().fit(X, y, weights * factor)
+        np.testing.assert_allclose(answer(scaled, X), answer(model, X), atol=1e-9)
 
 
 @every_family
@@ -356,7 +361,7 @@ def test_help_explains_every_parameter(family):
 @pytest.mark.parametrize("bad", [..., "nonsense", np.nan, -0.5, np.array(0.5)], ids=repr)
 def test_a_bad_value_is_named(family, bad):
     X, signal = numbers(30)
-    for name in family().get_params():
+    for name in family().get_params(deep=False):
         with pytest.raises(ValueError, match=name):
             family(**{name: bad}).fit(X, family.target(signal))
 

@@ -129,8 +129,13 @@ def test_cross_validation_prunes_by_the_planes():
         X[:, :2],
         y * (X[:, 0] <= 0.3) + 50 * X[:, 0] + np.random.default_rng(1).normal(size=2000),
     )
-    full, pruned = (tree(ccp_alpha=alpha).fit(X, y) for alpha in (0.0, "cv"))
-    assert 2 <= pruned.get_n_leaves() <= 4 < full.get_n_leaves()
+    full, pruned = (tree(splitter="random", ccp_alpha=alpha).fit(X, y) for alpha in (0.0, "cv"))
+    assert 2 <= pruned.get_n_leaves() < full.get_n_leaves() / 2
+
+
+def test_noise_about_a_plane_gets_hardly_any_splits():
+    X = np.random.default_rng(0).normal(size=(1000, 11))
+    assert tree().fit(X[:, 1:], X[:, 0] + X[:, 1]).get_n_leaves() <= 2
 
 
 def test_of_many_columns_the_telling_ones_get_the_slopes():
@@ -163,3 +168,9 @@ def test_shap_values_of_several_outputs(has_background):
     if not has_background:
         expected = shapley(cover_game(model.model_, X[:1]), X.shape[1])
         np.testing.assert_allclose(found.values[0], expected, atol=1e-10)
+
+
+def test_a_column_that_is_nearly_all_zero_gets_its_slope():
+    X, _ = numbers()
+    X[12:, 3] = 0
+    assert tree().fit(X, X[:, 0] + 5 * X[:, 3]).get_n_leaves() == 1

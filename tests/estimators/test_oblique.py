@@ -135,3 +135,17 @@ def test_shap_values_are_those_against_the_kept_rows():
     gain = [worth([1, b, c]) - worth([0, b, c]) for b in (0, 1) for c in (0, 1)]
     assert found.values[0, 0] == pytest.approx(np.average(gain, weights=[2, 1, 1, 2]))
     assert not weald.shap_values(model, X[:1], n_permutations=2, random_state=0).exact
+
+
+def test_more_bins_than_rows():
+    X, side = rotated(3000, 3)
+    model = weald.RandomForestRegressor(
+        2,
+        max_depth=1,
+        split_type="oblique",
+        leaf_type="affine",
+        max_bins=10**4,
+        bootstrap=False,
+        random_state=0,
+    )
+    assert model.fit(X, np.abs(side)).score(X, np.abs(side)) > 0.3

@@ -52,7 +52,7 @@ def test_the_table_gives_the_predictions_of_several_outputs(source, max_rules):
     model = weald.RuleFitRegressor(source, max_rules=max_rules, calibration=None, random_state=0)
     np.testing.assert_allclose(from_the_table(model.fit(X, Y), X), model.predict(X), atol=1e-9)
     rules = weald.export_rules(model).rules
-    assert len(rules) == 1 + max_rules
+    assert 1 < len(rules) <= 1 + max_rules
     covers = sorted(x.cover for x in rules if x.kind == "rule")
     np.testing.assert_allclose(np.sort(model.apply(X).mean(axis=0)), covers)
     assert model.n_rules_ == len(covers)
@@ -99,4 +99,31 @@ def test_tune_searches_the_number_of_rules():
 @pytest.mark.parametrize("source", [weald.SoftTreeRegressor(), weald.DecisionTreeClassifier()])
 def test_a_source_without_such_rules_is_refused(source):
     with pytest.raises(ValueError, match="estimator must be None or a weald regressor"):
+        weald.RuleFitRegressor(source).fit(*numbers(30))
+
+
+@pytest.mark.parametrize("slope", [0, 1])
+def test_noise_gets_hardly_any_rules(slope):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3300, 10))
+    y = slope * X[:, 0] + rng.normal(size=len(X))
+    model = weald.RuleFitRegressor(calibration=None, random_state=0).fit(X[:300], y[:300])
+    assert model.n_rules_ <= 2
+    assert model.score(X[300:], y[300:]) > slope / 2 - 0.08
+
+
+def test_long_identifiers_keep_their_thresholds():
+    X, y = 1.7e15 + np.arange(200.0)[:, None], np.arange(200) > 119
+    model = weald.RuleFitClassifier(random_state=0).fit(X, y)
+    assert model.score(X, y) == weald.distill(model, X, random_state=0).score(X, y) == 1
+
+
+def test_one_class_is_certain():
+    X, _ = numbers(50)
+    assert (weald.RuleFitClassifier().fit(X, [3] * 50).predict_proba(X) == 1).all()
+
+
+def test_a_monotone_source_is_refused():
+    source = weald.BaggingRegressor(weald.DecisionTreeRegressor(monotonic_cst=[1, 0, 0, 0]))
+    with pytest.raises(ValueError, match="monotonic_cst"):
         weald.RuleFitRegressor(source).fit(*numbers(30))

@@ -120,3 +120,14 @@ def test_mistakes_are_named(arguments, error, words):
     X, y = numbers(30)
     with pytest.raises(error, match=words):
         weald.distill(LinearRegression().fit(X, y), X, **arguments)
+
+
+@pytest.mark.parametrize("names", [[3, 2, 1, 0], list("abcd")])
+def test_the_tree_matches_columns_by_the_models_names(names, tmp_path):
+    X, y = numbers(60)
+    frame = pd.DataFrame(X, columns=names)
+    model = weald.DecisionTreeRegressor(max_depth=2).fit(frame, y)
+    for rows in X, frame:
+        weald.save(weald.distill(model, rows, random_state=0), tmp_path / "m.weald")
+        tree = weald.load(tmp_path / "m.weald")
+        np.testing.assert_array_equal(tree.predict(frame[names[::-1]]), tree.predict(X))

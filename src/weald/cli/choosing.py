@@ -86,6 +86,8 @@ def make_estimator(family: Family, task: Task, settings: Iterable[str]) -> Any:
             raise ValueError(f"--set takes KEY=VALUE, not {setting!r}")
         if key not in known:
             hint = "".join(f"; did you mean {x}?" for x in difflib.get_close_matches(key, known, 1))
+            if key in regressor().get_params():
+                hint = "; that is for regression only"
             if family is Family.AUTO and not hint:
                 hint = "; it chooses such things itself, unlike --model boosting and the others"
             raise ValueError(f"--set: {type(estimator).__name__} has no parameter {key!r}{hint}")

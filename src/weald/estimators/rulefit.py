@@ -47,11 +47,12 @@ _RULEFIT: Meanings = COMMON | {
     "classifier.estimator": _source_of("classifier"),
     "max_rules": (
         whole(1, MAX_RULES),
-        "The most rules and linear terms, together. Fewer are kept if no more earn their place.",
+        "The most rules and linear terms, together. Fewer are kept if they do as well on rows "
+        "held out.",
     ),
     "calibration": (
         AUTO | NONE,
-        "'auto' repeats the fit without some rows, and fits to those a classifier's temperature, "
+        "'auto' fits to held-out rows a classifier's temperature, "
         "or the noise model behind a regressor's `predict_dist`. Neither changes `predict`.",
     ),
 }
@@ -83,6 +84,12 @@ class RuleFit(Estimator):
         )  # fmt: skip
         source = self._booster(**_SMALL_TREES) if self.estimator is None else clone(self.estimator)
         check_parameters(source)
+        require(
+            source._recipe()["monotonic_cst"] is None
+            if isinstance(source, CartEstimator)
+            else source.monotonic_cst is None,
+            "RuleFit cannot honour its estimator's monotonic_cst, as it weighs the rules anew.",
+        )
         seed, n_threads = root_seed(self.random_state), count_threads(self.n_jobs)
         source.set_params(random_state=seed, n_jobs=n_threads, calibration=None)
         with progress_bar(bool(self.verbose)) as report:
@@ -138,7 +145,10 @@ class RuleFitRegressor(Regressor, RuleFit):
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class RuleFitClassifier(Classifier, RuleFit):
-    """A logistic regression on a few rules and linear terms, for two or more classes."""
+    """A logistic regression on a few rules and linear terms, for two or more classes.
+
+    No row weighs more than 1,000 typical ones.
+    """
 
     class_weight: dict[Any, float] | str | None = None
 

@@ -47,7 +47,7 @@ def distill(
     ----------
     model : a fitted regressor or classifier, weald's or scikit-learn's
     estimator : the template of the tree: a weald DecisionTree, ExtraTree or SoftTree
-        None is a decision tree of 16 leaves.
+        None is a decision tree of 16 leaves. Its `categorical_features` are never given new values.
     n_samples : the number of rows to draw; None is 20,000, or 50 for each of X's if that is fewer
     validation_fraction : the share of X that is held out for `fidelity_`
     groups : one label per row; rows with the same label are held out together
@@ -84,6 +84,9 @@ def distill(
         student.fit(take(inputs, rows), y, weights, kin[rows])
     else:
         student.fit(inputs, _named(teacher, teacher.predict(inputs)), groups=kin)
+    if isinstance(teacher, Estimator):  # X may be a bare matrix of its columns.
+        named = replace(student.model_.schema, names=teacher.model_.schema.names or schema.names)
+        student.model_ = replace(student.model_, schema=named)
     if student.model_.is_hard:
         student.model_ = replace(student.model_, members=(student.model_.trees.tidied(),))
     student.model_ = replace(student.model_, fidelity=_fidelity(teacher, student, held))
@@ -92,7 +95,7 @@ def distill(
 
 def _student(teacher: Any, template: Any) -> Any:
     if not hasattr(teacher, "predict"):
-        raise TypeError(f"distill takes a fitted model, not a {type(teacher).__name__}.")
+        raise TypeError(f"distill takes a fitted estimator, not a {type(teacher).__name__}.")
     classifies = is_classifier(teacher)
     if template is None:
         cls = DecisionTreeClassifier if classifies else DecisionTreeRegressor

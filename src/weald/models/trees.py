@@ -166,8 +166,10 @@ class TreeEnsemble:
         )
 
     def tidied(self) -> Self:
-        """Round the thresholds to 12 digits, so that a midpoint prints as 40.85, exactly."""
-        return replace(self, threshold=np.array([float(f"{x:.12g}") for x in self.threshold]))
+        """Take rounding errors out of the thresholds, so that a midpoint is 40.85, exactly."""
+        exact, short = self.threshold, np.array([float(f"{x:.15g}") for x in self.threshold])
+        is_harmless = np.isclose(short, exact, 4e-16, 0) & (np.abs(exact) < 1e9)
+        return replace(self, threshold=np.where(is_harmless, short, exact))
 
     @classmethod
     def of_leaf(cls, n_levels: I64, baseline: F64, cover: float) -> Self:

@@ -74,14 +74,16 @@ def mix_rows(X: Any, schema: Schema, own: I64, partners: I64, rng: np.random.Gen
         if moves[j] and series.dtype.is_float():
             values = moved(j, series.to_numpy())
             everywhere = np.arange(len(own))
-            part = part[series.name].scatter(everywhere, values).fill_nan(None).to_frame()
+            part = (
+                part.get_column(series.name).scatter(everywhere, values).fill_nan(None).to_frame()
+            )
         parts.append(part)
     return nw.concat(parts, how="horizontal").to_native()
 
 
 def _way(start: F64, end: F64) -> F64:
     with np.errstate(invalid="ignore", over="ignore"):
-        return np.nan_to_num(end - start, posinf=0.0, neginf=0.0)
+        return np.asarray(np.nan_to_num(end - start, posinf=0.0, neginf=0.0))
 
 
 def _mix_sparse(X: Any, own: I64, partners: I64, rng: np.random.Generator) -> Any:

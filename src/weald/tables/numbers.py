@@ -8,7 +8,9 @@ from weald.runtime.arrays import F64, I64, F64x2
 from weald.tables.embedding import fences
 from weald.tables.table import Table
 
-_LEAST_SHARE = 0.05  # Of rows that are not zero. So a sparse table is never made dense.
+# So that a sparse table is never made dense, all but its densest columns need this share of rows
+# that are not zero.
+_LEAST_SHARE, _ALWAYS = 0.05, 64
 
 
 class Numbers(NamedTuple):
@@ -21,15 +23,20 @@ class Numbers(NamedTuple):
 
 
 def gather_numbers(table: Table, n_levels: I64) -> Numbers:
-    """Leave out what is constant, nearly all zero, or so large or small that it could overflow."""
-    least, eligible = _LEAST_SHARE * table.n_rows, n_levels == 0
-    if table.sparse is not None:
-        eligible &= np.bincount(table.sparse.indices, minlength=table.n_columns) >= least
+    """Leave out what is constant, or so large or small that it could overflow."""
+    if table.sparse is None:
+        counts = np.array([np.count_nonzero(table.column(j)) for j in range(table.n_columns)])
+    else:
+        counts = np.bincount(table.sparse.indices, minlength=table.n_columns)
+    counts *= n_levels == 0
+    eligible = counts >= _LEAST_SHARE * table.n_rows
+    eligible[np.argsort(-counts, kind="stable")[:_ALWAYS]] = True
+    eligible &= counts > 0
     values, found = np.empty((eligible.sum(), table.n_rows)), list[tuple[float, ...]]()
     for j in np.flatnonzero(eligible).tolist():
         x = table.column(j)
         finite = np.sort(x[np.isfinite(x)])
-        if np.count_nonzero(x) < least or not len(finite) or finite[0] == finite[-1]:
+        if not len(finite) or finite[0] == finite[-1]:
             continue
         unit, low, high = fences(finite)
         if 1e-100 < unit < 1e100:

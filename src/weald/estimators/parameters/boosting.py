@@ -89,7 +89,8 @@ BOOSTING: Meanings = COMMON | {
     "dropout": (
         real("from 0 to 1", lambda x: 0 <= x <= 1),
         "DART: every other round, on average, is fitted without this share of the earlier ones, "
-        "at most 50, and then shares their weight. It needs more rounds, and each is slower.",
+        "at most 50, and then shares their weight. It needs more rounds, and each is slower. "
+        "Staged predictions use the trees' final weights, so choose rounds by early stopping.",
     ),
     "split_noise": (
         AUTO | real("from 0 to 10", lambda x: 0 <= x <= 10),

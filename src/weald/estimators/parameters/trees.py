@@ -63,7 +63,8 @@ TREES: Meanings = COMMON | {
     "split_type": (
         one_of("axis", "oblique"),
         "An oblique split compares a weighted sum of numeric columns with a threshold. A decision "
-        "tree tilts its best axis split; extra trees and random forests draw sparse directions.",
+        "tree tilts its best axis split, by any columns; extra trees and random forests draw "
+        "sparse directions.",
     ),
     "leaf_type": (
         one_of("constant", "affine"),

@@ -9,6 +9,7 @@ from weald.training.cart.dividing import divide, mark_left
 from weald.training.cart.heap import pop, push
 from weald.training.cart.linear.hyperplanes import Site, sum_terms, try_projections
 from weald.training.cart.linear.improving import improve
+from weald.training.cart.linear.plane_gains import chance_gain
 from weald.training.cart.linear.planes import fit_plane
 from weald.training.cart.linear.state import Linear
 from weald.training.cart.splitting import TIE, find_split
@@ -51,6 +52,10 @@ def _grow(
             if linear is not None:
                 _tilt(i, Site(rows, n_runs, rules, work, linear), ground, tree, fork(seed, -1 - i))
             n_steps += (len(rows) + 16) * rules.max_features
+            if linear is not None and node.gain < chance_gain(
+                node, linear.planes, len(tree.columns)
+            ):
+                node.gain = FORBIDDEN
         if node.gain >= 0 and node.gain + TIE * node.impurity >= rules.min_gain:
             priority = node.gain if rules.best_first else float(i)  # The newest is in the cache.
             progress.n_waiting = push(

@@ -34,10 +34,12 @@ class Chains(NamedTuple):
     def to(cls, source: TreeEnsemble, nodes: I64) -> "Chains":
         copied, left, sizes, ends = (list[int]() for _ in range(4))
         for node in nodes.tolist():
-            path = [int(x[0]) for _, x in source.climb(np.array([node]))][::-1]
+            path = [node]
+            while (parent := source.parent.item(path[0])) >= 0:
+                path.insert(0, parent)
             own, own_left, place = [path[0]], [0], 0
             for step in path[1:]:
-                first = int(source.left[own[place]] + path[0])
+                first = source.left.item(own[place]) + path[0]
                 own_left[place], place = len(own), len(own) + step - first
                 own, own_left = [*own, first, first + 1], [*own_left, 0, 0]
             ends.append(len(copied) + place)

@@ -1,34 +1,25 @@
-"""A whole fit: take rules from an ensemble, choose among them, and calibrate on rows held out."""
+"""A whole fit: let rows held out say how many terms to keep and how far to trust them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from weald.models.links import Link
 from weald.models.model import Model
-from weald.models.predictor import Predictor
-from weald.models.trees import TreeEnsemble, terms_of
-from weald.runtime.arrays import F64, I64, F64x2, Maskx2
+from weald.runtime.arrays import F64
 from weald.runtime.progress import Report
-from weald.runtime.streams import stream
 from weald.tables.encoding import Features
 from weald.tables.examples import Examples
-from weald.tables.numbers import Numbers, gather_numbers
-from weald.tables.splitting import hold_out, spare_classes
-from weald.tables.targets import Target
+from weald.tables.splitting import spare_classes
 from weald.training.boosting.calibration import calibrate
-from weald.training.boosting.dataset import relative_weights
+from weald.training.calibrating import as_counts
 from weald.training.cart.holding_out import make_folds
-from weald.training.rules.chains import Chains, candidate_nodes
-from weald.training.rules.selection import Problem, select, solve
+from weald.training.residuals import weights_of
+from weald.training.rules.shortlist import Shortlist
 
-_SELECTING_ROWS = 8000
-_MOST_NUMBERS = 500
-_HEAVIEST = 1000.0  # In typical rows. Beside a heavier one, a logistic solver sees no others.
-_LEAST_ROWS, _ENOUGH_HELD = 20, 300
-_NUMBER_DEVIATION = 0.4  # About a rule's, so that the lasso favours neither kind of term.
+_LEAST_ROWS, _ENOUGH_HELD, _MOST_TRIALS = 20, 300, 3
+_SHORTER = 0.7  # Each size that is tried, over the last.
 
 
 @dataclass(frozen=True)
@@ -43,116 +34,47 @@ class Plan:
 
 
 def fit(train: Examples, plan: Plan, report: Report) -> Model:
-    model = _fit_rules(train, plan, report)
-    if not plan.calibrate or len(train) < _LEAST_ROWS:
-        return model
-    trials = []
-    for fold in make_folds(train, plan.seed, _ENOUGH_HELD):
+    def shortlist(rows: Examples) -> Shortlist:
+        tick = partial(report, "Choosing rules", 0, None, "")
+        return Shortlist(*plan.propose(rows), rows, plan.max_rules, plan.seed, plan.n_threads, tick)
+
+    whole, trials = shortlist(train), []
+    folds = make_folds(train, plan.seed, _ENOUGH_HELD) if len(train) >= _LEAST_ROWS else []
+    for fold in folds[:_MOST_TRIALS]:
         if (held := spare_classes(fold, train.strata, train.groups)).any():
-            trial = _fit_rules(train.take(np.flatnonzero(~held)), plan, report)
-            trials.append((trial, train.take(np.flatnonzero(held))))
-    return calibrate(model, trials, True, plan.seed, plan.n_threads) if trials else model
+            rest, unseen = (train.take(np.flatnonzero(x)) for x in (~held, held))
+            trials.append((shortlist(rest), unseen))
+    size = _choose_size(trials, len(whole), whole.scale) if trials else len(whole)
+    if not (plan.calibrate and trials):
+        return whole.model(size)
+    tried = [(trial.model(size), rows) for trial, rows in trials]
+    return calibrate(whole.model(size), tried, True, plan.seed, plan.n_threads)
 
 
-def _fit_rules(train: Examples, plan: Plan, report: Report) -> Model:
-    source, features = plan.propose(train)
-    target, rows = source.target, np.arange(len(train))
-    problem, centre, scale = _pose(train, target)
-    if len(rows) > _SELECTING_ROWS:
-        spared = hold_out(
-            len(rows), 1 - _SELECTING_ROWS / len(rows), stream(plan.seed), train.strata
-        )
-        rows = rows[~spared]
-    nodes = candidate_nodes(source.trees)
-    met = Chains.to(source.trees, nodes).met(features.take(rows), plan.n_threads)
-    distinct = _distinct(met)
-    numbers = _telling(gather_numbers(train.table, source.schema.n_levels), problem)
-    scores, means, units = _standardise(numbers.values, problem.weights)
-    design = np.hstack([met[:, distinct], scores[rows]])
-    tick = partial(report, "Choosing rules", 0, None, "")
-    chosen = select(design, problem.take(rows), len(distinct), plan.max_rules, tick)
+def _choose_size(trials: list[tuple[Shortlist, Examples]], most: int, scale: F64) -> int:
+    """Return the fewest terms whose held-out loss is within half a standard error of the least.
 
-    chains = Chains.to(source.trees, nodes[distinct[chosen[chosen < len(distinct)]]])
-    linear, n_rules = chosen[chosen >= len(distinct)] - len(distinct), len(chains.ends)
-    design = np.hstack([chains.met(features, plan.n_threads), scores[:, linear]])
-    slopes, intercepts = _weigh(design, problem)
-    squares = np.average((design - np.average(design, 0, problem.weights)) ** 2, 0, problem.weights)
-    gains, slopes = slopes**2 * squares, slopes * scale[:, None]
-    rules = _valued(chains, slopes[:, :n_rules], gains[:, :n_rules].sum(axis=0), features, problem)
-    output, j = np.indices((len(slopes), len(linear))).reshape(2, -1)
-    terms = terms_of(
-        1, 0 * j, feature=numbers.column[linear[j]], output=output, centre=means[linear[j]],
-        slope=slopes[output, n_rules + j] / units[linear[j]], gain=gains[output, n_rules + j],
-        low=numbers.low[linear[j]], high=numbers.high[linear[j]],
-    )  # fmt: skip
-    leaf = TreeEnsemble.of_leaf(rules.n_levels, centre + scale * intercepts, len(train))
-    trees = TreeEnsemble.joined([rules, replace(leaf, **terms)])
-    link = Link.LOGISTIC if target.n_columns == 2 else Link.SOFTMAX
-    link = link if target.classifies else Link.IDENTITY
-    return Model(source.schema, target, source.encoder, (trees,), (1.0,), link)
+    Rules that were made to fit some rows look better on those than they are, so only others can
+    tell. Fewer are tried until they are clearly worse.
+    """
+    counts = as_counts(np.concatenate([weights_of(rows) for _, rows in trials]))
+
+    def losses(size: int) -> F64:
+        return np.concatenate([_losses(x.model(size), rows, scale) for x, rows in trials])
+
+    size, chosen, least = most, most, losses(most)
+    while size:
+        found = losses(size := int(size * _SHORTER))
+        excess = np.average(found - least, weights=counts)
+        error = np.sqrt(np.average((found - least - excess) ** 2, weights=counts) / counts.sum())
+        if excess > 3 * error:
+            break
+        chosen, least = size if excess <= error / 2 else chosen, found if excess < 0 else least
+    return chosen
 
 
-def _pose(train: Examples, target: Target) -> tuple[Problem, F64, F64]:
-    """Return the problem, with the centre and the scale that turn its scores into the model's."""
-    y, weights = target.as_columns(train.y), relative_weights(train).astype(np.float64)
-    weights = np.minimum(weights, _HEAVIEST) if target.classifies else weights
-    if target.classifies:
-        y = y[:, 1:] if y.shape[1] == 2 else y
-        return Problem(y, train.y, weights), np.zeros(y.shape[1]), np.ones(y.shape[1])
-    scores, centre, scale = _standardise(y.T, weights)
-    return Problem(scores, None, weights), centre, scale
-
-
-def _standardise(columns: F64x2, weights: F64) -> tuple[F64x2, F64, F64]:
-    """Return scores (n_rows, k), in which a gap is 0, and the columns' means and units."""
-    known, first = ~np.isnan(columns), np.nanmedian(columns, axis=1, keepdims=True)
-    gaps = np.where(known, columns - first, 0)
-    widths = np.abs(gaps).max(axis=1, keepdims=True, initial=1e-300)
-    means = (gaps / widths) @ weights[:, None] / (known @ weights[:, None])
-    gaps = (gaps / widths - means) * known
-    units = np.sqrt(gaps**2 @ weights[:, None] / weights.sum()).clip(1e-9) / _NUMBER_DEVIATION
-    return (gaps / units).T, (first + means * widths)[:, 0], (units * widths)[:, 0]
-
-
-def _telling(numbers: Numbers, problem: Problem) -> Numbers:
-    """Of too many, keep those that are most correlated with the targets."""
-    if len(numbers.column) <= _MOST_NUMBERS:
-        return numbers
-    scores = _standardise(numbers.values, problem.weights)[0]
-    ties = (((problem.y.T * problem.weights) @ scores) ** 2).sum(axis=0)
-    kept = np.sort(np.argsort(-ties, kind="stable")[:_MOST_NUMBERS])
-    return Numbers(*(part[kept] for part in numbers))
-
-
-def _distinct(met: Maskx2) -> I64:
-    """Return the first of each set of rules that divide the rows alike, if they divide them."""
-    patterns, firsts = np.packbits(met != met[0], axis=0).T, dict[bytes, int]()
-    for rule in np.flatnonzero(patterns.any(axis=1)).tolist():
-        firsts.setdefault(patterns[rule].tobytes(), rule)
-    return np.array(list(firsts.values()), np.int64)
-
-
-def _weigh(design: F64x2, problem: Problem) -> tuple[F64x2, F64]:
-    if design.shape[1]:
-        return solve(design, problem)[:2]
-    means = np.average(problem.y, 0, problem.weights)
-    if problem.codes is not None:
-        means = np.log(means / (1 - means) if len(means) == 1 > means[0] else means)
-    return np.empty((len(means), 0)), means
-
-
-def _valued(
-    chains: Chains, weights: F64x2, gains: F64, features: Features, problem: Problem
-) -> TreeEnsemble:
-    """Give the rules their weights and their covers, and share their gains among their splits."""
-    trees, value = chains.trees, np.zeros((len(chains.trees.feature), len(weights)))
-    value[chains.ends] = weights.T
-    reached, is_leaf = Predictor(trees).reach(features, 1), trees.feature < 0
-    cover = np.bincount(reached.ravel(), problem.weights.repeat(len(trees)), len(value))
-    gain = (gains / (trees.tree_size // 2)).repeat(trees.tree_size) * ~is_leaf
-    nodes = trees.node_of_term
-    return replace(
-        trees, baseline=np.zeros(len(weights)), value=value, gain=gain,
-        cover=trees.sum_upward(np.maximum(cover, 1e-100) * is_leaf),
-        term_gain=gain[nodes] / trees.n_terms[nodes],
-    )  # fmt: skip
+def _losses(model: Model, rows: Examples, scale: F64) -> F64:
+    answers = model.answer(rows.table, 1)
+    if model.target.classifies:
+        return np.asarray(-np.log(answers[np.arange(len(rows)), rows.y].clip(1e-6)))
+    return np.asarray((((answers - rows.y) / scale).clip(-1e50, 1e50) ** 2).sum(axis=1))

@@ -18,6 +18,7 @@ from sklearn.linear_model import LogisticRegression, RidgeCV, lasso_path
 from weald.runtime.arrays import F64, I64, Array, F64x2
 
 _POOL = 4  # Times the number wanted.
+_WEAK = 4  # Times the price of a term. A rule that costs less may be fitting noise.
 _STEPS = 0.7 ** np.arange(1, 24)  # Of the penalty, from where it allows nothing.
 
 
@@ -44,23 +45,30 @@ class Solution(NamedTuple):
 def select(
     design: F64x2, problem: Problem, n_rules: int, most: int, tick: Callable[[], None]
 ) -> I64:
-    """Return at `most` so many columns, each of which earns its place.
+    """Return at `most` so many columns, the most useful first. Each earns its place.
 
     Its price is twice BIC's, since the rules were themselves fitted to these rows.
 
-    Linear terms follow the rules. If they are few, all join the pool: the lasso is slow to take
-    one while rules can stand in for it.
+    Linear terms follow the rules. Many weak rules can stand in for one, and so oust it. So if they
+    are few all join the pool, and those that tell by themselves outlast such rules.
     """
+    if problem.codes is not None and not problem.codes.any():  # There is only one class.
+        return np.empty(0, np.int64)
     chosen, (n_rows, d) = _pool(design, problem, _POOL * most, tick), problem.y.shape
-    if design.shape[1] - n_rules <= _POOL * most:
-        chosen = np.union1d(chosen, np.arange(n_rules, design.shape[1]))
-    price = 2 * math.log(n_rows) + 2 * (d - 1)
+    price, shelter = 2 * math.log(n_rows) + 2 * (d - 1), np.zeros(design.shape[1])
+    linear = np.arange(n_rules, design.shape[1])
+    linear = linear if len(linear) <= _POOL * most else chosen[chosen >= n_rules]
+    if len(linear):
+        order, costs = _rank(design[:, linear], problem, shelter[linear])
+        shelter[linear[order]] = np.where(costs > price, np.minimum(costs, _WEAK * price), 0)
+    chosen = np.union1d(chosen, linear)
     while len(chosen):
         tick()
-        kept = _thin(design[:, chosen], problem, max(len(chosen) // 2, 1), most, price)
-        if len(kept) == len(chosen):
-            break
-        chosen = chosen[kept]
+        order, costs = _rank(design[:, chosen], problem, shelter[chosen])
+        n_wanted = min(most, 1 + int(np.flatnonzero(costs > price).max(initial=-1)))
+        if n_wanted == len(chosen):
+            return np.asarray(chosen[order][(costs > price) | (shelter[chosen[order]] == 0)])
+        chosen = np.sort(chosen[order[: max(n_wanted, len(chosen) // 2)]])
     return chosen
 
 
@@ -125,10 +133,12 @@ def _logistic_lasso(design: F64x2, y: F64, weights: F64, quota: int) -> I64:
     return found
 
 
-def _thin(design: F64x2, problem: Problem, n_steps: int, most: int, price: float) -> I64:
-    """Drop up to `n_steps` columns, each time the one whose loss the others make up best.
+def _rank(design: F64x2, problem: Problem, shelter: F64) -> tuple[I64, F64]:
+    """Drop, one by one, the column whose loss the others make up best. Return them from the last
+    to go, with what each one's loss cost.
 
-    The likelihood is taken as quadratic, so a column costs its Wald statistic.
+    The likelihood is taken as quadratic, so a column costs its Wald statistic. It is ranked as if
+    that were at least its `shelter`.
     """
     slopes, _, curvature, penalty = solve(design, problem)
     hessians = []
@@ -136,16 +146,16 @@ def _thin(design: F64x2, problem: Problem, n_steps: int, most: int, price: float
         x = (design - weights @ design / (weights.sum() or 1)) * np.sqrt(weights)[:, None]
         hessians.append(x.T @ x + ridge * np.eye(design.shape[1]))
     covariances, kept = np.linalg.inv(hessians), np.ones(design.shape[1], bool)
-    for _ in range(n_steps):
-        variances = np.einsum("kjj->kj", covariances).clip(1e-300)
+    order, paid = np.empty(len(kept), np.int64), np.empty(len(kept))
+    for place in reversed(range(len(kept))):
+        variances = np.einsum("kjj->kj", covariances).clip(1e-100)
         costs = np.where(kept, (slopes**2 / variances).sum(axis=0), np.inf)
-        j = costs.argmin()
-        if kept.sum() <= most and costs[j] > price:
-            break
-        kept[j], pull = False, covariances[:, j] / variances[:, [j]]
+        order[place] = j = np.maximum(costs, shelter).argmin()
+        paid[place] = costs[j]
+        kept[j], pull = False, covariances[:, j] * kept / variances[:, [j]]
         slopes = (slopes - pull * slopes[:, [j]]) * kept
         covariances = covariances - pull[:, :, None] * covariances[:, None, j]
-    return np.flatnonzero(kept)
+    return order, paid
 
 
 @contextmanager

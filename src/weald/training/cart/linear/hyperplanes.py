@@ -163,7 +163,7 @@ def try_projections(node: Record, i: int, site: Site, seed: int) -> None:
         eligible[j], eligible[drawn] = eligible[drawn], eligible[j]
     fill_pool(site, size)
     best, trial, record, best_at = own.directions[0, :size], own.directions[1, :size], -1.0, 0.0
-    n_bins = min(rules.max_bins, 2 * n) or EXACT
+    n_bins = min(rules.max_bins, 2 * n, len(site.work.scan.gains)) or EXACT
     for t in range(2 * min(rules.max_features, MAX_TERMS)):
         draws, extends = fork(seed, -1 - t), t % 2 == 1 and record >= 0
         for j in range(size):

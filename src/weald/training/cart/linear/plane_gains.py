@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from weald.runtime.arrays import I64, U32, I64x2
+from weald.runtime.arrays import I64, U32, I64x2, Record
 from weald.runtime.compiling import inlined, shared
 from weald.runtime.lanes import lanes
 from weald.training.cart.linear.planes import (
@@ -69,6 +69,13 @@ def score_planes(
             return
         stride = (stride + 1) // 2
         first, stop, step = best - stride, best + stride + 1, 2 * stride
+
+
+@inlined
+def chance_gain(node: Record, planes: Planes, n_columns: int) -> float:
+    """Return what the best of so many cuts gains from noise, if the tree is to heed that."""
+    n = node.stop - node.start
+    return float(node.impurity * min(2 * math.log(n * n_columns) / n, 0.9) * planes.is_wary)
 
 
 @shared

@@ -21,6 +21,7 @@ from weald.training.cart.state import Sample
 ALL, SOME, SCRATCH = range(3)
 """The three `grams`."""
 
+_DOUBT = 10  # Degrees of freedom. With fewer, a close fit may well be chance.
 _LEAST_PENALTY = 1e-10  # Of the node's weight. It keeps rounding from passing for a slope.
 
 
@@ -114,7 +115,10 @@ def _unexplained_share(planes: Planes, n: int, size: int) -> float:
         before += total[k, k]
     copy_gram(planes.grams[SCRATCH], total)
     after, used = fit_error(planes, 0.0)
-    return min(after / (n - used) / (before / n), 1.0) if n - used > 1.5 and before > 0 else 1.0
+    if not (n > used and before > 0):
+        return 1.0
+    share = min(after / (n - used) / (before / n), 1.0)
+    return math.pow(share, (n - used) / (n - used + _DOUBT))
 
 
 @shared

@@ -45,7 +45,7 @@ def _planes(settings: Settings, regressors: I64, n_outputs: int, n_rows: int) ->
     n_nodes = 2 * min(n_rows, settings.max_leaf_nodes or n_rows)
     size = 1 + len(regressors) + n_outputs
     return state.Planes(
-        bool(n_rows), float(settings.smoothing), regressors,
+        bool(n_rows), bool(n_rows) and not settings.projects, float(settings.smoothing), regressors,
         np.empty((n_nodes, len(regressors)), state.SPREAD),
         np.empty((n_nodes, n_outputs, len(regressors))), np.empty((n_nodes, n_outputs)),
         np.full(n_nodes, -1), _zeros(n_rows), _zeros(3, size), np.empty(size),

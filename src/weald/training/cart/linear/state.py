@@ -35,6 +35,7 @@ class Planes(NamedTuple):
     """Each node's equation: its value, plus slope * (x - centre) for each regressor."""
 
     is_wanted: bool
+    is_wary: bool  # Of splits that chance can explain. A forest averages those away.
     smoothing: float
     regressors: I64  # Among the numbers.
     spreads: Spreadsx2  # (max_nodes, n_regressors)
