@@ -110,5 +110,6 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     X = np.random.default_rng(0).random((99, 3))
     weald.DecisionTreeRegressor(leaf_type="affine", split_type="oblique").fit(X, X**2).predict(X)
+    weald.DecisionTreeRegressor().fit(X, X).predict(X)
     for part in arguments.parts:
         parts[part](arguments.data, arguments.tables or arguments.data.scored_names())

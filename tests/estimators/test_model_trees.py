@@ -129,8 +129,13 @@ def test_cross_validation_prunes_by_the_planes():
         X[:, :2],
         y * (X[:, 0] <= 0.3) + 50 * X[:, 0] + np.random.default_rng(1).normal(size=2000),
     )
-    full, pruned = (tree(splitter="random", ccp_alpha=alpha).fit(X, y) for alpha in (0.0, "cv"))
-    assert 2 <= pruned.get_n_leaves() < full.get_n_leaves() / 2
+    full, pruned = (
+        weald.RandomForestRegressor(
+            1, leaf_type="affine", bootstrap=False, ccp_alpha=alpha, random_state=0
+        ).fit(X, y)[0]
+        for alpha in (0.0, "cv")
+    )
+    assert 2 <= pruned.get_n_leaves() <= 4 < full.get_n_leaves() / 5
 
 
 def test_noise_about_a_plane_gets_hardly_any_splits():

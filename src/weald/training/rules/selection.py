@@ -18,6 +18,7 @@ from sklearn.linear_model import LogisticRegression, RidgeCV, lasso_path
 from weald.runtime.arrays import F64, I64, Array, F64x2
 
 _POOL = 4  # Times the number wanted.
+_ROWS_PER_TERM = 6  # A larger pool would fit the noise, and then every term would seem to tell.
 _WEAK = 4  # Times the price of a term. A rule that costs less may be fitting noise.
 _STEPS = 0.7 ** np.arange(1, 24)  # Of the penalty, from where it allows nothing.
 
@@ -54,7 +55,8 @@ def select(
     """
     if problem.codes is not None and not problem.codes.any():  # There is only one class.
         return np.empty(0, np.int64)
-    chosen, (n_rows, d) = _pool(design, problem, _POOL * most, tick), problem.y.shape
+    n_rows, d = problem.y.shape
+    chosen = _pool(design, problem, min(_POOL * most, n_rows // _ROWS_PER_TERM + 2), tick)
     price, shelter = 2 * math.log(n_rows) + 2 * (d - 1), np.zeros(design.shape[1])
     linear = np.arange(n_rules, design.shape[1])
     linear = linear if len(linear) <= _POOL * most else chosen[chosen >= n_rules]
