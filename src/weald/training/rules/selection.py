@@ -56,7 +56,7 @@ def select(
     if problem.codes is not None and not problem.codes.any():  # There is only one class.
         return np.empty(0, np.int64)
     n_rows, d = problem.y.shape
-    chosen = _pool(design, problem, min(_POOL * most, n_rows // _ROWS_PER_TERM + 2), tick)
+    chosen = _pool(design, problem, min(_POOL * most, n_rows // _ROWS_PER_TERM + 10), tick)
     price, shelter = 2 * math.log(n_rows) + 2 * (d - 1), np.zeros(design.shape[1])
     linear = np.arange(n_rules, design.shape[1])
     linear = linear if len(linear) <= _POOL * most else chosen[chosen >= n_rules]
