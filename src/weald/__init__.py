@@ -40,6 +40,7 @@ from weald.explain.rules import export_rules
 from weald.explain.shapley.explaining import shap_interaction_values, shap_values
 from weald.explain.shapley.values import ShapInteractions, ShapValues
 from weald.explain.text import export_text
+from weald.export.onnx.exporting import to_onnx
 from weald.export.saving import load, save
 from weald.models.model import Model
 from weald.tuning.search import tune
@@ -99,6 +100,7 @@ __all__ = [
     "shap_interaction_values",
     "shap_values",
     "suggest",
+    "to_onnx",
     "tune",
 ]
 

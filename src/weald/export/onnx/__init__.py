@@ -1,0 +1,1 @@
+"""A `Model` as an ONNX graph. Only `exporting` can be imported without the extra `onnx`."""

@@ -1,0 +1,50 @@
+"""`to_onnx`."""
+
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from sklearn.frozen import FrozenEstimator
+
+from weald.estimators.base import model_of
+from weald.estimators.conformal.base import Conformal
+from weald.runtime.state import require
+from weald.tables.targets import Target
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+
+def to_onnx(model: Any, *, missing_text: str = "") -> "ModelProto":
+    """Return an ONNX model that gives what `predict` and `predict_proba` do.
+
+    If all columns are numbers, its one input is "X", float64 of shape (N, n_columns). Otherwise
+    each column is an input of its own name and of shape (N, 1): strings for text, and float64 for
+    the rest, with times in seconds. A regressor's output is "prediction", and a classifier's are
+    "label" and "probabilities".
+
+    Parameters
+    ----------
+    model : a fitted estimator without oblique splits
+        Of a conformal one, the estimator that predicts is exported, without intervals or sets.
+    missing_text : str
+        What stands for a missing value in a text input, as NaN does among numbers. No column may
+        have it as a level.
+    """
+    if find_spec("onnx") is None:
+        raise ImportError("weald.to_onnx needs onnx: pip install 'weald[onnx]'")
+    from weald.export.onnx.assembly import assemble
+
+    require(isinstance(missing_text, str), f"missing_text must be a string, not {missing_text!r}.")
+    inner = model
+    while isinstance(inner, Conformal | FrozenEstimator):
+        inner = inner.estimator_ if isinstance(inner, Conformal) else inner.estimator
+    fitted = model_of(inner)
+    require(
+        not any(x.is_hard and x.trees.is_oblique for x in fitted.parts or [fitted]),
+        f"This {type(inner).__name__} has oblique splits, which ONNX's trees lack. Refit it with "
+        "split_type='axis', or use a soft tree.",
+    )
+    shown = fitted.target
+    if shown.classes is not None:  # A conformal one can know classes that its estimator never saw.
+        shown = Target(shown.names, 1, model.classes_)
+    return assemble(fitted, shown, missing_text)

@@ -1,0 +1,107 @@
+"""What an ensemble of hard trees sums.
+
+ONNX's leaves hold one number. So trees with vectors or equations in theirs give each leaf's place
+in a table, and the rest is looked up there.
+"""
+
+from functools import reduce
+
+import numpy as np
+
+from weald.export.onnx.graph import Tensor
+from weald.export.onnx.splits import add_leaves
+from weald.models.trees import TreeEnsemble
+from weald.runtime.arrays import I64, Array, Mask
+
+
+def tree_sums(trees: TreeEnsemble, features: Tensor, outputs: I64) -> Tensor:
+    """Return the sums of these outputs, (N, len(outputs)). Other outputs' trees are left out."""
+    n_sums, width = len(trees.baseline), trees.value.shape[1]
+    group = trees.tree_output // width
+    needed, is_rich = np.isin(group, outputs // width), _is_rich(trees)
+    parts = []
+    if (plain := needed & ~is_rich).any():
+        parts.append(add_leaves(trees, plain, features, trees.value[:, 0], group, n_sums))
+    if (rich := needed & is_rich).any():
+        values = leaf_values(trees, rich, features)
+        belongs = np.eye(n_sums // width)[:, group[rich]]
+        parts.append(values.graph.op("MatMul", belongs, values).reshape(n_sums))
+    if not parts:  # A 0 for each row.
+        parts.append(features.columns([0]).op("IsNaN").cast(float) * 0.0)
+    sums = reduce(Tensor.__add__, parts).shifted(trees.baseline)
+    if len(outputs) < n_sums:
+        sums = sums.columns(outputs)
+    return sums / float(len(trees)) if trees.averaged else sums
+
+
+def leaf_values(trees: TreeEnsemble, chosen: Mask, features: Tensor) -> Tensor:
+    """Return what each chosen tree gives, (N, n_chosen, leaf width)."""
+    n_trees = int(chosen.sum())
+    leaves = np.flatnonzero(chosen.repeat(trees.tree_size) & (trees.feature < 0))
+    if trees.is_affine:
+        table, rows = trees.value[leaves], np.arange(len(leaves))
+    else:
+        table, rows = _distinct(trees.value[leaves])
+    places = np.zeros(len(trees.feature))
+    places[leaves] = rows
+    reached = add_leaves(trees, chosen, features, places, chosen.cumsum() - 1, n_trees)
+    reached = reached.cast(np.int64)
+    values = reached.look_up(table)
+    if trees.n_terms[leaves].any():
+        values += _affine_parts(trees, leaves, reached, n_trees, features)
+    return values
+
+
+def values_per_row(trees: TreeEnsemble) -> int:
+    """Return the size for one row of the largest tensor that `tree_sums` looks up."""
+    most_terms = int(_count_terms(trees).max(initial=1))
+    return int(_is_rich(trees).sum()) * int(trees.value.shape[1]) * most_terms
+
+
+def _is_rich(trees: TreeEnsemble) -> Mask:
+    """Mark the trees whose leaves hold more than one number."""
+    has_terms = np.diff(trees.term_start[trees.roots]) > 0
+    return np.asarray(has_terms | (trees.value.shape[1] > 1))
+
+
+def _distinct(rows: Array) -> tuple[Array, Array]:
+    """Return the distinct rows, and each row's place. A classifier's leaves are mostly alike."""
+    whole = np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}")[:, 0]
+    _, first, places = np.unique(whole, return_index=True, return_inverse=True)
+    return rows[first], places
+
+
+def _equation_of_term(trees: TreeEnsemble) -> I64:
+    """Each node has an equation for each of its values."""
+    return np.asarray(trees.node_of_term * trees.value.shape[1] + trees.term_output)
+
+
+def _count_terms(trees: TreeEnsemble) -> I64:
+    return np.bincount(_equation_of_term(trees))
+
+
+def _affine_parts(
+    trees: TreeEnsemble, leaves: I64, reached: Tensor, n_trees: int, features: Tensor
+) -> Tensor:
+    """Return the sums of the reached leaves' terms, (N, n_trees, leaf width).
+
+    Terms are listed by equation. Each equation reads as many as the longest has, and those
+    beyond its own are replaced by a last term of zeros.
+    """
+    width, equations = trees.value.shape[1], _equation_of_term(trees)
+    terms = np.flatnonzero(np.isin(trees.node_of_term, leaves))
+    terms = terms[equations[terms].argsort(kind="stable")]
+    own = leaves[:, None, None] * width + np.arange(width)[:, None]
+    start, stop = (equations[terms].searchsorted(x) for x in (own, own + 1))
+    longest = int((stop - start).max())
+
+    places = reached.look_up(start) + np.arange(longest)
+    places = places.op("Less", reached.look_up(stop)).where(places, len(terms))
+    places = places.reshape(n_trees * width * longest)
+    feature, slope, centre, low, high = (
+        places.look_up(np.pad(getattr(trees, f"term_{name}")[terms], (0, 1)))
+        for name in ("feature", "slope", "centre", "low", "high")
+    )
+    x = features.op("GatherElements", feature, axis=1)
+    parts = x.op("IsNaN").where(0.0, slope * (x.clip(low, high) - centre))
+    return parts.reshape(n_trees, width, longest).sum(3)
