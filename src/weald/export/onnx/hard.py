@@ -85,23 +85,25 @@ def _affine_parts(
 ) -> Tensor:
     """Return the sums of the reached leaves' terms, (N, n_trees, leaf width).
 
-    Terms are listed by equation. Each equation reads as many as the longest has, and those
-    beyond its own are replaced by a last term of zeros.
+    Every equation is filled up to the longest with terms of zeros. That makes the file larger,
+    but looking up a leaf's terms together is about twice as fast as one by one.
     """
     width, equations = trees.value.shape[1], _equation_of_term(trees)
     terms = np.flatnonzero(np.isin(trees.node_of_term, leaves))
     terms = terms[equations[terms].argsort(kind="stable")]
-    own = leaves[:, None, None] * width + np.arange(width)[:, None]
-    start, stop = (equations[terms].searchsorted(x) for x in (own, own + 1))
-    longest = int((stop - start).max())
+    rank = np.arange(len(terms)) - equations[terms].searchsorted(equations[terms])
+    places = leaves.searchsorted(trees.node_of_term[terms]), trees.term_output[terms], rank
+    longest = int(rank.max()) + 1
 
-    places = reached.look_up(start) + np.arange(longest)
-    places = places.op("Less", reached.look_up(stop)).where(places, len(terms))
-    places = places.reshape(n_trees * width * longest)
-    feature, slope, centre, low, high = (
-        places.look_up(np.pad(getattr(trees, f"term_{name}")[terms], (0, 1)))
-        for name in ("feature", "slope", "centre", "low", "high")
+    def look_up(per_term: Array) -> Tensor:
+        table = np.zeros((len(leaves), width, longest), per_term.dtype)
+        table[places] = per_term[terms]
+        return reached.look_up(table).op("Flatten")
+
+    columns, is_missing = look_up(trees.term_feature), features.op("IsNaN")
+    x, is_known = (
+        part.op("GatherElements", columns, axis=1)
+        for part in (is_missing.where(0.0, features), is_missing.op("Not").cast(float))
     )
-    x = features.op("GatherElements", feature, axis=1)
-    parts = x.op("IsNaN").where(0.0, slope * (x.clip(low, high) - centre))
-    return parts.reshape(n_trees, width, longest).sum(3)
+    offsets = x.clip(look_up(trees.term_low), look_up(trees.term_high)) - look_up(trees.term_centre)
+    return (offsets * is_known * look_up(trees.term_slope)).reshape(n_trees, width, longest).sum(3)
