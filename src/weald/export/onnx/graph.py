@@ -169,9 +169,11 @@ class Graph:
             if isinstance(value, Integers):
                 self.file.spend(value.n_bytes)
                 node.attribute.add(name=key, type="INTS", ints=value.to_list())
+            elif isinstance(value, np.ndarray):
+                node.attribute.append(helper.make_attribute(key, self._tensor(value)))
             else:
-                value = self._tensor(value) if isinstance(value, np.ndarray) else value
                 node.attribute.append(helper.make_attribute(key, value))
+                self.file.spend(node.attribute[-1].ByteSize())
         return Tensor(self, name)
 
     def scan(self, matrices: Tensor, work: Callable[[Tensor], Tensor]) -> Tensor:

@@ -92,7 +92,7 @@ def _codes(column: Tensor, keys: Array) -> Tensor:
     n_levels = len(keys) - 1
     return column.op(
         "LabelEncoder",
-        keys_tensor=keys,
+        **({"keys_strings": keys.tolist()} if keys.dtype == object else {"keys_tensor": keys}),
         values_tensor=np.r_[:n_levels, np.nan],
         default_tensor=np.array([n_levels], np.float64),
     )
