@@ -12,7 +12,13 @@ from measuring import THREADS, print_header, print_row, time_in_turns
 import weald
 
 TABLES = ("california", "buchwald_hartwig", "telco_churn", "letter")
-FAMILIES = ("GradientBoosting", "RandomForest", "SoftForest", "Auto")
+MODELS = {
+    "booster": ("GradientBoosting", {}),
+    "booster, constant leaves": ("GradientBoosting", {"leaf_type": "constant"}),
+    "random forest": ("RandomForest", {}),
+    "soft forest": ("SoftForest", {}),
+    "Auto": ("Auto", {}),
+}
 
 
 def as_inputs(exported, X):
@@ -28,9 +34,10 @@ def as_inputs(exported, X):
     }
 
 
-def compare(name, family, split):
+def compare(name, label, split):
+    family, parameters = MODELS[label]
     kind = getattr(weald, family + ("Classifier" if split.classify else "Regressor"))
-    model = kind(random_state=0, n_jobs=THREADS).fit(split.X, split.y)
+    model = kind(random_state=0, n_jobs=THREADS, **parameters).fit(split.X, split.y)
     exported, options = weald.to_onnx(model), onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
     session = onnxruntime.InferenceSession(exported.SerializeToString(), options)
@@ -43,7 +50,7 @@ def compare(name, family, split):
         seconds = time_in_turns({"weald": partial(ours, rows), "onnx": theirs}, 3, n_calls)
         times += [round(1e6 * x / len(rows), 1) for x in seconds.values()]
     cells = (f"{x:,.0f}" if x >= 100 else x for x in times)
-    print_row(name, family, f"{error:.0e}", exported.ByteSize() / 1e6, *cells)
+    print_row(name, label, f"{error:.0e}", exported.ByteSize() / 1e6, *cells)
 
 
 def main():
@@ -57,8 +64,8 @@ def main():
     )
     print_header("table", "model", "error", "MB", *times)
     for name in arguments.names:
-        for family in FAMILIES:
-            compare(name, family, next(folder.splits(name)))
+        for label in MODELS:
+            compare(name, label, next(folder.splits(name)))
 
 
 if __name__ == "__main__":

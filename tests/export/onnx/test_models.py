@@ -1,5 +1,6 @@
 """Every kind of model gives in ONNX Runtime what it gives in weald."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -129,6 +130,23 @@ def test_auto_includes_the_shift_of_its_noise():
     unshifted = blend.blend([x.answer(blend.schema.read(rows), 1) for x in blend.parts])[:, 0]
     assert np.abs(model.predict(rows) - unshifted).max() > 1e-2
     assert_matches(model, rows)
+
+
+@pytest.mark.parametrize("is_centred", [False, True])
+@pytest.mark.parametrize("leaf_share", [0.0, 0.4])
+def test_auto_with_each_kind_of_noise(is_centred, leaf_share):
+    model = weald.load(STORED / "AutoRegressor.weald")
+    noise = replace(model.model_.noise, is_centred=is_centred, leaf_share=leaf_share)
+    model.model_ = replace(model.model_, noise=noise)
+    assert_matches(model, strange_rows())
+
+
+@pytest.mark.parametrize("name", ["AutoRegressor", "AutoClassifier"])
+@pytest.mark.parametrize(("n_rows", "calibration"), [(2, "auto"), (40, None)])
+def test_auto_on_a_tiny_table_or_uncalibrated(name, n_rows, calibration):
+    X, signal = mixed(n_rows)
+    model = make(name, calibration=calibration).fit(X, BY_NAME[name].target(signal))
+    assert_matches(model, strange_rows())
 
 
 @pytest.mark.parametrize("name", BY_NAME)

@@ -20,7 +20,7 @@ def to_onnx(model: Any, *, missing_text: str = "") -> "ModelProto":
     If all columns are numbers, its one input is "X", float64 of shape (N, n_columns). Otherwise
     each column is an input of its own name and of shape (N, 1): strings for text, and float64 for
     the rest, with times in seconds. A regressor's output is "prediction", and a classifier's are
-    "label" and "probabilities".
+    "label" and "probabilities". Run it in ONNX Runtime 1.25 or later.
 
     Parameters
     ----------
