@@ -235,7 +235,8 @@ def test_bad_arguments_are_named_and_leave_no_figure(forest, values, draw, cause
 
 def test_importing_weald_loads_nothing_that_draws():
     program = (
-        "import sys, weald; print({'matplotlib', 'jinja2', 'typer', 'shap'} & set(sys.modules));"
+        "import sys, weald; "
+        "print({'matplotlib', 'jinja2', 'typer', 'shap', 'onnx'} & set(sys.modules));"
         "weald.plot.tree, weald.report"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

@@ -1,6 +1,5 @@
 """What a consumer of the file sees, and what is refused."""
 
-import subprocess
 import sys
 
 import numpy as np
@@ -193,7 +192,7 @@ def test_a_model_over_the_limit_is_refused_and_one_a_little_under_is_not(kind, m
     assert weald.to_onnx(model).ByteSize() == size
 
 
-def test_weald_imports_without_onnx_and_names_the_extra():
-    program = "import sys; sys.modules['onnx'] = None; import weald; weald.to_onnx(None)"
-    process = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert "ImportError: weald.to_onnx needs onnx: pip install 'weald[onnx]'" in process.stderr
+def test_without_onnx_the_error_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(ImportError, match=r"weald\[onnx\]"):
+        weald.to_onnx(tree(np.eye(2)))
