@@ -12,12 +12,13 @@ from weald.tables.bundling import CODES_PER_BYTE, pack_rows
 from weald.tables.edges import find_edges
 from weald.tables.encoding import Features
 from weald.tables.schema import Schema
+from weald.tables.share import Share
 
 
 def binned(X, max_bins=255):
     schema, table = Schema.learn(X)
     features = Features(table, np.empty((table.n_rows, 0)))
-    bins = learn_bins(features, schema, [], max_bins, np.random.default_rng(0), 2)
+    bins = learn_bins(features, schema, [], max_bins, Share.whole(features.n_rows), 2)
     columns = bin_columns([features], bins, 2)
     return bins, columns, pack_rows(columns, bins, 2)
 

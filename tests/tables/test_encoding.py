@@ -1,6 +1,7 @@
 import numpy as np
 
 from weald.tables.encoding import learn_encoder
+from weald.tables.share import Share
 from weald.tables.table import Table
 
 N_LEVELS = 50
@@ -9,7 +10,9 @@ N_LEVELS = 50
 def learn(codes, y):
     folds = np.arange(len(y)) % 5
     table = Table(codes[:, None].astype(float))
-    return learn_encoder(table, np.array([N_LEVELS]), [0], y[None], np.ones(len(y)), folds)
+    return learn_encoder(
+        table, np.array([N_LEVELS]), [0], y[None], np.ones(len(y)), folds, Share.whole(len(y))
+    )
 
 
 def test_a_rows_statistic_never_sees_its_own_target():

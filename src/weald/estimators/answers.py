@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
+from weald.cluster.entry import lazy
 from weald.distributions.mixture import Mixture
 from weald.estimators.base import Estimator
 from weald.models import uncertainty
@@ -18,6 +19,7 @@ from weald.runtime.state import require
 class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
     _role = "regressor"
 
+    @lazy
     def predict(self, X: Any, return_std: bool = False, return_components: bool = False) -> Any:
         """Return the predictions: (n_rows,), or (n_rows, n_outputs) for several outputs.
 
@@ -27,11 +29,13 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
         """
         return self._predict(self._model, X, return_std, return_components)
 
+    @lazy
     def predict_full_cov(self, X: Any) -> tuple[Array, Parts]:
         """Like `return_components`, with covariances of shape (n_rows, n_outputs, n_outputs)."""
         means, parts, scale = self._moments(self._model, X, full=True)
         return means, Parts(*(part * scale * scale[:, None] for part in parts))
 
+    @lazy
     def predict_dist(self, X: Any) -> Mixture:
         """Return each row's distribution, which has `interval`, `quantile`, `sample` and more."""
         return uncertainty.distribution(self._model, self._model.read(X), self.n_jobs)
@@ -77,15 +81,18 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         """The number of classes."""
         return self._by_output([len(head.codes) for head in self._model.target.outputs])
 
+    @lazy
     def predict(self, X: Any) -> Array:
         """Return each row's most probable class."""
         model = self._model
         return model.target.label(model.link.invert(model.raw(X, self.n_jobs)))
 
+    @lazy
     def predict_proba(self, X: Any) -> Any:
         """Return the probabilities, (n_rows, n_classes)."""
         return self._predict_proba(self._model, X, False)
 
+    @lazy
     def predict_log_proba(self, X: Any) -> Any:
         """Return the logarithms of the probabilities."""
         model = self._model

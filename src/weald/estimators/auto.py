@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from weald.cluster.entry import Spread, fit_on_cluster, is_dask, lazy
 from weald.estimators.answers import Classifier, Regressor, squeezed
 from weald.estimators.base import Estimator
 from weald.estimators.parameters import Auto, check_parameters, documented
@@ -73,6 +74,8 @@ class _Auto(Estimator):
             Rows with the same label stay together in every fold.
         """
         check_parameters(self)
+        if is_dask(X):
+            return fit_on_cluster(self, Spread.NOTHING, X, y, sample_weight, groups)
         schema, target, train = learn_examples(
             X, y, sample_weight, groups, classify=self._role == "classifier",
             class_weight=getattr(self, "class_weight", None),
@@ -103,6 +106,7 @@ class _Auto(Estimator):
         self._history = self._history._replace(checks=Checks.none(model.target.n_outputs))
         return self
 
+    @lazy
     def apply(self, X: Any) -> Array:
         """Return each row's leaf in each of the booster's trees, and then in any extra trees."""
         table = self._model.schema.read(X)
@@ -165,6 +169,7 @@ class AutoClassifier(Classifier, _Auto):
 
     class_weight: dict[Any, float] | str | None = None
 
+    @lazy
     def predict_proba(self, X: Any, return_components: bool = False) -> Any:
         """Return the probabilities, (n_rows, n_classes).
 

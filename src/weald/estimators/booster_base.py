@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from weald.cluster.entry import Spread, fit_on_cluster, is_dask
 from weald.estimators.base import Estimator
 from weald.estimators.constraints import read_directions, read_interactions
 from weald.estimators.parameters import Auto, check_parameters, check_values, is_auto, plain
@@ -35,6 +36,8 @@ from weald.training.boosting.fitting import Fit
 from weald.training.boosting.history import History, LearningCurve
 from weald.training.boosting.losses import Loss
 from weald.training.boosting.settings import Plan, Settings, Task
+
+_BY_QUANTILES = ("absolute_error", "huber", "quantile")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -90,7 +93,8 @@ class BoostingEstimator(Estimator):
         Parameters
         ----------
         X : a NumPy array, a pandas, Polars or Arrow table, or a SciPy sparse matrix
-            Text, categories, dates and missing values need no preparation.
+            Text, categories, dates and missing values need no preparation. With a Dask DataFrame
+            or array, the workers of the current client fit together, and Ctrl-C keeps nothing.
         y : one value per row or, for a regressor, one column per output
         sample_weight : one number per row, optional
             Weights are relative, and 0 leaves a row out.
@@ -104,6 +108,12 @@ class BoostingEstimator(Estimator):
             self.goss is None or self.subsample in ("auto", 1),
             "goss and subsample are two ways to sample rows; set only one.",
         )
+        if is_dask(X):
+            self._check_for_cluster()
+            return fit_on_cluster(
+                self, Spread.ROWS, X, y, sample_weight, groups,
+                X_val=X_val, y_val=y_val, sample_weight_val=sample_weight_val,
+            )  # fmt: skip
         for name, cause in self._idle_parameters().items():
             warnings.warn(f"{name} has no effect with {cause}.", stacklevel=2)
         earlier = (self.model_, self._history) if self.warm_start and self._is_fitted else None
@@ -116,7 +126,7 @@ class BoostingEstimator(Estimator):
         else:
             schema, target = self.model_.schema, self.model_.target
             train = read_examples(schema, target, X, y, sample_weight, groups, class_weight)
-            warn_of_new_levels(schema, train.table)
+            warn_of_new_levels(schema, train)
         task = self._task(schema, target, earlier is not None)
         task.make_loss().check(train)
         validation = read_validation(
@@ -142,7 +152,7 @@ class BoostingEstimator(Estimator):
         model, class_weight = self._model, getattr(self, "class_weight", None)
         rows = read_examples(model.schema, model.target, X, y, sample_weight, groups, class_weight)
         seed, n_threads = self._history.seed, count_threads(self.n_jobs)
-        aims_at_mean = getattr(self, "loss", None) not in ("absolute_error", "huber", "quantile")
+        aims_at_mean = getattr(self, "loss", None) not in _BY_QUANTILES
         self.model_ = calibrate(model, [(model, rows)], aims_at_mean, seed, n_threads)
         return self
 
@@ -161,6 +171,22 @@ class BoostingEstimator(Estimator):
     def _keep(self, fit: Fit, train: Examples) -> None:
         model, history = fit.result()
         self.model_, self._history = model.with_footprint(train), history
+
+    def _check_for_cluster(self) -> None:
+        """Workers add up sums, and no sums give a leaf's quantile."""
+        loss = getattr(self, "loss", None)
+        what = f"loss={loss!r}" if isinstance(loss, str) else type(self).__name__
+        remedy = "Use a built-in loss of the mean, or fit on a sample in memory."
+        require(
+            not callable(loss),
+            f"A loss function of your own cannot run on a Dask cluster, where it would see only "
+            f"some of the rows. {remedy}",
+        )
+        require(
+            loss is not None and loss not in _BY_QUANTILES,
+            f"{what} cannot run on a Dask cluster, as each leaf needs a quantile of all its rows. "
+            f"{remedy}",
+        )
 
     def _idle_parameters(self) -> dict[str, str]:
         """Return the parameters that were set in vain, each with the setting that overrules it."""

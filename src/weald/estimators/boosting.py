@@ -7,6 +7,7 @@ from typing import Any
 
 from sklearn.utils import Tags
 
+from weald.cluster.entry import lazy
 from weald.estimators.answers import Classifier, Regressor
 from weald.estimators.booster_base import BoostingEstimator
 from weald.estimators.parameters import documented
@@ -21,6 +22,7 @@ class RegressionBooster(Regressor, BoostingEstimator):
         """Yield the predictions after each round."""
         return map(self._answer, self._staged_raw(X))
 
+    @lazy
     def apply(self, X: Any) -> Array:
         """Return each row's leaf in each tree: (n_rows, n_rounds), and an axis for many outputs."""
         leaves = self._leaves(X)
@@ -80,6 +82,7 @@ class GradientBoostingClassifier(Classifier, BoostingEstimator):
     second_order: bool = True
     class_weight: dict[Any, float] | str | None = None
 
+    @lazy
     def decision_function(self, X: Any) -> Array:
         """Return the log-odds of `classes_[1]` for two classes, else the softmax's inputs."""
         return self._scores(self._model.raw(X, self.n_jobs))
@@ -96,6 +99,7 @@ class GradientBoostingClassifier(Classifier, BoostingEstimator):
         """Yield `decision_function` after each round."""
         return map(self._scores, self._staged_raw(X))
 
+    @lazy
     def apply(self, X: Any) -> Array:
         """Return each row's leaf in each tree: (n_rows, n_rounds, trees per round)."""
         return self._leaves(X)

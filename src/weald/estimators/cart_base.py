@@ -4,18 +4,20 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
+from weald.cluster.entry import MAX_COPIED, Spread, fit_on_cluster, is_dask, lazy
 from weald.estimators.answers import Classifier, Regressor
 from weald.estimators.base import Estimator
 from weald.estimators.constraints import read_directions
 from weald.estimators.parameters import check_parameters, plain
 from weald.models.model import Model
 from weald.runtime.arrays import Array
+from weald.runtime.peers import ALONE
 from weald.runtime.progress import Report, progress_bar
 from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed
@@ -23,11 +25,13 @@ from weald.runtime.threads import count_threads
 from weald.tables.encoding import Features
 from weald.tables.examples import Examples, learn_examples, read_examples, warn_of_new_levels
 from weald.tables.schema import Schema
+from weald.tables.share import Copy
 from weald.tables.targets import Target
 from weald.training.cart.calibration import recalibrate
 from weald.training.cart.fitting import Fit
 from weald.training.cart.history import History
 from weald.training.cart.linear.state import MAX_OUTPUTS
+from weald.training.cart.patches import fit_patches
 from weald.training.cart.settings import Plan, Sampling, Settings, Task
 
 
@@ -62,6 +66,7 @@ class CartEstimator(Estimator):
     verbose: bool | int = False
 
     _fitted_attributes = ("model_", "_history", "_views")
+    _spread: ClassVar[Spread] = Spread.NOTHING
     if TYPE_CHECKING:  # At run time these would be fields, and so parameters.
         _history: History = field(init=False)
         _views: dict[str, Any] = field(init=False)
@@ -72,7 +77,8 @@ class CartEstimator(Estimator):
         Parameters
         ----------
         X : a NumPy array, a pandas, Polars or Arrow table, or a SciPy sparse matrix
-            Text, categories, dates and missing values need no preparation.
+            Text, categories, dates and missing values need no preparation. With a Dask DataFrame
+            or array, the workers of the current client share a forest's trees.
         y : one value per row, or one column per output
         sample_weight : one number per row, optional
             Weights are relative, and 0 leaves a row out.
@@ -80,15 +86,27 @@ class CartEstimator(Estimator):
             Rows with the same label stay together in every bag and fold.
         """
         check_parameters(self)
+        if is_dask(X):
+            return fit_on_cluster(self, self._spread, X, y, sample_weight, groups)
+        X, peers = X if isinstance(X, Copy) else (X, ALONE)
         recipe = self._recipe()
         earlier = (
             (self.model_, self._history) if recipe.get("warm_start") and self._is_fitted else None
         )
+        require(
+            earlier is None or earlier[1].bags,
+            "warm_start cannot add to a forest that was grown on patches of a cluster's rows.",
+        )
         task, train = self._read(recipe, earlier, (X, y, sample_weight, groups))
         plan = self._plan(recipe)
         with progress_bar(bool(self.verbose)) as report:
-            model, history = Fit(task, plan, train, earlier).run(report)
-        self._keep(model.with_footprint(train), self._scored(model, history, train))
+            if train.share.is_whole:
+                model, history = Fit(task, plan, train, earlier).run(report, peers)
+                model, history = model.with_footprint(train), self._scored(model, history, train)
+            else:
+                _check_for_patches(recipe)
+                model, history = fit_patches(task, plan, train, report)
+        self._keep(model, history)
         return self
 
     def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -130,7 +148,7 @@ class CartEstimator(Estimator):
         else:
             schema, target = earlier[0].schema, earlier[0].target
             train = read_examples(schema, target, *table, class_weight)
-            warn_of_new_levels(schema, train.table)
+            warn_of_new_levels(schema, train)
         seed = root_seed(self.random_state) if earlier is None else earlier[1].bags[0].seed
         return self._task(recipe, schema, target, seed), train
 
@@ -212,6 +230,16 @@ def _check_leaves(recipe: dict[str, Any], directions: Array, target: Target) -> 
         warnings.warn("smoothing has no effect with leaf_type='constant'.", stacklevel=5)
 
 
+def _check_for_patches(recipe: dict[str, Any]) -> None:
+    needs_all = {name: recipe[name] for name in ("oob_score", "warm_start")}
+    for name, is_set in (needs_all | {"ccp_alpha='cv'": recipe["ccp_alpha"] == "cv"}).items():
+        require(
+            not is_set,
+            f"{name} needs the whole table on every worker, and it is too large. Do without it, "
+            f"or raise {MAX_COPIED!r} in Dask's configuration.",
+        )
+
+
 def _fixed_class_weight(recipe: dict[str, Any]) -> Any:
     return None if recipe.get("balanced") else recipe.get("class_weight")
 
@@ -231,6 +259,7 @@ class CartClassifier(Classifier, CartEstimator):
     class_weight: dict[Any, float] | list[dict[Any, float]] | str | None = None
     calibration: Literal["auto"] | None = None
 
+    @lazy
     def predict_proba(self, X: Any, return_components: bool = False) -> Any:
         """Return the probabilities, (n_rows, n_classes).
 

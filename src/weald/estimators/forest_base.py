@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.metrics import r2_score
 
+from weald.cluster.entry import Spread, lazy
 from weald.estimators.answers import squeezed
 from weald.estimators.cart_base import CartEstimator
 from weald.estimators.trees import SingleTree
@@ -26,6 +27,8 @@ class Forest(CartEstimator):
     max_samples: float | None = None
     oob_score: bool | Callable[[Array, Array], float] = False
     warm_start: bool = False
+
+    _spread = Spread.TREES
 
     @property
     def estimator_(self) -> SingleTree:
@@ -57,6 +60,8 @@ class Forest(CartEstimator):
     def estimators_samples_(self) -> list[I64]:
         """The rows that each tree drew, ascending, each as often as it was drawn."""
         history = self._fitted_history
+        if not history.bags:
+            raise AttributeError("This forest grew on patches of a cluster's rows, and kept none.")
         bags = (history.bags[b] for b in history.bags_of_tree)
         return [np.flatnonzero(b.counted).repeat(b.counts(t)) for t, b in enumerate(bags)]
 
@@ -66,6 +71,7 @@ class Forest(CartEstimator):
         self._out_of_bag()
         return self._history.out_of_bag_score
 
+    @lazy
     def apply(self, X: Any) -> Array:
         """Return each row's leaf in each tree, (n_rows, n_trees)."""
         return self._leaves(X)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from weald.cluster.entry import lazy
 from weald.estimators.answers import squeezed
 from weald.estimators.boosting import RegressionBooster
 from weald.estimators.parameters import documented
@@ -47,6 +48,7 @@ class QuantileBoostingRegressor(RegressionBooster):
 
     _meanings = _QUANTILE_BOOSTING
 
+    @lazy
     def predict_quantiles(self, X: Any) -> Array:
         """Return (n_rows, n_quantiles), and a last axis if there are several outputs."""
         found = self._at(self._model, X, self.quantiles)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from sklearn.base import clone
 
+from weald.cluster.entry import Spread, fit_on_cluster, is_dask, lazy
 from weald.estimators.answers import Classifier, Regressor
 from weald.estimators.base import Estimator
 from weald.estimators.booster_base import BoostingEstimator
@@ -77,6 +78,8 @@ class RuleFit(Estimator):
         The arguments are those of a forest's `fit`.
         """
         check_parameters(self)
+        if is_dask(X):
+            return fit_on_cluster(self, Spread.NOTHING, X, y, sample_weight, groups)
         schema, target, train = learn_examples(
             X, y, sample_weight, groups, classify=self._role == "classifier",
             class_weight=getattr(self, "class_weight", None),
@@ -106,6 +109,7 @@ class RuleFit(Estimator):
         self.model_ = calibrate(model, [(model, rows)], True, seed, n_threads)
         return self
 
+    @lazy
     def apply(self, X: Any) -> Array:
         """Return 1 where a row meets a rule and else 0, (n_rows, n_rules)."""
         model = self._model

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from weald.cluster.entry import lazy
 from weald.estimators.answers import Classifier, Regressor, squeezed
 from weald.estimators.base import Student
 from weald.estimators.parameters import Auto, documented
@@ -16,6 +17,7 @@ class _Regressor(Regressor, SoftEstimator):
     min_deviation: float = 0.003
     jacobian_weight: float = 1.0
 
+    @lazy
     def predict(
         self, X: Any, return_std: bool = False, return_components: bool = False, hard: bool = False
     ) -> Any:
@@ -28,6 +30,7 @@ class _Regressor(Regressor, SoftEstimator):
         """
         return self._predict(self._routed(hard), X, return_std, return_components)
 
+    @lazy
     def predict_jacobian(self, X: Any) -> Array:
         """Return the derivatives of `predict` by the columns: (n_rows, [n_outputs,] n_columns).
 
@@ -51,11 +54,13 @@ class _Regressor(Regressor, SoftEstimator):
 class _Classifier(Classifier, SoftEstimator):
     class_weight: dict[Any, float] | str | None = None
 
+    @lazy
     def predict(self, X: Any, hard: bool = False) -> Array:
         """Return each row's most probable class. With `hard`, gates route by sign."""
         model = self._routed(hard)
         return model.target.label(model.raw(X, self.n_jobs))
 
+    @lazy
     def predict_proba(self, X: Any, return_components: bool = False, hard: bool = False) -> Any:
         """Return the probabilities, (n_rows, n_classes). With `hard`, gates route by sign.
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
+from weald.cluster.entry import Spread, fit_on_cluster, is_dask, lazy
 from weald.estimators.base import Estimator
 from weald.estimators.parameters import Auto, check_parameters, check_values, is_auto, plain
 from weald.estimators.parameters.soft import SOFT
@@ -84,6 +85,11 @@ class SoftEstimator(Estimator):
             Known derivatives, for a regressor's affine leaves to match. NaN is unknown.
         """
         check_parameters(self)
+        if is_dask(X):
+            return fit_on_cluster(
+                self, Spread.NOTHING, X, y, sample_weight, groups,
+                X_val=X_val, y_val=y_val, sample_weight_val=sample_weight_val, dydx=dydx,
+            )  # fmt: skip
         self._check_together(dydx is not None, X_val is not None)
         class_weight = getattr(self, "class_weight", None)
         schema, target, train = learn_examples(
@@ -118,10 +124,12 @@ class SoftEstimator(Estimator):
         self.model_ = calibrate(model, [team], self._is_forest, count_threads(self.n_jobs))
         return self
 
+    @lazy
     def apply(self, X: Any) -> Array:
         """Return the leaf that the gates' signs send each row to: (n_rows,), or one per tree."""
         return self._over_leaves(X, True, lambda paths: paths.argmax(axis=-1))
 
+    @lazy
     def path_probabilities(self, X: Any) -> Array:
         """Return each row's probability of each leaf: (n_rows, [n_trees,] n_leaves)."""
         return self._over_leaves(X, False, lambda paths: paths)

@@ -5,6 +5,7 @@ from typing import Any
 
 from sklearn.utils import Bunch
 
+from weald.cluster.entry import lazy
 from weald.estimators.base import Student
 from weald.estimators.cart_base import (
     CartClassifier,
@@ -56,6 +57,7 @@ class SingleTree(CartEstimator, Student, TreeShape):
         """Return the number of leaves."""
         return len(self._model.trees.feature) // 2 + 1
 
+    @lazy
     def apply(self, X: Any) -> Array:
         """Return the node of `tree_` in which each row ends."""
         return self._leaves(X)[:, 0]

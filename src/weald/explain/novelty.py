@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from weald.cluster.entry import lazy
 from weald.estimators.base import model_of
 from weald.runtime.arrays import F64
 from weald.runtime.threads import blocks, count_threads, parallel_map
@@ -11,6 +12,7 @@ from weald.runtime.threads import blocks, count_threads, parallel_map
 _BLOCK_VALUES = 2**19
 
 
+@lazy
 def novelty(model: Any, X: Any) -> F64:
     """Return each row's distance from the training rows, in units of their usual gap.
 

@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeAlias
 
 Report: TypeAlias = Callable[[str, int, int | None, str], None]
 """Takes the phase, the steps done, the steps in all if that is known, and a remark."""
 
+listener: ContextVar[Report | None] = ContextVar("listener", default=None)
+"""Where this is set, as on a cluster's worker, it takes the place of every bar."""
+
 
 @contextmanager
 def progress_bar(shown: bool) -> Iterator[Report]:
     """Yield the function to report to. Each phase gets a line of its own."""
-    if not shown:
-        yield lambda phase, done, total, remark: None
+    if listener.get() or not shown:
+        yield listener.get() or (lambda phase, done, total, remark: None)
         return
     from rich import progress  # Slow to import.
     from rich.console import Console

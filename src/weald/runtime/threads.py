@@ -32,10 +32,13 @@ if hasattr(os, "register_at_fork"):
 
 
 def count_threads(n_jobs: int | None) -> int:
-    """Resolve `n_jobs`: None is every usable core, or one in a joblib worker; -2 is all but one."""
+    """Resolve `n_jobs`, of which -2 is all cores but one.
+
+    None is one in a joblib worker, and else what `joblib.parallel_config` says, or every core.
+    """
     if n_jobs is None:
-        backend, _ = joblib.parallel.get_active_backend()
-        n_jobs = 1 if backend.nesting_level else -1
+        backend, configured = joblib.parallel.get_active_backend()
+        n_jobs = 1 if backend.nesting_level else configured or -1
     if n_jobs < 0:
         n_jobs = max(joblib.cpu_count() + 1 + n_jobs, 1)
     return min(n_jobs, _MAX_THREADS)

@@ -13,12 +13,12 @@ from weald.runtime.threads import blocks, parallel_map
 from weald.tables.edges import BIN_BLOCK, MAX_BINS, assign_bins, find_edges
 from weald.tables.encoding import Features
 from weald.tables.schema import Schema
+from weald.tables.share import Share
 
 MOSTLY_ZERO = 1 / 16
 """A feature that is non-zero in no more than this share of rows is stored as a list of them."""
 
 _MAX_BUNDLED_BINS = MAX_BINS - 1  # A shared byte keeps one value for "all zero".
-_SAMPLE_ROWS = 100_000
 _BLOCK_VALUES = 2**17
 
 
@@ -77,7 +77,7 @@ def learn_bins(
     schema: Schema,
     skipped: Sequence[int],
     max_bins: int,
-    rng: np.random.Generator,
+    share: Share,
     n_threads: int,
 ) -> Bins:
     """Cut each feature by its quantiles in a sample of rows. Constant features are left out.
@@ -85,9 +85,9 @@ def learn_bins(
     So are the `skipped` ones, which must include each category that has no room for a bin per
     level, one for an unseen level and one for missing values.
     """
-    if features.n_rows > _SAMPLE_ROWS and features.table.sparse is None:
-        features = features.take(np.sort(rng.choice(features.n_rows, _SAMPLE_ROWS, replace=False)))
-    n_rows, n_statistics = features.statistics.shape
+    n_rows, n_statistics = share.n_rows, features.statistics.shape[1]
+    if features.table.sparse is None and len(share.sampled) < n_rows:
+        n_rows, features = len(share.sampled), features.take(share.find(share.sampled)[1])
     n_levels = np.append(schema.n_levels, np.zeros(n_statistics, np.int64))
     wanted = np.isin(np.arange(len(n_levels)), skipped, invert=True)
     matrix = None if features.table.sparse is None else features.to_sparse().tocsc()
@@ -95,15 +95,15 @@ def learn_bins(
         wanted &= np.diff(matrix.indptr) > 0
 
     def cut(j: int) -> tuple[F64, int] | None:
-        column = features.column(j) if matrix is None else _entries(matrix, j)[1]
         if n_levels[j]:
             return np.append(np.arange(n_levels[j]) + 0.5, np.inf), -1
+        column = features.column(j) if matrix is None else _entries(matrix, j)[1]
         # The sample may lack a rare value, but the schema has seen the extremes.
         extremes = [schema.low[j], schema.high[j]] if j < schema.n_columns else []
-        return _cut_numbers(column, n_rows, extremes, max_bins)
+        return _cut_numbers(share.peers.concatenate(column), n_rows, extremes, max_bins)
 
     candidates = np.flatnonzero(wanted).tolist()
-    cuts = parallel_map(cut, candidates, n_threads if matrix is None else 1)
+    cuts = parallel_map(cut, candidates, n_threads if matrix is None and share.is_whole else 1)
     kept = {j: found for j, found in zip(candidates, cuts, strict=True) if found is not None}
     feature = np.array(list(kept), np.int64)
     upper = [np.append(np.nan, edges) for edges, _ in kept.values()]

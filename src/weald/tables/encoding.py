@@ -7,6 +7,7 @@ column: the smoothed mean of each target within the row's level.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,10 @@ from scipy import sparse
 from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.state import State, array, require
 from weald.tables.examples import Examples
+from weald.tables.folds import lots
+from weald.tables.share import Share
 from weald.tables.splitting import assign_folds
+from weald.tables.summing import Summands
 from weald.tables.table import Table
 
 MAX_SET_LEVELS = 32
@@ -135,13 +139,22 @@ def encode_for_training(
     many = np.flatnonzero(n_levels > max_set_levels).tolist()
     targets, folds = np.empty((0, 0)), np.empty(0)
     if many:
-        targets, folds = make_targets(), assign_folds(len(train), _FOLDS, rng, None, train.groups)
-    encoder, features = learn_encoder(train.table, n_levels, many, targets, weights, folds)
+        targets, folds = make_targets(), _draw_folds(train, rng)
+    encoder, features = learn_encoder(
+        train.table, n_levels, many, targets, weights, folds, train.share
+    )
     if earlier is None:
         return encoder, features
     # Earlier trees need the earlier statistics. If these are the same, so are the rows.
     same = np.array_equal(earlier.statistics, encoder.statistics, equal_nan=True)
     return earlier, features if same else earlier.encode(train.table)
+
+
+def _draw_folds(train: Examples, rng: np.random.Generator) -> Array:
+    if train.groups is not None and train.share.is_whole:
+        return assign_folds(len(train), _FOLDS, rng, None, train.groups)
+    n_lots, lot = lots(train)
+    return np.asarray(assign_folds(n_lots, _FOLDS, rng)[lot])
 
 
 def learn_encoder(
@@ -151,31 +164,32 @@ def learn_encoder(
     targets: Array,
     weights: Array,
     folds: Array,
+    share: Share,
 ) -> tuple[Encoder, Features]:
     """Learn a statistic for each of `columns` and each row of `targets` (n_targets, n_rows).
 
     The features returned are for training: each row's statistics come from the other folds, so
     that they never see its own target.
     """
-    n_folds = int(folds.max(initial=0)) + 1
-    out_of_fold = np.empty((table.n_rows, len(columns) * len(targets)))
-    stretches: list[F64] = []
-    for column in columns:
-        size = n_levels[column] + 2
-        slots = _slots(table.column(column), n_levels[column])
-        cells = folds.astype(np.int64) * size + slots
-        for target in targets:
-            y = target.astype(np.float64)
-            terms = (weights, weights * y, weights * y * y)
-            sums = np.array([np.bincount(cells, term, n_folds * size) for term in terms])
-            by_fold = sums.reshape(3, n_folds, size)
-            others = [np.delete(by_fold, fold, axis=1).sum(axis=1) for fold in range(n_folds)]
-            out_of_fold[:, len(stretches)] = np.ravel([_smooth(*rest) for rest in others])[cells]
-            overall = [np.bincount(slots, term, size) for term in terms]  # The same for any folds.
-            stretches.append(np.where(overall[0] > 0, _smooth(*overall), np.nan))
+    n_folds = int(share.peers.max(folds.max(initial=0))) + 1
+    out_of_fold = np.empty((table.n_rows, len(columns), len(targets)))
+    stretches: list[list[F64]] = [[] for _ in columns]
+    weighed = [Summands(weights, share)] if columns else []
+    for t, target in enumerate(targets):
+        y = target.astype(np.float64)
+        terms = [*weighed, Summands(weights * y, share), Summands(weights * y * y, share)]
+        for c, column in enumerate(columns):
+            size = n_levels[column] + 2
+            cells = folds.astype(np.int64) * size + _slots(table.column(column), n_levels[column])
+            sums = [x.by_cell(cells, n_folds * size).reshape(-1, n_folds, size) for x in terms]
+            overall = [x.sum(axis=1, keepdims=True) for x in sums]  # The same for any folds.
+            others = [(whole - x).sum(axis=0) for whole, x in zip(overall, sums, strict=True)]
+            out_of_fold[:, c, t] = np.ravel(list(map(_smooth, *others)))[cells]
+            weight, *totals = (whole.sum(axis=(0, 1)) for whole in overall)
+            stretches[c].append(np.where(weight > 0, _smooth(weight, *totals), np.nan))
     source = np.repeat(np.array(columns, np.int64), len(targets))
-    encoder = Encoder(n_levels, source, np.concatenate([np.empty(0), *stretches]))
-    return encoder, Features(table, out_of_fold)
+    encoder = Encoder(n_levels, source, np.concatenate([np.empty(0), *chain(*stretches)]))
+    return encoder, Features(table, out_of_fold.reshape(table.n_rows, len(source)))
 
 
 def _slots(codes: Array, n_levels: int) -> I64:

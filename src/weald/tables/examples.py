@@ -2,15 +2,18 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from weald.runtime.arrays import F64, I64, Array, Mask
+from weald.runtime.arrays import F32, F64, I64, Array, Mask
+from weald.runtime.peers import Peers
 from weald.runtime.state import require
 from weald.tables.names import listed
 from weald.tables.schema import Schema
+from weald.tables.share import Part, Share
 from weald.tables.sources import open_table
 from weald.tables.table import Table
 from weald.tables.targets import Target, refuse_rows
@@ -19,15 +22,23 @@ from weald.tables.weights import read_groups, read_weights, weigh_classes
 
 @dataclass(frozen=True)
 class Examples:
-    """`y` is as `Target` reads it: (n_rows, n_outputs), but a vector for one output's classes."""
+    """`y` is as `Target` reads it: (n_rows, n_outputs), but a vector for one output's classes.
+
+    These are all the rows, unless they are `part_of` a table that peers hold together.
+    """
 
     table: Table
     y: Array
     weights: F64 | None = None
     groups: I64 | None = None
+    part_of: Share | None = None
 
     def __len__(self) -> int:
         return self.table.n_rows
+
+    @cached_property
+    def share(self) -> Share:
+        return self.part_of or Share.whole(len(self))
 
     @property
     def strata(self) -> Array | None:
@@ -41,10 +52,35 @@ class Examples:
         counted[... if self.table.rows is None else self.table.rows] = True
         return counted
 
+    def relative_weights(self) -> F32:
+        """Give a typical row weight 1, so that a penalty means the same beside one huge weight."""
+        if self.weights is None:
+            return np.ones(len(self), np.float32)
+        sample = self.share.sample(self.weights)
+        high = np.quantile(sample, 0.95, method="lower")
+        relative = self.weights / high / np.minimum(sample / high, 1).mean()
+        return np.asarray(np.clip(relative, 1e-18, 1e18), np.float32)
+
     def take(self, rows: Array) -> "Examples":
         weights = None if self.weights is None else self.weights[rows]
         groups = None if self.groups is None else self.groups[rows]
         return Examples(self.table.take(rows), self.y[rows], weights, groups)
+
+    def where(self, kept: Mask) -> "Examples":
+        """Like `take`, for all the peers together: the result is still a part of their table."""
+        part_of = self.part_of and self.part_of.where(kept)
+        return replace(self.take(np.flatnonzero(kept)), part_of=part_of)
+
+    def pick(self, positions: I64) -> "Examples":
+        """Like `take`, for all the peers together: each gets these rows of their table."""
+        if self.part_of is None:
+            return self.take(positions)
+        pick = partial(self.part_of.pick, positions)
+        weights, groups = (
+            None if x is None else pick(x.__getitem__) for x in (self.weights, self.groups)
+        )
+        table = Table(pick(lambda rows: self.table.take(rows).block(slice(None))))
+        return Examples(table, pick(self.y.__getitem__), weights, groups)
 
     def refuse(self, bad: Mask, problem: str, remedy: str) -> None:
         """Like `refuse_rows`, counting in the user's table, from which these rows were taken."""
@@ -68,13 +104,15 @@ def learn_examples(
 
     `several` lets a classifier have several outputs.
     """
+    X, part_of = X if isinstance(X, Part) else (X, None)
     n_rows = open_table(X).n_rows
-    require(n_rows, "X has 0 sample(s), while a minimum of 1 is required.")
-    weights = read_weights(sample_weight, n_rows)
-    target, values = Target.learn(y, n_rows, classify, _counted(weights), several)
-    weights = weigh_classes(class_weight, target, values, weights)
-    schema, table = Schema.learn(X, categorical_features, _counted(weights))
-    return schema, target, _without_weightless(table, values, weights, groups)
+    peers = _peers_with_rows(part_of, n_rows)
+    weights = read_weights(sample_weight, n_rows, peers=peers)
+    target, values = Target.learn(y, n_rows, classify, _counted(weights), several, peers)
+    weights = weigh_classes(class_weight, target, values, weights, part_of)
+    schema, table = Schema.learn(X, categorical_features, _counted(weights), peers)
+    codes = read_groups(groups, n_rows, peers)
+    return schema, target, _without_weightless(Examples(table, values, weights, codes, part_of))
 
 
 def read_examples(
@@ -87,12 +125,14 @@ def read_examples(
     class_weight: Any,
 ) -> Examples:
     """Read further rows by a schema and a target that are already learnt."""
+    X, part_of = X if isinstance(X, Part) else (X, None)
     table = schema.read(X)
-    require(table.n_rows, "X has 0 sample(s), while a minimum of 1 is required.")
-    weights = read_weights(sample_weight, table.n_rows)
+    peers = _peers_with_rows(part_of, table.n_rows)
+    weights = read_weights(sample_weight, table.n_rows, peers=peers)
     values = target.read(y, table.n_rows, _counted(weights))
-    weights = weigh_classes(class_weight, target, values, weights)
-    return _without_weightless(table, values, weights, groups)
+    weights = weigh_classes(class_weight, target, values, weights, part_of)
+    codes = read_groups(groups, table.n_rows, peers)
+    return _without_weightless(Examples(table, values, weights, codes, part_of))
 
 
 def read_validation(
@@ -115,12 +155,12 @@ def read_validation(
     return examples
 
 
-def warn_of_new_levels(schema: Schema, table: Table) -> None:
+def warn_of_new_levels(schema: Schema, train: Examples) -> None:
     """For a warm start, which keeps the levels that it has."""
     new = [
         schema.label(j)
         for j, known in schema.levels.items()
-        if (table.column(j) == len(known)).any()
+        if train.share.peers.max((train.table.column(j) == len(known)).any())
     ]
     if new:
         warnings.warn(
@@ -130,14 +170,19 @@ def warn_of_new_levels(schema: Schema, table: Table) -> None:
         )
 
 
+def _peers_with_rows(part_of: Share | None, n_rows: int) -> Peers:
+    share = part_of or Share.whole(n_rows)
+    require(share.n_rows, "X has 0 sample(s), while a minimum of 1 is required.")
+    return share.peers
+
+
 def _counted(weights: F64 | None) -> I64 | None:
     """Return the rows of positive weight, or None if that is all of them."""
     return None if weights is None or weights.all() else np.flatnonzero(weights)
 
 
-def _without_weightless(table: Table, y: Array, weights: F64 | None, groups: Any) -> Examples:
-    examples, rows = (
-        Examples(table, y, weights, read_groups(groups, table.n_rows)),
-        _counted(weights),
-    )
-    return examples if rows is None else examples.take(rows)
+def _without_weightless(examples: Examples) -> Examples:
+    weights = examples.weights
+    if weights is None or not examples.share.peers.max(not weights.all()):
+        return examples
+    return examples.where(weights > 0)

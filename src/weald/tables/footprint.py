@@ -52,13 +52,13 @@ class Footprint:
         cls, schema: Schema, train: Examples, importances: Callable[[], F64], n_background: int
     ) -> Self:
         """Summarise a sample of the rows and, of a wide table, the most important columns."""
-        table, y, columns = train.table, train.y, np.arange(schema.n_columns)
-        extremes = np.array([y.min(0), y.max(0)]) if y.dtype.kind == "f" else np.empty((2, 0))
+        share, columns = train.share, np.arange(schema.n_columns)
+        extremes = share.extremes(train.y) if train.y.dtype.kind == "f" else np.empty((2, 0))
         if len(columns) > _MOST_COLUMNS:
             columns = np.sort(np.argsort(-importances(), kind="stable")[:_MOST_COLUMNS])
-        n_rows = min(table.n_rows, _MOST_ROWS, max(_MOST_VALUES // schema.n_columns, 16))
-        drawn = stream(0).choice(table.n_rows, n_rows, replace=False)
-        block = table.take(drawn).block(slice(None))
+        n_rows = min(share.n_rows, _MOST_ROWS, max(_MOST_VALUES // schema.n_columns, 16))
+        drawn = train.pick(stream(0).choice(share.n_rows, n_rows, replace=False))
+        block = drawn.table.block(slice(None))
         features = Features(Table(block), np.empty((n_rows, 0)))
         embedding = Embedding.learn(features, schema.n_levels, columns.tolist(), np.ones(n_rows))
         usual = embedding.usual_ranges()
@@ -67,7 +67,7 @@ class Footprint:
         gap, reach = np.sort(distances)[[len(distances) // 2, int(0.99 * len(distances))]].tolist()
         span = _FARTHEST * embedding.scale
         unfenced = replace(embedding, low=embedding.centre - span, high=embedding.centre + span)
-        sample = Sample.learn(train, block, y[drawn], n_background)
+        sample = Sample.learn(train, drawn, n_background)
         return cls(schema, unfenced, centres, gap or 1.0, reach, usual, extremes, sample)
 
     @property

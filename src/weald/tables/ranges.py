@@ -21,7 +21,9 @@ class Ranges(NamedTuple):
 
 
 def find_ranges(table: Table) -> Ranges:
-    """Measure a table of at least one row."""
+    if not table.n_rows:
+        low, high = np.full((2, table.n_columns), np.nan)
+        return Ranges(low, high, np.ones(len(low), bool), np.zeros(len(low), bool))
     if table.sparse is not None:
         return _of_sparse(table.sparse)
     if isinstance(table.data, list):
@@ -34,6 +36,12 @@ def find_ranges(table: Table) -> Ranges:
         column[np.isinf(column)] = np.nan
         low[j], high[j] = np.fmin.reduce(column), np.fmax.reduce(column)
     return Ranges(low, high, whole, has_gaps)
+
+
+def join_ranges(parts: list[Ranges]) -> Ranges:
+    """Return the ranges of several tables, one below the other."""
+    low, high, whole, has_gaps = zip(*parts, strict=True)
+    return Ranges(np.fmin.reduce(low), np.fmax.reduce(high), np.all(whole, 0), np.any(has_gaps, 0))
 
 
 def _of_dense(matrix: Array, rows: Array | None) -> Ranges:

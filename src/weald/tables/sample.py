@@ -34,11 +34,12 @@ class Sample:
     background: F64x2
 
     @classmethod
-    def learn(cls, train: Examples, block: F64x2, y: Array, n_background: int) -> Self:
-        """`block` and `y` are of rows drawn at random."""
-        marks = np.sort(_hashes(block[:_MOST_MARKS], y[:_MOST_MARKS]))
-        rows = spread_by_target(train, n_background)
-        return cls(len(train), marks, train.table.take(rows).block(slice(None)))
+    def learn(cls, train: Examples, drawn: Examples, n_background: int) -> Self:
+        """Some rows have been `drawn` at random. Where peers hold the others, they must do."""
+        marks = np.sort(_hashes(drawn.table.block(slice(_MOST_MARKS)), drawn.y[:_MOST_MARKS]))
+        at_hand = train if train.share.is_whole else drawn
+        background = at_hand.table.take(spread_by_target(at_hand, n_background))
+        return cls(train.share.n_rows, marks, background.block(slice(None)))
 
     def share_seen(self, table: Table, y: Array) -> float:
         """Estimate the share of these rows that were in training, or NaN if that cannot be told.

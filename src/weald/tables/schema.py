@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from weald.runtime.arrays import F32, F64, I64, U8, Array, Mask
+from weald.runtime.peers import ALONE, Peers
 from weald.runtime.state import State, array, require
 from weald.tables.columns import (
     Column,
@@ -30,7 +31,7 @@ from weald.tables.names import (
     names_from_state,
     names_to_state,
 )
-from weald.tables.ranges import find_ranges
+from weald.tables.ranges import find_ranges, join_ranges
 from weald.tables.scalars import Kind, Level, sort_key, to_level
 from weald.tables.sources import Source, open_table
 from weald.tables.table import Table, replace_columns
@@ -58,11 +59,15 @@ class Schema:
 
     @classmethod
     def learn(
-        cls, X: Any, categorical_features: Any = None, rows: Array | None = None
+        cls,
+        X: Any,
+        categorical_features: Any = None,
+        rows: Array | None = None,
+        peers: Peers = ALONE,
     ) -> tuple[Self, Table]:
         """Learn levels and ranges from `rows` (None is all), and return the table of all rows."""
         source = open_table(X)
-        _require_data(source, rows)
+        _require_data(source, rows, peers)
         declared = _find_declared(categorical_features, source)
         kinds = np.full(source.n_columns, Kind.NUMBER, np.uint8)
         levels, columns = {}, {}
@@ -71,13 +76,15 @@ class Schema:
             label = _label(source.names, j)
             with naming(f"column {label!r}"):
                 found = _interpret(_column(source, j, keep_text=bool(wish)), wish, label)
+                found = found if peers is ALONE else _as_peers_read(found, peers)
                 if isinstance(found, Labels):
-                    kinds[j], levels[j] = Kind.CATEGORY, _find_levels(found, rows)
+                    kinds[j] = Kind.CATEGORY
+                    levels[j] = peers.pool(_find_levels(found, rows), _join_levels)
                     columns[j] = _encode(found, _number(levels[j]))
                 else:
                     kinds[j], columns[j] = found
         table = _assemble(source, columns)
-        ranges = find_ranges(table if rows is None else table.take(rows))
+        ranges = peers.pool(find_ranges(table if rows is None else table.take(rows)), join_ranges)
         return cls(source.names, kinds, levels, *ranges), table
 
     def read(self, X: Any) -> Table:
@@ -236,8 +243,8 @@ def _label(names: Names | None, j: int) -> str:
     return f"x{j}" if names is None else str(names[j])
 
 
-def _require_data(source: Source, rows: Array | None) -> None:
-    shape = (source.n_rows if rows is None else len(rows), source.n_columns)
+def _require_data(source: Source, rows: Array | None, peers: Peers) -> None:
+    shape = (int(peers.sum(source.n_rows if rows is None else len(rows))), source.n_columns)
     for count, unit in zip(shape, ("sample", "feature"), strict=True):
         require(count, f"X has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
 
@@ -295,14 +302,45 @@ def _interpret(column: Column, wish: bool | None, label: str) -> Numbers | Label
     return labels if boolean and wish is None else labels_to_numbers(labels)
 
 
+def _as_peers_read(found: Numbers | Labels, peers: Peers) -> Numbers | Labels:
+    """Give a column that is empty here the kind that it has elsewhere."""
+    if isinstance(found, Labels):
+        own, missing = Kind.CATEGORY, found.codes < 0
+    else:
+        own, missing = found.kind, np.isnan(found.values)
+    seen = peers.gather((own, missing.all()))
+    kinds = sorted({kind for kind, is_empty in seen if not is_empty}) or [seen[0][0]]
+    require(
+        len(kinds) == 1,
+        f"it is a {kinds[0].name.lower()} in some partitions and a {kinds[-1].name.lower()} in "
+        "others; convert it to one type",
+    )
+    if own is kinds[0]:
+        return found
+    gaps = np.full(len(missing), np.nan)
+    return read_labels(gaps) if kinds[0] is Kind.CATEGORY else Numbers(kinds[0], gaps)
+
+
 def _find_levels(labels: Labels, rows: Array | None) -> tuple[Level, ...]:
     distinct = labels.occurring(rows)
+    _require_room(len(distinct))
+    return tuple(sorted(set(map(to_level, distinct)), key=sort_key))
+
+
+def _join_levels(parts: list[tuple[Level, ...]]) -> tuple[Level, ...]:
+    if len(parts) == 1:
+        return parts[0]
+    levels = set().union(*parts)
+    _require_room(len(levels))
+    return tuple(sorted(levels, key=sort_key))
+
+
+def _require_room(n_levels: int) -> None:
     require(
-        len(distinct) <= MAX_LEVELS,
-        f"it has {len(distinct):,} levels and the limit is {MAX_LEVELS:,}; drop it if it is an "
+        n_levels <= MAX_LEVELS,
+        f"it has {n_levels:,} levels and the limit is {MAX_LEVELS:,}; drop it if it is an "
         "identifier, or merge its rare levels",
     )
-    return tuple(sorted(set(map(to_level, distinct)), key=sort_key))
 
 
 def _are_levels(levels: object) -> bool:

@@ -93,7 +93,7 @@ def _open_frame(X: Any) -> Source | None:
         X = nw.from_arrow(X, backend="pyarrow")
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
-        raise TypeError("A lazy table must be collected first.")
+        raise TypeError("Here a lazy table must be collected first, by .collect() or .compute().")
     if not isinstance(frame, nw.DataFrame):
         return None
     labels = frame.columns

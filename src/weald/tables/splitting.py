@@ -6,6 +6,7 @@
 import numpy as np
 
 from weald.runtime.arrays import F64, I64, Array, Mask
+from weald.runtime.peers import ALONE, Peers
 from weald.tables.columns import code_dtype
 
 _PLACED_PER_FOLD = 50  # After so many groups, none left is over a fiftieth of a fold.
@@ -55,13 +56,15 @@ def hold_out(
     return held
 
 
-def spare_classes(held: Mask, strata: Array | None, groups: Array | None) -> Mask:
+def spare_classes(
+    held: Mask, strata: Array | None, groups: Array | None, peers: Peers = ALONE
+) -> Mask:
     """Give back to training any rows, with their groups, whose class it would otherwise lack."""
     if strata is None:
         return held
-    needed = ~np.isin(strata, strata[~held])
+    needed = ~np.isin(strata, peers.concatenate(np.unique(strata[~held])))
     if groups is not None:
-        needed = np.isin(groups, groups[needed])
+        needed = np.isin(groups, peers.concatenate(groups[needed]))
     return held & ~needed
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
 from weald.runtime.arrays import Array, F64x2, Mask
+from weald.runtime.peers import ALONE, Peers
 from weald.runtime.state import State, require
 from weald.tables.columns import Column, Labels, code_dtype, naming, read_labels, read_numbers
 from weald.tables.names import Names, listed, match_names, names_from_state, names_to_state
@@ -35,7 +36,13 @@ class Target:
 
     @classmethod
     def learn(
-        cls, y: Any, n_rows: int, classify: bool, rows: Array | None = None, several: bool = False
+        cls,
+        y: Any,
+        n_rows: int,
+        classify: bool,
+        rows: Array | None = None,
+        several: bool = False,
+        peers: Peers = ALONE,
     ) -> tuple[Self, Array]:
         """Return the target, and a fresh array of y for all rows.
 
@@ -47,7 +54,8 @@ class Target:
         if not classify:
             return cls(names, len(columns), None), _read_values(columns)
         labels = [_read_classes(column) for column in columns]
-        heads = tuple(cls(None, 1, _sort_classes(each.occurring(rows))) for each in labels)
+        own = [_sort_classes(each.occurring(rows)) for each in labels]
+        heads = tuple(cls(None, 1, _sort_classes(peers.concatenate(classes))) for classes in own)
         codes = [head._encode(each) for head, each in zip(heads, labels, strict=True)]
         if len(heads) == 1:
             return cls(names, 1, heads[0].classes), codes[0]

@@ -2,21 +2,29 @@
 
 import math
 import numbers
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from weald.runtime.arrays import F64, I64, Array
+from weald.runtime.peers import ALONE, Peers
 from weald.runtime.state import require
 from weald.tables.columns import naming, read_labels, read_numbers
 from weald.tables.names import listed
-from weald.tables.scalars import Kind
+from weald.tables.scalars import Kind, to_level
+from weald.tables.share import Share
 from weald.tables.sources import open_column
+from weald.tables.summing import ALL_DIGITS, Summands
 from weald.tables.targets import Target, refuse_rows
 
+_GROUP_BUCKETS = 2**20
 
-def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> F64 | None:
+
+def read_weights(
+    sample_weight: Any, n_rows: int, name: str = "sample_weight", peers: Peers = ALONE
+) -> F64 | None:
     """Return a fresh vector of finite, non-negative weights that are not all zero."""
     if sample_weight is None:
         return None
@@ -30,12 +38,14 @@ def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -
     remedy = "Weight 0 leaves a row out."
     refuse_rows(~np.isfinite(weights), f"{name} is missing (NaN) or infinite", remedy)
     refuse_rows(weights < 0, f"{name} is negative", remedy)
-    require(weights.any(), f"Every weight in {name} is zero; at least one must be positive.")
+    require(
+        peers.max(weights.any()), f"Every weight in {name} is zero; at least one must be positive."
+    )
     return weights
 
 
 def weigh_classes(
-    class_weight: Any, target: Target, codes: Array, weights: F64 | None
+    class_weight: Any, target: Target, codes: Array, weights: F64 | None, share: Share | None = None
 ) -> F64 | None:
     """Multiply each row's weight by its class's, into a new vector. Code -1 gets weight 0.
 
@@ -43,15 +53,18 @@ def weigh_classes(
     """
     if class_weight is None or not target.classifies:
         return weights
+    share = share or Share.whole(len(codes))
     if target.heads or isinstance(class_weight, list):
-        return _weigh_outputs(class_weight, target, codes, weights)
+        return _weigh_outputs(class_weight, target, codes, weights, share)
     n_classes = len(target.codes)
     if isinstance(class_weight, Mapping):
         factors = _read_factors(class_weight, target, n_classes)
     elif isinstance(class_weight, str) and class_weight == "balanced":
-        totals = np.bincount(codes.astype(np.intp) + 1, weights, minlength=n_classes + 1)[1:]
-        share = totals.sum() / np.count_nonzero(totals)
-        factors = np.divide(share, totals, out=np.zeros(n_classes), where=totals > 0)
+        each = np.ones(len(codes)) if weights is None else weights
+        summands = Summands(each, share, ALL_DIGITS)  # However light a class is, it has a total.
+        totals = summands.by_cell(codes.astype(np.intp) + 1, n_classes + 1).sum(axis=0)[1:]
+        mean = totals.sum() / np.count_nonzero(totals)
+        factors = np.divide(mean, totals, out=np.zeros(n_classes), where=totals > 0)
     else:
         raise ValueError(
             f"class_weight must be None, 'balanced' or a dict by label, not {class_weight!r}."
@@ -59,12 +72,11 @@ def weigh_classes(
     result: F64 = np.append(factors, 0.0)[codes]
     if weights is not None:
         result *= weights
-    require(result.any(), "With this class_weight, the weight of every row is zero.")
-    return result
+    return _unless_all_zero(result, share)
 
 
 def _weigh_outputs(
-    class_weight: Any, target: Target, codes: Array, weights: F64 | None
+    class_weight: Any, target: Target, codes: Array, weights: F64 | None, share: Share
 ) -> F64 | None:
     """With several outputs, their factors multiply."""
     each = [class_weight] * target.n_outputs if isinstance(class_weight, str) else class_weight
@@ -76,15 +88,20 @@ def _weigh_outputs(
     )
     result = base = np.ones(len(codes)) if weights is None else weights
     for one, head, column in zip(
-        each, target.outputs, codes.reshape(len(codes), -1).T, strict=True
+        each, target.outputs, codes.reshape(len(codes), target.n_outputs).T, strict=True
     ):
-        weighed: Any = weigh_classes(one, head, column, base)
+        weighed: Any = weigh_classes(one, head, column, base, share)
         result = result * np.divide(weighed, base, out=0 * base, where=base > 0)
-    require(result.any(), "With this class_weight, the weight of every row is zero.")
-    return result
+    return _unless_all_zero(result, share)
 
 
-def read_groups(groups: Any, n_rows: int) -> I64 | None:
+def _unless_all_zero(weights: F64, share: Share) -> F64:
+    is_any = share.peers.max(weights.any())
+    require(is_any, "With this class_weight, the weight of every row is zero.")
+    return weights
+
+
+def read_groups(groups: Any, n_rows: int, peers: Peers = ALONE) -> I64 | None:
     """Number the groups 0, 1, ... as they first appear, so that their dtype has no effect."""
     if groups is None:
         return None
@@ -92,9 +109,19 @@ def read_groups(groups: Any, n_rows: int) -> I64 | None:
     with naming("groups"):
         labels = read_labels(column)
     refuse_rows(labels.codes < 0, "groups is missing", "Give each such row a group of its own.")
+    if peers is not ALONE:
+        return labels.spread(_number_by_hash(labels.distinct, peers), -1, np.int64)
     first_row = np.full(len(labels.distinct), n_rows)
     np.minimum.at(first_row, labels.codes, np.arange(n_rows))
     return labels.spread(first_row.argsort().argsort(), -1, np.int64)
+
+
+def _number_by_hash(distinct: Array, peers: Peers) -> I64:
+    """Groups may be too many to list. Where two share a hash, they stay together, which is safe."""
+    hashes = np.fromiter((zlib.crc32(repr(to_level(x)).encode()) for x in distinct), np.int64)
+    used = np.zeros(_GROUP_BUCKETS, bool)
+    used[hashes % _GROUP_BUCKETS] = True
+    return np.asarray(peers.max(used).cumsum()[hashes % _GROUP_BUCKETS] - 1)
 
 
 def _read_factors(by_label: Mapping[Any, Any], target: Target, n_classes: int) -> F64:

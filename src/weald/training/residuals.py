@@ -67,13 +67,18 @@ def groups_of(rows: Examples) -> I64:
 
 
 def enough(rows: Examples, share: float = 1.0) -> Examples:
-    return rows.take(enough_rows(np.arange(len(rows)), rows, share))
+    """Like `enough_rows`, among all of these, wherever they are."""
+    n_rows, rng = rows.share.n_rows, stream(0, SAMPLE_STREAM)
+    return rows.pick(np.sort(rng.choice(n_rows, min(n_rows, _most(rows, share)), replace=False)))
 
 
 def enough_rows(rows: I64, of: Examples, share: float) -> I64:
     """Return as many of the rows as are worth fitting a calibration to, or a share of that."""
-    most = max(int(share * _MOST_VALUES) // of.y[0].size, 200)
-    return np.sort(stream(0, SAMPLE_STREAM).permutation(rows)[:most])
+    return np.sort(stream(0, SAMPLE_STREAM).permutation(rows)[: _most(of, share)])
+
+
+def _most(rows: Examples, share: float) -> int:
+    return max(int(share * _MOST_VALUES) // math.prod(rows.y.shape[1:]), 200)
 
 
 def telling_features(model: Model) -> I64:

@@ -1,16 +1,17 @@
 import numpy as np
 import pytest
 
-from weald.training.boosting.sampling import Quota, draw
+from weald.tables.share import Share
+from weald.training.boosting.sampling import Sampler
 from weald.training.boosting.state import GRADIENT
 
 
-def sample(g, quota, tree_number=0):
+def sample(g, sampler, tree_number=0):
     gradients = np.ones(len(g), GRADIENT)
     gradients["g"] = g
     order, usable = np.empty(len(g) + 3, np.uint32), np.ones(10, bool)
-    draw(order, usable, gradients, quota, 0, tree_number)
-    inside, outside = np.split(order.astype(int), [quota.n_top + quota.n_drawn])
+    sampler.draw(order, usable, gradients, 0, tree_number)
+    inside, outside = np.split(order.astype(int), [sampler.n_sampled])
     assert sorted(order) == list(range(len(order)))
     assert (np.diff(inside) > 0).all()
     assert (np.diff(outside) > 0).all()
@@ -18,9 +19,9 @@ def sample(g, quota, tree_number=0):
 
 
 def test_every_row_and_feature_is_equally_likely():
-    quota, rows, features = Quota.of(40, 0.25, None, 0.3), np.zeros(40), np.zeros(10)
+    sampler, rows, features = Sampler(Share.whole(40), 0.25, None, 0.3), np.zeros(40), np.zeros(10)
     for tree_number in range(4000):
-        inside, usable, _ = sample(np.ones(40), quota, tree_number)
+        inside, usable, _ = sample(np.ones(40), sampler, tree_number)
         assert (len(inside), usable.sum()) == (10, 3)
         rows[inside] += 1
         features += usable
@@ -31,7 +32,7 @@ def test_every_row_and_feature_is_equally_likely():
 @pytest.mark.parametrize("decimals", [0, 6])
 def test_goss_keeps_the_largest_gradients_and_weights_up_the_drawn(decimals):
     g = np.random.default_rng(0).normal(size=1000).round(decimals).astype(np.float32)
-    inside, _, gradients = sample(g, Quota.of(1000, 1.0, (0.2, 0.1), 1.0))
+    inside, _, gradients = sample(g, Sampler(Share.whole(1000), 1.0, (0.2, 0.1), 1.0))
     factors = gradients["h"][inside]
     assert sorted(factors) == [1] * 200 + [8] * 100
     np.testing.assert_array_equal(np.sort(abs(g[inside[factors == 1]])), np.sort(abs(g))[-200:])

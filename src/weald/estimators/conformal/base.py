@@ -13,6 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from weald.cluster.entry import Spread, fit_on_cluster, is_dask, lazy
 from weald.estimators.base import Stored
 from weald.estimators.conformal.record import Record
 from weald.estimators.parameters import Auto, check_parameters
@@ -60,6 +61,8 @@ class Conformal(Stored):
             Rows with the same label stay together in every hold-out, fold and resample.
         """
         check_parameters(self)
+        if is_dask(X):
+            return fit_on_cluster(self, Spread.NOTHING, X, y, sample_weight, groups)
         target, rows = Rows.read(X, y, sample_weight, groups, self._role == "classifier")
         rng = stream(root_seed(self.random_state))
         template = self._template(rng)
@@ -76,6 +79,7 @@ class Conformal(Stored):
         self._copies, self._record = copies, record
         return self
 
+    @lazy
     def predict(self, X: Any) -> Any:
         """Return the predictions of `estimator_`."""
         return self.estimator_.predict(X)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from weald.cluster.entry import lazy
 from weald.estimators.boosting import GradientBoostingClassifier
 from weald.estimators.conformal.base import Conformal, check_level
 from weald.estimators.conformal.parameters import CLASSIFIER
@@ -34,11 +35,13 @@ class ConformalClassifier(ClassifierMixin, Conformal):  # type: ignore[misc]
         self._require_fit()
         return self._record.target.classes
 
+    @lazy
     def predict_proba(self, X: Any) -> F64x2:
         """Return the probabilities of `estimator_`, (n_rows, n_classes)."""
         fitted = self.estimator_
         return probabilities(self._record.target, fitted, X)
 
+    @lazy
     def predict_set(self, X: Any, level: float = 0.9) -> Maskx2:
         """Return whether each class is in each row's set, (n_rows, n_classes)."""
         self._require_fit()

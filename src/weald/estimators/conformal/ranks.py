@@ -36,5 +36,5 @@ def warn_if_unbounded(n_rows: int, level: float, outcome: str) -> None:
         warnings.warn(
             f"{n_rows} calibration row(s) cannot vouch for a level of {level:g}, so {outcome}. "
             f"That needs at least {math.ceil(level / (1 - level) - _SLACK)} rows.",
-            stacklevel=3,
+            stacklevel=4,
         )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from weald.cluster.entry import lazy
 from weald.estimators.answers import squeezed
 from weald.estimators.base import Estimator
 from weald.estimators.boosting import GradientBoostingRegressor
@@ -40,6 +41,7 @@ class ConformalRegressor(RegressorMixin, Conformal):  # type: ignore[misc]
     _meanings = REGRESSOR
     _default = GradientBoostingRegressor
 
+    @lazy
     def predict_interval(
         self, X: Any, level: float = 0.9, side: str = "both"
     ) -> tuple[Array, Array]:

@@ -1,10 +1,12 @@
 """`shap_values` and `shap_interaction_values`."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from weald.cluster.entry import is_dask
 from weald.estimators.parameters.kinds import NONE, whole
 from weald.explain.inputs import Inputs
 from weald.explain.outputs import (
@@ -44,6 +46,8 @@ def shap_values(
     ----------
     model : any of weald's fitted estimators
     X : the rows to explain
+        For a Dask collection, `values` and `base_values` are Dask arrays, and `compute()` returns
+        the usual result.
     background : rows to compare with, optional
         A column that is left out takes their values. Without them, axis-parallel trees follow both
         sides of a split by its training rows, and other models use the 64 rows that they keep.
@@ -52,6 +56,8 @@ def shap_values(
         values for a model of at most 8 columns.
     verbose : show a progress bar
     """
+    if is_dask(X):
+        return _lazily(shap_values, model, X, background, n_permutations, random_state, verbose)  # type: ignore[no-any-return]
     return ShapValues(*_explain(model, X, background, False, n_permutations, random_state, verbose))
 
 
@@ -69,8 +75,30 @@ def shap_interaction_values(
     The arguments are those of `shap_values`. With a background, hard trees too are enumerated or
     sampled.
     """
+    if is_dask(X):
+        options = background, n_permutations, random_state, verbose
+        return _lazily(shap_interaction_values, model, X, *options)  # type: ignore[no-any-return]
     parts = _explain(model, X, background, True, n_permutations, random_state, verbose)
     return ShapInteractions(*parts)
+
+
+def _lazily(
+    explain: Callable[..., Any],
+    model: Any,
+    X: Any,
+    background: Any,
+    n_orders: int | None,
+    random_state: RandomState,
+    verbose: bool,
+) -> Any:
+    from weald.explain.shapley.lazy import LazyShapValues  # It imports Dask.
+
+    if verbose:
+        warnings.warn("verbose has no effect on lazy values; Dask shows progress.", stacklevel=3)
+    return LazyShapValues(
+        explain, model, X, background=background.compute() if is_dask(background) else background,
+        n_permutations=n_orders, random_state=root_seed(random_state),
+    )  # fmt: skip
 
 
 def _explain(

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.runtime.arrays import F32, F64, I64, F32x2, F64x2
+from weald.runtime.arrays import F32, F64, I64, U32, F32x2, F32x3, F64x2, I64x2, I64x3, Record
 from weald.runtime.compiling import helper, kernel
-from weald.runtime.intrinsics import add_in_any_order, prefetch
+from weald.runtime.elementary import nearest_integer
+from weald.runtime.intrinsics import prefetch
 from weald.training.boosting.state import FeatureTable, Gradients, Nodes, Terms, Tree
 
 MAX_TERMS = 8
@@ -14,6 +15,9 @@ MAX_TERMS = 8
 
 PENALTY_PER_L2 = 16.0
 """Slopes overfit sooner than constants, so their penalty is this many times `reg_lambda`."""
+
+GATHER, AVERAGE, MULTIPLY, SOLVE = range(4)
+ALL_STEPS = 0b1111
 
 _MARGIN = 0.5  # A slope runs on beyond the leaf's rows for this share of their range.
 _FAR = 1e15  # A value further out than this, in standard units, takes no part in the fit.
@@ -34,6 +38,23 @@ class Ridge(NamedTuple):
     max_step: float  # The most that they may add to the leaf's value.
 
 
+class Moments(NamedTuple):
+    """What each step finds in each leaf's rows, by node. Sums are integers, so that they are exact.
+
+    The next step reads them, so peers pool them in between: by the maximum, and then by sums.
+    """
+
+    extremes: F32x3  # (2, MAX_TERMS + 1): each term's -low and high; last, the largest |g| and h.
+    means: I64x3  # (2, MAX_TERMS): the sums of h x and of h, where x is present.
+    products: I64x3  # (MAX_TERMS + 1, MAX_TERMS + 1): of h x x' beside g x; below, x² beside h².
+
+    @classmethod
+    def empty(cls, n_nodes: int) -> "Moments":
+        extremes = np.zeros((n_nodes, 2, MAX_TERMS + 1), np.float32)
+        means = np.zeros((n_nodes, 2, MAX_TERMS), np.int64)
+        return cls(extremes, means, np.zeros((n_nodes, MAX_TERMS + 1, MAX_TERMS + 1), np.int64))
+
+
 @kernel
 def fit_slopes(
     tree: Tree,
@@ -42,50 +63,41 @@ def fit_slopes(
     regressors: Regressors,
     gradients: Gradients,
     ridge: Ridge,
+    moments: Moments,
     scratch: F32x2,
     system: F64x2,
+    steps: int,
     share: int,
     n_shares: int,
 ) -> int:
-    """Fit one share of the leaves, and return the number of terms in the whole tree.
+    """Take the steps whose bits are set, in one share of the leaves. Count the tree's terms.
 
     Features are centred on the leaf's own mean, weighted by h, so the leaf's value stays right.
     `scratch` is (MAX_TERMS + 2, n_rows) and shared; `system` is (MAX_TERMS, MAX_TERMS + 1).
     """
-    n_terms, values = 0, regressors.values
+    n_terms = 0
     for i in range(n_nodes):
         leaf = tree.nodes[i]
         if leaf.left:
             continue
         size = _list_path(system[0], tree.nodes, i, features, regressors.column)
         n_terms += size
-        if size == 0 or leaf.start * n_shares // tree.nodes[0].stop != share:
+        if size == 0 or leaf.start * n_shares // (tree.nodes[0].stop + 1) != share:
             continue
         leaf.first_term, leaf.n_terms = n_terms - size, size
-        terms, rows = tree.terms[n_terms - size : n_terms], tree.order[leaf.start : leaf.stop]
+        terms, extremes = tree.terms[n_terms - size : n_terms], moments.extremes[i]
         for j in range(size):
             terms[j].column = system[0, j]
-        start = np.uint64(leaf.start)
-        for r in range(len(rows)):
-            prefetch(values, rows[np.uint32(min(r + 16, len(rows) - 1))] * values.shape[1])
-            row, place = rows[r], start + np.uint64(r)
-            scratch[0, place], scratch[1, place] = gradients[row].g, gradients[row].h
-            for j in range(size):
-                scratch[2 + j, place] = values[row, terms[j].column]
-        g, h = scratch[0, leaf.start : leaf.stop], scratch[1, leaf.start : leaf.stop]
-        # Heavy rows are no more evidence than others, and few per slope need holding back anyway.
-        heaviness = _dot(h, h, h, False) / (leaf.curvature + 1e-30)
-        crowding = size * heaviness / (leaf.curvature + 1e-30)
-        penalty = ridge.penalty * max(heaviness, 1.0) + leaf.curvature * (crowding**2 + 1e-9)
-        for j in range(size):
-            x = scratch[2 + j, leaf.start : leaf.stop]
-            _centre(x, h, terms, j)
-            system[j, size] = -_dot(x, g, g, False)
-            for m in range(j + 1):
-                other = scratch[2 + m, leaf.start : leaf.stop]
-                system[j, m] = system[m, j] = _dot(x, other, h, True)
-            system[j, j] += penalty * _dot(x, x, x, False) / len(x) + 1e-30
-        _solve(system, terms, ridge)
+        if steps >> GATHER & 1:
+            _gather(scratch, extremes, leaf, terms, tree.order, gradients, regressors.values)
+        if steps >> AVERAGE & 1:
+            _average(moments.means[i], extremes, leaf, scratch)
+        if steps >> MULTIPLY & 1:
+            _centre(terms, moments.means[i], extremes, leaf, scratch)
+            _multiply(moments.products[i], extremes, leaf, scratch)
+        if steps >> SOLVE & 1:
+            _set_up(system, moments.products[i], extremes, leaf, ridge)
+            _solve(system, terms, ridge)
     return n_terms
 
 
@@ -108,30 +120,117 @@ def _list_path(found: F64, nodes: Nodes, node: int, features: FeatureTable, colu
 
 
 @helper
-def _centre(x: F32, h: F32, terms: Terms, j: int) -> None:
-    """Record the range and mean of x in term j, and subtract the mean. Missing becomes 0."""
-    total, weight, low, high = 0.0, 0.0, np.float32(np.inf), np.float32(-np.inf)
-    for r in range(len(x)):
-        present = abs(x[r]) < _FAR
-        total = add_in_any_order(total, (x[r] if present else 0.0) * h[r])
-        weight = add_in_any_order(weight, h[r] if present else 0.0)
-    for r in range(len(x)):
-        low = x[r] if -_FAR < x[r] < low else low
-        high = x[r] if high < x[r] < _FAR else high
-    term = terms[j]
-    term.centre = min(max(total / weight, low), high) if weight > 0 else 0.0
-    term.low = low - _MARGIN * (high - low) if weight > 0 else 0.0
-    term.high = high + _MARGIN * (high - low) if weight > 0 else 0.0
-    centre = term.centre
-    for r in range(len(x)):
-        x[r] = x[r] - centre if abs(x[r]) < _FAR else 0.0
+def _gather(
+    scratch: F32x2,
+    extremes: F32x2,
+    leaf: Record,
+    terms: Terms,
+    order: U32,
+    gradients: Gradients,
+    values: F32x2,
+) -> None:
+    """Copy the leaf's g, h and features to its stretch of `scratch`, and find their extremes."""
+    rows, start = order[leaf.start : leaf.stop], np.uint64(leaf.start)
+    most_g = most_h = np.float32(0)
+    for r in range(len(rows)):
+        prefetch(values, rows[np.uint32(min(r + 16, len(rows) - 1))] * values.shape[1])
+        row, place = rows[r], start + np.uint64(r)
+        scratch[0, place], scratch[1, place] = g, h = gradients[row].g, gradients[row].h
+        most_g, most_h = max(most_g, abs(g)), max(most_h, h)
+        for j in range(len(terms)):
+            scratch[2 + j, place] = values[row, terms[j].column]
+    extremes[0, MAX_TERMS], extremes[1, MAX_TERMS] = most_g, most_h
+    for j in range(len(terms)):
+        x = scratch[2 + j, leaf.start : leaf.stop]
+        low, high = np.float32(np.inf), np.float32(-np.inf)
+        for r in range(len(x)):
+            low = x[r] if -_FAR < x[r] < low else low
+            high = x[r] if high < x[r] < _FAR else high
+        extremes[0, j], extremes[1, j] = -low, high
 
 
 @helper
-def _dot(a: F32, b: F32, weights: F32, weighted: bool) -> float:
-    total = 0.0
+def _average(means: I64x2, extremes: F32x2, leaf: Record, scratch: F32x2) -> None:
+    h = scratch[1, leaf.start : leaf.stop]
+    h_scale = _scale(leaf, extremes[1, MAX_TERMS] * 1.0)
+    for j in range(leaf.n_terms):
+        x, x_scale = scratch[2 + j, leaf.start : leaf.stop], h_scale / _reach(extremes, j)
+        total, weight = 0, 0
+        for r in range(len(x)):
+            present = abs(x[r]) < _FAR
+            total += nearest_integer((x[r] if present else 0.0) * h[r] * x_scale)
+            weight += nearest_integer((h[r] if present else 0.0) * h_scale)
+        means[0, j], means[1, j] = total, weight
+
+
+@helper
+def _centre(terms: Terms, means: I64x2, extremes: F32x2, leaf: Record, scratch: F32x2) -> None:
+    """Record each feature's range and mean in its term, and subtract the mean. Missing is 0."""
+    for j in range(len(terms)):
+        term, low, high, weight = terms[j], -extremes[0, j], extremes[1, j], means[1, j]
+        mean = means[0, j] / max(weight, 1) * _reach(extremes, j)
+        term.centre = min(max(mean, low), high) if low <= high else 0.0
+        term.low = low - _MARGIN * (high - low) if weight > 0 else term.centre
+        term.high = high + _MARGIN * (high - low) if weight > 0 else term.centre
+        x, centre = scratch[2 + j, leaf.start : leaf.stop], term.centre
+        for r in range(len(x)):
+            x[r] = x[r] - centre if abs(x[r]) < _FAR else 0.0
+
+
+@helper
+def _multiply(products: I64x2, extremes: F32x2, leaf: Record, scratch: F32x2) -> None:
+    g, h = scratch[0, leaf.start : leaf.stop], scratch[1, leaf.start : leaf.stop]
+    most_g, most_h = extremes[0, MAX_TERMS] * 1.0, extremes[1, MAX_TERMS] * 1.0
+    products[MAX_TERMS, MAX_TERMS] = _dot(h, h, h, False, _scale(leaf, most_h * most_h))
+    for j in range(leaf.n_terms):
+        x, width = scratch[2 + j, leaf.start : leaf.stop], _width(extremes, j)
+        products[j, MAX_TERMS] = _dot(x, g, g, False, _scale(leaf, width * most_g))
+        products[MAX_TERMS, j] = _dot(x, x, x, False, _scale(leaf, width * width))
+        for m in range(j + 1):
+            scale = _scale(leaf, width * _width(extremes, m) * most_h)
+            products[j, m] = _dot(x, scratch[2 + m, leaf.start : leaf.stop], h, True, scale)
+
+
+@helper
+def _set_up(system: F64x2, products: I64x2, extremes: F32x2, leaf: Record, ridge: Ridge) -> None:
+    """Write the normal equations, undoing the scales of `_multiply`."""
+    size, most_g, most_h = leaf.n_terms, extremes[0, MAX_TERMS] * 1.0, extremes[1, MAX_TERMS] * 1.0
+    # Heavy rows are no more evidence than others, and few per slope need holding back anyway.
+    h_squared = products[MAX_TERMS, MAX_TERMS] / _scale(leaf, most_h * most_h)
+    heaviness = h_squared / (leaf.curvature + 1e-30)
+    crowding = size * heaviness / (leaf.curvature + 1e-30)
+    penalty = ridge.penalty * max(heaviness, 1.0) + leaf.curvature * (crowding**2 + 1e-9)
+    for j in range(size):
+        width = _width(extremes, j)
+        system[j, size] = -products[j, MAX_TERMS] / _scale(leaf, width * most_g)
+        for m in range(j + 1):
+            scale = _scale(leaf, width * _width(extremes, m) * most_h)
+            system[j, m] = system[m, j] = products[j, m] / scale
+        squares = products[MAX_TERMS, j] / _scale(leaf, width * width)
+        system[j, j] += penalty * squares / leaf.n + 1e-30
+
+
+@helper
+def _scale(leaf: Record, bound: float) -> float:
+    """Return the greatest factor with which the leaf's terms, up to `bound`, sum as integers."""
+    return float(min(2.0**50, 2.0**61 / leaf.n) / max(bound, 1e-200))
+
+
+@helper
+def _reach(extremes: F32x2, j: int) -> float:
+    return float(max(extremes[0, j] * 1.0, extremes[1, j] * 1.0, 1e-50))
+
+
+@helper
+def _width(extremes: F32x2, j: int) -> float:
+    return float(max(extremes[0, j] * 1.0 + extremes[1, j], 0.0))
+
+
+@helper
+def _dot(a: F32, b: F32, weights: F32, weighted: bool, scale: float) -> int:
+    total = 0
     for r in range(len(a)):
-        total = add_in_any_order(total, (a[r] * 1.0) * b[r] * (weights[r] if weighted else 1.0))
+        total += nearest_integer(scale * a[r] * b[r] * (weights[r] if weighted else 1.0))
     return total
 
 

@@ -40,10 +40,11 @@ class Booster:
         self.loss = loss = data.task.make_loss()
         loss.attend([part.y for part in data.examples])
         weights = np.split(data.weights, [data.n_train])
-        self.totals = [float(part.sum(dtype=float)) for part in weights]
+        self.totals = data.share.peers.sum([part.sum(dtype=float) for part in weights])
         self.constant, scores = np.zeros(loss.n_outputs), data.earlier_scores()
         if scores is None:
-            self.constant = loss.best_constant(data.targets[:, : data.n_train], weights[0])
+            targets = data.targets[:, : data.n_train]
+            self.constant = loss.best_constant(targets, weights[0], data.share)
             scores = np.repeat(self.constant[:, None], data.n_rows, axis=1)
         self.ledger = Ledger(data.targets, data.weights, scores, np.empty(scores.shape, GRADIENT))
         self.rounds: list[Round] = []
@@ -51,16 +52,16 @@ class Booster:
         self.useful_threads = max(loss.n_outputs * cells // _CELLS_PER_THREAD, 1)
         self.n_threads = 0
         self.use_threads(data.task.n_threads)
-        self._evaluate()
+        self.first_losses = self._evaluate()
 
     def use_threads(self, n_threads: int) -> None:
         """Spread threads over the outputs' trees where there are several, else within each."""
         n_threads = min(n_threads, self.useful_threads)
         if n_threads == self.n_threads:
             return
-        few_rows = self.data.n_rows <= _MAX_ROWS_SIDE_BY_SIDE
+        side_by_side = self.data.share.is_whole and self.data.n_rows <= _MAX_ROWS_SIDE_BY_SIDE
         self.n_threads = n_threads
-        self.n_growers = min(n_threads, self.loss.n_outputs) if few_rows else 1
+        self.n_growers = min(n_threads, self.loss.n_outputs) if side_by_side else 1
         self.growers: SimpleQueue[Grower] = SimpleQueue()
         for _ in range(self.n_growers):
             self.growers.put(
@@ -99,5 +100,6 @@ class Booster:
             self.growers.put(grower)
 
     def _evaluate(self) -> tuple[float, float]:
-        train, validation = self.loss.evaluate(self.ledger, self.data.n_train, self.n_threads)
+        totals = self.loss.evaluate(self.ledger, self.data.n_train, self.n_threads)
+        train, validation = self.data.share.peers.sum(totals)
         return train / self.totals[0], validation / self.totals[1] if self.totals[1] else math.nan

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from weald.models.model import Model
-from weald.runtime.arrays import F64
+from weald.runtime.arrays import F64, Array, Mask
 from weald.runtime.progress import Report
 from weald.runtime.streams import stream
 from weald.tables.examples import Examples
-from weald.tables.folds import random_folds
+from weald.tables.folds import draw_hold_outs, random_folds
 from weald.tables.splitting import hold_out
 from weald.tables.targets import Target
 from weald.training.boosting import defaults
@@ -46,30 +46,30 @@ class Fit:
         self.earlier_loss = math.inf  # On the held-out rows. A warm start must beat it.
 
     def run(self, train: Examples, validation: Examples | None) -> None:
-        plan = self.plan
-        splits: list[tuple[Examples, Examples | None]] = []
+        plan, n_rows = self.plan, train.share.n_rows
+        splits: list[tuple[Examples, Examples]] = []
         if plan.early_stopping is not False:
             splits = [(train, validation)] if validation is not None else self._split(train)
         if not splits:
             n_rounds = plan.n_rounds or self.n_earlier + defaults.PLAIN_ROUNDS
-            settings = defaults.plain(plan.given, len(train), self.task.make_loss().row_hessian)
+            settings = defaults.plain(plan.given, n_rows, self.task.make_loss().row_hessian)
             self._boost(self._prepare(train, validation), settings, n_rounds - self.n_earlier)
             return
         self.holds_out = validation is None
         datasets = [self._prepare(*split) for split in splits]
-        winner = self._race(datasets, defaults.candidates(plan.given, len(train)), "Choosing")
+        winner = self._race(datasets, defaults.candidates(plan.given, n_rows), "Choosing")
         settings, n_rounds = winner.boosters[0].settings, winner.best
         if "learning_rate" not in plan.given and plan.n_rounds is None:
             settings, n_rounds = winner.slowed()
-        if len(train) > defaults.LARGE_TABLE:
+        if n_rows > defaults.LARGE_TABLE:
             return
         if self.holds_out and plan.may_refit:
             self._boost(self._prepare(train, None), settings, n_rounds)
         elif settings.learning_rate < 0.8 * winner.boosters[0].settings.learning_rate:
             self._race(datasets, [settings], "Fitting")
 
-    def _split(self, train: Examples) -> list[tuple[Examples, Examples | None]]:
-        n_rows, plan, rng = len(train), self.plan, stream(self.task.seed, HOLD_OUT_STREAM)
+    def _split(self, train: Examples) -> list[tuple[Examples, Examples]]:
+        n_rows, plan, rng = train.share.n_rows, self.plan, stream(self.task.seed, HOLD_OUT_STREAM)
         if n_rows < _LEAST_ROWS and plan.early_stopping is None:
             return []
         if self.past is not None and self.past.saw_every_row:
@@ -78,20 +78,20 @@ class Fit:
                 "a warm start, pass X_val and y_val, or set n_estimators and early_stopping=False."
             )
         fraction, n_slices = defaults.hold_out_plan(n_rows)
-        if n_slices > 1 and plan.may_refit and plan.validation_fraction is None:
-            slices = random_folds(n_rows, round(1 / fraction), rng, train.strata, train.groups)
-            slices = slices[:n_slices]
-        else:
-            fraction = plan.validation_fraction or fraction
-            slices = [hold_out(n_rows, fraction, rng, train.strata, train.groups)]
-        slices = [held for held in slices if held.any() and not held.all()]
-        if not slices and plan.early_stopping:
+
+        def draw(n: int, strata: Array | None, groups: Array | None) -> list[Mask]:
+            if n_slices > 1 and plan.may_refit and plan.validation_fraction is None:
+                return random_folds(n, round(1 / fraction), rng, strata, groups)[:n_slices]
+            return [hold_out(n, plan.validation_fraction or fraction, rng, strata, groups)]
+
+        splits = draw_hold_outs(train, draw)
+        if not splits and plan.early_stopping:
             raise ValueError(
                 f"early_stopping has no rows to hold out of {n_rows} sample(s): there are too few "
                 "rows, groups or rows of each class. Pass X_val and y_val, or set "
                 "early_stopping=False."
             )
-        return [(train.take(np.flatnonzero(~h)), train.take(np.flatnonzero(h))) for h in slices]
+        return splits
 
     def _prepare(self, train: Examples, validation: Examples | None) -> Dataset:
         return Dataset(self.task, train, validation, self.earlier)
@@ -106,9 +106,9 @@ class Fit:
         ]
         first = entrants[0].boosters[0]
         if self.earlier is not None:
-            self.earlier_loss = _validation_loss(first)
+            self.earlier_loss = first.first_losses[1]
         most = defaults.most_rounds(
-            first.data.n_rows, first.loss.n_outputs, choices[0].learning_rate
+            first.data.n_all_rows, first.loss.n_outputs, choices[0].learning_rate
         )
         if self.plan.n_rounds is not None:
             most = self.plan.n_rounds - self.n_earlier
@@ -163,11 +163,6 @@ class Fit:
             saw_every_row=booster is self.last or not self.holds_out,
         )
         return model, history if self.past is None else self.past.followed_by(history)
-
-
-def _validation_loss(booster: Booster) -> float:
-    _, total = booster.loss.evaluate(booster.ledger, booster.data.n_train, booster.n_threads)
-    return total / booster.totals[1]
 
 
 def _losses(boosters: list[Booster], n_rounds: int) -> F64:

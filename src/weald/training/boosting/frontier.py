@@ -4,6 +4,7 @@ import math
 
 from weald.runtime.arrays import Record
 from weald.runtime.compiling import helper, kernel
+from weald.runtime.streams import fork
 from weald.training.boosting.gains import best_value
 from weald.training.boosting.state import (
     BEST_FIRST,
@@ -16,10 +17,12 @@ from weald.training.boosting.state import (
 
 
 @helper
-def plant(root: Record, progress: Record, n_rows: int, n_features: int, rules: Rules) -> None:
+def plant(
+    root: Record, progress: Record, n_here: int, n_rows: int, n_features: int, rules: Rules
+) -> None:
     progress.level, progress.first_new, progress.n_nodes = 0, 0, 1
-    root.parent = root.left = root.depth = root.start = 0
-    root.stop = root.n = n_rows
+    root.parent = root.left = root.depth = root.key = root.deferred = root.start = 0
+    root.stop, root.n = n_here, n_rows
     root.low, root.high, root.gain = -math.inf, math.inf, 0.0
     root.slot = 0 if n_features and n_rows >= 2 * rules.min_rows else -1
 
@@ -38,7 +41,7 @@ def split_leaves(
     while progress.n_nodes < full:
         best, gain = -1, 0.0
         for i in range(progress.first_new):
-            if nodes[i].gain > gain and not nodes[i].left:
+            if nodes[i].gain > gain and not nodes[i].left | nodes[i].deferred:
                 best, gain = i, nodes[i].gain
         if best < 0:
             break
@@ -50,7 +53,8 @@ def split_leaves(
         left.n, right.n = parent.left_n, parent.n - parent.left_n
         left.parent = right.parent = best
         left.depth = right.depth = progress.level if rules.policy == SYMMETRIC else parent.depth + 1
-        left.left = right.left = 0
+        left.left = right.left = left.deferred = right.deferred = 0
+        left.key, right.key = fork(parent.key, 0), fork(parent.key, 1)
         left.gain = right.gain = 0.0
         g_unit, h_unit = resolution.gradient_unit, resolution.hessian_unit
         left.value = best_value(left.g * g_unit, left.h * h_unit, rules)

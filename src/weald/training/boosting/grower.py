@@ -1,6 +1,7 @@
 """One tree from start to finish: sample, grow, set the leaves, add it to the scores."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,20 +9,27 @@ import numpy as np
 from weald.runtime.board import close_board, open_board
 from weald.runtime.threads import blocks, parallel_map, together
 from weald.training.boosting import state
-from weald.training.boosting.affine import MAX_TERMS, PENALTY_PER_L2, Ridge, fit_slopes
+from weald.training.boosting.affine import (
+    ALL_STEPS,
+    MAX_TERMS,
+    PENALTY_PER_L2,
+    SOLVE,
+    Moments,
+    Ridge,
+    fit_slopes,
+)
+from weald.training.boosting.batching import ROOM, choose_batch
 from weald.training.boosting.dataset import Dataset
 from weald.training.boosting.derivatives import Ledger
 from weald.training.boosting.frontier import enforce_monotony
 from weald.training.boosting.losses import Loss
-from weald.training.boosting.plots import eligible_features, lay_out_plots
+from weald.training.boosting.plots import eligible_features, grows_in_batches, lay_out_plots
 from weald.training.boosting.resolution import choose_resolution
-from weald.training.boosting.sampling import Quota, draw
+from weald.training.boosting.sampling import Sampler
 from weald.training.boosting.scoring import add_tree
 from weald.training.boosting.settings import Settings
 from weald.training.boosting.stages import Plot, grow
-from weald.training.boosting.state import Gradients
-
-_ALL_STAGES = 2**62
+from weald.training.boosting.state import Gradients, Resolution
 
 
 class GrownTree(NamedTuple):
@@ -34,22 +42,27 @@ class GrownTree(NamedTuple):
 
 
 class Grower:
-    """Grows one tree at a time, on `n_threads` threads, in memory that it keeps."""
+    """Grows one tree at a time, on `n_threads` threads, in memory that it keeps.
+
+    Among peers each has one, and all grow the same tree: they pause to add up their sums.
+    """
 
     def __init__(self, data: Dataset, settings: Settings, loss: Loss, n_threads: int) -> None:
         self.data, self.settings, self.loss, self.n_threads = data, settings, loss, n_threads
-        self.quota = Quota.of(
-            data.n_train, settings.subsample, settings.goss, settings.colsample_bytree
+        self.sampler = Sampler(
+            data.share, settings.subsample, settings.goss, settings.colsample_bytree
         )
-        self.n_sampled = self.quota.n_top + self.quota.n_drawn
         self.eligible = eligible_features(data, loss.n_outputs)
-        self.plots = lay_out_plots(data, settings, self.eligible, self.n_sampled, n_threads)
+        self.plots = lay_out_plots(data, settings, self.eligible, self.sampler, n_threads)
         self.tree, self.board = self.plots[0].tree, open_board(len(self.plots[0].work.tasks))
-        self.row_shares = blocks(data.n_rows, -(-data.n_rows // n_threads))
+        self.row_shares = blocks(data.n_rows, data.n_rows // n_threads + 1)
+        self.pauses = 0 if data.share.is_whole else 1 << state.MERGE | 1 << state.WEIGH
+        self.pauses |= grows_in_batches(data, settings) << state.CHOOSE
         self.values = np.empty((0, 0), np.float32)
         if settings.leaf_type == "affine":
             self.values = data.regressors.values
-            self.scratch = np.empty((MAX_TERMS + 2, self.n_sampled), np.float32)
+            self.scratch = np.empty((MAX_TERMS + 2, self.sampler.n_sampled), np.float32)
+            self.moments = Moments.empty(len(self.tree.nodes))
 
     def add_tree(self, ledger: Ledger, k: int, tree_number: int, rate: float) -> GrownTree:
         """Fit a tree to output k's gradients, and add `rate` times it to that output's scores."""
@@ -57,13 +70,14 @@ class Grower:
         gradients = ledger.gradients[k, : self.data.n_train]
         first_order = loss.has_hessian and not self.settings.second_order
         plot.choices.usable[:] = self.eligible[k]
-        seed = draw(
-            tree.order, plot.choices.usable, gradients, self.quota, self.data.task.seed, tree_number
+        seed = self.sampler.draw(
+            tree.order, plot.choices.usable, gradients, self.data.task.seed, tree_number
         )
-        if first_order:
-            n_nodes = self._grow_first_order(plot, gradients, seed)
-        else:
-            n_nodes = self._grow(plot, gradients, seed)
+        if first_order:  # Split by least squares, then give each leaf its true Newton step.
+            flat = gradients.copy()
+            flat["h"] = plot.weights
+            self._grow(plot, flat, seed, state.START)
+        n_nodes = self._grow(plot, gradients, seed, state.CHOOSE if first_order else state.START)
         nodes = tree.nodes[:n_nodes]
         if first_order or not loss.has_hessian:
             loss.search_line(tree, n_nodes, ledger, k, plot.rules.l2)
@@ -72,7 +86,7 @@ class Grower:
             np.maximum(np.minimum(values, loss.max_step), -loss.max_step, out=values)
         if plot.rules.monotone:
             enforce_monotony(nodes, plot.features)
-        n_terms = self._fit_slopes(ledger, k, n_nodes) if self.values.size else 0
+        n_terms = self._fit_slopes(ledger, k, n_nodes) if self.values.shape[1] else 0
 
         def add(rows: slice) -> None:
             add_tree(
@@ -86,45 +100,63 @@ class Grower:
         ]
         return GrownTree(nodes.tobytes(), sides.tobytes(), tree.terms[:n_terms].tobytes())
 
-    def _grow(self, plot: Plot, gradients: Gradients, seed: int) -> int:
-        resolution = choose_resolution(gradients, self.data.weight_bits, self.loss.bounded)
+    def _grow(self, plot: Plot, gradients: Gradients, seed: int, stage: int) -> int:
+        """Go on from this stage to the end, and return the number of nodes."""
+        data, progress = self.data, plot.work.progress
+        resolution = choose_resolution(gradients, data.share, data.weight_bits, self.loss.bounded)
+        progress["stage"] = stage
+        n_nodes = self._run(plot, gradients, resolution, seed)
+        while self.pauses and progress["stage"][0] != state.DONE:
+            self._confer(plot, n_nodes)
+            n_nodes = self._run(plot, gradients, resolution, seed)
+        return n_nodes
+
+    def _run(self, plot: Plot, gradients: Gradients, resolution: Resolution, seed: int) -> int:
         arguments = plot, gradients, resolution, seed
-        progress = plot.work.progress
-        progress["stage"] = state.START
         if self.n_threads == 1:
-            return grow(*arguments, self.board, 0, _ALL_STAGES)
+            return grow(*arguments, self.board, 0, self.pauses)
         board = open_board(len(plot.work.tasks))
         together(
-            lambda worker: grow(*arguments, board, worker, _ALL_STAGES),
+            lambda worker: grow(*arguments, board, worker, self.pauses),
             self.n_threads,
             lambda: close_board(board),
         )
-        return int(progress["n_nodes"][0])
+        return int(plot.work.progress["n_nodes"][0])
 
-    def _grow_first_order(self, plot: Plot, gradients: Gradients, seed: int) -> int:
-        """Split by least squares on the gradients, then give each leaf its true Newton step."""
-        flat = gradients.copy()
-        flat["h"] = plot.weights
-        n_nodes = self._grow(plot, flat, seed)
-        nodes = self.tree.nodes[:n_nodes]
-        leaves = np.flatnonzero(nodes["left"] == 0)
-        leaves = leaves[np.argsort(nodes["start"][leaves])]
-        sampled = gradients.take(self.tree.order[: self.n_sampled])
-        g, h = (np.add.reduceat(sampled[x], nodes["start"][leaves], dtype=float) for x in "gh")
-        shrunk = g - np.clip(g, -plot.rules.l1, plot.rules.l1)
-        nodes["curvature"][leaves] = h
-        nodes["value"][leaves] = -shrunk / np.maximum(h + plot.rules.l2, 1e-150)
-        return n_nodes
+    def _confer(self, plot: Plot, n_nodes: int) -> None:
+        """Do with the peers what the stage that has just run needs."""
+        work, progress, peers = plot.work, plot.work.progress[0], self.data.share.peers
+        if progress["stage"] == state.CHOOSE:
+            progress["n_nodes"] = choose_batch(self.tree, n_nodes, plot.rules.max_leaves // ROOM)
+        elif progress["stage"] == state.WEIGH:
+            sums = work.leaf_sums[:, :n_nodes]
+            sums[0], sums[1:] = peers.sum(sums.sum(axis=0)), 0
+        elif n_summed := progress["n_row_tasks"] - progress["n_spare_slots"]:
+            slots = self.tree.nodes["slot"][work.tasks["node"][:n_summed]]
+            plot.histograms[slots] = peers.sum(plot.histograms[slots])
 
     def _fit_slopes(self, ledger: Ledger, k: int, n_nodes: int) -> int:
         factor = self.loss.slope_factor(ledger, k, self.data.n_train)
         ridge = Ridge(PENALTY_PER_L2 * self.settings.reg_lambda, factor, self.loss.max_step)
 
-        def fit(share: int) -> int:
+        def fit(steps: int, share: int) -> int:
             return fit_slopes(
                 self.tree, n_nodes, self.plots[k].features, self.data.regressors,
-                ledger.gradients[k], ridge, self.scratch, np.empty((MAX_TERMS, MAX_TERMS + 1)),
-                share, self.n_threads,
+                ledger.gradients[k], ridge, self.moments, self.scratch,
+                np.empty((MAX_TERMS, MAX_TERMS + 1)), steps, share, self.n_threads,
             )  # fmt: skip
 
-        return parallel_map(fit, range(self.n_threads), self.n_threads)[0]
+        def take(steps: int) -> int:
+            return parallel_map(partial(fit, steps), range(self.n_threads), self.n_threads)[0]
+
+        if self.data.share.is_whole:
+            return take(ALL_STEPS)
+        peers, leaves = (
+            self.data.share.peers,
+            np.flatnonzero(self.tree.nodes["left"][:n_nodes] == 0),
+        )
+        for step, pool in enumerate([peers.max, peers.sum, peers.sum]):
+            self.moments[step][leaves] = 0
+            take(1 << step)
+            self.moments[step][leaves] = pool(self.moments[step][leaves])
+        return take(1 << SOLVE)

@@ -8,8 +8,10 @@ from weald.runtime.arrays import Array, Maskx2
 from weald.runtime.streams import stream
 from weald.training.boosting import state
 from weald.training.boosting.affine import MAX_TERMS
+from weald.training.boosting.batching import ROOM
 from weald.training.boosting.dataset import JITTER_STREAM, Dataset
 from weald.training.boosting.resolution import BLOCK
+from weald.training.boosting.sampling import Sampler
 from weald.training.boosting.settings import Settings
 from weald.training.boosting.stages import Plot
 
@@ -30,8 +32,12 @@ def eligible_features(data: Dataset, n_outputs: int) -> Maskx2:
     return mask
 
 
+def grows_in_batches(data: Dataset, settings: Settings) -> bool:
+    return settings.grow_policy == "best_first" and not data.share.is_whole
+
+
 def lay_out_plots(
-    data: Dataset, settings: Settings, eligible: Maskx2, n_sampled: int, n_threads: int
+    data: Dataset, settings: Settings, eligible: Maskx2, sampler: Sampler, n_threads: int
 ) -> list[Plot]:
     """Return a plot per output. They share all memory, and differ in the units of their rules."""
     bins, task = data.bins, data.task
@@ -41,7 +47,9 @@ def lay_out_plots(
     features["first_code"], features["zero_bin"] = data.rows.first_code, bins.zero_bin
     features["categorical"] = bins.categorical
     features["direction"] = task.directions[column]
-    rules = _rules(settings, n_sampled, bool(features["direction"].any()))
+    rules = _rules(settings, sampler.n_all_sampled, bool(features["direction"].any()))
+    if grows_in_batches(data, settings):
+        rules = rules._replace(max_leaves=ROOM * rules.max_leaves, policy=state.DEPTHWISE)
 
     interactions = np.ascontiguousarray(task.interactions[:, column])
     share, most = _features_per_split(settings.max_features, task.schema.n_columns)
@@ -59,12 +67,13 @@ def lay_out_plots(
         jitter=np.exp(settings.split_noise * noise),
     )
     histograms, tree, work = _allocate(data, rules.max_leaves, n_threads)
-    weights = data.weights[: data.n_train]
-    weight_unit = math.ldexp(weights.max(), data.n_train.bit_length() - 62)
-    shared = data.columns, data.rows, features, weights, weight_unit, n_sampled
+    weight_unit = math.ldexp(data.heaviest, data.share.n_rows.bit_length() - 62)
+    shared = data.columns, data.rows, features, data.weights[: data.n_train], weight_unit
     return [
         Plot(
             *shared,
+            sampler.n_sampled,
+            sampler.n_all_sampled,
             rules._replace(l1=rules.l1 / unit, min_gain=rules.min_gain / unit / unit),
             choices,
             histograms,

@@ -91,7 +91,7 @@ class Race:
     def run(self, max_rounds: int, report: Report, phase: str) -> None:
         """Advance all entrants until each has stalled, or fallen hopelessly behind."""
         first = self.entrants[0].boosters[0]
-        cells = first.ledger.scores.size * max(len(first.data.bins), 16)
+        cells = first.loss.n_outputs * first.data.n_all_rows * max(len(first.data.bins), 16)
         stride = min(2 ** (_STRIDE_CELLS // cells).bit_length(), 16)
         done = 0
         while done < max_rounds and (running := [e for e in self.entrants if e.running]):
@@ -103,14 +103,18 @@ class Race:
                     entrant.review()
             done += steps
             if done >= _FIRST_CUT and done.bit_count() == 1:
-                self._cut(done >= (1 if first.data.n_rows > LARGE_TABLE else 4) * _FIRST_CUT)
+                self._cut(done >= (1 if first.data.n_all_rows > LARGE_TABLE else 4) * _FIRST_CUT)
             remark = f"held-out loss {self.leader.best_loss * first.data.units.loss:.5g}"
             report(phase, done, None, remark)
         report(phase, done, done, remark)
 
     def _advance(self, boosters: list[Booster], steps: int) -> None:
-        """Small boosters run side by side, one to a thread, and large ones in turn on all."""
+        """Small boosters run side by side, one to a thread, and large ones in turn on all.
+
+        Peers must all take them in the same order.
+        """
         together = boosters[0].useful_threads >= self.n_threads
+        together |= not boosters[0].data.share.is_whole
         share = self.n_threads if together else max(self.n_threads // len(boosters), 1)
 
         def advance(booster: Booster) -> None:

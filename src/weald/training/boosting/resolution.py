@@ -10,9 +10,13 @@ weights, each value is written with several digits and the rows are summed once 
 """
 
 import math
+from typing import TypeAlias
+
+import numpy as np
 
 from weald.runtime.compiling import kernel
 from weald.runtime.intrinsics import bits_of, from_bits
+from weald.tables.share import Share
 from weald.training.boosting.state import Gradients, Resolution
 
 COUNT_BITS = 12
@@ -21,14 +25,20 @@ _VALUE_BITS = 27
 _EXACT_BITS = 51  # Wide cells are float64, which adds whole numbers exactly up to 2**53.
 _LEAST_BITS = 6  # What a typical row's gradient must keep.
 
+_Measures: TypeAlias = tuple[float, float, float, int, int]
+"""The largest |g|, the highest and lowest h, and of non-zero g the exponents' sum and number."""
 
-def choose_resolution(gradients: Gradients, weight_bits: float, bounded: bool) -> Resolution:
-    """Choose units for one tree's gradients.
+
+def choose_resolution(
+    gradients: Gradients, share: Share, weight_bits: float, bounded: bool
+) -> Resolution:
+    """Choose units for one tree's gradients, together with any peers.
 
     `weight_bits` is log2 of the heaviest row's weight over a light row's. A loss that is not
     `bounded` can have outliers as well.
     """
-    largest, highest, lowest, typical_exponent = _measure(gradients)
+    largest, highest, lowest, exponents, n_nonzero = share.peers.pool(_measure(gradients), _join)
+    typical_exponent = exponents / n_nonzero - 1023 if n_nonzero else 0.0
     if not math.isfinite(largest + highest):
         raise FloatingPointError(
             "The fit diverged: its gradients are no longer finite. Lower learning_rate."
@@ -37,7 +47,7 @@ def choose_resolution(gradients: Gradients, weight_bits: float, bounded: bool) -
     hessian_bits = 0 if highest == lowest else _VALUE_BITS // 2
     gradient_bits = _VALUE_BITS - hessian_bits
     outlier_bits = 0.0 if bounded else math.log2(largest) - typical_exponent
-    row_bits = len(gradients).bit_length()
+    row_bits = share.n_rows.bit_length()
     room = _EXACT_BITS - row_bits
     wanted = min(_LEAST_BITS + max(weight_bits, outlier_bits), room)
     n_digits = math.ceil(wanted / gradient_bits)
@@ -52,14 +62,19 @@ def choose_resolution(gradients: Gradients, weight_bits: float, bounded: bool) -
     )
 
 
+def _join(parts: list[_Measures]) -> _Measures:
+    if len(parts) == 1:
+        return parts[0]
+    largest, highest, lowest, exponents, n_nonzero = zip(*parts, strict=True)
+    return np.max(largest), np.max(highest), min(lowest), sum(exponents), sum(n_nonzero)
+
+
 @kernel
-def _measure(gradients: Gradients) -> tuple[float, float, float, float]:
-    """Return the largest |g|, the highest and lowest h, and the mean exponent of non-zero g."""
+def _measure(gradients: Gradients) -> _Measures:
     largest, highest, lowest, exponents, n_nonzero = 0, 0, bits_of(math.inf), 0, 0
     for row in range(len(gradients)):
         g, h = bits_of(abs(gradients[row].g * 1.0)), bits_of(abs(gradients[row].h * 1.0))
         largest, highest, lowest = max(largest, g), max(highest, h), min(lowest, h)
         exponents += g >> 52
         n_nonzero += g != 0
-    typical_exponent = exponents / n_nonzero - 1023 if n_nonzero else 0.0
-    return from_bits(largest), from_bits(highest), from_bits(lowest), typical_exponent
+    return from_bits(largest), from_bits(highest), from_bits(lowest), exponents, n_nonzero

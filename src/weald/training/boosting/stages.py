@@ -5,13 +5,14 @@ A tree grows in a cycle of stages. Each is a list of independent tasks, which th
     SUM      histograms of stretches of the new leaves' rows
     MERGE    adds up the stretches of each leaf
     SEARCH   subtracts to get the siblings' histograms, and proposes splits
+    CHOOSE   has no tasks; the leader then picks the leaves to split
     DIVIDE   sorts stretches of the split nodes' rows into left and right
     GATHER   puts them in place, and the cycle starts again
     WEIGH    at the end, sums each leaf's rows at full precision
 
 Between stages the leader alone decides what comes next. It sees rows only through integer sums,
-so the tree does not depend on how the tasks were cut or who ran them. `grow` can stop after any
-stage, for a caller that has sums from elsewhere to add after MERGE and WEIGH.
+so the tree does not depend on how the tasks were cut or who ran them. `grow` can pause after any
+stage, for a caller that has its peers' sums to add after MERGE and WEIGH.
 """
 
 from typing import NamedTuple
@@ -27,6 +28,7 @@ from weald.training.boosting.partition import divide, gather
 from weald.training.boosting.scheduling import place_children, plan_rows
 from weald.training.boosting.searching import conclude_search, plan_search, search_share
 from weald.training.boosting.state import (
+    CHOOSE,
     DIVIDE,
     DONE,
     GATHER,
@@ -55,7 +57,8 @@ class Plot(NamedTuple):
     features: FeatureTable
     weights: F32
     weight_unit: float
-    n_sampled: int  # The tree is grown on the rows `order[:n_sampled]`.
+    n_sampled: int  # The tree is grown on the rows `order[:n_sampled]`,
+    n_all_sampled: int  # which with the peers' are so many.
     rules: Rules
     choices: Choices
     histograms: F64x3
@@ -71,24 +74,25 @@ def grow(
     seed: int,
     board: I64,
     worker: int,
-    n_stages: int,
+    pauses: int,
 ) -> int:
-    """Run up to `n_stages` stages, and return the number of nodes.
+    """Run on to the end, or through a stage whose bit is set in `pauses`. Count the nodes.
 
     Worker 0 leads. The others take tasks until the board is closed.
     """
     tree, work, histograms, progress = plot.tree, plot.work, plot.histograms, plot.work.progress[0]
     search = Search(tree.nodes, histograms, plot.features, plot.choices, resolution, plot.rules)
     last_level, last_node, last_slot = -1, 0, 0  # Of this worker's last SUM.
+    stops = 1 << DONE  # A pause that is being resumed is not among them.
     while True:
         t = claim(board, worker, len(work.words))
         stage = progress.stage
-        if t == DISMISSED or (t == ALL_FINISHED and (n_stages == 0 or stage == DONE)):
+        if t == DISMISSED or (t == ALL_FINISHED and stops >> stage & 1):
             return int(progress.n_nodes)
         if t == ALL_FINISHED:
-            n_stages -= 1
+            stops |= pauses
             progress.stage, progress.n_tasks = _advance(
-                search, tree, work, plot.n_sampled, plot.weight_unit, seed
+                search, tree, work, (plot.n_sampled, plot.n_all_sampled), plot.weight_unit, seed
             )
             post(board, progress.n_tasks)
             continue
@@ -126,19 +130,26 @@ def grow(
 
 @helper
 def _advance(
-    search: Search, tree: Tree, work: Workspace, n_sampled: int, weight_unit: float, seed: int
+    search: Search,
+    tree: Tree,
+    work: Workspace,
+    n_sampled: tuple[int, int],
+    weight_unit: float,
+    seed: int,
 ) -> tuple[int, int]:
     """Conclude the stage that has just run. Return the next, and its number of tasks."""
     nodes, rules, progress = tree.nodes, search.rules, work.progress[0]
     stage, n_threads = progress.stage, len(work.words)
     if stage == START:
-        plant(nodes[0], progress, n_sampled, len(search.features), rules)
+        plant(nodes[0], progress, n_sampled[0], n_sampled[1], len(search.features), rules)
     elif stage == SUM:
         return MERGE, n_threads if progress.n_spare_slots else 0
     elif stage == MERGE:
         return SEARCH, plan_search(search, work, seed)
     elif stage == SEARCH:
         conclude_search(search, work, tree.sides)
+        return CHOOSE, 0
+    elif stage == CHOOSE:
         split_leaves(nodes, progress, search.features, search.resolution, rules)
         if progress.n_nodes == progress.first_new:
             return WEIGH, n_threads
@@ -147,5 +158,5 @@ def _advance(
     elif stage == WEIGH:
         complete(tree, progress.n_nodes, work.leaf_sums, weight_unit, search.resolution, rules)
         return DONE, 0
-    following = DIVIDE if stage == SEARCH else SUM
+    following = DIVIDE if stage == CHOOSE else SUM
     return following, plan_rows(work.tasks, nodes, progress, following, n_threads, rules)

@@ -4,9 +4,21 @@ from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
 
-from weald.runtime.arrays import F64, I64, U32, Array, F64x3, I64x2, Layout, Mask, Maskx2, U8x2
+from weald.runtime.arrays import (
+    F64,
+    I64,
+    U32,
+    Array,
+    F64x3,
+    I64x2,
+    I64x3,
+    Layout,
+    Mask,
+    Maskx2,
+    U8x2,
+)
 
-START, SUM, MERGE, SEARCH, DIVIDE, GATHER, WEIGH, DONE = range(8)
+START, SUM, MERGE, SEARCH, CHOOSE, DIVIDE, GATHER, WEIGH, DONE = range(9)
 BEST_FIRST, DEPTHWISE, SYMMETRIC = 0, 1, 2
 
 RIGHT, LEFT, HEAVIER = 0, 1, 2
@@ -31,9 +43,10 @@ NODE = np.dtype(
         ("left", np.int32),  # 0 in a leaf. The right child is the next node.
         ("depth", np.int32),
         ("slot", np.int32),  # Its histogram, or -1 if it cannot split.
-        ("start", np.int64),  # Its rows are order[start:stop], ascending.
+        ("key", np.int64),  # Of its random streams. It depends only on the way to the node.
+        ("start", np.int64),  # Its rows here are order[start:stop], ascending.
         ("stop", np.int64),
-        ("g", np.float64),  # Sums over its rows, in the units of the histograms.
+        ("g", np.float64),  # Sums over all peers' rows, in the units of the histograms.
         ("h", np.float64),
         ("n", np.float64),
         ("low", np.float64),  # Monotone constraints bound its value.
@@ -41,7 +54,8 @@ NODE = np.dtype(
         ("bar", np.float64),  # The score that a split must beat.
         ("gain", np.float64),  # Of its best split; 0 if it has none.
         ("feature", np.int32),
-        ("cut", np.int32),  # The last bin on the left.
+        ("cut", np.int16),  # The last bin on the left.
+        ("deferred", np.int16),  # If set, it is not split for now.
         ("left_g", np.float64),
         ("left_h", np.float64),
         ("left_n", np.float64),
@@ -112,7 +126,6 @@ Tasks: TypeAlias = Annotated[Array, Layout(TASK)]
 Proposals: TypeAlias = Annotated[Array, Layout(PROPOSAL, 2)]
 FeatureTable: TypeAlias = Annotated[Array, Layout(FEATURE)]
 Progress: TypeAlias = Annotated[Array, Layout(PROGRESS)]
-LeafSums: TypeAlias = Annotated[Array, Layout(np.int64, 3)]
 
 
 class Resolution(NamedTuple):
@@ -185,4 +198,4 @@ class Workspace(NamedTuple):
     words: I64x2  # (n_threads, n_codes + BLOCK)
     gathered: Gradientsx2  # (n_threads, BLOCK)
     scratch: F64x3  # (n_threads, 6, 256)
-    leaf_sums: LeafSums  # (n_threads, max_nodes, 3)
+    leaf_sums: I64x3  # (n_threads, max_nodes, 3)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from weald.runtime.arrays import F32
+from weald.runtime.arrays import F32, I64x3
 from weald.runtime.compiling import helper
 from weald.runtime.intrinsics import prefetch
 from weald.training.boosting.gains import best_value
@@ -10,7 +10,6 @@ from weald.training.boosting.partition import ROW_BLOCK, first_at_least
 from weald.training.boosting.state import (
     HEAVIER,
     Gradients,
-    LeafSums,
     Resolution,
     Rules,
     Tree,
@@ -59,7 +58,7 @@ def weigh_share(
 def complete(
     tree: Tree,
     n_nodes: int,
-    shares: LeafSums,
+    shares: I64x3,
     weight_unit: float,
     resolution: Resolution,
     rules: Rules,

@@ -17,7 +17,7 @@ from weald.tables.examples import Examples
 from weald.training.calibrating import Prior, as_counts, fit_stretch, fit_tempering
 from weald.training.cart.bags import SAMPLE_STREAM
 
-_MOST_ROWS = 3000
+MOST_ROWS = 3000
 _MOST_VALUES = 2**24
 # Without lower bounds on s, b and c, a target of few values would get spikes on the leaves, and
 # any other value no probability at all.
@@ -47,7 +47,7 @@ def recalibrate(model: Model, examples: Examples, n_threads: int) -> Model:
 
 def sample_rows(rows: I64, model: Model, seed: int) -> I64:
     """Return enough of the rows to calibrate on, and no more than fit in memory."""
-    most = np.clip(_MOST_VALUES // (len(model.trees) * model.target.n_outputs**2), 100, _MOST_ROWS)
+    most = np.clip(_MOST_VALUES // (len(model.trees) * model.target.n_outputs**2), 100, MOST_ROWS)
     return np.sort(stream(seed, SAMPLE_STREAM).permutation(rows)[:most])
 
 

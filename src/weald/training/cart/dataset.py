@@ -42,9 +42,11 @@ class Dataset:
                 y.min(axis=1) < 0, "y is negative", "The Poisson criterion needs y >= 0."
             )
         weights = np.ones(len(y)) if examples.weights is None else examples.weights
-        self.weight_unit = float(weights.max())
+        self.weight_unit = float(examples.share.peers.max(weights.max(initial=0)))
         self.weights: F64 = np.maximum(weights / self.weight_unit, 1e-100)
-        self.scale = np.ones(1) if target.classifies else _typical_deviations(y)
+        self.scale = (
+            np.ones(1) if target.classifies else _typical_deviations(examples.share.sample(y))
+        )
         if earlier is not None and isinstance(earlier.noise, LeafNoise):
             self.scale = earlier.noise.scale
         self.unit = float(self.scale.max())
@@ -73,6 +75,10 @@ class Dataset:
         if settings.is_affine or settings.is_oblique:
             self.numbers = gather_numbers(features.table, task.schema.n_levels)
 
+    def as_gain(self, alpha: float) -> float:
+        """Turn `ccp_alpha` into the units of the gains."""
+        return alpha / max(self.impurity_unit, 1e-300)
+
     def as_columns(self, rows: slice | I64) -> F64x2:
         """Return what leaves average for some of the examples: y, or its classes' indicators."""
         return self.task.target.as_columns(self.examples.y[rows])
@@ -80,7 +86,9 @@ class Dataset:
     def _level_targets(self) -> F64x2:
         columns = self.as_columns(slice(None))
         if not self.task.target.classifies:
-            columns = (columns - np.median(columns, axis=0)) / self.scale
+            columns = (
+                columns - np.median(self.examples.share.sample(columns), axis=0)
+            ) / self.scale
         elif columns.shape[1] == 2:
             columns = columns[:, 1:]
         return columns.T

@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from weald.models.links import Link
 from weald.models.model import Model
 from weald.models.noise import MAX_JOINT_OUTPUTS, LeafNoise
 from weald.runtime.arrays import I64, F64x2, Mask, Maskx2
+from weald.runtime.peers import ALONE, Peers
 from weald.runtime.progress import Report
 from weald.runtime.state import require
 from weald.tables.examples import Examples
@@ -19,7 +21,7 @@ from weald.training.cart.dataset import Dataset
 from weald.training.cart.grove import Grove
 from weald.training.cart.history import History
 from weald.training.cart.holding_out import left_out, make_folds, predict_out_of_bag
-from weald.training.cart.planting import Bed, plant
+from weald.training.cart.planting import Bed, plant, plant_together
 from weald.training.cart.settings import Plan, Task
 from weald.training.cart.validation import choose_alpha
 
@@ -57,16 +59,23 @@ class Fit:
         )
         self.data = Dataset(task, plan.settings, train, earlier and earlier[0])
 
-    def run(self, report: Report) -> tuple[Model, History]:
+    def run(self, report: Report, peers: Peers = ALONE) -> tuple[Model, History]:
+        """Any peers have the same rows, and share the trees."""
         plan, task, data, alpha = self.plan, self.task, self.data, self._alpha(report)
-        calibrates = plan.calibrate and (task.target.classifies or data.width <= MAX_JOINT_OUTPUTS)
+        calibrates = can_calibrate(task, plan)
         by_bags = self.same_bags and plan.n_trees * self.bags.share_left_out >= _SIDE_TREES
         on_the_side = calibrates and not by_bags
         folds = make_folds(data.examples, task.seed, _SIDE_ROWS) if on_the_side else []
         beds = [Bed(range(self.n_earlier, plan.n_trees), None, self._earlier_grove())]
         beds += [Bed(range(min(plan.n_trees, _SIDE_TREES)), held) for held in folds]
-        grove, *sides = plant(data, plan.settings, alpha, plan.sampling, self.bags, beds, report)
-        model, parts = self._model(grove), list(map(self._held_out, sides, folds))
+        plant_own = partial(
+            plant, data, plan.settings, alpha, plan.sampling, self.bags, report=report
+        )
+        grove, *sides = plant_together(peers, beds, plant_own)
+        model, parts = (
+            as_model(self.data, self.plan, grove),
+            list(map(self._held_out, sides, folds)),
+        )
         if calibrates and by_bags:
             parts = [self._held_out_of_bag(model)]
         if parts:
@@ -77,7 +86,7 @@ class Fit:
         """Return `ccp_alpha` in the units of the gains."""
         wanted = self.plan.settings.ccp_alpha
         if not isinstance(wanted, str):
-            return wanted / max(self.data.impurity_unit, 1e-300)
+            return self.data.as_gain(wanted)
         if self.earlier is not None:
             return self.earlier[1].alpha
         return choose_alpha(self.data, self.plan.settings, report)
@@ -95,17 +104,6 @@ class Fit:
             trees, impurity = replace(trees, gain=trees.gain * ratio), impurity * ratio
         return Grove(trees, past.n_rows, impurity, *spread)
 
-    def _model(self, grove: Grove) -> Model:
-        task, scale, noise = self.task, self.data.scale, None
-        if not task.target.classifies and self.data.width <= MAX_JOINT_OUTPUTS:
-            floor = self.plan.min_variance / scale / scale
-            evidence = 0 if self.plan.calibrate else None
-            noise = LeafNoise(scale, floor, grove.is_spread, grove.covariances, None, evidence)
-        link = Link.SHARES if task.target.classifies else Link.IDENTITY
-        return Model(
-            task.schema, task.target, self.data.encoder, (grove.trees,), (1.0,), link, noise
-        )
-
     def _held_out_of_bag(self, model: Model) -> calibration.HeldOut:
         rows = calibration.sample_rows(np.arange(len(self.data.examples)), model, self.task.seed)
         unseen = left_out(self.bags, self.plan.n_trees, rows, self.task.n_threads)
@@ -113,7 +111,7 @@ class Fit:
         return self._rows(model, rows[usable], unseen[usable])
 
     def _held_out(self, grove: Grove, held: Mask) -> calibration.HeldOut:
-        model = self._model(grove)
+        model = as_model(self.data, self.plan, grove)
         rows = calibration.sample_rows(np.flatnonzero(held), model, self.task.seed)
         return self._rows(model, rows, np.ones((len(rows), len(grove.trees)), bool))
 
@@ -125,12 +123,10 @@ class Fit:
         task, plan, past = self.task, self.plan, self.earlier and self.earlier[1]
         bags = (*past.bags, self.bags) if past and not self.same_bags else (self.bags,)
         bags_of_tree = np.full(plan.n_trees, len(bags) - 1, np.int32)
-        columns = np.zeros((plan.n_trees, task.schema.n_columns), bool)
+        columns = columns_of_trees(task, plan)
         if past:
             bags_of_tree[: self.n_earlier] = past.bags_of_tree
             columns[: self.n_earlier] = past.columns
-        for t in range(self.n_earlier, plan.n_trees):
-            columns[t, draw_columns(plan.sampling, task.schema.n_columns, task.seed, t)] = True
         return History(
             grove.n_rows, grove.impurity, self.data.impurity_unit, alpha, bags, bags_of_tree,
             columns, self.checksum, self._out_of_bag(model) if plan.out_of_bag else None,
@@ -144,3 +140,25 @@ class Fit:
         others = Table(self.data.examples.table.data, np.flatnonzero(~counted))
         raw[~counted] = predictor.predict(model.encoder.encode(others), self.task.n_threads)
         return model.finish(raw)
+
+
+def can_calibrate(task: Task, plan: Plan) -> bool:
+    target = task.target
+    return plan.calibrate and (target.classifies or target.n_outputs <= MAX_JOINT_OUTPUTS)
+
+
+def as_model(data: Dataset, plan: Plan, grove: Grove) -> Model:
+    task, scale, noise = data.task, data.scale, None
+    if not task.target.classifies and data.width <= MAX_JOINT_OUTPUTS:
+        floor, evidence = plan.min_variance / scale / scale, 0 if plan.calibrate else None
+        noise = LeafNoise(scale, floor, grove.is_spread, grove.covariances, None, evidence)
+    link = Link.SHARES if task.target.classifies else Link.IDENTITY
+    return Model(task.schema, task.target, data.encoder, (grove.trees,), (1.0,), link, noise)
+
+
+def columns_of_trees(task: Task, plan: Plan) -> Maskx2:
+    """Mark the columns that each tree may use."""
+    columns = np.zeros((plan.n_trees, task.schema.n_columns), bool)
+    for t in range(plan.n_trees):
+        columns[t, draw_columns(plan.sampling, task.schema.n_columns, task.seed, t)] = True
+    return columns

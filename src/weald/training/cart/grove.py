@@ -67,3 +67,12 @@ class Collector:
         if part[:8].any() or part.any():
             self.stores[name][start:stop] = part
         self.sizes[name] = stop
+
+
+def join_groves(groves: list[Grove]) -> Grove:
+    if len(groves) == 1:
+        return groves[0]
+    collector = Collector(range(len(groves)), None)
+    for number, grove in enumerate(groves):
+        collector.add(number, grove)
+    return collector.result()

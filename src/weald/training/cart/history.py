@@ -13,7 +13,10 @@ from weald.training.cart.bags import Bags
 
 @dataclass(frozen=True)
 class History:
-    """`n_rows` and `impurity` are as in a `Grove`. A warm start on other rows adds other bags."""
+    """`n_rows` and `impurity` are as in a `Grove`. A warm start on other rows adds other bags.
+
+    A forest of patches has no `bags`: no one machine knew its rows.
+    """
 
     n_rows: I32
     impurity: F64
@@ -31,7 +34,7 @@ class History:
             self,
             n_rows=self.n_rows[nodes],
             impurity=self.impurity[nodes],
-            bags=(self.bags[self.bags_of_tree[t]],),
+            bags=self.bags and (self.bags[self.bags_of_tree[t]],),
             bags_of_tree=np.zeros(1, np.int32),
             columns=self.columns[[t]][:, self.columns[t]],
             out_of_bag=None,
@@ -60,7 +63,7 @@ class History:
         if model.target.classifies:
             totals = [part.sum(axis=1) for part in model.target.split_columns(trees.value)]
             require(np.allclose(totals, trees.feature < 0), "a leaf's shares do not sum to 1")
-        require(np.isin(history.bags_of_tree, range(len(bags))).all(), "a tree has no bag")
+        require(np.isin(history.bags_of_tree, range(len(bags) or 1)).all(), "a tree has no bag")
         splits, tree = trees.feature >= 0, np.arange(len(trees)).repeat(trees.tree_size)
         features = np.append(trees.feature[splits], trees.term_feature)
         used = (
@@ -69,7 +72,7 @@ class History:
         )
         fits = history.columns[used].all() and history.columns.any(axis=1).all()
         require(fits, "a tree uses a column that it lacks")
-        if state["out_of_bag"] is None:
+        if state["out_of_bag"] is None or not bags:
             return history
         predictions = array(
             state, "out_of_bag", np.float64, (len(bags[-1].counted), len(trees.baseline))

@@ -2,19 +2,20 @@
 
 import itertools
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from weald.runtime.arrays import F64, I64, Mask
+from weald.runtime.peers import Peers
 from weald.runtime.progress import Report
 from weald.runtime.streams import stream
 from weald.runtime.threads import together
 from weald.tables.weights import weigh_classes
 from weald.training.cart.bags import TREE_STREAM, Bags, draw_columns
 from weald.training.cart.dataset import Dataset
-from weald.training.cart.grove import Collector, Grove
+from weald.training.cart.grove import Collector, Grove, join_groves
 from weald.training.cart.grower import Cancelled, Grower
 from weald.training.cart.settings import Sampling, Settings
 
@@ -75,6 +76,20 @@ def plant(
     finally:
         cancelled.set()
     return [collector.result() for collector in collectors]
+
+
+def plant_together(
+    peers: Peers, beds: list[Bed], plant_own: Callable[[list[Bed]], list[Grove]]
+) -> list[Grove]:
+    """Let each peer grow a stretch of every bed. Only the first gets the groves, and goes on."""
+    own = {}
+    for b, (numbers, held, earlier) in enumerate(beds):
+        start, stop = (len(numbers) * (peers.rank + k) // peers.size for k in range(2))
+        bed = Bed(numbers[start:stop], held, None if peers.rank else earlier)
+        if bed.numbers or bed.earlier:
+            own[b] = bed
+    parts = peers.hand_in(dict(zip(own, plant_own(list(own.values())), strict=True)))
+    return [join_groves([part[b] for part in parts if b in part]) for b in range(len(beds))]
 
 
 def _weigh(data: Dataset, sampling: Sampling, drawn: I64, held: Mask | None) -> F64:

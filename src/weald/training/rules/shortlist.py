@@ -17,7 +17,6 @@ from weald.tables.examples import Examples
 from weald.tables.numbers import Numbers, gather_numbers
 from weald.tables.splitting import hold_out
 from weald.tables.targets import Target
-from weald.training.boosting.dataset import relative_weights
 from weald.training.rules.chains import Chains, candidate_nodes
 from weald.training.rules.selection import Problem, select, solve
 
@@ -89,7 +88,7 @@ class Shortlist:
 
 def _pose(train: Examples, target: Target) -> tuple[Problem, F64, F64]:
     """Return the problem, with the centre and the scale that turn its scores into the model's."""
-    y, weights = target.as_columns(train.y), relative_weights(train).astype(np.float64)
+    y, weights = target.as_columns(train.y), train.relative_weights().astype(np.float64)
     weights = np.minimum(weights, _HEAVIEST) if target.classifies else weights
     if target.classifies:
         y = y[:, 1:] if y.shape[1] == 2 else y

@@ -1,0 +1,87 @@
+"""What runs on each worker during a fit: the estimator's own `fit`, among peers."""
+
+import time
+import warnings
+from contextlib import nullcontext
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+import joblib
+from distributed import Actor, Event, Queue, get_client, get_worker, secede
+
+from weald.cluster.entry import Spread
+from weald.cluster.hub import HubPeers
+from weald.cluster.partitions import join
+from weald.runtime import progress
+from weald.runtime.arrays import I64
+from weald.runtime.peers import Dismissed
+from weald.tables.names import listed
+from weald.tables.share import Copy, Part, Share
+
+_REPORT_SECONDS = 0.2
+
+
+class Job(NamedTuple):
+    """What all members get. The client's event, and its queue for progress, go by `name`."""
+
+    name: str
+    estimator: Any
+    spread: Spread  # With TREES, every member has all the rows.
+    size: int
+    constants: dict[str, Any]
+    empties: list[dict[str, Any]]  # These two have an entry for the training rows,
+    sizes: list[I64]  # and one for any validation rows.
+
+
+class Outcome(NamedTuple):
+    estimator: Any
+    warnings: list[Any]
+
+
+def take_part(
+    job: Job, hub: Actor, rank: int, held: list[I64], tables: list[dict[str, list[Any]]]
+) -> Outcome | None:
+    """Fit on the partitions that are `held`. The first member returns the outcome."""
+    client, n_threads = get_client(), get_worker().state.nthreads
+    secede()  # Two fits at once could otherwise each wait for the other's thread.
+    peers, arguments = HubPeers(hub, rank, job.size, Event(job.name, client)), dict(job.constants)
+    for parts, empties, sizes, numbers in zip(tables, job.empties, job.sizes, held, strict=True):
+        arguments |= {name: join(parts[name], empty) for name, empty in empties.items()}
+        X = next(iter(empties))
+        if job.spread is Spread.ROWS:
+            arguments[X] = Part(arguments[X], Share(peers, sizes, numbers))
+        elif job.spread is Spread.TREES:
+            arguments[X] = Copy(arguments[X], peers)
+    estimator = deepcopy(job.estimator)  # Workers that are threads would share it.
+    news = Queue(job.name, client) if estimator.verbose and rank == 0 else None
+    token = progress.listener.set(_Reporter(peers, news))
+    try:
+        catching = warnings.catch_warnings(record=True, action="always")
+        with (
+            joblib.parallel_config(n_jobs=n_threads),
+            nullcontext([]) if rank else catching as caught,
+        ):
+            estimator.fit(**arguments)
+    except Dismissed:
+        return None
+    except ValueError as error:
+        if job.spread is Spread.ROWS and "counting from 0" in str(error):
+            own = " and ".join(listed(numbers.tolist()) or "none" for numbers in held)
+            raise ValueError(f"{error} (Only one worker's partitions count here: {own}.)") from None
+        raise
+    finally:
+        progress.listener.reset(token)
+    return None if rank else Outcome(estimator, [x.message for x in caught])
+
+
+class _Reporter:
+    """Passes on progress now and then, and ends a fit that is no longer wanted."""
+
+    def __init__(self, peers: HubPeers, news: Queue | None) -> None:
+        self.peers, self.news, self.last = peers, news, 0.0
+
+    def __call__(self, phase: str, done: int, total: int | None, remark: str) -> None:
+        self.peers.leave_if_unwanted()
+        if self.news and (done == total or time.monotonic() > self.last + _REPORT_SECONDS):
+            self.last = time.monotonic()
+            self.news.put([phase, int(done), total and int(total), remark])

@@ -1,0 +1,41 @@
+"""`LazyShapValues`: what `shap_values` returns for a Dask collection."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from operator import attrgetter
+from typing import Any
+
+import dask
+import numpy as np
+
+from weald.cluster.answering import ask
+from weald.cluster.partitions import join
+from weald.cluster.per_partition import PerPartition
+from weald.explain.inputs import Inputs
+
+
+class LazyShapValues:
+    """`values` and `base_values` are Dask arrays. The other attributes are as in `ShapValues`."""
+
+    def __init__(self, explain: Callable[..., Any], model: Any, X: Any, **options: Any) -> None:
+        self._results = results = ask(explain, model, X, **options)
+        self.values, self.base_values = results.map(attrgetter("values", "base_values")).arrays()
+        empty = results.empty
+        self.units, self.exact = empty.units, empty.exact
+        self.feature_names, self.output_names = empty.feature_names, empty.output_names
+
+    def __repr__(self) -> str:
+        return f"LazyShapValues(shape={self.values.shape}, units={self.units!r})"
+
+    def compute(self) -> Any:
+        """Return the result for all the rows, in memory, to print or to plot."""
+        X, empty = self._results.X, self._results.empty
+        table = PerPartition.of(X, X, "X")
+        parts, results = dask.compute(table.parts, self._results.parts)
+        rows, schema = join(parts, table.empty), empty.inputs.schema
+        return replace(
+            empty,
+            values=np.concatenate([result.values for result in results]),
+            base_values=np.concatenate([result.base_values for result in results]),
+            inputs=Inputs.of(schema, rows, schema.read(rows)),
+        )

@@ -1,0 +1,57 @@
+"""Processes that run the same code on different rows, and now and then pool what they found.
+
+Every peer must make the same calls in the same order, from one thread. On one machine there is
+only `ALONE`, so code for a cluster and for one machine is the same code.
+"""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from weald.runtime.arrays import Array
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Dismissed(Exception):
+    """This peer's work is no longer needed."""
+
+
+class Peers:
+    """One peer's view of all `size` of them. A transport overrides `pool` and `hand_in`."""
+
+    rank, size = 0, 1
+
+    def pool(self, item: T, combine: Callable[[list[T]], R]) -> R:
+        """Return to all what `combine` makes of their items, which it gets in order of rank."""
+        return combine([item])
+
+    def hand_in(self, item: T) -> list[T]:
+        """Return all the items to the first peer. In the others, raise `Dismissed`."""
+        return [item]
+
+    def gather(self, item: T) -> list[T]:
+        return self.pool(item, list)
+
+    def concatenate(self, values: Array) -> Array:
+        return self.pool(values, _concatenate)
+
+    def sum(self, values: Any) -> Any:
+        return self.pool(values, _SUM)
+
+    def max(self, values: Any) -> Any:
+        return self.pool(values, _MAX)
+
+
+def _concatenate(parts: list[Array]) -> Array:
+    """An empty part has no say in the dtype."""
+    filled = [part for part in parts if len(part)] or parts[:1]
+    return np.concatenate(filled) if len(filled) > 1 else filled[0]
+
+
+_SUM, _MAX = partial(reduce, np.add), partial(reduce, np.maximum)
+
+ALONE = Peers()

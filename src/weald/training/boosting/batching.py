@@ -1,0 +1,61 @@
+"""Growing best first among peers, for whom each step takes a round trip.
+
+Which leaf is best is known only once the last one's children have been searched. So peers split a
+batch of likely leaves at a time, and in the end undo the splits that one machine would not have
+made. That gives the same tree in about as many steps as it is deep.
+"""
+
+import heapq
+
+import numpy as np
+
+from weald.training.boosting.state import Nodes, Tree
+
+ROOM = 2
+"""A tree may have this many times its leaves before it is cut back."""
+
+_BOLDNESS = 0.5  # A batch takes this share of the splits that are not yet certain.
+
+
+def choose_batch(tree: Tree, n_nodes: int, max_leaves: int) -> int:
+    """Defer all leaves but those to split next or, if there are none, cut the tree back.
+
+    Returns the number of nodes.
+    """
+    nodes = tree.nodes[:n_nodes]
+    splits = _best_first(nodes, max_leaves)
+    unmade = np.flatnonzero(nodes["left"][splits] == 0)
+    nodes["deferred"] = True
+    if not len(unmade):
+        return _cut_back(tree, nodes, splits)
+    n_open = max_leaves - 1 - unmade[0]  # The first of the batch is certain, as are those before.
+    n_spare = (len(tree.nodes) - n_nodes) // 2 - n_open
+    size = 1 + min(int(_BOLDNESS * n_open), max(n_spare, 0))
+    nodes["deferred"][np.take(splits, unmade[:size])] = False
+    return n_nodes
+
+
+def _best_first(nodes: Nodes, max_leaves: int) -> list[int]:
+    """Return the nodes that one machine would split, in order, if there were no others."""
+    gains, lefts, splits = nodes["gain"].tolist(), nodes["left"].tolist(), list[int]()
+    queue = [(-gains[0], 0, 0)]  # Of equal gains, the node that one machine made first wins.
+    while queue and len(splits) < max_leaves - 1 and queue[0][0] < 0:
+        splits.append(node := heapq.heappop(queue)[2])
+        for side in range(2 if lefts[node] else 0):
+            child = lefts[node] + side
+            heapq.heappush(queue, (-gains[child], 2 * len(splits) + side, child))
+    return splits
+
+
+def _cut_back(tree: Tree, nodes: Nodes, splits: list[int]) -> int:
+    """Keep only these splits, and number their children in the same order."""
+    kept = np.append(0, nodes["left"][splits][:, None] + [0, 1])
+    for node in nodes[np.setdiff1d(kept, splits)]:
+        if node["left"]:
+            tree.order[node["start"] : node["stop"]].sort()
+    number, left = np.zeros((2, len(nodes)), np.int32)
+    number[kept] = np.arange(len(kept))
+    left[splits] = number[nodes["left"][splits]]
+    nodes["left"], nodes["parent"] = left, number[nodes["parent"]]
+    nodes[: len(kept)], tree.sides[: len(kept)] = nodes[kept], tree.sides[kept]
+    return len(kept)

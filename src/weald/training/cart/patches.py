@@ -1,0 +1,110 @@
+"""A forest of a table that no one peer can hold: each grows trees on the rows that it has."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from weald.models.model import Model
+from weald.runtime.arrays import I64, Array
+from weald.runtime.progress import Report
+from weald.runtime.streams import stream
+from weald.tables.examples import Examples
+from weald.tables.folds import draw_hold_outs
+from weald.tables.footprint import Footprint
+from weald.tables.sample import BACKGROUND_ROWS
+from weald.tables.splitting import hold_out
+from weald.training import residuals
+from weald.training.cart.bags import FOLDS_STREAM, Bags
+from weald.training.cart.calibration import MOST_ROWS, recalibrate
+from weald.training.cart.dataset import Dataset
+from weald.training.cart.fitting import as_model, can_calibrate, columns_of_trees
+from weald.training.cart.grove import join_groves
+from weald.training.cart.history import History
+from weald.training.cart.planting import Bed, plant
+from weald.training.cart.settings import Plan, Task
+
+_MOST_HELD = 0.1
+_LEAST_DIVERGENCE = 0.05  # That of a class whose share varies by about a fifth between partitions.
+
+
+def fit_patches(task: Task, plan: Plan, rows: Examples, report: Report) -> tuple[Model, History]:
+    """Return the forest to the first peer. A few rows are held out of it, to calibrate on."""
+    _warn_if_targets_differ(rows)
+    train, held = _hold_out(task, plan, rows)
+    data, peers = Dataset(task, plan.settings, train, None), rows.share.peers
+    groves, gains = [], np.zeros(task.schema.n_columns)
+    if numbers := _own_trees(data, plan.n_trees):
+        bags = Bags.of(train, plan.sampling, task.seed)
+        groves = plant(
+            data, plan.settings, _alpha(data, plan), plan.sampling, bags, [Bed(numbers)], report
+        )
+        gains = len(numbers) * as_model(data, plan, groves[0]).importances()
+    n_background = BACKGROUND_ROWS * plan.settings.is_oblique
+    footprint = Footprint.learn(task.schema, rows, lambda: peers.sum(gains), n_background)
+
+    grove = join_groves([grove for own in peers.hand_in(groves) for grove in own])
+    model = replace(as_model(data, plan, grove), footprint=footprint)
+    if held is not None:
+        model = recalibrate(model, held, task.n_threads)
+    return model, History(
+        grove.n_rows, grove.impurity, data.impurity_unit, _alpha(data, plan), bags=(),
+        bags_of_tree=np.zeros(plan.n_trees, np.int32), columns=columns_of_trees(task, plan),
+        checksum=0,
+    )  # fmt: skip
+
+
+def _alpha(data: Dataset, plan: Plan) -> float:
+    return data.as_gain(float(plan.settings.ccp_alpha))
+
+
+def _hold_out(task: Task, plan: Plan, rows: Examples) -> tuple[Examples, Examples | None]:
+    fraction, rng = min(MOST_ROWS / rows.share.n_rows, _MOST_HELD), stream(task.seed, FOLDS_STREAM)
+    if can_calibrate(task, plan):
+        for train, held in draw_hold_outs(rows, lambda n, *_: [hold_out(n, fraction, rng)]):
+            return train, residuals.enough(held)
+    return rows, None
+
+
+def _own_trees(data: Dataset, n_trees: int) -> range:
+    """Each peer's trees are in proportion to its rows' weight."""
+    peers = data.examples.share.peers
+    weights = np.array(peers.gather(data.weights.sum()))
+    ends = np.rint(n_trees * np.append(0, weights.cumsum()) / weights.sum()).astype(int)
+    if (unseen := weights[np.diff(ends) == 0].sum() / weights.sum()) > 0.01:
+        warnings.warn(
+            f"No tree sees {unseen:.0%} of the rows, as each sees only one worker's. Raise "
+            "n_estimators.",
+            stacklevel=2,
+        )
+    return range(ends[peers.rank], ends[peers.rank + 1])
+
+
+def _warn_if_targets_differ(rows: Examples) -> None:
+    """Compare each class's counts by partition with those of a shuffled table, by a G-test."""
+    share, partitions = rows.share, rows.share.partitions()
+    for column in np.atleast_2d(rows.y.T):
+        classes = _as_classes(column, rows)
+        counts = np.zeros((len(share.sizes), 1 + share.peers.max(classes.max(initial=0))))
+        np.add.at(counts, (partitions, classes), 1)
+        counts = share.peers.sum(counts)
+        totals = counts.sum(axis=0)
+        g = 2 * special.rel_entr(counts, np.outer(share.sizes / share.n_rows, totals)).sum(axis=0)
+        n_free = max(np.count_nonzero(share.sizes) - 1, 1)
+        if ((g > special.chdtri(n_free, 1e-7)) & (g - n_free > _LEAST_DIVERGENCE * totals)).any():
+            warnings.warn(
+                "The partitions' targets differ, and the table is too large for one worker, so "
+                "each tree sees only a part that is unlike the rest. Shuffle the rows among the "
+                "partitions, or use a booster.",
+                stacklevel=2,
+            )
+            return
+
+
+def _as_classes(column: Array, rows: Examples) -> I64:
+    """Numbers count by their decile."""
+    if column.dtype.kind != "f":
+        return column.astype(np.int64)
+    deciles = np.quantile(rows.share.sample(column), np.arange(1, 10) / 10)
+    return np.asarray(deciles.searchsorted(column))

@@ -1,0 +1,122 @@
+"""Lazy answers must be those for the same rows in memory."""
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from families import every_family, mixed, numbers
+
+import weald
+
+METHODS = [
+    "apply", "decision_function", "path_probabilities", "predict", "predict_full_cov",
+    "predict_jacobian", "predict_log_proba", "predict_proba", "predict_quantiles",
+]  # fmt: skip
+
+
+def with_an_empty_partition(table):
+    parts = [table.iloc[:25], table.iloc[:0], table.iloc[25:]]
+    return dd.from_map(parts.__getitem__, range(3), meta=table.iloc[:0])
+
+
+def assert_lazily_equal(found, wanted):
+    if isinstance(wanted, np.ndarray):
+        assert isinstance(found, da.Array)
+        assert (found.dtype, found.shape[1:]) == (wanted.dtype, wanted.shape[1:])
+        np.testing.assert_array_equal(found.compute(scheduler="sync"), wanted, strict=True)
+    else:
+        assert type(found) is type(wanted)
+        for pair in zip(found, wanted, strict=True):
+            assert_lazily_equal(*pair)
+
+
+@every_family
+def test_every_answer_of_every_model(family):
+    (X, signal), new = mixed(120), mixed(40, seed=1)[0]
+    model, lazy = family.holding_out().fit(X, family.target(signal)), with_an_empty_partition(new)
+    for method in (getattr(model, name) for name in METHODS if hasattr(model, name)):
+        if not (family.aims_at_median and method.__name__ == "predict_full_cov"):
+            assert_lazily_equal(method(lazy), method(new))
+    assert_lazily_equal(weald.novelty(model, lazy), weald.novelty(model, new))
+    shap = [weald.shap_values(model, x, X[:2]) for x in (lazy, new)]
+    assert_lazily_equal(*((x.values, x.base_values) for x in shap))
+    if not family.classifies:
+        assert_lazily_equal(*(model.predict(X=x, return_std=True) for x in (lazy, new)))
+        assert_lazily_equal(*(model.predict_dist(x).interval(0.8) for x in (lazy, new)))
+
+
+def test_conformal_intervals_and_sets_of_arrays():
+    X, y = numbers()
+    lazy, forest = da.from_array(X, (70, 3)), weald.RandomForestRegressor(5)
+    regressor = weald.ConformalRegressor(forest, method="cv+", cv=3).fit(X, y)
+    assert_lazily_equal(*(regressor.predict_interval(x, 0.8) for x in (lazy, X)))
+    classifier = weald.ConformalClassifier(weald.DecisionTreeClassifier()).fit(X, y > 0)
+    for method in classifier.predict, classifier.predict_proba, classifier.predict_set:
+        assert_lazily_equal(method(lazy), method(X))
+    assert classifier.predict(lazy).chunks == lazy.chunks[:1]
+
+
+def test_a_lazy_mixture_has_the_methods_of_a_mixture():
+    X, y = mixed(60)
+    table = X.assign(a=y, b=y**2)
+    model, lazy = (
+        weald.RandomForestRegressor(5).fit(X, table[["a", "b"]]),
+        with_an_empty_partition(table),
+    )
+    for ask in [
+        lambda x, rows: [x.mean(), x.std(), x.var(), x.cov(), x.quantile([0.1, 0.7])],
+        lambda x, rows: [f(rows[["b", "a"]]) for f in (x.logpdf, x.cdf, x.sf, x.crps)],
+        lambda x, rows: x.marginal("b").expected_improvement(1.0, maximize=False),
+        lambda x, rows: x.condition({"a": rows["a"]}).widened(0.5).std(),
+    ]:
+        assert_lazily_equal(*(ask(model.predict_dist(rows), rows) for rows in (lazy, table)))
+    with pytest.raises(ValueError, match="y must be a Dask"):
+        model.predict_dist(lazy).cdf(table[["a", "b"]])
+    with pytest.raises(ValueError, match="Partition . of y has another index"):
+        model.predict_dist(lazy).cdf(with_an_empty_partition(table[::-1])[["a", "b"]]).compute()
+    twice = model.predict_dist(dd.from_map(lambda _: X, range(2), meta=X))
+    draws, again = dask.compute(twice.sample(3, 0), twice.sample(3, 0))
+    np.testing.assert_array_equal(draws, again)
+    assert draws.shape == (120, 3, 2)
+    assert (draws[:60] != draws[60:]).all()
+
+
+def test_shap_values_and_interactions_compute_to_the_usual_results():
+    X, y = mixed(60)
+    model = weald.SoftTreeRegressor(n_epochs=5).fit(X, y)
+    for explain in weald.shap_values, weald.shap_interaction_values:
+        found, wanted = (
+            explain(model, x, x.head(3), n_permutations=8, random_state=0)
+            for x in (with_an_empty_partition(X), X)
+        )
+        assert (found.exact, found.feature_names) == (False, list(X))
+        pd.testing.assert_frame_equal(found.compute().to_frame(), wanted.to_frame())
+        pd.testing.assert_frame_equal(found.compute().data, wanted.data)
+
+
+def test_nothing_is_computed_yet_mistakes_show_at_once_and_the_model_is_as_it_was():
+    X, y = mixed(60)
+    model, calls = weald.DecisionTreeRegressor().fit(X, y), []
+    lazy = dd.from_map(lambda i: calls.append(i) or X, range(2), meta=X)
+    found = model.predict(lazy)
+    with pytest.raises(ValueError, match=r"lacks columns.*'town'"):
+        model.predict(lazy.drop(columns="town"))
+    assert not calls
+    model.fit(X, -y)
+    np.testing.assert_allclose(found.compute(), np.r_[y, y])
+
+
+def test_predictions_on_a_cluster_become_a_column_of_their_table(client, tmp_path):
+    X, y = mixed(400)
+    dd.from_pandas(X.assign(y=y), 10).to_parquet(tmp_path)
+    model, lazy = weald.RandomForestRegressor(5).fit(X, y), dd.read_parquet(tmp_path)
+    lower, upper = model.predict_dist(lazy).interval()
+    found = lazy.assign(mean=model.predict(lazy[list(X)]), width=upper - lower)
+    found = found[["count", "mean", "width"]].compute()
+    np.testing.assert_array_equal(found["mean"], model.predict(X))
+    np.testing.assert_array_equal(
+        found["width"], np.diff(model.predict_dist(X).interval(), axis=0)[0]
+    )
+    assert model.score(lazy, lazy["y"]) == model.score(X, y)

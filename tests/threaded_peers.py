@@ -1,0 +1,77 @@
+"""Peers that are threads, so that fits among peers are quick to test in many shapes."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from weald.models.storing import model_to_state
+from weald.runtime.peers import Dismissed, Peers
+from weald.tables.share import Part, Share
+
+
+class ThreadPeers(Peers):
+    def __init__(self, rank, items, barrier):
+        self.rank, self.size, self.items, self.barrier = rank, len(items), items, barrier
+        self.n_trips = 0
+
+    def pool(self, item, combine):
+        self.n_trips += 1
+        self.items[self.rank] = deepcopy(item), combine
+        self.barrier.wait()
+        items, combines = zip(*self.items, strict=True)
+        self.barrier.wait()
+        assert len(set(combines)) == 1, "the peers are out of step"
+        return combine(list(deepcopy(items)))
+
+    def hand_in(self, item):
+        items = self.gather(item)
+        if self.rank:
+            raise Dismissed
+        return items
+
+
+def among_peers(size, work):
+    """Return what `work(peers)` gives in each of so many threads, or None if it is dismissed."""
+    items, barrier = [None] * size, threading.Barrier(size, timeout=300)
+
+    def run(rank):
+        try:
+            return work(ThreadPeers(rank, items, barrier))
+        except (Dismissed, threading.BrokenBarrierError):
+            return None
+        except BaseException:
+            barrier.abort()
+            raise
+
+    with ThreadPoolExecutor(size) as pool:
+        return list(pool.map(run, range(size)))
+
+
+def own_rows(peers, sizes, holders, **columns):
+    """Return a peer's rows of each argument of `fit`. The first is the table."""
+    share = Share(peers, np.array(sizes), np.flatnonzero(np.array(holders) == peers.rank))
+    rows = share.positions()
+    own = {name: None if x is None else _safe_indexing(x, rows) for name, x in columns.items()}
+    table = next(iter(own))
+    return own | {table: Part(own[table], share)}
+
+
+def fit_among_peers(model, sizes, holders, X, y, sample_weight=None, groups=None, validation=None):
+    """Fit on partitions of these sizes, each held by the peer of that rank."""
+
+    def fit(peers):
+        own = own_rows(peers, sizes, holders, X=X, y=y, sample_weight=sample_weight, groups=groups)
+        if validation is not None:
+            X_val, y_val = validation
+            own |= own_rows(peers, [len(y_val)], [peers.size - 1], X_val=X_val, y_val=y_val)
+        return deepcopy(model).fit(**own)
+
+    return among_peers(max(holders) + 1, fit)[0]
+
+
+def assert_same_model(fitted, other):
+    """Assert that all that a file would hold of the two models is the same, to the last bit."""
+    np.testing.assert_equal(model_to_state(fitted.model_), model_to_state(other.model_))
