@@ -74,7 +74,7 @@ def test_a_lazy_mixture_has_the_methods_of_a_mixture():
         assert_lazily_equal(*(ask(model.predict_dist(rows), rows) for rows in (lazy, table)))
     with pytest.raises(ValueError, match="y must be a Dask"):
         model.predict_dist(lazy).cdf(table[["a", "b"]])
-    with pytest.raises(ValueError, match="Partition . of y has another index"):
+    with pytest.raises(ValueError, match=r"Partition . of y has another index"):
         model.predict_dist(lazy).cdf(with_an_empty_partition(table[::-1])[["a", "b"]]).compute()
     twice = model.predict_dist(dd.from_map(lambda _: X, range(2), meta=X))
     draws, again = dask.compute(twice.sample(3, 0), twice.sample(3, 0))
@@ -88,10 +88,10 @@ def test_shap_values_and_interactions_compute_to_the_usual_results():
     model = weald.SoftTreeRegressor(n_epochs=5).fit(X, y)
     for explain in weald.shap_values, weald.shap_interaction_values:
         found, wanted = (
-            explain(model, x, x.head(3), n_permutations=8, random_state=0)
+            explain(model, x, x.head(3), n_permutations=2, random_state=0)
             for x in (with_an_empty_partition(X), X)
         )
-        assert (found.exact, found.feature_names) == (False, list(X))
+        assert (found.compute().exact, found.feature_names) == (False, list(X))
         pd.testing.assert_frame_equal(found.compute().to_frame(), wanted.to_frame())
         pd.testing.assert_frame_equal(found.compute().data, wanted.data)
 

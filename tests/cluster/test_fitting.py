@@ -161,28 +161,29 @@ def test_rows_that_may_not_belong_together_and_bad_values_are_refused(client):
             booster().fit(*arguments)
 
 
-def members_at_work(dask_worker):
-    return sum("weald-fit" in str(task.key) for task in dask_worker.state.long_running)
+def at_work(client):
+    """Return for each worker whether it is fitting."""
+    return client.run(lambda dask_worker: bool(dask_worker.state.long_running), on_error="ignore")
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def once_at_work(client, action):
     """Do something from another thread, soon after both workers have begun to fit."""
 
     def watch():
-        deadline = time.monotonic() + 60
-        while not all(client.run(members_at_work).values()) and time.monotonic() < deadline:
-            time.sleep(0.05)
-        time.sleep(0.5)
-        action()
+        try:
+            wait_until(lambda: all(at_work(client).values()))
+            time.sleep(0.5)
+        finally:
+            action()
 
     threading.Thread(target=watch, daemon=True).start()
-
-
-def assert_workers_come_to_rest(client):
-    deadline = time.monotonic() + 20
-    while any(client.run(members_at_work, on_error="ignore").values()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 ENDLESS = [booster(n_estimators=10**6), weald.RandomForestRegressor(10**6, max_depth=1)]
@@ -195,7 +196,7 @@ def test_ctrl_c_stops_the_workers(client, model):
     once_at_work(client, lambda: os.kill(os.getpid(), signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
         model.fit(lazy[list(X)], lazy["y"])
-    assert_workers_come_to_rest(client)
+    wait_until(lambda: not any(at_work(client).values()))
     with pytest.raises(NotFittedError):
         model.predict(X)
 
@@ -203,6 +204,7 @@ def test_ctrl_c_stops_the_workers(client, model):
 @pytest.mark.parametrize("victim", [0, 1], ids=["the hub's", "another"])
 def test_a_killed_worker_is_a_clear_error_and_leaves_the_model_as_it_was(client, victim):
     X, y = mixed(2000)
+    y = pd.Series(y, name="y")
     model, before = booster().fit(X, y), booster().fit(X, y)
     lazy = spread(client, X.assign(y=y), [1200, 2000])
     pid = client.run(os.getpid)[sorted(client.nthreads())[victim]]
@@ -210,6 +212,6 @@ def test_a_killed_worker_is_a_clear_error_and_leaves_the_model_as_it_was(client,
     with pytest.raises(RuntimeError, match=r"The worker at .* was lost during the fit"):
         model.set_params(n_estimators=10**6).fit(lazy[list(X)], lazy["y"])
     assert_same_model(model, before)
-    assert_workers_come_to_rest(client)
+    wait_until(lambda: not any(at_work(client).values()))
     lazy = dd.from_pandas(X.assign(y=y), 4)
     assert_same_model(booster().fit(lazy[list(X)], lazy["y"]), before)

@@ -14,7 +14,7 @@ def ask(
 ) -> PerPartition:
     """Call `function(model, partition, ...)`, with the model as it is now."""
     model = copy.copy(model)
-    return PerPartition.of(X, X, "X").map(lambda part: function(model, part, *args, **kwargs))
+    return PerPartition.of(X).map(lambda part: function(model, part, *args, **kwargs))
 
 
 def answer_lazily(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

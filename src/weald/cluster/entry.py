@@ -35,6 +35,11 @@ def fit_on_cluster(
     return estimator
 
 
+def computed(*items: Any) -> tuple[Any, ...]:
+    """Return the items, with any Dask collections among them in memory."""
+    return tuple(item.compute() if is_dask(item) else item for item in items)
+
+
 def lazy(function: F) -> F:
     """Let a function of a model and X, which answers row by row, take a Dask collection."""
 

@@ -114,6 +114,9 @@ def _run(client: Client, job: Job, workers: list[str], tables: list[Placed]) -> 
             _watch(client, dict(zip(workers, members, strict=True)), news, report)
         outcome: Outcome = members[0].result()
         return outcome
+    except Exception:
+        _require_alive(set(workers), client.nthreads())  # Dask has many ways to say it.
+        raise
     finally:
         is_wanted.clear()
         client.cancel(members)
@@ -141,4 +144,4 @@ def _require_alive(workers: set[str], known: dict[str, Any]) -> None:
         raise RuntimeError(
             f"The worker at {lost[0]} was lost during the fit, perhaps for lack of memory. The "
             "estimator is unchanged; fit it again."
-        )
+        ) from None

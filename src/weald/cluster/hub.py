@@ -1,9 +1,10 @@
 """`Peers` on a Dask cluster: they meet at an actor, which lives on the first one's worker."""
 
 import asyncio
+import itertools
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from distributed import Actor, Event
 
@@ -12,6 +13,8 @@ from weald.runtime.peers import Dismissed, Peers
 T = TypeVar("T")
 R = TypeVar("R")
 
+_Combine: TypeAlias = Callable[[list[Any]], Any]
+
 _PATIENCE = 0.5  # Seconds between looks at whether the fit is still wanted.
 
 
@@ -19,18 +22,18 @@ class Hub:
     """Its methods run on the worker's event loop, so they take no thread and need no lock."""
 
     def __init__(self, size: int) -> None:
-        self.size = size
+        self.size, self.turn = size, 0
         self.items: dict[int, Any] = {}
         self.outcome: asyncio.Future[Any] | None = None
 
-    async def meet(
-        self, rank: int, item: Any, combine: Callable[[list[Any]], Any], to_all: bool
-    ) -> Any:
-        """Wait until every peer has brought an item."""
+    async def meet(self, rank: int, turn: int, item: Any, combine: _Combine, to_all: bool) -> Any:
+        """Wait until every peer has brought an item. `turn` counts the peer's earlier meetings."""
+        if turn != self.turn:  # Dask has run a lost task again, at the same address.
+            raise RuntimeError("A worker was restarted during the fit; fit again.")
         outcome = self.outcome = self.outcome or asyncio.get_running_loop().create_future()
         self.items[rank] = item
         if len(self.items) == self.size:
-            items, self.items, self.outcome = self.items, {}, None
+            items, self.items, self.outcome, self.turn = self.items, {}, None, turn + 1
             try:
                 outcome.set_result(combine([items[rank] for rank in range(self.size)]))
             except Exception as error:
@@ -44,7 +47,7 @@ class HubPeers(Peers):
 
     def __init__(self, hub: Actor, rank: int, size: int, is_wanted: Event) -> None:
         self.hub, self.rank, self.size, self.is_wanted = hub, rank, size, is_wanted
-        self.last_look = time.monotonic()
+        self.last_look, self.turns = time.monotonic(), itertools.count()
 
     def pool(self, item: T, combine: Callable[[list[T]], R]) -> R:
         result: R = self._meet(item, combine, True)
@@ -62,8 +65,8 @@ class HubPeers(Peers):
             if not self.is_wanted.is_set():
                 raise Dismissed
 
-    def _meet(self, item: Any, combine: Callable[[list[Any]], Any], to_all: bool) -> Any:
-        reply = self.hub.meet(self.rank, item, combine, to_all)
+    def _meet(self, item: Any, combine: _Combine, to_all: bool) -> Any:
+        reply = self.hub.meet(self.rank, next(self.turns), item, combine, to_all)
         while True:
             self.leave_if_unwanted()
             try:

@@ -80,7 +80,7 @@ class LazyMixture:
     def _with(self, function: Callable[..., Any], arguments: dict[str, Any]) -> PerPartition:
         mixtures = self._mixtures
         others = [
-            PerPartition.of(x, mixtures.X, name)
+            mixtures.beside(x, name)
             if is_dask(x) or np.size(x) > self.n_outputs
             else replace(mixtures, parts=[x] * len(mixtures.parts), empty=x)
             for name, x in arguments.items()

@@ -9,7 +9,7 @@ import dask.array as da
 import joblib
 import numpy as np
 
-from weald.cluster.partitions import cut, no_rows
+from weald.cluster.partitions import cut, measure, no_rows
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,15 @@ class PerPartition:
     empty: Any
 
     @classmethod
-    def of(cls, data: Any, X: Any, name: str) -> "PerPartition":
-        return cls(X, cut(data, X, name), no_rows(data))
+    def of(cls, X: Any) -> "PerPartition":
+        return cls(X, cut(X, X, "X"), no_rows(X))
+
+    def beside(self, data: Any, name: str) -> "PerPartition":
+        """Return the partitions of a collection that has a value for each row of X."""
+        pairs = zip(cut(self.X, self.X, "X"), cut(data, self.X, name), strict=True)
+        empties = {"X": no_rows(self.X), name: no_rows(data)}
+        parts = [_checked(i, {"X": X, name: x}, empties, name) for i, (X, x) in enumerate(pairs)]
+        return PerPartition(self.X, parts, empties[name])
 
     def map(self, function: Callable[..., Any], *others: "PerPartition") -> "PerPartition":
         """The function, with all that it holds, travels to each worker only once."""
@@ -59,3 +66,9 @@ class _Shipped:
 def _call(shipped: _Shipped, *arguments: Any) -> Any:
     with joblib.parallel_config(n_jobs=1):  # Dask gives each thread a partition of its own.
         return shipped.function(*arguments)
+
+
+@dask.delayed  # type: ignore[untyped-decorator]
+def _checked(number: int, parts: dict[str, Any], empties: dict[str, Any], name: str) -> Any:
+    measure(number, parts, empties)
+    return parts[name]

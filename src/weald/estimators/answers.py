@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
-from weald.cluster.entry import lazy
+from weald.cluster.entry import computed, lazy
 from weald.distributions.mixture import Mixture
 from weald.estimators.base import Estimator
 from weald.models import uncertainty
@@ -16,7 +17,21 @@ from weald.runtime.arrays import Array, F64x2
 from weald.runtime.state import require
 
 
-class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
+class ScoredByR2(RegressorMixin):  # type: ignore[misc]
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of y's variance that the predictions explain, R²."""
+        y, predictions, weights = computed(y, self.predict(X), sample_weight)
+        return float(r2_score(y, predictions, sample_weight=weights))
+
+
+class ScoredByAccuracy(ClassifierMixin):  # type: ignore[misc]
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of rows whose class is predicted right."""
+        y, predictions, weights = computed(y, self.predict(X), sample_weight)
+        return float(accuracy_score(y, predictions, sample_weight=weights))
+
+
+class Regressor(ScoredByR2, Estimator):
     _role = "regressor"
 
     @lazy
@@ -66,7 +81,7 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
         return tags
 
 
-class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+class Classifier(ScoredByAccuracy, Estimator):
     """With several outputs, what is said by class is a list, with an entry for each output."""
 
     _role = "classifier"

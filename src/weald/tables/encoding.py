@@ -47,7 +47,7 @@ class Features:
 
     def block(self, rows: slice) -> F64x2:
         block = self.table.block(rows)
-        return np.hstack([block, self.statistics[rows]]) if self.statistics.size else block
+        return np.hstack([block, self.statistics[rows]]) if self.statistics.shape[1] else block
 
     def column(self, feature: int) -> F64:
         extra = feature - self.table.n_columns

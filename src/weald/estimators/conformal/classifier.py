@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from weald.cluster.entry import lazy
+from weald.estimators.answers import ScoredByAccuracy
 from weald.estimators.boosting import GradientBoostingClassifier
 from weald.estimators.conformal.base import Conformal, check_level
 from weald.estimators.conformal.parameters import CLASSIFIER
@@ -19,7 +19,7 @@ from weald.tables.targets import Target
 
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
-class ConformalClassifier(ClassifierMixin, Conformal):  # type: ignore[misc]
+class ConformalClassifier(ScoredByAccuracy, Conformal):
     """Sets of classes that hold the true one with a guaranteed probability, from any classifier."""
 
     method: str = "lac"

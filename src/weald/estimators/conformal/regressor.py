@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from weald.cluster.entry import lazy
-from weald.estimators.answers import squeezed
+from weald.estimators.answers import ScoredByR2, squeezed
 from weald.estimators.base import Estimator
 from weald.estimators.boosting import GradientBoostingRegressor
 from weald.estimators.conformal import bootstrap
@@ -32,7 +31,7 @@ _BLOCK_VALUES = 2**21
 
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
-class ConformalRegressor(RegressorMixin, Conformal):  # type: ignore[misc]
+class ConformalRegressor(ScoredByR2, Conformal):
     """Intervals with a guaranteed coverage, around any regressor."""
 
     method: str = "split"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.cluster.entry import is_dask
+from weald.cluster.entry import computed, is_dask
 from weald.estimators.parameters.kinds import NONE, whole
 from weald.explain.inputs import Inputs
 from weald.explain.outputs import (
@@ -96,7 +96,7 @@ def _lazily(
     if verbose:
         warnings.warn("verbose has no effect on lazy values; Dask shows progress.", stacklevel=3)
     return LazyShapValues(
-        explain, model, X, background=background.compute() if is_dask(background) else background,
+        explain, model, X, background=computed(background)[0],
         n_permutations=n_orders, random_state=root_seed(random_state),
     )  # fmt: skip
 

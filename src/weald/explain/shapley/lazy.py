@@ -21,7 +21,7 @@ class LazyShapValues:
         self._results = results = ask(explain, model, X, **options)
         self.values, self.base_values = results.map(attrgetter("values", "base_values")).arrays()
         empty = results.empty
-        self.units, self.exact = empty.units, empty.exact
+        self.units = empty.units
         self.feature_names, self.output_names = empty.feature_names, empty.output_names
 
     def __repr__(self) -> str:
@@ -30,12 +30,13 @@ class LazyShapValues:
     def compute(self) -> Any:
         """Return the result for all the rows, in memory, to print or to plot."""
         X, empty = self._results.X, self._results.empty
-        table = PerPartition.of(X, X, "X")
+        table = PerPartition.of(X)
         parts, results = dask.compute(table.parts, self._results.parts)
         rows, schema = join(parts, table.empty), empty.inputs.schema
         return replace(
             empty,
             values=np.concatenate([result.values for result in results]),
             base_values=np.concatenate([result.base_values for result in results]),
+            exact=all(result.exact for result in results),
             inputs=Inputs.of(schema, rows, schema.read(rows)),
         )

@@ -1,0 +1,117 @@
+"""The standard booster on a Dask cluster of two one-thread workers, beside `xgboost.dask`.
+
+python benchmarks/cluster_speed.py [ROWS ...]
+
+The simulated rows are made on the workers. The scheduler runs in the client's process.
+"""
+
+import pickle
+import statistics
+import sys
+import threading
+import time
+
+import dask.array as da
+import numpy as np
+import psutil
+from boosters import STANDARD
+from distributed import Client, LocalCluster, wait
+from measuring import print_header, print_row
+from sklearn.metrics import roc_auc_score
+from tables import simulate_dense
+from xgboost.dask import DaskXGBClassifier
+
+import weald
+from weald.runtime.peers import Peers
+from weald.tables.share import Part, Share
+
+PARTITION_ROWS, N_TURNS = 125_000, 3
+
+
+def make_table(client, n_rows):
+    workers, X, y = sorted(client.nthreads()), [], []
+    for i in range(n_rows // PARTITION_ROWS):
+        for k, (parts, shape, dtype) in enumerate([(X, (28,), "f4"), (y, (), "i4")]):
+            part = client.submit(
+                lambda i, k: simulate_dense(PARTITION_ROWS, seed=2 + i)[k],
+                i, k, workers=workers[i % len(workers)], pure=False,
+            )  # fmt: skip
+            parts.append(da.from_delayed(part, (PARTITION_ROWS, *shape), dtype))
+    return wait_for(client.persist([da.concatenate(X), da.concatenate(y)]))
+
+
+def wait_for(collections):
+    wait(collections)
+    return collections
+
+
+def timed(job):
+    """Return the seconds that the job takes, and this process's most megabytes meanwhile."""
+    sizes, done = [], threading.Event()
+
+    def watch():
+        while not done.wait(0.05):
+            sizes.append(psutil.Process().memory_info().rss >> 20)
+
+    threading.Thread(target=watch).start()
+    start = time.perf_counter()
+    try:
+        job()
+    finally:
+        done.set()
+    return time.perf_counter() - start, max(sizes)
+
+
+def compare(client, n_rows):
+    X, y = make_table(client, n_rows)
+    test, truth = simulate_dense(200_000, seed=1)
+    models = {
+        "weald": STANDARD["weald"](True).set_params(n_jobs=1),
+        "xgboost.dask": DaskXGBClassifier(**STANDARD["XGBoost"](True).get_params() | {"n_jobs": 1}),
+    }
+    runs = [[timed(lambda m=m: m.fit(X, y)) for m in models.values()] for _ in range(N_TURNS)]
+    for (name, model), own in zip(models.items(), zip(*runs, strict=True), strict=True):
+        shares = model.predict_proba(da.from_array(test))[:, 1].compute()
+        seconds, megabytes = zip(*own, strict=True)
+        auc = f"{roc_auc_score(truth, shares):.4f}"
+        print_row(f"{n_rows:,}", name, statistics.median(seconds), max(megabytes), auc)
+
+
+class Counting(Peers):
+    """One peer alone, which counts what it would send."""
+
+    n_trips = n_bytes = 0
+
+    def pool(self, item, combine):
+        self.n_trips += 1
+        self.n_bytes += len(pickle.dumps(item))
+        return combine([item])
+
+
+def count_traffic(name, model, n_rows=1_000_000):
+    X, y = simulate_dense(n_rows)
+    counts = []
+    for n_trees in 1, 101:
+        share = Share(Counting(), np.array([n_rows]), np.zeros(1, int))
+        model.set_params(n_estimators=n_trees).fit(Part(X, share), y)
+        counts.append([share.peers.n_trips, share.peers.n_bytes / 1e6])
+    print_row(name, *np.diff(counts, axis=0)[0] / 100)
+
+
+if __name__ == "__main__":
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, memory_limit=0, dashboard_address=None
+        ) as c,
+        Client(c) as client,
+    ):
+        STANDARD["weald"](True).set_params(n_estimators=2).fit(
+            *make_table(client, 2 * PARTITION_ROWS)
+        )
+        print_header("rows", "library", "seconds", "MB of the client", "test AUC")
+        for n_rows in map(int, sys.argv[1:] or [500_000, 5_000_000]):
+            compare(client, n_rows)
+    print_header("trees", "round trips per tree", "MB per tree, worker and direction")
+    count_traffic("63 leaves, best first", STANDARD["weald"](True))
+    symmetric = {"grow_policy": "symmetric", "max_leaf_nodes": 256, "leaf_type": "affine"}
+    count_traffic("256 affine leaves, symmetric", weald.GradientBoostingClassifier(**symmetric))
