@@ -12,6 +12,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
 from families import assert_same, mixed, numbers
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -25,7 +26,8 @@ def spread(client, table, ends):
     workers = sorted(client.nthreads())
     parts = [table.iloc[start:stop] for start, stop in zip([0, *ends], ends, strict=False)]
     futures = [
-        client.scatter(part, workers=workers[i % 2], hash=False) for i, part in enumerate(parts)
+        client.scatter(part, workers=workers[i % len(workers)], hash=False)
+        for i, part in enumerate(parts)
     ]
     return dd.from_delayed(futures, meta=table.iloc[:0], verify_meta=False)
 
@@ -110,6 +112,17 @@ def test_a_table_that_does_not_fit_gives_patches_or_is_refused(client):
         assert caught[0].filename == __file__
         with pytest.raises(ValueError, match=r"DecisionTreeRegressor is fitted on one worker.*kiB"):
             weald.DecisionTreeRegressor().fit(shuffled[list(X)], shuffled["y"])
+
+
+def test_many_workers_meet_through_hubs_above_hubs(monkeypatch):
+    """These workers are threads, since so many processes are slow to start."""
+    monkeypatch.setattr("weald.cluster.hub.GROUP", 2)
+    X, y = mixed(500)
+    with Client(processes=False, n_workers=5, threads_per_worker=1, dashboard_address=None) as many:
+        table = X.assign(y=y)
+        lazy = spread(many, table, range(100, 501, 100))
+        for model in booster(), weald.RandomForestRegressor(7, random_state=0):
+            assert_same_model(clone(model).fit(lazy[list(X)], lazy["y"]), model.fit(X, table["y"]))
 
 
 def test_two_fits_at_once_do_not_wait_for_each_other(client):

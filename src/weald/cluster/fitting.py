@@ -15,7 +15,7 @@ from distributed.system import MEMORY_LIMIT
 from sklearn.base import clone
 
 from weald.cluster.entry import MAX_COPIED, Spread
-from weald.cluster.hub import Hub
+from weald.cluster.hub import open_hubs, seat_of
 from weald.cluster.member import Job, Outcome, take_part
 from weald.cluster.placing import Placed
 from weald.runtime.progress import Report, progress_bar
@@ -23,7 +23,7 @@ from weald.runtime.state import require
 from weald.runtime.streams import root_seed
 
 _COPIED_SHARE = 1 / 8  # Of a worker's memory, by default: a fit takes several times the table.
-_WATCH_SECONDS = 0.1
+_WATCH_SECONDS = 0.25
 
 
 def fit(estimator: Any, spread: Spread, arguments: dict[str, Any]) -> None:
@@ -96,7 +96,7 @@ def _run(client: Client, job: Job, workers: list[str], tables: list[Placed]) -> 
     news = Queue(job.name, client) if job.estimator.verbose else None
     is_wanted.set()
     try:
-        hub = client.submit(Hub, job.size, actor=True, workers=workers[:1], key=f"{job.name}-hub")
+        hubs = open_hubs(client, workers, f"{job.name}-hub")
         for rank, worker in enumerate(workers):
             held = [
                 table.held_by(worker) if job.spread is Spread.ROWS else np.flatnonzero(table.sizes)
@@ -108,7 +108,9 @@ def _run(client: Client, job: Job, workers: list[str], tables: list[Placed]) -> 
             ]
             key, pinned = f"{job.name}-{rank}", [worker]
             members.append(
-                client.submit(take_part, job, hub, rank, held, own, key=key, workers=pinned)
+                client.submit(
+                    take_part, job, rank, *seat_of(rank, hubs), held, own, key=key, workers=pinned
+                )
             )
         with progress_bar(news is not None) as report:
             _watch(client, dict(zip(workers, members, strict=True)), news, report)
@@ -123,18 +125,16 @@ def _run(client: Client, job: Job, workers: list[str], tables: list[Placed]) -> 
 
 
 def _watch(client: Client, members: dict[str, Future], news: Queue | None, report: Report) -> None:
-    """Return once the first member has its outcome. Raise at once if any fails or is lost."""
-    first = next(iter(members.values()))
-    while True:
+    """Return once all the members have. Raise as soon as any fails or is lost."""
+    pending = list(members.values())
+    while pending:
         with contextlib.suppress(TimeoutError):
-            wait(first, _WATCH_SECONDS)
-        is_done = first.status == "finished"
+            wait(pending, _WATCH_SECONDS)
+        pending = [member for member in pending if member.status != "finished"]
         for item in news.get(batch=True) if news else ():
             report(*item)
-        if is_done:
-            return
         _require_alive(set(members), client.nthreads())
-        for member in members.values():
+        for member in pending:
             if member.status in ("error", "cancelled"):
                 member.result()
 

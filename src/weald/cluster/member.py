@@ -10,7 +10,7 @@ import joblib
 from distributed import Actor, Event, Queue, get_client, get_worker, secede
 
 from weald.cluster.entry import Spread
-from weald.cluster.hub import HubPeers
+from weald.cluster.hub import HubPeers, Seat
 from weald.cluster.partitions import join
 from weald.runtime import progress
 from weald.runtime.arrays import I64
@@ -39,12 +39,13 @@ class Outcome(NamedTuple):
 
 
 def take_part(
-    job: Job, hub: Actor, rank: int, held: list[I64], tables: list[dict[str, list[Any]]]
+    job: Job, rank: int, hub: Actor, place: int, held: list[I64], tables: list[dict[str, list[Any]]]
 ) -> Outcome | None:
     """Fit on the partitions that are `held`. The first member returns the outcome."""
     client, n_threads = get_client(), get_worker().state.nthreads
     secede()  # Two fits at once could otherwise each wait for the other's thread.
-    peers, arguments = HubPeers(hub, rank, job.size, Event(job.name, client)), dict(job.constants)
+    peers = HubPeers(Seat(hub, place), rank, job.size, Event(job.name, client))
+    arguments = dict(job.constants)
     for parts, empties, sizes, numbers in zip(tables, job.empties, job.sizes, held, strict=True):
         arguments |= {name: join(parts[name], empty) for name, empty in empties.items()}
         X = next(iter(empties))
@@ -71,6 +72,7 @@ def take_part(
         raise
     finally:
         progress.listener.reset(token)
+        peers.leave()
     return None if rank else Outcome(estimator, [x.message for x in caught])
 
 
@@ -81,7 +83,7 @@ class _Reporter:
         self.peers, self.news, self.last = peers, news, 0.0
 
     def __call__(self, phase: str, done: int, total: int | None, remark: str) -> None:
-        self.peers.leave_if_unwanted()
+        self.peers.check_wanted()
         if self.news and (done == total or time.monotonic() > self.last + _REPORT_SECONDS):
             self.last = time.monotonic()
             self.news.put([phase, int(done), total and int(total), remark])

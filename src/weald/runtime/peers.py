@@ -13,7 +13,6 @@ import numpy as np
 from weald.runtime.arrays import Array
 
 T = TypeVar("T")
-R = TypeVar("R")
 
 
 class Dismissed(Exception):
@@ -25,8 +24,11 @@ class Peers:
 
     rank, size = 0, 1
 
-    def pool(self, item: T, combine: Callable[[list[T]], R]) -> R:
-        """Return to all what `combine` makes of their items, which it gets in order of rank."""
+    def pool(self, item: T, combine: Callable[[list[T]], T]) -> T:
+        """Return to all what `combine` makes of their items. Nobody may change either afterwards.
+
+        It gets them in order of rank, perhaps a few at a time, and then its own results.
+        """
         return combine([item])
 
     def hand_in(self, item: T) -> list[T]:
@@ -34,7 +36,7 @@ class Peers:
         return [item]
 
     def gather(self, item: T) -> list[T]:
-        return self.pool(item, list)
+        return self.pool([item], join_lists)
 
     def concatenate(self, values: Array) -> Array:
         return self.pool(values, _concatenate)
@@ -44,6 +46,10 @@ class Peers:
 
     def max(self, values: Any) -> Any:
         return self.pool(values, _MAX)
+
+
+def join_lists(parts: list[list[T]]) -> list[T]:
+    return [item for part in parts for item in part]
 
 
 def _concatenate(parts: list[Array]) -> Array:

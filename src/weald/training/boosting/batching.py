@@ -14,7 +14,7 @@ from weald.training.boosting.state import Nodes, Tree
 ROOM = 2
 """A tree may have this many times its leaves before it is cut back."""
 
-_BOLDNESS = 0.5  # A batch takes this share of the splits that are not yet certain.
+_BOLDNESS = 0.1  # Of the leaves, in one batch. More would waste sums, and save few trips.
 
 
 def choose_batch(tree: Tree, n_nodes: int, max_leaves: int) -> int:
@@ -30,7 +30,7 @@ def choose_batch(tree: Tree, n_nodes: int, max_leaves: int) -> int:
         return _cut_back(tree, nodes, splits)
     n_open = max_leaves - 1 - unmade[0]  # The first of the batch is certain, as are those before.
     n_spare = (len(tree.nodes) - n_nodes) // 2 - n_open
-    size = 1 + min(int(_BOLDNESS * n_open), max(n_spare, 0))
+    size = 1 + min(max(int(_BOLDNESS * max_leaves), 3), max(n_spare, 0))
     nodes["deferred"][np.take(splits, unmade[:size])] = False
     return n_nodes
 
