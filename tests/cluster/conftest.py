@@ -8,7 +8,7 @@ def start_cluster():
         threads_per_worker=1,
         host="127.0.0.1",
         scheduler_port=0,
-        dashboard_address=None,
+        dashboard_address="127.0.0.1:0",
     )
 
 

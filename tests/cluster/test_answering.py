@@ -120,3 +120,5 @@ def test_predictions_on_a_cluster_become_a_column_of_their_table(client, tmp_pat
         found["width"], np.diff(model.predict_dist(X).interval(), axis=0)[0]
     )
     assert model.score(lazy, lazy["y"]) == model.score(X, y)
+    shuffled = lazy.shuffle("town")
+    assert model.score(shuffled[list(X)], shuffled["y"]) == pytest.approx(model.score(X, y))

@@ -118,7 +118,7 @@ def test_many_workers_meet_through_hubs_above_hubs(monkeypatch):
     """These workers are threads, since so many processes are slow to start."""
     monkeypatch.setattr("weald.cluster.hub.GROUP", 2)
     X, y = mixed(500)
-    with Client(processes=False, n_workers=5, threads_per_worker=1, dashboard_address=None) as many:
+    with Client(processes=False, n_workers=5, dashboard_address="127.0.0.1:0") as many:
         table = X.assign(y=y)
         lazy = spread(many, table, range(100, 501, 100))
         for model in booster(), weald.RandomForestRegressor(7, random_state=0):

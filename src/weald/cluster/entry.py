@@ -37,7 +37,11 @@ def fit_on_cluster(
 
 def computed(*items: Any) -> tuple[Any, ...]:
     """Return the items, with any Dask collections among them in memory."""
-    return tuple(item.compute() if is_dask(item) else item for item in items)
+    if not any(map(is_dask, items)):
+        return items
+    from weald.cluster.partitions import compute_together
+
+    return compute_together(items)
 
 
 def lazy(function: F) -> F:

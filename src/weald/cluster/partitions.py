@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -42,6 +43,13 @@ def cut(data: Any, like: Any, name: str) -> list[Any]:
     wanted = like.numblocks[0] if isinstance(like, da.Array) else like.npartitions
     require(len(parts) == wanted, f"X has {wanted} partitions and {name} {len(parts)}. {_ALIGN}")
     return parts
+
+
+def compute_together(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    """After a shuffle, two collections' rows come in the same order only if they share one run."""
+    lazy = {k: item for k, item in enumerate(items) if is_dask(item)}
+    (parts,) = dask.compute({k: cut(x, x, "it") for k, x in lazy.items()}, optimize_graph=False)
+    return tuple(join(parts[k], no_rows(x)) if k in lazy else x for k, x in enumerate(items))
 
 
 def no_rows(data: Any) -> Any:

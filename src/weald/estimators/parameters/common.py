@@ -43,7 +43,8 @@ COMMON: Meanings = {
     ),
     "n_jobs": (
         NONE | THREADS,
-        "The most threads. None is all usable cores, or one in a joblib worker; -2 is all but one.",
+        "The most threads; -2 is all cores but one. None is all usable cores, one in a joblib "
+        "worker, and on a Dask cluster each worker's own number.",
     ),
     "verbose": (BOOLEAN | whole(0), "Show a progress bar on standard error."),
 }
