@@ -6,17 +6,14 @@ The simulated rows are made on the workers. The scheduler runs in the client's p
 """
 
 import pickle
-import statistics
 import sys
-import threading
-import time
+from functools import partial
 
 import dask.array as da
 import numpy as np
-import psutil
 from boosters import STANDARD
 from distributed import Client, LocalCluster, wait
-from measuring import print_header, print_row
+from measuring import peak_megabytes, print_header, print_row, time_in_turns
 from sklearn.metrics import roc_auc_score
 from tables import simulate_dense
 from xgboost.dask import DaskXGBClassifier
@@ -37,29 +34,15 @@ def make_table(client, n_rows):
                 i, k, workers=workers[i % len(workers)], pure=False,
             )  # fmt: skip
             parts.append(da.from_delayed(part, (PARTITION_ROWS, *shape), dtype))
-    return wait_for(client.persist([da.concatenate(X), da.concatenate(y)]))
+    wait(table := client.persist([da.concatenate(X), da.concatenate(y)]))
+    return table
 
 
-def wait_for(collections):
-    wait(collections)
-    return collections
-
-
-def timed(job):
-    """Return the seconds that the job takes, and this process's most megabytes meanwhile."""
-    sizes, done = [], threading.Event()
-
-    def watch():
-        while not done.wait(0.05):
-            sizes.append(psutil.Process().memory_info().rss >> 20)
-
-    threading.Thread(target=watch).start()
-    start = time.perf_counter()
-    try:
-        job()
-    finally:
-        done.set()
-    return time.perf_counter() - start, max(sizes)
+def measure_client(client, n_rows):
+    """Print this process's most megabytes while the workers fit ten trees."""
+    X, y = make_table(client, n_rows)
+    STANDARD["weald"](True).set_params(n_estimators=10, n_jobs=1).fit(X, y)
+    print_row(f"{n_rows:,}", peak_megabytes())
 
 
 def compare(client, n_rows):
@@ -69,12 +52,10 @@ def compare(client, n_rows):
         "weald": STANDARD["weald"](True).set_params(n_jobs=1),
         "xgboost.dask": DaskXGBClassifier(**STANDARD["XGBoost"](True).get_params() | {"n_jobs": 1}),
     }
-    runs = [[timed(lambda m=m: m.fit(X, y)) for m in models.values()] for _ in range(N_TURNS)]
-    for (name, model), own in zip(models.items(), zip(*runs, strict=True), strict=True):
+    seconds = time_in_turns({name: partial(x.fit, X, y) for name, x in models.items()}, N_TURNS)
+    for name, model in models.items():
         shares = model.predict_proba(da.from_array(test))[:, 1].compute()
-        seconds, megabytes = zip(*own, strict=True)
-        auc = f"{roc_auc_score(truth, shares):.4f}"
-        print_row(f"{n_rows:,}", name, statistics.median(seconds), max(megabytes), auc)
+        print_row(f"{n_rows:,}", name, seconds[name], f"{roc_auc_score(truth, shares):.4f}")
 
 
 class Counting(Peers):
@@ -105,11 +86,12 @@ if __name__ == "__main__":
         ) as c,
         Client(c) as client,
     ):
-        STANDARD["weald"](True).set_params(n_estimators=2).fit(
-            *make_table(client, 2 * PARTITION_ROWS)
-        )
-        print_header("rows", "library", "seconds", "MB of the client", "test AUC")
-        for n_rows in map(int, sys.argv[1:] or [500_000, 5_000_000]):
+        sizes = list(map(int, sys.argv[1:])) or [500_000, 5_000_000]
+        print_header("rows", "MB of the client")
+        for n_rows in sizes:
+            measure_client(client, n_rows)
+        print_header("rows", "library", "seconds", "test AUC")
+        for n_rows in sizes:
             compare(client, n_rows)
     print_header("trees", "round trips per tree", "MB per tree, worker and direction")
     count_traffic("63 leaves, best first", STANDARD["weald"](True))
