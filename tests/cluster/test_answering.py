@@ -23,9 +23,10 @@ def with_an_empty_partition(table):
 
 def assert_lazily_equal(found, wanted):
     if isinstance(wanted, np.ndarray):
-        assert isinstance(found, da.Array)
-        assert (found.dtype, found.shape[1:]) == (wanted.dtype, wanted.shape[1:])
-        np.testing.assert_array_equal(found.compute(scheduler="sync"), wanted, strict=True)
+        assert isinstance(found, da.Array | dd.Series)
+        assert (found.dtype, found.ndim) == (wanted.dtype, wanted.ndim)
+        values = np.asarray(found.compute(scheduler="sync"))
+        np.testing.assert_array_equal(values, wanted, strict=True)
     else:
         assert type(found) is type(wanted)
         for pair in zip(found, wanted, strict=True):
@@ -91,7 +92,7 @@ def test_shap_values_and_interactions_compute_to_the_usual_results():
             explain(model, x, x.head(3), n_permutations=2, random_state=0)
             for x in (with_an_empty_partition(X), X)
         )
-        assert (found.compute().exact, found.feature_names) == (False, list(X))
+        assert (found.compute().exact, found.feature_names) == (wanted.exact, list(X))
         pd.testing.assert_frame_equal(found.compute().to_frame(), wanted.to_frame())
         pd.testing.assert_frame_equal(found.compute().data, wanted.data)
 
@@ -108,17 +109,41 @@ def test_nothing_is_computed_yet_mistakes_show_at_once_and_the_model_is_as_it_wa
     np.testing.assert_allclose(found.compute(), np.r_[y, y])
 
 
+def test_a_score_refuses_targets_that_may_be_in_another_order():
+    X, y = mixed(60)
+    table = X.assign(y=np.where(y > 0, "high", "low")).sample(frac=1, random_state=0)
+    model, lazy = (
+        weald.DecisionTreeClassifier().fit(table[list(X)], table["y"]),
+        dd.from_pandas(table, 2),
+    )
+    assert model.score(lazy, lazy["y"], lazy["count"]) == 1
+    assert (model.predict(lazy) == lazy["y"]).all().compute()
+    for targets, cause in [
+        (table["y"], "y must be a Dask"),
+        (dd.from_pandas(table["y"], 2, sort=False), "another index"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            model.score(lazy, targets)
+    for method in model.score, model.fit:
+        with pytest.raises(TypeError, match="y cannot be a Dask collection"):
+            method(table[list(X)], lazy["y"])
+
+
 def test_predictions_on_a_cluster_become_a_column_of_their_table(client, tmp_path):
     X, y = mixed(400)
     dd.from_pandas(X.assign(y=y), 10).to_parquet(tmp_path)
     model, lazy = weald.RandomForestRegressor(5).fit(X, y), dd.read_parquet(tmp_path)
     lower, upper = model.predict_dist(lazy).interval()
-    found = lazy.assign(mean=model.predict(lazy[list(X)]), width=upper - lower)
+    found = lazy.assign(mean=model.predict(lazy), width=upper - lower)
     found = found[["count", "mean", "width"]].compute()
     np.testing.assert_array_equal(found["mean"], model.predict(X))
     np.testing.assert_array_equal(
         found["width"], np.diff(model.predict_dist(X).interval(), axis=0)[0]
     )
     assert model.score(lazy, lazy["y"]) == model.score(X, y)
+    fewer = lazy[lazy["count"] > 1].repartition(npartitions=3)
+    fewer = fewer.assign(mean=model.predict(fewer[list(X)]))
+    errors = (y - model.predict(X))[X["count"] > 1]
+    assert (fewer["y"] - fewer["mean"]).abs().mean().compute() == pytest.approx(abs(errors).mean())
     shuffled = lazy.shuffle("town")
     assert model.score(shuffled[list(X)], shuffled["y"]) == pytest.approx(model.score(X, y))

@@ -1,5 +1,6 @@
 """Fits on a real cluster of worker processes."""
 
+import gc
 import os
 import signal
 import threading
@@ -73,7 +74,9 @@ def test_small_files_with_groups_hold_rows_out_and_show_progress(client, tmp_pat
     lazy = dd.read_parquet(tmp_path).categorize(["flag"])
     lazy["colour"] = lazy["colour"].astype("category")  # Each partition finds its own levels.
     model = booster(n_estimators=20, learning_rate=0.3, validation_fraction=0.2, verbose=True)
-    model.fit(lazy[list(new)], lazy["y"], groups=lazy["batch"])
+    model.set_params(grow_policy="depthwise", max_leaf_nodes=8)
+    with dask.config.set({"weald.max-copied-bytes": 0}):
+        model.fit(lazy[list(new)], lazy["y"], groups=lazy["batch"])
     assert model.score(new, truth) > 0.8
     assert model.predict_dist(new).std().min() > 0
     assert "held-out loss" in capsys.readouterr().err
@@ -82,6 +85,7 @@ def test_small_files_with_groups_hold_rows_out_and_show_progress(client, tmp_pat
 @pytest.mark.parametrize(
     "model",
     [
+        booster(early_stopping=True),
         weald.RandomForestRegressor(9),
         weald.DecisionTreeRegressor(),
         weald.SoftTreeRegressor(n_epochs=5),
@@ -125,6 +129,19 @@ def test_many_workers_meet_through_hubs_above_hubs(monkeypatch):
             assert_same_model(clone(model).fit(lazy[list(X)], lazy["y"]), model.fit(X, table["y"]))
 
 
+def test_a_fit_passes_on_every_workers_warnings_and_leaves_nothing_behind(client):
+    table = pd.DataFrame({"x": pd.Series(["a", "b"] * 20 + ["a", 1] * 10, dtype=object), "y": 1.0})
+    with dask.config.set({"dataframe.convert-string": False}):
+        lazy = spread(client, table, [40, 60])
+    gc.disable()
+    try:
+        with pytest.warns(UserWarning, match="'x' mixes text"):
+            booster().fit(lazy[["x"]], lazy["y"])
+        wait_until(lambda: len(client.who_has()) == 2)
+    finally:
+        gc.enable()
+
+
 def test_two_fits_at_once_do_not_wait_for_each_other(client):
     X, y = numbers()
     lazy = da.from_array(X, 50), da.from_array(y, 50)
@@ -160,6 +177,7 @@ def test_rows_that_may_not_belong_together_and_bad_values_are_refused(client):
     )
     for arguments, cause in [
         ((lazy[list(X)], y), "y must be a Dask .* It is a ndarray"),
+        ((lazy[list(X)], lazy["y"].mean()), "y must be a Dask .* It is a Scalar"),
         ((lazy[list(X)], None), "requires y"),
         ((lazy[list(X)], lazy["y"].repartition(npartitions=1)), "X has 2 partitions and y 1"),
         ((lazy[list(X)], other["y"]), "Partition . of y has .* rows, and of X 100"),
@@ -226,5 +244,7 @@ def test_a_killed_worker_is_a_clear_error_and_leaves_the_model_as_it_was(client,
         model.set_params(n_estimators=10**6).fit(lazy[list(X)], lazy["y"])
     assert_same_model(model, before)
     wait_until(lambda: not any(at_work(client).values()))
+    with pytest.raises(RuntimeError, match="partitions were lost"):
+        model.fit(lazy[list(X)], lazy["y"])
     lazy = dd.from_pandas(X.assign(y=y), 4)
     assert_same_model(booster().fit(lazy[list(X)], lazy["y"]), before)

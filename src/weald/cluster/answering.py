@@ -4,7 +4,10 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+import dask
+
 from weald.cluster.mixture import LazyMixture
+from weald.cluster.partitions import join
 from weald.cluster.per_partition import PerPartition
 from weald.distributions.mixture import Mixture
 
@@ -19,4 +22,13 @@ def ask(
 
 def answer_lazily(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     answers = ask(function, *args, **kwargs)
-    return LazyMixture(answers) if isinstance(answers.empty, Mixture) else answers.arrays()
+    return LazyMixture(answers) if isinstance(answers.empty, Mixture) else answers.collections()
+
+
+def compute_predictions(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    """Return y, the predictions and the weights. Each partition's are checked to go together."""
+    others = {"y": y} | ({} if sample_weight is None else {"sample_weight": sample_weight})
+    together = ask(type(model).predict, model, X).map(lambda *parts: parts, others)
+    (parts,) = dask.compute(together.delayed())
+    predictions, y, *weights = map(join, map(list, zip(*parts, strict=True)), together.empty)
+    return y, predictions, weights[0] if weights else None

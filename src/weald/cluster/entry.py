@@ -5,6 +5,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from weald.tables.sources import is_dask, refuse_dask
+
 F = TypeVar("F", bound=Callable[..., Any])
 E = TypeVar("E")
 
@@ -16,12 +18,9 @@ class Spread(enum.Enum):
     """How a kind of estimator can use a cluster."""
 
     ROWS = enum.auto()  # Every worker learns from its own partitions, in step with the others.
+    MANY_ROWS = enum.auto()  # The same, unless the table is small: the steps are very many.
     TREES = enum.auto()  # Every worker grows some trees: on all rows if they fit, else on its own.
     NOTHING = enum.auto()  # One worker gets all the rows.
-
-
-def is_dask(data: object) -> bool:
-    return hasattr(type(data), "__dask_graph__")
 
 
 def fit_on_cluster(
@@ -35,13 +34,15 @@ def fit_on_cluster(
     return estimator
 
 
-def computed(*items: Any) -> tuple[Any, ...]:
-    """Return the items, with any Dask collections among them in memory."""
-    if not any(map(is_dask, items)):
-        return items
-    from weald.cluster.partitions import compute_together
+def beside_predictions(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    """Return y, the model's predictions and the weights, in memory and row by row."""
+    if not is_dask(X):
+        refuse_dask(y, "y")
+        refuse_dask(sample_weight, "sample_weight")
+        return y, model.predict(X), sample_weight
+    from weald.cluster.answering import compute_predictions
 
-    return compute_together(items)
+    return compute_predictions(model, X, y, sample_weight)
 
 
 def lazy(function: F) -> F:

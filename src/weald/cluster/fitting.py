@@ -1,16 +1,17 @@
 """The client's side of a fit: start a member on each worker, and watch over them."""
 
-import contextlib
 import copy
 import numbers
+import time
 import uuid
 import warnings
+from concurrent.futures import CancelledError
 from typing import Any
 
 import dask
 import numpy as np
 from dask.utils import format_bytes, parse_bytes
-from distributed import Client, Event, Future, Queue, get_client, wait
+from distributed import Client, Event, Future, Queue, get_client
 from distributed.system import MEMORY_LIMIT
 from sklearn.base import clone
 
@@ -21,9 +22,11 @@ from weald.cluster.placing import Placed
 from weald.runtime.progress import Report, progress_bar
 from weald.runtime.state import require
 from weald.runtime.streams import root_seed
+from weald.tables.share import SAMPLE_ROWS
 
 _COPIED_SHARE = 1 / 8  # Of a worker's memory, by default: a fit takes several times the table.
-_WATCH_SECONDS = 0.25
+_WATCH_SECONDS, _GLANCE_SECONDS = 0.5, 0.01
+_PAUSED_SECONDS = 10
 
 
 def fit(estimator: Any, spread: Spread, arguments: dict[str, Any]) -> None:
@@ -37,18 +40,25 @@ def fit(estimator: Any, spread: Spread, arguments: dict[str, Any]) -> None:
         not validation or {"X_val", "y_val"} <= validation.keys(),
         "Validation rows need both X_val and y_val.",
     )
-    tables = [Placed.of(client, table) for table in (per_row, validation) if table]
+    try:
+        tables = [Placed.of(client, table) for table in (per_row, validation) if table]
+    except CancelledError as error:
+        raise RuntimeError(
+            "Some partitions were lost with a worker, or cancelled, and Dask cannot make them "
+            "again. Load the table anew."
+        ) from error
     spread, workers = _choose_workers(client, spread, tables, type(estimator).__name__)
     job = Job(
         f"weald-fit-{uuid.uuid4().hex}", _template(estimator), spread, len(workers), constants,
         [table.empties for table in tables], [table.sizes for table in tables],
     )  # fmt: skip
-    outcome = _run(client, job, workers, tables)
-    parameters = estimator.get_params(deep=False)
+    outcomes, parameters = _run(client, job, workers, tables), estimator.get_params(deep=False)
+    if outcomes[0].estimator is None:
+        raise RuntimeError("The workers lost touch with the client during the fit; fit again.")
     vars(estimator).update(
-        {k: v for k, v in vars(outcome.estimator).items() if k not in parameters}
+        {k: v for k, v in vars(outcomes[0].estimator).items() if k not in parameters}
     )
-    for warning in outcome.warnings:
+    for warning in {str(x): x for outcome in outcomes for x in outcome.warnings}.values():
         warnings.warn(warning, stacklevel=4)
 
 
@@ -76,11 +86,14 @@ def _choose_workers(
     known = client.scheduler_info(n_workers=-1)["workers"]
     loads = {x: sum(table.sizes[table.held_by(x)].sum() for table in tables) for x in known}
     _require_alive({x for table in tables for x in table.holders}, known)
-    workers = sorted(known, key=lambda x: (-loads[x], x))
+    able = [x for x in known if loads[x] or known[x]["status"] == "running"] or list(known)
+    workers = sorted(able, key=lambda x: (-loads[x], x))
     memory = min(worker["memory_limit"] or MEMORY_LIMIT for worker in known.values())
     most = parse_bytes(dask.config.get(MAX_COPIED, int(_COPIED_SHARE * memory)))
     n_bytes = sum(table.n_bytes for table in tables)
-    if spread is Spread.ROWS or (spread is Spread.TREES and n_bytes > most):
+    if spread is Spread.MANY_ROWS and tables[0].sizes.sum() <= SAMPLE_ROWS and n_bytes <= most:
+        return Spread.NOTHING, workers[:1]  # All its values would travel anyway, to cut the bins.
+    if spread in (Spread.ROWS, Spread.MANY_ROWS) or (spread is Spread.TREES and n_bytes > most):
         return Spread.ROWS, [x for x in workers if loads[x]] or workers[:1]
     require(
         n_bytes <= most,
@@ -91,7 +104,7 @@ def _choose_workers(
     return spread, workers if spread is Spread.TREES else workers[:1]
 
 
-def _run(client: Client, job: Job, workers: list[str], tables: list[Placed]) -> Outcome:
+def _run(client: Client, job: Job, workers: list[str], tables: list[Placed]) -> list[Outcome]:
     is_wanted, members = Event(job.name, client), list[Future]()
     news = Queue(job.name, client) if job.estimator.verbose else None
     is_wanted.set()
@@ -114,8 +127,7 @@ def _run(client: Client, job: Job, workers: list[str], tables: list[Placed]) -> 
             )
         with progress_bar(news is not None) as report:
             _watch(client, dict(zip(workers, members, strict=True)), news, report)
-        outcome: Outcome = members[0].result()
-        return outcome
+        return list(client.gather(members))
     except Exception:
         _require_alive(set(workers), client.nthreads())  # Dask has many ways to say it.
         raise
@@ -126,17 +138,33 @@ def _run(client: Client, job: Job, workers: list[str], tables: list[Placed]) -> 
 
 def _watch(client: Client, members: dict[str, Future], news: Queue | None, report: Report) -> None:
     """Return once all the members have. Raise as soon as any fails or is lost."""
-    pending = list(members.values())
+    pending, last_running = list(members.values()), dict.fromkeys(members, time.monotonic())
     while pending:
-        with contextlib.suppress(TimeoutError):
-            wait(pending, _WATCH_SECONDS)
+        deadline = time.monotonic() + _WATCH_SECONDS
+        while time.monotonic() < deadline and not any(member.done() for member in pending):
+            time.sleep(_GLANCE_SECONDS)
         pending = [member for member in pending if member.status != "finished"]
         for item in news.get(batch=True) if news else ():
             report(*item)
-        _require_alive(set(members), client.nthreads())
+        known = client.scheduler_info(n_workers=-1)["workers"]
+        _require_alive(set(members), known)
+        _warn_if_paused(last_running, known)
         for member in pending:
             if member.status in ("error", "cancelled"):
                 member.result()
+
+
+def _warn_if_paused(last_running: dict[str, float], known: dict[str, Any]) -> None:
+    """Warn once of each worker. Dask starts no task on one that is short of memory."""
+    for worker, since in list(last_running.items()):
+        if known[worker]["status"] == "running":
+            last_running[worker] = time.monotonic()
+        elif time.monotonic() > since + _PAUSED_SECONDS:
+            del last_running[worker]
+            message = (
+                f"The worker at {worker} is short of memory, and the fit may be waiting for it."
+            )
+            warnings.warn(message, stacklevel=7)
 
 
 def _require_alive(workers: set[str], known: dict[str, Any]) -> None:

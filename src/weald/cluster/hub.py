@@ -127,6 +127,10 @@ class HubPeers(Peers):
 
     def _meet(self, visit: Visit) -> Any:
         reply = asyncio.run_coroutine_threadsafe(self.seat.visit(visit), self.loop)
-        while not concurrent.futures.wait([reply], _PATIENCE).done:
-            self.check_wanted()
+        try:
+            while not concurrent.futures.wait([reply], _PATIENCE).done:
+                self.check_wanted()
+        finally:
+            if self.seat.place:  # The first guest's wait ends as it closes the hub.
+                reply.cancel()
         return reply.result()

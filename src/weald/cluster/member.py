@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -40,8 +40,8 @@ class Outcome(NamedTuple):
 
 def take_part(
     job: Job, rank: int, hub: Actor, place: int, held: list[I64], tables: list[dict[str, list[Any]]]
-) -> Outcome | None:
-    """Fit on the partitions that are `held`. The first member returns the outcome."""
+) -> Outcome:
+    """Fit on the partitions that are `held`. Only the first member returns the estimator."""
     client, n_threads = get_client(), get_worker().state.nthreads
     secede()  # Two fits at once could otherwise each wait for the other's thread.
     peers = HubPeers(Seat(hub, place), rank, job.size, Event(job.name, client))
@@ -53,18 +53,18 @@ def take_part(
             arguments[X] = Part(arguments[X], Share(peers, sizes, numbers))
         elif job.spread is Spread.TREES:
             arguments[X] = Copy(arguments[X], peers)
-    estimator = deepcopy(job.estimator)  # Workers that are threads would share it.
+    estimator, is_done = deepcopy(job.estimator), False  # Workers that are threads would share it.
     news = Queue(job.name, client) if estimator.verbose and rank == 0 else None
     token = progress.listener.set(_Reporter(peers, news))
+    # Only one thread of a process can catch warnings.
+    listens = rank == 0 or not get_worker().address.startswith("inproc")
+    catching: Any = (
+        warnings.catch_warnings(record=True, action="always") if listens else nullcontext([])
+    )
     try:
-        catching = warnings.catch_warnings(record=True, action="always")
-        with (
-            joblib.parallel_config(n_jobs=n_threads),
-            nullcontext([]) if rank else catching as caught,
-        ):
+        with joblib.parallel_config(n_jobs=n_threads), catching as caught, suppress(Dismissed):
             estimator.fit(**arguments)
-    except Dismissed:
-        return None
+            is_done = True
     except ValueError as error:
         if job.spread is Spread.ROWS and "counting from 0" in str(error):
             own = " and ".join(listed(numbers.tolist()) or "none" for numbers in held)
@@ -73,7 +73,7 @@ def take_part(
     finally:
         progress.listener.reset(token)
         peers.leave()
-    return None if rank else Outcome(estimator, [x.message for x in caught])
+    return Outcome(estimator if is_done and rank == 0 else None, [x.message for x in caught or ()])
 
 
 class _Reporter:

@@ -1,19 +1,18 @@
 """`LazyMixture`: what `predict_dist` returns for a Dask collection."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from weald.cluster.entry import is_dask
 from weald.cluster.per_partition import PerPartition
 from weald.distributions.mixture import Mixture
 from weald.runtime.streams import RandomState, root_seed, stream
+from weald.tables.sources import is_dask
 
 
 class LazyMixture:
-    """Has the methods of `Mixture`, and answers with Dask arrays.
+    """Has the methods of `Mixture`, and answers with Dask collections.
 
     An argument with a value for each row is a Dask collection with the partitions of X.
     """
@@ -24,46 +23,48 @@ class LazyMixture:
 
     def __repr__(self) -> str:
         outputs = list(self.output_names) if self.output_names else self.n_outputs
-        return f"LazyMixture(partitions={len(self._mixtures.parts)}, outputs={outputs})"
+        return f"LazyMixture(outputs={outputs})"
 
     def mean(self) -> Any:
-        return self._mixtures.map(Mixture.mean).arrays()
+        return self._mixtures.map(Mixture.mean).collections()
 
     def std(self) -> Any:
-        return self._mixtures.map(Mixture.std).arrays()
+        return self._mixtures.map(Mixture.std).collections()
 
     def var(self) -> Any:
-        return self._mixtures.map(Mixture.var).arrays()
+        return self._mixtures.map(Mixture.var).collections()
 
     def cov(self) -> Any:
-        return self._mixtures.map(Mixture.cov).arrays()
+        return self._mixtures.map(Mixture.cov).collections()
 
     def quantile(self, q: Any) -> Any:
-        return self._mixtures.map(lambda x: x.quantile(q)).arrays()
+        return self._mixtures.map(lambda x: x.quantile(q)).collections()
 
     def interval(self, level: float = 0.9) -> Any:
-        return self._mixtures.map(lambda x: x.interval(level)).arrays()
+        return self._mixtures.map(lambda x: x.interval(level)).collections()
 
     def logpdf(self, y: Any) -> Any:
-        return self._with(Mixture.logpdf, {"y": y}).arrays()
+        return self._with(Mixture.logpdf, {"y": y}).collections()
 
     def cdf(self, y: Any) -> Any:
-        return self._with(Mixture.cdf, {"y": y}).arrays()
+        return self._with(Mixture.cdf, {"y": y}).collections()
 
     def sf(self, y: Any) -> Any:
-        return self._with(Mixture.sf, {"y": y}).arrays()
+        return self._with(Mixture.sf, {"y": y}).collections()
 
     def crps(self, y: Any) -> Any:
-        return self._with(Mixture.crps, {"y": y}).arrays()
+        return self._with(Mixture.crps, {"y": y}).collections()
 
     def expected_improvement(self, best: Any, maximize: bool = True) -> Any:
-        return self._with(lambda x, y: x.expected_improvement(y, maximize), {"best": best}).arrays()
+        return self._with(
+            lambda x, y: x.expected_improvement(y, maximize), {"best": best}
+        ).collections()
 
     def sample(self, n_samples: int, random_state: RandomState = None) -> Any:
         """Each partition has a random stream of its own."""
-        seed, mixtures = root_seed(random_state), self._mixtures
-        numbers = replace(mixtures, parts=list(range(len(mixtures.parts))), empty=0)
-        return mixtures.map(lambda x, i: x.sample(n_samples, stream(seed, i)), numbers).arrays()
+        seed = root_seed(random_state)
+        draws = self._mixtures.map(lambda x, i: x.sample(n_samples, stream(seed, i)), numbered=True)
+        return draws.collections()
 
     def marginal(self, outputs: Any) -> "LazyMixture":
         return LazyMixture(self._mixtures.map(lambda x: x.marginal(outputs)))
@@ -78,11 +79,14 @@ class LazyMixture:
         return LazyMixture(self._with(Mixture.widened, {"std": std}))
 
     def _with(self, function: Callable[..., Any], arguments: dict[str, Any]) -> PerPartition:
-        mixtures = self._mixtures
-        others = [
-            mixtures.beside(x, name)
-            if is_dask(x) or np.size(x) > self.n_outputs
-            else replace(mixtures, parts=[x] * len(mixtures.parts), empty=x)
-            for name, x in arguments.items()
-        ]
-        return mixtures.map(function, *others)
+        """An argument that is not one value for each row is the same for every partition."""
+        per_row = {k: x for k, x in arguments.items() if is_dask(x) or np.size(x) > self.n_outputs}
+        values, names = (
+            {k: None if k in per_row else x for k, x in arguments.items()},
+            list(per_row),
+        )
+
+        def call(mixture: Mixture, *parts: Any) -> Any:
+            return function(mixture, *(values | dict(zip(names, parts, strict=True))).values())
+
+        return self._mixtures.map(call, per_row)

@@ -2,17 +2,16 @@
 
 from typing import Any, NamedTuple
 
-import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.dataframe.dispatch import concat
 from dask.sizeof import sizeof
 
-from weald.cluster.entry import is_dask
 from weald.runtime.state import require
 
-_ALIGN = "Take them from one Dask DataFrame, or give them the same chunks."
+_ALIGN = "Take them from one Dask DataFrame, after any `persist`, or give them the same chunks."
 
 
 class Size(NamedTuple):
@@ -26,7 +25,7 @@ def cut(data: Any, like: Any, name: str) -> list[Any]:
     The graph is not optimised, as that would merge small files differently for X and for y.
     """
     require(
-        is_dask(data) and hasattr(data, "to_delayed"),
+        isinstance(data, da.Array | dd.DataFrame | dd.Series),
         f"With a Dask collection, {name} must be a Dask DataFrame, Series or array too, so that "
         f"its rows stay with their own. It is a {type(data).__name__}.",
     )
@@ -43,13 +42,6 @@ def cut(data: Any, like: Any, name: str) -> list[Any]:
     wanted = like.numblocks[0] if isinstance(like, da.Array) else like.npartitions
     require(len(parts) == wanted, f"X has {wanted} partitions and {name} {len(parts)}. {_ALIGN}")
     return parts
-
-
-def compute_together(items: tuple[Any, ...]) -> tuple[Any, ...]:
-    """After a shuffle, two collections' rows come in the same order only if they share one run."""
-    lazy = {k: item for k, item in enumerate(items) if is_dask(item)}
-    (parts,) = dask.compute({k: cut(x, x, "it") for k, x in lazy.items()}, optimize_graph=False)
-    return tuple(join(parts[k], no_rows(x)) if k in lazy else x for k, x in enumerate(items))
 
 
 def no_rows(data: Any) -> Any:

@@ -7,7 +7,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
-from weald.cluster.entry import computed, lazy
+from weald.cluster.entry import beside_predictions, lazy
 from weald.distributions.mixture import Mixture
 from weald.estimators.base import Estimator
 from weald.models import uncertainty
@@ -20,14 +20,14 @@ from weald.runtime.state import require
 class ScoredByR2(RegressorMixin):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of y's variance that the predictions explain, R²."""
-        y, predictions, weights = computed(y, self.predict(X), sample_weight)
+        y, predictions, weights = beside_predictions(self, X, y, sample_weight)
         return float(r2_score(y, predictions, sample_weight=weights))
 
 
 class ScoredByAccuracy(ClassifierMixin):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows whose class is predicted right."""
-        y, predictions, weights = computed(y, self.predict(X), sample_weight)
+        y, predictions, weights = beside_predictions(self, X, y, sample_weight)
         return float(accuracy_score(y, predictions, sample_weight=weights))
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from weald.cluster.entry import Spread, fit_on_cluster, is_dask, lazy
+from weald.cluster.entry import Spread, fit_on_cluster, lazy
 from weald.estimators.answers import Classifier, Regressor, squeezed
 from weald.estimators.base import Estimator
 from weald.estimators.parameters import Auto, check_parameters, documented
@@ -20,6 +20,7 @@ from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
 from weald.tables.examples import learn_examples, read_examples
 from weald.tables.folds import is_count, read_folds
+from weald.tables.sources import is_dask
 from weald.training.auto.fitting import Fit, own_folds, recalibrate
 from weald.training.auto.history import Checks, History
 from weald.training.auto.settings import EFFORTS, Task

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from weald.cluster.entry import Spread, fit_on_cluster, is_dask
+from weald.cluster.entry import Spread, fit_on_cluster
 from weald.estimators.base import Estimator
 from weald.estimators.constraints import read_directions, read_interactions
 from weald.estimators.parameters import Auto, check_parameters, check_values, is_auto, plain
@@ -29,9 +29,10 @@ from weald.tables.examples import (
     warn_of_new_levels,
 )
 from weald.tables.schema import Schema
+from weald.tables.sources import is_dask
 from weald.tables.targets import Target
 from weald.training.boosting.calibration import calibrate
-from weald.training.boosting.defaults import UNCONSTRAINED
+from weald.training.boosting.defaults import UNCONSTRAINED, candidates
 from weald.training.boosting.fitting import Fit
 from weald.training.boosting.history import History, LearningCurve
 from weald.training.boosting.losses import Loss
@@ -111,7 +112,7 @@ class BoostingEstimator(Estimator):
         if is_dask(X):
             self._check_for_cluster()
             return fit_on_cluster(
-                self, Spread.ROWS, X, y, sample_weight, groups,
+                self, self._spread(X_val is not None), X, y, sample_weight, groups,
                 X_val=X_val, y_val=y_val, sample_weight_val=sample_weight_val,
             )  # fmt: skip
         for name, cause in self._idle_parameters().items():
@@ -171,6 +172,11 @@ class BoostingEstimator(Estimator):
     def _keep(self, fit: Fit, train: Examples) -> None:
         model, history = fit.result()
         self.model_, self._history = model.with_footprint(train), history
+
+    def _spread(self, has_validation: bool) -> Spread:
+        plan = self._plan(has_validation, self.warm_start and self._is_fitted)
+        races = plan.early_stopping is not False and len(candidates(plan.given, 0)) > 1
+        return Spread.MANY_ROWS if races else Spread.ROWS
 
     def _check_for_cluster(self) -> None:
         """Workers add up sums, and no sums give a leaf's quantile."""

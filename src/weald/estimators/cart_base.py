@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from weald.cluster.entry import MAX_COPIED, Spread, fit_on_cluster, is_dask, lazy
+from weald.cluster.entry import MAX_COPIED, Spread, fit_on_cluster, lazy
 from weald.estimators.answers import Classifier, Regressor
 from weald.estimators.base import Estimator
 from weald.estimators.constraints import read_directions
@@ -26,6 +26,7 @@ from weald.tables.encoding import Features
 from weald.tables.examples import Examples, learn_examples, read_examples, warn_of_new_levels
 from weald.tables.schema import Schema
 from weald.tables.share import Copy
+from weald.tables.sources import is_dask
 from weald.tables.targets import Target
 from weald.training.cart.calibration import recalibrate
 from weald.training.cart.fitting import Fit

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from sklearn.base import clone
 
-from weald.cluster.entry import Spread, fit_on_cluster, is_dask, lazy
+from weald.cluster.entry import Spread, fit_on_cluster, lazy
 from weald.estimators.answers import Classifier, Regressor
 from weald.estimators.base import Estimator
 from weald.estimators.booster_base import BoostingEstimator
@@ -23,6 +23,7 @@ from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
 from weald.tables.examples import learn_examples, read_examples
+from weald.tables.sources import is_dask
 from weald.training.boosting.calibration import calibrate
 from weald.training.rules.fitting import Plan, fit
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from weald.cluster.entry import Spread, fit_on_cluster, is_dask, lazy
+from weald.cluster.entry import Spread, fit_on_cluster, lazy
 from weald.estimators.base import Estimator
 from weald.estimators.parameters import Auto, check_parameters, check_values, is_auto, plain
 from weald.estimators.parameters.soft import SOFT
@@ -20,6 +20,7 @@ from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
 from weald.tables.derivatives import read_derivatives
 from weald.tables.examples import learn_examples, read_examples, read_validation
+from weald.tables.sources import is_dask
 from weald.training.soft.calibration import Team, calibrate
 from weald.training.soft.dataset import warn_of_wild_targets
 from weald.training.soft.fitting import as_rows, fit

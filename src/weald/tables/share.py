@@ -15,7 +15,7 @@ from weald.runtime.arrays import I64, Array, Mask
 from weald.runtime.peers import ALONE, Peers
 from weald.runtime.streams import stream
 
-_SAMPLE_ROWS = 100_000
+SAMPLE_ROWS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +77,9 @@ class Share:
     @cached_property
     def sampled(self) -> I64:
         """The positions of enough rows to take quantiles from: all, unless they are many."""
-        if self.n_rows <= _SAMPLE_ROWS:
+        if self.n_rows <= SAMPLE_ROWS:
             return np.arange(self.n_rows)
-        return np.sort(stream(0).choice(self.n_rows, _SAMPLE_ROWS, replace=False))
+        return np.sort(stream(0).choice(self.n_rows, SAMPLE_ROWS, replace=False))
 
     def sample(self, values: Array) -> Array:
         """Return, together, the values of the `sampled` rows, and any extremes they may lack."""

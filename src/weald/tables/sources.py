@@ -27,6 +27,16 @@ class Source(NamedTuple):
     """True for a NumPy string array, in which numbers too can only be text."""
 
 
+def is_dask(data: object) -> bool:
+    return hasattr(type(data), "__dask_graph__")
+
+
+def refuse_dask(data: object, what: str) -> None:
+    """Dask may have put its rows in another order than those of a table in memory."""
+    if is_dask(data):
+        raise TypeError(f"Here {what} cannot be a Dask collection: compute it together with X.")
+
+
 def open_table(X: Any) -> Source:
     """Open a two-dimensional array, a data frame or a sparse matrix."""
     source = _open_frame(X)
@@ -49,6 +59,7 @@ def open_table(X: Any) -> Source:
 def open_per_row(data: Any, n_rows: int, what: str) -> tuple[Names | None, list[Column], int]:
     """Open one or more columns that go with the rows of X. Return their names, them and `ndim`."""
     names: Names | None = None
+    refuse_dask(data, what)
     if scipy.sparse.issparse(data):
         raise ValueError(f"{what} must be dense, not sparse: pass {what}.toarray().")
     if is_column(data):

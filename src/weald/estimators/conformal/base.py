@@ -13,7 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from weald.cluster.entry import Spread, fit_on_cluster, is_dask, lazy
+from weald.cluster.entry import Spread, fit_on_cluster, lazy
 from weald.estimators.base import Stored
 from weald.estimators.conformal.record import Record
 from weald.estimators.parameters import Auto, check_parameters
@@ -25,6 +25,7 @@ from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed, stream
 from weald.runtime.threads import count_threads
 from weald.tables.folds import Fold
+from weald.tables.sources import is_dask
 from weald.tables.targets import Target
 
 HELD_OUT_SHARE = 0.25

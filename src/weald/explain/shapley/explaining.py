@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from weald.cluster.entry import computed, is_dask
 from weald.estimators.parameters.kinds import NONE, whole
 from weald.explain.inputs import Inputs
 from weald.explain.outputs import (
@@ -23,6 +22,7 @@ from weald.runtime.progress import progress_bar
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
+from weald.tables.sources import is_dask
 from weald.tables.table import Table
 
 MAX_VALUES = 2**30
@@ -46,8 +46,8 @@ def shap_values(
     ----------
     model : any of weald's fitted estimators
     X : the rows to explain
-        For a Dask collection, `values` and `base_values` are Dask arrays, and `compute()` returns
-        the usual result.
+        For a Dask collection, `values` and `base_values` are lazy too, and `compute()` returns the
+        usual result.
     background : rows to compare with, optional
         A column that is left out takes their values. Without them, axis-parallel trees follow both
         sides of a split by its training rows, and other models use the 64 rows that they keep.
@@ -96,7 +96,7 @@ def _lazily(
     if verbose:
         warnings.warn("verbose has no effect on lazy values; Dask shows progress.", stacklevel=3)
     return LazyShapValues(
-        explain, model, X, background=computed(background)[0],
+        explain, model, X, background=background.compute() if is_dask(background) else background,
         n_permutations=n_orders, random_state=root_seed(random_state),
     )  # fmt: skip
 

@@ -15,11 +15,13 @@ from weald.explain.inputs import Inputs
 
 
 class LazyShapValues:
-    """`values` and `base_values` are Dask arrays. The other attributes are as in `ShapValues`."""
+    """`values` and `base_values` are Dask collections. The rest is as in `ShapValues`."""
 
     def __init__(self, explain: Callable[..., Any], model: Any, X: Any, **options: Any) -> None:
         self._results = results = ask(explain, model, X, **options)
-        self.values, self.base_values = results.map(attrgetter("values", "base_values")).arrays()
+        self.values, self.base_values = results.map(
+            attrgetter("values", "base_values")
+        ).collections()
         empty = results.empty
         self.units = empty.units
         self.feature_names, self.output_names = empty.feature_names, empty.output_names
@@ -29,9 +31,8 @@ class LazyShapValues:
 
     def compute(self) -> Any:
         """Return the result for all the rows, in memory, to print or to plot."""
-        X, empty = self._results.X, self._results.empty
-        table = PerPartition.of(X)
-        parts, results = dask.compute(table.parts, self._results.parts)
+        table, empty = PerPartition.of(self._results.tables[0]), self._results.empty
+        parts, results = dask.compute(table.delayed(), self._results.delayed())
         rows, schema = join(parts, table.empty), empty.inputs.schema
         return replace(
             empty,
