@@ -35,7 +35,7 @@ class ThreadPeers(Peers):
 
 def among_peers(size, work):
     """Return what `work(peers)` gives in each of so many threads, or None if it is dismissed."""
-    items, barrier = [None] * size, threading.Barrier(size, timeout=300)
+    items, barrier = [None] * size, threading.Barrier(size, timeout=120)
 
     def run(rank):
         try:

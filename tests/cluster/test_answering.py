@@ -18,7 +18,7 @@ METHODS = [
 
 def with_an_empty_partition(table):
     parts = [table.iloc[:25], table.iloc[:0], table.iloc[25:]]
-    return dd.from_map(parts.__getitem__, range(3), meta=table.iloc[:0])
+    return dd.from_map(lambda i: parts[i], range(3), meta=table.iloc[:0])
 
 
 def assert_lazily_equal(found, wanted):

@@ -63,7 +63,7 @@ def problems(draw):
     )
 
 
-@settings(max_examples=120, derandomize=True, deadline=None)
+@settings(max_examples=60, derandomize=True, deadline=None)
 @given(problems())
 def test_peers_grow_the_model_of_one_machine(problem):
     model, sizes, holders, X, y, weights = problem

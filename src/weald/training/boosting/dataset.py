@@ -1,7 +1,7 @@
 """The rows of one fit, prepared once for any number of boosters."""
 
 import math
-from functools import cached_property
+import threading
 
 import numpy as np
 
@@ -53,6 +53,9 @@ class Dataset:
         )  # fmt: skip
         self.columns = bin_columns(self.parts, self.bins, task.n_threads)
         self.rows = pack_rows(self.columns, self.bins, task.n_threads)
+        self.n_held_groups = 0 if validation is None else _count_groups(validation)
+        self._regressors: Regressors | None = None
+        self._lock = threading.Lock()
 
     def earlier_scores(self) -> F64x2 | None:
         if self.earlier is None:
@@ -61,17 +64,17 @@ class Dataset:
         raw = np.vstack([predictor.predict(part, self.task.n_threads) for part in self.parts])
         return np.ascontiguousarray(((raw - self.units.centre) / self.units.scale).T)
 
-    @cached_property
-    def n_held_groups(self) -> int:
-        """The number of validation rows, counting those of one group as one."""
-        held = self.examples[1]
-        if held.groups is None:
-            return held.share.n_rows
-        return len(np.unique(held.share.peers.concatenate(np.unique(held.groups))))
-
-    @cached_property
+    @property
     def regressors(self) -> Regressors:
-        """The features for affine leaves: all but categories and those that are mostly zero."""
+        """The features for affine leaves: all but categories and those that are mostly zero.
+
+        Python 3.11's `cached_property` would hold one lock for all datasets as it waits for peers.
+        """
+        with self._lock:
+            self._regressors = self._regressors or self._standardise()
+        return self._regressors
+
+    def _standardise(self) -> Regressors:
         eligible = ~self.bins.categorical & (self.bins.zero_bin < 0)
         features, n_train = self.bins.feature[eligible].tolist(), self.share.n_rows
         samples = self.share.pick(
@@ -95,3 +98,10 @@ class Dataset:
         found = parallel_map(standardise, range(len(features)), self.task.n_threads)
         centre, scale = np.array(found).reshape(-1, 2).T.copy()
         return Regressors(values, np.where(eligible, np.cumsum(eligible) - 1, -1), centre, scale)
+
+
+def _count_groups(rows: Examples) -> int:
+    """Without groups, each row is one."""
+    if rows.groups is None:
+        return rows.share.n_rows
+    return len(np.unique(rows.share.peers.concatenate(np.unique(rows.groups))))
