@@ -10,12 +10,14 @@ from weald.runtime.arrays import F64, I32, F64x2, Maskx2
 from weald.runtime.state import State, array, require
 from weald.training.cart.bags import Bags
 
+NO_BAG = -1
+
 
 @dataclass(frozen=True)
 class History:
     """`n_rows` and `impurity` are as in a `Grove`. A warm start on other rows adds other bags.
 
-    A forest of patches has no `bags`: no one machine knew its rows.
+    A forest of patches has no `bags`, as no one machine knew its rows. Its trees have NO_BAG.
     """
 
     n_rows: I32
@@ -35,7 +37,7 @@ class History:
             n_rows=self.n_rows[nodes],
             impurity=self.impurity[nodes],
             bags=self.bags and (self.bags[self.bags_of_tree[t]],),
-            bags_of_tree=np.zeros(1, np.int32),
+            bags_of_tree=np.full(1, 0 if self.bags else NO_BAG, np.int32),
             columns=self.columns[[t]][:, self.columns[t]],
             out_of_bag=None,
             out_of_bag_score=None,
@@ -63,7 +65,9 @@ class History:
         if model.target.classifies:
             totals = [part.sum(axis=1) for part in model.target.split_columns(trees.value)]
             require(np.allclose(totals, trees.feature < 0), "a leaf's shares do not sum to 1")
-        require(np.isin(history.bags_of_tree, range(len(bags) or 1)).all(), "a tree has no bag")
+        require(
+            np.isin(history.bags_of_tree, range(len(bags)) or [NO_BAG]).all(), "a tree has no bag"
+        )
         splits, tree = trees.feature >= 0, np.arange(len(trees)).repeat(trees.tree_size)
         features = np.append(trees.feature[splits], trees.term_feature)
         used = (

@@ -21,7 +21,7 @@ from weald.training.cart.calibration import MOST_ROWS, recalibrate
 from weald.training.cart.dataset import Dataset
 from weald.training.cart.fitting import as_model, can_calibrate, columns_of_trees
 from weald.training.cart.grove import join_groves
-from weald.training.cart.history import History
+from weald.training.cart.history import NO_BAG, History
 from weald.training.cart.planting import Bed, plant
 from weald.training.cart.settings import Plan, Task
 
@@ -50,8 +50,8 @@ def fit_patches(task: Task, plan: Plan, rows: Examples, report: Report) -> tuple
         model = recalibrate(model, held, task.n_threads)
     return model, History(
         grove.n_rows, grove.impurity, data.impurity_unit, _alpha(data, plan), bags=(),
-        bags_of_tree=np.zeros(plan.n_trees, np.int32), columns=columns_of_trees(task, plan),
-        checksum=0,
+        bags_of_tree=np.full(plan.n_trees, NO_BAG, np.int32),
+        columns=columns_of_trees(task, plan), checksum=0,
     )  # fmt: skip
 
 
