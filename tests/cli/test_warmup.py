@@ -2,24 +2,18 @@ import json
 import subprocess
 import sys
 
-# In a process of its own, where no other test can have compiled anything. All that `kernel`
-# returns share one code object, which also finds those made by a factory or kept in a table.
+# In a process of its own, where no other test can have compiled anything.
 AUDIT = """
-import gc, importlib, inspect, json, pkgutil
+import importlib, json, pkgutil
 import weald
 from weald.cli import main
-from weald.runtime.compiling import kernel
+from weald.runtime.compiling import KERNELS
 
+assert main(["warmup"]) == 0
 for module in pkgutil.walk_packages(weald.__path__, "weald."):
     if module.name != "weald.__main__":
         importlib.import_module(module.name)
-assert main(["warmup"]) == 0
-code = kernel(print).__code__
-print(json.dumps([
-    [f"{f.__module__}.{f.__name__}", inspect.getclosurevars(f).nonlocals["compiled"] is not None]
-    for f in gc.get_objects()
-    if type(f) is type(kernel) and f.__code__ is code and f.__wrapped__ is not print
-]))
+print(json.dumps([[f"{k.module}.{k.name}", k.compiled is not None] for k in KERNELS]))
 """
 
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
 from weald.cluster.entry import beside_predictions, lazy
@@ -21,14 +21,14 @@ class ScoredByR2(RegressorMixin):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of y's variance that the predictions explain, R²."""
         y, predictions, weights = beside_predictions(self, X, y, sample_weight)
-        return float(r2_score(y, predictions, sample_weight=weights))
+        return float(sklearn.metrics.r2_score(y, predictions, sample_weight=weights))
 
 
 class ScoredByAccuracy(ClassifierMixin):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows whose class is predicted right."""
         y, predictions, weights = beside_predictions(self, X, y, sample_weight)
-        return float(accuracy_score(y, predictions, sample_weight=weights))
+        return float(sklearn.metrics.accuracy_score(y, predictions, sample_weight=weights))
 
 
 class Regressor(ScoredByR2, Estimator):

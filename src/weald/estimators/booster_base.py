@@ -16,6 +16,7 @@ from weald.estimators.parameters import Auto, check_parameters, check_values, is
 from weald.estimators.parameters.boosting import BOOSTING
 from weald.models.model import Model
 from weald.runtime.arrays import F64, Array, F64x2
+from weald.runtime.precompiling import compiling_ahead
 from weald.runtime.progress import Report, progress_bar
 from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed
@@ -33,7 +34,7 @@ from weald.tables.sources import is_dask
 from weald.tables.targets import Target
 from weald.training.boosting.calibration import calibrate
 from weald.training.boosting.defaults import UNCONSTRAINED, candidates
-from weald.training.boosting.fitting import Fit
+from weald.training.boosting.fitting import LATE_KERNELS, Fit
 from weald.training.boosting.history import History, LearningCurve
 from weald.training.boosting.losses import Loss
 from weald.training.boosting.settings import Plan, Settings, Task
@@ -137,15 +138,16 @@ class BoostingEstimator(Estimator):
         if earlier is not None and not self._has_rounds_to_add(task.make_loss(), plan):
             return self
 
-        with progress_bar(bool(self.verbose)) as report:
-            fit = Fit(task, plan, target, earlier, report)
-            try:
-                fit.run(train, validation)
-            except KeyboardInterrupt:
-                if fit.has_rounds:
-                    self._keep(fit, train)
-                raise
-        self._keep(fit, train)
+        with compiling_ahead(LATE_KERNELS, task.n_threads):
+            with progress_bar(bool(self.verbose)) as report:
+                fit = Fit(task, plan, target, earlier, report)
+                try:
+                    fit.run(train, validation)
+                except KeyboardInterrupt:
+                    if fit.has_rounds:
+                        self._keep(fit, train)
+                    raise
+            self._keep(fit, train)
         return self
 
     def calibrate(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn.base import clone
-from sklearn.metrics import r2_score
 
 from weald.cluster.entry import Spread, lazy
 from weald.estimators.answers import squeezed
@@ -142,7 +142,7 @@ class Forest(CartEstimator):
             return self.oob_score(y, found)
         if target.classifies:
             return np.average((y == found).reshape(len(y), -1).all(axis=1), weights=rows.weights)
-        return r2_score(y, found, sample_weight=rows.weights)
+        return sklearn.metrics.r2_score(y, found, sample_weight=rows.weights)
 
 
 class OutOfBagValues(Forest):

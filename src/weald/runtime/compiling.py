@@ -6,18 +6,22 @@ compiler drop reference counting, which would cost both compile time and run tim
 """
 
 import functools
+import gc
 import hashlib
+import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import FunctionType, NoneType
-from typing import Annotated, Any, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
 
 import numba
 import numpy as np
 from llvmlite import binding
 from numba import types
+from numba.core import event
 from numba.extending import register_jitable
 
 from weald.runtime.arrays import READ_ONLY
@@ -30,6 +34,9 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, NoneType: types.none}
 _KERNEL_LAYERS = ("runtime", "tables", "distributions", "models", "training", "explain")
 _compiling = threading.Lock()
+
+KERNELS: "list[Kernel[..., Any]]" = []
+"""All that have been imported."""
 
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:
@@ -51,22 +58,42 @@ def shared(function: Callable[P, R]) -> Callable[P, R]:
     return function
 
 
-def kernel(function: Callable[P, R]) -> Callable[P, R]:
+class Kernel(Generic[P, R]):
+    """A function that is compiled, or read from the cache, on its first call."""
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        self.function, self.module, self.name = function, function.__module__, function.__name__
+        self.compiled: Callable[P, R] | None = None
+        self.busy = threading.Lock()  # Held while it compiles, in this process or for it.
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return (self.compiled or self.load())(*args, **kwargs)
+
+    def load(self) -> Callable[P, R]:
+        with self.busy, _compiling:
+            self.compiled = self.compiled or _compile(self.function)
+        return self.compiled
+
+
+def _free_locks() -> None:
+    """A forked child has none of the threads that held them."""
+    global _compiling
+    _compiling = threading.Lock()
+    for each in KERNELS:
+        each.busy = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_free_locks)
+
+
+def kernel(function: Callable[P, R]) -> Kernel[P, R]:
     """Compile a function on first use. Arguments of other types than annotated raise TypeError."""
-    compiled: Callable[P, R] | None = None
-
-    @functools.wraps(function)
-    def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        nonlocal compiled
-        if compiled is None:
-            with _compiling:
-                compiled = compiled or _compile(function)
-        return compiled(*args, **kwargs)
-
-    return call
+    KERNELS.append(made := Kernel(function))
+    return made
 
 
-def variant(function: Callable[P, R], name: str, **annotations: Any) -> Callable[P, R]:
+def variant(function: Callable[P, R], name: str, **annotations: Any) -> Kernel[P, R]:
     """Return a kernel of a function, with other types for some of its arguments.
 
     Where one is None, the compiler drops unread each branch that tests it against None.
@@ -85,7 +112,7 @@ def _compile(function: Callable[P, R]) -> Callable[P, R]:
         dispatcher = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # No directory is writable.
         dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    with numba.core.event.install_listener("numba:compile", _notice):
+    with on_compiling(lambda _: _give_notice()), _without_collecting_garbage():
         dispatcher.compile(signature)
     dispatcher.disable_compile()
     compiled: Callable[P, R] = dispatcher
@@ -121,18 +148,38 @@ def _fingerprint(own_layer: str) -> str:
     return digest.hexdigest()[:12]
 
 
-class _CompileNotice(numba.core.event.Listener):  # type: ignore[misc]
-    """Tells a person at a terminal, once, why the first call is slow."""
+@contextmanager
+def on_compiling(act: Callable[[Any], object]) -> Iterator[None]:
+    """Call `act` with each of Numba's dispatchers that finds nothing in the cache."""
+    with event.install_listener("numba:compile", _Listener(act)):
+        yield
 
-    said = False
 
-    def on_start(self, event: object) -> None:
-        if not self.said and sys.stderr is not None and sys.stderr.isatty():
-            print("weald: compiling for this machine; later runs skip this.", file=sys.stderr)
-        self.said = True
+class _Listener(event.Listener):  # type: ignore[misc]
+    def __init__(self, act: Callable[[Any], object]) -> None:
+        self.act = act
 
-    def on_end(self, event: object) -> None:
+    def on_start(self, happening: Any) -> None:
+        self.act(happening.data["dispatcher"])
+
+    def on_end(self, happening: Any) -> None:
         """Numba requires this method."""
 
 
-_notice = _CompileNotice()
+@functools.cache
+def _give_notice() -> None:
+    """Tell a person at a terminal, once, why the first call is slow."""
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("weald: compiling for this machine; later runs skip this.", file=sys.stderr)
+
+
+@contextmanager
+def _without_collecting_garbage() -> Iterator[None]:
+    """The compiler makes millions of objects, and searching them takes a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -3,7 +3,6 @@
 import numbers
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from weald.runtime.compiling import helper
 
@@ -16,6 +15,8 @@ def root_seed(random_state: RandomState) -> int:
         return int(random_state) % 2**63
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**32))
+    from sklearn.utils import check_random_state  # Processes that only compile do without it.
+
     return int(check_random_state(random_state).randint(2**32, dtype=np.int64))
 
 

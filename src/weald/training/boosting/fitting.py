@@ -14,13 +14,19 @@ from weald.tables.folds import draw_hold_outs, random_folds
 from weald.tables.splitting import hold_out
 from weald.tables.targets import Target
 from weald.training.boosting import defaults
+from weald.training.boosting.affine import fit_slopes
 from weald.training.boosting.assembly import as_model
 from weald.training.boosting.booster import Booster
 from weald.training.boosting.calibration import calibrate
 from weald.training.boosting.dataset import HOLD_OUT_STREAM, Dataset
 from weald.training.boosting.history import History, LearningCurve
 from weald.training.boosting.racing import Entrant, Race
+from weald.training.boosting.scoring import add_tree
 from weald.training.boosting.settings import Plan, Settings, Task
+from weald.training.soft.descent import descend
+
+LATE_KERNELS = (fit_slopes, add_tree, descend)
+"""What a first fit needs after `grow`, which takes as long to compile as all of these."""
 
 _LEAST_ROWS = 20  # With fewer, held-out rows say too little to go by.
 

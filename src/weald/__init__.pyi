@@ -1,0 +1,100 @@
+# The public names. Each is imported on first use, from where this file says.
+
+from . import plot
+from .design.inverse import Design, inverse_design
+from .design.suggesting import suggest
+from .design.wanted import at_least, at_most, between, in_class
+from .distributions.mixture import Mixture
+from .estimators.auto import AutoClassifier, AutoRegressor
+from .estimators.bagging import BaggingClassifier, BaggingRegressor
+from .estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from .estimators.conformal.classifier import ConformalClassifier
+from .estimators.conformal.regressor import ConformalRegressor
+from .estimators.forests import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from .estimators.quantile_boosting import QuantileBoostingRegressor
+from .estimators.rulefit import RuleFitClassifier, RuleFitRegressor
+from .estimators.soft import (
+    SoftForestClassifier,
+    SoftForestRegressor,
+    SoftTreeClassifier,
+    SoftTreeRegressor,
+)
+from .estimators.trees import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+)
+from .explain.dependence import PartialDependence, partial_dependence
+from .explain.distilling import distill
+from .explain.importance import Importances, impurity_importance, permutation_importance
+from .explain.novelty import novelty
+from .explain.rules import export_rules
+from .explain.shapley.explaining import shap_interaction_values, shap_values
+from .explain.shapley.values import ShapInteractions, ShapValues
+from .explain.text import export_text
+from .export.onnx.exporting import to_onnx
+from .export.saving import load, save
+from .models.model import Model
+from .reporting.page import report
+from .tuning.search import tune
+
+__version__: str
+__all__ = [
+    "AutoClassifier",
+    "AutoRegressor",
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "ConformalClassifier",
+    "ConformalRegressor",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "Design",
+    "ExtraTreeClassifier",
+    "ExtraTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
+    "Importances",
+    "Mixture",
+    "Model",
+    "PartialDependence",
+    "QuantileBoostingRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "RuleFitClassifier",
+    "RuleFitRegressor",
+    "ShapInteractions",
+    "ShapValues",
+    "SoftForestClassifier",
+    "SoftForestRegressor",
+    "SoftTreeClassifier",
+    "SoftTreeRegressor",
+    "at_least",
+    "at_most",
+    "between",
+    "distill",
+    "export_rules",
+    "export_text",
+    "impurity_importance",
+    "in_class",
+    "inverse_design",
+    "load",
+    "novelty",
+    "partial_dependence",
+    "permutation_importance",
+    "plot",
+    "report",
+    "save",
+    "shap_interaction_values",
+    "shap_values",
+    "suggest",
+    "to_onnx",
+    "tune",
+]
