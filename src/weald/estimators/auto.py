@@ -2,14 +2,14 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from weald.cluster.entry import Spread, fit_on_cluster, lazy
 from weald.estimators.answers import Classifier, Regressor, squeezed
-from weald.estimators.base import Estimator
+from weald.estimators.base import WithHistory
 from weald.estimators.parameters import Auto, check_parameters, documented
 from weald.estimators.parameters.common import COMMON, SPLITS
 from weald.estimators.parameters.kinds import AUTO, NONE, Meanings, one_of, whole
@@ -18,7 +18,7 @@ from weald.runtime.progress import progress_bar
 from weald.runtime.state import State
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
-from weald.tables.examples import learn_examples, read_examples
+from weald.tables.examples import Examples
 from weald.tables.folds import is_count, read_folds
 from weald.tables.sources import is_dask
 from weald.training.auto.fitting import Fit, own_folds, recalibrate
@@ -47,7 +47,7 @@ _AUTO: Meanings = COMMON | {
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class _Auto(Estimator):
+class _Auto(WithHistory[History]):
     effort: str = "standard"
     cv: Any = None
     categorical_features: Sequence[Any] | Array | str | None = None
@@ -57,9 +57,6 @@ class _Auto(Estimator):
     verbose: bool | int = False
 
     _meanings = _AUTO
-    _fitted_attributes = ("model_", "_history")
-    if TYPE_CHECKING:  # At run time this would be a field, and so a parameter.
-        _history: History = field(init=False)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the members on folds, weigh them, and fit those that count to all rows.
@@ -77,11 +74,7 @@ class _Auto(Estimator):
         check_parameters(self)
         if is_dask(X):
             return fit_on_cluster(self, Spread.NOTHING, X, y, sample_weight, groups)
-        schema, target, train = learn_examples(
-            X, y, sample_weight, groups, classify=self._role == "classifier",
-            class_weight=getattr(self, "class_weight", None),
-            categorical_features=self.categorical_features,
-        )  # fmt: skip
+        schema, target, train = self._learn(X, y, sample_weight, groups)
         seed, n_threads = root_seed(self.random_state), count_threads(self.n_jobs)
         effort, calibrates = EFFORTS[self.effort], self.calibration is not None
         task = Task(schema, target, effort, calibrates, seed, n_threads)
@@ -93,18 +86,7 @@ class _Auto(Estimator):
             folds = read_folds(self.cv, (X, y, groups), train.counted, train.groups)
         with progress_bar(bool(self.verbose)) as report:
             model, history = Fit(task, train, folds, report).run(may_skip_refit=self.cv is None)
-        self.model_, self._history = model.with_footprint(train), history
-        return self
-
-    def calibrate(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Refit only the noise model or the temperature, on rows that the model never saw.
-
-        A regressor's `predict` is the mean of its distribution, so it may move a little too.
-        """
-        model, class_weight = self._model, getattr(self, "class_weight", None)
-        rows = read_examples(model.schema, model.target, X, y, sample_weight, groups, class_weight)
-        self.model_ = recalibrate(model, rows, self._history.seed, count_threads(self.n_jobs))
-        self._history = self._history._replace(checks=Checks.none(model.target.n_outputs))
+        self._keep(model.with_footprint(train), history)
         return self
 
     @lazy
@@ -119,14 +101,14 @@ class _Auto(Estimator):
         """Each member's `rmse` or `log_loss` on held-out rows, and its `weight`, which sum to 1."""
         import pandas as pd
 
-        history, score = self._fitted_history, "rmse" if self._role == "regressor" else "log_loss"
+        history, score = self._history, "rmse" if self._role == "regressor" else "log_loss"
         index = pd.Index(history.names, name="member")
         return pd.DataFrame({score: history.scores, "weight": history.shares}, index, copy=True)
 
     @property
     def held_out_score_(self) -> float:
         """The same score of the blend, before any noise model. NaN if no row could be held out."""
-        return self._fitted_history.score
+        return self._history.score
 
     @property
     def held_out_predictions_(self) -> Array:
@@ -134,21 +116,17 @@ class _Auto(Estimator):
 
         A row that was never held out has NaN.
         """
-        history = self._fitted_history
+        history = self._history
         answers = np.full((history.n_rows, history.answers.shape[1]), np.nan)
         answers[history.rows] = history.answers
         return squeezed(answers) if self._role == "regressor" else answers
 
-    @property
-    def _fitted_history(self) -> History:
-        self._require_fit()
-        return self._history
-
-    def _history_to_state(self) -> State:
-        return self._history.to_state()
+    def _calibrate(self, rows: Examples) -> None:
+        model = recalibrate(self.model_, rows, self._history.seed, count_threads(self.n_jobs))
+        self._keep(model, self._history._replace(checks=Checks.none(model.target.n_outputs)))
 
     def _history_from_state(self, state: State) -> None:
-        self._history = History.from_state(state, self.model_)
+        self._keep(self.model_, History.from_state(state, self.model_))
 
 
 @documented

@@ -1,7 +1,8 @@
 """What all estimators share: the fitted `Model`, and the state that saves and pickles it."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,8 +14,18 @@ from weald.models.model import Model
 from weald.models.storing import model_from_state, model_to_state
 from weald.runtime.arrays import F64, Array
 from weald.runtime.state import State, require
+from weald.tables.examples import Examples, learn_examples, read_examples
+from weald.tables.schema import Schema
+from weald.tables.targets import Target
 
 FORMAT_VERSION = 1
+
+
+class _Storable(Protocol):
+    def to_state(self) -> State: ...
+
+
+H = TypeVar("H", bound=_Storable)
 
 
 class Stored(BaseEstimator, ABC):  # type: ignore[misc]
@@ -72,6 +83,16 @@ class Estimator(Stored):
 
     _fitted_attributes: ClassVar[tuple[str, ...]] = ("model_",)
     model_: Model
+    categorical_features: Sequence[Any] | Array | str | None
+
+    def calibrate(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Refit only the calibration, on rows of your own that the model was not fitted on.
+
+        The arguments are as in `fit`. Only a noise model holds some of these rows out in turn,
+        and keeps `groups` whole in that. Only AutoRegressor's `predict` can move, a little.
+        """
+        self._calibrate(self._read(X, y, sample_weight, groups))
+        return self
 
     @property
     def n_features_in_(self) -> int:
@@ -104,9 +125,38 @@ class Estimator(Stored):
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
+    @property
+    def _class_weight(self) -> Any:
+        """What multiplies the rows' weights as they are read."""
+        return getattr(self, "class_weight", None)
+
+    @property
+    def _categorical_features(self) -> Any:
+        return self.categorical_features
+
+    def _learn(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> tuple[Schema, Target, Examples]:
+        """Read the rows of a first fit, and learn their columns and target."""
+        return learn_examples(
+            X, y, sample_weight, groups,
+            classify=self._role == "classifier", class_weight=self._class_weight,
+            categorical_features=self._categorical_features,
+            several=self.__sklearn_tags__().target_tags.multi_output,
+        )  # fmt: skip
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Examples:
+        """Read further rows by the fitted model's columns and target."""
+        schema, target = self._model.schema, self._model.target
+        return read_examples(schema, target, X, y, sample_weight, groups, self._class_weight)
+
     @abstractmethod
+    def _calibrate(self, rows: Examples) -> None:
+        """Replace the model by one that is calibrated on these rows."""
+
     def _history_to_state(self) -> State:
         """Return what the estimator knows of its training, beyond the model."""
+        return {}
 
     @abstractmethod
     def _history_from_state(self, state: State) -> None:
@@ -120,6 +170,23 @@ class Estimator(Stored):
         classifies = self.model_.target.classifies
         require(classifies == (self._role == "classifier"), f"the model is not a {self._role}'s")
         self._history_from_state(state["history"])
+
+
+class WithHistory(Estimator, Generic[H]):
+    """An estimator that also keeps what its learner tells of the training."""
+
+    _fitted_attributes: ClassVar[tuple[str, ...]] = ("model_", "_kept_history")
+
+    @property
+    def _history(self) -> H:
+        self._require_fit()
+        return self._kept_history
+
+    def _keep(self, model: Model, history: H) -> None:
+        self.model_, self._kept_history = model, history
+
+    def _history_to_state(self) -> State:
+        return self._history.to_state()
 
 
 class Student(Estimator):

@@ -3,14 +3,14 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from weald.cluster.entry import Spread, fit_on_cluster
-from weald.estimators.base import Estimator
+from weald.estimators.base import WithHistory
 from weald.estimators.constraints import read_directions, read_interactions
 from weald.estimators.parameters import Auto, check_parameters, check_values, is_auto, plain
 from weald.estimators.parameters.boosting import BOOSTING
@@ -22,13 +22,7 @@ from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
 from weald.tables.encoding import Features
-from weald.tables.examples import (
-    Examples,
-    learn_examples,
-    read_examples,
-    read_validation,
-    warn_of_new_levels,
-)
+from weald.tables.examples import Examples, read_validation, warn_of_new_levels
 from weald.tables.schema import Schema
 from weald.tables.sources import is_dask
 from weald.tables.targets import Target
@@ -43,7 +37,7 @@ _BY_QUANTILES = ("absolute_error", "huber", "quantile")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BoostingEstimator(Estimator):
+class BoostingEstimator(WithHistory[History]):
     n_estimators: int | Auto = "auto"
     learning_rate: float | Auto = "auto"
     max_leaf_nodes: int | Auto | None = "auto"
@@ -75,9 +69,6 @@ class BoostingEstimator(Estimator):
     verbose: bool | int = False
 
     _meanings = BOOSTING
-    _fitted_attributes = ("model_", "_history")
-    if TYPE_CHECKING:  # At run time this would be a field, and so a parameter.
-        _history: History = field(init=False)
 
     def fit(
         self,
@@ -119,23 +110,20 @@ class BoostingEstimator(Estimator):
         for name, cause in self._idle_parameters().items():
             warnings.warn(f"{name} has no effect with {cause}.", stacklevel=2)
         earlier = (self.model_, self._history) if self.warm_start and self._is_fitted else None
-        class_weight = getattr(self, "class_weight", None)
         if earlier is None:
-            schema, target, train = learn_examples(
-                X, y, sample_weight, groups, classify=self._role == "classifier",
-                class_weight=class_weight, categorical_features=self.categorical_features,
-            )  # fmt: skip
+            schema, target, train = self._learn(X, y, sample_weight, groups)
         else:
             schema, target = self.model_.schema, self.model_.target
-            train = read_examples(schema, target, X, y, sample_weight, groups, class_weight)
+            train = self._read(X, y, sample_weight, groups)
             warn_of_new_levels(schema, train)
         task = self._task(schema, target, earlier is not None)
-        task.make_loss().check(train)
+        loss = task.make_loss()
+        loss.check(train)
         validation = read_validation(
-            schema, target, X_val, y_val, sample_weight_val, class_weight, task.make_loss().check
+            schema, target, X_val, y_val, sample_weight_val, self._class_weight, loss.check
         )
         plan = self._plan(validation is not None, earlier is not None)
-        if earlier is not None and not self._has_rounds_to_add(task.make_loss(), plan):
+        if earlier is not None and not self._has_rounds_to_add(loss, plan):
             return self
 
         with compiling_ahead(LATE_KERNELS, task.n_threads):
@@ -145,19 +133,15 @@ class BoostingEstimator(Estimator):
                     fit.run(train, validation)
                 except KeyboardInterrupt:
                     if fit.has_rounds:
-                        self._keep(fit, train)
+                        self._keep_rounds(fit, train)
                     raise
-            self._keep(fit, train)
+            self._keep_rounds(fit, train)
         return self
 
-    def calibrate(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Refit only the calibration, on rows of your own that the model was not fitted on."""
-        model, class_weight = self._model, getattr(self, "class_weight", None)
-        rows = read_examples(model.schema, model.target, X, y, sample_weight, groups, class_weight)
-        seed, n_threads = self._history.seed, count_threads(self.n_jobs)
+    def _calibrate(self, rows: Examples) -> None:
+        model, seed, n_threads = self.model_, self._history.seed, count_threads(self.n_jobs)
         aims_at_mean = getattr(self, "loss", None) not in _BY_QUANTILES
         self.model_ = calibrate(model, [(model, rows)], aims_at_mean, seed, n_threads)
-        return self
 
     def _grow_plainly(
         self, schema: Schema, target: Target, train: Examples, report: Report
@@ -171,9 +155,9 @@ class BoostingEstimator(Estimator):
         assert fit.last is not None
         return fit.result()[0], fit.last.data.parts[0]
 
-    def _keep(self, fit: Fit, train: Examples) -> None:
+    def _keep_rounds(self, fit: Fit, train: Examples) -> None:
         model, history = fit.result()
-        self.model_, self._history = model.with_footprint(train), history
+        self._keep(model.with_footprint(train), history)
 
     def _spread(self, has_validation: bool) -> Spread:
         plan = self._plan(has_validation, self.warm_start and self._is_fitted)
@@ -282,17 +266,12 @@ class BoostingEstimator(Estimator):
         Several outputs count equally, whatever their units. Of a loss function of your own, this
         is the change since that call of `fit` began.
         """
-        return self._fitted_history.train_loss
+        return self._history.train_loss
 
     @property
     def learning_curve_(self) -> LearningCurve:
         """The training and validation losses by round, and the best round."""
-        return self._fitted_history.curve
-
-    @property
-    def _fitted_history(self) -> History:
-        self._require_fit()
-        return self._history
+        return self._history.curve
 
     def _staged_raw(self, X: Any) -> Iterator[F64x2]:
         model = self._model
@@ -305,11 +284,8 @@ class BoostingEstimator(Estimator):
         leaves = predictor.apply(self._model.read(X), self.n_jobs)
         return leaves.reshape(len(leaves), self.n_estimators_, len(predictor.trees.baseline))
 
-    def _history_to_state(self) -> State:
-        return self._history.to_state()
-
     def _history_from_state(self, state: State) -> None:
-        self._history = History.from_state(state)
+        self._keep(self.model_, History.from_state(state))
         trees = self.model_.trees
         whole_rounds = len(trees) == len(self._history.train_loss) * len(trees.baseline)
         require(len(trees) and whole_rounds, "its trees do not match its rounds")

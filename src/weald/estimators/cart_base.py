@@ -3,8 +3,8 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from scipy import sparse
@@ -12,9 +12,9 @@ from sklearn.utils import Tags
 
 from weald.cluster.entry import MAX_COPIED, Spread, fit_on_cluster, lazy
 from weald.estimators.answers import Classifier, Regressor
-from weald.estimators.base import Estimator
+from weald.estimators.base import WithHistory
 from weald.estimators.constraints import read_directions
-from weald.estimators.parameters import check_parameters, plain
+from weald.estimators.parameters import Auto, check_parameters, plain
 from weald.models.model import Model
 from weald.runtime.arrays import Array
 from weald.runtime.peers import ALONE
@@ -23,7 +23,7 @@ from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
 from weald.tables.encoding import Features
-from weald.tables.examples import Examples, learn_examples, read_examples, warn_of_new_levels
+from weald.tables.examples import Examples, warn_of_new_levels
 from weald.tables.schema import Schema
 from weald.tables.share import Copy
 from weald.tables.sources import is_dask
@@ -60,17 +60,14 @@ class LeafShape:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class CartEstimator(Estimator):
+class CartEstimator(WithHistory[History]):
     categorical_features: Sequence[Any] | Array | str | None = None
     random_state: RandomState = None
     n_jobs: int | None = None
     verbose: bool | int = False
 
-    _fitted_attributes = ("model_", "_history", "_views")
+    _fitted_attributes = (*WithHistory._fitted_attributes, "_views")
     _spread: ClassVar[Spread] = Spread.NOTHING
-    if TYPE_CHECKING:  # At run time these would be fields, and so parameters.
-        _history: History = field(init=False)
-        _views: dict[str, Any] = field(init=False)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the model.
@@ -98,8 +95,14 @@ class CartEstimator(Estimator):
             earlier is None or earlier[1].bags,
             "warm_start cannot add to a forest that was grown on patches of a cluster's rows.",
         )
-        task, train = self._read(recipe, earlier, (X, y, sample_weight, groups))
-        plan = self._plan(recipe)
+        if earlier is None:
+            schema, target, train = self._learn(X, y, sample_weight, groups)
+            seed = root_seed(self.random_state)
+        else:
+            schema, target, seed = self.model_.schema, self.model_.target, earlier[1].bags[0].seed
+            train = self._read(X, y, sample_weight, groups)
+            warn_of_new_levels(schema, train)
+        task, plan = self._task(recipe, schema, target, seed), self._plan(recipe)
         with progress_bar(bool(self.verbose)) as report:
             if train.share.is_whole:
                 model, history = Fit(task, plan, train, earlier).run(report, peers)
@@ -110,13 +113,6 @@ class CartEstimator(Estimator):
         self._keep(model, history)
         return self
 
-    def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Refit only the calibration, on rows of your own that the model was not fitted on."""
-        model, class_weight = self._model, _fixed_class_weight(self._recipe())
-        rows = read_examples(model.schema, model.target, X, y, sample_weight, None, class_weight)
-        self._keep(recalibrate(model, rows, count_threads(self.n_jobs)), self._history)
-        return self
-
     @property
     def n_outputs_(self) -> int:
         """The number of outputs."""
@@ -125,7 +121,7 @@ class CartEstimator(Estimator):
     @property
     def ccp_alpha_(self) -> float:
         """The alpha that the trees were pruned with."""
-        return self._fitted_history.alpha and self._history.alpha * self._history.impurity_unit
+        return self._history.alpha and self._history.alpha * self._history.impurity_unit
 
     @abstractmethod
     def _recipe(self) -> dict[str, Any]:
@@ -134,24 +130,17 @@ class CartEstimator(Estimator):
     def _scored(self, model: Model, history: History, train: Examples) -> History:
         return history
 
-    def _read(
-        self,
-        recipe: dict[str, Any],
-        earlier: tuple[Model, History] | None,
-        table: tuple[Any, Any, Any, Any],
-    ) -> tuple[Task, Examples]:
-        class_weight = _fixed_class_weight(recipe)
-        if earlier is None:
-            schema, target, train = learn_examples(
-                *table, classify=self._role == "classifier", class_weight=class_weight,
-                categorical_features=recipe["categorical_features"], several=True,
-            )  # fmt: skip
-        else:
-            schema, target = earlier[0].schema, earlier[0].target
-            train = read_examples(schema, target, *table, class_weight)
-            warn_of_new_levels(schema, train)
-        seed = root_seed(self.random_state) if earlier is None else earlier[1].bags[0].seed
-        return self._task(recipe, schema, target, seed), train
+    @property
+    def _class_weight(self) -> Any:
+        recipe = self._recipe()
+        return None if recipe.get("balanced") else recipe.get("class_weight")
+
+    @property
+    def _categorical_features(self) -> Any:
+        return self._recipe()["categorical_features"]
+
+    def _calibrate(self, rows: Examples) -> None:
+        self._keep(recalibrate(self.model_, rows, count_threads(self.n_jobs)), self._history)
 
     def _task(self, recipe: dict[str, Any], schema: Schema, target: Target, seed: int) -> Task:
         directions = read_directions(recipe["monotonic_cst"], schema, target)
@@ -186,12 +175,8 @@ class CartEstimator(Estimator):
         )
 
     def _keep(self, model: Model, history: History) -> None:
-        self.model_, self._history, self._views = model, history, {}
-
-    @property
-    def _fitted_history(self) -> History:
-        self._require_fit()
-        return self._history
+        super()._keep(model, history)
+        self._views: dict[str, Any] = {}
 
     def _leaves(self, X: Any) -> Array:
         return self._model.predictor.apply(self._model.read(X), self.n_jobs).astype(np.intp)
@@ -204,9 +189,6 @@ class CartEstimator(Estimator):
         return sparse.csr_matrix(
             (np.ones(len(nodes), np.intp), (places // len(trees), nodes)), shape
         )
-
-    def _history_to_state(self) -> State:
-        return self._history.to_state()
 
     def _history_from_state(self, state: State) -> None:
         self._keep(self.model_, History.from_state(state, self.model_))
@@ -228,7 +210,7 @@ def _check_leaves(recipe: dict[str, Any], directions: Array, target: Target) -> 
             "monotonic_cst needs leaf_type='constant' in a tree or a forest. A booster takes both.",
         )
     elif recipe.get("smoothing", LeafShape.smoothing) != LeafShape.smoothing:
-        warnings.warn("smoothing has no effect with leaf_type='constant'.", stacklevel=5)
+        warnings.warn("smoothing has no effect with leaf_type='constant'.", stacklevel=4)
 
 
 def _check_for_patches(recipe: dict[str, Any]) -> None:
@@ -241,13 +223,9 @@ def _check_for_patches(recipe: dict[str, Any]) -> None:
         )
 
 
-def _fixed_class_weight(recipe: dict[str, Any]) -> Any:
-    return None if recipe.get("balanced") else recipe.get("class_weight")
-
-
 @dataclass(kw_only=True, eq=False, repr=False)
 class CartRegressor(Regressor, CartEstimator):
-    calibration: Literal["auto"] | None = "auto"
+    calibration: Auto | None = "auto"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -258,7 +236,7 @@ class CartRegressor(Regressor, CartEstimator):
 @dataclass(kw_only=True, eq=False, repr=False)
 class CartClassifier(Classifier, CartEstimator):
     class_weight: dict[Any, float] | list[dict[Any, float]] | str | None = None
-    calibration: Literal["auto"] | None = None
+    calibration: Auto | None = None
 
     @lazy
     def predict_proba(self, X: Any, return_components: bool = False) -> Any:

@@ -54,12 +54,12 @@ class Forest(CartEstimator):
     @property
     def estimators_features_(self) -> list[I64]:
         """The columns that each tree could use."""
-        return list(map(np.flatnonzero, self._fitted_history.columns))
+        return list(map(np.flatnonzero, self._history.columns))
 
     @property
     def estimators_samples_(self) -> list[I64]:
         """The rows that each tree drew, ascending, each as often as it was drawn."""
-        history = self._fitted_history
+        history = self._history
         if not history.bags:
             raise AttributeError("This forest grew on patches of a cluster's rows, and kept none.")
         bags = (history.bags[b] for b in history.bags_of_tree)
@@ -110,7 +110,7 @@ class Forest(CartEstimator):
     def _own_recipe(self, parameters: dict[str, Any]) -> dict[str, Any]: ...
 
     def _out_of_bag(self) -> F64x2:
-        predictions = self._fitted_history.out_of_bag
+        predictions = self._history.out_of_bag
         if predictions is None:
             raise AttributeError("Nothing was predicted out of bag; fit with oob_score=True.")
         return predictions

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -14,7 +14,7 @@ from weald.estimators.base import Estimator
 from weald.estimators.booster_base import BoostingEstimator
 from weald.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from weald.estimators.cart_base import CartEstimator
-from weald.estimators.parameters import check_parameters, documented
+from weald.estimators.parameters import Auto, check_parameters, documented
 from weald.estimators.parameters.common import COMMON
 from weald.estimators.parameters.kinds import AUTO, NONE, Kind, Meanings, whole
 from weald.runtime.arrays import I64, Array
@@ -22,7 +22,7 @@ from weald.runtime.progress import progress_bar
 from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
-from weald.tables.examples import learn_examples, read_examples
+from weald.tables.examples import Examples
 from weald.tables.sources import is_dask
 from weald.training.boosting.calibration import calibrate
 from weald.training.rules.fitting import Plan, fit
@@ -65,7 +65,7 @@ class RuleFit(Estimator):
     estimator: BoostingEstimator | CartEstimator | None = field(default=None, kw_only=False)
     max_rules: int = 30
     categorical_features: Sequence[Any] | Array | str | None = None
-    calibration: Literal["auto"] | None = "auto"
+    calibration: Auto | None = "auto"
     random_state: RandomState = None
     n_jobs: int | None = None
     verbose: bool | int = False
@@ -81,11 +81,7 @@ class RuleFit(Estimator):
         check_parameters(self)
         if is_dask(X):
             return fit_on_cluster(self, Spread.NOTHING, X, y, sample_weight, groups)
-        schema, target, train = learn_examples(
-            X, y, sample_weight, groups, classify=self._role == "classifier",
-            class_weight=getattr(self, "class_weight", None),
-            categorical_features=self.categorical_features,
-        )  # fmt: skip
+        schema, target, train = self._learn(X, y, sample_weight, groups)
         source = self._booster(**_SMALL_TREES) if self.estimator is None else clone(self.estimator)
         check_parameters(source)
         require(
@@ -100,14 +96,6 @@ class RuleFit(Estimator):
             propose = partial(source._grow_plainly, schema, target, report=report)
             plan = Plan(propose, int(self.max_rules), self.calibration is not None, seed, n_threads)
             self.model_ = fit(train, plan, report).with_footprint(train)
-        return self
-
-    def calibrate(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Refit only the calibration, on rows of your own that the model was not fitted on."""
-        model, class_weight = self._model, getattr(self, "class_weight", None)
-        rows = read_examples(model.schema, model.target, X, y, sample_weight, groups, class_weight)
-        seed, n_threads = root_seed(self.random_state), count_threads(self.n_jobs)
-        self.model_ = calibrate(model, [(model, rows)], True, seed, n_threads)
         return self
 
     @lazy
@@ -129,8 +117,9 @@ class RuleFit(Estimator):
         last = trees.roots[1:-1] - 1
         return np.asarray(last - trees.value[last - 1].any(axis=1))
 
-    def _history_to_state(self) -> State:
-        return {}
+    def _calibrate(self, rows: Examples) -> None:
+        seed, n_threads = root_seed(self.random_state), count_threads(self.n_jobs)
+        self.model_ = calibrate(self.model_, [(self.model_, rows)], True, seed, n_threads)
 
     def _history_from_state(self, state: State) -> None:
         trees = self.model_.trees

@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from weald.cluster.entry import Spread, fit_on_cluster, lazy
-from weald.estimators.base import Estimator
+from weald.estimators.base import WithHistory
 from weald.estimators.parameters import Auto, check_parameters, check_values, is_auto, plain
 from weald.estimators.parameters.soft import SOFT
 from weald.estimators.soft_view import Gates, Leaves, input_names
@@ -19,7 +19,7 @@ from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
 from weald.tables.derivatives import read_derivatives
-from weald.tables.examples import learn_examples, read_examples, read_validation
+from weald.tables.examples import Examples, read_validation
 from weald.tables.sources import is_dask
 from weald.training.soft.calibration import Team, calibrate
 from weald.training.soft.dataset import warn_of_wild_targets
@@ -29,7 +29,7 @@ from weald.training.soft.settings import Plan, Settings
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SoftEstimator(Estimator):
+class SoftEstimator(WithHistory[History]):
     """The defaults are the published ones of a single tree."""
 
     depth: int | Auto = 5
@@ -46,16 +46,13 @@ class SoftEstimator(Estimator):
     whiten: bool | Auto = False
     validation_fraction: float = 0.1
     categorical_features: Sequence[Any] | Array | str | None = None
-    calibration: Literal["auto"] | None = "auto"
+    calibration: Auto | None = "auto"
     random_state: RandomState = None
     n_jobs: int | None = None
     verbose: bool | int = False
 
     _meanings = SOFT
-    _fitted_attributes = ("model_", "_history")
     _is_forest: ClassVar[bool] = False
-    if TYPE_CHECKING:  # At run time this would be a field, and so a parameter.
-        _history: History = field(init=False)
 
     def fit(
         self,
@@ -92,12 +89,10 @@ class SoftEstimator(Estimator):
                 X_val=X_val, y_val=y_val, sample_weight_val=sample_weight_val, dydx=dydx,
             )  # fmt: skip
         self._check_together(dydx is not None, X_val is not None)
-        class_weight = getattr(self, "class_weight", None)
-        schema, target, train = learn_examples(
-            X, y, sample_weight, groups, classify=self._role == "classifier",
-            class_weight=class_weight, categorical_features=self.categorical_features,
-        )  # fmt: skip
-        validation = read_validation(schema, target, X_val, y_val, sample_weight_val, class_weight)
+        schema, target, train = self._learn(X, y, sample_weight, groups)
+        validation = read_validation(
+            schema, target, X_val, y_val, sample_weight_val, self._class_weight
+        )
         warn_of_wild_targets(train)
         slopes = None if dydx is None else read_derivatives(dydx, schema, target, train)
         parameters = {name: plain(x) for name, x in self.get_params().items() if not is_auto(x)}
@@ -112,17 +107,7 @@ class SoftEstimator(Estimator):
         )
         with progress_bar(bool(self.verbose)) as report:
             fitted = fit(schema, target, train, validation, slopes, given, plan, report)
-        self.model_, self._history = fitted
-        return self
-
-    def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Refit only the calibration, on rows of your own that the model was not fitted on."""
-        model, class_weight = self._model, getattr(self, "class_weight", None)
-        examples = read_examples(
-            model.schema, model.target, X, y, sample_weight, None, class_weight
-        )
-        team = Team(slice(0, len(model.soft)), as_rows(model.encoder, examples))
-        self.model_ = calibrate(model, [team], self._is_forest, count_threads(self.n_jobs))
+        self._keep(*fitted)
         return self
 
     @lazy
@@ -158,17 +143,17 @@ class SoftEstimator(Estimator):
     @property
     def loss_curve_(self) -> F64:
         """The trees' mean negative log-likelihood of their training rows during each epoch."""
-        return self._fitted_history.train_loss
+        return self._history.train_loss
 
     @property
     def validation_loss_curve_(self) -> F64:
         """That of their held-out rows after each epoch, before calibration; NaN if none were."""
-        return self._fitted_history.validation_loss
+        return self._history.validation_loss
 
     @property
     def params_(self) -> dict[str, Any]:
         """The settings that the trees were trained with, every "auto" resolved."""
-        settings = asdict(self._fitted_history.settings)
+        settings = asdict(self._history.settings)
         return {name: x for name, x in settings.items() if hasattr(self, name)}
 
     def _check_together(self, has_slopes: bool, has_own_rows: bool) -> None:
@@ -202,15 +187,12 @@ class SoftEstimator(Estimator):
     def _by_tree(self, values: Any) -> Any:
         return None if values is None else values[... if self._is_forest else 0].copy()
 
-    @property
-    def _fitted_history(self) -> History:
-        self._require_fit()
-        return self._history
-
-    def _history_to_state(self) -> State:
-        return self._history.to_state()
+    def _calibrate(self, rows: Examples) -> None:
+        model = self.model_
+        team = Team(slice(0, len(model.soft)), as_rows(model.encoder, rows))
+        self.model_ = calibrate(model, [team], self._is_forest, count_threads(self.n_jobs))
 
     def _history_from_state(self, state: State) -> None:
-        self._history = History.from_state(state)
+        self._keep(self.model_, History.from_state(state))
         require(len(self.model_.soft) == 1 or self._is_forest, "it holds more than one tree")
         check_values(self, self.params_)

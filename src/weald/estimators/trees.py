@@ -20,6 +20,7 @@ from weald.estimators.tree_view import TreeView
 from weald.runtime.arrays import Array
 from weald.runtime.progress import progress_bar
 from weald.runtime.state import State, require
+from weald.runtime.streams import root_seed
 from weald.training.cart.dataset import Dataset
 from weald.training.cart.grower import count_features
 from weald.training.cart.validation import trace_pruning
@@ -70,7 +71,8 @@ class SingleTree(CartEstimator, Student, TreeShape):
         """Return the `ccp_alphas` at which the tree of these rows shrinks, and its `impurities`."""
         check_parameters(self)
         recipe = self._recipe()
-        task, train = self._read(recipe, None, (X, y, sample_weight, None))
+        schema, target, train = self._learn(X, y, sample_weight, None)
+        task = self._task(recipe, schema, target, root_seed(self.random_state))
         settings = self._plan(recipe).settings
         with progress_bar(bool(self.verbose)) as report:
             alphas, impurities = trace_pruning(
