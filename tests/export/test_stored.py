@@ -1,8 +1,11 @@
-"""Files saved in every format version still open, and predict as they did.
+"""Files and pickles of every format version still open, and predict as they did.
 
+A pickle names the modules that its classes are in, so those must stay where they are.
 Run this file to store the families that the current version lacks. Never replace a released file.
 """
 
+import lzma
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +31,11 @@ def path_of(family):
     return STORED / str(FORMAT_VERSION) / f"{family.name}.weald"
 
 
+def unpickle(path):
+    """Return the estimator, and then its `Model` if it has one."""
+    return pickle.loads(lzma.decompress(path.with_suffix(".pickle.xz").read_bytes()))
+
+
 def answers(model):
     """Return all that a model says of the stored rows, as one matrix."""
     if hasattr(model, "predict_set"):
@@ -41,7 +49,7 @@ def answers(model):
 
 @pytest.mark.parametrize("family", FAMILIES + WRAPPERS, ids=lambda family: family.name)
 def test_each_family_is_stored_in_the_current_format(family):
-    assert type(weald.load(path_of(family))) is family.cls
+    assert type(weald.load(path_of(family))) is type(unpickle(path_of(family))[0]) is family.cls
 
 
 @pytest.mark.parametrize(
@@ -49,7 +57,11 @@ def test_each_family_is_stored_in_the_current_format(family):
 )
 def test_a_stored_model_predicts_as_it_did(path):
     expected = np.loadtxt(path.with_suffix(".txt"))
-    np.testing.assert_allclose(answers(weald.load(path)), expected, rtol=1e-9, atol=1e-12)
+    unpickled, model = unpickle(path)
+    for estimator in weald.load(path), unpickled:
+        np.testing.assert_allclose(answers(estimator), expected, rtol=1e-9, atol=1e-12)
+    if model is not None:
+        np.testing.assert_array_equal(model.raw(ROWS, 1), unpickled.model_.raw(ROWS, 1))
 
 
 if __name__ == "__main__":
@@ -59,3 +71,7 @@ if __name__ == "__main__":
             path.parent.mkdir(exist_ok=True)
             weald.save(family.holding_out().fit(X, family.target(signal)), path)
             np.savetxt(path.with_suffix(".txt"), answers(weald.load(path)))
+        if not (pickled := path.with_suffix(".pickle.xz")).exists():
+            estimator = weald.load(path)
+            pair = estimator, getattr(estimator, "model_", None)
+            pickled.write_bytes(lzma.compress(pickle.dumps(pair, protocol=5)))

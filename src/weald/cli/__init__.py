@@ -1,5 +1,8 @@
 """The `weald` command."""
 
+import importlib
+import inspect
+import sys
 import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -7,29 +10,59 @@ from typing import Annotated, Any
 import typer
 
 import weald
-from weald.cli.design import design
-from weald.cli.explain import explain
-from weald.cli.fit import fit
 from weald.cli.messages import report, tell
-from weald.cli.predict import predict
-from weald.cli.suggest import suggest
-from weald.cli.warmup import warmup
 
-_MISTAKE = 2
+_MISTAKE, _INTERRUPTED = 2, 130
 # Typer's own base class for errors of usage has had different homes in different releases.
 _UsageError: Any = typer.BadParameter.__base__
 
-app = typer.Typer(
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for _command in (fit, predict, explain, design, suggest, warmup):
-    app.command()(_command)
+# Each is the function of its name in the module of its name. Its docstring continues this line.
+_COMMANDS = {
+    "fit": "Fit a model to a table, score it, and save it.",
+    "predict": "Add a model's predictions to a table.",
+    "explain": "Add each column's part in each prediction.",
+    "design": "Find the inputs that give a wanted result.",
+    "suggest": "Pick a varied batch of next experiments.",
+    "warmup": "Compile now, so that no later command or program waits.",
+}
 
 
-@app.callback(invoke_without_command=True)
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. A user's mistake gets one line, and status 2."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        app = _build_app(next((word for word in arguments if word in _COMMANDS), None))
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *details: tell(f"warning: {message}")
+            return app(arguments, prog_name="weald", standalone_mode=False) or 0
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except _UsageError as error:
+        cause = error.format_message()
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except (ValueError, FloatingPointError, MemoryError) as error:
+        cause = str(error) or "out of memory"
+    tell(f"error: {cause}")
+    return _MISTAKE
+
+
+def _build_app(chosen: str | None) -> typer.Typer:
+    """A command takes a second or two to import, so all but the chosen one are only listed."""
+    app = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback(invoke_without_command=True)(_weald)
+    for name, summary in _COMMANDS.items():
+        module = importlib.import_module(f"weald.cli.{name}") if name == chosen else None
+        command = getattr(module, name) if module else lambda: None
+        app.command(name, help=f"{summary}\n\n{inspect.getdoc(command) or ''}")(command)
+    return app
+
+
 def _weald(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
@@ -40,22 +73,3 @@ def _weald(
         raise typer.Exit
     if context.invoked_subcommand is None:
         report(context.get_help())
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status. A user's mistake gets one line, and status 2.
-
-    Typer itself turns Ctrl-C into status 130.
-    """
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *details: tell(f"warning: {message}")
-            return app(arguments, prog_name="weald", standalone_mode=False) or 0
-    except _UsageError as error:
-        cause = error.format_message()
-    except OSError as error:
-        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    except (ValueError, FloatingPointError, MemoryError) as error:
-        cause = str(error) or "out of memory"
-    tell(f"error: {cause}")
-    return _MISTAKE

@@ -30,15 +30,15 @@ class Task(enum.StrEnum):
     CLASSIFICATION = "classification"
 
 
-_ESTIMATORS: dict[Family, tuple[Any, Any]] = {
-    Family.AUTO: (weald.AutoRegressor, weald.AutoClassifier),
-    Family.BOOSTING: (weald.GradientBoostingRegressor, weald.GradientBoostingClassifier),
-    Family.FOREST: (weald.RandomForestRegressor, weald.RandomForestClassifier),
-    Family.EXTRA_TREES: (weald.ExtraTreesRegressor, weald.ExtraTreesClassifier),
-    Family.TREE: (weald.DecisionTreeRegressor, weald.DecisionTreeClassifier),
-    Family.RULES: (weald.RuleFitRegressor, weald.RuleFitClassifier),
-    Family.SOFT_TREE: (weald.SoftTreeRegressor, weald.SoftTreeClassifier),
-    Family.SOFT_FOREST: (weald.SoftForestRegressor, weald.SoftForestClassifier),
+_CLASS_NAMES = {  # Less "Regressor" or "Classifier".
+    Family.AUTO: "Auto",
+    Family.BOOSTING: "GradientBoosting",
+    Family.FOREST: "RandomForest",
+    Family.EXTRA_TREES: "ExtraTrees",
+    Family.TREE: "DecisionTree",
+    Family.RULES: "RuleFit",
+    Family.SOFT_TREE: "SoftTree",
+    Family.SOFT_FOREST: "SoftForest",
 }
 _WORDS = {"true": True, "false": False, "none": None}
 
@@ -75,7 +75,9 @@ def choose_task(y: pd.DataFrame, wanted: Task | None) -> Task:
 
 def make_estimator(family: Family, task: Task, settings: Iterable[str]) -> Any:
     """The seed is fixed, so that the same command gives the same model."""
-    regressor, classifier = _ESTIMATORS[family]
+    regressor, classifier = (
+        getattr(weald, _CLASS_NAMES[family] + role) for role in ("Regressor", "Classifier")
+    )
     estimator = (regressor if task is Task.REGRESSION else classifier)(
         random_state=0, verbose=sys.stderr.isatty()
     )

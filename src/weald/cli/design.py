@@ -43,10 +43,7 @@ def design(
     ] = 32,
     output: args.TableOutput = None,
 ) -> None:
-    """Find the inputs that give a wanted result.
-
-    It writes the distinct solutions, best first. The exit status is 1 if even the best misses.
-    """
+    """It writes the distinct solutions, best first. The status is 1 if even the best misses."""
     files.check_writable(output)
     args.protect_inputs(output, model)
     args.check_level(interval)

@@ -46,10 +46,8 @@ def explain(
     date_format: args.DateFormat = None,
     sheet: args.Sheet = None,
 ) -> None:
-    """Add each column's part in each prediction.
-
-    These are SHAP values: with the base, they sum to the row's answer. Of two classes the second is
-    explained, and of more each row's likeliest.
+    """These are SHAP values: with the base, they sum to the row's answer. Of two classes the second
+    is explained, and of more each row's likeliest.
     """
     files.check_writable(output)
     args.protect_inputs(output, table, model, *[background] if background else [])

@@ -63,9 +63,7 @@ def fit(
     date_format: args.DateFormat = None,
     sheet: args.Sheet = None,
 ) -> None:
-    """Fit a model to a table, score it, and save it.
-
-    The score is measured on held-out rows: Auto's own folds, or a fifth of the rows that a trial
+    """The score is measured on held-out rows: Auto's own folds, or a fifth of the rows that a trial
     fit never saw. The saved model is a fit to the whole table.
     """
     output = output or Path(f"{table.stem}.weald")

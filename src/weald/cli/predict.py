@@ -12,7 +12,6 @@ from weald.cli import arguments as args
 from weald.cli import files
 from weald.cli.inputs import read_inputs
 from weald.cli.messages import printable, tell
-from weald.estimators.conformal.base import Conformal
 from weald.explain.wording import count
 from weald.runtime.arrays import Array
 from weald.tables.frames import add_columns
@@ -39,23 +38,20 @@ def predict(
     date_format: args.DateFormat = None,
     sheet: args.Sheet = None,
 ) -> None:
-    """Add a model's predictions to a table.
-
-    The rows keep their order and their cells. Columns are matched by name.
-    """
+    """The rows keep their order and their cells. Columns are matched by name."""
     files.check_writable(output)
     args.protect_inputs(output, table, model)
     options = files.ReadOptions(
         encoding, separator, header_row, decimal, thousands, missing or (), (), date_format, sheet
     )
     estimator = weald.load(model)
-    fitted = (estimator.estimator_ if isinstance(estimator, Conformal) else estimator).model_
+    fitted = (estimator if hasattr(estimator, "model_") else estimator.estimator_).model_
     args.check_level(interval)
     if interval is not None and fitted.target.classifies:
         raise ValueError(
             f"--interval is for numbers, and {model} predicts a class with its probability"
         )
-    boosted = isinstance(estimator, weald.GradientBoostingRegressor)
+    boosted = type(estimator).__name__ == "GradientBoostingRegressor"
     if interval is not None and boosted and fitted.noise is None:
         raise ValueError(
             f"--interval needs errors on held-out rows, and {model} held none out: "
@@ -75,7 +71,7 @@ def _answer(
     names = target.labels
     if not target.classifies:
         found = {"predicted": estimator.predict(X)}
-        if level is not None and isinstance(estimator, weald.ConformalRegressor):
+        if level is not None and hasattr(estimator, "predict_interval"):
             found["lower"], found["upper"] = estimator.predict_interval(X, level)
         elif level is not None:
             found["lower"], found["upper"] = estimator.predict_dist(X).interval(level)

@@ -47,9 +47,7 @@ def suggest(
     date_format: args.DateFormat = None,
     sheet: args.Sheet = None,
 ) -> None:
-    """Pick a varied batch of next experiments.
-
-    They are those most likely to beat the best so far, from a table of candidates or else from
+    """They are those most likely to beat the best so far, from a table of candidates or else from
     the inputs' ranges.
     """
     tables = [path for path in (candidates, measured) if path is not None]

@@ -10,7 +10,6 @@ from weald.runtime.threads import count_threads
 
 
 def warmup() -> None:
-    """Compile now, so that no later command or program waits."""
     start = time.perf_counter()
     for name in weald.__all__:  # This imports every kernel, and has Matplotlib list the fonts.
         getattr(weald, name)

@@ -8,18 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from weald.estimators import (
-    auto,
-    bagging,
-    boosting,
-    forests,
-    quantile_boosting,
-    rulefit,
-    soft,
-    trees,
-)
+import weald
 from weald.estimators.base import Stored, check_format
-from weald.estimators.conformal import classifier, regressor
 from weald.estimators.parameters import check_values
 from weald.export.archive import read_archive, write_archive
 from weald.runtime.state import State, require
@@ -27,26 +17,7 @@ from weald.runtime.state import State, require
 LEFT_OUT = "<not saved>"
 """Stands for a parameter that a file cannot hold, so that a refit without it is an error."""
 
-_MODULES = (
-    auto,
-    bagging,
-    boosting,
-    classifier,
-    forests,
-    quantile_boosting,
-    regressor,
-    rulefit,
-    soft,
-    trees,
-)
-_CLASSES: dict[str, type[Stored]] = {
-    name: cls
-    for module in _MODULES
-    for name, cls in vars(module).items()
-    if name.endswith(("Regressor", "Classifier"))
-    and cls.__module__ == module.__name__
-    and name[0] != "_"
-}
+_ESTIMATORS = {name for name in weald.__all__ if name.endswith(("Regressor", "Classifier"))}
 _FROZEN = {"frozen": None}  # Stands for the wrapped estimator, which is stored once.
 _CONTAINERS = {"dict": dict, "list": list, "set": set, "tuple": tuple}
 
@@ -79,9 +50,15 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise ValueError(message) from error
 
 
+def _is_own(value: object) -> bool:
+    """Whether it is one of weald's estimators, and of no subclass."""
+    name = type(value).__name__
+    return name in _ESTIMATORS and type(value) is getattr(weald, name)
+
+
 def _describe(model: Any, left_out: list[str]) -> State:
     name = type(model).__name__
-    if type(model) is not _CLASSES.get(name):
+    if not _is_own(model):
         raise TypeError(f"A model file holds only weald's estimators, not a {name}; use pickle.")
     _check(model)
     state, parameters = model._to_state(), {}
@@ -111,8 +88,8 @@ def _build(state: State) -> Stored:
 
 
 def _make(name: str, parameters: dict[str, Any]) -> Stored:
-    require(name in _CLASSES, f"it holds a {name!r}, which this release lacks; upgrade weald")
-    estimator = _CLASSES[name](**parameters)
+    require(name in _ESTIMATORS, f"it holds a {name!r}, which this release lacks; upgrade weald")
+    estimator: Stored = getattr(weald, name)(**parameters)
     _check(estimator)
     return estimator
 
@@ -131,7 +108,7 @@ def _pack(value: Any) -> Any:
         return value
     if isinstance(value, np.ndarray) and value.dtype.kind in "biufU":
         return value
-    if type(value) in _CLASSES.values():
+    if _is_own(value):
         return {"estimator": [type(value).__name__, _pack(value.get_params(deep=False))]}
     if isinstance(value, dict):
         return {"dict": [_pack(item) for item in value.items()]}
