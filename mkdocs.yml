@@ -46,28 +46,19 @@ plugins:
             show_root_heading: true
             show_source: false
 
+# docs/site/pages.py makes index.md from the README, and appends the API reference.
 nav:
-  - index.md
-  - architecture.md
-  - auto.md
-  - benchmarks.md
-  - boosting.md
-  - choosing.md
-  - command-line.md
-  - conformal.md
-  - dask.md
-  - design.md
-  - distributions.md
-  - explanation.md
-  - linear-trees.md
-  - model-format.md
-  - onnx.md
-  - plots.md
-  - report.md
-  - rules.md
-  - soft-trees.md
-  - table-files.md
-  - tables.md
-  - trees-and-forests.md
-  - tuning.md
-  - uncertainty.md
+  - Start: index.md
+  - Guide:
+      - choosing.md
+      - tables.md
+      - uncertainty.md
+      - explanation.md
+      - plots.md
+      - design.md
+      - command-line.md
+      - table-files.md
+      - Coming from other libraries: migrating.md
+  - Deployment and scale: [deployment.md, onnx.md, dask.md]
+  - How it works: [methods.md, boosting.md, trees-and-forests.md, soft-trees.md]
+  - The project: [model-format.md, limits.md, benchmarks.md, architecture.md]

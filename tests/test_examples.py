@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -35,3 +36,10 @@ def test_two_output_design(run):
     names = run("two_output_design.py")
     found = names["truth"](names["found"].x).iloc[0]
     np.testing.assert_allclose(found, list(names["WANTED"].values()), atol=0.5)
+
+
+def test_the_mixes_are_those_of_their_simulation(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["simulate_mixes.py", str(tmp_path / "mixes.csv")])
+    runpy.run_path(str(EXAMPLES / "simulate_mixes.py"))
+    simulated, kept = (pd.read_csv(folder / "mixes.csv") for folder in (tmp_path, EXAMPLES))
+    pd.testing.assert_frame_equal(simulated, kept)
