@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import zipfile
 
 import numpy as np
@@ -119,3 +120,8 @@ def test_the_size_limit_holds_both_ways(path, monkeypatch):
 def test_a_missing_file(tmp_path):
     with pytest.raises(FileNotFoundError):
         read_archive(tmp_path / "absent")
+
+
+def test_a_device_is_not_read():
+    with pytest.raises(ValueError, match="a pipe or a device"):
+        read_archive(os.devnull)

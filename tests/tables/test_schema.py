@@ -303,6 +303,7 @@ def test_a_stray_word_among_numbers_is_reported():
         (np.array([[{}], [1.0]]), TypeError, "argument must be .* string.* number.*'dict'"),
         ([[object()]], TypeError, "not 'object'"),
         (pl.DataFrame({"c": [[1]]}), TypeError, "column 'c'.*'list'"),
+        ([[10**400]], ValueError, "column 'x0'.*too large"),
         (pl.LazyFrame({"c": [1]}), TypeError, "collected"),
     ],
 )

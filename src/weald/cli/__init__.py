@@ -2,9 +2,11 @@
 
 import importlib
 import inspect
+import os
 import sys
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -30,6 +32,8 @@ _COMMANDS = {
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake gets one line, and status 2."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    # A service may start a command with these closed.
+    sys.stdout, sys.stderr = (x or Path(os.devnull).open("w") for x in (sys.stdout, sys.stderr))  # noqa: SIM115
     try:
         app = _build_app(next((word for word in arguments if word in _COMMANDS), None))
         with warnings.catch_warnings():

@@ -17,16 +17,18 @@ def tell(message: str) -> None:
 
 
 def _write(stream: TextIO, text: str) -> None:
-    """A reader that has left, like `head`, or that lacks an alphabet, must not cost a model."""
+    """A reader that has left, a lack of letters or a full disk must not cost a model."""
     encoding = stream.encoding or "utf-8"
     try:
         print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
-    except BrokenPipeError:
+    except OSError as error:
         silence(stream)
+        if stream is not sys.stderr and not isinstance(error, BrokenPipeError):
+            tell(f"warning: standard output: {error.strerror}")
 
 
 def silence(stream: TextIO) -> None:
-    """Send what is still to come on a closed pipe nowhere, or Python complains as it exits."""
+    """Send what is still to come on a broken stream nowhere, or Python complains as it exits."""
     with Path(os.devnull).open("wb") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())
 

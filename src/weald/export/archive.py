@@ -47,6 +47,7 @@ def read_archive(path: str | os.PathLike[str]) -> State:
     """Read a state. Anything wrong with the file's contents is a ValueError."""
     with Path(path).open("rb") as stream:
         try:
+            require(Path(path).is_file(), "it is a pipe or a device, not a file")
             require(zipfile.is_zipfile(stream), "it is not a zip archive, or it was cut short")
             with zipfile.ZipFile(stream) as archive:
                 _check_size(archive)

@@ -22,11 +22,19 @@ def check_destination(file: Path) -> None:
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Open a draft beside `path`, which takes its place only if the block ends without error."""
-    if Path(path).exists() and not Path(path).is_file():  # A pipe or device cannot be replaced.
-        with Path(path).open("wb") as stream:
+    file = Path(path)
+    is_device = file.exists() and not file.is_file()  # It, or a pipe, cannot be replaced.
+    try:
+        with file.open("wb") if is_device else _drafting(file.resolve()) as stream:
             yield stream
-        return
-    target = Path(path).resolve()
+    except OSError as error:
+        if error.errno:  # It names the draft or, on a full disk, no file at all.
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+        raise
+
+
+@contextmanager
+def _drafting(target: Path) -> Iterator[BinaryIO]:
     draft = target.with_name(f".weald-{secrets.token_hex(6)}.part")
     try:
         with draft.open("xb") as stream:
@@ -36,9 +44,5 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
-    except OSError as error:
-        if error.filename == str(draft):
-            error.filename = os.fspath(path)
-        raise
     finally:
         draft.unlink(missing_ok=True)

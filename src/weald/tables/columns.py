@@ -69,8 +69,8 @@ def naming(what: str) -> Iterator[None]:
     """Say in a ValueError or TypeError what was being read."""
     try:
         yield
-    except (ValueError, TypeError) as error:
-        family = ValueError if isinstance(error, ValueError) else TypeError
+    except (ValueError, TypeError, OverflowError) as error:
+        family = TypeError if isinstance(error, TypeError) else ValueError
         raise family(f"Cannot read {what}: {str(error).removesuffix('.')}.") from error
 
 

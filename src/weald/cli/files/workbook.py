@@ -1,9 +1,10 @@
 """Excel workbooks, through the `excel` extra."""
 
+import io
 import math
 import warnings
 from collections.abc import Collection
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import islice
@@ -111,9 +112,16 @@ def write_workbook(frame: pd.DataFrame, stream: BinaryIO) -> None:
         made.data_type = data_type or made.data_type
         return made
 
-    for row in rows:
-        sheet.append([cell(*entry) for entry in row])
-    book.save(stream)
+    packed = io.BytesIO()  # If `stream` failed under it, openpyxl would leave its zip open.
+    try:
+        for row in rows:
+            sheet.append([cell(*entry) for entry in row])
+        book.save(packed)
+    except BaseException:
+        with suppress(Exception):  # Left open, its scratch file prints a traceback at exit.
+            sheet.close()
+        raise
+    stream.write(packed.getbuffer())
 
 
 def _excel_value(value: Any) -> tuple[object, str | None]:

@@ -51,8 +51,10 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | None) -> Non
             sys.stdout.flush()
             _write_text(frame, sys.stdout.buffer, separator=",")
             sys.stdout.buffer.flush()
-        except BrokenPipeError:  # The reader, like `head`, has seen enough.
+        except OSError as error:
             silence(sys.stdout)
+            if not isinstance(error, BrokenPipeError):  # The reader, like `head`, has seen enough.
+                raise OSError(error.errno, error.strerror, "standard output") from error
         return
     with replacing(path) as stream:
         _WRITERS[Path(path).suffix.lower()](frame, stream)
