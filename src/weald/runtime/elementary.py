@@ -23,6 +23,12 @@ def nearest_integer(x: float) -> int:
 
 
 @inlined
+def as_float(whole: int) -> float:
+    """The reverse of `nearest_integer`. Before AVX-512, a plain conversion does not vectorise."""
+    return from_bits(whole + bits_of(_ROUNDER)) - _ROUNDER
+
+
+@inlined
 def exp(x: float) -> float:
     """Return e**x for x clipped to ±700, as 2**k times a Taylor series in the remainder."""
     x = min(max(x, -700.0), 700.0)

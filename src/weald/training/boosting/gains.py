@@ -52,14 +52,16 @@ def as_parent(node: Record, resolution: Resolution) -> Parent:
 
 
 @inlined
-def split_gain(g: float, h: float, n: float, parent: Parent, direction: int, rules: Rules) -> float:
+def split_gain(
+    g: float, h: float, n: float, parent: Parent, direction: int, rules: Rules, monotone: bool
+) -> float:
     """Return the gain of sending the sums g, h and n left, or 0 if that breaks a rule."""
     t_left = shrink(g * parent.g_unit, rules.l1)
     t_right = shrink((parent.g - g) * parent.g_unit, rules.l1)
     h_left, h_right = h * parent.h_unit, (parent.h - h) * parent.h_unit
     d_left, d_right = h_left + rules.l2, h_right + rules.l2
     valid = (min(n, parent.n - n) >= rules.min_rows) & (min(h_left, h_right) >= rules.min_hessian)
-    if rules.monotone:
+    if monotone:
         left = min(max(-t_left / d_left, parent.low), parent.high)
         right = min(max(-t_right / d_right, parent.low), parent.high)
         score = _score(t_left, d_left, left) + _score(t_right, d_right, right)

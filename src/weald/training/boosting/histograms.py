@@ -9,7 +9,7 @@ import numpy as np
 
 from weald.runtime.arrays import I64, U32, F64x2
 from weald.runtime.compiling import helper
-from weald.runtime.elementary import nearest_integer
+from weald.runtime.elementary import as_float, nearest_integer
 from weald.runtime.intrinsics import prefetch
 from weald.tables.bundling import CODES_PER_BYTE, Rows
 from weald.training.boosting.resolution import BLOCK, COUNT_BITS
@@ -124,9 +124,10 @@ def _empty_into(
         for b in range(n_bins):
             word, cell = mine[b], first + b
             mine[b] = 0
-            histogram[0, cell] = keep * histogram[0, cell] + (word >> g_shift) * g_place
-            histogram[1, cell] = keep * histogram[1, cell] + (word >> COUNT_BITS & h_mask) * h_place
-            histogram[2, cell] = keep * histogram[2, cell] + (word & BLOCK)
+            g, h = as_float(word >> g_shift), as_float(word >> COUNT_BITS & h_mask)
+            histogram[0, cell] = keep * histogram[0, cell] + g * g_place
+            histogram[1, cell] = keep * histogram[1, cell] + h * h_place
+            histogram[2, cell] = keep * histogram[2, cell] + as_float(word & BLOCK)
 
 
 @helper

@@ -30,13 +30,8 @@ def propose(
     proposal: Record, search: Search, group: I64, first: int, stop: int, seed: int, scratch: F64x2
 ) -> None:
     """Fill in `proposal` with the group's best split on the features `first` to `stop`."""
-    nodes, histograms, choices, gains = (
-        search.nodes,
-        search.histograms,
-        search.choices,
-        scratch[GAINS],
-    )
-    proposal.gain = 0.0
+    nodes, histograms, choices = search.nodes, search.histograms, search.choices
+    gains, proposal.gain = scratch[GAINS], 0.0
     for k in range(first, stop):
         feature, wanted, any_missing = search.features[k], False, False
         for i in range(len(group)):
@@ -48,7 +43,9 @@ def propose(
         if feature.categorical:
             rank_levels(scratch, search, group, feature)
         for missing in range(RIGHT if any_missing and not feature.categorical else LEFT, LEFT + 1):
-            keep = 0.0
+            for cut in range(np.uint64(feature.n_bins + VECTOR - 1 & -VECTOR)):
+                gains[cut] = 0.0
+            low, high = 256, 0
             for i in range(len(group)):
                 node = nodes[group[i]]
                 if choices.allowed[node.slot, k]:
@@ -57,9 +54,10 @@ def propose(
                         sum_in_rank_order(scratch, sums, feature)
                         sums, start = scratch, 0
                     parent = as_parent(node, search.resolution)
-                    _add_gains(gains, keep, sums, start, feature, missing, parent, search.rules)
-                    keep = 1.0
-            cut = _best_cut(gains, feature, choices.jitter, fork(seed, k) & (JITTER_OFFSETS - 1))
+                    cuts = _add_gains(gains, sums, start, feature, missing, parent, search.rules)
+                    low, high = min(low, cuts[0]), max(high, cuts[1])
+            offset = fork(seed, k) & (JITTER_OFFSETS - 1)
+            cut = _best_cut(gains, low, high, feature, choices.jitter, offset)
             if gains[cut] > proposal.gain:
                 proposal.gain, proposal.feature, proposal.missing = gains[cut], k, missing
                 proposal.cut = _middle_of_tie(gains, cut, feature)
@@ -68,36 +66,46 @@ def propose(
 @inlined
 def _add_gains(
     gains: F64,
-    keep: float,
     sums: F64x2,
     start: int,
     feature: Record,
     missing: int,
     parent: Parent,
     rules: Rules,
-) -> None:
-    """Add the gain of each cut to `keep` times `gains`, with missing values LEFT or RIGHT.
+) -> tuple[int, int]:
+    """Add the gain of each cut to `gains`, with missing values LEFT or RIGHT.
 
-    The loop runs on to a whole number of vectors, as a remainder would cost more than they do.
+    In a small node most cuts leave too few rows on one side. Returns the range of the others,
+    widened to whole vectors, as a remainder would cost more than they do.
     """
     moved, direction, first = 1.0 - missing, feature.direction, np.uint64(start)
     g0, h0, n0 = moved * sums[0, first], moved * sums[1, first], moved * sums[2, first]
-    for cut in range(np.uint64(feature.n_bins + VECTOR - 1 & -VECTOR)):
+    low, high = 0, 0
+    for vector in range(np.uint64(feature.n_bins + VECTOR - 1) // np.uint64(VECTOR)):
+        n = sums[2, first + vector * np.uint64(VECTOR)] - n0
+        low, high = low + (n < rules.min_rows), high + (n <= parent.n - rules.min_rows)
+    low, high = max(low - 1, 0) * VECTOR, high * VECTOR
+    for cut in range(np.uint64(low), np.uint64(low if rules.monotone else high)):
         g, h, n = sums[0, first + cut] - g0, sums[1, first + cut] - h0, sums[2, first + cut] - n0
-        gains[cut] = keep * gains[cut] + split_gain(g, h, n, parent, direction, rules)
+        gains[cut] += split_gain(g, h, n, parent, direction, rules, False)
+    # With both cases in one loop, the compiler does this one's divisions in either.
+    for cut in range(np.uint64(low), np.uint64(high if rules.monotone else low)):
+        g, h, n = sums[0, first + cut] - g0, sums[1, first + cut] - h0, sums[2, first + cut] - n0
+        gains[cut] += split_gain(g, h, n, parent, direction, rules, True)
+    return low, high
 
 
 @inlined
-def _best_cut(gains: F64, feature: Record, jitter: F64, offset: int) -> int:
-    """Return the cut of greatest jittered gain.
+def _best_cut(gains: F64, low: int, high: int, feature: Record, jitter: F64, offset: int) -> int:
+    """Return the cut of greatest jittered gain, from `low` to `high`.
 
     With the cut in the last byte of the gain's bits, the search is a vectorised integer maximum.
     """
     # Missing values alone on the left would need a threshold below minus infinity.
     gains[0] *= feature.categorical
     best, n_bins = 0, feature.n_bins
-    for cut in range(n_bins + VECTOR - 1 & -VECTOR):
-        key = bits_of(gains[cut] * jitter[np.uint64(offset + cut)]) & ~255 | cut
+    for cut in range(low, high):
+        key = bits_of(gains[np.uint64(cut)] * jitter[np.uint64(offset + cut)]) & ~255 | cut
         best = max(best, key if cut < n_bins else 0)
     return best & 255
 
@@ -137,5 +145,5 @@ def adopt(proposal: Record, search: Search, group: I64, sides: U8x2, scratch: F6
         node.left_h = h = sums[1, start + cut] - moved * sums[1, start]
         node.left_n = n = sums[2, start + cut] - moved * sums[2, start]
         parent = as_parent(node, search.resolution)
-        gain = split_gain(g, h, n, parent, feature.direction, search.rules)
+        gain = split_gain(g, h, n, parent, feature.direction, search.rules, search.rules.monotone)
         node.gain = gain * search.choices.allowed[node.slot, proposal.feature]
