@@ -68,6 +68,8 @@ class TreeEnsemble:
 
     @cached_property
     def term_start(self) -> I64:
+        if not len(self.term_feature):  # Unwritten zeros take neither time nor memory.
+            return np.zeros(len(self.n_terms) + 1, np.int64)
         return _starts(self.n_terms)
 
     @cached_property

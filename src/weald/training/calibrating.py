@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from weald.distributions.mixture import Components, Mixture
 from weald.models.stretch import Stretch, centred
@@ -50,7 +50,7 @@ def fit_tempering(target: Target, shares: F64x2, y: Array, weights: F64) -> Temp
         tempered = Tempering(*np.exp(logs)).apply(shares, target)
         return float(-(truth * np.log(tempered)).sum() + ((logs - start) ** 2 * [4, 0.1]).sum())
 
-    found = optimize.minimize(loss, start, bounds=[(-1.5, 1.5), (-12, 2)], tol=1e-7)
+    found = scipy.optimize.minimize(loss, start, bounds=[(-1.5, 1.5), (-12, 2)], tol=1e-7)
     return Tempering(*np.exp(found.x.round(3)).tolist())
 
 
@@ -116,7 +116,7 @@ def _fit_numbers(
         value = (drift * drift).sum() / 2 - (weights * np.log(likelihood)).sum()
         return value / weights.sum(), (drift - gradient) / weights.sum()
 
-    found = optimize.minimize(
+    found = scipy.optimize.minimize(
         loss, start, jac=True, bounds=np.log([prior.least, _MOST]).T, tol=1e-7
     )
     return np.asarray(np.exp(found.x))

@@ -1,7 +1,7 @@
 """Weights on classifiers' scores, by the log loss of held-out rows."""
 
 import numpy as np
-from scipy import optimize, special
+import scipy
 
 from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3
 from weald.training.calibrating import as_counts, redundancy
@@ -12,7 +12,7 @@ _LEAST_SHARPNESS = 0.01  # At 0, every class would tie.
 
 def fit_sharpness(scores: F64x2, y: Array, weights: F64, groups: I64) -> float:
     """Return the factor on one classifier's scores that fits best: one over the temperature."""
-    losses = special.logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
+    losses = scipy.special.logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
     precision = _TEMPERATURE_PRECISION * redundancy(losses[:, None], groups)
     return max(float(fit_pool(scores[None], y, weights, precision)[0]), _LEAST_SHARPNESS)
 
@@ -27,11 +27,11 @@ def fit_pool(scores: F64x3, y: Array, weights: F64, precision: float) -> F64:
 
     def loss(factors: F64) -> tuple[float, F64]:
         pooled, drift = np.einsum("m,mrk->rk", factors, margins), factors - usual
-        losses = special.logsumexp(pooled, axis=1)
+        losses = scipy.special.logsumexp(pooled, axis=1)
         pulls = weights[:, None] * np.exp(pooled - losses[:, None])
         value = (weights * losses).sum() + precision * (drift @ drift) / 2
         slopes = np.einsum("rk,mrk->m", pulls, margins) + precision * drift
         return value / weights.sum(), slopes / weights.sum()
 
-    found = optimize.minimize(loss, usual, jac=True, bounds=[(0, 5)] * len(usual), tol=1e-10)
+    found = scipy.optimize.minimize(loss, usual, jac=True, bounds=[(0, 5)] * len(usual), tol=1e-10)
     return np.asarray(found.x.round(3))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from weald.distributions.mixture import Mixture
 from weald.models.clues import Clues
@@ -183,7 +183,7 @@ def _fit_powers(logs: F64x2, misses: F64, weights: F64) -> F64:
         return value / weights.sum(), slopes / weights.sum()
 
     bounds = [(-30, 30)] + [(0, 1)] * logs.shape[1]
-    return np.asarray(optimize.minimize(loss, 0 * terms[0], jac=True, bounds=bounds).x[1:])
+    return np.asarray(scipy.optimize.minimize(loss, 0 * terms[0], jac=True, bounds=bounds).x[1:])
 
 
 def _fit_forest(data: Dataset, n_pulls: int, n_rows: float, plan: Plan) -> SoftEnsemble:

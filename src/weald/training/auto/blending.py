@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from weald.models.model import log_shares
 from weald.runtime.arrays import F64, Array, F64x2
@@ -47,6 +47,6 @@ def _least_errors(errors: F64x2, counts: F64) -> F64:
         least = max(products.diagonal().min(), 1e-9 * products.trace())
         products += np.eye(n_members) * least * _PRIOR_ROWS / counts.sum()
         root = np.linalg.cholesky(products / least + 1e-12 * np.eye(n_members)).T
-        found = optimize.nnls(np.vstack([root, np.ones(n_members)]), np.r_[0 * found, 1])[0]
+        found = scipy.optimize.nnls(np.vstack([root, np.ones(n_members)]), np.r_[0 * found, 1])[0]
         found /= found.sum()
     return np.asarray(found.round(3) / found.round(3).sum())

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from weald.models.links import Link
 from weald.runtime.arrays import F32, F64, Array, F32x2, F64x2
@@ -59,7 +59,7 @@ class CustomLoss(Loss):
             near, sign = 0.0, np.sign(slope(0.0, k))
             for far in -sign * 2.0 ** np.arange(64 if sign else 0):
                 if slope(far, k) * sign < 0:
-                    constant[k] = optimize.brentq(slope, near, far, args=(k,), disp=False)
+                    constant[k] = scipy.optimize.brentq(slope, near, far, args=(k,), disp=False)
                     break
                 near = far
                 if abs(far) > reach:
