@@ -16,6 +16,7 @@ from weald.training.boosting.resolution import BLOCK, COUNT_BITS
 from weald.training.boosting.state import FeatureTable, Gradients, Resolution
 
 _AHEAD = 16
+_BYTES_PER_PASS = 32  # Of each row. The words of more would crowd each other out of the cache.
 _STRIDE = np.uint64(CODES_PER_BYTE)
 
 
@@ -73,18 +74,20 @@ def _add_rows(words: I64, block: U32, row_words: I64, rows: Rows, gradients: Gra
     `block` runs on into the next block, whose gradients can arrive from memory meanwhile.
     """
     packed, width = rows.packed, rows.packed.shape[1]
-    for i in range(len(row_words)):
-        prefetch(gradients, block[np.uint32(min(i + BLOCK, len(block) - 1))])
-        upcoming = block[np.uint32(min(i + _AHEAD, len(block) - 1))] * width
-        prefetch(packed, upcoming)
-        prefetch(packed, upcoming + width - 1)
-        row, word = packed[block[i]], row_words[i]
-        for quad in range(width >> 2):
-            for k in range(4):
-                byte = np.uint64(4 * quad + k)
-                words[byte * _STRIDE + row[byte]] += word
-        for last in range(np.uint64(width & ~3), np.uint64(width)):
-            words[last * _STRIDE + row[last]] += word
+    for first in range(0, width, _BYTES_PER_PASS):
+        stop = min(first + _BYTES_PER_PASS, width)
+        for i in range(len(row_words)):
+            prefetch(gradients, block[np.uint32(min(i + BLOCK, len(block) - 1))])
+            upcoming = block[np.uint32(min(i + _AHEAD, len(block) - 1))] * width
+            prefetch(packed, upcoming + first)
+            prefetch(packed, upcoming + stop - 1)
+            row, word = packed[block[i]], row_words[i]
+            for quad in range(first >> 2, stop >> 2):
+                for k in range(4):
+                    byte = np.uint64(4 * quad + k)
+                    words[byte * _STRIDE + row[byte]] += word
+            for last in range(np.uint64(stop & ~3), np.uint64(stop)):
+                words[last * _STRIDE + row[last]] += word
     if len(rows.listed):
         for i in range(len(row_words)):
             prefetch(rows.listed, rows.list_start[block[min(i + _AHEAD, len(block) - 1)]])
