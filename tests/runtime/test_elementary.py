@@ -1,14 +1,26 @@
 import numpy as np
 
-from weald.runtime.arrays import F64, F64x2
+from weald.runtime.arrays import F64, I64, F64x2
 from weald.runtime.compiling import kernel
-from weald.runtime.elementary import exp, log, nearest_integer
+from weald.runtime.elementary import as_float, exp, log, nearest_integer
 
 
 @kernel
 def apply_all(x: F64, out: F64x2) -> None:
     for i in range(len(x)):
         out[0, i], out[1, i], out[2, i] = exp(x[i]), log(abs(x[i])), nearest_integer(x[i])
+
+
+@kernel
+def convert(whole: I64, out: F64) -> None:
+    for i in range(len(whole)):
+        out[i] = as_float(whole[i])
+
+
+def test_whole_numbers_become_floats_exactly():
+    whole = np.r_[np.random.default_rng(0).integers(1 - 2**51, 2**51, 999), -1, 0, 1, 2**51 - 1]
+    convert(whole, out := np.empty(len(whole)))
+    np.testing.assert_array_equal(out, whole)
 
 
 def test_they_match_numpy():

@@ -81,10 +81,8 @@ class LazyMixture:
     def _with(self, function: Callable[..., Any], arguments: dict[str, Any]) -> PerPartition:
         """An argument that is not one value for each row is the same for every partition."""
         per_row = {k: x for k, x in arguments.items() if is_dask(x) or np.size(x) > self.n_outputs}
-        values, names = (
-            {k: None if k in per_row else x for k, x in arguments.items()},
-            list(per_row),
-        )
+        values = {k: None if k in per_row else x for k, x in arguments.items()}
+        names = list(per_row)
 
         def call(mixture: Mixture, *parts: Any) -> Any:
             return function(mixture, *(values | dict(zip(names, parts, strict=True))).values())

@@ -61,9 +61,8 @@ class Sweep(NamedTuple):
                 cuts = np.arange(n_levels) + 0.5
                 left = trees.level_left[trees.set_start[nodes, None] + np.arange(n_levels + 1)]
                 right = ~np.column_stack([trees.missing_left[nodes], left])
-                tests["right_bins"][nodes] = right @ (1 << np.arange(n_levels + 2)).astype(
-                    np.uint64
-                )
+                bits = 1 << np.arange(n_levels + 2, dtype=np.uint64)
+                tests["right_bins"][nodes] = right @ bits
                 tests["categorical"][nodes] = True
             else:
                 cuts, rank = np.unique(trees.threshold[nodes], return_inverse=True)
@@ -84,11 +83,11 @@ class Sweep(NamedTuple):
         for start in range(0, len(block), _LANES):
             rows = block[start : start + _LANES]
             assign_bins(rows, self.plane_feature, self.first_bin, self.upper, planes, 0, *scratch)
-            _sweep(self.tests, leaves, planes, rows, sums, start, at)
+            sweep(self.tests, leaves, planes, rows, sums, start, at)
 
 
 @kernel
-def _sweep(
+def sweep(
     tests: _Tests, leaves: Leaves, planes: U8x2, rows: Const[F64x2], sums: F64x2, start: int, at: U8
 ) -> None:
     """Move each row that is at a node to the right child of it, taking the nodes in order."""

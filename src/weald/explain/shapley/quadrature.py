@@ -187,10 +187,8 @@ def _mix(tour: Tour, edge: Record, points: F64, stack: _Stack, found: _Found, fi
         if not (left or right):
             continue
         # Place 1 is never written, and so holds zeros. A constant is read from its first point.
-        rights, lefts = (
-            means[here if right else np.uint32(1), k],
-            means[sibling if left else np.uint32(1), k],
-        )
+        rights = means[here if right else np.uint32(1), k]
+        lefts = means[sibling if left else np.uint32(1), k]
         right_step, left_step = np.uint64(right == _VARYING), np.uint64(left == _VARYING)
         gain, mixed = 0 * e, means[above, k]
         for q in range(np.uint64(len(points))):

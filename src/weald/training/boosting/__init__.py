@@ -1,1 +1,1 @@
-"""Gradient boosting on histograms. `fitting.fit_booster` is the way in."""
+"""Gradient boosting on histograms. `fitting.Fit` is the way in."""

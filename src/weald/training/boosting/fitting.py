@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from weald.models.model import Model
+from weald.models.sweeping import sweep
 from weald.runtime.arrays import F64, Array, Mask
 from weald.runtime.progress import Report
 from weald.runtime.streams import stream
@@ -25,7 +26,7 @@ from weald.training.boosting.scoring import add_tree
 from weald.training.boosting.settings import Plan, Settings, Task
 from weald.training.soft.descent import descend
 
-LATE_KERNELS = (fit_slopes, add_tree, descend)
+LATE_KERNELS = (fit_slopes, add_tree, sweep, descend)
 """What a first fit needs after `grow`, which takes as long to compile as all of these."""
 
 _LEAST_ROWS = 20  # With fewer, held-out rows say too little to go by.

@@ -95,9 +95,8 @@ class Grower:
             )  # fmt: skip
 
         parallel_map(add, self.row_shares, self.n_threads)
-        sides = tree.sides[
-            :n_nodes, : None if self.settings.dropout else self.data.bins.widest_category
-        ]
+        width = None if self.settings.dropout else self.data.bins.widest_category
+        sides = tree.sides[:n_nodes, :width]
         return GrownTree(nodes.tobytes(), sides.tobytes(), tree.terms[:n_terms].tobytes())
 
     def _grow(self, plot: Plot, gradients: Gradients, seed: int, stage: int) -> int:
@@ -151,10 +150,8 @@ class Grower:
 
         if self.data.share.is_whole:
             return take(ALL_STEPS)
-        peers, leaves = (
-            self.data.share.peers,
-            np.flatnonzero(self.tree.nodes["left"][:n_nodes] == 0),
-        )
+        peers = self.data.share.peers
+        leaves = np.flatnonzero(self.tree.nodes["left"][:n_nodes] == 0)
         for step, pool in enumerate([peers.max, peers.sum, peers.sum]):
             self.moments[step][leaves] = 0
             take(1 << step)

@@ -114,10 +114,8 @@ def _rules(settings: Settings, n_sampled: int, monotone: bool) -> state.Rules:
 def _allocate(
     data: Dataset, max_leaves: int, n_threads: int
 ) -> tuple[Array, state.Tree, state.Workspace]:
-    max_nodes, shape = (
-        2 * max_leaves - 1,
-        (max_leaves + state.TASKS_PER_THREAD * n_threads, 3, len(data.bins.upper) + state.VECTOR),
-    )
+    max_nodes, max_tasks = 2 * max_leaves - 1, max_leaves + state.TASKS_PER_THREAD * n_threads
+    shape = (max_tasks, 3, len(data.bins.upper) + state.VECTOR)
     if 8 * math.prod(shape) > MAX_HISTOGRAM_BYTES:
         raise ValueError(
             f"Trees of up to {max_leaves:,} leaves over {shape[2]:,} bins need more than "
@@ -132,7 +130,7 @@ def _allocate(
     )
     work = state.Workspace(
         progress=np.zeros(1, state.PROGRESS),
-        tasks=np.zeros(max_leaves + state.TASKS_PER_THREAD * n_threads, state.TASK),
+        tasks=np.zeros(max_tasks, state.TASK),
         searched=np.zeros(max_leaves, np.int64),
         proposals=np.zeros((n_threads, max_leaves), state.PROPOSAL),
         words=np.zeros((n_threads, data.rows.n_codes + BLOCK), np.int64),

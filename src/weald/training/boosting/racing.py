@@ -70,9 +70,8 @@ class Entrant:
         """Return its settings and best round for a final fit, in smaller steps if affordable."""
         settings, n_outputs = self.boosters[0].settings, self.boosters[0].loss.n_outputs
         rate = final_rate(self.best, n_outputs)
-        return replace(settings, learning_rate=rate), round(
-            self.best * settings.learning_rate / rate
-        )
+        n_rounds = round(self.best * settings.learning_rate / rate)
+        return replace(settings, learning_rate=rate), n_rounds
 
     def outlook(self, optimism: float) -> float:
         """Return the loss after twice the rounds, if they gain this share of the last doubling."""

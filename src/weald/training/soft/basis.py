@@ -41,10 +41,8 @@ class Basis(NamedTuple):
         )
         covariance = sum((x - mean).T @ (x - mean) for x in read()) / n_rows
         variances, axes = np.linalg.eigh(covariance)
-        variances, floor = (
-            np.maximum(variances, 0.0),
-            max((varies.sum() / n_rows) ** 2 * 30, 1e-8),
-        )
+        variances = np.maximum(variances, 0.0)
+        floor = max((varies.sum() / n_rows) ** 2 * 30, 1e-8)
         gains = np.sqrt((1 + floor) / (variances + floor)) * variances / (variances + 1e-3 * floor)
         return cls(mean, (axes * gains) @ axes.T * np.outer(varies, varies))
 

@@ -17,10 +17,8 @@ def prepare_factors(tree: Parameters, floor: float, work: Work) -> None:
         work.log_determinants[leaf] = 0.0
         for a in range(tree.factors.shape[1]):
             for b in range(a + 1):
-                work.factors[leaf, a, b], sums[leaf, a, b] = (
-                    scale * tree.factors[leaf, a, b],
-                    spread(0.0),
-                )
+                work.factors[leaf, a, b] = scale * tree.factors[leaf, a, b]
+                sums[leaf, a, b] = spread(0.0)
             raw = float(tree.factors[leaf, a, a])
             softplus = max(raw, 0.0) + elementary.log(1 + elementary.exp(-abs(raw)))
             work.factors[leaf, a, a] = 1 / (scale * (floor + softplus))

@@ -81,10 +81,8 @@ class Training:
 
     def losses(self) -> F64x2:
         """Return the trees' mean losses on their own and on held-out rows, (n_epochs, 2)."""
-        weights, lessons = (
-            self.course.rows[:, self.shape.n_inputs],
-            [x.lessons for x in self.learners],
-        )
+        weights = self.course.rows[:, self.shape.n_inputs]
+        lessons = [x.lessons for x in self.learners]
         totals = [[weights[rows].sum(dtype=float) or np.nan for rows in x[:2]] for x in lessons]
         losses: F64x2 = np.mean(
             [x.losses / total for x, total in zip(lessons, totals, strict=True)], 0
@@ -99,11 +97,8 @@ class Training:
             return np.array([getattr(learner.tree, part) for learner in self.learners], np.float64)
 
         leaves = stacked("leaves").reshape(n_trees, shape.n_leaves, shape.n_outputs, shape.n_terms)
-        leaves, factors, diagonal = (
-            self.basis.fold(leaves),
-            stacked("factors"),
-            np.arange(len(centre)),
-        )
+        leaves, factors = self.basis.fold(leaves), stacked("factors")
+        diagonal = np.arange(len(centre))
         raw = factors[:, :, diagonal, diagonal]
         factors[:, :, diagonal, diagonal] = self.settings.min_deviation + np.logaddexp(0, raw)
         scale = np.ldexp(0.5, np.frexp(np.where(deviation > 0, deviation, centre))[1])
@@ -122,11 +117,9 @@ class Training:
         )
 
     def _course(self, n_rows: int, validation: Rows | None, dydx: F64x3 | None) -> Course:
-        data, settings, objective = (
-            self.data,
-            self.settings,
-            Objective.plain(self.settings.min_deviation),
-        )
+        data = self.data
+        settings = self.settings
+        objective = Objective.plain(self.settings.min_deviation)
         slopes = (
             data.standard_slopes(dydx) if dydx is not None and settings.jacobian_weight else None
         )
