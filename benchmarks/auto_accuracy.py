@@ -10,7 +10,15 @@ from pathlib import Path
 import numpy as np
 import peers
 import tables
-from measuring import LEVELS, THREADS, print_header, print_row, score_quantiles
+from measuring import (
+    FIGURES,
+    LEVELS,
+    THREADS,
+    note_coverage,
+    print_header,
+    print_row,
+    score_quantiles,
+)
 
 import weald
 
@@ -58,9 +66,18 @@ def compare(folder, names, classify, wanted, known):
         if not classify:
             ratios[-1].append(found["booster"][0] / min(map(theirs.get, NORMAL_BOOSTERS)))
             cells += [coverage, ratios[-1][1], found["booster"][1]]
+            note_coverage("Auto", splits, coverage)
+            note_coverage("booster", splits, found["booster"][1])
         print_row(*cells)
-    print("\ngeometric means", np.exp(np.log(ratios).mean(axis=0)), "medians", np.median(ratios, 0))
+    ratios = np.transpose(ratios)
+    for model, mean in zip(["Auto", "booster"], np.exp(np.log(ratios).mean(axis=1)), strict=False):
+        print(f"\n{model}: geometric mean {mean:.3f}")
+        FIGURES[f"{model}: {score}"] = mean
+    FIGURES[f"Auto: median {score}"] = np.median(ratios[0])
+    FIGURES[f"Auto: worst {score}"] = ratios[0].max()
     print("seconds", {key: round(total) for key, total in seconds.items()})
+    if timed := seconds.keys() & rivals.keys():
+        FIGURES[f"Auto: time for {score}"] = max(map(seconds.get, timed)) / seconds["Auto"]
 
 
 def main():

@@ -7,7 +7,7 @@ import catboost
 import numpy as np
 import pandas as pd
 import tables
-from measuring import THREADS, loss, print_header, print_row
+from measuring import FIGURES, THREADS, loss, print_header, print_row
 from peers import as_text
 
 import weald
@@ -52,6 +52,8 @@ def main():
     for score, group in pd.DataFrame(rows).groupby(0, sort=False):
         ratio = np.exp(np.log(group[1]).mean())
         print_row("geometric mean; total", score, "", "", ratio, group[2].sum(), group[3].sum())
+        FIGURES[f"booster: {score}"] = ratio
+    FIGURES["booster: default time"] = sum(row[3] for row in rows) / sum(row[2] for row in rows)
 
 
 if __name__ == "__main__":

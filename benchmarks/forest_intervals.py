@@ -5,7 +5,15 @@ import argparse
 import numpy as np
 import pandas as pd
 import tables
-from measuring import LEVELS, THREADS, print_header, print_row, score_quantiles
+from measuring import (
+    FIGURES,
+    LEVELS,
+    THREADS,
+    note_coverage,
+    print_header,
+    print_row,
+    score_quantiles,
+)
 from quantile_forest import RandomForestQuantileRegressor
 
 import weald
@@ -52,9 +60,12 @@ def main():
         )
         ours[:, 0] /= peer[0]
         ratios.append(ours[:, 0])
+        for coverage in ours[:, 1]:
+            note_coverage("forests", splits, coverage)
         print_row(name, sum(len(s.y_test) for s in splits), *peer, *ours.ravel())
     means = np.exp(np.log(ratios).mean(axis=0))
     print_row("geometric mean", "", "", "", *(cell for mean in means for cell in (mean, "")))
+    FIGURES["RandomForest: CRPS"] = means[0]
 
 
 if __name__ == "__main__":

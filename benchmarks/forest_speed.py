@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import tables
-from measuring import THREADS, describe_score, print_header, print_row, time_in_turns
+from measuring import FIGURES, THREADS, auc, describe_score, print_header, print_row, time_in_turns
 from sklearn import ensemble, tree
 
 import weald
@@ -23,8 +23,22 @@ def make_pair(kind, classify):
 
 def compare(label, pair, method, arguments, n_turns):
     jobs = {i: partial(getattr(model, method), *arguments) for i, model in enumerate(pair)}
-    ours, theirs = time_in_turns(jobs, n_turns).values()
+    report(label, *time_in_turns(jobs, n_turns).values())
+
+
+def report(label, ours, theirs):
     print_row(label, ours, theirs, theirs / ours)
+    FIGURES[label] = theirs / ours
+
+
+def time_growth():
+    model = weald.RandomForestClassifier(10, random_state=0, n_jobs=THREADS)
+    sizes = 100_000, 1_000_000
+    seconds = time_in_turns({n: partial(model.fit, *tables.simulate_dense(n)) for n in sizes}, 2)
+    print_header("rows of a random forest of 10 trees", "seconds")
+    for n_rows in sizes:
+        print_row(f"{n_rows:,}", seconds[n_rows])
+    FIGURES["RandomForest: time growth"] = seconds[sizes[1]] / seconds[sizes[0]]
 
 
 def saved_megabytes(pair):
@@ -50,9 +64,11 @@ def main():
             pair[0].fit(split.X[:500], split.y[:500]).predict(split.X[:500])  # Compiles.
             compare(f"{kind}: fit, s", pair, "fit", (split.X, split.y), 2)
             compare(f"{kind}: predict, s", pair, "predict", (split.X_test,), 3)
-            ours, theirs = saved_megabytes(pair)
-            print_row(f"{kind}: saved, MB", ours, theirs, theirs / ours)
+            report(f"{kind}: saved, MB", *saved_megabytes(pair))
             print_row(f"{kind}: score", *(describe_score(model, split) for model in pair), "")
+            if name == "dense":
+                FIGURES[f"{kind}: AUC lost"] = auc(pair[1], split) - auc(pair[0], split)
+    time_growth()
 
 
 if __name__ == "__main__":

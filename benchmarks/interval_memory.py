@@ -4,11 +4,16 @@ import multiprocessing
 import time
 
 import numpy as np
-from measuring import THREADS, peak_megabytes, print_header, print_row
+from measuring import FIGURES, THREADS, peak_megabytes, print_header, print_row
 
 import weald
 
-MODELS = ["RandomForestRegressor", "GradientBoostingRegressor", "AutoRegressor"]
+MODELS = [
+    "RandomForestRegressor",
+    "GradientBoostingRegressor",
+    "SoftForestRegressor",
+    "AutoRegressor",
+]
 
 
 def measure(name):
@@ -26,7 +31,9 @@ def main():
     print_header("model", "seconds", "MB added")
     for name in MODELS:
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            print_row(name, *pool.apply(measure, (name,)))
+            seconds, megabytes = pool.apply(measure, (name,))
+        print_row(name, seconds, megabytes)
+        FIGURES["intervals: MB"] = max(FIGURES.get("intervals: MB", 0), megabytes)
 
 
 if __name__ == "__main__":

@@ -23,14 +23,14 @@ def measure(kind, split):
     """Return the loss, the CRPS, the coverage at 90%, and the seconds of the fit."""
     start = time.perf_counter()
     model = make(kind, split.classify).fit(split.X, split.y)
-    seconds, scores = time.perf_counter() - start, (np.nan, np.nan)
+    seconds, crps = time.perf_counter() - start, np.nan
     if not split.classify:
-        scores = score_quantiles(model.predict_dist(split.X_test).quantile(LEVELS), split.y_test)
-    return loss(model, split.X_test, split.y_test), *scores, seconds
+        crps, _ = score_quantiles(model.predict_dist(split.X_test).quantile(LEVELS), split.y_test)
+    return loss(model, split.X_test, split.y_test), crps, seconds
 
 
 def compare(folder, names):
-    headings = (f"{kind}: {x}" for kind in KINDS[:2] for x in ("loss", "CRPS", "coverage", "s"))
+    headings = (f"{kind}: {x}" for kind in KINDS[:2] for x in ("loss", "CRPS", "s"))
     print_header("table", *headings)
     for name in names:
         found = np.mean([[measure(kind, s) for kind in KINDS] for s in folder.splits(name)], axis=0)

@@ -2,9 +2,10 @@
 
 import time
 import warnings
+from functools import partial
 
 import numpy as np
-from measuring import THREADS, loss, print_header, print_row
+from measuring import FIGURES, THREADS, loss, print_header, print_row
 from sklearn.datasets import make_friedman1
 
 import weald
@@ -16,13 +17,17 @@ def forest(seed):
     return weald.SoftForestRegressor(random_state=seed, n_jobs=THREADS)
 
 
+def auto(seed):
+    return weald.AutoRegressor(random_state=seed, n_jobs=THREADS)
+
+
 def friedman(seed):
     X, y = make_friedman1(24_000, 10, noise=0.5, random_state=seed)
     models = weald.SoftTreeRegressor(depth=6, random_state=seed), forest(seed)
     return [loss(model.fit(X[:4000], y[:4000]), X[4000:], y[4000:]) for model in models]
 
 
-def extrapolation(seed):
+def extrapolation(make, seed):
     rng = np.random.default_rng(seed)
 
     def draw(x):
@@ -33,7 +38,7 @@ def extrapolation(seed):
         lower, upper = model.predict_dist(X).interval(0.9)
         return np.mean((lower <= y) & (y <= upper))
 
-    model = forest(seed).fit(*draw(rng.uniform(-3, 3, 400)))
+    model = make(seed).fit(*draw(rng.uniform(-3, 3, 400)))
     outside = rng.uniform(3, 4.5, 4000) * rng.choice([-1, 1], 4000)
     return coverage(rng.uniform(-3, 3, 4000)), coverage(outside)
 
@@ -58,15 +63,20 @@ def design(model):
 def print_cases(names, measure):
     for name, values in zip(names, np.transpose([measure(seed) for seed in SEEDS]), strict=True):
         print_row(name, values.mean(), values.min(), values.max())
+        FIGURES[name] = values.mean()
 
 
 def main():
     print_header(f"case, over {len(SEEDS)} seeds", "mean", "least", "most")
     print_cases(["Friedman 1: RMSE of a tree of depth 6", "Friedman 1: RMSE of a forest"], friedman)
-    print_cases(["sine: coverage inside the data", "sine: coverage outside"], extrapolation)
+    for name, make in {"a forest": forest, "Auto": auto}.items():
+        names = [f"sine: coverage of {name} {where} the data" for where in ("inside", "outside")]
+        print_cases(names, partial(extrapolation, make))
     print_header("design by", "share met", "median miss", "seconds per target")
-    print_row("a forest", *design(forest(0)))
-    print_row("a tree of depth 6", *design(weald.SoftTreeRegressor(depth=6, random_state=0)))
+    tree = weald.SoftTreeRegressor(depth=6, random_state=0)
+    for name, model in {"a forest": forest(0), "a tree of depth 6": tree}.items():
+        print_row(name, *(found := design(model)))
+        FIGURES[f"design by {name}"] = found[0]
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from functools import partial
 
-from measuring import print_header, print_row, time_in_turns
+from measuring import FIGURES, print_header, print_row, time_in_turns
 
 PROGRAM = """
 import numpy as np
@@ -20,6 +20,7 @@ CHIMERABOOST = partial(PROGRAM.format, module="chimeraboost", name="ChimeraBoost
 
 def run(program, cache):
     environment = os.environ | {"NUMBA_CACHE_DIR": cache, "CHIMERABOOST_NO_NOTICE": "1"}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed library has its bytecode.
     subprocess.run([sys.executable, "-c", program], env=environment, check=True)
 
 
@@ -35,14 +36,17 @@ def main():
         for n_rows in (500, 5000)
         for name, program in {"weald": WEALD, "ChimeraBoost": CHIMERABOOST}.items()
     }
-    for name, seconds in time_in_turns(jobs, 2).items():
-        print_row(name, seconds)
+    seconds = time_in_turns(jobs, 2)
     with tempfile.TemporaryDirectory() as cache:
         run(later := WEALD(n_rows=500), cache)
         programs = {"weald, later": later, "import sklearn.ensemble": "import sklearn.ensemble"}
         jobs = {name: partial(run, program, cache) for name, program in programs.items()}
-        for name, seconds in time_in_turns(jobs, 7).items():
-            print_row(name, seconds)
+        seconds |= time_in_turns(jobs, 7)
+    for name, taken in seconds.items():
+        print_row(name, taken)
+    for first in "first on 500 rows", "first on 5,000 rows":
+        FIGURES[first] = seconds[f"ChimeraBoost, {first}"] / seconds[f"weald, {first}"]
+    FIGURES["later process"] = seconds["weald, later"] - seconds["import sklearn.ensemble"]
 
 
 if __name__ == "__main__":
