@@ -1,6 +1,8 @@
 """The estimators that the shared suites run over, and the simulated tables that they use."""
 
+import inspect
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,7 @@ import weald
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """An estimator class, with settings that fit in a moment others that hold rows out, and
+    """An estimator class, with settings that fit in a moment, others that hold rows out, and
     others that keep it from fitting every training row exactly."""
 
     cls: type
@@ -57,6 +59,10 @@ class Family:
     @property
     def is_blend(self):
         return self.cls.__name__.startswith("Auto")
+
+    @property
+    def is_wrapper(self):
+        return self.name.startswith("Conformal")
 
     @property
     def is_rules(self):
@@ -146,18 +152,30 @@ FAMILIES = [
         for role in ("Regressor", "Classifier")
     ),
 ]
+"""Those that have a `Model` of their own."""
+
+WRAPPERS = [
+    Family(wrapper, {"estimator": booster(**_BOOSTING["quick"])}, {"cv": 2}, {})
+    for wrapper, booster in [
+        (weald.ConformalRegressor, weald.GradientBoostingRegressor),
+        (weald.ConformalClassifier, weald.GradientBoostingClassifier),
+    ]
+]
+ESTIMATORS = FAMILIES + WRAPPERS
 
 
 def _over(families):
     return pytest.mark.parametrize("family", families, ids=lambda family: family.name)
 
 
+every_estimator = _over(ESTIMATORS)
+every_class = _over([family for family in ESTIMATORS if not family.variant])
 every_family = _over(FAMILIES)
-every_greedy_family = _over([family for family in FAMILIES if family.is_greedy])
+every_greedy_family = _over([family for family in ESTIMATORS if family.is_greedy])
 every_hard_family = _over([x for x in FAMILIES if not (x.is_soft or x.is_blend)])
-every_classifier = _over([family for family in FAMILIES if family.classifies])
+every_classifier = _over([family for family in ESTIMATORS if family.classifies])
 every_mean_regressor = _over([x for x in FAMILIES if not (x.classifies or x.aims_at_median)])
-every_regressor = _over([family for family in FAMILIES if not family.classifies])
+every_regressor = _over([family for family in ESTIMATORS if not family.classifies])
 
 
 def answer(model, X):
@@ -168,6 +186,30 @@ def answer(model, X):
 def level(model, X):
     """Return one number per row, which is positive where the model takes the signal to be."""
     return model.predict_proba(X)[:, 1] - 0.5 if is_classifier(model) else model.predict(X)
+
+
+def inner(model):
+    """Return the estimator that has the `Model`: that which a conformal one predicts with."""
+    return model if hasattr(model, "model_") else model.estimator_
+
+
+def spread(model, X):
+    """Return how unsure a regressor is: its deviations, or its conformal intervals' widths."""
+    if hasattr(model, "predict_interval"):
+        return np.ptp(model.predict_interval(X), axis=0)
+    return model.predict(X, return_std=True)[1]
+
+
+def reloaded(model, folder):
+    weald.save(model, folder / "m.weald")
+    return weald.load(folder / "m.weald")
+
+
+@cache
+def fitted(family):
+    """Return a fit to `mixed()` that holds rows out. Tests share it, so none may change it."""
+    X, signal = mixed()
+    return family.holding_out().fit(X, family.target(signal))
 
 
 def assert_same(model, other, X, other_X=None):
@@ -198,3 +240,10 @@ def mixed(n_rows=300, seed=0):
     }
     signal = size + 0.5 * count + 2 * (colour == 1) + 2 * (town % 2) + flag - 3.4
     return pd.DataFrame(table), signal + rng.normal(0, 0.2, n_rows)
+
+
+def public_functions():
+    """Return the name and the object of each, those of `plot` too."""
+    found = [(name, getattr(weald, name)) for name in weald.__all__]
+    found += [(f"plot.{name}", getattr(weald.plot, name)) for name in weald.plot.__all__]
+    return [(name, x) for name, x in found if inspect.isfunction(x)]

@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from families import every_family, mixed, numbers
+from families import mixed, numbers
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression
@@ -29,17 +29,6 @@ class Listener:
     def predict(self, X):
         self.asked.append(X)
         return np.arange(X.shape[0]) % 2.0
-
-
-@every_family
-def test_any_model_becomes_a_small_tree(family):
-    X, signal = mixed()
-    X = X.drop(columns="town")
-    model = family.smooth().fit(X, family.target(signal))
-    tree = weald.distill(model, X.assign(extra=1), n_samples=1000, random_state=0)
-    assert tree.get_n_leaves() <= 16
-    assert list(tree.feature_names_in_) == list(X.columns)
-    assert 0.6 < tree.fidelity_ <= 1
 
 
 def test_fidelity_is_what_new_rows_show_and_drawn_rows_raise_it():

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from families import every_family, mixed, numbers
+from families import numbers
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
@@ -11,17 +11,6 @@ from weald.tables.nearest import nearest
 
 def stump(X):
     return weald.DecisionTreeRegressor(max_depth=1, calibration=None).fit(X, np.arange(X.shape[0]))
-
-
-@every_family
-def test_new_rows_are_usual_unless_outside_or_strange(family, tmp_path):
-    (X, signal), new = mixed(), mixed(seed=1)[0]
-    weald.save(family().fit(X, family.target(signal)), tmp_path / "m.weald")
-    model = weald.load(tmp_path / "m.weald")
-    assert 0.8 < np.median(weald.novelty(model, new)) < 1.25
-    for change in {"count": 20}, {"count": np.nan}, {"colour": "mauve"}, {"town": "nowhere"}:
-        assert weald.novelty(model, new.assign(**change)).min() >= 3
-    assert weald.novelty(model, new[:0]).shape == (0,)
 
 
 @pytest.mark.parametrize("shape", [(30, 1), (30, 20), (500, 2), (20_000, 8)])

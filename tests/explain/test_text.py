@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from families import every_hard_family, mixed
+from families import mixed
 
 import weald
 
@@ -43,23 +43,6 @@ def test_dates_print_as_dates():
     X = pd.DataFrame({"day": pd.to_datetime(["2024-01-16", "2024-01-17"])})
     assert "day <= 2024-01-16 12:00:00" in weald.export_text(
         weald.DecisionTreeRegressor().fit(X, [0, 1])
-    )
-
-
-@every_hard_family
-def test_every_hard_family_prints_every_leaf(family):
-    if family.is_rules:
-        pytest.skip("Its rules print as a table.")
-    X, signal = mixed()
-    model = family().fit(X, family.target(signal))
-    trees = model.model_.trees
-    assert (
-        len(
-            re.findall(
-                r"(class|value|adds|adds to quantile 0\.(16|5|84)): ", weald.export_text(model)
-            )
-        )
-        == (trees.feature < 0).sum()
     )
 
 

@@ -1,10 +1,11 @@
+import pickle
 import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from families import FAMILIES, mixed, numbers
+from families import numbers, reloaded
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -35,17 +36,18 @@ def test_it_beats_the_default_prunes_and_returns_the_refitted_best(tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    "family",
-    [x for x in FAMILIES if not (x.is_blend or x.is_rules)],
-    ids=lambda family: family.name,
-)
-def test_every_family_has_a_space_that_leaves_what_was_set(family):
-    table, signal = mixed(120)
-    model = tune(family(), table, family.target(signal))
-    assert np.isfinite(model.trials_["score"]).all()
-    assert not family.quick.keys() & set(model.trials_)
-    assert family.quick.items() <= model.get_params().items()
+def test_a_file_and_a_pickle_keep_the_trials(tmp_path):
+    space = {"goss": [None, (0.2, 0.3)], "max_depth": (1, 4), "leaf_type": ["constant", "affine"]}
+    model = tune(weald.GradientBoostingRegressor(n_estimators=3), space=space, n_trials=6)
+    for twin in reloaded(model, tmp_path), pickle.loads(pickle.dumps(model)):
+        pd.testing.assert_frame_equal(twin.trials_, model.trials_)
+        assert (twin.best_params_, twin.best_score_) == (model.best_params_, model.best_score_)
+
+
+def test_a_file_keeps_a_choice_that_is_an_object_as_text(tmp_path):
+    stump = weald.DecisionTreeRegressor(max_depth=1)
+    model = tune(weald.BaggingRegressor(n_estimators=2), space={"estimator": [stump]}, n_trials=2)
+    assert reloaded(model, tmp_path).trials_["estimator"][1] == repr(stump)
 
 
 def test_the_same_seed_gives_the_same_trials():

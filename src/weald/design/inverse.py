@@ -15,11 +15,13 @@ from weald.design.goals import Goal, read_goal
 from weald.design.region import Region
 from weald.design.space import Space
 from weald.estimators.base import model_of
+from weald.estimators.parameters import read_seed
 from weald.estimators.parameters.kinds import FRACTION, whole
+from weald.estimators.wrapping import thawed
 from weald.models.model import Model
 from weald.runtime.arrays import I64, F64x2, Mask
 from weald.runtime.state import require
-from weald.runtime.streams import RandomState, root_seed, stream
+from weald.runtime.streams import RandomState, stream
 from weald.runtime.threads import count_threads
 from weald.tables.frames import add_columns, as_frame
 
@@ -91,7 +93,7 @@ def inverse_design(
     n_starts : the number of searches
     level : that of the candidates' intervals
     """
-    fitted, rng = model_of(model), stream(root_seed(random_state))
+    fitted, rng = model_of(thawed(model)), stream(read_seed(random_state))
     _check(fitted, n_starts, level)
     goal = read_goal(fitted, target, count_threads(model.n_jobs))
     cost = read_cost(goal, minimize, maximize)
@@ -147,9 +149,8 @@ def _keys(goal: Goal, cost: Cost | None, region: Region, points: F64x2) -> F64x2
 
 
 def _check(model: Model, n_starts: int, level: float) -> None:
-    kinds = {"n_starts": (n_starts, whole(1, MAX_STARTS)), "level": (level, FRACTION)}
-    for name, (value, kind) in kinds.items():
-        require(kind.accepts(value), f"{name} must be {kind.words}, not {value!r}.")
+    whole(1, MAX_STARTS).check(n_starts=n_starts)
+    FRACTION.check(level=level)
     if model.target.classifies and level != _LEVEL:
         warnings.warn("An interval's level has no effect with a classifier.", stacklevel=3)
 

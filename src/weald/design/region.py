@@ -13,9 +13,10 @@ from weald.estimators.parameters.kinds import NONE, real
 from weald.models.model import Model
 from weald.runtime.arrays import F64, F64x2
 from weald.runtime.state import require
+from weald.tables.columns import naming
 from weald.tables.schema import Schema
 
-_POSITIVE = NONE | real("above 0", lambda x: x > 0)
+_LIMIT = NONE | real("above 0", lambda x: x > 0)
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,10 @@ class Region:
     ) -> "Region":
         """Read the user's bounds, fixed, integer, constraints and max_novelty."""
         most, constraints = request.pop("max_novelty"), request.pop("constraints")
-        require(_POSITIVE.accepts(most), f"max_novelty must be {_POSITIVE.words}, not {most!r}.")
+        _LIMIT.check(max_novelty=most)
         require(most is None or model.footprint, "This model keeps no summary of its rows.")
-        constraints = list(() if constraints is None else constraints)
+        with naming("constraints"):
+            constraints = list(() if constraints is None else constraints)
         usual = np.full((2, schema.n_columns), np.nan)
         if model.footprint is not None:
             usual = model.footprint.usual

@@ -13,11 +13,13 @@ from weald.design.evolution import evolve
 from weald.design.prospects import Prospects
 from weald.design.region import Region
 from weald.estimators.base import model_of
+from weald.estimators.parameters import read_seed
 from weald.estimators.parameters.kinds import FINITE, whole
+from weald.estimators.wrapping import thawed
 from weald.models.model import Model
 from weald.runtime.arrays import F64, I64, F64x2, Mask
 from weald.runtime.state import require
-from weald.runtime.streams import RandomState, root_seed, stream
+from weald.runtime.streams import RandomState, stream
 from weald.runtime.threads import count_threads
 from weald.tables.columns import naming, read_numbers
 from weald.tables.frames import add_columns, as_frame
@@ -66,8 +68,8 @@ def suggest(
     bounds, fixed, constraints, integer, max_novelty : as in `inverse_design`
         Of `candidates`, only those that obey them are picked.
     """
-    fitted, rng = model_of(model), stream(root_seed(random_state))
-    require(whole(1, MAX_BATCH).accepts(n), f"n must be {whole(1, MAX_BATCH).words}, not {n!r}.")
+    fitted, rng = model_of(thawed(model)), stream(read_seed(random_state))
+    whole(1, MAX_BATCH).check(n=n)
     output, sign = _read_output(fitted, minimize, maximize)
     name = fitted.target.names[output] if fitted.target.names else maximize or minimize
     record = _read_best(fitted, output, name, sign, best, measured)
@@ -120,7 +122,7 @@ def _read_best(
     model: Model, output: int, name: Any, sign: float, best: Any, measured: Any
 ) -> float:
     if best is not None:
-        require(FINITE.accepts(best), f"best must be {FINITE.words}, not {best!r}.")
+        FINITE.check(best=best)
         return float(best)
     if model.footprint is None:
         raise ValueError("This model keeps no summary of its rows, so give best.")

@@ -36,17 +36,20 @@ class Label:
 
 def at_least(low: float, probability: float = PROBABILITY) -> Range:
     """Ask `inverse_design` for an output of at least `low`, with this probability."""
-    return Range(_end(low), math.inf, _probability(probability))
+    FINITE.check(low=low)
+    return Range(float(low), math.inf, _probability(probability))
 
 
 def at_most(high: float, probability: float = PROBABILITY) -> Range:
     """Ask `inverse_design` for an output of at most `high`, with this probability."""
-    return Range(-math.inf, _end(high), _probability(probability))
+    FINITE.check(high=high)
+    return Range(-math.inf, float(high), _probability(probability))
 
 
 def between(low: float, high: float, probability: float = PROBABILITY) -> Range:
     """Ask `inverse_design` for an output from `low` to `high`, with this probability."""
-    require(_end(low) < _end(high), f"The lower end, {low:g}, must be below the upper, {high:g}.")
+    FINITE.check(low=low, high=high)
+    require(low < high, f"The lower end, {low:g}, must be below the upper, {high:g}.")
     return Range(float(low), float(high), _probability(probability))
 
 
@@ -55,11 +58,6 @@ def in_class(label: Any, probability: float = PROBABILITY) -> Label:
     return Label(label, _probability(probability))
 
 
-def _end(value: Any) -> float:
-    require(FINITE.accepts(value), f"A range's end must be {FINITE.words}, not {value!r}.")
-    return float(value)
-
-
 def _probability(value: Any) -> float:
-    require(FRACTION.accepts(value), f"probability must be {FRACTION.words}, not {value!r}.")
+    FRACTION.check(probability=value)
     return float(value)

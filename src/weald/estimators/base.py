@@ -1,5 +1,6 @@
 """What all estimators share: the fitted `Model`, and the state that saves and pickles it."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
@@ -9,7 +10,9 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from weald.estimators.parameters.foreign import hint
 from weald.estimators.parameters.kinds import Meanings
+from weald.estimators.trials import restore_trials, trials_to_state
 from weald.models.model import Model
 from weald.models.storing import model_from_state, model_to_state
 from weald.runtime.arrays import F64, Array
@@ -19,6 +22,14 @@ from weald.tables.schema import Schema
 from weald.tables.targets import Target
 
 FORMAT_VERSION = 1
+
+_REMEDIES = {
+    "named_steps": "; pass its last step, with rows as the other steps leave them",
+    "best_estimator_": "; pass its best_estimator_",
+    "n_calibration_rows_": "; pass its estimator_",
+    "predict": "; weald.distill turns any model into one",
+}
+"""What to do with another object, by an attribute that tells its kind."""
 
 
 class _Storable(Protocol):
@@ -37,11 +48,23 @@ class Stored(BaseEstimator, ABC):  # type: ignore[misc]
     _meanings: ClassVar[Meanings]
     n_jobs: int | None
 
+    def __new__(cls, *args: Any, **parameters: Any) -> Self:
+        if parameters and (words := hint(parameters, cls._get_param_names())):
+            raise TypeError(f"{cls.__name__} {words}.")
+        return object.__new__(cls)
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Set parameters, and with `estimator__name` those of an estimator that it holds."""
+        if words := hint(parameters, self._get_param_names()):
+            raise ValueError(f"{type(self).__name__} {words}.")
+        super().set_params(**parameters)
+        return self
+
     @abstractmethod
     def _fitted_state(self) -> State: ...
 
     @abstractmethod
-    def _from_state(self, state: State) -> None:
+    def _restore_fit(self, state: State) -> None:
         """Check and undo `_fitted_state`."""
 
     def _wrapped(self) -> list[Any]:
@@ -52,8 +75,16 @@ class Stored(BaseEstimator, ABC):  # type: ignore[misc]
         require(not wrapped, "it holds further estimators")
 
     def _to_state(self) -> State:
+        """Return all that a model file holds of it, but for its parameters and `_wrapped`."""
         self._require_fit()
-        return {"format": FORMAT_VERSION, **self._fitted_state()}
+        tuning = {"tuning": trials_to_state(self)} if "trials_" in vars(self) else {}
+        return {"format": FORMAT_VERSION, **self._fitted_state(), **tuning}
+
+    def _from_state(self, state: State) -> None:
+        """Check and undo `_to_state`."""
+        self._restore_fit(state)
+        if "tuning" in state:
+            restore_trials(self, state["tuning"])
 
     def _require_fit(self) -> None:
         if not self._is_fitted:
@@ -67,15 +98,19 @@ class Stored(BaseEstimator, ABC):  # type: ignore[misc]
         return self._is_fitted
 
     def __getstate__(self) -> dict[str, Any]:
-        attributes = {k: v for k, v in vars(self).items() if k not in self._fitted_attributes}
-        fitted = self._to_state() if self._is_fitted else None
+        attributes = {
+            name: () if _is_used_up(value) else value
+            for name, value in vars(self).items()
+            if name not in self._fitted_attributes
+        }
+        fitted = {"format": FORMAT_VERSION, **self._fitted_state()} if self._is_fitted else None
         return {"attributes": attributes, "fitted": fitted}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state["attributes"])
         if state["fitted"] is not None:
             check_format(state["fitted"])
-            self._from_state(state["fitted"])
+            self._restore_fit(state["fitted"])
 
 
 class Estimator(Stored):
@@ -165,7 +200,7 @@ class Estimator(Stored):
     def _fitted_state(self) -> State:
         return {"model": model_to_state(self.model_), "history": self._history_to_state()}
 
-    def _from_state(self, state: State) -> None:
+    def _restore_fit(self, state: State) -> None:
         self.model_ = model_from_state(state["model"])
         classifies = self.model_.target.classifies
         require(classifies == (self._role == "classifier"), f"the model is not a {self._role}'s")
@@ -203,11 +238,15 @@ class Student(Estimator):
 def model_of(estimator: object) -> Model:
     """Return the `Model` of what a user passed as a fitted estimator."""
     if not isinstance(estimator, Estimator):
-        hint = "; pass its estimator_" if isinstance(estimator, Stored) else ""
-        raise TypeError(
-            f"This takes one of weald's models, not a {type(estimator).__name__}{hint}."
-        )
+        kind = type(estimator).__name__
+        remedy = next((x for name, x in _REMEDIES.items() if hasattr(estimator, name)), "")
+        raise TypeError(f"This takes one of weald's models, not a {kind}{remedy}.")
     return estimator._model
+
+
+def _is_used_up(value: object) -> bool:
+    """No generator pickles, but `fit` leaves nothing in one that was given as `cv`."""
+    return inspect.isgenerator(value) and inspect.getgeneratorstate(value) == inspect.GEN_CLOSED
 
 
 def check_format(state: State) -> None:

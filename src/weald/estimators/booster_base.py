@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Never, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from weald.estimators.base import WithHistory
 from weald.estimators.constraints import read_directions, read_interactions
 from weald.estimators.parameters import Auto, check_parameters, check_values, is_auto, plain
 from weald.estimators.parameters.boosting import BOOSTING
+from weald.estimators.parameters.foreign import refuse_in_fit
 from weald.models.model import Model
 from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.precompiling import compiling_ahead
@@ -80,6 +81,7 @@ class BoostingEstimator(WithHistory[History]):
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
+        **refused: Never,
     ) -> Self:
         """Fit the model. After Ctrl-C it holds the rounds so far, and the interrupt goes on.
 
@@ -95,7 +97,10 @@ class BoostingEstimator(WithHistory[History]):
             Rows with the same label stay together in every hold-out and fold.
         X_val, y_val, sample_weight_val : optional
             Your own rows for early stopping and calibration. They are never trained on.
+        refused : none is taken
+            The error for another library's keyword, such as `eval_set`, names weald's.
         """
+        refuse_in_fit(refused, self._get_param_names())
         check_parameters(self)
         require(
             self.goss is None or self.subsample in ("auto", 1),

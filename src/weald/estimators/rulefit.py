@@ -25,7 +25,6 @@ from weald.runtime.threads import count_threads
 from weald.tables.examples import Examples
 from weald.tables.sources import is_dask
 from weald.training.boosting.calibration import calibrate
-from weald.training.rules.fitting import Plan, fit
 
 MAX_RULES = 500
 
@@ -78,6 +77,8 @@ class RuleFit(Estimator):
 
         The arguments are those of a forest's `fit`.
         """
+        from weald.training.rules.fitting import Plan, fit  # Its solvers would slow `load` down.
+
         check_parameters(self)
         if is_dask(X):
             return fit_on_cluster(self, Spread.NOTHING, X, y, sample_weight, groups)

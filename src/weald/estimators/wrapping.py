@@ -110,7 +110,7 @@ def seeded(template: Any, rng: np.random.Generator) -> Any:
 
 
 def thawed(estimator: Any) -> Any:
-    return estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+    return thawed(estimator.estimator) if isinstance(estimator, FrozenEstimator) else estimator
 
 
 def last_step(estimator: Any) -> tuple[str, Any]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from weald.estimators.parameters.kinds import BOOLEAN, COLLECTION, NONE, whole
 from weald.explain.wording import shown
 from weald.models.model import Model
 from weald.runtime.arrays import F64, Mask
@@ -60,6 +61,14 @@ class Narrator:
         decimals: int | None,
         show_limits: bool = False,
     ) -> None:
+        if not model.is_hard:
+            raise TypeError(
+                "Only hard trees can be put into words, and not a soft model or Auto. Draw it with "
+                "weald.plot.tree, or turn it into one tree with weald.distill."
+            )
+        (NONE | whole(0)).check(decimals=decimals)
+        BOOLEAN.check(show_limits=show_limits)
+        require(class_names is None or model.target.classifies, "class_names is for classifiers.")
         self.model, self.decimals, self.show_limits = model, decimals, show_limits
         self.trees, schema, target = self.model.trees, self.model.schema, self.model.target
         names = [schema.label(j) for j in range(schema.n_columns)]
@@ -226,7 +235,7 @@ def conjoin(conditions: Sequence[str]) -> str:
 def _renamed(names: Sequence[object], given: Sequence[object] | None, parameter: str) -> list[str]:
     if given is not None:
         require(
-            not isinstance(given, str) and len(given) == len(names),
+            COLLECTION.accepts(given) and len(given) == len(names),
             f"{parameter} must be a list of {len(names)} names.",
         )
     return [shown(name) for name in (names if given is None else given)]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from weald.estimators.parameters.kinds import NONE, one_of, whole
+from weald.estimators.parameters.kinds import MAPPING, NONE, PERCENTILES, one_of, whole
 from weald.explain.outputs import (
     answer_names,
     explained_model,
@@ -23,6 +23,7 @@ from weald.models.model import Model
 from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.state import require
 from weald.runtime.threads import blocks, count_threads, parallel_map
+from weald.tables.columns import naming
 from weald.tables.frames import as_frame
 from weald.tables.names import listed
 from weald.tables.scalars import Kind
@@ -118,9 +119,13 @@ def partial_dependence(
     fitted = explained_model(model)
     schema, table = fitted.schema, fitted.schema.read(X)
     require(table.n_rows, "X has no rows.")
-    _check(grid_resolution, percentiles, kind)
+    (NONE | whole(2, 10_000)).check(grid_resolution=grid_resolution)
+    PERCENTILES.check(percentiles=percentiles)
+    (NONE | MAPPING).check(custom_values=custom_values)
+    one_of("both", "average").check(kind=kind)
     columns, weights = _read_features(schema, features), read_weights(sample_weight, table.n_rows)
-    custom = {schema.position(name): values for name, values in (custom_values or {}).items()}
+    with naming("custom_values"):
+        custom = {schema.position(name): values for name, values in (custom_values or {}).items()}
     require(set(custom) <= set(columns), "custom_values names a column that is not in features.")
     observed = np.column_stack([table.column(j) for j in columns])
     counted = observed if weights is None else observed[weights > 0]
@@ -138,7 +143,7 @@ def partial_dependence(
             new = listed(frame.iloc[is_new, 0].tolist())
             warnings.warn(f"Training never saw {new} in column {own.label(0)!r}.", stacklevel=2)
         grids.append(frame.iloc[:, 0].to_numpy())
-    n_threads = count_threads(getattr(model, "n_jobs", None))
+    n_threads = count_threads(model.n_jobs)
     found = sweep(fitted, table, columns, points, weights, kind == "both", n_threads)
     average, curves = (without_lone_output(x[..., explained_outputs(fitted)]) for x in found)
     individual = curves if kind == "both" else None
@@ -208,21 +213,9 @@ def sweep(
     return average.reshape(shape), individual.reshape(-1, *shape)
 
 
-def _check(resolution: Any, percentiles: Any, kind: Any) -> None:
-    kinds = {
-        "grid_resolution": (resolution, NONE | whole(2, 10_000)),
-        "kind": (kind, one_of("both", "average")),
-    }
-    for name, (value, allowed) in kinds.items():
-        require(allowed.accepts(value), f"{name} must be {allowed.words}, not {value!r}.")
-    require(
-        np.shape(percentiles) == (2,) and 0 <= percentiles[0] < percentiles[1] <= 1,
-        f"percentiles must be two rising shares, such as (0.05, 0.95), not {percentiles!r}.",
-    )
-
-
 def _read_features(schema: Schema, features: Any) -> list[int]:
-    columns = schema.positions(features)
+    with naming("features"):
+        columns = schema.positions(features)
     require(
         len(columns) == len(set(columns)) in _RESOLUTIONS,
         f"features must be one column or two different ones, not {features!r}.",

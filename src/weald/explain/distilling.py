@@ -8,13 +8,14 @@ from sklearn.base import clone, is_classifier
 from sklearn.metrics import r2_score
 
 from weald.estimators.base import Estimator, Student
+from weald.estimators.parameters import read_seed
 from weald.estimators.parameters.kinds import FRACTION, NONE, whole
 from weald.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+from weald.estimators.unwrapping import predicting
 from weald.estimators.wrapping import seeded, take
-from weald.explain.outputs import predicting
 from weald.runtime.arrays import F64, I64, Array
 from weald.runtime.state import require
-from weald.runtime.streams import RandomState, root_seed, stream
+from weald.runtime.streams import RandomState, stream
 from weald.tables.mixing import mix_rows, pair_rows
 from weald.tables.schema import Schema
 from weald.tables.sources import open_table
@@ -52,17 +53,11 @@ def distill(
     validation_fraction : the share of X that is held out for `fidelity_`
     groups : one label per row; rows with the same label are held out together
     """
-    for name, value, kind in (
-        ("n_samples", n_samples, NONE | whole(0, MAX_SAMPLES)),
-        ("validation_fraction", validation_fraction, FRACTION),
-    ):
-        require(kind.accepts(value), f"{name} must be {kind.words}, not {value!r}.")
-    teacher, rng = predicting(model), stream(root_seed(random_state))
-    X = (
-        X
-        if hasattr(X, "shape")
-        else np.asarray(X, object if np.asarray(X).dtype.kind == "U" else None)
-    )
+    (NONE | whole(0, MAX_SAMPLES)).check(n_samples=n_samples)
+    FRACTION.check(validation_fraction=validation_fraction)
+    teacher, rng = predicting(model), stream(read_seed(random_state))
+    if not hasattr(X, "shape"):
+        X = np.asarray(X, object if np.asarray(X).dtype.kind == "U" else None)
     X = X.tocsr() if hasattr(X, "tocsr") else X
     student, n_rows = seeded(_student(teacher, estimator), rng), open_table(X).n_rows
     require(n_rows >= _FEWEST_ROWS, f"distill needs at least {_FEWEST_ROWS} rows, not {n_rows}.")

@@ -8,16 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.metrics import check_scoring
 
+from weald.estimators.parameters import read_seed
+from weald.estimators.parameters.common import SCORING
 from weald.estimators.parameters.kinds import whole
+from weald.estimators.unwrapping import predicting
 from weald.explain.clusters import correlated_columns
 from weald.explain.outcomes import read_truth
-from weald.explain.outputs import explained_model, feature_names, predicting
+from weald.explain.outputs import explained_model, feature_names
 from weald.explain.results import Result
 from weald.explain.wording import count, figure
 from weald.models.model import Model
 from weald.runtime.arrays import F64, F64x2
 from weald.runtime.state import require
-from weald.runtime.streams import RandomState, root_seed, stream
+from weald.runtime.streams import RandomState, stream
+from weald.tables.columns import naming
 from weald.tables.names import match_names
 from weald.tables.shuffling import with_rows_of
 from weald.tables.sources import open_table
@@ -26,8 +30,6 @@ from weald.tables.weights import read_weights
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_REPEATS = whole(1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,8 +115,9 @@ def permutation_importance(
     sample_weight : one number per row, for the scorer
     """
     fitted = explained_model(model)
-    require(_REPEATS.accepts(n_repeats), f"n_repeats must be {_REPEATS.words}, not {n_repeats!r}.")
-    table, seed = fitted.schema.read(X), root_seed(random_state)
+    whole(1).check(n_repeats=n_repeats)
+    SCORING.check(scoring=scoring)
+    table, seed = fitted.schema.read(X), read_seed(random_state)
     require(table.n_rows > 1, "It takes at least two rows to shuffle a column.")
     groups, names = _read_groups(fitted, table, feature_groups), feature_names(fitted)
     score, words = _scorer(model, fitted, y, table.n_rows, scoring, sample_weight)
@@ -147,11 +150,9 @@ def _read_groups(model: Model, table: Table, given: Any) -> list[tuple[Any, list
     )
     groups: list[tuple[Any, list[int]]] = []
     for name, members in named:
-        try:
+        with naming("feature_groups"):
             columns = list(dict.fromkeys(schema.positions(members)))
-        except ValueError as error:
-            raise ValueError(f"In feature_groups: {error}") from None
-        require(columns, "In feature_groups: a group is empty.")
+            require(columns, "a group is empty")
         joined = " + ".join(map(schema.label, columns)) if columns[1:] else names[columns[0]]
         groups.append((joined if name is None else name, columns))
     grouped = {j for _, columns in groups for j in columns}
@@ -162,10 +163,6 @@ def _scorer(
     estimator: Any, model: Model, y: Any, n_rows: int, scoring: Any, sample_weight: Any
 ) -> tuple[Callable[[Any], float], str]:
     """Return the score as a function of the table, and its name."""
-    require(
-        scoring is None or isinstance(scoring, str) or callable(scoring),
-        f"scoring must be one scorer's name, or a function (model, X, y), not {scoring!r}.",
-    )
     target, weights = model.target, read_weights(sample_weight, n_rows)
     truth = read_truth(target, y, n_rows)
     if target.n_outputs > 1:  # Its columns are now in the model's order.

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
+from weald.estimators.parameters import read_seed
+from weald.estimators.unwrapping import is_frozen
 from weald.estimators.wrapping import Rows, seeded, take
 from weald.explain.outcomes import Outcomes
-from weald.explain.outputs import choose_target, is_frozen
+from weald.explain.outputs import choose_target
 from weald.runtime.arrays import F64, I64
 from weald.runtime.state import require
-from weald.runtime.streams import RandomState, root_seed, stream
+from weald.runtime.streams import RandomState, stream
 from weald.tables.splitting import hold_out
 from weald.training.auto.blending import score
 
@@ -25,7 +27,7 @@ def losses_by_size(
     target, rows = Rows.read(X, y, None, groups, is_classifier(estimator), several=True)
     k = choose_target(target, output)
     require(not is_frozen(estimator), "A frozen estimator cannot be fitted again, to fewer rows.")
-    rng = stream(root_seed(random_state))
+    rng = stream(read_seed(random_state))
     template, ((train, held),) = seeded(clone(estimator), rng), rows.folds(0.2, groups, rng)
     strata = rows.truth[train] if rows.truth.ndim == 1 else None
 

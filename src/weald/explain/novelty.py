@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from weald.cluster.entry import lazy
-from weald.estimators.base import model_of
+from weald.explain.outputs import explained_model
 from weald.runtime.arrays import F64
 from weald.runtime.threads import blocks, count_threads, parallel_map
 
@@ -19,7 +19,7 @@ def novelty(model: Any, X: Any) -> F64:
     Rows like those in training get about 1. A level that training never saw, or a gap in a column
     that had none, makes it at least 3. Any of weald's fitted estimators will do.
     """
-    fitted = model_of(model)
+    fitted = explained_model(model)
     footprint, table = fitted.footprint, fitted.schema.read(X)
     if footprint is None:
         raise ValueError("This tree has only some of its forest's columns; ask the forest.")

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from weald.estimators.conformal.regressor import ConformalRegressor
-from weald.explain.outputs import explained_model, predicting
+from weald.estimators.unwrapping import predicting
+from weald.explain.outputs import explained_model
 from weald.runtime.arrays import I64, Array, F64x2
 from weald.runtime.state import require
 from weald.runtime.streams import stream
@@ -50,7 +51,7 @@ class Outcomes:
         model = explained_model(estimator)
         table, target = model.schema.read(X), model.target
         require(table.n_rows, "X has no rows.")
-        answers = model.answer(table, count_threads(getattr(estimator, "n_jobs", None)))
+        answers = model.answer(table, count_threads(estimator.n_jobs))
         unknown = y is None and not target.classifies
         truth = np.nan * answers if unknown else read_truth(target, y, table.n_rows)
         if target.classifies or level is None:

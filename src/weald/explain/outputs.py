@@ -3,28 +3,14 @@
 from typing import Any
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
 
 from weald.estimators.base import model_of
-from weald.estimators.conformal.base import Conformal
+from weald.estimators.unwrapping import predicting
 from weald.models.model import Model
 from weald.runtime.arrays import Array, Mask
 from weald.runtime.state import require
 from weald.tables.names import listed
 from weald.tables.targets import Target
-
-
-def predicting(estimator: Any) -> Any:
-    """Return the estimator that makes a conformal or a frozen one's predictions."""
-    if isinstance(estimator, FrozenEstimator):
-        return predicting(estimator.estimator)
-    return predicting(estimator.estimator_) if isinstance(estimator, Conformal) else estimator
-
-
-def is_frozen(estimator: Any) -> bool:
-    """Whether fitting it again would leave its predictions as they are."""
-    inner = estimator.estimator if isinstance(estimator, Conformal) else estimator
-    return isinstance(inner, FrozenEstimator)
 
 
 def explained_model(estimator: Any) -> Model:

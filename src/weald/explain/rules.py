@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from weald.estimators.base import model_of
 from weald.estimators.cart_base import CartEstimator
 from weald.estimators.rulefit import RuleFit
+from weald.estimators.unwrapping import predicting
 from weald.explain.conditions import Narrator, conjoin
-from weald.explain.outputs import predicting
+from weald.explain.outputs import explained_model
 from weald.explain.rule_table import WeightedRule, lay_out, list_terms
 from weald.runtime.arrays import F64
 
@@ -68,7 +68,7 @@ def export_rules(
     `export_text`.
     """
     model = predicting(model)
-    narrator = Narrator(model_of(model), feature_names, class_names, decimals, show_limits)
+    narrator = Narrator(explained_model(model), feature_names, class_names, decimals, show_limits)
     if isinstance(model, RuleFit):
         terms = list_terms(model, narrator)
         return Rules(lay_out(terms, narrator), tuple(terms))

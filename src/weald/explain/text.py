@@ -1,13 +1,17 @@
 """`export_text`: trees as indented text."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from weald.estimators.parameters.kinds import BOOLEAN, NONE, whole
 from weald.estimators.rulefit import RuleFit
+from weald.estimators.unwrapping import predicting
 from weald.explain.conditions import Narrator
-from weald.explain.outputs import explained_model, predicting
+from weald.explain.outputs import explained_model
 from weald.explain.rule_table import lay_out, list_terms
-from weald.runtime.state import require
+
+_SPACING = 3
 
 
 def export_text(
@@ -16,7 +20,7 @@ def export_text(
     *,
     class_names: Sequence[object] | None = None,
     max_depth: int | None = None,
-    spacing: int = 3,
+    spacing: int = _SPACING,
     decimals: int | None = None,
     show_weights: bool = False,
     show_limits: bool = False,
@@ -34,13 +38,14 @@ def export_text(
     show_weights : add each leaf's training weight, by class for a classifier
     show_limits : add to each term of an equation the range that its column is clipped to
     """
-    require(
-        max_depth is None or max_depth >= 0,
-        f"max_depth must be None or at least 0, not {max_depth}.",
-    )
-    require(spacing >= 1, f"spacing must be at least 1, not {spacing}.")
+    (NONE | whole(0)).check(max_depth=max_depth)
+    whole(1).check(spacing=spacing)
+    BOOLEAN.check(show_weights=show_weights)
     narrator = Narrator(explained_model(model), feature_names, class_names, decimals, show_limits)
     if isinstance(rules := predicting(model), RuleFit):
+        if (max_depth, spacing, show_weights) != (None, _SPACING, False):
+            message = "max_depth, spacing and show_weights have no effect on RuleFit's table."
+            warnings.warn(message, stacklevel=2)
         return lay_out(list_terms(rules, narrator), narrator)
     lines = []
     for t in range(len(narrator.trees)):

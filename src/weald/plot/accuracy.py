@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from weald.estimators.conformal.base import check_level
+from weald.estimators.parameters.kinds import FRACTION
 from weald.explain.outcomes import LEVELS, Outcomes, some_rows
 from weald.explain.outputs import choose_output, choose_target, explained_model
 from weald.explain.wording import cell, count, shown
@@ -33,7 +33,7 @@ def intervals(
     """
     fitted = explained_model(model)
     require(not fitted.target.classifies, "A classifier has no intervals; see plot.calibration.")
-    check_level(level)
+    FRACTION.check(level=level)
     k, along = choose_target(fitted.target, output), None
     if fitted.schema.n_columns == 1 and not fitted.schema.levels:
         values = fitted.schema.read(X).column(0)

@@ -10,8 +10,6 @@ from weald.explain.shapley.values import ShapValues
 from weald.runtime.arrays import F64, I64, F64x2
 from weald.runtime.state import require
 
-_COUNT = whole(1, 500)
-
 
 def check_shap(values: Any) -> None:
     if not isinstance(values, ShapValues):
@@ -35,9 +33,7 @@ def of_output(values: ShapValues, output: Any) -> tuple[int, F64x2, F64]:
 
 def largest(sizes: F64, max_display: int) -> tuple[I64, I64]:
     """Return the entries to show, largest first, and the rest. Those take a line too, if any."""
-    require(
-        _COUNT.accepts(max_display), f"max_display must be {_COUNT.words}, not {max_display!r}."
-    )
+    whole(1, 500).check(max_display=max_display)
     order = np.argsort(-sizes, kind="stable")
     n_shown = len(order) if len(order) <= max_display else max(max_display - 1, 1)
     return order[:n_shown], order[n_shown:]

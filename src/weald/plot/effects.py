@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
+from weald.estimators.parameters.kinds import BOOLEAN
 from weald.explain import dependence
 from weald.explain.dependence import PartialDependence
 from weald.explain.outcomes import some_rows
@@ -34,6 +35,7 @@ def partial_dependence(
     One column gets a curve, among some rows' `individual` ones, or a curve for each of more than
     two classes. Two columns get a map.
     """
+    BOOLEAN.check(individual=individual)
     if not isinstance(result, PartialDependence):
         require(X is not None and features is not None, "With a model, give X and features too.")
         result = dependence.partial_dependence(result, X, features)

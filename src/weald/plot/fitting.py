@@ -10,8 +10,8 @@ from sklearn.base import is_classifier
 from weald.estimators.booster_base import BoostingEstimator
 from weald.estimators.soft_base import SoftEstimator
 from weald.estimators.trees import SingleTree
+from weald.estimators.unwrapping import predicting
 from weald.explain.learning import losses_by_size
-from weald.explain.outputs import predicting
 from weald.plot import style
 from weald.runtime.arrays import Array
 from weald.runtime.state import require
@@ -74,7 +74,10 @@ def pruning_path(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = 
         path = model.cost_complexity_pruning_path(X, y)
         alpha = getattr(model, "ccp_alpha_", 0.0 if model.ccp_alpha == "cv" else model.ccp_alpha)
     elif not hasattr(model, "ccp_alphas"):
-        raise TypeError(f"A pruning path is of a single tree, not of a {type(model).__name__}.")
+        raise TypeError(
+            f"A pruning path is of a single tree, not of a {type(model).__name__}. Pass a "
+            "DecisionTree or an ExtraTree, such as a forest's estimator_."
+        )
     else:
         require(X is None and y is None, "X and y go with a tree, not with its path.")
     ax, alphas = style.prepare(ax), np.asarray(path.ccp_alphas)

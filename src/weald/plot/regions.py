@@ -15,6 +15,7 @@ from weald.plot.scales import Scale, spread_out, without_outliers
 from weald.runtime.arrays import F64, Array
 from weald.runtime.state import require
 from weald.runtime.threads import count_threads
+from weald.tables.columns import naming
 
 _MOST_DOTS = 1500
 _PIXELS, _AVERAGED_ROWS = 240, 32
@@ -38,8 +39,9 @@ def partition(
     table = schema.read(X)
     require(table.n_rows, "X has no rows.")
     leading = np.sort(np.argsort(-fitted.importances(), kind="stable")[:2]).tolist()
-    columns = leading if features is None else schema.positions(features)
-    require(len(columns) == len(set(columns)) == 2, "A partition needs two different columns.")
+    with naming("features"):
+        columns = leading if features is None else schema.positions(features)
+    require(len(columns) == len(set(columns)) == 2, "features must be two different columns.")
     rows, truth = some_rows(table.n_rows, _MOST_DOTS), None
     if y is not None:
         truth = read_truth(target, y, table.n_rows).reshape(table.n_rows, -1)[rows, k]
@@ -50,7 +52,7 @@ def partition(
     scales = [Scale(schema, j, x) for j, x in zip(columns, values, strict=True)]
     grids = [_fine_grid(scale, x, n_pixels) for scale, x in zip(scales, values, strict=True)]
     averaged = table.take(some_rows(table.n_rows, _AVERAGED_ROWS if has_others else 1))
-    n_threads = count_threads(getattr(model, "n_jobs", None))
+    n_threads = count_threads(model.n_jobs)
     answers = sweep(fitted, averaged, columns, grids, None, False, n_threads)[0].swapaxes(0, 1)
 
     ax = style.prepare(ax, 7.0, 4.8)

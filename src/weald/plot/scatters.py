@@ -15,6 +15,7 @@ from weald.plot import style
 from weald.plot.choices import largest, of_output
 from weald.plot.scales import Scale, spread_out
 from weald.runtime.arrays import F64, F64x2
+from weald.tables.columns import naming
 
 _MOST_DOTS = 3000
 _NO_ORDER = "#777777"
@@ -85,16 +86,19 @@ def dependence(
         values.inputs.table.take(rows),
         np.argsort(-np.abs(effects).sum(axis=0), kind="stable"),
     )
-    j = int(order[0]) if feature is None else schema.position(feature)
-    scale, y, ax = Scale(schema, j, table.column(j)), effects[rows, j], style.prepare(ax, 6.8, 4.2)
+    with naming("feature"):
+        j = int(order[0]) if feature is None else schema.position(feature)
+    scale, y = Scale(schema, j, table.column(j)), effects[rows, j]
     x = scale.place(table.column(j))
-    scale.mark(ax.xaxis)
     if isinstance(color, str) and color == "auto" and color not in values.feature_names:
         others = [i for i in order[:16].tolist() if i != j]
         partner = _best_partner(x, y, np.array([table.column(i) for i in others]))
         other = None if partner is None else others[partner]
     else:
-        other = None if color is None else schema.position(color)
+        with naming("color"):
+            other = None if color is None else schema.position(color)
+    ax = style.prepare(ax, 6.8, 4.2)
+    scale.mark(ax.xaxis)
     if (gaps := np.isnan(x)).any():
         span = scale.high - scale.low or 1.0
         x = np.where(gaps, spread_out(0 * y, 0.03 * span) + scale.low - 0.1 * span, x)

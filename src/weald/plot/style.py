@@ -41,6 +41,8 @@ def prepare(ax: Axes | None, width: float = 6.4, height: float = 4.0) -> Axes:
         import matplotlib.pyplot as plt  # It chooses a backend, which a given `ax` does not need.
 
         ax = plt.subplots(figsize=(width, height), layout="constrained")[1]
+    if not isinstance(ax, Axes):
+        raise TypeError(f"ax must be None or one of Matplotlib's Axes, not a {type(ax).__name__}.")
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
     ax.tick_params(color=GREY, labelcolor=INK, labelsize=SIZE)

@@ -8,10 +8,12 @@ from typing import Any
 
 import jinja2
 
-from weald.estimators.parameters.kinds import BOOLEAN, NONE
+from weald.estimators.parameters import read_seed
+from weald.estimators.parameters.kinds import BOOLEAN, NONE, TEXT
+from weald.estimators.unwrapping import is_frozen, predicting
 from weald.estimators.wrapping import Rows, take, thawed
 from weald.explain.outcomes import read_truth
-from weald.explain.outputs import explained_model, is_frozen, predicting
+from weald.explain.outputs import explained_model
 from weald.explain.wording import count, shown
 from weald.reporting import cautions
 from weald.reporting.columns import describe_columns
@@ -21,7 +23,7 @@ from weald.reporting.sections import Explained
 from weald.reporting.trial import Trial
 from weald.runtime.files import check_destination, replacing
 from weald.runtime.state import require
-from weald.runtime.streams import RandomState, root_seed
+from weald.runtime.streams import RandomState
 
 _MOST_COLUMNS = 200
 
@@ -52,8 +54,9 @@ def report(
     title : the page's heading
     """
     model = thawed(model)
-    fitted, seed, kind = explained_model(model), root_seed(random_state), NONE | BOOLEAN
-    require(kind.accepts(held_out), f"held_out must be {kind.words}, not {held_out!r}.")
+    fitted, seed = explained_model(model), read_seed(random_state)
+    (NONE | BOOLEAN).check(held_out=held_out)
+    (NONE | TEXT).check(title=title)
     check_destination(Path(path))
     rows = Rows.read(X, y, sample_weight, groups, fitted.target.classifies, several=True)[1]
     given = X, y, sample_weight, groups

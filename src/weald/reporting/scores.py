@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from weald.explain.outputs import predicting
+from weald.estimators.unwrapping import predicting
 from weald.explain.wording import cell
 from weald.reporting.trial import Trial
 from weald.runtime.arrays import Array, F64x2

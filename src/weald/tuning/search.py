@@ -10,23 +10,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from weald.estimators.parameters import plain
-from weald.estimators.parameters.common import SPLITS
-from weald.estimators.parameters.kinds import DICT, FUNCTION, NONE, SEQUENCE, Kind, real, whole
+from weald.estimators.parameters import plain, read_seed
+from weald.estimators.parameters.common import SCORING, SPLITS
+from weald.estimators.parameters.kinds import MAPPING, NONE, SEQUENCE, VERBOSITY, real, whole
 from weald.estimators.wrapping import Rows, last_step, seeded
 from weald.runtime.progress import progress_bar
 from weald.runtime.state import require
-from weald.runtime.streams import RandomState, root_seed, stream
+from weald.runtime.streams import RandomState, stream
 from weald.tuning.judging import Judge
 from weald.tuning.spaces import Space, Span, space_of
-
-_KINDS = {
-    "n_trials": whole(1),
-    "cv": whole(2) | SPLITS,
-    "scoring": NONE | Kind("a name", lambda x: isinstance(x, str)) | FUNCTION,
-    "space": NONE | DICT,
-    "timeout": NONE | real("of seconds above 0", lambda x: x > 0),
-}
 
 
 def tune(
@@ -61,10 +53,14 @@ def tune(
     timeout : the seconds after which no further trial starts
     verbose : whether to show a progress bar on standard error
     """
-    for name, value in zip(_KINDS, (n_trials, cv, scoring, space, timeout), strict=True):
-        require(_KINDS[name].accepts(value), f"{name} must be {_KINDS[name].words}, not {value!r}.")
+    whole(1).check(n_trials=n_trials)
+    (whole(2) | SPLITS).check(cv=cv)
+    SCORING.check(scoring=scoring)
+    (NONE | MAPPING).check(space=space)
+    (NONE | real("of seconds above 0", lambda x: x > 0)).check(timeout=timeout)
+    VERBOSITY.check(verbose=verbose)
     require(not (scoring == "crps" and is_classifier(estimator)), "'crps' is for regressors.")
-    rng = stream(root_seed(random_state))
+    rng = stream(read_seed(random_state))
     target, rows = Rows.read(X, y, sample_weight, groups, is_classifier(estimator))
     judge = Judge(target, rows, rows.folds(cv, groups, rng), scoring)
     template, (prefix, last) = seeded(clone(estimator), rng), last_step(estimator)

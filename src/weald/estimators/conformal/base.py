@@ -17,7 +17,6 @@ from weald.cluster.entry import Spread, fit_on_cluster, lazy
 from weald.estimators.base import Stored
 from weald.estimators.conformal.record import Record
 from weald.estimators.parameters import Auto, check_parameters
-from weald.estimators.parameters.kinds import FRACTION
 from weald.estimators.wrapping import Rows, last_step, seeded, thawed
 from weald.runtime.arrays import I64, Array
 from weald.runtime.progress import progress_bar
@@ -200,7 +199,7 @@ class Conformal(Stored):
     def _fitted_state(self) -> State:
         return {"record": self._record.to_state()}
 
-    def _from_state(self, state: State) -> None:
+    def _restore_fit(self, state: State) -> None:
         record = Record.from_state(state["record"], len(self._copies))
         require(self._meanings["method"][0].accepts(record.method), "its method is unknown")
         fits = record.target.classifies == (self._role == "classifier")
@@ -208,7 +207,3 @@ class Conformal(Stored):
             fits and record.scores.shape[1:] == self._scores_shape(record), "its scores are amiss"
         )
         self._record = record
-
-
-def check_level(level: Any) -> None:
-    require(FRACTION.accepts(level), f"level must be {FRACTION.words}, such as 0.9, not {level!r}.")

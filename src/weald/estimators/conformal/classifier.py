@@ -8,10 +8,11 @@ import numpy as np
 from weald.cluster.entry import lazy
 from weald.estimators.answers import ScoredByAccuracy
 from weald.estimators.boosting import GradientBoostingClassifier
-from weald.estimators.conformal.base import Conformal, check_level
+from weald.estimators.conformal.base import Conformal
 from weald.estimators.conformal.parameters import CLASSIFIER
 from weald.estimators.conformal.ranks import warn_if_unbounded
 from weald.estimators.parameters import documented
+from weald.estimators.parameters.kinds import FRACTION
 from weald.estimators.wrapping import probabilities
 from weald.runtime.arrays import Array, F64x2, Maskx2
 from weald.tables.targets import Target
@@ -45,7 +46,7 @@ class ConformalClassifier(ScoredByAccuracy, Conformal):
     def predict_set(self, X: Any, level: float = 0.9) -> Maskx2:
         """Return whether each class is in each row's set, (n_rows, n_classes)."""
         self._require_fit()
-        check_level(level)
+        FRACTION.check(level=level)
         record, n_rows = self._record, len(self._record.scores)
         warn_if_unbounded(n_rows, level, "every set holds every class")
         weights = np.ones(n_rows) if record.weights is None else record.weights

@@ -11,11 +11,12 @@ from weald.estimators.base import Estimator
 from weald.estimators.boosting import GradientBoostingRegressor
 from weald.estimators.conformal import bootstrap
 from weald.estimators.conformal.bands import TAILS, Band, band_of, for_quantiles
-from weald.estimators.conformal.base import HELD_OUT_SHARE, Conformal, check_level
+from weald.estimators.conformal.base import HELD_OUT_SHARE, Conformal
 from weald.estimators.conformal.parameters import REGRESSOR
 from weald.estimators.conformal.ranks import conformal_quantile, warn_if_unbounded
 from weald.estimators.conformal.record import Record
 from weald.estimators.parameters import documented
+from weald.estimators.parameters.kinds import FRACTION, one_of
 from weald.estimators.wrapping import Rows, last_step
 from weald.runtime.arrays import Array, F64x2, F64x3
 from weald.runtime.state import require
@@ -49,9 +50,8 @@ class ConformalRegressor(ScoredByR2, Conformal):
         With `side="lower"` the upper bound is infinite, and with `side="upper"` the lower.
         """
         self._require_fit()
-        check_level(level)
-        known = isinstance(side, str) and side in ("both", "lower", "upper")
-        require(known, f"side must be 'both', 'lower' or 'upper', not {side!r}.")
+        FRACTION.check(level=level)
+        one_of("both", "lower", "upper").check(side=side)
         record, tail = self._record, (1 - level) / (2 if side == "both" else 1)
         warn_if_unbounded(len(record.scores), level, "the interval is infinite")
         t = int(np.abs(np.log(TAILS / tail)).argmin()) if record.method == "cqr" else 0

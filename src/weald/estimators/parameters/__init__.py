@@ -7,7 +7,8 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from weald.estimators.parameters.kinds import Kind
+from weald.estimators.parameters.kinds import SEED, Kind
+from weald.runtime.streams import RandomState, root_seed
 
 T = TypeVar("T", bound=type)
 Auto: TypeAlias = Literal["auto"]
@@ -25,9 +26,13 @@ def check_parameters(estimator: Any) -> None:
 def check_values(estimator: Any, values: Mapping[str, Any]) -> None:
     """Refuse any value that the estimator's parameter of that name does not accept."""
     for name, value in values.items():
-        kind, _ = _entry(estimator, name)
-        if not kind.accepts(value):
-            raise ValueError(f"{name} must be {kind.words}, not {value!r}.")
+        _entry(estimator, name)[0].check(**{name: value})
+
+
+def read_seed(random_state: RandomState) -> int:
+    """Check a function's `random_state`, and return the seed of all its streams."""
+    SEED.check(random_state=random_state)
+    return root_seed(random_state)
 
 
 def is_auto(value: object) -> bool:

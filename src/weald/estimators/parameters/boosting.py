@@ -1,6 +1,5 @@
 """The parameters of gradient boosting."""
 
-import math
 from typing import Any
 
 from weald.estimators.parameters.common import COMMON
@@ -12,6 +11,7 @@ from weald.estimators.parameters.kinds import (
     FUNCTION,
     NON_NEGATIVE,
     NONE,
+    POSITIVE,
     SHARE,
     Kind,
     Meanings,
@@ -63,7 +63,7 @@ BOOSTING: Meanings = COMMON | {
         "The number of rounds; with early stopping, the most. A round has a tree for each output.",
     ),
     "learning_rate": (
-        AUTO | real("above 0", lambda x: 0 < x < math.inf),
+        AUTO | POSITIVE,
         "The share of each tree that is added to the model.",
     ),
     "max_leaf_nodes": (AUTO | NONE | whole(2), "The most leaves in a tree."),

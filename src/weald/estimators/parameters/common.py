@@ -3,13 +3,13 @@
 import numpy as np
 
 from weald.estimators.parameters.kinds import (
-    BOOLEAN,
     COLLECTION,
     DICT,
-    GENERATOR,
     NONE,
+    SEED,
     SEQUENCE,
     THREADS,
+    VERBOSITY,
     Kind,
     Meanings,
     one_of,
@@ -19,6 +19,11 @@ from weald.estimators.parameters.kinds import (
 SPLITS = Kind(
     "a splitter, or pairs of row numbers to train on and to hold out",
     lambda x: not isinstance(x, str) and (hasattr(x, "split") or np.iterable(x)),
+)
+
+SCORING = NONE | Kind(
+    "the name of one of scikit-learn's scorers, or a function (model, X, y)",
+    lambda x: isinstance(x, str) or callable(x),
 )
 
 COMMON: Meanings = {
@@ -38,7 +43,7 @@ COMMON: Meanings = {
         "category dtype. Text is a category in any case.",
     ),
     "random_state": (
-        NONE | whole(0) | GENERATOR,
+        SEED,
         "The same integer gives the same model, on any number of threads.",
     ),
     "n_jobs": (
@@ -46,5 +51,5 @@ COMMON: Meanings = {
         "The most threads; -2 is all cores but one. None is all usable cores, one in a joblib "
         "worker, and on a Dask cluster each worker's own number.",
     ),
-    "verbose": (BOOLEAN | whole(0), "Show a progress bar on standard error."),
+    "verbose": (VERBOSITY, "Show a progress bar on standard error."),
 }

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,6 +16,12 @@ class Kind(NamedTuple):
 
     def __or__(self, other: "Kind") -> "Kind":
         return Kind(f"{self.words} or {other.words}", lambda x: self.accepts(x) or other.accepts(x))
+
+    def check(self, **values: Any) -> None:
+        """Refuse any other value, by the name of its keyword."""
+        for name, value in values.items():
+            if not self.accepts(value):
+                raise ValueError(f"{name} must be {self.words}, not {value!r}.")
 
 
 def one_of(*options: str) -> Kind:
@@ -39,20 +45,34 @@ def _is_list(value: object, kind: Any) -> bool:
     return isinstance(value, kind) and not isinstance(value, str) and np.iterable(value)
 
 
+def _are_percentiles(pair: Any) -> bool:
+    is_pair = SEQUENCE.accepts(pair) and len(pair) == 2 and all(map(FINITE.accepts, pair))
+    return bool(is_pair and 0 <= pair[0] < pair[1] <= 1)
+
+
 AUTO = one_of("auto")
 NONE = Kind("None", lambda x: x is None)
 BOOLEAN = Kind("True, False", lambda x: isinstance(x, bool | np.bool_))
 FINITE = real("that is finite", math.isfinite)
+POSITIVE = real("above 0", lambda x: 0 < x < math.inf)
 NON_NEGATIVE = real("of at least 0", lambda x: 0 <= x < math.inf)
 SHARE = real("in (0, 1]", lambda x: 0 < x <= 1)
 FRACTION = real("in (0, 1)", lambda x: 0 < x < 1)
 COLLECTION = Kind("a list", lambda x: _is_list(x, Collection))
 SEQUENCE = Kind("a list", lambda x: _is_list(x, Sequence | np.ndarray))  # No set, and no index.
+TEXT = Kind("text", lambda x: isinstance(x, str))
+PERCENTILES = Kind("two rising shares, such as (0.05, 0.95)", _are_percentiles)
 DICT = Kind("a dict", lambda x: isinstance(x, dict))
+MAPPING = Kind("a dict", lambda x: isinstance(x, Mapping))
 FUNCTION = Kind("a function", callable)
-GENERATOR = Kind(
-    "a NumPy generator", lambda x: isinstance(x, np.random.RandomState | np.random.Generator)
+SEED = (
+    NONE
+    | whole(0)
+    | Kind(
+        "a NumPy generator", lambda x: isinstance(x, np.random.RandomState | np.random.Generator)
+    )
 )
+VERBOSITY = BOOLEAN | whole(0)
 THREADS = Kind("an integer other than 0", lambda x: _is(x, numbers.Integral) and x != 0)
 
 Meanings: TypeAlias = dict[str, tuple[Kind, str]]

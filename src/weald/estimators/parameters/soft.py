@@ -1,7 +1,5 @@
 """The parameters of soft trees and soft forests."""
 
-import math
-
 from weald.estimators.parameters.common import COMMON
 from weald.estimators.parameters.kinds import (
     AUTO,
@@ -9,6 +7,7 @@ from weald.estimators.parameters.kinds import (
     FRACTION,
     NON_NEGATIVE,
     NONE,
+    POSITIVE,
     Kind,
     Meanings,
     one_of,
@@ -17,7 +16,6 @@ from weald.estimators.parameters.kinds import (
 )
 from weald.models.soft import MAX_DEPTH
 
-_POSITIVE = real("above 0", lambda x: 0 < x < math.inf)
 _DEPTH = whole(1, MAX_DEPTH)
 
 SOFT: Meanings = COMMON | {
@@ -35,14 +33,14 @@ SOFT: Meanings = COMMON | {
         "The number of passes over the rows. 'auto' aims at a number of steps.",
     ),
     "batch_size": (whole(1), "The most rows in one step of Adam."),
-    "learning_rate": (_POSITIVE, "Adam's step size, at the start."),
+    "learning_rate": (POSITIVE, "Adam's step size, at the start."),
     "learning_rate_schedule": (
         one_of("constant", "cosine"),
         "Keep the step size, or let it fall to 0 along half a cosine.",
     ),
-    "max_gradient_norm": (_POSITIVE, "A longer gradient is scaled down to this length."),
-    "gamma_init": (_POSITIVE, "The gates' steepness in the first epoch."),
-    "gamma_max": (_POSITIVE, "The steepness at which its rise stops."),
+    "max_gradient_norm": (POSITIVE, "A longer gradient is scaled down to this length."),
+    "gamma_init": (POSITIVE, "The gates' steepness in the first epoch."),
+    "gamma_max": (POSITIVE, "The steepness at which its rise stops."),
     "gamma_step": (
         AUTO | NON_NEGATIVE,
         "The steepness's rise in each epoch. 'auto' reaches `gamma_max` half way through.",

@@ -6,29 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from weald.estimators.parameters.kinds import NONE, whole
+from weald.estimators.parameters import read_seed
+from weald.estimators.parameters.kinds import NONE, VERBOSITY, whole
 from weald.explain.inputs import Inputs
-from weald.explain.outputs import (
-    explained_model,
-    feature_names,
-    output_names,
-    without_lone_output,
-)
+from weald.explain.outputs import explained_model, feature_names, output_names, without_lone_output
 from weald.explain.shapley.computing import Found, Job
 from weald.explain.shapley.values import ShapInteractions, ShapValues
 from weald.models.model import Model
 from weald.runtime.lanes import WIDTH
 from weald.runtime.progress import progress_bar
 from weald.runtime.state import require
-from weald.runtime.streams import RandomState, root_seed
+from weald.runtime.streams import RandomState
 from weald.runtime.threads import count_threads
+from weald.tables.columns import naming
 from weald.tables.sources import is_dask
 from weald.tables.table import Table
 
 MAX_VALUES = 2**30
 """The most numbers in one result, which then takes 8 GB."""
-
-_PERMUTATIONS = NONE | whole(1, 2**20)
 
 
 def shap_values(
@@ -97,7 +92,7 @@ def _lazily(
         warnings.warn("verbose has no effect on lazy values; Dask shows progress.", stacklevel=3)
     return LazyShapValues(
         explain, model, X, background=background.compute() if is_dask(background) else background,
-        n_permutations=n_orders, random_state=root_seed(random_state),
+        n_permutations=n_orders, random_state=read_seed(random_state),
     )  # fmt: skip
 
 
@@ -111,21 +106,20 @@ def _explain(
     verbose: bool,
 ) -> tuple[Any, ...]:
     model = explained_model(estimator)
-    require(
-        _PERMUTATIONS.accepts(n_orders),
-        f"n_permutations must be {_PERMUTATIONS.words}, not {n_orders!r}.",
-    )
+    (NONE | whole(1, 2**20)).check(n_permutations=n_orders)
+    VERBOSITY.check(verbose=verbose)
+    seed = read_seed(random_state)
     table, others, names = model.schema.read(X), _background(model, background), output_names(model)
     _check_size(table, pairs, len(names))
     is_sampled = others is not None and (pairs or not model.is_axis_parallel)
     if n_orders is not None and not is_sampled:
         warnings.warn("n_permutations has no effect: these values are exact.", stacklevel=3)
     with progress_bar(verbose) as report:
-        job = Job(model, table, pairs, count_threads(getattr(estimator, "n_jobs", None)), report)
+        job = Job(model, table, pairs, count_threads(estimator.n_jobs), report)
         if others is None:
             found = job.by_cover()
         elif is_sampled:
-            found = job.by_coalition(others, n_orders and int(n_orders), root_seed(random_state))
+            found = job.by_coalition(others, n_orders and int(n_orders), seed)
         else:
             found = job.by_pattern(others)
     if pairs:
@@ -142,10 +136,8 @@ def _background(model: Model, given: Any) -> Table | None:
         kept = model.footprint.sample.background if model.footprint else np.empty((0, 0))
         require(len(kept), "This model keeps no training rows to compare with; pass a background.")
         return Table(kept)
-    try:
+    with naming("background"):
         table = model.schema.read(given)
-    except ValueError as error:
-        raise ValueError(f"In background: {error}") from error
     require(table.n_rows, "background has no rows.")
     return table
 

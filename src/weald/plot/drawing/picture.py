@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from weald.estimators.parameters.kinds import NONE, whole
+from weald.estimators.unwrapping import predicting
 from weald.explain.outcomes import read_truth, some_rows
-from weald.explain.outputs import choose_target, explained_model, output_names, predicting
+from weald.explain.outputs import choose_target, explained_model, output_names
 from weald.explain.wording import cell, count, shown
 from weald.models.model import Model
 from weald.plot import style
@@ -17,6 +18,7 @@ from weald.plot.drawing.painting import paint
 from weald.plot.drawing.soft import SoftTree
 from weald.runtime.arrays import I64
 from weald.runtime.state import require
+from weald.tables.columns import naming
 from weald.tables.names import listed
 from weald.tables.table import Table
 
@@ -56,11 +58,8 @@ def tree(
     whole_model = explained_model(model)
     fitted, k = _member(model, whole_model, member), choose_target(whole_model.target, output)
     n_trees = len(fitted.trees if fitted.is_hard else fitted.soft)
-    for name, value, kind in (
-        ("index", index, whole(-n_trees, n_trees - 1)),
-        ("max_depth", max_depth, NONE | whole(0)),
-    ):
-        require(kind.accepts(value), f"{name} must be {kind.words}, not {value!r}.")
+    whole(-n_trees, n_trees - 1).check(index=index)
+    (NONE | whole(0)).check(max_depth=max_depth)
     t, rows = int(index) % n_trees, _read_rows(whole_model, fitted.is_hard, X, y, row, k)
     sketch = (HardTree if fitted.is_hard else SoftTree)(fitted, t, k, rows)
     depth = _choose_depth(sketch.widths, max_depth)
@@ -97,7 +96,8 @@ def _read_rows(model: Model, is_hard: bool, X: Any, y: Any, row: Any, k: int) ->
         require(-n_rows <= row < n_rows, f"row {row} is not among X's {count(n_rows, 'row')}.")
         highlighted = table and table.take(np.array([row % n_rows]))
     else:
-        highlighted = None if row is None else model.schema.read(_as_table(row))
+        with naming("row"):
+            highlighted = None if row is None else model.schema.read(_as_table(row))
         require(highlighted is None or highlighted.n_rows == 1, "row must be one row.")
     if table is None and not is_hard and model.footprint is not None:
         table = Table(model.footprint.sample.background)

@@ -1,0 +1,34 @@
+"""What `tune` leaves on the estimator that it returns, as a part of that one's saved state."""
+
+from typing import Any
+
+from weald.estimators.parameters import plain
+from weald.runtime.state import State, require
+
+_INDEX = "trial"
+
+
+def trials_to_state(tuned: Any) -> State:
+    """A choice that is a foreign object is kept as its `repr`."""
+    table = tuned.trials_.reset_index(names=_INDEX)
+    return {
+        "best_params": [[name, _storable(x)] for name, x in tuned.best_params_.items()],
+        "best_score": tuned.best_score_,
+        "columns": [[name, _storable(column.tolist())] for name, column in table.items()],
+    }
+
+
+def restore_trials(tuned: Any, state: State) -> None:
+    import pandas as pd
+
+    require(isinstance(state["best_score"], float), "its best score is not a number")
+    tuned.best_params_ = {name: plain(x) for name, x in state["best_params"]}
+    tuned.best_score_ = state["best_score"]
+    columns = {name: list(plain(values)) for name, values in state["columns"]}
+    tuned.trials_ = pd.DataFrame(columns).set_index(_INDEX)
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return list(map(_storable, value))
+    return value if value is None or isinstance(value, str | int | float) else repr(value)
