@@ -33,7 +33,7 @@ plugins:
         python:
           paths: [src]
           options:
-            extensions: [docs/site/docstrings.py]
+            extensions: [dataclasses, docs/site/docstrings.py]
             docstring_style: null
             filters: ["!^_"]
             heading_level: 1

@@ -34,8 +34,12 @@ class AsImported(griffe.Extension):
         for name in weald.__all__:
             self._rewrite(pkg[name], getattr(weald, name))
 
-    def _rewrite(self, read: griffe.Object | griffe.Alias, imported: object) -> None:
+    def _rewrite(self, read: griffe.Object | griffe.Alias, imported: Any) -> None:
         read.docstring = griffe.Docstring(_markdown(inspect.getdoc(imported) or ""))
+        if read.is_class or read.is_function:  # Show a default's value, not its constant's name.
+            for name, parameter in inspect.signature(imported).parameters.items():
+                if parameter.default is not parameter.empty and name in read.parameters:
+                    read.parameters[name].default = repr(parameter.default)
         if read.is_class or read.is_module:
             for name, member in read.all_members.items():
                 value = getattr(imported, name, None)

@@ -1,19 +1,33 @@
 """MkDocs hooks: the README as the front page, and a page of reference for each public name."""
 
+import inspect
 from pathlib import Path
+from typing import Any
 
 from mkdocs.config.defaults import MkDocsConfig
+from mkdocs.plugins import get_plugin_logger
 from mkdocs.structure.files import File, Files
+from mkdocs.structure.pages import Page
+from sklearn.base import BaseEstimator
 
 import weald
 
 README = Path(__file__).parents[2] / "README.md"
+INHERITED = "`get_params`, `set_params` and the routing of metadata are scikit-learn's."
 
 
 def _section(name: str) -> str:
     if name.endswith(("Regressor", "Classifier")):
         return "Estimators"
     return "Results" if name[0].isupper() else "Functions"
+
+
+def _page(name: str) -> str:
+    if _section(name) == "Estimators":
+        return f"::: weald.{name}\n\n{INHERITED}"
+    # Users construct no result, and a Model's methods are for weald's own use.
+    members = "false" if name == "Model" else "null"
+    return f"::: weald.{name}\n    options: {{merge_init_into_class: false, members: {members}}}"
 
 
 def on_config(config: MkDocsConfig) -> None:
@@ -25,7 +39,20 @@ def on_config(config: MkDocsConfig) -> None:
 
 
 def on_files(files: Files, config: MkDocsConfig) -> None:
-    pages = {f"api/{name}.md": f"::: weald.{name}" for name in weald.__all__}
+    pages = {f"api/{name}.md": _page(name) for name in weald.__all__}
     pages["index.md"] = README.read_text(encoding="utf-8").replace("](docs/", "](")
     for path, content in pages.items():
         files.append(File.generated(config, path, content=content))
+
+
+def on_page_content(html: str, page: Page, **_: Any) -> None:
+    """Fail a strict build if an estimator's page lacks a parameter, method or fitted attribute."""
+    if _section(name := page.file.name) != "Estimators":
+        return
+    cls = getattr(weald, name)
+    marks = {key: f"<code>{key}</code></strong>" for key in inspect.signature(cls).parameters}
+    for key in set(dir(cls)) - set(dir(BaseEstimator)) - set(marks):
+        if not key.startswith("_") and not key.endswith("_request"):
+            marks[key] = f'id="weald.{name}.{key}"'
+    if absent := [key for key, mark in marks.items() if mark not in html]:
+        get_plugin_logger("reference").warning(f"The page of {name} lacks {absent}.")
