@@ -155,7 +155,12 @@ FAMILIES = [
 """Those that have a `Model` of their own."""
 
 WRAPPERS = [
-    Family(wrapper, {"estimator": booster(**_BOOSTING["quick"])}, {"cv": 2}, {})
+    Family(
+        wrapper,
+        quick={"estimator": booster(**_BOOSTING["quick"])},
+        held_out={"estimator": booster(**_FEW_TREES), "cv": 2},
+        smoothing={"cv": 2},
+    )
     for wrapper, booster in [
         (weald.ConformalRegressor, weald.GradientBoostingRegressor),
         (weald.ConformalClassifier, weald.GradientBoostingClassifier),
@@ -164,18 +169,22 @@ WRAPPERS = [
 ESTIMATORS = FAMILIES + WRAPPERS
 
 
-def _over(families):
+def over(families):
     return pytest.mark.parametrize("family", families, ids=lambda family: family.name)
 
 
-every_estimator = _over(ESTIMATORS)
-every_class = _over([family for family in ESTIMATORS if not family.variant])
-every_family = _over(FAMILIES)
-every_greedy_family = _over([family for family in ESTIMATORS if family.is_greedy])
-every_hard_family = _over([x for x in FAMILIES if not (x.is_soft or x.is_blend)])
-every_classifier = _over([family for family in ESTIMATORS if family.classifies])
-every_mean_regressor = _over([x for x in FAMILIES if not (x.classifies or x.aims_at_median)])
-every_regressor = _over([family for family in ESTIMATORS if not family.classifies])
+def every_estimator_with(parameter):
+    return over([family for family in ESTIMATORS if parameter in family().get_params(deep=False)])
+
+
+every_estimator = over(ESTIMATORS)
+every_class = over([family for family in ESTIMATORS if not family.variant])
+every_family = over(FAMILIES)
+every_greedy_family = over([family for family in ESTIMATORS if family.is_greedy])
+every_hard_family = over([x for x in FAMILIES if not (x.is_soft or x.is_blend)])
+every_classifier = over([family for family in ESTIMATORS if family.classifies])
+every_mean_regressor = over([x for x in FAMILIES if not (x.classifies or x.aims_at_median)])
+every_regressor = over([family for family in ESTIMATORS if not family.classifies])
 
 
 def answer(model, X):

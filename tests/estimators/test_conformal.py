@@ -18,7 +18,6 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import weald
 from weald.estimators.conformal import bootstrap
@@ -29,7 +28,6 @@ METHODS = ["split", "cqr", "cv+", "jackknife+", "oob"]
 X, Y = numbers(199, noise=1)
 NEW = numbers(40, seed=1)[0]
 CLASSES = np.digitize(Y, [-1.5, 0, 1.5])
-_RELATIVE = "Weights are relative, and rows are split at random."
 
 
 def conformal(estimator, method="split", **settings):
@@ -42,19 +40,6 @@ def tree():
 
 def theirs(intervals):
     return intervals[1][:, :, 0].T
-
-
-@parametrize_with_checks(
-    [
-        weald.ConformalRegressor(weald.GradientBoostingRegressor(n_estimators=20)),
-        weald.ConformalClassifier(weald.GradientBoostingClassifier(n_estimators=20), cv=2),
-    ],
-    expected_failed_checks=lambda _: {
-        f"check_sample_weight_equivalence_on_{x}_data": _RELATIVE for x in ("dense", "sparse")
-    },
-)
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
 
 
 @settings(max_examples=100, deadline=None, derandomize=True)

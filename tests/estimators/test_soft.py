@@ -11,7 +11,6 @@ from families import mixed, numbers
 from scipy.special import entr, logsumexp, softmax
 from soft_reference import differences, from_attributes, log_normals
 
-import weald
 from weald import SoftForestClassifier, SoftForestRegressor, SoftTreeClassifier, SoftTreeRegressor
 
 QUICK = {"depth": 3, "n_epochs": 40, "random_state": 0}
@@ -229,22 +228,11 @@ def test_a_diverging_fit_raises(cls, rate):
         cls(learning_rate=rate, **QUICK).fit(X, y > 0)
 
 
-@pytest.mark.parametrize(
-    ("name", "value"),
-    {
-        "batch_size": 50, "depth": 2, "gamma_init": 2, "gamma_max": 2, "gamma_step": 0,
-        "jacobian_weight": 0,
-        "learning_rate": 0.1, "learning_rate_schedule": "cosine", "max_gradient_norm": 0.01,
-        "min_deviation": 0.5, "n_epochs": 41, "validation_fraction": 0.3, "warmup_fraction": 0,
-        "weight_decay": 1, "whiten": True, "calibration": None,
-    }.items(),
-)  # fmt: skip
-def test_every_setting_has_an_effect(name, value):
-    X, y = numbers()
-    model = SoftTreeRegressor(leaf_type="affine", **QUICK)
-    usual = model.fit(X, y, dydx=X).predict(X)
-    assert abs(model.set_params(**{name: value}).fit(X, y, dydx=X).predict(X) - usual).max() > 1e-4
-    assert model.params_.get(name, value) == value
+def test_params_shows_what_was_given_and_what_auto_came_to():
+    given = {"n_estimators": 2, "n_epochs": 3, "whiten": True, "gamma_max": 2.0}
+    found = SoftForestRegressor(**given).fit(*numbers()).params_
+    assert (found["n_epochs"], found["whiten"], found["gamma_max"]) == (3, True, 2.0)
+    assert "auto" not in found.values()
 
 
 @pytest.mark.parametrize("idle", [{"jacobian_weight": 2}, {"validation_fraction": 0.2}])
@@ -351,8 +339,3 @@ def test_ctrl_c_is_heard_within_a_second():
     with pytest.raises(KeyboardInterrupt):
         model.set_params(n_epochs=500).fit(X, y)
     assert time.perf_counter() - start < 3
-
-
-def test_what_is_for_hard_trees_says_so():
-    with pytest.raises(TypeError, match="hard trees"):
-        weald.export_text(SoftTreeRegressor(**QUICK).fit(*numbers()))

@@ -13,6 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.state import require
+from weald.tables.columns import naming
 from weald.tables.folds import Fold, is_count, random_folds, read_folds
 from weald.tables.splitting import hold_out
 from weald.tables.targets import Target
@@ -36,7 +37,8 @@ class Rows:
     ) -> tuple[Target, Self]:
         """X is left for the estimator to read, since it may be text for a pipeline."""
         X = np.asarray(X) if not hasattr(X, "shape") and hasattr(X, "__array__") else X
-        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        with naming("X"):
+            n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         require(n_rows, "X has 0 sample(s), while a minimum of 1 is required.")
         weights = read_weights(sample_weight, n_rows)
         counted = np.arange(n_rows) if weights is None else np.flatnonzero(weights)

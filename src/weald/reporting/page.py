@@ -24,6 +24,7 @@ from weald.reporting.trial import Trial
 from weald.runtime.files import check_destination, replacing
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState
+from weald.tables.columns import naming
 
 _MOST_COLUMNS = 200
 
@@ -57,7 +58,9 @@ def report(
     fitted, seed = explained_model(model), read_seed(random_state)
     (NONE | BOOLEAN).check(held_out=held_out)
     (NONE | TEXT).check(title=title)
-    check_destination(Path(path))
+    with naming("path"):
+        path = Path(path)
+    check_destination(path)
     rows = Rows.read(X, y, sample_weight, groups, fitted.target.classifies, several=True)[1]
     given = X, y, sample_weight, groups
     if len(rows) < len(rows.y):
@@ -80,8 +83,8 @@ def report(
         trial: Trial | None = Trial.on_new_rows(model, X, y)
     else:
         trial = Trial.of_folds(model) if is_auto else Trial.of_copy(model, *given, seed)
-    write_page(model, X, y, Path(path), trial, title, seed, remarks)
-    return Path(path)
+    write_page(model, X, y, path, trial, title, seed, remarks)
+    return path
 
 
 def write_page(

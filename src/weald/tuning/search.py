@@ -68,7 +68,11 @@ def tune(
         ranges = {prefix + name: x for name, x in space_of(last, len(rows)).items()}
     else:
         ranges = {name: _read_range(name, x) for name, x in space.items()}
-    require(ranges, "There is nothing to tune: every parameter of the search space is set.")
+    require(
+        ranges,
+        "There is nothing to tune: every parameter of the search space is set. Leave some at their "
+        "defaults, or pass your own `space`.",
+    )
 
     trials, deadline = [], perf_counter() + (timeout or math.inf)
     with _study(int(rng.integers(2**31))) as study, progress_bar(verbose) as report:

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from weald.estimators.parameters.kinds import NONE, whole
-from weald.estimators.unwrapping import predicting
+from weald.estimators.parameters.kinds import NONE, one_of, whole
 from weald.explain.outcomes import read_truth, some_rows
 from weald.explain.outputs import choose_target, explained_model, output_names
 from weald.explain.wording import cell, count, shown
@@ -19,7 +18,6 @@ from weald.plot.drawing.soft import SoftTree
 from weald.runtime.arrays import I64
 from weald.runtime.state import require
 from weald.tables.columns import naming
-from weald.tables.names import listed
 from weald.tables.table import Table
 
 MAX_ENDS = 128
@@ -56,7 +54,7 @@ def tree(
     output : which of several targets
     """
     whole_model = explained_model(model)
-    fitted, k = _member(model, whole_model, member), choose_target(whole_model.target, output)
+    fitted, k = _member(whole_model, member), choose_target(whole_model.target, output)
     n_trees = len(fitted.trees if fitted.is_hard else fitted.soft)
     whole(-n_trees, n_trees - 1).check(index=index)
     (NONE | whole(0)).check(max_depth=max_depth)
@@ -71,7 +69,7 @@ def tree(
     return paint(root, heading, rows.y, _palette(fitted, k, root, rows), ax)
 
 
-def _member(estimator: Any, model: Model, name: str | None) -> Model:
+def _member(model: Model, name: str | None) -> Model:
     if not model.parts:
         require(name is None, "member is for Auto. Choose a tree of an ensemble with index.")
         return model
@@ -79,10 +77,7 @@ def _member(estimator: Any, model: Model, name: str | None) -> Model:
         "soft_forest" if not x.is_hard else "extra_trees" if x.trees.averaged else "boosting"
         for x in model.parts
     ]
-    kind = type(predicting(estimator)).__name__
-    require(
-        name is None or name in names, f"This {kind}'s members are {listed(names)}, not {name!r}."
-    )
+    (NONE | one_of(*names)).check(member=name)
     return model.parts[names.index(name) if name else 0]
 
 
