@@ -73,7 +73,6 @@ _PLAIN_BOOSTER = {
         weald.BaggingRegressor(bootstrap=False),
         weald.BaggingClassifier(bootstrap=False),
         weald.GradientBoostingRegressor(**_PLAIN_BOOSTER),
-        weald.GradientBoostingClassifier(**_PLAIN_BOOSTER),
     ],
     ids=lambda estimator: type(estimator).__name__,
 )

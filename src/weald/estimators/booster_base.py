@@ -257,7 +257,8 @@ class BoostingEstimator(WithHistory[History]):
     @property
     def params_(self) -> dict[str, Any]:
         """The settings that the model's trees were grown with, every "auto" resolved."""
-        return {"n_estimators": self.n_estimators_, **asdict(self._history.settings)}
+        settings = {"n_estimators": self.n_estimators_, **asdict(self._history.settings)}
+        return {name: x for name, x in settings.items() if hasattr(self, name)}
 
     @property
     def learning_rate_(self) -> float:
