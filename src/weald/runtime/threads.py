@@ -8,11 +8,12 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import pairwise
 from typing import Any, TypeVar
 
 import joblib
+import numpy as np
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -129,6 +130,34 @@ def map_long_jobs(
             raise
 
     return parallel_map(run, items, n_threads)
+
+
+class StopSignal:
+    """Like `threading.Event`, but a kernel can read its `flag` too, by `atomic_load`."""
+
+    def __init__(self) -> None:
+        self.flag = np.zeros(1, np.int64)
+
+    def set(self) -> None:
+        self.flag[0] = 1
+
+    def is_set(self) -> bool:
+        return bool(self.flag[0])
+
+
+def run_aside(work: Callable[[], object], stop: StopSignal) -> None:
+    """Call `work` on another thread, so that this one is in no kernel and hears Ctrl-C at once.
+
+    Then `stop` is set, which must make the work end soon.
+    """
+    with ThreadPoolExecutor(1, thread_name_prefix="weald") as pool:
+        try:
+            outcome = pool.submit(work)
+            while not wait([outcome], 0.1).done:  # On Windows, nothing interrupts an endless wait.
+                pass
+        finally:
+            stop.set()
+    outcome.result()
 
 
 def blocks(n_items: int, size: int) -> list[slice]:

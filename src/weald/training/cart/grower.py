@@ -1,7 +1,6 @@
 """One tree from start to finish: grow it, prune it, and hand it over."""
 
 import math
-import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from weald.runtime.arrays import F64, I64
+from weald.runtime.threads import StopSignal
 from weald.training.cart import state
 from weald.training.cart.assembly import assemble
 from weald.training.cart.dataset import Dataset
@@ -37,10 +37,10 @@ def count_features(max_features: float | str | None, n_columns: int) -> int:
 class Grower:
     """Grows one tree at a time, on one thread, in memory that it keeps."""
 
-    def __init__(self, data: Dataset, cancelled: threading.Event) -> None:
+    def __init__(self, data: Dataset, cancelled: StopSignal) -> None:
         self.data, self.cancelled = data, cancelled
         n_rows = len(data.order)
-        self.work = _allocate(data)
+        self.work = _allocate(data, cancelled)
         self.nodes = np.empty(2 * n_rows, state.NODE)
         self.values = np.empty((2 * n_rows, data.width))
         self.heap = np.empty(n_rows), np.empty(n_rows, np.int64)
@@ -115,7 +115,7 @@ class Grower:
         )
 
 
-def _allocate(data: Dataset) -> state.Workspace:
+def _allocate(data: Dataset, cancelled: StopSignal) -> state.Workspace:
     """Most of this is never touched, and so never takes up memory."""
     ground, n_rows = data.ground, len(data.order)
     n_columns, n_runs = max(len(ground.targets.values), 1), len(ground.targets.class_stop)
@@ -145,4 +145,5 @@ def _allocate(data: Dataset) -> state.Workspace:
         keys=np.empty((3, n_cells), np.int64),
         sums=np.empty((2, n_cells)),
         spare=np.empty(n_rows, np.uint32),
+        stop=cancelled.flag,
     )

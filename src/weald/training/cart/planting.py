@@ -3,6 +3,7 @@
 import itertools
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +12,15 @@ from weald.runtime.arrays import F64, I64, Mask
 from weald.runtime.peers import Peers
 from weald.runtime.progress import Report
 from weald.runtime.streams import stream
-from weald.runtime.threads import together
+from weald.runtime.threads import StopSignal, run_aside, together
 from weald.tables.weights import weigh_classes
 from weald.training.cart.bags import TREE_STREAM, Bags, draw_columns
 from weald.training.cart.dataset import Dataset
 from weald.training.cart.grove import Collector, Grove, join_groves
 from weald.training.cart.grower import Cancelled, Grower
 from weald.training.cart.settings import Sampling, Settings
+
+_LARGE = 2**19  # Of rows times columns. One node of a larger table can hold up Ctrl-C.
 
 
 class Bed(NamedTuple):
@@ -43,7 +46,7 @@ def plant(
 ) -> list[Grove]:
     """Return a grove for each bed."""
     task, done = data.task, itertools.count(1)
-    cancelled, all_taken = threading.Event(), threading.Event()
+    cancelled, all_taken = StopSignal(), threading.Event()
     collectors = [Collector(bed.numbers, bed.earlier) for bed in beds]
     listed = [(bed, c, t) for bed, c in zip(beds, collectors, strict=True) for t in bed.numbers]
     jobs = iter(listed)  # The threads share it, and so take the trees nearly in order.
@@ -71,8 +74,12 @@ def plant(
         if not all_taken.is_set():  # Ctrl-C came before this thread began to grow.
             cancelled.set()
 
+    grow_all = partial(together, work, min(task.n_threads, len(listed)), dismiss)
     try:
-        together(work, min(task.n_threads, len(listed)), dismiss)
+        if len(data.order) * task.schema.n_columns > _LARGE:
+            run_aside(grow_all, cancelled)
+        else:
+            grow_all()
     finally:
         cancelled.set()
     return [collector.result() for collector in collectors]

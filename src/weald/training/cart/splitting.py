@@ -6,6 +6,7 @@ import numpy as np
 
 from weald.runtime.arrays import F64, U8, U32, Record
 from weald.runtime.compiling import helper, inlined
+from weald.runtime.intrinsics import atomic_load
 from weald.runtime.streams import fork
 from weald.tables.ranking import MISSING_RANK
 from weald.training.cart import cells, levels
@@ -52,6 +53,8 @@ def find_split(
     sample = work.condensed if condensing else work.sample
     for n_tried in range(np.uint32(len(columns))):
         if (any_varied and n_tried >= rules.max_features) or node.gain >= node.impurity * (1 - TIE):
+            break
+        if atomic_load(work.stop, 0):
             break
         drawn = n_tried + ((fork(seed, n_tried) & 0xFFFFFFFF) * (len(columns) - n_tried) >> 32)
         column = columns[np.uint64(drawn)]

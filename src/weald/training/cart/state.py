@@ -139,6 +139,7 @@ class Workspace(NamedTuple):
     keys: I64x2  # The rest is scratch space.
     sums: F64x2
     spare: U32
+    stop: I64  # A `StopSignal`'s flag. Once it is set, every search for a split is cut short.
 
 
 class Tree(NamedTuple):

@@ -10,6 +10,7 @@ import numpy as np
 
 from weald.runtime.arrays import F64, U32, Record
 from weald.runtime.compiling import inlined, shared
+from weald.runtime.intrinsics import atomic_load
 from weald.runtime.streams import fork, uniform
 from weald.training.cart.criteria import greatest, score_cuts
 from weald.training.cart.linear.algebra import standardise
@@ -33,6 +34,11 @@ class Site(NamedTuple):
     rules: Rules
     work: Workspace
     linear: Linear
+
+
+@inlined
+def is_stopped(site: Site) -> bool:
+    return atomic_load(site.work.stop, 0) != 0
 
 
 @shared
@@ -165,6 +171,8 @@ def try_projections(node: Record, i: int, site: Site, seed: int) -> None:
     best, trial, record, best_at = own.directions[0, :size], own.directions[1, :size], -1.0, 0.0
     n_bins = min(rules.max_bins, 2 * n, len(site.work.scan.gains)) or EXACT
     for t in range(2 * min(rules.max_features, MAX_TERMS)):
+        if is_stopped(site):
+            return
         draws, extends = fork(seed, -1 - t), t % 2 == 1 and record >= 0
         for j in range(size):
             trial[j] = best[j] if extends else 0.0

@@ -20,10 +20,11 @@ from weald.training.cart.linear.hyperplanes import (
     adopt,
     beats,
     fill_pool,
+    is_stopped,
     project,
     score_projection,
 )
-from weald.training.cart.linear.state import MAX_TERMS, Hyperplanes
+from weald.training.cart.linear.state import MAX_TERMS
 
 _PRICE = 3.0  # Of a term, in the impurity that is left to one row.
 _REFITS = 3
@@ -31,7 +32,7 @@ _NEWTON_STEPS = 25
 _N_SCALES = 5  # Of the moves of one weight, each half the last.
 _SWEEPS = 2  # Over all the weights, at each scale.
 _BINS, _PLANE_BINS = 64, 16
-_MOST_PERTURBED = 2**21  # Of rows times terms. A larger node would be deaf to Ctrl-C for too long.
+_MOST_PERTURBED = 2**21  # Of rows times terms. In a larger node it would take too long.
 
 
 @shared
@@ -47,7 +48,7 @@ def improve(node: Record, i: int, site: Site, goes_left: U32) -> None:
     for j in range(size):
         best[j] = site.linear.numbers.column[own.eligible[j]] == node.feature
     for _ in range(_REFITS):
-        _regress_logistic(own, size, n)
+        _regress_logistic(site, size)
         found, cut = _worth(node, site, trial, EXACT)
         if not beats(found, worth, node):
             break
@@ -101,7 +102,7 @@ def _worth(node: Record, site: Site, direction: F64, n_bins: int) -> tuple[float
     n, n_terms = len(site.rows), 0
     for weight in direction:
         n_terms += weight != 0
-    if 2 * n_terms > n:  # With so few rows to a term, anything can be separated.
+    if 2 * n_terms > n or is_stopped(site):  # With so few rows to a term, anything separates.
         return -1.0, 0
     project(site.linear.hyperplanes, direction, n)
     gain, cut = score_projection(site, n_bins, BEST_CUT)
@@ -141,6 +142,8 @@ def _choose_pool(node: Record, site: Site) -> None:
     own, numbers, n = site.linear.hyperplanes, site.linear.numbers, len(site.rows)
     eligible, ties = own.eligible, own.by_number
     for j in range(len(eligible)):
+        if is_stopped(site):
+            return
         column, weights = numbers.values[eligible[j]], site.work.sample.weight
         standardise(own.pool[0], own.spreads[0], column, site.rows, weights)
         is_own = numbers.column[eligible[j]] == node.feature
@@ -153,8 +156,9 @@ def _choose_pool(node: Record, site: Site) -> None:
 
 
 @shared
-def _regress_logistic(own: Hyperplanes, size: int, n: int) -> None:
+def _regress_logistic(site: Site, size: int) -> None:
     """Set the second direction by Newton's method. A row weighs as much as it prefers its side."""
+    own, n = site.linear.hyperplanes, len(site.rows)
     weights, system, pool = own.directions[1, : size + 1], own.system, own.pool
     margin, preference, pull, curvature = own.by_row[0], own.by_row[1], own.by_row[2], own.by_row[3]
     total = 0.0
@@ -163,6 +167,8 @@ def _regress_logistic(own: Hyperplanes, size: int, n: int) -> None:
     for j in range(size + 1):
         weights[j] = 0.0
     for _ in range(_NEWTON_STEPS if 0 < total < math.inf else 0):
+        if is_stopped(site):
+            return
         project(own, weights, n)
         for r in range(np.uint64(n)):
             p, care = 1 / (1 + exp(min(max(-margin[r], -50.0), 50.0))), abs(preference[r]) / total
