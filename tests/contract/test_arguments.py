@@ -202,6 +202,8 @@ def outcome(name, arguments, capsys):
     if name.startswith("plot."):
         result.figure.canvas.draw()
         result = bytes(result.figure.canvas.buffer_rgba())
+    elif name == "to_onnx":
+        result = result.SerializeToString()
     elif isinstance(result, Path):
         result = result.name, result.read_bytes()
     elif isinstance(result, BaseEstimator):

@@ -101,9 +101,7 @@ OTHER = {
     "monotonic_cst": [-1, 0, 0, 0],
     "n_epochs": 5,
     "n_estimators": 2,
-    "n_iter_no_change": Beside(
-        1, {"n_iter_no_change": 50, "n_estimators": 25, "learning_rate": 1.0, "subsample": 0.2}
-    ),
+    "n_iter_no_change": Beside(1, {"n_iter_no_change": 50, "n_estimators": 60, "subsample": 0.2}),
     "oob_score": Beside(True, {"n_estimators": 20, "max_samples": 0.3, "bootstrap": True}),
     "power": Beside(1.9, {"loss": "tweedie"}),
     "quantiles": (0.1, 0.9),
@@ -139,7 +137,7 @@ def outcome(family, settings):
     if hasattr(model, "predict_quantiles"):
         told.append(model.predict_quantiles(NEW)[:, 0])
     if hasattr(model, "predict_set"):
-        told.append(model.predict_set(NEW, 0.95))
+        told.append(model.predict_set(NEW, 0.3))
     elif not is_classifier(model) and (family.is_wrapper or model.model_.noise is not None):
         told.append(spread(model, NEW))
     return np.concatenate(told, axis=None)

@@ -81,6 +81,15 @@ def test_without_the_causes_of_those_excuses_weights_are_repeats(estimator, chec
     check(type(estimator).__name__, estimator)
 
 
+def test_so_they_are_for_a_boosted_classifier_but_for_rounding():
+    X, signal = numbers(200)
+    y, counts = np.digitize(signal, [-1, 1]), np.arange(200) % 5
+    weighted, repeated = (weald.GradientBoostingClassifier(**_PLAIN_BOOSTER) for _ in range(2))
+    weighted.fit(X, y, counts)
+    repeated.fit(X.repeat(counts, axis=0), y.repeat(counts))
+    np.testing.assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=1e-6)
+
+
 @every_estimator
 def test_in_a_pipeline(family):
     X, signal = numbers()

@@ -103,7 +103,7 @@ def test_several_targets_are_matched_by_name():
     ("options", "cause"),
     [
         ({"feature_groups": "all"}, "feature_groups must be"),
-        ({"feature_groups": [["sise"]]}, "In feature_groups: .*Did you mean 'size'"),
+        ({"feature_groups": [["sise"]]}, "Cannot read feature_groups: .*Did you mean 'size'"),
         ({"feature_groups": [[]]}, "a group is empty"),
         ({"n_repeats": 0}, "n_repeats must be"),
         ({"scoring": ["r2"]}, "scoring must be"),

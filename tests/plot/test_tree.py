@@ -123,7 +123,7 @@ def test_each_member_of_auto_can_be_drawn(texts):
             member == "boosting",
             member == "soft_forest",
         )
-    with pytest.raises(ValueError, match="members are 'boosting', 'extra_trees'"):
+    with pytest.raises(ValueError, match="member must be None or 'boosting', 'extra_trees'"):
         plot.tree(auto, member="forest")
 
 

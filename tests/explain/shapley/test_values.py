@@ -119,7 +119,7 @@ def test_the_shap_package_draws_them(booster):
     ("options", "cause"),
     [
         ({"background": X[:0]}, "background has no rows"),
-        ({"background": X.drop(columns="town")}, "In background: .*'town'"),
+        ({"background": X.drop(columns="town")}, "Cannot read background: .*'town'"),
         ({"n_permutations": 0}, "n_permutations must be"),
     ],
 )
