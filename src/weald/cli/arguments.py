@@ -1,9 +1,14 @@
 """The arguments that several commands share, and checks on them."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from weald.cli.files import ReadOptions
 
 
 def option(flag: str, metavar: str, meaning: str) -> Any:
@@ -27,20 +32,19 @@ TableOutput = Annotated[
         help="A .csv, .tsv, .parquet or .xlsx file. By default, CSV on standard output.",
     ),
 ]
-Encoding = Annotated[
-    str | None, option("--encoding", "NAME", "A text file's encoding, such as cp1251.")
-]
-Separator = Annotated[str | None, option("--separator", "CHAR", "The column separator, or tab.")]
-HeaderRow = Annotated[int | None, option("--header-row", "N", "The line of the column names.")]
-Decimal = Annotated[str | None, option("--decimal", "MARK", "The decimal mark.")]
-Thousands = Annotated[str | None, option("--thousands", "MARK", "The thousands separator.")]
-Missing = Annotated[
-    list[str] | None, option("--missing", "WORD", "A word for a missing value; repeatable.")
-]
-DateFormat = Annotated[
-    str | None, option("--date-format", "FORMAT", "The pattern of dates, such as %d/%m/%Y.")
-]
-Sheet = Annotated[str | None, option("--sheet", "NAME", "The sheet of an Excel file.")]
+_READING_FLAGS = {
+    "encoding": (str, option("--encoding", "NAME", "A text file's encoding, such as cp1251.")),
+    "separator": (str, option("--separator", "CHAR", "The column separator, or tab.")),
+    "header_row": (int, option("--header-row", "N", "The line of the column names.")),
+    "decimal": (str, option("--decimal", "MARK", "The decimal mark.")),
+    "thousands": (str, option("--thousands", "MARK", "The thousands separator.")),
+    "missing": (list[str], repeated("--missing", "WORD", "A word for a missing value")),
+    "date_format": (
+        str,
+        option("--date-format", "FORMAT", "The pattern of dates, such as %d/%m/%Y."),
+    ),
+    "sheet": (str, option("--sheet", "NAME", "The sheet of an Excel file.")),
+}
 
 Fix = Annotated[list[str] | None, repeated("--fix", "COLUMN=VALUE", "An input to hold")]
 Bound = Annotated[
@@ -57,6 +61,24 @@ Continuous = Annotated[
 MaxNovelty = Annotated[
     float | None, option("--max-novelty", "N", "Stay near the training rows; 1.5 is among them.")
 ]
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the flags for reading a file, in place of the command's `options`."""
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        flags = {name: given.pop(name) for name in _READING_FLAGS}
+        flags["missing"] = flags["missing"] or ()
+        command(options=ReadOptions(**flags), **given)
+
+    parameters = dict(inspect.signature(command).parameters)
+    options = parameters.pop("options")
+    for name, (kind, flag) in _READING_FLAGS.items():
+        annotation = Annotated[kind | None, flag]  # type: ignore[valid-type]
+        parameters[name] = options.replace(name=name, default=None, annotation=annotation)
+    run.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
+    return run
 
 
 def check_level(level: float | None, flag: str = "--interval") -> None:

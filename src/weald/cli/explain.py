@@ -20,6 +20,7 @@ from weald.tables.names import listed
 from weald.tables.targets import Target
 
 
+@args.reads_tables
 def explain(
     model: args.ModelPath,
     table: args.TablePath,
@@ -37,23 +38,14 @@ def explain(
         ),
     ] = None,
     output: args.TableOutput = None,
-    encoding: args.Encoding = None,
-    separator: args.Separator = None,
-    header_row: args.HeaderRow = None,
-    decimal: args.Decimal = None,
-    thousands: args.Thousands = None,
-    missing: args.Missing = None,
-    date_format: args.DateFormat = None,
-    sheet: args.Sheet = None,
+    *,
+    options: files.ReadOptions,
 ) -> None:
     """These are SHAP values: with the base, they sum to the row's answer. Of two classes the second
     is explained, and of more each row's likeliest.
     """
     files.check_writable(output)
     args.protect_inputs(output, table, model, *[background] if background else [])
-    options = files.ReadOptions(
-        encoding, separator, header_row, decimal, thousands, missing or (), (), date_format, sheet
-    )
     estimator = weald.load(model)
     fitted = explained_model(estimator)
     code = None if label is None else _find_class(fitted.target, label)

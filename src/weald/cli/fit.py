@@ -1,7 +1,8 @@
 """`weald fit`."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -21,21 +22,21 @@ from weald.runtime.streams import root_seed
 from weald.tables.names import find_position
 
 
-def _columns(flag: str, meaning: str) -> Any:
-    return typer.Option(flag, metavar="COLUMN", help=meaning, show_default=False)
-
-
+@args.reads_tables
 def fit(
     table: args.TablePath,
-    target: Annotated[list[str], _columns("--target", "What to predict; repeat for several.")],
+    target: Annotated[
+        list[str], args.option("--target", "COLUMN", "What to predict; repeat for several.")
+    ],
     group: Annotated[
-        str | None, _columns("--group", "Rows with the same value here are held out together.")
+        str | None,
+        args.option("--group", "COLUMN", "Rows with the same value here are held out together."),
     ] = None,
     drop: Annotated[
-        list[str] | None, _columns("--drop", "A column to leave out; repeatable.")
+        list[str] | None, args.repeated("--drop", "COLUMN", "A column to leave out")
     ] = None,
     categorical: Annotated[
-        list[str] | None, _columns("--categorical", "A column to read as text; repeatable.")
+        list[str] | None, args.repeated("--categorical", "COLUMN", "A column to read as text")
     ] = None,
     model: Annotated[Family, typer.Option(help="The kind of model.")] = Family.AUTO,
     task: Annotated[Task | None, typer.Option(help="By default, as the target suggests.")] = None,
@@ -54,14 +55,8 @@ def fit(
     page: Annotated[
         Path | None, args.option("--report", "HTML", "Also write a page about the model.")
     ] = None,
-    encoding: args.Encoding = None,
-    separator: args.Separator = None,
-    header_row: args.HeaderRow = None,
-    decimal: args.Decimal = None,
-    thousands: args.Thousands = None,
-    missing: args.Missing = None,
-    date_format: args.DateFormat = None,
-    sheet: args.Sheet = None,
+    *,
+    options: files.ReadOptions,
 ) -> None:
     """The score is measured on held-out rows: Auto's own folds, or a fifth of the rows that a trial
     fit never saw. The saved model is a fit to the whole table.
@@ -73,10 +68,7 @@ def fit(
         raise ValueError(f"-o {output} is named like a table, but fit writes a model: use .weald")
     if page is not None:
         _check_page(page, output, table)
-    options = files.ReadOptions(
-        encoding, separator, header_row, decimal, thousands, missing or (), categorical or (),
-        date_format, sheet,
-    )  # fmt: skip
+    options = replace(options, categorical=categorical or ())
     X, y, groups = _read(table, options, list(dict.fromkeys(target)), group, drop or [])
     task = choose_task(y, task)
     estimator = make_estimator(model, task, settings or [])

@@ -18,6 +18,7 @@ from weald.tables.frames import add_columns
 from weald.tables.targets import Target
 
 
+@args.reads_tables
 def predict(
     model: args.ModelPath,
     table: args.TablePath,
@@ -29,21 +30,12 @@ def predict(
         ),
     ] = None,
     output: args.TableOutput = None,
-    encoding: args.Encoding = None,
-    separator: args.Separator = None,
-    header_row: args.HeaderRow = None,
-    decimal: args.Decimal = None,
-    thousands: args.Thousands = None,
-    missing: args.Missing = None,
-    date_format: args.DateFormat = None,
-    sheet: args.Sheet = None,
+    *,
+    options: files.ReadOptions,
 ) -> None:
     """The rows keep their order and their cells. Columns are matched by name."""
     files.check_writable(output)
     args.protect_inputs(output, table, model)
-    options = files.ReadOptions(
-        encoding, separator, header_row, decimal, thousands, missing or (), (), date_format, sheet
-    )
     estimator = weald.load(model)
     fitted = (estimator if hasattr(estimator, "model_") else estimator.estimator_).model_
     args.check_level(interval)

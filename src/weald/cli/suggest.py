@@ -16,6 +16,7 @@ from weald.explain.wording import count
 from weald.tables.frames import add_columns
 
 
+@args.reads_tables
 def suggest(
     model: args.ModelPath,
     maximize: Annotated[str | None, args.option("--maximize", "TARGET", "What to raise.")] = None,
@@ -38,14 +39,8 @@ def suggest(
     continuous: args.Continuous = None,
     max_novelty: args.MaxNovelty = None,
     output: args.TableOutput = None,
-    encoding: args.Encoding = None,
-    separator: args.Separator = None,
-    header_row: args.HeaderRow = None,
-    decimal: args.Decimal = None,
-    thousands: args.Thousands = None,
-    missing: args.Missing = None,
-    date_format: args.DateFormat = None,
-    sheet: args.Sheet = None,
+    *,
+    options: files.ReadOptions,
 ) -> None:
     """They are those most likely to beat the best so far, from a table of candidates or else from
     the inputs' ranges.
@@ -53,9 +48,6 @@ def suggest(
     tables = [path for path in (candidates, measured) if path is not None]
     files.check_writable(output)
     args.protect_inputs(output, model, *tables)
-    options = files.ReadOptions(
-        encoding, separator, header_row, decimal, thousands, missing or (), (), date_format, sheet
-    )
     if options != files.ReadOptions() and not tables:
         raise ValueError("the options for reading a file need --candidates or --measured")
     if (maximize is None) == (minimize is None):

@@ -1,6 +1,6 @@
 """Reading what users pass to a mixture: values of its outputs, outputs, rows and levels."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from weald.runtime.arrays import F64, I64, F64x2
 from weald.runtime.state import require
 from weald.tables.columns import naming, read_numbers
-from weald.tables.names import Names, find_position, listed, match_names
+from weald.tables.names import Names, find_positions, listed, match_names
 from weald.tables.scalars import Kind
 from weald.tables.sources import open_per_row
 
@@ -49,10 +49,8 @@ def read_values(y: Any, n_rows: int, n_outputs: int, names: Names | None, what: 
 
 def find_outputs(outputs: Any, n_outputs: int, names: Names | None) -> I64:
     """Return the positions of one output or of several. A tuple may be either."""
-    is_name = isinstance(outputs, str) or (isinstance(outputs, tuple) and outputs in (names or ()))
-    wanted = [outputs] if is_name or not isinstance(outputs, Iterable) else list(outputs)
-    positions = [find_position(names, n_outputs, output) for output in wanted]
-    require(len(set(positions)) == len(wanted), f"An output is repeated in {listed(wanted)}.")
+    positions = find_positions(names, n_outputs, outputs)
+    require(len(set(positions)) == len(positions), f"An output is repeated in {outputs!r}.")
     return np.array(positions, np.int64)
 
 

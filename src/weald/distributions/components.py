@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.runtime.arrays import F64, I64, F64x2, F64x3, F64x4, Mask
+from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3, F64x4, Mask
 
 _LOG_ROOT_2_PI = math.log(2 * math.pi) / 2
 
@@ -39,6 +39,29 @@ def covariance(parts: Components, scale: F64) -> F64x3:
     moments = parts.covariances + offsets[:, :, None] * offsets[:, None]
     covariances: F64x3 = (parts.weights[:, None, None] * moments).sum(axis=-1)
     return covariances
+
+
+def centred(raw: Components, scale: F64) -> tuple[F64x2, F64x3]:
+    """Return each row's mean, and its components' offsets from that in units of the scale."""
+    offsets = (raw.means - raw.means[:, :, :1]) / scale[:, None]
+    shift = np.einsum("rk,rik->ri", raw.weights, offsets)
+    return raw.means[:, :, 0] + shift * scale, offsets - shift[:, :, None]
+
+
+def split_covariance(raw: Components, offsets: F64x3) -> tuple[F64x3, F64x3]:
+    """The law of total variance: the mean of the variances, and the variance of the means."""
+    return np.einsum("rk,rijk->rij", raw.weights, raw.covariances), scatter(raw.weights, offsets)
+
+
+def scatter(weights: F64x2, offsets: F64x3) -> F64x3:
+    covariances: F64x3 = np.einsum("rk,rik,rjk->rij", weights, offsets, offsets)
+    return covariances
+
+
+def outer(vectors: Array) -> Array:
+    """Return the product of each vector, along the last axis, with itself."""
+    products: Array = vectors[..., None] * vectors[..., None, :]
+    return products
 
 
 def keep_outputs(parts: Components, outputs: I64) -> Components:

@@ -17,7 +17,7 @@ from weald.runtime.state import State, require
 LEFT_OUT = "<not saved>"
 """Stands for a parameter that a file cannot hold, so that a refit without it is an error."""
 
-_ESTIMATORS = {name for name in weald.__all__ if name.endswith(("Regressor", "Classifier"))}
+_ESTIMATORS = {name for name in dir(weald) if name.endswith(("Regressor", "Classifier"))}
 _FROZEN = {"frozen": None}  # Stands for the wrapped estimator, which is stored once.
 _CONTAINERS = {"dict": dict, "list": list, "set": set, "tuple": tuple}
 

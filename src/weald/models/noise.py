@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
 
-from weald.distributions.mixture import Components
-from weald.models.stretch import Stretch, are_covariances, are_sizes, centred, split_covariance
+from weald.distributions.components import Components, centred, split_covariance
+from weald.models.stretch import Stretch, are_covariances, are_sizes
 from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3, Mask
 from weald.runtime.state import State, array, require
 from weald.tables.encoding import Features

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from weald.distributions.components import Components
+from weald.distributions.components import Components, centred, outer, scatter, split_covariance
 from weald.models.clues import Clues
 from weald.models.noise import TINY, read_evidence
 from weald.models.routing import Routing, SoftPredictor
 from weald.models.soft import SoftEnsemble
-from weald.models.soft_noise import raw_components
-from weald.models.stretch import are_sizes, centred, scatter, split_covariance
+from weald.models.soft_noise import grown_covariances, raw_components
+from weald.models.stretch import are_sizes
 from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3
 from weald.runtime.state import State, array, require
 from weald.runtime.threads import blocks
@@ -94,7 +94,7 @@ class ResidualNoise:
         """Return those of rows with these features and clues, without any growth."""
         widths, _, raw = self._consult(known, clues)
         means = clues.answers[:, :, None] + (widths * self.scale)[:, :, None] * raw.means
-        return Components(raw.weights, means, raw.covariances * _outer(widths)[..., None])
+        return Components(raw.weights, means, raw.covariances * outer(widths)[..., None])
 
     def mean(self, model: "Model", features: Features) -> F64x2:
         clues = Clues.of(model, features)
@@ -112,7 +112,7 @@ class ResidualNoise:
         trees = scatter(shares, by_tree - by_tree.mean(axis=2, keepdims=True))
         routed = between - trees
         np.einsum("rii->ri", routed)[:] = np.maximum(routed.diagonal(0, 1, 2), 0)
-        parts = np.array([within, routed, trees]) * _outer(widths)
+        parts = np.array([within, routed, trees]) * outer(widths)
         if model.parts:
             offsets = clues.pulls[:, :, : len(model.parts)] / self.scale[:, None]
             disagreement = (offsets**2 * model.weights).sum(axis=2)
@@ -129,7 +129,7 @@ class ResidualNoise:
         weights, means, covariances = raw_components(forest, routing)
         origin = -forest.centre / forest.scale
         if self.is_centred:  # The bias that the forest found stays, as width.
-            covariances = covariances + _outer(routing.mean() - origin)[..., None]
+            covariances = covariances + outer(routing.mean() - origin)[..., None]
             origin = routing.mean()
         pieces = [
             (self._own_share * weights, means - origin[..., None], covariances),
@@ -153,7 +153,7 @@ class ResidualNoise:
         if self.growth.any() and model.footprint is not None:
             for rows in blocks(table.n_rows, max(_BLOCK_VALUES // self.growth.size, 1)):
                 excess = model.footprint.excess(table.block(rows), _MARGIN)
-                grown[rows] = (excess[:, None] * self.growth.T).sum(axis=-1)[:, None] * np.eye(d)
+                grown[rows] = grown_covariances(excess, self.growth)
         return grown
 
     @cached_property
@@ -200,7 +200,3 @@ def _around(means: F64x3, share: float, variances: F64) -> Components:
     n, d, k = means.shape
     covariances = np.broadcast_to(np.diag(variances + TINY)[:, :, None], (n, d, d, k))
     return Components(np.full((n, k), share / k), means, covariances)
-
-
-def _outer(widths: F64x2) -> F64x3:
-    return widths[:, :, None] * widths[:, None]

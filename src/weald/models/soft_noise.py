@@ -5,11 +5,18 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from weald.distributions.components import Components, invert
+from weald.distributions.components import (
+    Components,
+    centred,
+    invert,
+    outer,
+    scatter,
+    split_covariance,
+)
 from weald.models.noise import TINY, read_calibration
 from weald.models.routing import Routing
 from weald.models.soft import SoftEnsemble
-from weald.models.stretch import Stretch, are_sizes, centred, outer, scatter, split_covariance
+from weald.models.stretch import Stretch, are_sizes
 from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3
 from weald.runtime.state import State, array, require
 from weald.tables.encoding import Features
@@ -93,9 +100,7 @@ class SoftNoise:
         d = len(self.scale)
         if self.growth is None or self.evidence is None or model.footprint is None:
             return np.zeros((len(block), d, d))
-        excess = model.footprint.excess(block[:, : len(self.growth)])
-        grown: F64x3 = (excess[:, None] * self.growth.T).sum(axis=-1)[:, None] * np.eye(d)
-        return grown
+        return grown_covariances(model.footprint.excess(block[:, : len(self.growth)]), self.growth)
 
     def to_state(self) -> State:
         stretch = self.stretch and self.stretch._asdict()
@@ -122,6 +127,13 @@ def raw_components(soft: SoftEnsemble, routing: Routing) -> Components:
     covariances = np.ascontiguousarray(covariances + TINY * np.eye(len(covariances))[:, :, None])
     repeated = np.broadcast_to(covariances, (len(routing.weights), *covariances.shape))
     return Components(routing.weights, routing.outputs, repeated)
+
+
+def grown_covariances(excess: F64x2, growth: F64x2) -> F64x3:
+    """Return the diagonal covariances that rows gain by lying off the data."""
+    variances = (excess[:, None] * growth.T).sum(axis=-1)
+    covariances: F64x3 = variances[:, None] * np.eye(growth.shape[1])
+    return covariances
 
 
 def _through_stretch(

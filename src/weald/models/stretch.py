@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.distributions.mixture import Components
-from weald.runtime.arrays import F64, Array, F64x2, F64x3
+from weald.distributions.components import Components, centred, outer, split_covariance
+from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.state import State, array, require
 
 
@@ -37,27 +37,6 @@ class Stretch(NamedTuple):
         valid = shrink.all() and are_sizes(shrink, widen) and are_covariances(constant)
         require(valid, "its calibration is invalid")
         return cls(shrink, widen, constant)
-
-
-def centred(raw: Components, scale: F64) -> tuple[F64x2, F64x3]:
-    """Return each row's mean, and its components' offsets from that in units of the scale."""
-    offsets = (raw.means - raw.means[:, :, :1]) / scale[:, None]
-    shift = np.einsum("rk,rik->ri", raw.weights, offsets)
-    return raw.means[:, :, 0] + shift * scale, offsets - shift[:, :, None]
-
-
-def split_covariance(raw: Components, offsets: F64x3) -> tuple[F64x3, F64x3]:
-    """The law of total variance: the mean of the variances, and the variance of the means."""
-    return np.einsum("rk,rijk->rij", raw.weights, raw.covariances), scatter(raw.weights, offsets)
-
-
-def scatter(weights: F64x2, offsets: F64x3) -> F64x3:
-    covariances: F64x3 = np.einsum("rk,rik,rjk->rij", weights, offsets, offsets)
-    return covariances
-
-
-def outer(vector: F64) -> F64x2:
-    return vector[:, None] * vector
 
 
 def are_sizes(*arrays: Array) -> bool:

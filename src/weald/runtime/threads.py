@@ -7,8 +7,9 @@ therefore nest, come from many threads at once, or meet a busy machine, and stil
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -18,16 +19,41 @@ import numpy as np
 T = TypeVar("T")
 R = TypeVar("R")
 
-_MAX_THREADS = 256  # The pool starts a thread only when none is idle.
-_pool: ThreadPoolExecutor
+_MAX_THREADS = 256
+
+
+class _Pool:
+    """An executor that is as large as the greatest demand so far.
+
+    A larger one would fill up over many calls, as it loses count of its idle threads.
+    """
+
+    def __init__(self) -> None:
+        self.lock, self.demand, self.size = threading.Lock(), 0, 1
+        self.executor = ThreadPoolExecutor(self.size, "weald")
+
+    @contextmanager
+    def reserving(self, n_threads: int) -> Iterator[None]:
+        with self.lock:
+            self.demand += n_threads
+            if self.size < (wanted := min(self.demand, _MAX_THREADS)):
+                self.size, self.executor = wanted, ThreadPoolExecutor(wanted, "weald")
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.demand -= n_threads
+
+    def submit(self, work: Callable[[int], None], worker: int) -> Future[None]:
+        return self.executor.submit(work, worker)
 
 
 def _open_pool() -> None:
     global _pool
-    _pool = ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="weald")
+    _pool = _Pool()
 
 
-_open_pool()
+_pool = _Pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_open_pool)  # A child inherits no threads.
 
@@ -60,15 +86,16 @@ def together(work: Callable[[int], object], n_threads: int, dismiss: Callable[[]
             raise
 
     assistants = []
-    try:
-        for worker in range(1, n_threads):
-            assistants.append(_pool.submit(assist, worker))
-        work(0)
-    finally:
-        dismiss()
-        for assistant in assistants:
-            if not assistant.cancel():
-                assistant.result()
+    with _pool.reserving(max(n_threads - 1, 0)):
+        try:
+            for worker in range(1, n_threads):
+                assistants.append(_pool.submit(assist, worker))
+            work(0)
+        finally:
+            dismiss()
+            for assistant in assistants:
+                if not assistant.cancel():
+                    assistant.result()
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T], n_threads: int) -> list[R]:

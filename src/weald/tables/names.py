@@ -41,6 +41,13 @@ def find_position(names: Names | None, count: int, wanted: object) -> int:
     raise ValueError(f"There is no column {name!r}. {hint}")
 
 
+def find_positions(names: Names | None, count: int, wanted: Any) -> list[int]:
+    """Find one column, or each of several. A tuple is one if that is a column's name."""
+    is_name = isinstance(wanted, str) or (isinstance(wanted, tuple) and wanted in (names or ()))
+    is_one = is_name or not isinstance(wanted, Iterable)
+    return [find_position(names, count, each) for each in ([wanted] if is_one else wanted)]
+
+
 def match_names(wanted: Names | None, given: Names | None, what: str) -> Sequence[int] | None:
     """Return where each wanted name is among those given, or None if columns go by position.
 

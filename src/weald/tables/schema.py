@@ -27,6 +27,7 @@ from weald.tables.columns import (
 from weald.tables.names import (
     Names,
     find_position,
+    find_positions,
     match_names,
     names_from_state,
     names_to_state,
@@ -132,10 +133,8 @@ class Schema:
         return find_position(self.names, self.n_columns, column)
 
     def positions(self, columns: Any) -> list[int]:
-        """Find one column, or each of several. A tuple is one if that is a column's name."""
-        is_name = isinstance(columns, tuple) and columns in (self.names or ())
-        is_one = is_name or isinstance(columns, str) or not isinstance(columns, Iterable)
-        return list(map(self.position, [columns] if is_one else columns))
+        """Find one column, or each of several."""
+        return find_positions(self.names, self.n_columns, columns)
 
     def label(self, j: int) -> str:
         """Return a column's name as text, or "x0", "x1", ... if there are no names."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.distributions.mixture import Components
+from weald.distributions.components import Components
 from weald.models.model import Model
 from weald.models.noise import LeafNoise
 from weald.models.uncertainty import noise_of
