@@ -104,8 +104,9 @@ def test_in_a_pipeline(family):
 def test_in_a_grid_search_on_one_process_or_two(family):
     X, signal = mixed()
     grid = {"categorical_features": [None, ["count"]]}
+    model = family.smooth() if family.is_wrapper else family()  # Then it too learns from all rows.
     serial, parallel = (
-        GridSearchCV(family(), grid, cv=2, n_jobs=n_jobs, error_score="raise") for n_jobs in (1, 2)
+        GridSearchCV(model, grid, cv=2, n_jobs=n_jobs, error_score="raise") for n_jobs in (1, 2)
     )
     for search in serial, parallel:
         search.fit(X, family.target(signal))

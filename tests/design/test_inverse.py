@@ -47,7 +47,7 @@ def test_candidates_are_distinct_ranked_and_described_as_the_model_would(model, 
     assert list(found.x) == list(table[0]) and found.x.equals(rows[list(found.x)][:1])  # noqa: PT018
     assert len(rows) > 1
     assert not rows[list(found.x)].round(2).duplicated().any()
-    assert rows["log_likelihood"].is_monotonic_decreasing
+    assert rows["log_likelihood"].round(6).is_monotonic_decreasing  # Novelty breaks such ties.
     np.testing.assert_allclose(rows["log_likelihood"], dist.marginal("flow").logpdf(1.0))
     np.testing.assert_allclose(rows[["mean_strength", "mean_flow"]], model.predict(rows))
     np.testing.assert_allclose(rows[["upper_strength", "upper_flow"]], dist.interval(0.5)[1])
