@@ -112,15 +112,16 @@ def write_workbook(frame: pd.DataFrame, stream: BinaryIO) -> None:
         made.data_type = data_type or made.data_type
         return made
 
-    packed = io.BytesIO()  # If `stream` failed under it, openpyxl would leave its zip open.
     try:
         for row in rows:
             sheet.append([cell(*entry) for entry in row])
-        book.save(packed)
+        sheet.close()
     except BaseException:
         with suppress(Exception):  # Left open, its scratch file prints a traceback at exit.
             sheet.close()
         raise
+    packed = io.BytesIO()  # If a write failed under it, openpyxl would leave its zip open.
+    book.save(packed)
     stream.write(packed.getbuffer())
 
 
