@@ -9,10 +9,11 @@ import functools
 import gc
 import hashlib
 import os
+import pickle
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FunctionType, NoneType
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
@@ -25,6 +26,7 @@ from numba.core import event
 from numba.extending import register_jitable
 
 from weald.runtime.arrays import READ_ONLY
+from weald.runtime.interrupts import deferring_ctrl_c
 from weald.runtime.linking import HelperCompiler
 
 P = ParamSpec("P")
@@ -84,7 +86,11 @@ def _free_locks() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_free_locks)
+    os.register_at_fork(  # A child cannot take over a compiler that is in mid-stride.
+        before=lambda: _compiling.acquire(),
+        after_in_parent=lambda: _compiling.release(),
+        after_in_child=_free_locks,
+    )
 
 
 def kernel(function: Callable[P, R]) -> Kernel[P, R]:
@@ -112,8 +118,15 @@ def _compile(function: Callable[P, R]) -> Callable[P, R]:
         dispatcher = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # No directory is writable.
         dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    with on_compiling(lambda _: _give_notice()), _without_collecting_garbage():
-        dispatcher.compile(signature)
+    with on_compiling(lambda _: _give_notice()), _without_collecting_garbage(), deferring_ctrl_c():
+        try:
+            dispatcher.compile(signature)
+        except (OSError, EOFError, pickle.UnpicklingError):  # The cache is full or damaged.
+            if not dispatcher.signatures:
+                with suppress(OSError):
+                    dispatcher.recompile()  # This empties the cache, for the next process to fill.
+                dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+                dispatcher.compile(signature)
     dispatcher.disable_compile()
     compiled: Callable[P, R] = dispatcher
     return compiled

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from weald.distributions.mixture import Components, Mixture
-from weald.models.stretch import Stretch, centred
+from weald.distributions.components import Components, centred
+from weald.distributions.mixture import Mixture
+from weald.models.stretch import Stretch
 from weald.models.tempering import Tempering
 from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.tables.targets import Target
