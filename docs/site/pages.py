@@ -26,8 +26,8 @@ def _page(name: str) -> str:
     if _section(name) == "Estimators":
         return f"::: weald.{name}\n\n{INHERITED}"
     # Users construct no result, and a Model's methods are for weald's own use.
-    members = "false" if name == "Model" else "null"
-    return f"::: weald.{name}\n    options: {{merge_init_into_class: false, members: {members}}}"
+    members = "members: false" if name == "Model" else "filters: ['!^_', '!^of$']"
+    return f"::: weald.{name}\n    options: {{merge_init_into_class: false, {members}}}"
 
 
 def on_config(config: MkDocsConfig) -> None:

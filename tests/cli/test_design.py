@@ -42,7 +42,7 @@ def test_every_option_holds_whatever_the_names(run, model):
         "design", model, "--want", "strength = 40", "--want", "slump=1e1", "--starts", 6,
         "--fix", "cast=2024-02-03", "--bound", "age=:14.5", "--continuous", "age",
         "--bound", "sand=coarse, dry,=wet", "--bound", f"{WATER}=0.2..0.9",
-        "--constraint", f"a + a-b = 1.5 - {WATER}", "--constraint", "-2*a-b >= -0.6",
+        "--constraint", f"a + a-b = 1.5 - {WATER}", "--constraint", "-4*a-b / 2 >= -0.6",
     )  # fmt: skip
     rows = rows_of(outcome)
     assert abs(40 * rows["a"][0] + rows["age"][0] - 40) < 1.5
@@ -99,6 +99,8 @@ def test_a_wanted_class_from_a_fit_on_the_command_line(run, penguins_csv, family
         (["--bound", "age=9:3"], "lower end"),
         (["--continuous", "size"], "no 'size'"),
         (["--constraint", "a + c = 1"], "at '+ c = 1'"),
+        (["--constraint", "a/age <= 1"], "no brackets or ratios"),
+        (["--constraint", "a/0 <= 1"], "divides by zero"),
         (["--constraint", "a + age"], "ends early"),
         (["--constraint", "a < 1"], "at '< 1'"),
         (["--constraint", "0 <= a <= 1"], "at '<= 1'"),

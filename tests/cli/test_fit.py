@@ -33,6 +33,12 @@ def test_it_reports_columns_scores_and_the_file(run, penguins_csv):
     assert list(weald.load("penguins.weald").classes_) == ["Adelie", "Chinstrap", "Gentoo"]
 
 
+def test_it_points_out_an_id_and_a_model_no_better_than_a_constant(fit):
+    remarks = fit(text("well,y", lambda i: f"W{i},{i * 37 % 11}"), "y").out
+    assert "“well” looks like an id" in remarks
+    assert "no better than a constant" in remarks
+
+
 def test_the_model_is_the_librarys_on_all_rows_with_a_target(fit, penguins_csv):
     outcome = fit(penguins_csv, "body_mass_g", "--drop", "year")
     assert "left out 2 rows with no target" in outcome.err

@@ -33,6 +33,22 @@ def test_it_picks_the_librarys_batch_with_the_files_own_cells(run, plate):
     np.testing.assert_allclose(rows["std"].astype(float), batch["std"])
 
 
+def test_one_sheet_is_enough(run, plate):
+    plate.assign(gain=pd.read_csv("done.csv")["gain"]).to_csv("sheet.csv", index=False)
+    command = "suggest", "done.weald", "--maximize", "gain", "--candidates"
+    expected = run(*command, "all.csv", "--measured", "done.csv").table
+    for more in [], ["--measured", "sheet.csv"]:
+        rows = run(*command, "sheet.csv", *more).table
+        assert rows[["well", "mean"]].equals(expected[["well", "mean"]])
+
+
+def test_an_empty_batch_is_a_failure_with_its_cause(run, plate):
+    tables = "--candidates", "done.csv", "--measured", "done.csv"
+    outcome = run("suggest", "done.weald", "--maximize", "gain", *tables)
+    assert outcome.status == 1
+    assert "15 are measured already" in outcome.err
+
+
 def test_without_candidates_it_makes_them_up(run, plate):
     options = "--fix", "ligand=b", "--bound", "heat=10:20", "-o", "next.csv"
     assert "8 experiments" in run("suggest", "done.weald", "--minimize", "gain", *options).err

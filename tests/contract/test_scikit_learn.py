@@ -82,6 +82,7 @@ def test_without_the_causes_of_those_excuses_weights_are_repeats(estimator, chec
 
 
 def test_so_they_are_for_a_boosted_classifier_but_for_rounding():
+    """Weighted gradients are held in float32, which moves answers by more than the check's 1e-9."""
     X, signal = numbers(200)
     y, counts = np.digitize(signal, [-1, 1]), np.arange(200) % 5
     weighted, repeated = (weald.GradientBoostingClassifier(**_PLAIN_BOOSTER) for _ in range(2))

@@ -99,7 +99,7 @@ def test_both_branches_of_a_parabola_are_found():
 
 @pytest.mark.parametrize("bounds", [None, {"a": (-50, 0.5), "c": (-50, 50)}])
 def test_a_target_out_of_reach_warns(model, bounds):
-    with pytest.warns(UserWarning, match="out of reach|unlike those in training") as caught:
+    with pytest.warns(UserWarning, match="out of reach|unlike those|extrapolates") as caught:
         assert not design(model, {"strength": 1000}, bounds=bounds).feasible
     assert "out of reach" in str(caught[-1].message)
     assert bounds is None or "novelty" in str(caught[0].message)
@@ -214,3 +214,12 @@ def test_the_seed_decides_and_threads_do_not(model):
 def test_a_bad_request_is_named(model, options, words):
     with pytest.raises(ValueError, match=words):
         design(model, **{"target": [12, 2]} | options)
+
+
+def test_an_answer_far_beyond_trainings_gets_a_warning():
+    X = np.random.default_rng(0).random((200, 6))
+    model = weald.DecisionTreeRegressor(leaf_type="affine", max_depth=1).fit(X, X.sum(axis=1))
+    with pytest.warns(UserWarning, match="extrapolates 'y' to"):
+        weald.inverse_design(model, 5.9, max_novelty=10, random_state=0)
+    with pytest.raises(ValueError, match=r"weald\.between"):
+        weald.inverse_design(model, {0: (2, 3)})

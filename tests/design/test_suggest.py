@@ -41,6 +41,22 @@ def test_the_batch_keeps_the_index_skips_the_measured_and_starts_with_the_best(m
     np.testing.assert_allclose(batch["mean"], model.predict(batch))
 
 
+def test_one_sheet_serves_as_the_plan_and_the_record(model):
+    sheet = GRID.assign(**{"yield": YIELD[DONE.index]})
+    expected = weald.suggest(model, maximize="yield", candidates=GRID, measured=DONE)
+    for tables in {"candidates": sheet}, {"candidates": GRID, "measured": sheet}:
+        batch = weald.suggest(model, maximize="yield", **tables)
+        pd.testing.assert_frame_equal(batch[list(expected)], expected)
+
+
+def test_the_results_of_a_finished_study_stay_unseen(model):
+    study = GRID.assign(**{"yield": YIELD})
+    expected = weald.suggest(model, maximize="yield", candidates=GRID)
+    with pytest.warns(UserWarning, match="Every candidate has a value of 'yield'"):
+        batch = weald.suggest(model, maximize="yield", candidates=study)
+    pd.testing.assert_frame_equal(batch[list(expected)], expected)
+
+
 def test_a_few_batches_find_the_best_of_240():
     rows = GRID[YIELD.quantile(0.8) > YIELD].sample(16, random_state=1)
     for _ in range(5):

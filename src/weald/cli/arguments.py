@@ -10,6 +10,9 @@ import typer
 
 from weald.cli.files import ReadOptions
 
+OUT_OF_REACH = 1
+"""The status of a search that finds nothing to meet the request."""
+
 
 def option(flag: str, metavar: str, meaning: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=meaning, show_default=False)

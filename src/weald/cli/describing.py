@@ -6,7 +6,9 @@ from typing import Any
 import pandas as pd
 
 from weald.cli.messages import printable
+from weald.explain.outcomes import read_truth
 from weald.explain.wording import count
+from weald.reporting import cautions
 from weald.reporting.columns import describe_columns
 from weald.reporting.scores import digits, main_scores
 from weald.reporting.trial import Trial
@@ -32,6 +34,16 @@ def describe_target(y: pd.DataFrame, classify: bool) -> str:
     may_be_codes = n_values <= _MOST_CODES and y.dtypes.iloc[0].kind == "i"
     hint = " (--task classification takes it as a class)" if may_be_codes else ""
     return f"Target {names}: taken as a number{hint}."
+
+
+def doubts(estimator: Any, X: pd.DataFrame, y: Any, trial: Trial | None) -> Iterator[str]:
+    """Yield the report's warnings of ids, leaks and poor scores."""
+    model = estimator.model_
+    yield from cautions.about_columns(
+        model, model.schema.read(X), read_truth(model.target, y, len(X))
+    )
+    if trial is not None:
+        yield from cautions.about_trial(trial, main_scores(trial, estimator))
 
 
 def describe_trial(trial: Trial | None, estimator: Any) -> Iterator[str]:

@@ -12,7 +12,6 @@ from weald.cli.messages import printable, tell
 from weald.design.inverse import MAX_STARTS
 from weald.explain.wording import count
 
-_OUT_OF_REACH = 1
 _COST = "An input, a target or a sum such as '3*a + b', to make as {} as the wants allow."
 
 
@@ -68,4 +67,4 @@ def design(
     if output is not None:
         tell(f"wrote {count(len(table), 'candidate')} to {printable(output)}")
     if not found.feasible:
-        raise typer.Exit(_OUT_OF_REACH)
+        raise typer.Exit(args.OUT_OF_REACH)

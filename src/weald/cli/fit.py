@@ -12,7 +12,7 @@ import weald
 from weald.cli import arguments as args
 from weald.cli import files
 from weald.cli.choosing import Family, Task, choose_task, make_estimator
-from weald.cli.describing import describe_inputs, describe_target, describe_trial
+from weald.cli.describing import describe_inputs, describe_target, describe_trial, doubts
 from weald.cli.messages import printable, report, tell
 from weald.explain.wording import count
 from weald.reporting.trial import Trial
@@ -88,7 +88,7 @@ def fit(
         trial = Trial.of_folds(estimator)
         report(*describe_trial(trial, estimator))
     weald.save(estimator, output)
-    report(f"Saved the model to {printable(output)}.")
+    report(*doubts(estimator, X, labels, trial), f"Saved the model to {printable(output)}.")
     if page is not None:
         from weald.reporting.page import write_page  # Matplotlib is slow to import.
 

@@ -15,6 +15,8 @@ from weald.design.suggesting import MAX_BATCH
 from weald.explain.wording import count
 from weald.tables.frames import add_columns
 
+_FIGURES = "mean", "std", "expected_improvement"
+
 
 @args.reads_tables
 def suggest(
@@ -61,12 +63,14 @@ def suggest(
     flag, name = ("--minimize", minimize) if maximize is None else ("--maximize", maximize)
     k = wishes.find(flag, str(name), target.labels)
     request: dict[str, Any] = {flag[2:]: target.names[k] if target.names else k}
-    if measured is not None:
-        file, request["measured"] = read_inputs(schema, measured, options, target.labels[k])
+    read = {x: read_inputs(schema, x, options, target.labels[k]) for x in dict.fromkeys(tables)}
+    for file, X in read.values():
         if target.names and target.labels[k] in file.frame:
-            request["measured"][target.names[k]] = file.frame[target.labels[k]]
+            X[target.names[k]] = file.frame[target.labels[k]]
+    if measured is not None:
+        request["measured"] = read[measured][1]
     if candidates is not None:
-        file, request["candidates"] = read_inputs(schema, candidates, options)
+        file, request["candidates"] = read[candidates]
         schema = schema.stretched_to(request["candidates"])
     request |= wishes.read_region(schema, fix, bound, constraint, continuous)
     batch = weald.suggest(
@@ -75,12 +79,13 @@ def suggest(
     rows = batch.iloc[:, : schema.n_columns].set_axis(wishes.labels_of(schema), axis="columns")
     if candidates is not None:
         rows = file.copy_for(typed_format=files.stores_types(output)).loc[batch.index].copy()
-    _write(rows, batch.iloc[:, schema.n_columns :], output)
+    _write(rows, batch.iloc[:, -len(_FIGURES) :], output)
+    if batch.empty:
+        raise typer.Exit(args.OUT_OF_REACH)
 
 
 def _write(rows: pd.DataFrame, figures: pd.DataFrame, output: Path | None) -> None:
-    names = "mean", "std", "expected_improvement"
-    add_columns(rows, zip(names, figures.to_numpy().T, strict=True))
+    add_columns(rows, zip(_FIGURES, figures.to_numpy().T, strict=True))
     files.write_table(rows.reset_index(drop=True), output)
     if output is not None:
         tell(f"wrote {count(len(rows), 'experiment')} to {printable(output)}")

@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from weald.design.wanted import PROBABILITY, Label, Range, at_least, at_most, between, in_class
+from weald.runtime.state import require
 from weald.tables.names import listed
 from weald.tables.scalars import Kind, Level
 from weald.tables.schema import Schema
@@ -105,12 +106,13 @@ def _read_constraint(
 def _read_sums(
     flag: str, schema: Schema, text: str, is_relation: bool
 ) -> tuple[dict[Any, float], float, str]:
-    """Read a sum of numbers, columns and NUMBER*COLUMN, or two with =, <= or >= between them."""
+    """Read a sum of numbers and [NUMBER*]COLUMN[/NUMBER], or two with =, <= or >= between."""
     labels = labels_of(schema)
     names = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
     term = re.compile(
         r"\s*(<=|>=|==?)?\s*([+-])?\s*"
-        rf"(?:(?:({_NUMBER})\s*\*\s*)?({names})|({_NUMBER}))\s*(?=[-+<>=]|$)"
+        rf"(?:(?:({_NUMBER})\s*\*\s*)?({names})(?:\s*/\s*({_NUMBER}))?|({_NUMBER}))"
+        r"\s*(?=[-+<>=]|$)"
     )
     weights: dict[Any, float] = {}
     relation, limit, start = "", 0.0, 0
@@ -120,15 +122,16 @@ def _read_sums(
             fault = f"cannot be read at {text[start:].strip()!r}" if text[start:] else "ends early"
             raise ValueError(
                 f"{flag} {text!r} {fault}: write it like 'a + 2*b{' <= 1' * is_relation}', with "
-                f"the columns {listed(labels)}"
+                f"no brackets or ratios of columns. The columns are {listed(labels)}"
             )
         relation, start = found[1] or relation, found.end()
         sign = (-1 if found[2] == "-" else 1) * (-1 if relation else 1)
         if found[4] is None:
-            limit -= sign * float(found[5])
+            limit -= sign * float(found[6])
         else:
-            key = _key(schema, labels.index(found[4]))
-            weights[key] = weights.get(key, 0.0) + sign * float(found[3] or 1)
+            key, divisor = _key(schema, labels.index(found[4])), float(found[5] or 1)
+            require(divisor, f"{flag} {text!r} divides by zero")
+            weights[key] = weights.get(key, 0.0) + sign * float(found[3] or 1) / divisor
     return weights, limit, relation
 
 

@@ -34,10 +34,8 @@ def evolve(keys: Keys, region: Region, n_lineages: int, rng: np.random.Generator
             young = np.where(space.allows(young, NEARLY)[:, None], young, parents)
             family = np.tile(np.arange(len(going)), (n_offspring, 1)).T.ravel()
             family = np.r_[np.arange(len(going)), family]
-            both, judged = (
-                np.vstack([points[going], young]),
-                np.vstack([scores[going], keys(young)]),
-            )
+            both = np.vstack([points[going], young])
+            judged = np.vstack([scores[going], keys(young)])
             fittest = ranking(np.c_[family, judged])[:: 1 + n_offspring]
             points[going], scores[going] = both[fittest], judged[fittest]
     return space.settle(points)

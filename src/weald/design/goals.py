@@ -228,7 +228,8 @@ def read_goal(model: Model, wanted: Any, n_threads: int) -> Goal:
             outputs = find_outputs(list(by_output), target.n_outputs, target.names)
             require(len(outputs), "it names no output")
             wanted = list(by_output.values())
-        wanted = list(wanted) if np.ndim(wanted) == 1 else [wanted]
+        is_list = isinstance(wanted, list) or np.ndim(wanted) == 1
+        wanted = list(wanted) if is_list else [wanted]
         require(
             len(wanted) == len(outputs),
             f"the model has {len(outputs)} output(s): give a value for each, or a dict of some",
@@ -236,6 +237,8 @@ def read_goal(model: Model, wanted: Any, n_threads: int) -> Goal:
         if target.classifies:
             return _read_classes(model, outputs, wanted, n_threads)
         require(not any(isinstance(x, Label) for x in wanted), "in_class is for a classifier")
+        is_pair = any(isinstance(x, tuple | list) and len(x) == 2 for x in wanted)
+        require(not is_pair, "for a range, give weald.between(low, high)")
     ranges = {int(k): x for k, x in zip(outputs, wanted, strict=True) if isinstance(x, Range)}
     plain = [x for x in wanted if not isinstance(x, Range)]
     values = np.array([read_values(value, 1, 1, None, "target").item() for value in plain])

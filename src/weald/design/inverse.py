@@ -24,6 +24,7 @@ from weald.runtime.state import require
 from weald.runtime.streams import RandomState, stream
 from weald.runtime.threads import count_threads
 from weald.tables.frames import add_columns, as_frame
+from weald.tables.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +33,7 @@ MAX_STARTS = 10_000
 
 _SAME = 0.05  # Optima are one if no column differs by more than this share of its range.
 _IDLE = 1e-3  # A column of less importance makes no optimum distinct.
+_MARGIN = 0.1  # Of an output's range in training. Further out, an answer gets a warning.
 _LEVEL = 0.9
 
 
@@ -131,6 +133,7 @@ def inverse_design(
                 "model may be wrong there. Set max_novelty, or narrow the bounds.",
                 stacklevel=2,
             )
+    _warn_if_unheard_of(fitted, points[:1])
     add_columns(candidates, found)
     if shortfall := "; ".join([*region.shortfalls(points[0]), *goal.shortfalls(points[0])]):
         warnings.warn(f"The target is out of reach: {shortfall}.", stacklevel=2)
@@ -138,14 +141,31 @@ def inverse_design(
 
 
 def _keys(goal: Goal, cost: Cost | None, region: Region, points: F64x2) -> F64x2:
-    """First stay in the region, then meet the request, then be good, and last be ordinary."""
+    """Stay in the region, then meet the request, be cheap, be likely, and last be ordinary."""
     verdict, novelty = goal.judge(points), region.novelty(points)
-    offset, loss = 0 * novelty, -verdict.log_likelihood.round(6)
+    offset, loss = 0 * novelty, (surprise := -verdict.log_likelihood.round(6))
     if cost is not None:
         # A rank levels off far from the wanted value, where the likelihood still shows the way.
         offset = verdict.offset + (verdict.offset > 0) * (1 + np.arcsinh(loss) / 1000)
         loss = cost(points)
-    return np.column_stack([region.violation(points, novelty), verdict.miss, offset, loss, novelty])
+    violation = region.violation(points, novelty)
+    return np.column_stack([violation, verdict.miss, offset, loss, surprise, novelty])
+
+
+def _warn_if_unheard_of(model: Model, point: F64x2) -> None:
+    """Inputs can each be ordinary, and together promise what no training row came near."""
+    if model.target.classifies or model.footprint is None:
+        return
+    answers = model.answer(Table(point), 1)[0]
+    for label, y, low, high in zip(
+        model.target.labels, answers, *model.footprint.extremes, strict=True
+    ):
+        if abs(y - np.clip(y, low, high)) / 2 > _MARGIN * (high / 2 - low / 2) > 0:
+            warnings.warn(
+                f"At the best inputs, the model extrapolates {label!r} to {y:.4g}; in training it "
+                f"ran from {low:.4g} to {high:.4g}.",
+                stacklevel=3,
+            )
 
 
 def _check(model: Model, n_starts: int, level: float) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from weald.design.costs import read_direction
+from weald.design.done import are_new, read_done
 from weald.design.evolution import evolve
 from weald.design.prospects import Prospects
 from weald.design.region import Region
@@ -21,11 +22,10 @@ from weald.runtime.arrays import F64, I64, F64x2, Mask
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, stream
 from weald.runtime.threads import count_threads
-from weald.tables.columns import naming, read_numbers
+from weald.tables.columns import naming
 from weald.tables.frames import add_columns, as_frame
 from weald.tables.names import find_position, listed
 from weald.tables.schema import Schema
-from weald.tables.sources import open_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,8 +61,10 @@ def suggest(
     maximize, minimize : an output, by name or position
     n : the size of the batch
     candidates : a table to pick from, whose index the result keeps
-        Without one, inputs are made up as in `inverse_design`.
+        Without one, inputs are made up as in `inverse_design`. If it has a column for the output
+        that is only partly filled, the rows with a value count as measured.
     measured : a table of experiments already done, whose inputs are not picked again
+        If it has a column for the output, a row with no value there is not done.
     best : the value to beat
         By default, the best among the training targets and any in `measured`.
     bounds, fixed, constraints, integer, max_novelty : as in `inverse_design`
@@ -72,10 +74,12 @@ def suggest(
     whole(1, MAX_BATCH).check(n=n)
     output, sign = _read_output(fitted, minimize, maximize)
     name = fitted.target.names[output] if fitted.target.names else maximize or minimize
-    record = _read_best(fitted, output, name, sign, best, measured)
-    prospects = Prospects(fitted, output, sign < 0, record, count_threads(model.n_jobs))
+    name = name if fitted.target.names or isinstance(name, str) else None  # No position is a name.
     with naming("candidates"):
         schema = fitted.schema if candidates is None else fitted.schema.stretched_to(candidates)
+    done, results = read_done(schema, name, candidates, measured)
+    record = _read_best(fitted, output, sign, best, results)
+    prospects = Prospects(fitted, output, sign < 0, record, count_threads(model.n_jobs))
     region = Region.read(
         fitted, schema, rng, bounds=bounds, fixed=fixed, integer=integer, constraints=constraints,
         max_novelty=max_novelty,
@@ -85,7 +89,7 @@ def suggest(
     else:
         points = schema.read(candidates).block(slice(None))
         improvements = prospects.improvement(points)
-    usable = region.space.contains(points) & _are_new(schema, points, measured)
+    usable = region.space.contains(points) & are_new(points, done)
     if candidates is not None:
         usable &= _are_complete(fitted.schema, points)
     usable &= region.violation(points, region.novelty(prospects.known(points))) == 0
@@ -93,6 +97,8 @@ def suggest(
     rows = rows[prospects.pick(points[rows], improvements[rows], n)]
     if len(rows) < n:
         message = f"Only {len(rows)} new and distinct experiment(s) obey the request."
+        if candidates is not None and (n_done := np.count_nonzero(~are_new(points, done))):
+            message += f" Of the {len(points):,} candidates, {n_done:,} are measured already."
         warnings.warn(message, stacklevel=2)
     if candidates is None:
         points = region.space.settle(points[rows])
@@ -118,19 +124,13 @@ def _read_output(model: Model, minimize: Any, maximize: Any) -> tuple[int, float
         return 0 if is_only else find_position(names, target.n_outputs, what), sign
 
 
-def _read_best(
-    model: Model, output: int, name: Any, sign: float, best: Any, measured: Any
-) -> float:
+def _read_best(model: Model, output: int, sign: float, best: Any, results: F64) -> float:
     if best is not None:
         FINITE.check(best=best)
         return float(best)
     if model.footprint is None:
         raise ValueError("This model keeps no summary of its rows, so give best.")
-    values = model.footprint.extremes[:, output]
-    with naming("measured"):
-        table = None if measured is None else open_table(measured)
-        if table is not None and name in (names := table.names or ()):
-            values = np.r_[values, read_numbers(table.column(names.index(name)))[1]]
+    values = np.r_[model.footprint.extremes[:, output], results]
     return float(sign * np.min(sign * values[np.isfinite(values)]))
 
 
@@ -161,27 +161,11 @@ def _are_complete(schema: Schema, points: F64x2) -> Mask:
         name = schema.label(int(gaps.any(axis=0).argmax()))
         warnings.warn(
             f"Passed over {incomplete.sum()} candidate(s) with a value that is infinite, or "
-            f"missing where training had no gap, as in {name!r}.",
+            f"missing where training had no gap, as in {name!r}. If that is known only "
+            "after an experiment, fit again without it.",
             stacklevel=3,
         )
     return np.asarray(~incomplete)
-
-
-def _are_new(schema: Schema, points: F64x2, measured: Any) -> Mask:
-    if measured is None:
-        return np.ones(len(points), bool)
-    with naming("measured"):
-        done = schema.read(measured).block(slice(None))
-    seen = set(map(bytes, _canonical(done)))
-    return np.array([bytes(point) not in seen for point in _canonical(points)], bool)
-
-
-def _canonical(points: F64x2) -> F64x2:
-    """Let a number equal itself after a trip through a text file, which may cost its last bits."""
-    fractions, exponents = np.frexp(points)
-    rounded: F64x2 = np.ldexp(fractions.round(13), exponents) + 0.0
-    rounded[np.isnan(points)] = np.nan  # With the same bits.
-    return rounded
 
 
 def _rows_of(table: Any, rows: I64) -> "pd.DataFrame":

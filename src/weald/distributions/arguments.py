@@ -54,8 +54,8 @@ def find_outputs(outputs: Any, n_outputs: int, names: Names | None) -> I64:
     return np.array(positions, np.int64)
 
 
-def find_rows(rows: Any, n_rows: int) -> I64:
-    """Return the row numbers that an integer, a slice, a mask or a vector of integers selects."""
+def find_rows(rows: Any, n_rows: int, others: str) -> I64:
+    """Return the row numbers that an index selects. `others` says how to select anything else."""
     if isinstance(rows, slice):
         return np.arange(*rows.indices(n_rows))
     index = np.asarray(rows)
@@ -65,8 +65,7 @@ def find_rows(rows: Any, n_rows: int) -> I64:
         return np.flatnonzero(index)
     if isinstance(rows, tuple) or index.ndim > 1 or (index.size and index.dtype.kind not in "iu"):
         raise IndexError(
-            "Choose rows by an integer, a slice, a mask or a vector of integers, "
-            "and outputs with marginal()."
+            f"Choose rows by an integer, a slice, a mask or a vector of integers, and {others}."
         )
     index = index.ravel()
     if len(outside := index[(index < -n_rows) | (index >= n_rows)]):

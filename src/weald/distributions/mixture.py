@@ -74,7 +74,7 @@ class Mixture:
 
     def __getitem__(self, rows: Any) -> "Mixture":
         """Select rows by a slice, a mask or integers. One integer gives a batch of one."""
-        chosen = find_rows(rows, len(self))
+        chosen = find_rows(rows, len(self), "outputs with marginal()")
         source = partial(_of_rows, self._source, chosen)
         return self._derive(source, len(chosen), np.arange(self.n_outputs))
 

@@ -124,7 +124,7 @@ class Estimator(Stored):
         """Refit only the calibration, on rows of your own that the model was not fitted on.
 
         The arguments are as in `fit`. Only a noise model holds some of these rows out in turn,
-        and keeps `groups` whole in that. Only AutoRegressor's `predict` can move, a little.
+        and keeps `groups` whole in that. A soft model's or Auto's `predict` can move a little.
         """
         self._calibrate(self._read(X, y, sample_weight, groups))
         return self

@@ -84,10 +84,8 @@ class PartialDependence(Result):
     def _summary(self) -> tuple[str, "pd.DataFrame"]:
         frame, n = self.to_frame(), len(self.feature_names)
         points = [", ".join(map(cell, row)) for row in frame.iloc[:, :n].astype(object).to_numpy()]
-        names, rows = (
-            " and ".join(map(shown, self.feature_names)),
-            count(len(self.observed), "row"),
-        )
+        names = " and ".join(map(shown, self.feature_names))
+        rows = count(len(self.observed), "row")
         heading = f"The mean {self.quantity()} over {rows}, at each value of {names}."
         return heading, frame.iloc[:, n:].set_axis(points)
 

@@ -100,6 +100,9 @@ class _Reader:
         self.unread = {member.filename: member for member in archive.infolist()}
 
     def read(self) -> State:
+        require(
+            _INDEX in self.unread, f"{_INDEX} is missing: it may be a workbook, or other zip file"
+        )
         index = self._member(_INDEX)
         state: State = json.loads(index, object_hook=self._unpack, parse_constant=_refuse_constant)
         require(isinstance(state, dict), f"{_INDEX} does not hold a JSON object")

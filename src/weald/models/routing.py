@@ -113,10 +113,8 @@ class SoftPredictor:
         With R their sum under a node, that by a gate's logit is R_right - s R.
         """
         (n, n_trees, n_gates), k = routing.right.shape, pulls.shape[1]
-        below, by_logit = (
-            pulls.reshape(n, k, n_trees, n_gates + 1),
-            np.empty((n, k, n_trees, n_gates)),
-        )
+        below = pulls.reshape(n, k, n_trees, n_gates + 1)
+        by_logit = np.empty((n, k, n_trees, n_gates))
         while width := below.shape[-1] // 2:
             level, right = slice(width - 1, 2 * width - 1), below[..., 1::2]
             below = below[..., ::2] + right

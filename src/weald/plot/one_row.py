@@ -65,21 +65,16 @@ def force(
     """Draw one row's values in one line, as forces that push its answer up and down."""
     story = _tell(values, row, output, max_display)
     ax, steps = style.prepare(ax, 9.0, 2.7), story.steps
-    answer, up, down = (
-        story.base + steps.sum(),
-        np.flatnonzero(steps > 0)[::-1],
-        np.flatnonzero(steps < 0),
-    )
+    answer, up = story.base + steps.sum(), np.flatnonzero(steps > 0)[::-1]
+    down = np.flatnonzero(steps < 0)
     order = np.r_[up, down]
     edges = answer - steps[up].sum() + np.r_[0, np.abs(steps[order]).cumsum()]
     low, high = _limits(ax, np.r_[edges, story.base], 0.04, 0.04)
     slots = np.linspace(low, high, 2 * len(order) + 1)[1::2]
     width = max(int(ax.get_window_extent().width / ax.figure.dpi * 14 / max(len(order), 1)), 8)
     for k, left, right, slot in zip(order, edges[:-1], edges[1:], slots, strict=True):
-        colour, tip = (
-            style.RED if steps[k] > 0 else style.BLUE,
-            np.sign(steps[k]) * (high - low) / 120,
-        )
+        colour = style.RED if steps[k] > 0 else style.BLUE
+        tip = np.sign(steps[k]) * (high - low) / 120
         xs = [
             left,
             right,

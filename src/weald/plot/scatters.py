@@ -28,10 +28,8 @@ def beeswarm(
     k, effects, _ = of_output(values, output)
     top, rest = largest(np.abs(effects).mean(axis=0), max_display)
     rows, schema = some_rows(len(values), _MOST_DOTS), values.inputs.schema
-    table, ax = (
-        values.inputs.table.take(rows),
-        style.prepare(ax, 7.2, style.list_height(len(top) + 1)),
-    )
+    table = values.inputs.table.take(rows)
+    ax = style.prepare(ax, 7.2, style.list_height(len(top) + 1))
     colours, has_grey = style.LOW_TO_HIGH.with_extremes(bad=_NO_ORDER), False
     low, high = effects[rows][:, top].min(), effects[rows][:, top].max()
     for line, j in enumerate(top.tolist()):
@@ -82,10 +80,8 @@ def dependence(
     """
     k, effects, _ = of_output(values, output)
     rows, schema = some_rows(len(values), _MOST_DOTS), values.inputs.schema
-    table, order = (
-        values.inputs.table.take(rows),
-        np.argsort(-np.abs(effects).sum(axis=0), kind="stable"),
-    )
+    table = values.inputs.table.take(rows)
+    order = np.argsort(-np.abs(effects).sum(axis=0), kind="stable")
     with naming("feature"):
         j = int(order[0]) if feature is None else schema.position(feature)
     scale, y = Scale(schema, j, table.column(j)), effects[rows, j]

@@ -10,7 +10,7 @@ from weald.tables.scalars import Kind
 from weald.tables.schema import Schema
 from weald.tables.table import Table
 
-_SHOWN_LEVELS = 4
+_SHOWN_LEVELS, _LEVEL_WIDTH = 4, 24
 
 
 class ColumnLine(NamedTuple):
@@ -32,9 +32,13 @@ def describe_columns(schema: Schema, table: Table, most: int | None = None) -> l
     ]
 
 
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LEVEL_WIDTH else text[: _LEVEL_WIDTH - 3] + "..."
+
+
 def _detail(schema: Schema, j: int) -> str:
     if levels := schema.levels.get(j):
-        first = [shown(level)[:24] for level in levels[:_SHOWN_LEVELS]]
+        first = [_shortened(shown(level)) for level in levels[:_SHOWN_LEVELS]]
         return f"{count(len(levels), 'level')}: " + ", ".join(
             first + ["..."] * (len(levels) > _SHOWN_LEVELS)
         )

@@ -45,10 +45,8 @@ class Explained:
     def __init__(self, estimator: Any, X: Any, y: Any, n_rows: int, seed: int) -> None:
         self.estimator, self.model = estimator, explained_model(estimator)
         X, y = indexable(X)[0], y if hasattr(y, "shape") else np.asarray(y)
-        rows, n_orders = (
-            some_rows(n_rows, self._affordable_rows()),
-            None if self.model.is_axis_parallel else 2,
-        )
+        rows = some_rows(n_rows, self._affordable_rows())
+        n_orders = None if self.model.is_axis_parallel else 2
         values = shap_values(estimator, take(X, rows), n_permutations=n_orders, random_state=seed)
         if isinstance(values.inputs.index, np.ndarray):  # Positions, which should be those in X.
             values = replace(values, inputs=replace(values.inputs, index=rows))
@@ -83,8 +81,6 @@ class Explained:
 
     def _curve(self, j: int) -> PartialDependence:
         schema = self.model.schema
-        name, most = (
-            schema.names[j] if schema.names else j,
-            _LEVELS if j in schema.levels else _POINTS,
-        )
+        name = schema.names[j] if schema.names else j
+        most = _LEVELS if j in schema.levels else _POINTS
         return partial_dependence(self.estimator, self._curve_rows, [name], grid_resolution=most)

@@ -151,8 +151,8 @@ def _fingerprint(own_layer: str) -> str:
     numbers the variants of one name without a lock, so processes can swap them. With everything
     in the name, a name has one variant.
     """
-    target = (numba.__version__, numba.config.BOUNDSCHECK, numba.config.CPU_NAME)
-    digest = hashlib.sha256(repr((target, binding.get_host_cpu_name())).encode())
+    processor = numba.config.CPU_NAME or binding.get_host_cpu_name()
+    digest = hashlib.sha256(repr((numba.__version__, numba.config.BOUNDSCHECK, processor)).encode())
     for layer in _KERNEL_LAYERS:
         for path in sorted((Path(__file__).parents[1] / layer).rglob("*.py")):
             digest.update(path.read_bytes())

@@ -71,7 +71,8 @@ def naming(what: str) -> Iterator[None]:
         yield
     except (ValueError, TypeError, OverflowError) as error:
         family = TypeError if isinstance(error, TypeError) else ValueError
-        raise family(f"Cannot read {what}: {str(error).removesuffix('.')}.") from error
+        stop = "" if str(error).endswith((".", "?")) else "."
+        raise family(f"Cannot read {what}: {error}{stop}") from error
 
 
 def is_column(data: object) -> bool:
@@ -215,6 +216,8 @@ def _by_hashing(values: Array) -> Labels:
 
 def _from_arrow(column: Column) -> Labels:
     pa = sys.modules["pyarrow"]
+    if not len(column):  # Older releases of Arrow cannot join no chunks.
+        return _by_hashing(np.empty(0, object))
     try:
         if pa.types.is_dictionary(column.type):  # Its dictionaries may hold values that no row has.
             column = column.cast(column.type.value_type)

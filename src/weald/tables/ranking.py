@@ -40,14 +40,10 @@ class Ranks(NamedTuple):
 def rank_features(features: Features, n_levels: I64, rounded: bool, n_threads: int) -> Ranks:
     if features.table.sparse is not None:
         return _rank_sparse(features.to_sparse().tocsc(), n_levels)
-    dense, is_lossy = (
-        np.empty((len(n_levels), features.n_rows), np.uint32),
-        np.zeros(len(n_levels), bool),
-    )
-    keys, by_row = (
-        np.empty_like(dense) if rounded else dense,
-        np.empty(dense.shape[::-1], np.uint32),
-    )
+    dense = np.empty((len(n_levels), features.n_rows), np.uint32)
+    is_lossy = np.zeros(len(n_levels), bool)
+    keys = np.empty_like(dense) if rounded else dense
+    by_row = np.empty(dense.shape[::-1], np.uint32)
 
     def rank(k: int) -> F64:
         column = features.column(k)
@@ -71,10 +67,8 @@ def rank_features(features: Features, n_levels: I64, rounded: bool, n_threads: i
 def _rank_keys(column: F64, keys: U32) -> tuple[U32, F64]:
     """Like `rank_values`, but sorts words of a key above a row, which is faster than argsort."""
     words = np.sort(keys.astype(np.uint64) << 32 | np.arange(len(keys), dtype=np.uint64))
-    order, is_new = (
-        (words & 0xFFFFFFFF).view(np.int64),
-        np.diff(words >> 32, prepend=np.uint64(0)) > 0,
-    )
+    order = (words & 0xFFFFFFFF).view(np.int64)
+    is_new = np.diff(words >> 32, prepend=np.uint64(0)) > 0
     ranks = np.empty(len(keys), np.uint32)
     ranks[order] = is_new.cumsum(dtype=np.uint32)
     return ranks, np.append(np.nan, column[order[is_new]] + 0.0)

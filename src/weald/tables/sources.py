@@ -1,7 +1,7 @@
 """A user's table of any library, opened as named columns. Nothing is read until it is asked for."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -12,6 +12,9 @@ from weald.runtime.arrays import Array
 from weald.tables.columns import Column, is_column
 from weald.tables.names import Names, read_names
 from weald.tables.table import Sparse, canonical_sparse
+
+_ARRAY_SHAPES = "X.reshape(-1, 1) is one column, and X.reshape(1, -1)"
+_SERIES_SHAPES = "X.to_frame() is one column, and [X]"
 
 
 class Source(NamedTuple):
@@ -38,10 +41,16 @@ def refuse_dask(data: object, what: str) -> None:
 
 
 def open_table(X: Any) -> Source:
-    """Open a two-dimensional array, a data frame or a sparse matrix."""
+    """Open a two-dimensional array, a data frame, a sparse matrix or a list of records."""
     source = _open_frame(X)
     if source is not None:
         return source
+    if isinstance(X, list | tuple) and any(map(_is_record, X)):
+        return _open_records(X)
+    if isinstance(X, Mapping):
+        raise ValueError(
+            "Expected a table, got a dict. Pass [row] for one row, or pd.DataFrame(columns)."
+        )
     values = X if scipy.sparse.issparse(X) else _to_array(X)
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported.")
@@ -51,7 +60,7 @@ def open_table(X: Any) -> Source:
     if values.ndim != 2:
         raise ValueError(
             f"Expected a 2D array or a table, got {type(X).__name__} of shape {values.shape}. "
-            "Reshape your data: X.reshape(-1, 1) is one column, and X.reshape(1, -1) is one row."
+            f"Reshape your data: {_SERIES_SHAPES if _is_record(X) else _ARRAY_SHAPES} is one row."
         )
     return _open_sparse(values) if scipy.sparse.issparse(values) else _open_array(values)
 
@@ -111,6 +120,22 @@ def _open_frame(X: Any) -> Source | None:
     return Source(
         *frame.shape, read_names(labels), lambda j: frame.get_column(labels[j]).to_native()
     )
+
+
+def _is_record(row: object) -> bool:
+    return isinstance(row, Mapping) or nw.dependencies.is_pandas_series(row)
+
+
+def _open_records(rows: Sequence[Any]) -> Source:
+    """Each row names its own cells. What one leaves out is missing."""
+    if not all(map(_is_record, rows)):
+        raise ValueError("Some rows name their cells, as a dict or a Series does, and some do not.")
+    records = [dict(zip(read_names(x.keys()), dict(x).values(), strict=True)) for x in rows]
+    names = tuple(dict.fromkeys(name for record in records for name in record))
+    return Source(
+        len(records), len(names), names,
+        lambda j: np.fromiter((record.get(names[j]) for record in records), object),
+    )  # fmt: skip
 
 
 def _to_array(data: Any) -> Array:

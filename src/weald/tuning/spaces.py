@@ -26,10 +26,8 @@ def space_of(estimator: Any, n_rows: int) -> Space:
     """Return the family's space, less what the user set, which stays as it is."""
     for family, make in _SPACES.items():
         if isinstance(estimator, family):
-            given, usual = (
-                estimator.get_params(deep=False),
-                type(estimator)().get_params(deep=False),
-            )
+            given = estimator.get_params(deep=False)
+            usual = type(estimator)().get_params(deep=False)
             space = make(estimator, max(n_rows // 20, 2))
             return {name: x for name, x in space.items() if _is_same(given[name], usual[name])}
     raise TypeError(

@@ -128,11 +128,9 @@ def _with_pairs(single: Design, n_draws: int, rng: np.random.Generator) -> Desig
     """Add each pair's second difference around random coalitions and their complements."""
     d = single.coalitions.shape[1]
     centres = rng.random((n_draws, d)) < rng.random((n_draws, 1))
-    centres, (i, j), alone = (
-        np.concatenate([centres, ~centres]),
-        np.triu_indices(d, 1),
-        np.eye(d) > 0,
-    )
+    centres = np.concatenate([centres, ~centres])
+    (i, j) = np.triu_indices(d, 1)
+    alone = np.eye(d) > 0
     flips = np.concatenate([np.zeros((1, d), bool), alone, alone[i] | alone[j]])
     corners = np.stack([0 * i, 1 + i, 1 + j, 1 + d + np.arange(len(i))]).ravel()
     parts = [sparse.eye_array(d * d, format="csc")[:, :: d + 1] @ single.weights]

@@ -32,9 +32,12 @@ class _Shares(Result):
     def __len__(self) -> int:
         return len(self.values)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.values, dtype, copy=copy)
+
     def __getitem__(self, rows: Any) -> Self:
         """Select rows by a slice, a mask or positions. One position gives a batch of one."""
-        chosen = find_rows(rows, len(self))
+        chosen = find_rows(rows, len(self), "columns from to_frame()")
         values, base_values = self.values[chosen], self.base_values[chosen]
         return replace(
             self, values=values, base_values=base_values, inputs=self.inputs.take(chosen)
@@ -46,7 +49,7 @@ class _Shares(Result):
         return self.inputs.to_frame().set_axis(self.feature_names, axis="columns")
 
     def to_shap(self) -> Any:
-        """Return a `shap.Explanation`, which the shap package's plots take."""
+        """Return a `shap.Explanation`, for the shap package's plots. Index that for one row."""
         import shap
 
         has_outputs = len(self.output_names) > 1

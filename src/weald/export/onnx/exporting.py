@@ -3,10 +3,8 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from sklearn.frozen import FrozenEstimator
-
 from weald.estimators.base import model_of
-from weald.estimators.conformal.base import Conformal
+from weald.estimators.unwrapping import predicting
 from weald.runtime.state import require
 from weald.tables.targets import Target
 
@@ -35,10 +33,7 @@ def to_onnx(model: Any, *, missing_text: str = "") -> "ModelProto":
     from weald.export.onnx.assembly import assemble
 
     require(isinstance(missing_text, str), f"missing_text must be a string, not {missing_text!r}.")
-    inner = model
-    while isinstance(inner, Conformal | FrozenEstimator):
-        inner = inner.estimator_ if isinstance(inner, Conformal) else inner.estimator
-    fitted = model_of(inner)
+    fitted = model_of(inner := predicting(model))
     require(
         not any(x.is_hard and x.trees.is_oblique for x in fitted.parts or [fitted]),
         f"This {type(inner).__name__} has oblique splits, which ONNX's trees lack. Refit it with "

@@ -45,10 +45,8 @@ class SoftTree:
             card.lines = self._say_outcome(card.outcome, leaves)
             return card
         own = self.logits[n, gate] if visit > VISITED else np.nan
-        card.divide, middle = (
-            Divide(self.logits[:n, gate], 0.0, own, is_soft=True),
-            leaves.start + n_leaves // 2,
-        )
+        card.divide = Divide(self.logits[:n, gate], 0.0, own, is_soft=True)
+        middle = leaves.start + n_leaves // 2
         card.lines = self._say_gate(gate)
         card.children = [
             self._card(2 * gate + 1, slice(leaves.start, middle), depth - 1),

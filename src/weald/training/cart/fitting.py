@@ -72,10 +72,8 @@ class Fit:
             plant, data, plan.settings, alpha, plan.sampling, self.bags, report=report
         )
         grove, *sides = plant_together(peers, beds, plant_own)
-        model, parts = (
-            as_model(self.data, self.plan, grove),
-            list(map(self._held_out, sides, folds)),
-        )
+        model = as_model(self.data, self.plan, grove)
+        parts = list(map(self._held_out, sides, folds))
         if calibrates and by_bags:
             parts = [self._held_out_of_bag(model)]
         if parts:

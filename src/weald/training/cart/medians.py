@@ -42,13 +42,9 @@ def add_median_gains(n: int, n_cells: int, work: Workspace) -> None:
     The cells are taken from the left, then from the right. Their rows go into a Fenwick tree over
     the places of their values, which has the median and the sums below it in log n steps.
     """
-    scan, summary, weights, head, following = (
-        work.scan,
-        work.summary,
-        work.sample.weight,
-        work.keys[0],
-        work.keys[1],
-    )
+    scan, summary = work.scan, work.summary
+    weights, head = work.sample.weight, work.keys[0]
+    following = work.keys[1]
     for c in range(n_cells):
         head[c] = -1
     for i in range(n):

@@ -23,12 +23,8 @@ def summarise(
     work: Workspace,
 ) -> int:
     """Fill in the node, its value, and the workspace's sample and summary. Return how many runs."""
-    sample, summary, criterion, weighted = (
-        work.sample,
-        work.summary,
-        rules.criterion,
-        rules.weighted,
-    )
+    sample, summary = work.sample, work.summary
+    criterion, weighted = rules.criterion, rules.weighted
     for i in range(len(rows) if weighted else 0):
         sample.weight[i] = weights[rows[i]]
     n_runs, start, label = 0, 0, 0

@@ -118,10 +118,8 @@ def _find_preferences(site: Site, goes_left: U32) -> None:
     sample, n, left_weight, weight = site.work.sample, len(site.rows), 0.0, 0.0
     preference, offset = site.linear.hyperplanes.by_row[1], 0.0
     for r in range(n):
-        left_weight, weight = (
-            left_weight + sample.weight[r] * goes_left[r],
-            weight + sample.weight[r],
-        )
+        left_weight = left_weight + sample.weight[r] * goes_left[r]
+        weight = weight + sample.weight[r]
         preference[r] = 0.0
     for amounts in sample.amounts:
         for run in range(site.n_runs):
