@@ -49,6 +49,22 @@ def test_one_sheet_serves_as_the_plan_and_the_record(model):
         pd.testing.assert_frame_equal(batch[list(expected)], expected)
 
 
+def test_a_batch_under_way_is_not_picked_again(model):
+    options = {"maximize": "yield", "candidates": GRID.assign(**{"yield": YIELD[DONE.index]})}
+    first = weald.suggest(model, **options)
+    second = weald.suggest(model, measured=first, **options)
+    assert len({*first.index, *second.index, *DONE.index}) == 8 + 8 + len(DONE)
+
+
+def test_measured_rows_are_known_after_losing_digits():
+    X = np.random.default_rng(0).normal(size=(60, 8))
+    model = weald.ExtraTreesRegressor(5, random_state=0).fit(X, X[:, 0])
+    measured = np.char.mod("%.10g", X[5:]).astype(float)
+    with pytest.warns(UserWarning, match="55 are measured"):
+        batch = weald.suggest(model, maximize=0, candidates=X, measured=measured)
+    assert sorted(batch.index) == [0, 1, 2, 3, 4]
+
+
 def test_the_results_of_a_finished_study_stay_unseen(model):
     study = GRID.assign(**{"yield": YIELD})
     expected = weald.suggest(model, maximize="yield", candidates=GRID)

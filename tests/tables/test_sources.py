@@ -18,9 +18,9 @@ SCHEMA, TABLE = Schema.learn(FRAME)
     [
         FRAME.to_dict("records"),
         [row[::-1] for _, row in FRAME.iterrows()],
-        [row.dropna().to_dict() for _, row in FRAME.iterrows()],
+        list(FRAME.iloc[:, ::-1].itertuples()),
     ],
-    ids=["dicts", "reversed series", "without gaps"],
+    ids=["dicts", "reversed series", "named tuples"],
 )
 def test_rows_that_name_their_cells_are_read_by_name(rows):
     np.testing.assert_array_equal(SCHEMA.read(rows).block(slice(None)), TABLE.block(slice(None)))
@@ -32,6 +32,7 @@ def test_rows_that_name_their_cells_are_read_by_name(rows):
         (FRAME.iloc[0].to_dict(), r"Pass \[row\]"),
         (FRAME.iloc[0], r"\[X\] is one row"),
         ([FRAME.iloc[0], list(FRAME.iloc[1])], "some do not"),
+        ([{"size": 1.0}, {"Size": 1.0}], "only one has 'Size', 'size'"),
         ([{"size": 1.0}], "lacks columns"),
         ([pd.Series([1, 2], ["size", "size"])], "duplicated"),
     ],

@@ -61,10 +61,10 @@ def suggest(
     maximize, minimize : an output, by name or position
     n : the size of the batch
     candidates : a table to pick from, whose index the result keeps
-        Without one, inputs are made up as in `inverse_design`. If it has a column for the output
-        that is only partly filled, the rows with a value count as measured.
+        Without one, inputs are made up as in `inverse_design`. If it has a column of the output's
+        name that is partly filled, the rows with a value count as measured.
     measured : a table of experiments already done, whose inputs are not picked again
-        If it has a column for the output, a row with no value there is not done.
+        If it has a column for the output, and only some rows have a value there, only those are.
     best : the value to beat
         By default, the best among the training targets and any in `measured`.
     bounds, fixed, constraints, integer, max_novelty : as in `inverse_design`

@@ -18,7 +18,7 @@ from weald.runtime.state import require
 from weald.runtime.streams import RandomState, stream
 from weald.tables.mixing import mix_rows, pair_rows
 from weald.tables.schema import Schema
-from weald.tables.sources import open_table
+from weald.tables.sources import framed, open_table
 from weald.tables.splitting import hold_out
 from weald.tables.weights import read_groups
 
@@ -56,7 +56,7 @@ def distill(
     (NONE | whole(0, MAX_SAMPLES)).check(n_samples=n_samples)
     FRACTION.check(validation_fraction=validation_fraction)
     teacher, rng = predicting(model), stream(read_seed(random_state))
-    if not hasattr(X, "shape"):
+    if not hasattr(X := framed(X), "shape"):
         X = np.asarray(X, object if np.asarray(X).dtype.kind == "U" else None)
     X = X.tocsr() if hasattr(X, "tocsr") else X
     student, n_rows = seeded(_student(teacher, estimator), rng), open_table(X).n_rows

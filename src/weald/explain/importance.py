@@ -24,7 +24,7 @@ from weald.runtime.streams import RandomState, stream
 from weald.tables.columns import naming
 from weald.tables.names import match_names
 from weald.tables.shuffling import with_rows_of
-from weald.tables.sources import open_table
+from weald.tables.sources import framed, open_table
 from weald.tables.table import Table
 from weald.tables.weights import read_weights
 
@@ -117,7 +117,7 @@ def permutation_importance(
     fitted = explained_model(model)
     whole(1).check(n_repeats=n_repeats)
     SCORING.check(scoring=scoring)
-    table, seed = fitted.schema.read(X), read_seed(random_state)
+    table, seed = fitted.schema.read(X := framed(X)), read_seed(random_state)
     require(table.n_rows > 1, "It takes at least two rows to shuffle a column.")
     groups, names = _read_groups(fitted, table, feature_groups), feature_names(fitted)
     score, words = _scorer(model, fitted, y, table.n_rows, scoring, sample_weight)

@@ -10,7 +10,7 @@ import scipy.sparse
 
 from weald.runtime.arrays import Array
 from weald.tables.columns import Column, is_column
-from weald.tables.names import Names, read_names
+from weald.tables.names import Names, listed, read_names
 from weald.tables.table import Sparse, canonical_sparse
 
 _ARRAY_SHAPES = "X.reshape(-1, 1) is one column, and X.reshape(1, -1)"
@@ -45,7 +45,7 @@ def open_table(X: Any) -> Source:
     source = _open_frame(X)
     if source is not None:
         return source
-    if isinstance(X, list | tuple) and any(map(_is_record, X)):
+    if _are_records(X):
         return _open_records(X)
     if isinstance(X, Mapping):
         raise ValueError(
@@ -63,6 +63,17 @@ def open_table(X: Any) -> Source:
             f"Reshape your data: {_SERIES_SHAPES if _is_record(X) else _ARRAY_SHAPES} is one row."
         )
     return _open_sparse(values) if scipy.sparse.issparse(values) else _open_array(values)
+
+
+def framed(X: Any) -> Any:
+    """Turn a list of records into a DataFrame. As an array they would lose their names."""
+    if not _are_records(X):
+        return X
+    import pandas as pd
+
+    source = _open_records(X)
+    columns = pd.DataFrame({j: source.column(j) for j in range(source.n_columns)})
+    return columns.infer_objects().set_axis(list(source.names or ()), axis="columns")
 
 
 def open_per_row(data: Any, n_rows: int, what: str) -> tuple[Names | None, list[Column], int]:
@@ -122,19 +133,33 @@ def _open_frame(X: Any) -> Source | None:
     )
 
 
+def _are_records(X: object) -> bool:
+    return isinstance(X, list | tuple) and any(map(_is_record, X))
+
+
 def _is_record(row: object) -> bool:
-    return isinstance(row, Mapping) or nw.dependencies.is_pandas_series(row)
+    if type(row) in (list, tuple):
+        return False
+    is_named_tuple = hasattr(type(row), "_asdict")
+    return is_named_tuple or isinstance(row, Mapping) or nw.dependencies.is_pandas_series(row)
 
 
 def _open_records(rows: Sequence[Any]) -> Source:
-    """Each row names its own cells. What one leaves out is missing."""
+    """Each row names its own cells. One that lacks a name may have misspelt it."""
     if not all(map(_is_record, rows)):
         raise ValueError("Some rows name their cells, as a dict or a Series does, and some do not.")
-    records = [dict(zip(read_names(x.keys()), dict(x).values(), strict=True)) for x in rows]
-    names = tuple(dict.fromkeys(name for record in records for name in record))
+    named = (row._asdict() if hasattr(type(row), "_asdict") else row for row in rows)
+    records = [dict(zip(read_names(x.keys()), dict(x).values(), strict=True)) for x in named]
+    for i, record in enumerate(records):
+        if odd := record.keys() ^ records[0].keys():
+            raise ValueError(
+                f"Of rows 0 and {i}, only one has {listed(sorted(odd, key=str))}. Every row needs "
+                "the same names; give None for a missing value."
+            )
+    names = tuple(records[0])
     return Source(
         len(records), len(names), names,
-        lambda j: np.fromiter((record.get(names[j]) for record in records), object),
+        lambda j: np.fromiter((record[names[j]] for record in records), object),
     )  # fmt: skip
 
 

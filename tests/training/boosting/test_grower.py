@@ -78,25 +78,26 @@ def slow_tree(splits, y, weights, policy, max_leaves, **rules):
     )
 
 
-@settings(deadline=None, derandomize=True, max_examples=60)
+@settings(deadline=None, derandomize=True, max_examples=90)
 @given(
     seed=st.integers(0, 2**32),
     policy=st.sampled_from(["best_first", "depthwise", "symmetric"]),
     max_leaves=st.sampled_from([2, 4, 8]),
     weighted=st.booleans(),
+    steps=st.sampled_from([1, 6, 25]),
     rules=st.fixed_dictionaries(
         {
             "reg_alpha": st.sampled_from([0.0, 3.0]),
             "reg_lambda": st.sampled_from([0.0, 1.0, 20.0]),
-            "min_samples_leaf": st.sampled_from([1, 15]),
+            "min_samples_leaf": st.sampled_from([1, 15, 60]),
             "min_split_gain": st.sampled_from([0.0, 25.0]),
             "min_child_weight": st.sampled_from([1e-3, 20.5]),
         }
     ),
 )
-def test_it_grows_the_slow_growers_tree(seed, policy, max_leaves, weighted, rules):
+def test_it_grows_the_slow_growers_tree(seed, policy, max_leaves, weighted, steps, rules):
     rng = np.random.default_rng(seed)
-    X = rng.integers(-3, 4, (200, 3)).astype(float)
+    X = rng.integers(-3 * steps, 3 * steps + 1, (200, 3)) / steps
     y = X[:, 0] * X[:, 1] + np.abs(X[:, 2]) + rng.normal(size=200)
     X[rng.random(200) < 0.2, 0] = np.nan
     weights = rng.uniform(0.5, 2, 200) if weighted else np.ones(200)

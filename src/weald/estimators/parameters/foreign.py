@@ -36,6 +36,8 @@ _THEIRS = {
 OWN_NAMES = {theirs: ours for ours, names in _THEIRS.items() for theirs in names.split()}
 _IN_FIT = {
     "eval_set": "X_val and y_val",
+    "eval_X": "X_val",
+    "eval_y": "y_val",
     "eval_sample_weight": "sample_weight_val",
     "sample_weight_eval_set": "sample_weight_val",
 }
