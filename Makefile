@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs clean
+.PHONY: demo test install lint docs clean
 
 demo: $(VENV)/installed
 	mkdir -p build
@@ -27,6 +27,11 @@ lint: $(VENV)/installed-lint
 # The manual and the API reference, in build/site. Ruff, from the path, lays out the signatures.
 docs: $(VENV)/installed-docs
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/mkdocs build --strict
+
+# Everything that the other targets need, in one go.
+install: | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[docs,lint,test]'
+	touch $(VENV)/installed $(addprefix $(VENV)/installed-,docs lint test)
 
 clean:
 	rm -rf $(VENV) build dist

@@ -124,11 +124,16 @@ class SoftPredictor:
 
     def _through_leaves(self, pulls: F64x3) -> F64x3:
         """Turn derivatives by the leaves' means or logits (n, d, T L) into those by the inputs."""
-        n, d, n_leaves = pulls.shape
         if not self.soft.is_affine:
-            return np.zeros((n, d, len(self.soft.embedding)))
-        slopes = self._leaves[1:].T.reshape(d, n_leaves, -1)
-        return np.swapaxes(np.swapaxes(pulls, 0, 1) @ slopes, 0, 1)
+            return np.zeros((*pulls.shape[:2], len(self.soft.embedding)))
+        each = [_linear(pulls[:, k].copy(), slopes) for k, slopes in enumerate(self._leaf_slopes)]
+        return np.stack(each, axis=1)
+
+    @cached_property
+    def _leaf_slopes(self) -> F64x3:
+        """(d, 1 + T L, p), for `_linear`. In BLAS a row's last bit would depend on its place."""
+        slopes = self._leaves[1:].T.reshape(self.soft.leaves.shape[2], -1, len(self._leaves) - 1)
+        return np.ascontiguousarray(np.pad(slopes, [(0, 0), (1, 0), (0, 0)]))
 
     @cached_property
     def _gates(self) -> F64x2:

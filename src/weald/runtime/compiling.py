@@ -27,7 +27,7 @@ from numba.extending import register_jitable
 
 from weald.runtime.arrays import READ_ONLY
 from weald.runtime.interrupts import deferring_ctrl_c
-from weald.runtime.linking import HelperCompiler
+from weald.runtime.linking import LLVM_LOCK, HelperCompiler
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -77,19 +77,27 @@ class Kernel(Generic[P, R]):
         return self.compiled
 
 
-def _free_locks() -> None:
-    """A forked child has none of the threads that held them."""
-    global _compiling
-    _compiling = threading.Lock()
+def _hold_locks() -> None:
+    """A forked child cannot take over a compiler that is in mid-stride."""
+    _compiling.acquire()
+    LLVM_LOCK.__enter__()
+
+
+def _release_locks() -> None:
+    LLVM_LOCK.__exit__(None, None, None)
+    _compiling.release()
+
+
+def _release_locks_in_child() -> None:
+    """It has none of the threads that kept kernels busy."""
+    _release_locks()
     for each in KERNELS:
         each.busy = threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(  # A child cannot take over a compiler that is in mid-stride.
-        before=lambda: _compiling.acquire(),
-        after_in_parent=lambda: _compiling.release(),
-        after_in_child=_free_locks,
+    os.register_at_fork(
+        before=_hold_locks, after_in_parent=_release_locks, after_in_child=_release_locks_in_child
     )
 
 

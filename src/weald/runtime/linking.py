@@ -8,8 +8,12 @@ kernel's turn counts. Skipping the others saves a fifth of the first run's wait.
 from types import SimpleNamespace
 from typing import Any
 
+from llvmlite.binding import ffi
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+
+LLVM_LOCK = ffi.lib._lock
+"""Any thread may hold it, even one that only collects the garbage of an earlier compile."""
 
 
 class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]

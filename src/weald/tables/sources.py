@@ -47,7 +47,7 @@ def open_table(X: Any) -> Source:
         return source
     if _are_records(X):
         return _open_records(X)
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not scipy.sparse.issparse(X):
         raise ValueError(
             "Expected a table, got a dict. Pass [row] for one row, or pd.DataFrame(columns)."
         )
