@@ -13,10 +13,11 @@ demo: $(VENV)/installed
 
 # To run some: make test TESTS=tests/tables
 # Warming up first spares each test process from compiling the same kernels. There is a process
-# for each core, so further threads for linear algebra would only spin.
+# for each core, so a test gets further threads only if it asks for them.
 test: $(VENV)/installed-test
 	$(BIN)/weald warmup
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal $(TESTS)
+	LOKY_MAX_CPU_COUNT=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+		$(BIN)/pytest -n auto --dist worksteal $(TESTS)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
@@ -28,9 +29,9 @@ lint: $(VENV)/installed-lint
 docs: $(VENV)/installed-docs
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/mkdocs build --strict
 
-# Everything that the other targets need, in one go.
+# Everything that the other targets need, in one go. Python compiles the modules that get used.
 install: | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[docs,lint,test]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable '.[docs,lint,test]'
 	touch $(VENV)/installed $(addprefix $(VENV)/installed-,docs lint test)
 
 clean:

@@ -1,9 +1,14 @@
+import gc
 import os
 import signal
 
 import pytest
 
 os.environ["MPLBACKEND"] = "agg"  # No test opens a window.
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Else every collection of garbage searches thousands of tests.
 
 
 @pytest.fixture(autouse=True, scope="session")

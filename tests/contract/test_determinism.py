@@ -20,6 +20,7 @@ import weald
 @pytest.mark.parametrize("shape", [(300, 4), (25_000, 24)], ids=["small", "large"])
 def test_any_number_of_threads_gives_the_same_bits(family, shape, tmp_path):
     X, signal = numbers(shape[0] // (1 + 4 * family.is_slow), shape[1])
+    X = X[:, :8].copy() if family.variant == "Linear" else X  # Planes cost the columns' square.
     X[::7, 1], X[:, 3] = np.nan, np.arange(len(X)) % 50
     y, weights = family.target(signal), np.linspace(1, 9, len(X))
     found = set()

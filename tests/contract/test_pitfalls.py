@@ -320,7 +320,7 @@ def test_a_continuous_target_or_too_many_classes_are_refused(family):
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_child_fits_and_predicts_alike(family):
-    X, signal = numbers(3000 if family.is_slow else 30_000, 16)
+    X, signal = numbers(3000, 6) if family.is_slow else numbers(20_000, 16)
     y = family.target(signal)
     model = family(n_jobs=2).fit(X, y)
     expected = answer(model, X)
