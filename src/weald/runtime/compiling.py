@@ -27,7 +27,7 @@ from numba.extending import register_jitable
 
 from weald.runtime.arrays import READ_ONLY
 from weald.runtime.interrupts import deferring_ctrl_c
-from weald.runtime.linking import LLVM_LOCK, HelperCompiler
+from weald.runtime.linking import LLVM_LOCK, HelperCompiler, KernelCompiler
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -122,10 +122,11 @@ def _compile(function: Callable[P, R]) -> Callable[P, R]:
     signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
     layer = function.__module__.removeprefix("weald.").partition(".")[0]
     function.__qualname__ = f"{function.__name__}_{_fingerprint(layer)}"
+    jit = functools.partial(numba.njit, nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)
     try:
-        dispatcher = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+        dispatcher = jit(cache=True)(function)
     except RuntimeError:  # No directory is writable.
-        dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+        dispatcher = jit()(function)
     with on_compiling(lambda _: _give_notice()), _without_collecting_garbage(), deferring_ctrl_c():
         try:
             dispatcher.compile(signature)
@@ -133,7 +134,7 @@ def _compile(function: Callable[P, R]) -> Callable[P, R]:
             if not dispatcher.signatures:
                 with suppress(OSError):
                     dispatcher.recompile()  # This empties the cache, for the next process to fill.
-                dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+                dispatcher = jit()(function)
                 dispatcher.compile(signature)
     dispatcher.disable_compile()
     compiled: Callable[P, R] = dispatcher

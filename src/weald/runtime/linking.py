@@ -1,4 +1,4 @@
-"""Compiling a helper only as far as the kernels that call it need.
+"""Compiling only what kernels need, and a helper only as far as the kernels that call it need.
 
 Numba optimises each function and turns it into machine code, and then does both again as part of
 each caller, and of each caller's caller. Python never calls a helper's machine code, so only the
@@ -14,6 +14,12 @@ from numba.core.compiler import Compiler
 
 LLVM_LOCK = ffi.lib._lock
 """Any thread may hold it, even one that only collects the garbage of an earlier compile."""
+
+# They are for closures, `with`, array expressions, literals, and Numba's own inlining.
+_IDLE_PASSES = {
+    "InlineClosureLikes", "MakeFunctionToJitFunction", "WithLifting", "NopythonRewrites",
+    "FindLiterallyCalls", "LiteralUnroll", "InlineInlinables",
+}  # fmt: skip
 
 
 class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
@@ -34,7 +40,17 @@ class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
         self._finalized = True
 
 
-class HelperCompiler(Compiler):  # type: ignore[misc]
+class KernelCompiler(Compiler):  # type: ignore[misc]
+    """Leaves out the passes that only search for what no kernel has."""
+
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [x for x in pipeline.passes if x[0].__name__ not in _IDLE_PASSES]
+        pipeline.finalize()
+        return [pipeline]
+
+
+class HelperCompiler(KernelCompiler):
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _Unoptimised(self.state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)
