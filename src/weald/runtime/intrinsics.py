@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from weald.runtime.arrays import I64, Array
+from weald.runtime.arrays import I64, U8, Array
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -27,6 +27,17 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
         builder.call(function, [address, i32(0), i32(3), i32(1)])  # Read, keep close, data.
 
     return types.void(array, types.int64), lower
+
+
+def _four_bytes(typing_context: Any, array: Any, index: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if context.enable_boundscheck:
+            size = context.make_array(array)(context, builder, args[0]).nitems
+            cgutils.do_boundscheck(context, builder, builder.add(args[1], size.type(3)), size)
+        address = _address(context, builder, signature, args)
+        return builder.load(builder.bitcast(address, cgutils.int32_t.as_pointer()), align=1)
+
+    return types.uint32(array, types.int64), lower
 
 
 def _atomic_load(typing_context: Any, array: Any, index: Any) -> Any:
@@ -74,6 +85,9 @@ def _reinterpret(source: Any, target: Any) -> Any:
 
 prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
 """Start loading the flattened array's element into the cache. Any index is safe."""
+
+four_bytes: Callable[[U8, int], int] = intrinsic(_four_bytes)
+"""The bytes from an index on, in one load. The first is the lowest on all that Numba runs on."""
 
 atomic_load: Callable[[I64, int], int] = intrinsic(_atomic_load)
 

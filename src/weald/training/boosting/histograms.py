@@ -7,10 +7,10 @@ its parent keeps that form, and the search for a split is then a plain vector lo
 
 import numpy as np
 
-from weald.runtime.arrays import I64, U32, F64x2
-from weald.runtime.compiling import helper
+from weald.runtime.arrays import I64, U32, F64x2, Record
+from weald.runtime.compiling import helper, inlined
 from weald.runtime.elementary import as_float, nearest_integer
-from weald.runtime.intrinsics import prefetch
+from weald.runtime.intrinsics import four_bytes, prefetch
 from weald.tables.bundling import CODES_PER_BYTE, Rows
 from weald.training.boosting.resolution import BLOCK, COUNT_BITS
 from weald.training.boosting.state import FeatureTable, Gradients, Resolution
@@ -30,62 +30,61 @@ def sum_rows(
     features: FeatureTable,
     resolution: Resolution,
     words: I64,
-    gathered: Gradients,
 ) -> None:
     """Add the sums over the rows in `order` to `keep` times `histogram`.
 
     `words` has a zeroed word for each code, and is left so; then one for each row of a block.
-    `gathered` is scratch space for a block's gradients.
     """
-    row_words = words[rows.n_codes :]
     for start in range(0, max(len(order), 1), BLOCK):
-        block = order[start : start + BLOCK]
-        for i in range(len(block)):
-            # This also keeps the compiler from vector gathers, which are slower than plain loads.
-            prefetch(gradients, block[np.uint32(min(i + 2 * _AHEAD, len(block) - 1))])
-            gathered[i] = gradients[block[i]]
+        row_words = words[rows.n_codes :][: min(BLOCK, len(order) - start)]
         for digit in range(resolution.n_digits):
-            total = _quantise(row_words, gathered[: len(block)], resolution, digit)
-            _add_rows(words, order[start:], row_words[: len(block)], rows, gradients)
+            total = _add_rows(words, order[start:], row_words, rows, gradients, resolution, digit)
             _empty_into(histogram, keep, words, total, features, resolution, digit)
             keep = 1.0
 
 
-@helper
-def _quantise(words: I64, gradients: Gradients, resolution: Resolution, digit: int) -> int:
-    """Write one digit of each row as a word, and return the words' sum."""
+@inlined
+def _quantise(gradient: Record, resolution: Resolution, digit: int) -> int:
+    """Return one digit of a row, as a word."""
     g_bits, h_bits = resolution.gradient_bits, resolution.hessian_bits
     leading = digit == resolution.n_digits - 1
     g_mask, h_mask = (-1, -1) if leading else ((1 << g_bits) - 1, (1 << h_bits) - 1)
-    g_scale, h_scale = 1 / resolution.gradient_unit, 1 / resolution.hessian_unit
-    total = 0
-    for i in range(len(gradients)):
-        g = nearest_integer(gradients[i].g * g_scale) >> (digit * g_bits) & g_mask
-        h = nearest_integer(gradients[i].h * h_scale) >> (digit * h_bits) & h_mask
-        words[i] = (g << (2 * COUNT_BITS + h_bits)) + (h << COUNT_BITS) + leading
-        total += words[i]
-    return total
+    g = nearest_integer(gradient.g * (1 / resolution.gradient_unit)) >> (digit * g_bits) & g_mask
+    h = nearest_integer(gradient.h * (1 / resolution.hessian_unit)) >> (digit * h_bits) & h_mask
+    return (g << (2 * COUNT_BITS + h_bits)) + (h << COUNT_BITS) + leading
 
 
 @helper
-def _add_rows(words: I64, block: U32, row_words: I64, rows: Rows, gradients: Gradients) -> None:
-    """Add each row's word to the words of its codes. A fit spends most of its time here.
+def _add_rows(
+    words: I64,
+    block: U32,
+    row_words: I64,
+    rows: Rows,
+    gradients: Gradients,
+    resolution: Resolution,
+    digit: int,
+) -> int:
+    """Add each row's word to the words of its codes, and return the sum of the rows' words.
 
-    `block` runs on into the next block, whose gradients can arrive from memory meanwhile.
+    A fit spends most of its time here, waiting for the cache. So the words are made on the way,
+    and `block` runs on past `row_words`, into the rows that are wanted next.
     """
-    packed, width = rows.packed, rows.packed.shape[1]
-    for first in range(0, width, _BYTES_PER_PASS):
+    packed, width, total = rows.packed, rows.packed.shape[1], 0
+    for first in range(0, max(width, 1), _BYTES_PER_PASS):
         stop = min(first + _BYTES_PER_PASS, width)
         for i in range(len(row_words)):
-            prefetch(gradients, block[np.uint32(min(i + BLOCK, len(block) - 1))])
-            upcoming = block[np.uint32(min(i + _AHEAD, len(block) - 1))] * width
-            prefetch(packed, upcoming + first)
-            prefetch(packed, upcoming + stop - 1)
+            upcoming = block[np.uint32(min(i + _AHEAD, len(block) - 1))]
+            prefetch(packed, upcoming * width + first)
+            prefetch(packed, upcoming * width + stop - 1)
+            if not first:
+                prefetch(gradients, upcoming)
+                row_words[i] = _quantise(gradients[block[i]], resolution, digit)
+                total += row_words[i]
             row, word = packed[block[i]], row_words[i]
             for quad in range(first >> 2, stop >> 2):
+                four = four_bytes(row, 4 * quad)
                 for k in range(4):
-                    byte = np.uint64(4 * quad + k)
-                    words[byte * _STRIDE + row[byte]] += word
+                    words[np.uint64(4 * quad + k) * _STRIDE + np.uint8(four >> 8 * k)] += word
             for last in range(np.uint64(stop & ~3), np.uint64(stop)):
                 words[last * _STRIDE + row[last]] += word
     if len(rows.listed):
@@ -94,6 +93,7 @@ def _add_rows(words: I64, block: U32, row_words: I64, rows: Rows, gradients: Gra
             word = row_words[i]
             for entry in range(rows.list_start[block[i]], rows.list_start[block[i] + 1]):
                 words[rows.listed[np.uint64(entry)]] += word
+    return total
 
 
 @helper

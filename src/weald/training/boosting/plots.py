@@ -134,7 +134,6 @@ def _allocate(
         searched=np.zeros(max_leaves, np.int64),
         proposals=np.zeros((n_threads, max_leaves), state.PROPOSAL),
         words=np.zeros((n_threads, data.rows.n_codes + BLOCK), np.int64),
-        gathered=np.zeros((n_threads, BLOCK), state.GRADIENT),
         scratch=np.zeros((n_threads, 6, 256)),
         leaf_sums=np.zeros((n_threads, max_nodes, 3), np.int64),
     )

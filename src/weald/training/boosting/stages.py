@@ -107,7 +107,7 @@ def grow(
                 last_level, last_node, last_slot = progress.level, task.node, task.slot
             sum_rows(
                 histograms[last_slot], 1.0 * continued, order, gradients, plot.rows, plot.features,
-                resolution, work.words[worker], work.gathered[worker],
+                resolution, work.words[worker],
             )  # fmt: skip
         elif stage == MERGE:
             start = t * histograms.shape[2] // progress.n_tasks

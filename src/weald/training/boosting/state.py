@@ -196,6 +196,5 @@ class Workspace(NamedTuple):
     searched: I64  # The leaves whose splits are being sought.
     proposals: Proposals  # (n_threads, max_leaves)
     words: I64x2  # (n_threads, n_codes + BLOCK)
-    gathered: Gradientsx2  # (n_threads, BLOCK)
     scratch: F64x3  # (n_threads, 6, 256)
     leaf_sums: I64x3  # (n_threads, max_nodes, 3)
