@@ -11,7 +11,7 @@ from weald.tables.rounding import are_far_apart
 from weald.training.cart.sorting import rank_range
 from weald.training.cart.state import Sample, Summary, Workspace
 
-_MOST_READ_BY_ROW = 2048  # So few rows stay in the cache, where their columns would not.
+_MOST_READ_BY_ROW = 4096  # So few rows stay in the cache, where their columns would not.
 
 
 class Span(NamedTuple):
