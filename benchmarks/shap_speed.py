@@ -58,7 +58,7 @@ def time_forest(name, split):
         X = split.X_test[:200]
         peer = partial(explainer.shap_values, X, check_additivity=False)
         job = partial(weald.shap_values, ours, X, rows)
-        ratio = compare(f"{len(X)} rows, {label} background rows", job, peer, 1)
+        ratio = compare(f"{len(X)} rows, {label} background rows", job, peer, 3)
         key = f"forest: SHAP, {label} background rows"
         FIGURES[key] = min(FIGURES.get(key, ratio), ratio)
 
