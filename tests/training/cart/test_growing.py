@@ -194,6 +194,27 @@ def test_a_full_tree_fits_random_targets_exactly_dense_or_sparse(criterion, spli
         np.testing.assert_array_equal(dense.apply(X / 2 // 1), twin.apply(X / 2 // 1))
 
 
+@quick
+@given(
+    seed=st.integers(0, 999),
+    criterion=st.sampled_from(["squared_error", "gini"]),
+    width=st.sampled_from([2, 3]),
+    weighted=st.booleans(),
+    rules=st.sampled_from([{}, {"min_samples_leaf": 7}, {"min_weight_fraction_leaf": 0.04}]),
+)
+def test_drawn_cuts_score_alike_with_cells_and_without(seed, criterion, width, weighted, rules):
+    """Only a dense table takes the short way."""
+    rng = np.random.default_rng(seed)
+    X, weights = rng.normal(size=(300, 4)), rng.uniform(0.5, 2, 300) if weighted else None
+    y = target(rng, criterion, X[:, 0], 1 if criterion == "gini" else width - 1, width)
+    dense, twin = (
+        make(criterion, splitter="random", **rules).fit(form, y, weights).tree_
+        for form in (X, sparse.csr_array(X))
+    )
+    assert dense.node_count > 9
+    assert_same_tree(dense, twin)
+
+
 def test_a_split_of_no_gain_opens_the_way_to_the_next():
     X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
     assert make("gini").fit(X, [0, 1, 1, 0]).score(X, [0, 1, 1, 0]) == 1

@@ -14,11 +14,13 @@ from weald.training.cart.criteria import enforce_direction, greatest, score_cuts
 from weald.training.cart.gathering import Span, fetch
 from weald.training.cart.linear.plane_gains import score_planes
 from weald.training.cart.linear.state import Linear
+from weald.training.cart.one_cut import score_one_cut
 from weald.training.cart.sorting import exact_cells
 from weald.training.cart.state import (
     ABSOLUTE,
     FORBIDDEN,
     HEAVIER,
+    SQUARED,
     Ground,
     Rules,
     Sample,
@@ -98,6 +100,7 @@ def _try(
     scan, rank, n_rows = work.scan, sample.rank[: sample.run_start[n_runs]], node.stop - node.start
     n_levels, direction = ground.candidates.n_levels[feature], ground.candidates.direction[feature]
     first = 1 if span.any_missing else 0
+    has_planes = linear is not None and linear.planes.is_wanted
     n_attempts, n_cells, boundary, threshold, as_subset, n_present = 1 + first, 0, 0, 0.0, False, 0
     if n_levels:
         n_present = levels.list_levels(sample, len(rank), span.high, work.levels)
@@ -105,6 +108,13 @@ def _try(
     elif rules.random_cuts:
         n_steps = rules.max_bins if rules.max_bins < n_rows else 0
         boundary, threshold = cells.draw_cut(ground.ranks, feature, span, n_steps, seed)
+        is_plain = not (span.any_missing or direction or has_planes)
+        if is_plain and rules.criterion == SQUARED and len(ground.ranks.dense):
+            classifies = len(ground.targets.values) == 0
+            gain = score_one_cut(node, n_runs, boundary, classifies, rules, work)
+            if _beats(gain, node):
+                _record(node, gain, feature, span, boundary, threshold)
+            return
         n_cells = cells.two_cells(scan.cell, rank, boundary, first) + first
     elif 0 < rules.max_bins < min(int(n_rows), span.high - span.low + 1):
         n_cells = cells.coarse_cells(scan.cell, rank, span, first, rules.max_bins) + first
@@ -130,18 +140,30 @@ def _try(
         if attempt and not n_levels:
             _forbid_missing_alone(gains, scan.weight)
         gain = gains[0] if n_cells == 2 else greatest(gains)
-        if gain >= 0 and (node.gain < 0 or gain > node.gain + TIE * node.impurity):
+        if _beats(gain, node):
             cut = 0
             while gains[cut] < max(gain - TIE * node.impurity, 0.0):
                 cut += 1
-            node.gain, node.feature, node.rounded = gain, feature, span.rounded
-            node.threshold, node.below, node.above = threshold, boundary, boundary + 1
-            node.missing, node.middle = HEAVIER, (scan.left_value[cut] + scan.right_value[cut]) / 2
+            _record(node, gain, feature, span, boundary, threshold)
+            node.middle = (scan.left_value[cut] + scan.right_value[cut]) / 2
             if n_levels:
                 levels.record_sides(node, sides, n_levels, rank, scan.cell, cut)
             elif span.any_missing or not rules.random_cuts:
                 _record_neighbours(node, rank, scan.cell, cut)
                 node.missing = attempt if span.any_missing else HEAVIER
+
+
+@inlined
+def _beats(gain: float, node: Record) -> bool:
+    return bool(gain >= 0 and (node.gain < 0 or gain > node.gain + TIE * node.impurity))
+
+
+@inlined
+def _record(
+    node: Record, gain: float, feature: int, span: Span, boundary: int, threshold: float
+) -> None:
+    node.gain, node.feature, node.rounded, node.missing = gain, feature, span.rounded, HEAVIER
+    node.threshold, node.below, node.above = threshold, boundary, boundary + 1
 
 
 @helper
