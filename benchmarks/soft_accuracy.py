@@ -20,7 +20,7 @@ def make(kind, classify=False):
 
 
 def measure(kind, split):
-    """Return the loss, the CRPS, the coverage at 90%, and the seconds of the fit."""
+    """Return the loss, the CRPS, and the seconds of the fit."""
     start = time.perf_counter()
     model = make(kind, split.classify).fit(split.X, split.y)
     seconds, crps = time.perf_counter() - start, np.nan
