@@ -114,8 +114,8 @@ COVERAGE = [
         target
         for x in CALIBRATED
         for target in (
-            at_least(f"{x}: least coverage", f"{x}, least on any table", 0.86, 0.88),
-            at_most(f"{x}: most coverage", f"{x}, most on any table", 0.95, 0.92),
+            at_least(f"{x}: least coverage", f"{x}, least of the tables that count", 0.86, 0.88),
+            at_most(f"{x}: most coverage", f"{x}, most of the tables that count", 0.95, 0.92),
         )
     ),
     at_least("sine: coverage of a forest outside the data", "SoftForest, outside the data", 0.7),
