@@ -19,8 +19,8 @@ from tables import simulate_dense
 from xgboost.dask import DaskXGBClassifier
 
 import weald
-from weald.runtime.peers import Peers
-from weald.tables.share import Part, Share
+from weald.runtime.communicator import Peers
+from weald.tables.sharding.shard import Part, Share
 
 PARTITION_ROWS, N_TURNS = 125_000, 3
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from weald.models.trees import TreeEnsemble
+from weald.models.hard.ensemble import TreeEnsemble
 
 N_OUTPUTS = 3
 GRID = np.r_[-np.inf, np.arange(-400, 400) / 100, np.inf]

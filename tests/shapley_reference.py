@@ -33,7 +33,7 @@ def interactions(game, n_players):
 
 def cover_game(model, row):
     """The mean raw sum of a `Model` of hard trees, if unknown columns follow the covers."""
-    trees, column_of = model.trees, model.encoder.column_of_feature
+    trees, column_of = model.trees, model.feature_map.column_of_feature
     x = model.read(row).block(slice(None))[0]
 
     def expect(root, node, known):

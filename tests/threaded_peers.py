@@ -8,16 +8,16 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from weald.models.storing import model_to_state
-from weald.runtime.peers import Dismissed, Peers
-from weald.tables.share import Part, Share
+from weald.runtime.communicator import Communicator, Dismissed
+from weald.tables.sharding.shard import Part, Shard
 
 
-class ThreadPeers(Peers):
+class ThreadPeers(Communicator):
     def __init__(self, rank, items, barrier):
         self.rank, self.size, self.items, self.barrier = rank, len(items), items, barrier
         self.n_trips = 0
 
-    def pool(self, item, combine):
+    def allreduce(self, item, combine):
         self.n_trips += 1
         self.items[self.rank] = deepcopy(item), combine
         self.barrier.wait()
@@ -26,8 +26,8 @@ class ThreadPeers(Peers):
         assert len(set(combines)) == 1, "the peers are out of step"
         return combine(list(deepcopy(items)))
 
-    def hand_in(self, item):
-        items = self.gather(item)
+    def gather(self, item):
+        items = self.allgather(item)
         if self.rank:
             raise Dismissed
         return items
@@ -50,23 +50,23 @@ def among_peers(size, work):
         return list(pool.map(run, range(size)))
 
 
-def own_rows(peers, sizes, holders, **columns):
+def own_rows(comm, sizes, holders, **columns):
     """Return a peer's rows of each argument of `fit`. The first is the table."""
-    share = Share(peers, np.array(sizes), np.flatnonzero(np.array(holders) == peers.rank))
-    rows = share.positions()
+    shard = Shard(comm, np.array(sizes), np.flatnonzero(np.array(holders) == comm.rank))
+    rows = shard.positions()
     own = {name: None if x is None else _safe_indexing(x, rows) for name, x in columns.items()}
     table = next(iter(own))
-    return own | {table: Part(own[table], share)}
+    return own | {table: Part(own[table], shard)}
 
 
 def fit_among_peers(model, sizes, holders, X, y, sample_weight=None, groups=None, validation=None):
     """Fit on partitions of these sizes, each held by the peer of that rank."""
 
-    def fit(peers):
-        own = own_rows(peers, sizes, holders, X=X, y=y, sample_weight=sample_weight, groups=groups)
+    def fit(comm):
+        own = own_rows(comm, sizes, holders, X=X, y=y, sample_weight=sample_weight, groups=groups)
         if validation is not None:
             X_val, y_val = validation
-            own |= own_rows(peers, [len(y_val)], [peers.size - 1], X_val=X_val, y_val=y_val)
+            own |= own_rows(comm, [len(y_val)], [comm.size - 1], X_val=X_val, y_val=y_val)
         return deepcopy(model).fit(**own)
 
     return among_peers(max(holders) + 1, fit)[0]

@@ -55,8 +55,8 @@ def assert_no_row(model, tmp_path):
     for state in states:
         assert not holds(state, PLANTED).any()
         assert not any(np.isin(x, hashes).any() for x in numbers_in(state) if x.dtype == np.int64)
-    footprint = core.footprint
-    for rows in footprint.typical_rows(), footprint.sample.background:
+    summary = core.summary
+    for rows in summary.typical_rows(), summary.sample.background:
         assert np.abs(rows[:, None] - X).max(axis=2).min(initial=1) > 0.01
         assert np.abs(rows[:, None] - PLANTED).max(axis=2).min(initial=9) > 1
 

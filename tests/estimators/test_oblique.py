@@ -127,7 +127,7 @@ def test_shap_values_are_those_against_the_kept_rows():
     X, side = rotated(300, 3)
     model = classifier().fit(X, side > 0)
     found = weald.shap_values(model, X[:1])
-    background, row = model.model_.footprint.sample.background, X[0]
+    background, row = model.model_.summary.sample.background, X[0]
 
     def worth(known):
         return model.predict_proba(np.where(known, row, background))[:, 1].mean()

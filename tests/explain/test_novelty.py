@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import weald
-from weald.tables.nearest import nearest
+from weald.tables.summary.nearest import nearest
 
 
 def stump(X):
@@ -35,12 +35,12 @@ def test_a_wide_table_is_summarised_by_its_important_columns():
     model, far = stump(X.tocsr()), X[:1].toarray()
     far[0, 2900] = 50
     assert weald.novelty(model, X.tocsr()).max() < weald.novelty(model, far)[0]
-    assert model.model_.footprint.centres.shape[1] == 256
+    assert model.model_.summary.centres.shape[1] == 256
 
 
 def test_the_summary_is_no_copy_of_the_table():
     X, _ = numbers(60)
-    assert len(stump(X).model_.footprint.centres) <= 20
+    assert len(stump(X).model_.summary.centres) <= 20
 
 
 def test_tables_with_nothing_to_measure():

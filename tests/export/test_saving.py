@@ -128,7 +128,7 @@ def refuse_or_use(load_state, state):
         else:
             assert len(model.estimators_samples_) == len(model)
             assert np.isfinite(answer(model[0], X)).all()
-        assert model.model_.footprint is None or (weald.novelty(model, X) >= 0).all()
+        assert model.model_.summary is None or (weald.novelty(model, X) >= 0).all()
         assert model.model_.noise is None or (model.predict(X, return_std=True)[1] >= 0).all()
         return False
     assert message.startswith("Cannot read the model file")

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from weald.files import ReadOptions, read_file
-from weald.tables.parsing.messages import naming_flags
+from weald.tables.reading.parsing.messages import naming_flags
 
 
 @pytest.fixture

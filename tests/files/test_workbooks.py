@@ -11,7 +11,7 @@ from openpyxl.styles import Font
 from openpyxl.utils.datetime import MAC_EPOCH
 from openpyxl.worksheet.formula import ArrayFormula
 
-from weald.tables.parsing.messages import Caution
+from weald.tables.reading.parsing.messages import Caution
 
 NAME = "t.xlsx"
 FORMULAS = [["a", "b"], [1, "=A2*2"], [2, "=A3*2"]]

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from random_ensembles import N_OUTPUTS, random_rows, random_trees
 from scipy import sparse
 
-from weald.models.predictor import Predictor
-from weald.models.sweeping import Sweep
-from weald.tables.encoding import Features
+from weald.models.hard.binned import Sweep
+from weald.models.hard.predictor import Predictor
+from weald.tables.features.feature_map import Features
 from weald.tables.table import Table
 
 

@@ -7,18 +7,18 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import sparse
 
-from weald.tables.binning import bin_columns, learn_bins
-from weald.tables.bundling import CODES_PER_BYTE, pack_rows
-from weald.tables.edges import find_edges
-from weald.tables.encoding import Features
+from weald.tables.features.bin_edges import find_edges
+from weald.tables.features.feature_map import Features
 from weald.tables.schema import Schema
-from weald.tables.share import Share
+from weald.tables.sharding.shard import Shard
+from weald.training.boosting.binning import bin_columns, learn_bins
+from weald.training.boosting.bundling import CODES_PER_BYTE, pack_rows
 
 
 def binned(X, max_bins=255):
     schema, table = Schema.learn(X)
     features = Features(table, np.empty((table.n_rows, 0)))
-    bins = learn_bins(features, schema, [], max_bins, Share.whole(features.n_rows), 2)
+    bins = learn_bins(features, schema, [], max_bins, Shard.whole(features.n_rows), 2)
     columns = bin_columns([features], bins, 2)
     return bins, columns, pack_rows(columns, bins, 2)
 

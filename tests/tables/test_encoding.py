@@ -1,7 +1,7 @@
 import numpy as np
 
-from weald.tables.encoding import learn_encoder
-from weald.tables.share import Share
+from weald.tables.features.feature_map import learn_encoder
+from weald.tables.sharding.shard import Shard
 from weald.tables.table import Table
 
 N_LEVELS = 50
@@ -11,7 +11,7 @@ def learn(codes, y):
     folds = np.arange(len(y)) % 5
     table = Table(codes[:, None].astype(float))
     return learn_encoder(
-        table, np.array([N_LEVELS]), [0], y[None], np.ones(len(y)), folds, Share.whole(len(y))
+        table, np.array([N_LEVELS]), [0], y[None], np.ones(len(y)), folds, Shard.whole(len(y))
     )
 
 
@@ -36,6 +36,6 @@ def test_means_are_shrunk_as_far_as_the_levels_are_alike():
 
 
 def test_what_training_never_saw_is_missing():
-    encoder, _ = learn(np.arange(200) % N_LEVELS, np.arange(200.0))
-    new = encoder.encode(Table(np.array([[3.0], [N_LEVELS], [np.nan]])))
+    feature_map, _ = learn(np.arange(200) % N_LEVELS, np.arange(200.0))
+    new = feature_map.encode(Table(np.array([[3.0], [N_LEVELS], [np.nan]])))
     assert np.isnan(new.statistics[:, 0]).tolist() == [False, True, True]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from threaded_peers import among_peers, own_rows
 
 from weald.tables.examples import learn_examples
-from weald.tables.outliers import clip_outliers
+from weald.training.outliers import clip_outliers
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*taken as")
 RNG = np.random.default_rng(0)
@@ -101,8 +101,8 @@ def test_the_unit_and_the_sign_make_no_difference(exponent, sign, row):
 def test_peers_clip_the_codes_that_one_machine_does():
     y = np.where(np.arange(1000) < 90, -999, Y)
 
-    def work(peers):
-        own = own_rows(peers, [50, 0, 950], [0, 1, 2], X=X, y=y)
+    def work(comm):
+        own = own_rows(comm, [50, 0, 950], [0, 1, 2], X=X, y=y)
         options = {"classify": False, "class_weight": None, "categorical_features": None}
         _, target, rows = learn_examples(own["X"], own["y"], None, None, **options)
         return clip_outliers(rows, target).y[:, 0]

@@ -16,7 +16,7 @@ from numpy.testing import assert_array_equal
 
 from weald.export.archive import read_archive, write_archive
 from weald.tables import schema as schema_module
-from weald.tables.scalars import Kind
+from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema
 
 NAN = np.nan
@@ -367,7 +367,8 @@ def test_arrays_need_no_frame_library():
     code = """
 import sys, sklearn.base
 before = set(sys.modules)
-from weald.tables import schema, splitting, targets, weights
+from weald.tables import schema, targets, weights
+from weald.tables.holdout import random_splits as splitting
 schema.Schema.learn([[1, "a"]]), targets.Target.learn(["a"], 1, True)
 print({"pandas", "polars", "pyarrow"} & set(sys.modules) - before)
 """

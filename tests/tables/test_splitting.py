@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.random import default_rng
 from numpy.testing import assert_allclose, assert_array_equal
 
-from weald.tables.splitting import assign_folds, hold_out
+from weald.tables.holdout.random_splits import assign_folds, hold_out
 
 quick = settings(derandomize=True, deadline=None, max_examples=200)
 pairs = st.lists(st.tuples(st.integers(-1, 3), st.integers(0, 9)), min_size=1, max_size=30)

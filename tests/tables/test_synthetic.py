@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import weald
 from weald.tables.examples import learn_examples
-from weald.tables.footprint import Footprint, _cluster
 from weald.tables.hashing import digest
+from weald.tables.summary.training_summary import TrainingSummary, _cluster
 from weald.tables.table import Table
 
 RNG = np.random.default_rng(0)
@@ -19,7 +19,7 @@ RNG = np.random.default_rng(0)
 def summarised(X, y):
     options = {"classify": False, "class_weight": None, "categorical_features": None}
     schema, _, train = learn_examples(X, y, None, None, **options)
-    return train.table.block(slice(None)), Footprint.learn(schema, train, None, 64)
+    return train.table.block(slice(None)), TrainingSummary.learn(schema, train, None, 64)
 
 
 @pytest.mark.parametrize(
@@ -36,16 +36,16 @@ def summarised(X, y):
     ids=["tiny", "one column", "repeats", "whole", "repeated flags", "text", "mixed"],
 )
 def test_no_background_row_is_a_training_row(X):
-    block, footprint = summarised(X, RNG.normal(size=len(X)))
-    background = footprint.sample.background
+    block, summary = summarised(X, RNG.normal(size=len(X)))
+    background = summary.sample.background
     assert background.shape == (64, block.shape[1])
     assert not np.isclose(background[:, None], block, equal_nan=True).all(axis=2).any()
 
 
 def test_it_has_the_tables_levels_gaps_and_correlations():
     X, y = mixed(1000)
-    block, footprint = summarised(X.assign(twin=X["count"] + RNG.normal(0, 0.3, 1000)), y)
-    background = footprint.sample.background
+    block, summary = summarised(X.assign(twin=X["count"] + RNG.normal(0, 0.3, 1000)), y)
+    background = summary.sample.background
     assert np.isin(background[:, 1:5], block[:, 1:5]).all()
     assert 0 < np.isnan(background[:, 0]).mean() < 0.25
     assert np.corrcoef(background[:, 1], background[:, 5])[0, 1] > 0.7

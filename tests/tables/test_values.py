@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 import weald
 from weald.tables.frames import as_frame
-from weald.tables.scalars import Kind
+from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema
 
 NAN, DAY = np.nan, 86_400

@@ -14,7 +14,7 @@ import typer
 import weald
 from weald.cli.messages import report, tell
 from weald.runtime.warning import once
-from weald.tables.parsing.messages import naming_flags
+from weald.tables.reading.parsing.messages import naming_flags
 
 _MISTAKE, _INTERRUPTED = 2, 130
 # Typer's own base class for errors of usage has had different homes in different releases.

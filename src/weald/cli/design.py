@@ -7,7 +7,7 @@ import typer
 import weald
 from weald import files
 from weald.cli import arguments as args
-from weald.cli import wishes
+from weald.cli import requests as wishes
 from weald.cli.inputs import load_model
 from weald.cli.messages import printable, tell
 from weald.design.inverse import MAX_STARTS

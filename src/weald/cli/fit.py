@@ -20,11 +20,11 @@ from weald.reporting.trial import Trial
 from weald.runtime.arrays import Array
 from weald.runtime.files import check_destination
 from weald.runtime.streams import root_seed
-from weald.tables.columns import read_labels
-from weald.tables.levels import merge_labels
 from weald.tables.names import find_position
-from weald.tables.outliers import Wording, clip_outliers
-from weald.tables.parsing.columns import Kind
+from weald.tables.reading.columns import read_labels
+from weald.tables.reading.levels import merge_labels
+from weald.tables.reading.parsing.columns import Kind
+from weald.training.outliers import Wording, clip_outliers
 
 
 @args.reads_tables

@@ -9,7 +9,7 @@ import typer
 import weald
 from weald import files
 from weald.cli import arguments as args
-from weald.cli import wishes
+from weald.cli import requests as wishes
 from weald.cli.inputs import load_model, read_inputs
 from weald.cli.messages import printable, tell
 from weald.design.suggesting import MAX_BATCH

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from weald.tables.sources import is_dask, refuse_dask
+from weald.tables.reading.sources import is_dask, refuse_dask
 
 F = TypeVar("F", bound=Callable[..., Any])
 E = TypeVar("E")

@@ -22,7 +22,7 @@ from weald.cluster.placing import Placed
 from weald.runtime.progress import Report, progress_bar
 from weald.runtime.state import require
 from weald.runtime.streams import root_seed
-from weald.tables.share import SAMPLE_ROWS
+from weald.tables.sharding.shard import SAMPLE_ROWS
 
 _COPIED_SHARE = 1 / 8  # Of a worker's memory, by default: a fit takes several times the table.
 _WATCH_SECONDS, _GLANCE_SECONDS = 0.5, 0.01

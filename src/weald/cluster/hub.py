@@ -1,4 +1,4 @@
-"""`Peers` on a Dask cluster. They meet at hubs, which are actors, in groups of a few.
+"""`Communicator` on a Dask cluster. They meet at hubs, which are actors, in groups of a few.
 
 A hub combines what its group brings, and takes that to a hub above, up to one for all. So no
 worker talks to more than a few others at a time, and a trip grows with the logarithm of their
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from distributed import Client, Event, Future, get_worker
 
-from weald.runtime.peers import Dismissed, Peers, join_lists
+from weald.runtime.communicator import Communicator, Dismissed, join_lists
 
 T = TypeVar("T")
 
@@ -98,7 +98,7 @@ def seat_of(rank: int, hubs: list[Future]) -> tuple[Future, int]:
     return hubs[rank // GROUP], rank % GROUP
 
 
-class HubPeers(Peers):
+class HubPeers(Communicator):
     """The client keeps `is_wanted` set for as long as it waits for the fit."""
 
     def __init__(self, seat: Seat, rank: int, size: int, is_wanted: Event) -> None:
@@ -106,11 +106,11 @@ class HubPeers(Peers):
         self.loop, self.turns = get_worker().loop.asyncio_loop, itertools.count()
         self.last_look = time.monotonic()
 
-    def pool(self, item: T, combine: Callable[[list[T]], T]) -> T:
+    def allreduce(self, item: T, combine: Callable[[list[T]], T]) -> T:
         result: T = self._meet(Visit(next(self.turns), item, combine, True))
         return result
 
-    def hand_in(self, item: T) -> list[T]:
+    def gather(self, item: T) -> list[T]:
         items: list[T] = self._meet(Visit(next(self.turns), [item], join_lists, False))
         if self.rank:
             raise Dismissed

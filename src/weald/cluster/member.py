@@ -14,9 +14,9 @@ from weald.cluster.hub import HubPeers, Seat
 from weald.cluster.partitions import join
 from weald.runtime import progress
 from weald.runtime.arrays import I64
-from weald.runtime.peers import Dismissed
+from weald.runtime.communicator import Dismissed
 from weald.tables.names import listed
-from weald.tables.share import Copy, Part, Share
+from weald.tables.sharding.shard import Copy, Part, Shard
 
 _REPORT_SECONDS = 0.2
 
@@ -44,18 +44,18 @@ def take_part(
     """Fit on the partitions that are `held`. Only the first member returns the estimator."""
     client, n_threads = get_client(), get_worker().state.nthreads
     secede()  # Two fits at once could otherwise each wait for the other's thread.
-    peers = HubPeers(Seat(hub, place), rank, job.size, Event(job.name, client))
+    comm = HubPeers(Seat(hub, place), rank, job.size, Event(job.name, client))
     arguments = dict(job.constants)
     for parts, empties, sizes, numbers in zip(tables, job.empties, job.sizes, held, strict=True):
         arguments |= {name: join(parts[name], empty) for name, empty in empties.items()}
         X = next(iter(empties))
         if job.spread is Spread.ROWS:
-            arguments[X] = Part(arguments[X], Share(peers, sizes, numbers))
+            arguments[X] = Part(arguments[X], Shard(comm, sizes, numbers))
         elif job.spread is Spread.TREES:
-            arguments[X] = Copy(arguments[X], peers)
+            arguments[X] = Copy(arguments[X], comm)
     estimator, is_done = deepcopy(job.estimator), False  # Workers that are threads would share it.
     news = Queue(job.name, client) if estimator.verbose and rank == 0 else None
-    token = progress.listener.set(_Reporter(peers, news))
+    token = progress.listener.set(_Reporter(comm, news))
     # Only one thread of a process can catch warnings.
     listens = rank == 0 or not get_worker().address.startswith("inproc")
     catching: Any = (
@@ -72,18 +72,18 @@ def take_part(
         raise
     finally:
         progress.listener.reset(token)
-        peers.leave()
+        comm.leave()
     return Outcome(estimator if is_done and rank == 0 else None, [x.message for x in caught or ()])
 
 
 class _Reporter:
     """Passes on progress now and then, and ends a fit that is no longer wanted."""
 
-    def __init__(self, peers: HubPeers, news: Queue | None) -> None:
-        self.peers, self.news, self.last = peers, news, 0.0
+    def __init__(self, comm: HubPeers, news: Queue | None) -> None:
+        self.comm, self.news, self.last = comm, news, 0.0
 
     def __call__(self, phase: str, done: int, total: int | None, remark: str) -> None:
-        self.peers.check_wanted()
+        self.comm.check_wanted()
         if self.news and (done == total or time.monotonic() > self.last + _REPORT_SECONDS):
             self.last = time.monotonic()
             self.news.put([phase, int(done), total and int(total), remark])

@@ -8,7 +8,7 @@ import numpy as np
 from weald.cluster.per_partition import PerPartition
 from weald.distributions.mixture import Mixture
 from weald.runtime.streams import RandomState, root_seed, stream
-from weald.tables.sources import is_dask
+from weald.tables.reading.sources import is_dask
 
 
 class LazyMixture:

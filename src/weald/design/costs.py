@@ -10,9 +10,9 @@ from weald.design.goals import Goal
 from weald.design.request import read_terms
 from weald.runtime.arrays import F64, F64x2
 from weald.runtime.state import require
-from weald.tables.columns import naming
 from weald.tables.frames import of_points
 from weald.tables.names import listed
+from weald.tables.reading.columns import naming
 from weald.tables.targets import Target
 
 

@@ -12,14 +12,14 @@ from weald.distributions.arguments import find_outputs, read_values
 from weald.distributions.mixture import Mixture
 from weald.models import uncertainty
 from weald.models.model import Model
-from weald.models.soft import SoftEnsemble
-from weald.models.soft_noise import SoftNoise
+from weald.models.noise.soft import SoftNoise
+from weald.models.soft.ensemble import SoftEnsemble
 from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.state import require
 from weald.runtime.threads import blocks, parallel_map
-from weald.tables.columns import naming
-from weald.tables.encoding import Features
+from weald.tables.features.feature_map import Features
 from weald.tables.names import listed
+from weald.tables.reading.columns import naming
 from weald.tables.table import Table
 
 _BLOCK_VALUES = 2**14
@@ -77,7 +77,7 @@ class Goal(ABC):
     def _score(self, block: F64x2) -> tuple[F64, F64x2]: ...
 
     def _features(self, points: F64x2) -> Features:
-        return self.model.encoder.encode(Table(points))
+        return self.model.feature_map.encode(Table(points))
 
     def _named(self, outputs: Any, probabilities: F64x2) -> Iterator[tuple[str, Array]]:
         """Of several probabilities, the plain name goes to the least."""
@@ -151,7 +151,7 @@ class Values(Goal):
 
     def _means_if_unlikely(self, point: F64) -> Array | None:
         """The spread that grows off the data is left out: far enough away, it covers anything."""
-        model = replace(self.model, footprint=None)
+        model = replace(self.model, summary=None)
         dist = self._distribution(model, point[None]).marginal(self.outputs).computed()
         outcomes = np.vstack([self.values, dist.sample(_DRAWS, 0).reshape(_DRAWS, -1)])
         wanted, *drawn = dist[np.zeros(len(outcomes), int)].logpdf(outcomes)

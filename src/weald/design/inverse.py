@@ -125,9 +125,9 @@ def inverse_design(
         found.append(("cost", cost.amount(points)))
     if target is not None:
         found.append(("log_likelihood", goal.judge(points).log_likelihood))
-    if fitted.footprint is not None:
-        found.append(("novelty", novelty := fitted.footprint.novelty(points)))
-        if max_novelty is None and novelty[0] > fitted.footprint.trusted_novelty:
+    if fitted.summary is not None:
+        found.append(("novelty", novelty := fitted.summary.novelty(points)))
+        if max_novelty is None and novelty[0] > fitted.summary.trusted_novelty:
             warnings.warn(
                 f"The best inputs are unlike those in training (novelty {novelty[0]:.3g}), so the "
                 "model may be wrong there. Set max_novelty, or narrow the bounds.",
@@ -154,11 +154,11 @@ def _keys(goal: Goal, cost: Cost | None, region: Region, points: F64x2) -> F64x2
 
 def _warn_if_unheard_of(model: Model, point: F64x2) -> None:
     """Inputs can each be ordinary, and together promise what no training row came near."""
-    if model.target.classifies or model.footprint is None:
+    if model.target.classifies or model.summary is None:
         return
     answers = model.answer(Table(point), 1)[0]
     for label, y, low, high in zip(
-        model.target.labels, answers, *model.footprint.extremes, strict=True
+        model.target.labels, answers, *model.summary.extremes, strict=True
     ):
         if abs(y - np.clip(y, low, high)) / 2 > _MARGIN * (high / 2 - low / 2) > 0:
             warnings.warn(

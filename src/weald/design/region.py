@@ -13,7 +13,7 @@ from weald.estimators.parameters.kinds import NONE, real
 from weald.models.model import Model
 from weald.runtime.arrays import F64, F64x2
 from weald.runtime.state import require
-from weald.tables.columns import naming
+from weald.tables.reading.columns import naming
 from weald.tables.schema import Schema
 
 _LIMIT = NONE | real("above 0", lambda x: x > 0)
@@ -33,12 +33,12 @@ class Region:
         """Read the user's bounds, fixed, integer, constraints and max_novelty."""
         most, constraints = request.pop("max_novelty"), request.pop("constraints")
         _LIMIT.check(max_novelty=most)
-        require(most is None or model.footprint, "This model keeps no summary of its rows.")
+        require(most is None or model.summary, "This model keeps no summary of its rows.")
         with naming("constraints"):
             constraints = list(() if constraints is None else constraints)
         usual = np.full((2, schema.n_columns), np.nan)
-        if model.footprint is not None:
-            usual, (low, high) = model.footprint.usual, model.footprint.ranges
+        if model.summary is not None:
+            usual, (low, high) = model.summary.usual, model.summary.ranges
             if schema is model.schema:  # The bounds are training's, not those of candidates.
                 schema = replace(schema, low=low, high=high)
         space = read_space(schema, usual, constraints=constraints, **request)
@@ -52,8 +52,8 @@ class Region:
         """Draw points within the bounds and, every other one, among the training rows."""
         space = self.space
         points = space.draw(n_points, rng)
-        if (footprint := self.model.footprint) is not None:
-            first, second = rng.choice(footprint.typical_rows(), (2, n_points))
+        if (summary := self.model.summary) is not None:
+            first, second = rng.choice(summary.typical_rows(), (2, n_points))
             typical = first + (second - first) * rng.random((n_points, 1)) / 2
             taken = (np.arange(n_points) % 2 == 0)[:, None] & (space.width > 0) & ~np.isnan(typical)
             points = np.where(taken, typical, points)
@@ -69,8 +69,8 @@ class Region:
         return self.limits.repair(points)
 
     def novelty(self, points: F64x2) -> F64:
-        footprint = self.model.footprint
-        return np.zeros(len(points)) if footprint is None else footprint.novelty(points)
+        summary = self.model.summary
+        return np.zeros(len(points)) if summary is None else summary.novelty(points)
 
     def violation(self, points: F64x2, novelty: F64) -> F64:
         """Return 0 for a point that obeys the functions and `max_novelty`, and else more."""

@@ -11,10 +11,10 @@ from weald.design.limits import Limit
 from weald.design.space import NOT_WHOLE, Constraints, Space
 from weald.runtime.arrays import F64, I64, F64x2, Mask
 from weald.runtime.state import require
-from weald.tables.columns import naming
 from weald.tables.frames import of_points
 from weald.tables.names import listed
-from weald.tables.scalars import Kind, is_missing, kind_of
+from weald.tables.reading.columns import naming
+from weald.tables.reading.scalars import Kind, is_missing, kind_of
 from weald.tables.schema import Schema
 
 

@@ -8,10 +8,10 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from weald.design.acquisition import Prospects
 from weald.design.costs import read_direction
-from weald.design.done import are_new, read_done
 from weald.design.evolution import evolve
-from weald.design.prospects import Prospects
+from weald.design.observed import are_new, read_done
 from weald.design.region import Region
 from weald.estimators.base import model_of
 from weald.estimators.parameters import read_seed
@@ -22,9 +22,9 @@ from weald.runtime.arrays import F64, I64, F64x2, Mask
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, stream
 from weald.runtime.threads import count_threads
-from weald.tables.columns import naming
 from weald.tables.frames import add_columns, as_frame
 from weald.tables.names import find_position, listed
+from weald.tables.reading.columns import naming
 from weald.tables.schema import Schema
 
 if TYPE_CHECKING:
@@ -128,9 +128,9 @@ def _read_best(model: Model, output: int, sign: float, best: Any, results: F64) 
     if best is not None:
         FINITE.check(best=best)
         return float(best)
-    if model.footprint is None:
+    if model.summary is None:
         raise ValueError("This model keeps no summary of its rows, so give best.")
-    values = np.r_[model.footprint.extremes[:, output], results]
+    values = np.r_[model.summary.extremes[:, output], results]
     return float(sign * np.min(sign * values[np.isfinite(values)]))
 
 
@@ -144,8 +144,8 @@ def _invent(prospects: Prospects, region: Region, rng: np.random.Generator) -> t
 
     def keys(points: F64x2) -> F64x2:
         improvements, novelty = prospects.improvement(points), region.novelty(points)
-        if region.max_novelty is None and (footprint := region.model.footprint) is not None:
-            improvements *= np.exp(-10 * np.maximum(novelty - footprint.reach / footprint.gap, 0))
+        if region.max_novelty is None and (summary := region.model.summary) is not None:
+            improvements *= np.exp(-10 * np.maximum(novelty - summary.reach / summary.gap, 0))
         tried.append((points.copy(), improvements))
         return np.column_stack([region.violation(points, novelty), -improvements, novelty])
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from weald.runtime.arrays import F64, I64, F64x2
 from weald.runtime.state import require
-from weald.tables.columns import naming, read_numbers
 from weald.tables.names import Names, find_positions, listed, match_names
-from weald.tables.scalars import Kind
-from weald.tables.sources import framed, open_per_row
+from weald.tables.reading.columns import naming, read_numbers
+from weald.tables.reading.scalars import Kind
+from weald.tables.reading.sources import framed, open_per_row
 
 
 def read_values(y: Any, n_rows: int, n_outputs: int, names: Names | None, what: str) -> F64x2:

@@ -19,8 +19,8 @@ from weald.runtime.state import State
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
 from weald.tables.examples import Examples
-from weald.tables.folds import is_count, read_folds
-from weald.tables.sources import is_dask
+from weald.tables.holdout.user_folds import is_count, read_folds
+from weald.tables.reading.sources import is_dask
 from weald.tables.unseen import read_new_rows
 from weald.training.auto.fitting import Fit, own_folds, recalibrate
 from weald.training.auto.history import Checks, History
@@ -87,7 +87,7 @@ class _Auto(WithHistory[History]):
             folds = read_folds(self.cv, (X, y, groups), train.counted, train.groups)
         with progress_bar(bool(self.verbose)) as report:
             model, history = Fit(task, train, folds, report).run(may_skip_refit=self.cv is None)
-        self._keep(model.with_footprint(train), history)
+        self._keep(model.with_summary(train), history)
         return self
 
     @lazy
@@ -95,7 +95,9 @@ class _Auto(WithHistory[History]):
         """Return each row's leaf in each of the booster's trees, and then in any extra trees."""
         table = read_new_rows(self._model.schema, X)
         hard = [part for part in self.model_.parts if part.is_hard]
-        return np.hstack([x.predictor.apply(x.encoder.encode(table), self.n_jobs) for x in hard])
+        return np.hstack(
+            [x.predictor.apply(x.feature_map.encode(table), self.n_jobs) for x in hard]
+        )
 
     @property
     def members_(self) -> "pd.DataFrame":

@@ -22,9 +22,9 @@ from weald.models.storing import model_from_state, model_to_state
 from weald.runtime.arrays import F64, Array
 from weald.runtime.state import State, require
 from weald.tables.examples import Examples, learn_examples, read_examples
-from weald.tables.outliers import clip_outliers
 from weald.tables.schema import Schema
 from weald.tables.targets import Target
+from weald.training.outliers import clip_outliers
 
 _REMEDIES = {
     "named_steps": "; pass its last step, with rows as the other steps leave them",

@@ -29,10 +29,10 @@ from weald.runtime.progress import Report, progress_bar
 from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
-from weald.tables.encoding import Features
 from weald.tables.examples import Examples, warn_of_new_levels
+from weald.tables.features.feature_map import Features
+from weald.tables.reading.sources import is_dask
 from weald.tables.schema import Schema
-from weald.tables.sources import is_dask
 from weald.tables.targets import Target
 from weald.training.boosting.calibration import calibrate
 from weald.training.boosting.defaults import UNCONSTRAINED, candidates
@@ -170,7 +170,7 @@ class BoostingEstimator(WithHistory[History]):
 
     def _keep_rounds(self, fit: Fit, train: Examples) -> None:
         model, history = fit.result()
-        self._keep(model.with_footprint(train), history)
+        self._keep(model.with_summary(train), history)
 
     def _spread(self, has_validation: bool) -> Spread:
         plan = self._plan(has_validation, self.warm_start and self._is_fitted)

@@ -15,16 +15,16 @@ from weald.estimators.constraints import read_directions
 from weald.estimators.parameters import Auto, check_parameters, plain
 from weald.models.model import Model
 from weald.runtime.arrays import Array
-from weald.runtime.peers import ALONE
+from weald.runtime.communicator import LOCAL
 from weald.runtime.progress import Report, progress_bar
 from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
-from weald.tables.encoding import Features
 from weald.tables.examples import Examples, warn_of_new_levels
+from weald.tables.features.feature_map import Features
+from weald.tables.reading.sources import is_dask
 from weald.tables.schema import Schema
-from weald.tables.share import Copy
-from weald.tables.sources import is_dask
+from weald.tables.sharding.shard import Copy
 from weald.tables.targets import Target
 from weald.training.cart.calibration import recalibrate
 from weald.training.cart.fitting import Fit
@@ -84,7 +84,7 @@ class CartEstimator(WithHistory[History]):
         check_parameters(self)
         if is_dask(X):
             return fit_on_cluster(self, self._spread, X, y, sample_weight, groups)
-        X, peers = X if isinstance(X, Copy) else (X, ALONE)
+        X, comm = X if isinstance(X, Copy) else (X, LOCAL)
         recipe = self._recipe()
         earlier = (
             (self.model_, self._history) if recipe.get("warm_start") and self._is_fitted else None
@@ -102,9 +102,9 @@ class CartEstimator(WithHistory[History]):
             warn_of_new_levels(schema, train)
         task, plan = self._task(recipe, schema, target, seed), self._plan(recipe)
         with progress_bar(bool(self.verbose)) as report:
-            if train.share.is_whole:
-                model, history = Fit(task, plan, train, earlier).run(report, peers)
-                model, history = model.with_footprint(train), self._scored(model, history, train)
+            if train.shard.is_whole:
+                model, history = Fit(task, plan, train, earlier).run(report, comm)
+                model, history = model.with_summary(train), self._scored(model, history, train)
             else:
                 _check_for_patches(recipe)
                 model, history = fit_patches(task, plan, train, report)

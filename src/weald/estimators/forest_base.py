@@ -18,8 +18,8 @@ from weald.estimators.tree_view import find_leaves, find_paths
 from weald.estimators.trees import SingleTree
 from weald.models.model import Model
 from weald.runtime.arrays import I64, Array, F64x2
-from weald.tables.encoding import MAX_SET_LEVELS
 from weald.tables.examples import Examples
+from weald.tables.features.feature_map import MAX_SET_LEVELS
 from weald.training.cart.history import History
 
 

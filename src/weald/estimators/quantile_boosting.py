@@ -13,7 +13,7 @@ from weald.estimators.parameters import documented
 from weald.estimators.parameters.boosting import BOOSTING
 from weald.estimators.parameters.kinds import AUTO, FRACTION, NONE, SEQUENCE, Kind, Meanings
 from weald.models.model import Model
-from weald.models.quantile_noise import QuantileNoise
+from weald.models.noise.quantiles import QuantileNoise
 from weald.runtime.arrays import F64, Array
 from weald.runtime.state import State, require
 from weald.tables.targets import Target

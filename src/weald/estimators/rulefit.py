@@ -24,7 +24,7 @@ from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
 from weald.tables.examples import Examples
-from weald.tables.sources import is_dask
+from weald.tables.reading.sources import is_dask
 from weald.training.boosting.calibration import calibrate
 
 MAX_RULES = 500
@@ -97,7 +97,7 @@ class RuleFit(Estimator):
         with progress_bar(bool(self.verbose)) as report:
             propose = partial(source._grow_plainly, schema, target, report=report)
             plan = Plan(propose, int(self.max_rules), self.calibration is not None, seed, n_threads)
-            self.model_ = fit(train, plan, report).with_footprint(train)
+            self.model_ = fit(train, plan, report).with_summary(train)
         pop_trials(self)
         return self
 

@@ -18,11 +18,11 @@ from weald.runtime.progress import progress_bar
 from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
-from weald.tables.derivatives import read_derivatives
 from weald.tables.examples import Examples
-from weald.tables.sources import is_dask
+from weald.tables.reading.sources import is_dask
 from weald.training.soft.fitting import fit, recalibrate
 from weald.training.soft.history import History
+from weald.training.soft.known_derivatives import read_derivatives
 from weald.training.soft.settings import Plan, Settings
 
 

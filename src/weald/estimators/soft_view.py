@@ -6,7 +6,7 @@ import numpy as np
 
 from weald.models.model import Model
 from weald.runtime.arrays import Array
-from weald.tables.embedding import GAP, NUMBER, Embedding
+from weald.tables.features.embedding import GAP, NUMBER, Embedding
 
 
 class Gates(NamedTuple):
@@ -44,10 +44,10 @@ class Leaves(NamedTuple):
 def input_names(model: Model) -> list[str]:
     schema, inputs, names = model.schema, model.soft.embedding, []
     for feature, level in zip(inputs.feature.tolist(), inputs.level.tolist(), strict=True):
-        column = int(model.encoder.column_of_feature[feature])
+        column = int(model.feature_map.column_of_feature[feature])
         name = schema.label(column)
         if feature != column:
-            siblings = np.flatnonzero(model.encoder.source == column)
+            siblings = np.flatnonzero(model.feature_map.source == column)
             which = f" {feature - schema.n_columns - siblings[0]}" * (len(siblings) > 1)
             name = f"mean{which} by {name}"
         if level != NUMBER:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from weald.models.model import Model
 from weald.runtime.arrays import F64, I64, Array, F64x3, Mask
-from weald.tables.encoding import Features
+from weald.tables.features.feature_map import Features
 from weald.tables.targets import Target
 from weald.training.cart.history import History
 
@@ -48,7 +48,7 @@ class TreeView:
     @classmethod
     def of(cls, model: Model, history: History, n_jobs: int | None) -> Self:
         trees, target = model.trees, model.target
-        split, column = trees.feature >= 0, model.encoder.column_of_feature[trees.feature]
+        split, column = trees.feature >= 0, model.feature_map.column_of_feature[trees.feature]
         n_classes = [len(head.codes) for head in target.outputs]
         impurity = trees.sum_upward(history.impurity + trees.gain) * (trees.cover[0] / trees.cover)
         threshold = np.where(
@@ -116,7 +116,7 @@ class TreeView:
 
     def _read(self, X: Any) -> Features:
         """Programs pass these methods bare arrays, so that gives no warning here."""
-        return self._model.encoder.encode(self._model.schema.read(X))
+        return self._model.feature_map.encode(self._model.schema.read(X))
 
     def __repr__(self) -> str:
         return f"<a tree of {self.n_leaves:,} leaves and depth {self.max_depth}>"

@@ -18,15 +18,15 @@ from sklearn.utils.validation import has_fit_parameter
 from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.state import require
 from weald.runtime.warning import quietly
-from weald.tables.columns import naming
 from weald.tables.examples import Examples, learn_examples
-from weald.tables.folds import Fold, is_count, read_folds
-from weald.tables.holdout import HoldOutPlan
-from weald.tables.outliers import clip_outliers
-from weald.tables.share import Share
-from weald.tables.sources import sliceable
+from weald.tables.holdout.plan import HoldOutPlan
+from weald.tables.holdout.user_folds import Fold, is_count, read_folds
+from weald.tables.reading.columns import naming
+from weald.tables.reading.sources import sliceable
+from weald.tables.sharding.shard import Shard
 from weald.tables.targets import Target
 from weald.tables.weights import read_groups, read_weights
+from weald.training.outliers import clip_outliers
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Rows:
     def holdout(self) -> HoldOutPlan:
         """How to hold some of these rows out."""
         strata = self.truth if self.truth.ndim == 1 else None
-        return HoldOutPlan(Share.whole(len(self)), strata, self.groups)
+        return HoldOutPlan(Shard.whole(len(self)), strata, self.groups)
 
     def learnt_truth(self, estimator: Any) -> Array:
         """Return `truth` as the estimator takes it, and warn of any outliers that it clips."""

@@ -11,9 +11,9 @@ from weald.explain.wording import shown
 from weald.models.model import Model
 from weald.runtime.arrays import F64, Mask
 from weald.runtime.state import require
-from weald.tables.scalars import Kind
+from weald.tables.reading.scalars import Kind
+from weald.tables.reading.values import Notation
 from weald.tables.table import Table
-from weald.tables.values import Notation
 
 
 @dataclass(frozen=True)
@@ -82,9 +82,12 @@ class Narrator:
 
     def sides(self, node: int) -> tuple[Condition, Condition]:
         """Return the conditions for going left and right at a split."""
-        trees, encoder = self.trees, self.model.encoder
+        trees, feature_map = self.trees, self.model.feature_map
         feature, threshold = trees.feature[node], float(trees.threshold[node])
-        column, missing = int(encoder.column_of_feature[feature]), bool(trees.missing_left[node])
+        column, missing = (
+            int(feature_map.column_of_feature[feature]),
+            bool(trees.missing_left[node]),
+        )
         if not self.model.schema.is_categorical[column]:
             left = Condition(
                 column, missing, high=threshold, oblique=node if trees.n_terms[node] else None
@@ -92,7 +95,7 @@ class Narrator:
             return left, replace(left, missing=not missing, low=threshold, high=None)
         levels = trees.level_left[trees.set_start[node] : trees.set_start[node + 1]]
         if feature != column:
-            statistics = encoder.stretch(feature - self.model.schema.n_columns)
+            statistics = feature_map.stretch(feature - self.model.schema.n_columns)
             passes = np.where(np.isnan(statistics), missing, statistics <= threshold)
             levels, missing = passes[:-1], bool(passes[-1])
         return Condition(column, missing, levels=levels), Condition(
@@ -130,7 +133,7 @@ class Narrator:
         """
         trees, schema = self.trees, self.model.schema
         feature, centre = trees.term_feature[term], float(trees.term_centre[term])
-        j = self.model.encoder.column_of_feature[feature]
+        j = self.model.feature_map.column_of_feature[feature]
         words = self.names[j] if j == feature else f"mean by {self.names[j]}"
         width = float(schema.high[j]) - float(schema.low[j])
         remoteness = abs(centre) / width if j == feature and width > 0 else 1.0

@@ -23,10 +23,10 @@ from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.state import require
 from weald.runtime.threads import blocks, count_threads, parallel_map
 from weald.runtime.warning import once, warn
-from weald.tables.columns import naming
 from weald.tables.frames import as_frame
 from weald.tables.names import listed
-from weald.tables.scalars import Kind
+from weald.tables.reading.columns import naming
+from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema
 from weald.tables.table import Table
 from weald.tables.targets import Target

@@ -13,18 +13,18 @@ from weald.estimators.parameters.kinds import FRACTION, NONE, whole
 from weald.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from weald.estimators.unwrapping import predicting
 from weald.estimators.wrapping import seeded, take
+from weald.explain.munge import mix_rows, pair_rows, without_left_out
 from weald.runtime.arrays import F64, I64, Array
-from weald.runtime.peers import ALONE
+from weald.runtime.communicator import LOCAL
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, stream
 from weald.runtime.warning import quietly
-from weald.tables.holdout import HoldOutPlan
-from weald.tables.mixing import mix_rows, pair_rows, without_left_out
-from weald.tables.pooling import pool_rare_levels
-from weald.tables.replicates import find_replicates
+from weald.tables.holdout.plan import HoldOutPlan
+from weald.tables.holdout.replicates import find_replicates
+from weald.tables.rare_levels import pool_rare_levels
+from weald.tables.reading.sources import framed, open_table
 from weald.tables.schema import Schema
-from weald.tables.share import Share
-from weald.tables.sources import framed, open_table
+from weald.tables.sharding.shard import Shard
 from weald.tables.table import Table
 from weald.tables.weights import read_groups
 
@@ -72,14 +72,14 @@ def distill(
         X = _own_columns(teacher, X, student)
     kin = read_groups(groups, n_rows)
     if kin is None:
-        kin = find_replicates(*Schema.learn(X, student.categorical_features), Share.whole(n_rows))
+        kin = find_replicates(*Schema.learn(X, student.categorical_features), Shard.whole(n_rows))
     is_held = HoldOutPlan.of_groups(n_rows, kin).split(float(validation_fraction), rng)
     require(is_held.any(), "No row can be held out: there are too few groups.")
     real, held = np.flatnonzero(~is_held), take(X, np.flatnonzero(is_held))
     n_drawn = min(_SAMPLES, 50 * n_rows) if n_samples is None else int(n_samples)
     schema, table = Schema.learn(X, student.categorical_features, real)
     real_kin = None if kin is None else kin[real]
-    schema, pooled = pool_rare_levels(schema, table.take(real), real_kin, (), ALONE)
+    schema, pooled = pool_rare_levels(schema, table.take(real), real_kin, (), LOCAL)
     table = Table(pooled.data)
     drawn = rng.permutation(np.resize(rng.permutation(real), n_drawn))
     own, partners = np.r_[real, drawn], np.r_[real, pair_rows(schema, table, drawn, real, rng)]

@@ -14,16 +14,16 @@ from weald.estimators.scoring import default_score, read_truth, scorer_of
 from weald.explain.clusters import correlated_columns
 from weald.explain.outputs import explained_model, feature_names
 from weald.explain.results import Result
+from weald.explain.shuffling import with_rows_of
 from weald.explain.wording import count, figure
 from weald.models.model import Model
 from weald.runtime.arrays import F64, F64x2
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, stream
 from weald.runtime.warning import once, quietly
-from weald.tables.columns import naming
 from weald.tables.names import match_names
-from weald.tables.shuffling import with_rows_of
-from weald.tables.sources import framed, open_table
+from weald.tables.reading.columns import naming
+from weald.tables.reading.sources import framed, open_table
 from weald.tables.table import Table
 from weald.tables.unseen import read_new_rows
 from weald.tables.weights import read_weights

@@ -8,7 +8,7 @@ from weald.cluster.entry import lazy
 from weald.explain.outputs import explained_model
 from weald.runtime.arrays import F64
 from weald.runtime.threads import blocks, count_threads, parallel_map
-from weald.tables.sources import open_table
+from weald.tables.reading.sources import open_table
 from weald.tables.unseen import warn_of_names
 
 _BLOCK_VALUES = 2**19
@@ -22,13 +22,11 @@ def novelty(model: Any, X: Any) -> F64:
     that had none, makes it at least 3. Any of weald's fitted estimators will do.
     """
     fitted = explained_model(model)
-    footprint, table = fitted.footprint, fitted.schema.read(X)
+    summary, table = fitted.summary, fitted.schema.read(X)
     warn_of_names(fitted.schema, open_table(X).names)
-    if footprint is None:
+    if summary is None:
         raise ValueError("This tree has only some of its forest's columns; ask the forest.")
-    size = max(_BLOCK_VALUES // (table.n_columns + len(footprint.centres)), 1)
+    size = max(_BLOCK_VALUES // (table.n_columns + len(summary.centres)), 1)
     parts = blocks(table.n_rows, size) or [slice(0, 0)]
     n_threads = count_threads(model.n_jobs)
-    return np.concatenate(
-        parallel_map(lambda x: footprint.novelty(table.block(x)), parts, n_threads)
-    )
+    return np.concatenate(parallel_map(lambda x: summary.novelty(table.block(x)), parts, n_threads))

@@ -88,7 +88,7 @@ def used_columns(model: Model) -> Mask:
     if model.parts:
         return np.asarray(np.any([used_columns(part) for part in model.parts], axis=0))
     features = model.trees.used_features if model.is_hard else model.soft.embedding.feature
-    return np.isin(np.arange(model.schema.n_columns), model.encoder.column_of_feature[features])
+    return np.isin(np.arange(model.schema.n_columns), model.feature_map.column_of_feature[features])
 
 
 def without_lone_output(values: Array) -> Array:

@@ -4,7 +4,7 @@ import datetime as dt
 import math
 import numbers
 
-from weald.tables.scalars import is_missing
+from weald.tables.reading.scalars import is_missing
 
 
 def shown(value: object) -> str:

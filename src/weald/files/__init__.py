@@ -3,7 +3,7 @@
 from weald.files.inputs import read_for
 from weald.files.reading import TABLE_SUFFIXES, TableFile, read_file
 from weald.files.writing import check_writable, stores_types, write_table
-from weald.tables.parsing.options import ReadOptions
+from weald.tables.reading.parsing.options import ReadOptions
 
 __all__ = [
     "TABLE_SUFFIXES",

@@ -9,8 +9,8 @@ from weald.files.header import Header
 from weald.files.rows import cite_lines, is_numeric, n_filled
 from weald.files.totals import without_totals
 from weald.runtime.arrays import Array
-from weald.tables.parsing.cells import TEXT, Cells, spell
-from weald.tables.parsing.messages import Caution
+from weald.tables.reading.parsing.cells import TEXT, Cells, spell
+from weald.tables.reading.parsing.messages import Caution
 
 _ERROR_VALUE = r"#(?:N/A|NA|[A-Z/0]+[!?])"
 _REMARK = re.compile(r"#[ #](?!\d+$|of )")  # Not "# 7" or "# of faults".

@@ -14,9 +14,9 @@ import pandas as pd
 from weald.files.body import arrange, note_empty_rows
 from weald.files.header import Header, find_header
 from weald.files.rows import HEAD_ROWS, Rows, is_comment
-from weald.tables.parsing.cells import TEXT
-from weald.tables.parsing.messages import Caution, option
-from weald.tables.parsing.options import ReadOptions
+from weald.tables.reading.parsing.cells import TEXT
+from weald.tables.reading.parsing.messages import Caution, option
+from weald.tables.reading.parsing.options import ReadOptions
 
 _SEPARATORS = "\t;|,"  # The comma loses a tie, since it is also found in names and numbers.
 # Left to choose among all code pages, the detector misreads many small Windows-1252 files.

@@ -12,10 +12,10 @@ import pandas as pd
 from weald.estimators.parameters.kinds import NONE, TEXT, Kind
 from weald.files.inputs import read_for
 from weald.files.reading import read_file
-from weald.tables.columns import naming
 from weald.tables.names import listed
-from weald.tables.parsing.messages import Caution
-from weald.tables.parsing.options import ReadOptions
+from weald.tables.reading.columns import naming
+from weald.tables.reading.parsing.messages import Caution
+from weald.tables.reading.parsing.options import ReadOptions
 
 
 def read_table(

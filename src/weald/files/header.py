@@ -7,9 +7,9 @@ from itertools import islice, zip_longest
 
 from weald.files.rows import Rows, cite_lines, is_comment, is_numeric, n_filled, numeric_places
 from weald.files.units import WordRow, is_unit
-from weald.tables.parsing.cells import tidy
-from weald.tables.parsing.messages import Caution, option
-from weald.tables.parsing.options import ReadOptions
+from weald.tables.reading.parsing.cells import tidy
+from weald.tables.reading.parsing.messages import Caution, option
+from weald.tables.reading.parsing.options import ReadOptions
 
 _TITLE_ROWS = 50  # Known column names are looked for in this many rows.
 

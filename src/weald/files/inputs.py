@@ -7,9 +7,9 @@ import numpy as np
 
 from weald.files.reading import TableFile, read_file
 from weald.tables.names import listed
-from weald.tables.parsing import columns
-from weald.tables.parsing.options import MISSING, ReadOptions
-from weald.tables.scalars import Kind
+from weald.tables.reading.parsing import columns
+from weald.tables.reading.parsing.options import MISSING, ReadOptions
+from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema
 
 _FILE_KINDS: dict[int, columns.Kind] = {

@@ -14,10 +14,10 @@ from weald.files.delimited import read_delimited
 from weald.files.excel.reading import read_workbook
 from weald.files.excel.sheet import without_unsaved
 from weald.tables.names import listed
-from weald.tables.parsing.cells import TEXT, tidy
-from weald.tables.parsing.columns import ColumnReader, Kind
-from weald.tables.parsing.messages import Caution, option
-from weald.tables.parsing.options import ATTRIBUTE, ReadOptions
+from weald.tables.reading.parsing.cells import TEXT, tidy
+from weald.tables.reading.parsing.columns import ColumnReader, Kind
+from weald.tables.reading.parsing.messages import Caution, option
+from weald.tables.reading.parsing.options import ATTRIBUTE, ReadOptions
 
 _PARQUET = (".parquet", ".pq")
 _EXCEL = (".xlsx", ".xlsm")

@@ -8,9 +8,9 @@ import pandas as pd
 
 from weald.files.rows import cite_lines, is_numeric
 from weald.runtime.arrays import F64, F64x2
-from weald.tables.parsing import numbers
-from weald.tables.parsing.cells import TEXT, Cells, quote, spell
-from weald.tables.parsing.messages import Caution
+from weald.tables.reading.parsing import numbers
+from weald.tables.reading.parsing.cells import TEXT, Cells, quote, spell
+from weald.tables.reading.parsing.messages import Caution
 
 _TOTAL = "(?:(?:grand |sub[- ]?)?totals?|sum|(?:zwischen)?summe|gesamt|totaal|totale):?"
 _SUMMARY = f"(?:.* )?(?:{_TOTAL}|(?:mean|average|avg):?)(?: .*)?"

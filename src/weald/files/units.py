@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from weald.files.rows import is_numeric
-from weald.tables.parsing.options import MISSING
+from weald.tables.reading.parsing.options import MISSING
 
 _SYMBOL = (
     "[pnuµμmcdhkMG]?(?:g|m|L|l|mol|M|s|Pa|N|J|Wh?|V|Ah?|Hz|Ω|S|K|bar|cal|eV|U|B|t)"

@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 from weald.files.excel import load_openpyxl
 from weald.files.excel.writing import write_workbook
 from weald.runtime.files import check_destination, replacing, silence
-from weald.tables.parsing import numbers
-from weald.tables.parsing.cells import TEXT
-from weald.tables.parsing.options import MISSING
+from weald.tables.reading.parsing import numbers
+from weald.tables.reading.parsing.cells import TEXT
+from weald.tables.reading.parsing.options import MISSING
 
 # With \s, pandas would leave Arrow's engine for Python's, which is far slower.
 _FORMULA = r"^(?:[ \t\n]*(?:[=@]|[+-](?:.|\n))|\t)"

@@ -86,10 +86,10 @@ def _noise(noise: State) -> State:
     return noise | {"ranks": (is_spread * d).astype(np.uint8), "factors": factors.reshape(-1, d)}
 
 
-def _footprint(footprint: State, schema: State) -> State:
+def _footprint(summary: State, schema: State) -> State:
     """Drop the rows' hashes. The centres and the background stay, as answers depend on them."""
-    ranges, sample = np.array([schema["low"], schema["high"]]), footprint["sample"]
-    return footprint | {
+    ranges, sample = np.array([schema["low"], schema["high"]]), summary["sample"]
+    return summary | {
         "ranges": ranges,
         "sentinels": np.full(ranges.shape, np.nan),
         "sample": {"n_rows": sample["n_rows"], "digest": None, "background": sample["background"]},

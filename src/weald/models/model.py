@@ -6,22 +6,22 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from weald.models.clues import weighted_mean
+from weald.models.hard.ensemble import TreeEnsemble
+from weald.models.hard.predictor import Predictor
 from weald.models.links import Link
-from weald.models.noise import LeafNoise, Noise
-from weald.models.predictor import Predictor
-from weald.models.residual_noise import ResidualNoise
-from weald.models.routing import SoftPredictor
-from weald.models.soft import SoftEnsemble
+from weald.models.noise.error_features import weighted_mean
+from weald.models.noise.leaves import LeafNoise, Noise
+from weald.models.noise.residuals import ResidualNoise
+from weald.models.soft.ensemble import SoftEnsemble
+from weald.models.soft.predictor import SoftPredictor
 from weald.models.tempering import Tempering
-from weald.models.trees import TreeEnsemble
 from weald.runtime.arrays import F64, I64, F64x2, F64x3
 from weald.runtime.threads import blocks, count_threads, parallel_map
-from weald.tables.encoding import Encoder, Features
 from weald.tables.examples import Examples
-from weald.tables.footprint import Footprint
-from weald.tables.sample import BACKGROUND_ROWS
+from weald.tables.features.feature_map import FeatureMap, Features
 from weald.tables.schema import Schema
+from weald.tables.summary.sample import BACKGROUND_ROWS
+from weald.tables.summary.training_summary import TrainingSummary
 from weald.tables.table import Table
 from weald.tables.targets import Target
 from weald.tables.unseen import read_new_rows, warn_of_names
@@ -49,13 +49,13 @@ class Model:
 
     schema: Schema
     target: Target
-    encoder: Encoder
+    feature_map: FeatureMap
     members: tuple[Member, ...]
     weights: tuple[float, ...]
     link: Link
     noise: Noise | None = None
     tempering: Tempering | None = None
-    footprint: Footprint | None = None
+    summary: TrainingSummary | None = None
     levels: F64 | None = None
     fidelity: float | None = None
 
@@ -109,17 +109,17 @@ class Model:
     @property
     def n_training_rows(self) -> int:
         """The number of rows that it was fitted on, which its footprint knows."""
-        assert self.footprint is not None
-        return self.footprint.sample.n_rows
+        assert self.summary is not None
+        return self.summary.sample.n_rows
 
-    def with_footprint(self, train: Examples) -> Self:
+    def with_summary(self, train: Examples) -> Self:
         n_background = 0 if self.is_axis_parallel else BACKGROUND_ROWS
-        footprint = Footprint.learn(self.schema, train, self.importances, n_background)
-        return replace(self, footprint=footprint)
+        summary = TrainingSummary.learn(self.schema, train, self.importances, n_background)
+        return replace(self, summary=summary)
 
     def read(self, X: Any) -> Features:
         """Read rows that the user wants answers for, and warn of values unlike training's."""
-        return self.encoder.encode(read_new_rows(self.schema, X))
+        return self.feature_map.encode(read_new_rows(self.schema, X))
 
     def raw(self, X: Any, n_jobs: int | None) -> F64x2:
         """Return the weighted sum of the members for the user's table, (n_rows, n_outputs)."""
@@ -162,7 +162,7 @@ class Model:
 
     def answer(self, table: Table, n_jobs: int | None) -> F64x2:
         """Return what `finish` does, for a table that the schema has read."""
-        return self.finish(self.sum(self.encoder.encode(table), n_jobs))
+        return self.finish(self.sum(self.feature_map.encode(table), n_jobs))
 
     def quantiles(self, raw: F64x2) -> F64x3:
         """Return a quantile booster's, (n_rows, n_levels, n_outputs).
@@ -183,17 +183,17 @@ class Model:
         model = replace(self, members=(trees.tree(t),), noise=noise, tempering=None)
         if len(columns) == self.schema.n_columns:
             return model
-        features = np.flatnonzero(np.isin(self.encoder.column_of_feature, columns))
-        schema, encoder = self.schema.take(columns), self.encoder.take(columns)
+        features = np.flatnonzero(np.isin(self.feature_map.column_of_feature, columns))
+        schema, feature_map = self.schema.take(columns), self.feature_map.take(columns)
         members = (model.trees.on_features(features),)
-        return replace(model, schema=schema, encoder=encoder, members=members, footprint=None)
+        return replace(model, schema=schema, feature_map=feature_map, members=members, summary=None)
 
     def importances(self) -> F64:
         """Return each column's share of what the members gain from all; all 0 if nothing."""
         gains = np.zeros(self.schema.n_columns)
         for weight, member in zip(self.weights, self.members, strict=True):
             if isinstance(member, TreeEnsemble):
-                gains += weight * np.bincount(self.encoder.column_of_feature, member.gains())
+                gains += weight * np.bincount(self.feature_map.column_of_feature, member.gains())
             elif isinstance(member, SoftEnsemble):
                 gains += weight * member.sensitivity
             else:

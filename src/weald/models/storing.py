@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from weald.models.hard.ensemble import TreeEnsemble
 from weald.models.links import Link
 from weald.models.migration import FORMAT_VERSION, migrate_model
 from weald.models.model import Member, Model
-from weald.models.noise import LeafNoise
-from weald.models.quantile_noise import QuantileNoise
-from weald.models.residual_noise import ResidualNoise
-from weald.models.soft import SoftEnsemble
-from weald.models.soft_noise import SoftNoise
+from weald.models.noise.leaves import LeafNoise
+from weald.models.noise.quantiles import QuantileNoise
+from weald.models.noise.residuals import ResidualNoise
+from weald.models.noise.soft import SoftNoise
+from weald.models.soft.ensemble import SoftEnsemble
 from weald.models.tempering import Tempering
-from weald.models.trees import TreeEnsemble
 from weald.runtime.arrays import F64
 from weald.runtime.state import State, array, require
-from weald.tables.encoding import Encoder
-from weald.tables.footprint import Footprint
+from weald.tables.features.feature_map import FeatureMap
 from weald.tables.schema import Schema
+from weald.tables.summary.training_summary import TrainingSummary
 from weald.tables.targets import Target
 
 _NOISE_KINDS: dict[str, Any] = {
@@ -37,7 +37,7 @@ def model_to_state(model: Model) -> State:
         "target": model.target.to_state(),
         **_core_to_state(model),
         "noise": model.noise and model.noise.to_state(),
-        "footprint": model.footprint and model.footprint.to_state(),
+        "footprint": model.summary and model.summary.to_state(),
         "levels": model.levels,
         "fidelity": None if model.fidelity is None else np.array([model.fidelity]),
     }
@@ -52,7 +52,9 @@ def model_from_state(state: State) -> Model:
     if state["fidelity"] is not None:
         model = replace(model, fidelity=float(array(state, "fidelity", np.float64, (1,))[0]))
     if state["footprint"] is not None:
-        model = replace(model, footprint=Footprint.from_state(state["footprint"], schema, target))
+        model = replace(
+            model, summary=TrainingSummary.from_state(state["footprint"], schema, target)
+        )
     if noise is None:
         return model
     require(noise["kind"] in _NOISE_KINDS, "its noise is of an unknown kind")
@@ -67,7 +69,7 @@ def _core_to_state(model: Model) -> State:
         for x in model.members
     ]
     return {
-        "encoder": model.encoder.to_state(),
+        "encoder": model.feature_map.to_state(),
         "members": members,
         "weights": np.array(model.weights),
         "link": model.link.value,
@@ -76,11 +78,14 @@ def _core_to_state(model: Model) -> State:
 
 
 def _read_core(state: State, schema: Schema, target: Target, levels: F64 | None) -> Model:
-    encoder, link = Encoder.from_state(state["encoder"], schema.n_levels), Link(state["link"])
+    feature_map, link = (
+        FeatureMap.from_state(state["encoder"], schema.n_levels),
+        Link(state["link"]),
+    )
     weights = array(state, "weights", np.float64, (len(state["members"]),))
     valid = len(weights) and ((weights >= 0) & (weights < np.inf)).all()
     require(valid, "a member's weight is invalid")
-    model = Model(schema, target, encoder, (), tuple(weights.tolist()), link, levels=levels)
+    model = Model(schema, target, feature_map, (), tuple(weights.tolist()), link, levels=levels)
     model = replace(model, members=tuple(_read_member(x, model) for x in state["members"]))
     require(len(model.parts) == len(weights) or len(weights) == 1, "its members make no blend")
     if state["tempering"] is None:
@@ -94,7 +99,7 @@ def _read_member(state: State, model: Model) -> Member:
     require(state["kind"] in ("trees", "soft", "model"), "it has unknown members")
     if state["kind"] == "trees":
         n_sums = _count_outputs(target, link) * (1 if model.levels is None else len(model.levels))
-        trees = TreeEnsemble.from_state(state, model.encoder.feature_levels, n_sums)
+        trees = TreeEnsemble.from_state(state, model.feature_map.feature_levels, n_sums)
         if link is Link.SHARES:
             are_shares = (trees.value >= 0).all() and not (trees.baseline.any() or trees.is_affine)
             require(are_shares, "a share is invalid")
@@ -103,7 +108,7 @@ def _read_member(state: State, model: Model) -> Member:
     fits = link is (of_classes if target.classifies else Link.IDENTITY)
     require(fits and not target.heads and model.levels is None, "its members do not fit its link")
     if state["kind"] == "soft":
-        return SoftEnsemble.from_state(state, model.encoder, target)
+        return SoftEnsemble.from_state(state, model.feature_map, target)
     require(state["members"][0]["kind"] != "model", "a blend is a member of another")
     return _read_core(state, model.schema, target, None)
 

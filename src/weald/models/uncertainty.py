@@ -9,11 +9,11 @@ from scipy.special import entr
 
 from weald.distributions.mixture import Components, Mixture
 from weald.models.model import Model
-from weald.models.noise import MAX_JOINT_OUTPUTS, Noise
-from weald.models.soft import SoftEnsemble
+from weald.models.noise.leaves import MAX_JOINT_OUTPUTS, Noise
+from weald.models.soft.ensemble import SoftEnsemble
 from weald.runtime.arrays import I64, Array, F64x2
 from weald.runtime.threads import blocks, count_threads, parallel_map
-from weald.tables.encoding import Features
+from weald.tables.features.feature_map import Features
 
 _BLOCK_VALUES = 2**20
 _FEW_ROWS = 10

@@ -16,7 +16,7 @@ from weald.plot.scales import Scale, spread_out, without_outliers
 from weald.runtime.arrays import F64, Array
 from weald.runtime.state import require
 from weald.runtime.threads import count_threads
-from weald.tables.columns import naming
+from weald.tables.reading.columns import naming
 
 _MOST_DOTS = 1500
 _PIXELS, _AVERAGED_ROWS = 240, 32

@@ -9,7 +9,7 @@ from matplotlib.axis import Axis, YAxis
 from weald.explain.wording import cell, shown
 from weald.plot import style
 from weald.runtime.arrays import F64
-from weald.tables.scalars import Kind
+from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema
 
 _DAY = 86_400

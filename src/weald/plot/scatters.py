@@ -15,7 +15,7 @@ from weald.plot import style
 from weald.plot.choices import largest, of_output
 from weald.plot.scales import Scale, spread_out
 from weald.runtime.arrays import F64, F64x2
-from weald.tables.columns import naming
+from weald.tables.reading.columns import naming
 
 _MOST_DOTS = 3000
 _NO_ORDER = "#777777"

@@ -12,7 +12,7 @@ from weald.models.model import Model
 from weald.reporting.scores import Score
 from weald.reporting.trial import Trial
 from weald.runtime.arrays import F64, Array, F64x2
-from weald.tables.scalars import Kind
+from weald.tables.reading.scalars import Kind
 from weald.tables.table import Table
 
 FEW_OF_A_CLASS, FEW_HELD_OUT = 10, 30
@@ -117,7 +117,7 @@ def about_trial(trial: Trial | None, scores: list[Score]) -> Iterator[str]:
 def _looks_like_id(model: Model, j: int, values: F64, n_rows: int) -> bool:
     """Distinct whole numbers may be prices, unless they are named or numbered like ids."""
     schema, known = model.schema, values[~np.isnan(values)]
-    n_trained = model.footprint.sample.n_rows if model.footprint else n_rows
+    n_trained = model.summary.sample.n_rows if model.summary else n_rows
     if schema.is_categorical[j]:
         return bool(schema.n_levels[j] >= max(0.9 * n_trained, _FEWEST_ROWS))
     if (

@@ -8,9 +8,9 @@ import numpy as np
 from weald.explain.wording import cell, count, shown
 from weald.runtime.arrays import F64
 from weald.tables.frames import as_frame
-from weald.tables.scalars import Kind
+from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema
-from weald.tables.synthetic import FEWEST_ROWS
+from weald.tables.summary.synthetic import FEWEST_ROWS
 from weald.tables.table import Table
 
 _SHOWN_LEVELS, _LEVEL_WIDTH = 4, 24

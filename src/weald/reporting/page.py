@@ -25,8 +25,8 @@ from weald.runtime.files import check_destination, replacing
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState
 from weald.runtime.warning import once
-from weald.tables.columns import naming
 from weald.tables.examples import Examples
+from weald.tables.reading.columns import naming
 
 _MOST_COLUMNS = 200
 
@@ -129,7 +129,7 @@ def write_page(
         + f" and {len(labels) - 3} more" * (len(labels) > 3),
         kind=" around ".join(kinds),
         parameters=_parameters(estimator),
-        n_trained=model.footprint and count(model.footprint.sample.n_rows, "row"),
+        n_trained=model.summary and count(model.summary.sample.n_rows, "row"),
         n_columns=count(table.n_columns, "column"),
         n_rows=count(table.n_rows, "row"),
         warnings=doubts,

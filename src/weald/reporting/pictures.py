@@ -22,7 +22,7 @@ from weald.plot.effects import most_changed
 from weald.plot.style import list_height
 from weald.reporting.trial import Trial
 from weald.runtime.arrays import F64x2
-from weald.tables.synthetic import FEWEST_ROWS
+from weald.tables.summary.synthetic import FEWEST_ROWS
 from weald.tables.targets import Target
 
 _LINES = 10

@@ -9,9 +9,9 @@ from weald.explain.outcomes import some_rows
 from weald.models.model import Model
 from weald.models.uncertainty import distribution
 from weald.runtime.arrays import Array
-from weald.tables.footprint import Footprint
 from weald.tables.hashing import digest
 from weald.tables.ranges import find_ranges
+from weald.tables.summary.training_summary import TrainingSummary
 from weald.tables.table import Table
 
 _SOME_SEEN, _MOST_SEEN = 0.1, 0.5
@@ -26,23 +26,23 @@ _IF_NOT = "If it was fitted on any, the scores flatter it: set held_out=False."
 
 def are_new(model: Model, X: Any, y: Any) -> tuple[bool, list[str]]:
     """Tell whether the model never saw these rows, and return any doubts about that."""
-    if (footprint := model.footprint) is None:
+    if (summary := model.summary) is None:
         raise ValueError("This tree cannot tell which rows it saw; set held_out.")
-    table, sample = model.schema.read(X), footprint.sample
+    table, sample = model.schema.read(X), summary.sample
     truth = read_truth(model.target, y, table.n_rows)
-    learnt = truth.clip(*footprint.extremes) if footprint.extremes.size else truth  # No outliers.
+    learnt = truth.clip(*summary.extremes) if summary.extremes.size else truth  # No outliers.
     if table.n_rows == sample.n_rows and digest(table, learnt) == sample.digest:
         return False, []
     seen = np.nan if sample.marks is None else sample.share_seen(table, truth)
     if seen >= _MOST_SEEN:
         return False, []
-    if _is_like_training(footprint, table, truth):
+    if _is_like_training(summary, table, truth):
         return False, [
             "These rows are as many as in training and have the same ranges, so they are taken "
             f"as training's, perhaps rounded or edited. {_IF_NEW}"
         ]
     if sample.marks is None:
-        return _judge_without_marks(model, footprint, table, truth)
+        return _judge_without_marks(model, summary, table, truth)
     if np.isnan(seen):
         return True, [
             "These rows are too few, or too alike, to tell whether the model was fitted on them. "
@@ -60,10 +60,10 @@ def are_new(model: Model, X: Any, y: Any) -> tuple[bool, list[str]]:
 
 
 def _judge_without_marks(
-    model: Model, footprint: Footprint, table: Table, truth: Array
+    model: Model, summary: TrainingSummary, table: Table, truth: Array
 ) -> tuple[bool, list[str]]:
     """Like `are_new`, for a model from a file or a pickle, which knows no single row."""
-    if _has_training_ends(footprint, table, truth):
+    if _has_training_ends(summary, table, truth):
         sign = "Some of these rows have the very values at which training's ranges end"
     elif _is_too_accurate(model, table, truth):
         sign = "The model's errors on these rows are far smaller than it expects on new ones"
@@ -75,16 +75,16 @@ def _judge_without_marks(
     return False, [f"{sign}, so they are taken as training rows. {_IF_NEW}"]
 
 
-def _has_training_ends(footprint: Footprint, table: Table, truth: Array) -> bool:
+def _has_training_ends(summary: TrainingSummary, table: Table, truth: Array) -> bool:
     """Tell whether two columns reach an end of their range that no new row would meet by chance.
 
     Such an end has many digits, and only one row has it.
     """
-    schema = footprint.schema
+    schema = summary.schema
     chosen = np.flatnonzero(~schema.is_categorical & (schema.low < schema.high))[:_MOST_COLUMNS]
     columns = [(table.column(j), (schema.low[j], schema.high[j])) for j in chosen.tolist()]
-    if footprint.extremes.size:
-        columns += zip(truth.T, footprint.extremes.T, strict=True)
+    if summary.extremes.size:
+        columns += zip(truth.T, summary.extremes.T, strict=True)
     n_met = sum(
         any(float(f"{x:.4g}") != x and np.count_nonzero(values == x) == 1 for x in ends)
         and len(np.unique(values)) > 0.9 * len(values)
@@ -107,29 +107,27 @@ def _is_too_accurate(model: Model, table: Table, truth: Array) -> bool:
     varied = np.flatnonzero(truth[:, 0] != values[counts.argmax()])  # A mode may be met exactly.
     if model.noise is None or len(varied) < _FEWEST_ROWS:
         return False
-    ranks = distribution(model, model.encoder.encode(table.take(varied)), 1).cdf(truth[varied])
+    ranks = distribution(model, model.feature_map.encode(table.take(varied)), 1).cdf(truth[varied])
     distances = np.abs(ranks - 0.5)
     return bool(distances.mean() + 2 * distances.std() / np.sqrt(len(varied)) < _TOO_CENTRAL)
 
 
-def _is_like_training(footprint: Footprint, table: Table, truth: Array) -> bool:
+def _is_like_training(summary: TrainingSummary, table: Table, truth: Array) -> bool:
     """Tell whether the number of rows and the ranges are training's.
 
     It takes two ranges of fractional values, since those of whole ones often recur. But if no
     digest is known, equal ranges are all that there is to go by.
     """
-    schema = footprint.schema
-    if table.n_rows != footprint.sample.n_rows:
+    schema = summary.schema
+    if table.n_rows != summary.sample.n_rows:
         return False
     before, now = np.array([schema.low, schema.high]), np.array(find_ranges(table)[:2])
     numbers = ~schema.is_categorical
-    if footprint.sample.digest is None and np.array_equal(
-        before[:, numbers], now[:, numbers], True
-    ):
+    if summary.sample.digest is None and np.array_equal(before[:, numbers], now[:, numbers], True):
         return True
     before, now = before[:, ~schema.whole], now[:, ~schema.whole]
-    if footprint.extremes.size and (truth != truth.round()).any():
+    if summary.extremes.size and (truth != truth.round()).any():
         ends = np.array([truth.min(axis=0), truth.max(axis=0)])
-        before, now = np.c_[before, footprint.extremes], np.c_[now, ends]
+        before, now = np.c_[before, summary.extremes], np.c_[now, ends]
     agree = (np.abs(now - before) < _ROUNDING * (before[1] - before[0])).all(axis=0)
     return bool(agree.sum() >= max(2, len(agree) / 2))

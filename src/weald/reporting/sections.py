@@ -23,12 +23,12 @@ from weald.reporting.scores import ClassScore, by_class
 from weald.reporting.trial import Trial
 from weald.runtime.arrays import F64x2
 from weald.tables.examples import Examples
-from weald.tables.footprint import Footprint
 from weald.tables.frames import as_frame
 from weald.tables.ranges import find_ranges
-from weald.tables.sample import BACKGROUND_ROWS
-from weald.tables.sources import sliceable
-from weald.tables.synthetic import FEWEST_ROWS
+from weald.tables.reading.sources import sliceable
+from weald.tables.summary.sample import BACKGROUND_ROWS
+from weald.tables.summary.synthetic import FEWEST_ROWS
+from weald.tables.summary.training_summary import TrainingSummary
 from weald.tables.table import Table
 
 MAX_OUTPUTS = 6
@@ -132,5 +132,5 @@ def _synthetic_rows(model: Model, rows: Examples) -> F64x2:
     """Return rows like these, which need not be training's. A new level becomes a gap."""
     low, high = find_ranges(rows.table)[:2]
     schema = replace(model.schema, low=low, high=high)
-    block = Footprint.learn(schema, rows, model.importances, _CURVES).sample.background
+    block = TrainingSummary.learn(schema, rows, model.importances, _CURVES).sample.background
     return np.where(schema.is_categorical & (block == schema.n_levels), np.nan, block)

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from weald.runtime.arrays import F32, F64, I64, Array, Mask
-from weald.runtime.peers import Peers
+from weald.runtime.communicator import Communicator
 from weald.runtime.state import require
-from weald.tables.holdout import HoldOutPlan
+from weald.tables.holdout.plan import HoldOutPlan
+from weald.tables.holdout.replicates import find_replicates
 from weald.tables.names import listed
-from weald.tables.pooling import pool_rare_levels
-from weald.tables.replicates import find_replicates
+from weald.tables.rare_levels import pool_rare_levels
+from weald.tables.reading.sources import open_table
 from weald.tables.schema import Schema
-from weald.tables.share import Part, Share
-from weald.tables.sources import open_table
+from weald.tables.sharding.shard import Part, Shard
 from weald.tables.table import Table
 from weald.tables.targets import Target, refuse_rows
 from weald.tables.unseen import learn_limits, warn_of_names
@@ -35,19 +35,19 @@ class Examples:
     y: Array
     weights: F64 | None = None
     groups: I64 | None = None
-    part_of: Share | None = None
+    part_of: Shard | None = None
 
     def __len__(self) -> int:
         return self.table.n_rows
 
     @cached_property
-    def share(self) -> Share:
-        return self.part_of or Share.whole(len(self))
+    def shard(self) -> Shard:
+        return self.part_of or Shard.whole(len(self))
 
     @cached_property
     def holdout(self) -> HoldOutPlan:
         """How to hold some of these rows out."""
-        return HoldOutPlan(self.share, self.y if self.y.ndim == 1 else None, self.groups)
+        return HoldOutPlan(self.shard, self.y if self.y.ndim == 1 else None, self.groups)
 
     @property
     def counted(self) -> Mask:
@@ -60,7 +60,7 @@ class Examples:
         """Give a typical row weight 1, so that a penalty means the same beside one huge weight."""
         if self.weights is None:
             return np.ones(len(self), np.float32)
-        sample = self.share.sample(self.weights)
+        sample = self.shard.sample(self.weights)
         high = np.quantile(sample, 0.95, method="lower")
         relative = self.weights / high / np.minimum(sample / high, 1).mean()
         return np.asarray(np.clip(relative, 1e-18, 1e18), np.float32)
@@ -78,7 +78,7 @@ class Examples:
     def divide(self, masks: list[Mask]) -> list[tuple["Examples", "Examples"]]:
         """Return the rows to train on and to hold out, for each mask that leaves some of both."""
         pairs = [(self.where(~held), self.where(held)) for held in masks]
-        return [pair for pair in pairs if all(side.share.n_rows for side in pair)]
+        return [pair for pair in pairs if all(side.shard.n_rows for side in pair)]
 
     def pick(self, positions: I64) -> "Examples":
         """Like `take`, for all the peers together: each gets these rows of their table."""
@@ -117,15 +117,15 @@ def learn_examples(
     """
     X, part_of = X if isinstance(X, Part) else (X, None)
     n_rows = open_table(X).n_rows
-    peers = _peers_with_rows(part_of, n_rows)
-    weights = read_weights(sample_weight, n_rows, peers=peers)
-    target, values = Target.learn(y, n_rows, classify, _counted(weights), several, peers)
+    comm = _peers_with_rows(part_of, n_rows)
+    weights = read_weights(sample_weight, n_rows, comm=comm)
+    target, values = Target.learn(y, n_rows, classify, _counted(weights), several, comm)
     weights = weigh_classes(class_weight, target, values, weights, part_of)
-    schema, table = Schema.learn(X, categorical_features, _counted(weights), peers)
-    codes = read_groups(groups, n_rows, peers)
+    schema, table = Schema.learn(X, categorical_features, _counted(weights), comm)
+    codes = read_groups(groups, n_rows, comm)
     train = _prepare(schema, Examples(table, values, weights, codes, part_of))
-    schema, table = pool_rare_levels(schema, train.table, train.groups, constrained(schema), peers)
-    return learn_limits(schema, table, train.share), target, replace(train, table=table)
+    schema, table = pool_rare_levels(schema, train.table, train.groups, constrained(schema), comm)
+    return learn_limits(schema, table, train.shard), target, replace(train, table=table)
 
 
 def read_examples(
@@ -141,11 +141,11 @@ def read_examples(
     X, part_of = X if isinstance(X, Part) else (X, None)
     table = schema.read_source(source := open_table(X))
     warn_of_names(schema, source.names)
-    peers = _peers_with_rows(part_of, table.n_rows)
-    weights = read_weights(sample_weight, table.n_rows, peers=peers)
+    comm = _peers_with_rows(part_of, table.n_rows)
+    weights = read_weights(sample_weight, table.n_rows, comm=comm)
     values = target.read(y, table.n_rows, _counted(weights))
     weights = weigh_classes(class_weight, target, values, weights, part_of)
-    codes = read_groups(groups, table.n_rows, peers)
+    codes = read_groups(groups, table.n_rows, comm)
     return _prepare(schema, Examples(table, values, weights, codes, part_of))
 
 
@@ -155,7 +155,7 @@ def warn_of_new_levels(schema: Schema, train: Examples) -> None:
         schema.label(j)
         for j, known in schema.levels.items()
         if not schema.new_share[j]
-        and train.share.peers.max((train.table.column(j) == len(known)).any())
+        and train.shard.comm.max((train.table.column(j) == len(known)).any())
     ]
     if new:
         warnings.warn(
@@ -165,10 +165,10 @@ def warn_of_new_levels(schema: Schema, train: Examples) -> None:
         )
 
 
-def _peers_with_rows(part_of: Share | None, n_rows: int) -> Peers:
-    share = part_of or Share.whole(n_rows)
-    require(share.n_rows, "X has 0 sample(s), while a minimum of 1 is required.")
-    return share.peers
+def _peers_with_rows(part_of: Shard | None, n_rows: int) -> Communicator:
+    shard = part_of or Shard.whole(n_rows)
+    require(shard.n_rows, "X has 0 sample(s), while a minimum of 1 is required.")
+    return shard.comm
 
 
 def _counted(weights: F64 | None) -> I64 | None:
@@ -178,8 +178,8 @@ def _counted(weights: F64 | None) -> I64 | None:
 
 def _prepare(schema: Schema, rows: Examples) -> Examples:
     """Leave out the rows of weight 0 and, unless groups were given, group any replicates."""
-    if rows.weights is not None and rows.share.peers.max(not rows.weights.all()):
+    if rows.weights is not None and rows.shard.comm.max(not rows.weights.all()):
         rows = rows.where(rows.weights > 0)
     if rows.groups is not None:
         return rows
-    return replace(rows, groups=find_replicates(schema, rows.table, rows.share))
+    return replace(rows, groups=find_replicates(schema, rows.table, rows.shard))

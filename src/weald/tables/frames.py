@@ -7,9 +7,9 @@ import numpy as np
 
 from weald.runtime.arrays import F64, Array, F64x2, Mask
 from weald.runtime.state import require
-from weald.tables.scalars import Kind
+from weald.tables.reading.scalars import Kind
+from weald.tables.reading.values import Notation
 from weald.tables.schema import Schema
-from weald.tables.values import Notation
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 
 from weald.runtime.arrays import I64, Array
-from weald.runtime.peers import ALONE, Peers
+from weald.runtime.communicator import LOCAL, Communicator
 from weald.runtime.threads import blocks
 from weald.tables.table import Table
 
@@ -54,7 +54,7 @@ def checksum(y: Array) -> int:
     return zlib.crc32(hash_rows(y).astype("<i8").tobytes())
 
 
-def digest(table: Table, y: Array, peers: Peers = ALONE) -> int:
+def digest(table: Table, y: Array, comm: Communicator = LOCAL) -> int:
     """Return 32 bits that tell a table in any order of its rows, and tell no row of it.
 
     For speed, only the targets and the first, the middle and the last column count.
@@ -68,4 +68,4 @@ def digest(table: Table, y: Array, peers: Peers = ALONE) -> int:
     for rows in blocks(table.n_rows, _BLOCK_ROWS):
         hashes = hash_rows(*(x[rows] for x in (*columns, y)))
         total += int(((hashes >> 32) ** 2 >> 16).sum() % 2**32)  # Squared, so that columns mix.
-    return int(peers.sum(total)) % 2**32
+    return int(comm.sum(total)) % 2**32

@@ -9,19 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from weald.runtime.arrays import F32, F64, I64, U8, Array, F64x2, Mask
-from weald.runtime.peers import ALONE, Peers
+from weald.runtime.communicator import LOCAL, Communicator
 from weald.runtime.state import State, array, require
-from weald.tables.columns import (
-    Column,
-    Labels,
-    declared_order,
-    is_category_dtype,
-    naming,
-    read_labels,
-    typed_numbers,
-)
-from weald.tables.inference import Candidate, find_declared, table_notation
-from weald.tables.levels import LevelIndex, appearance, count_levels, merge_spellings
 from weald.tables.names import (
     Names,
     find_position,
@@ -30,12 +19,23 @@ from weald.tables.names import (
     names_from_state,
     names_to_state,
 )
-from weald.tables.parsing.options import MISSING, ReadOptions
 from weald.tables.ranges import find_ranges, join_ranges
-from weald.tables.scalars import Kind, Level, sort_key, to_level
-from weald.tables.sources import Source, open_table
+from weald.tables.reading.columns import (
+    Column,
+    Labels,
+    declared_order,
+    is_category_dtype,
+    naming,
+    read_labels,
+    typed_numbers,
+)
+from weald.tables.reading.inference import Candidate, find_declared, table_notation
+from weald.tables.reading.levels import LevelIndex, appearance, count_levels, merge_spellings
+from weald.tables.reading.parsing.options import MISSING, ReadOptions
+from weald.tables.reading.scalars import Kind, Level, sort_key, to_level
+from weald.tables.reading.sources import Source, open_table
+from weald.tables.reading.values import Notation, read_values
 from weald.tables.table import Table, replace_columns
-from weald.tables.values import Notation, read_values
 
 MAX_LEVELS = 10_000_000
 """The most levels in one column. It is below 2**24, so float32 holds every code exactly."""
@@ -79,11 +79,11 @@ class Schema:
         X: Any,
         categorical_features: Any = None,
         rows: Array | None = None,
-        peers: Peers = ALONE,
+        comm: Communicator = LOCAL,
     ) -> tuple[Self, Table]:
         """Learn levels and ranges from `rows` (None is all), and return the table of all rows."""
         source = open_table(X)
-        _require_data(source, rows, peers)
+        _require_data(source, rows, comm)
         declared, candidates = find_declared(categorical_features, source), {}
         for j in range(source.n_columns) if source.matrix is None else sorted(declared or ()):
             label, wish = _label(source.names, j), None if declared is None else j in declared
@@ -91,7 +91,7 @@ class Schema:
                 column = source.column(j)
                 if wish is None and label in source.file_options.categorical:
                     wish = is_category_dtype(column) or None
-                candidates[j] = Candidate(label, column, wish, rows, peers)
+                candidates[j] = Candidate(label, column, wish, rows, comm)
         context = table_notation(list(candidates.values()), source)
         kinds = np.full(source.n_columns, Kind.NUMBER, np.uint8)
         levels, orders, notations, columns = {}, {}, {}, {}
@@ -105,14 +105,16 @@ class Schema:
                 if kind is not Kind.CATEGORY:
                     columns[j] = candidate.read(kind, notation)
                     continue
-                levels[j] = _find_levels(candidate.labels, rows, peers)
+                levels[j] = _find_levels(candidate.labels, rows, comm)
                 index = LevelIndex(levels[j])
                 codes = _codes_of(candidate.labels, index, len(levels[j]))
                 columns[j] = candidate.labels.spread(codes, np.nan, np.float32)
-                if order := _find_order(candidate.column, index, len(levels[j]), peers):
+                if order := _find_order(candidate.column, index, len(levels[j]), comm):
                     orders[j] = order
         table = _assemble(source, columns)
-        ranges = peers.pool(find_ranges(table if rows is None else table.take(rows)), join_ranges)
+        ranges = comm.allreduce(
+            find_ranges(table if rows is None else table.take(rows)), join_ranges
+        )
         limits = np.repeat([[-np.inf], [np.inf]], len(kinds), axis=1)
         shares = np.zeros(len(kinds))
         options = replace(source.file_options, categorical=())
@@ -236,7 +238,7 @@ class Schema:
         for j in (j for j in self.levels if positions[j] >= 0):
             labels = read_labels(source.column(positions[j]))
             is_new = _codes_of(labels, self._indexes[j], -1) == -1
-            levels[j] += _find_levels(labels.keeping(is_new), None, ALONE)
+            levels[j] += _find_levels(labels.keeping(is_new), None, LOCAL)
         low, high, _, has_gaps = find_ranges(replace(self, levels=levels).read_source(source))
         whole = np.zeros_like(has_gaps)
         return replace(self, levels=levels, low=low, high=high, whole=whole, has_gaps=has_gaps)
@@ -317,14 +319,14 @@ def _label(names: Names | None, j: int) -> str:
     return f"x{j}" if names is None else str(names[j])
 
 
-def _require_data(source: Source, rows: Array | None, peers: Peers) -> None:
-    shape = (int(peers.sum(source.n_rows if rows is None else len(rows))), source.n_columns)
+def _require_data(source: Source, rows: Array | None, comm: Communicator) -> None:
+    shape = (int(comm.sum(source.n_rows if rows is None else len(rows))), source.n_columns)
     for count, unit in zip(shape, ("sample", "feature"), strict=True):
         require(count, f"X has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
 
 
-def _find_levels(labels: Labels, rows: Array | None, peers: Peers) -> tuple[Level, ...]:
-    counts = count_levels(labels, rows, peers)
+def _find_levels(labels: Labels, rows: Array | None, comm: Communicator) -> tuple[Level, ...]:
+    counts = count_levels(labels, rows, comm)
     require(
         len(counts) <= MAX_LEVELS,
         f"it has {len(counts):,} levels and the limit is {MAX_LEVELS:,}; drop it if it is an "
@@ -333,10 +335,12 @@ def _find_levels(labels: Labels, rows: Array | None, peers: Peers) -> tuple[Leve
     return tuple(x for x in merge_spellings(counts) if not isinstance(x, str) or appearance(x))
 
 
-def _find_order(column: Column, index: LevelIndex, n_levels: int, peers: Peers) -> tuple[int, ...]:
+def _find_order(
+    column: Column, index: LevelIndex, n_levels: int, comm: Communicator
+) -> tuple[int, ...]:
     """Return the codes in their declared order, if that covers them all and peers agree on it."""
     own = tuple(dict.fromkeys(x for x in map(index.find, declared_order(column)) if x >= 0))
-    orders = set(peers.gather(own)) - {()}
+    orders = set(comm.allgather(own)) - {()}
     return orders.pop() if [len(order) for order in orders] == [n_levels] else ()
 
 

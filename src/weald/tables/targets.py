@@ -12,13 +12,20 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
 from weald.runtime.arrays import Array, F64x2, Mask
-from weald.runtime.peers import ALONE, Peers
+from weald.runtime.communicator import LOCAL, Communicator
 from weald.runtime.state import State, require
-from weald.tables.columns import Column, Labels, code_dtype, naming, read_labels, read_numbers
-from weald.tables.levels import LevelIndex, count_levels, merge_spellings
 from weald.tables.names import Names, listed, match_names, names_from_state, names_to_state
-from weald.tables.scalars import Kind, Level, kind_of, sort_key, to_level
-from weald.tables.sources import open_per_row
+from weald.tables.reading.columns import (
+    Column,
+    Labels,
+    code_dtype,
+    naming,
+    read_labels,
+    read_numbers,
+)
+from weald.tables.reading.levels import LevelIndex, count_levels, merge_spellings
+from weald.tables.reading.scalars import Kind, Level, kind_of, sort_key, to_level
+from weald.tables.reading.sources import open_per_row
 
 MAX_CLASSES = 1_000
 
@@ -43,7 +50,7 @@ class Target:
         classify: bool,
         rows: Array | None = None,
         several: bool = False,
-        peers: Peers = ALONE,
+        comm: Communicator = LOCAL,
     ) -> tuple[Self, Array]:
         """Return the target, and a fresh array of y for all rows.
 
@@ -57,7 +64,7 @@ class Target:
         labels = [_read_classes(column) for column in columns]
         own = [_sort_classes(each.occurring(rows)) for each in labels]
         heads = tuple(
-            cls(None, 1, _join_classes(classes, each, rows, peers))
+            cls(None, 1, _join_classes(classes, each, rows, comm))
             for classes, each in zip(own, labels, strict=True)
         )
         codes = [head._encode(each) for head, each in zip(heads, labels, strict=True)]
@@ -251,12 +258,12 @@ def _sort_classes(distinct: Array) -> Array:
         return np.fromiter(sorted(labels, key=sort_key), object if objects else distinct.dtype)
 
 
-def _join_classes(own: Array, labels: Labels, rows: Array | None, peers: Peers) -> Array:
+def _join_classes(own: Array, labels: Labels, rows: Array | None, comm: Communicator) -> Array:
     """Return the classes of all the peers, with one spelling of each."""
-    classes = _sort_classes(peers.concatenate(own))
+    classes = _sort_classes(comm.concatenate(own))
     if classes.dtype.kind not in "OSU":
         return classes
-    kept = set(merge_spellings(count_levels(labels, rows, peers)))
+    kept = set(merge_spellings(count_levels(labels, rows, comm)))
     return classes[[to_level(label) in kept for label in classes]]
 
 

@@ -10,14 +10,14 @@ import scipy.special
 from weald.runtime.arrays import F64, Array, Mask
 from weald.runtime.threads import blocks
 from weald.runtime.warning import is_heard, warn
-from weald.tables.columns import read_labels
 from weald.tables.frames import as_frame
 from weald.tables.inliers import inlier_range
 from weald.tables.names import Names, is_numbering
-from weald.tables.scalars import Kind, to_level
+from weald.tables.reading.columns import read_labels
+from weald.tables.reading.scalars import Kind, to_level
+from weald.tables.reading.sources import Source, open_table
 from weald.tables.schema import Schema
-from weald.tables.share import Share
-from weald.tables.sources import Source, open_table
+from weald.tables.sharding.shard import Shard
 from weald.tables.table import Table
 
 USUAL_SHARE = 0.05
@@ -40,7 +40,7 @@ class UnseenValueWarning(UserWarning):
     """
 
 
-def learn_limits(schema: Schema, table: Table, share: Share) -> Schema:
+def learn_limits(schema: Schema, table: Table, shard: Shard) -> Schema:
     """Return, together, the schema with the `limits` that its training table suggests."""
     with np.errstate(over="ignore", invalid="ignore"):
         width = schema.high - schema.low
@@ -48,9 +48,9 @@ def learn_limits(schema: Schema, table: Table, share: Share) -> Schema:
         limits = np.array([schema.low - width, schema.high + width])
         varied = np.flatnonzero((schema.low < schema.high) & ~schema.is_categorical)
         if 0 < len(varied) <= _MOST_COLUMNS:
-            n_rows = min(share.n_rows, _SAMPLE_ROWS, _SAMPLE_VALUES // schema.n_columns + 1)
-            positions = np.arange(n_rows) * share.n_rows // n_rows
-            sample = share.pick(positions, lambda rows: table.take(rows).block(slice(None)))
+            n_rows = min(shard.n_rows, _SAMPLE_ROWS, _SAMPLE_VALUES // schema.n_columns + 1)
+            positions = np.arange(n_rows) * shard.n_rows // n_rows
+            sample = shard.pick(positions, lambda rows: table.take(rows).block(slice(None)))
             for j in varied.tolist():
                 limits[:, j] = _limits_of(sample[:, j], schema.low[j], schema.high[j])
     limits[1, schema.kinds == Kind.DATETIME] = np.inf

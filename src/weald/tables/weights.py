@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 
 from weald.runtime.arrays import F64, I64, Array
-from weald.runtime.peers import ALONE, Peers
+from weald.runtime.communicator import LOCAL, Communicator
 from weald.runtime.state import require
-from weald.tables.columns import naming, read_labels, read_numbers
-from weald.tables.levels import caseless, merge_labels
 from weald.tables.names import listed
-from weald.tables.scalars import Kind, to_level
-from weald.tables.share import Share
-from weald.tables.sources import open_column
-from weald.tables.summing import ALL_DIGITS, Summands
+from weald.tables.reading.columns import naming, read_labels, read_numbers
+from weald.tables.reading.levels import caseless, merge_labels
+from weald.tables.reading.scalars import Kind, to_level
+from weald.tables.reading.sources import open_column
+from weald.tables.sharding.exact_sum import ALL_DIGITS, Summands
+from weald.tables.sharding.shard import Shard
 from weald.tables.targets import Target, refuse_rows
 
 _GROUP_BUCKETS = 2**20
 
 
 def read_weights(
-    sample_weight: Any, n_rows: int, name: str = "sample_weight", peers: Peers = ALONE
+    sample_weight: Any, n_rows: int, name: str = "sample_weight", comm: Communicator = LOCAL
 ) -> F64 | None:
     """Return a fresh vector of finite, non-negative weights that are not all zero."""
     if sample_weight is None:
@@ -40,13 +40,13 @@ def read_weights(
     refuse_rows(~np.isfinite(weights), f"{name} is missing (NaN) or infinite", remedy)
     refuse_rows(weights < 0, f"{name} is negative", remedy)
     require(
-        peers.max(weights.any()), f"Every weight in {name} is zero; at least one must be positive."
+        comm.max(weights.any()), f"Every weight in {name} is zero; at least one must be positive."
     )
     return weights
 
 
 def weigh_classes(
-    class_weight: Any, target: Target, codes: Array, weights: F64 | None, share: Share | None = None
+    class_weight: Any, target: Target, codes: Array, weights: F64 | None, shard: Shard | None = None
 ) -> F64 | None:
     """Multiply each row's weight by its class's, into a new vector. Code -1 gets weight 0.
 
@@ -54,15 +54,15 @@ def weigh_classes(
     """
     if class_weight is None or not target.classifies:
         return weights
-    share = share or Share.whole(len(codes))
+    shard = shard or Shard.whole(len(codes))
     if target.heads or isinstance(class_weight, list):
-        return _weigh_outputs(class_weight, target, codes, weights, share)
+        return _weigh_outputs(class_weight, target, codes, weights, shard)
     n_classes = len(target.codes)
     if isinstance(class_weight, Mapping):
         factors = _read_factors(class_weight, target, n_classes)
     elif isinstance(class_weight, str) and class_weight == "balanced":
         each = np.ones(len(codes)) if weights is None else weights
-        summands = Summands(each, share, ALL_DIGITS)  # However light a class is, it has a total.
+        summands = Summands(each, shard, ALL_DIGITS)  # However light a class is, it has a total.
         totals = summands.by_cell(codes.astype(np.intp) + 1, n_classes + 1).sum(axis=0)[1:]
         mean = totals.sum() / np.count_nonzero(totals)
         factors = np.divide(mean, totals, out=np.zeros(n_classes), where=totals > 0)
@@ -73,11 +73,11 @@ def weigh_classes(
     result: F64 = np.append(factors, 0.0)[codes]
     if weights is not None:
         result *= weights
-    return _unless_all_zero(result, share)
+    return _unless_all_zero(result, shard)
 
 
 def _weigh_outputs(
-    class_weight: Any, target: Target, codes: Array, weights: F64 | None, share: Share
+    class_weight: Any, target: Target, codes: Array, weights: F64 | None, shard: Shard
 ) -> F64 | None:
     """With several outputs, their factors multiply."""
     each = [class_weight] * target.n_outputs if isinstance(class_weight, str) else class_weight
@@ -91,18 +91,18 @@ def _weigh_outputs(
     for one, head, column in zip(
         each, target.outputs, codes.reshape(len(codes), target.n_outputs).T, strict=True
     ):
-        weighed: Any = weigh_classes(one, head, column, base, share)
+        weighed: Any = weigh_classes(one, head, column, base, shard)
         result = result * np.divide(weighed, base, out=0 * base, where=base > 0)
-    return _unless_all_zero(result, share)
+    return _unless_all_zero(result, shard)
 
 
-def _unless_all_zero(weights: F64, share: Share) -> F64:
-    is_any = share.peers.max(weights.any())
+def _unless_all_zero(weights: F64, shard: Shard) -> F64:
+    is_any = shard.comm.max(weights.any())
     require(is_any, "With this class_weight, the weight of every row is zero.")
     return weights
 
 
-def read_groups(groups: Any, n_rows: int, peers: Peers = ALONE) -> I64 | None:
+def read_groups(groups: Any, n_rows: int, comm: Communicator = LOCAL) -> I64 | None:
     """Number the groups 0, 1, ... as they first appear, so that their dtype has no effect."""
     if groups is None:
         return None
@@ -110,20 +110,20 @@ def read_groups(groups: Any, n_rows: int, peers: Peers = ALONE) -> I64 | None:
     with naming("groups"):
         labels = read_labels(column)
     refuse_rows(labels.codes < 0, "groups is missing", "Give each such row a group of its own.")
-    if peers is not ALONE:
+    if comm is not LOCAL:
         hashes = [zlib.crc32(repr(caseless(to_level(x))).encode()) for x in labels.distinct]
-        return labels.spread(number_hashes(np.array(hashes, np.int64), peers), -1, np.int64)
+        return labels.spread(number_hashes(np.array(hashes, np.int64), comm), -1, np.int64)
     labels = merge_labels(labels)
     first_row = np.full(len(labels.distinct), n_rows)
     np.minimum.at(first_row, labels.codes, np.arange(n_rows))
     return labels.spread(first_row.argsort().argsort(), -1, np.int64)
 
 
-def number_hashes(hashes: Array, peers: Peers) -> I64:
+def number_hashes(hashes: Array, comm: Communicator) -> I64:
     """Number groups by their hashes, alike on all peers. A few may merge, which is safe."""
     used = np.zeros(_GROUP_BUCKETS, bool)
     used[hashes % _GROUP_BUCKETS] = True
-    return np.asarray(peers.max(used).cumsum()[hashes % _GROUP_BUCKETS] - 1)
+    return np.asarray(comm.max(used).cumsum()[hashes % _GROUP_BUCKETS] - 1)
 
 
 def _read_factors(by_label: Mapping[Any, Any], target: Target, n_classes: int) -> F64:

@@ -7,7 +7,7 @@ import scipy
 
 from weald.distributions.components import Components, centred
 from weald.distributions.mixture import Mixture
-from weald.models.stretch import Stretch
+from weald.models.noise.spread_calibration import SpreadCalibration
 from weald.models.tempering import Tempering
 from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3
 from weald.tables.targets import Target
@@ -99,7 +99,7 @@ def fit_tempering(
 
 def fit_stretch(
     raw: Marginals, scale: F64, y: F64x2, weights: F64, prior: Prior, n_threads: int
-) -> Stretch:
+) -> SpreadCalibration:
     """Fit each output's three numbers by likelihood, then scale them until LEVEL is covered."""
     mean, offsets = raw.centred(scale)
     errors, d = (y - mean) / scale, y.shape[1]
@@ -120,10 +120,10 @@ def fit_stretch(
     constant *= typical
     correlation = _correlation(errors, weights)
 
-    stretch = Stretch(shrink, widen, correlation * constant * constant[:, None])
+    stretch = SpreadCalibration(shrink, widen, correlation * constant * constant[:, None])
     lower, upper = np.empty((2, *y.shape))
     for k in range(d):
-        own = Stretch(shrink[[k]], widen[[k]], stretch.constant[k, k].reshape(1, 1))
+        own = SpreadCalibration(shrink[[k]], widen[[k]], stretch.constant[k, k].reshape(1, 1))
         mixture = Mixture.of(own.apply(raw.of_output(k), scale[[k]]), scale[[k]], n_threads)
         lower[:, k], upper[:, k] = mixture.interval(LEVEL) - mean[:, k]
     reach = np.maximum(np.where(y > mean, upper, -lower) / scale, 1e-300)
@@ -133,7 +133,9 @@ def fit_stretch(
         freedom, tail = max(weights.sum() - 1, 2), (1 + LEVEL) / 2
         factors *= scipy.special.stdtrit(freedom, tail) / scipy.special.ndtri(tail)
     factors = np.clip(factors * (1 + 1e-6), 0.25, 1e3)  # Errors that tie with the bound are inside.
-    return Stretch(shrink * factors, widen * factors, stretch.constant * factors * factors[:, None])
+    return SpreadCalibration(
+        shrink * factors, widen * factors, stretch.constant * factors * factors[:, None]
+    )
 
 
 def _fit_numbers(

@@ -8,18 +8,18 @@ import numpy as np
 import scipy
 
 from weald.distributions.mixture import Mixture
-from weald.models.clues import Clues
-from weald.models.growth import growth_of_trees
 from weald.models.model import Model
-from weald.models.noise import MAX_JOINT_OUTPUTS
-from weald.models.residual_noise import Centring, Gauge, ResidualNoise
-from weald.models.soft import SoftEnsemble
+from weald.models.noise.error_features import ErrorFeatures
+from weald.models.noise.extrapolation import growth_of_trees
+from weald.models.noise.leaves import MAX_JOINT_OUTPUTS
+from weald.models.noise.residuals import Centring, NoiseScale, ResidualNoise
+from weald.models.soft.ensemble import SoftEnsemble
 from weald.runtime.arrays import F64, I64, F64x2, Maskx2
 from weald.runtime.streams import stream
-from weald.tables.encoding import MAX_SET_LEVELS
 from weald.tables.examples import Examples
-from weald.tables.folds import Fold
-from weald.tables.holdout import HoldOutPlan
+from weald.tables.features.feature_map import MAX_SET_LEVELS
+from weald.tables.holdout.plan import HoldOutPlan
+from weald.tables.holdout.user_folds import Fold
 from weald.tables.table import Table
 from weald.training.calibrating import as_counts, is_skewed, redundancy
 from weald.training.soft.dataset import Dataset
@@ -36,25 +36,25 @@ class Errors(NamedTuple):
     """Held-out rows, as a model that never saw them met them."""
 
     known: F64x2  # Their `telling_features`.
-    clues: Clues
+    clues: ErrorFeatures
     y: F64x2
     weights: F64
     groups: I64
 
     @classmethod
     def of(cls, model: Model, rows: Examples, features: I64) -> "Errors":
-        read = model.encoder.encode(rows.table)
-        known, clues = read.columns(features), Clues.of(model, read)
+        read = model.feature_map.encode(rows.table)
+        known, clues = read.columns(features), ErrorFeatures.of(model, read)
         return cls(known, clues, rows.y, weights_of(rows), groups_of(rows))
 
     def take(self, rows: I64) -> "Errors":
-        clues = Clues(*(part[rows] for part in self.clues))
+        clues = ErrorFeatures(*(part[rows] for part in self.clues))
         return Errors(self.known[rows], clues, self.y[rows], self.weights[rows], self.groups[rows])
 
     @classmethod
     def joined(cls, parts: "list[Errors]") -> "Errors":
         known, clues, *others = zip(*parts, strict=True)
-        joined = Clues(*map(np.concatenate, zip(*clues, strict=True)))
+        joined = ErrorFeatures(*map(np.concatenate, zip(*clues, strict=True)))
         return cls(np.concatenate(known), joined, *map(np.concatenate, others))
 
 
@@ -71,7 +71,7 @@ def groups_of(rows: Examples) -> I64:
 
 def enough(rows: Examples, share: float = 1.0) -> Examples:
     """Like `enough_rows`, among all of these, wherever they are."""
-    n_rows, rng = rows.share.n_rows, stream(0, SAMPLE_STREAM)
+    n_rows, rng = rows.shard.n_rows, stream(0, SAMPLE_STREAM)
     return rows.pick(np.sort(rng.choice(n_rows, min(n_rows, _most(rows, share)), replace=False)))
 
 
@@ -86,12 +86,12 @@ def _most(rows: Examples, share: float) -> int:
 
 def telling_features(model: Model) -> I64:
     """Return the features of the model's most important columns."""
-    importances, encoder = model.importances(), model.encoder
+    importances, feature_map = model.importances(), model.feature_map
     columns = np.argsort(-importances, kind="stable")[
         : min(_MOST_FEATURES, (importances > 0).sum())
     ]
-    usable = encoder.feature_levels <= MAX_SET_LEVELS
-    return np.flatnonzero(usable & np.isin(encoder.column_of_feature, columns))
+    usable = feature_map.feature_levels <= MAX_SET_LEVELS
+    return np.flatnonzero(usable & np.isin(feature_map.column_of_feature, columns))
 
 
 def with_noise(
@@ -121,7 +121,7 @@ def recalibrate(model: Model, rows: Examples, seed: int, n_threads: int) -> Mode
 def _fit_noise(model: Model, features: I64, errors: Errors, plan: Plan) -> ResidualNoise:
     clues, misses = errors.clues, errors.y - errors.clues.answers
     weights = as_counts(errors.weights) / redundancy(misses, errors.groups)
-    levels = model.encoder.feature_levels[features]
+    levels = model.feature_map.feature_levels[features]
     gauge, is_new_level = _fit_gauge(clues, np.abs(misses), weights), errors.known == levels
     inputs = gauge.inputs(np.where(is_new_level & (levels > 0), np.nan, errors.known), clues)
     rows = Examples(Table(inputs), _clip_tails(misses / gauge.sizes(clues)), weights)
@@ -185,12 +185,12 @@ def _leaf_share(model: Model, features: I64, errors: Errors, plan: Plan) -> floa
     return round(0.75 * min(float(best), 1.0), 1) if best > 0.25 else 0.0
 
 
-def _fit_gauge(clues: Clues, misses: F64x2, weights: F64) -> Gauge:
+def _fit_gauge(clues: ErrorFeatures, misses: F64x2, weights: F64) -> NoiseScale:
     """Fit each output's powers by the likelihood of Laplace errors, with a pull toward 0."""
     capped = np.minimum(misses, np.quantile(misses, 0.99, axis=0))
     candidates = capped.mean(axis=0), misses.max(axis=0), 1e-6 * np.abs(clues.answers).max(axis=0)
     unit = np.select([x > 1e-300 for x in candidates], candidates, 1.0)
-    gauge = Gauge(unit, np.zeros(len(unit)), np.zeros(clues.spreads.shape[1:]))
+    gauge = NoiseScale(unit, np.zeros(len(unit)), np.zeros(clues.spreads.shape[1:]))
     logs = gauge.log_spreads(clues)
     for k in range(len(unit) if logs.size else 0):
         centre = logs[:, k].mean(axis=0)

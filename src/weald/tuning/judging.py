@@ -12,7 +12,7 @@ from weald.estimators.wrapping import Rows, last_step, probabilities, take, tran
 from weald.runtime.arrays import I64
 from weald.runtime.state import require
 from weald.runtime.warning import quietly
-from weald.tables.folds import Fold
+from weald.tables.holdout.user_folds import Fold
 from weald.tables.targets import Target
 from weald.tables.weights import weigh_classes
 from weald.training.auto.blending import score

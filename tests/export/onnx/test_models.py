@@ -12,7 +12,7 @@ from sklearn.frozen import FrozenEstimator
 
 import weald
 from weald.export.onnx import assembly
-from weald.models.residual_noise import Centring
+from weald.models.noise.residuals import Centring
 
 STORED = Path(__file__).parents[1] / "stored" / "1"
 AXIS_PARALLEL = {"split_type": "axis"}
@@ -76,7 +76,7 @@ def test_values_on_and_beside_the_thresholds(name):
 def test_kinds_of_booster(parameters):
     X, signal = mixed()
     model = make("GradientBoostingRegressor", **parameters).fit(X, np.exp(signal / 3))
-    assert len(model.model_.encoder.statistics)
+    assert len(model.model_.feature_map.statistics)
     assert_matches(model, strange_rows())
 
 

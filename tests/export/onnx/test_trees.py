@@ -13,7 +13,7 @@ from random_ensembles import N_OUTPUTS, random_rows, random_trees
 import weald
 from weald.export.onnx.graph import Graph
 from weald.export.onnx.hard import tree_sums
-from weald.models.predictor import Predictor
+from weald.models.hard.predictor import Predictor
 
 
 @settings(deadline=None, derandomize=True, max_examples=150)

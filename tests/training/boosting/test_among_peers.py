@@ -122,10 +122,10 @@ def test_best_first_takes_far_fewer_trips_than_it_has_leaves():
     model = weald.GradientBoostingRegressor(max_leaf_nodes=63, random_state=0)
 
     def trips(n_trees):
-        def fit(peers):
-            rows = own_rows(peers, [10_000, 10_000], [0, 1], X=X, y=y)
+        def fit(comm):
+            rows = own_rows(comm, [10_000, 10_000], [0, 1], X=X, y=y)
             clone(model).set_params(n_estimators=n_trees).fit(**rows)
-            return peers.n_trips
+            return comm.n_trips
 
         return among_peers(2, fit)[0]
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from weald.tables.share import Share
+from weald.tables.sharding.shard import Shard
 from weald.training.boosting.sampling import Sampler
 from weald.training.boosting.state import GRADIENT
 
@@ -19,7 +19,7 @@ def sample(g, sampler, tree_number=0):
 
 
 def test_every_row_and_feature_is_equally_likely():
-    sampler, rows, features = Sampler(Share.whole(40), 0.25, None, 0.3), np.zeros(40), np.zeros(10)
+    sampler, rows, features = Sampler(Shard.whole(40), 0.25, None, 0.3), np.zeros(40), np.zeros(10)
     for tree_number in range(4000):
         inside, usable, _ = sample(np.ones(40), sampler, tree_number)
         assert (len(inside), usable.sum()) == (10, 3)
@@ -32,7 +32,7 @@ def test_every_row_and_feature_is_equally_likely():
 @pytest.mark.parametrize("decimals", [0, 6])
 def test_goss_keeps_the_largest_gradients_and_weights_up_the_drawn(decimals):
     g = np.random.default_rng(0).normal(size=1000).round(decimals).astype(np.float32)
-    inside, _, gradients = sample(g, Sampler(Share.whole(1000), 1.0, (0.2, 0.1), 1.0))
+    inside, _, gradients = sample(g, Sampler(Shard.whole(1000), 1.0, (0.2, 0.1), 1.0))
     factors = gradients["h"][inside]
     assert sorted(factors) == [1] * 200 + [8] * 100
     np.testing.assert_array_equal(np.sort(abs(g[inside[factors == 1]])), np.sort(abs(g))[-200:])

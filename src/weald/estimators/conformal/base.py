@@ -29,8 +29,8 @@ from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed, stream
 from weald.runtime.threads import count_threads
 from weald.runtime.warning import once, quietly
-from weald.tables.folds import Fold
-from weald.tables.sources import is_dask
+from weald.tables.holdout.user_folds import Fold
+from weald.tables.reading.sources import is_dask
 from weald.tables.targets import Target
 from weald.tables.unseen import read_new_rows
 from weald.tables.weights import weigh_classes

@@ -22,7 +22,7 @@ from weald.runtime.arrays import I64, Array, F64x2, F64x3
 from weald.runtime.state import require
 from weald.runtime.threads import blocks, count_threads, parallel_map
 from weald.runtime.warning import quietly
-from weald.tables.folds import Fold, is_count
+from weald.tables.holdout.user_folds import Fold, is_count
 from weald.tables.targets import Target
 
 MAX_JACKKNIFE_FITS = 5000

@@ -19,7 +19,7 @@ from weald.estimators.parameters.kinds import (
     real,
     whole,
 )
-from weald.tables.edges import MAX_BINS
+from weald.tables.features.bin_edges import MAX_BINS
 
 REGRESSION_LOSSES = [
     "squared_error",

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from weald.estimators.parameters.kinds import Kind
-from weald.tables.edges import MAX_BINS
+from weald.tables.features.bin_edges import MAX_BINS
 
 _THEIRS = {
     "n_estimators": "max_iter num_iterations num_boost_round num_trees iterations",

@@ -14,7 +14,7 @@ from weald.estimators.parameters.kinds import (
     real,
     whole,
 )
-from weald.models.soft import MAX_DEPTH
+from weald.models.soft.ensemble import MAX_DEPTH
 
 _DEPTH = whole(1, MAX_DEPTH)
 

@@ -10,16 +10,16 @@ import numpy as np
 
 from weald.explain.outputs import explained_outputs, used_columns
 from weald.explain.shapley.coalitions import Games
-from weald.explain.shapley.patterns import matcher
-from weald.explain.shapley.quadrature import integrator
-from weald.explain.shapley.tour import Forest
+from weald.models.hard.treeshap.edge_list import Forest
+from weald.models.hard.treeshap.interventional import matcher
+from weald.models.hard.treeshap.path_dependent import integrator
 from weald.models.links import Link
 from weald.models.model import Model
 from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.lanes import WIDTH
 from weald.runtime.progress import Report
 from weald.runtime.threads import blocks, map_long_jobs, parallel_map
-from weald.tables.encoding import Features
+from weald.tables.features.feature_map import Features
 from weald.tables.table import Table
 
 _BLOCK_VALUES = 2**21
@@ -53,7 +53,7 @@ class Job:
     report: Report
 
     def by_cover(self) -> Found:
-        forest, features = self._forest(), self.model.encoder.encode(self.table)
+        forest, features = self._forest(), self.model.feature_map.encode(self.table)
         tours, base = forest.tours(_INTEGRATED_EDGES)
         parts = [integrator(x, len(forest.columns), forest.n_outputs, self.pairs) for x in tours]
         read = partial(_used_features, features, forest.features)
@@ -62,7 +62,10 @@ class Job:
 
     def by_pattern(self, background: Table) -> Found:
         model, forest, n_others = self.model, self._forest(), background.n_rows
-        features, others = model.encoder.encode(self.table), model.encoder.encode(background)
+        features, others = (
+            model.feature_map.encode(self.table),
+            model.feature_map.encode(background),
+        )
         tours, shape = forest.tours(_MATCHED_EDGES)[0], (len(forest.columns), forest.n_outputs)
         some = [_used_features(others, forest.features, x) for x in blocks(n_others, _MATCHED_ROWS)]
         parts = [matcher(tour, block, *shape) for tour in tours for block in some]
@@ -77,7 +80,7 @@ class Job:
 
         def answer(points: F64x2) -> F64x2:
             if model.is_hard:
-                return model.sum(model.encoder.encode(Table(points)), 1)[:, _raw_outputs(model)]
+                return model.sum(model.feature_map.encode(Table(points)), 1)[:, _raw_outputs(model)]
             return model.answer(Table(points), 1)[:, explained_outputs(model)]
 
         others = background.block(slice(None))
@@ -127,7 +130,7 @@ class Job:
 
     def _forest(self) -> Forest:
         model = self.model
-        column_of_feature = model.encoder.column_of_feature
+        column_of_feature = model.feature_map.column_of_feature
         return Forest(model.trees, column_of_feature, _raw_outputs(model), model.weights[0])
 
     def _raw_units(self) -> str:

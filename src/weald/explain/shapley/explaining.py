@@ -18,8 +18,8 @@ from weald.runtime.progress import progress_bar
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState
 from weald.runtime.threads import count_threads
-from weald.tables.columns import naming
-from weald.tables.sources import is_dask
+from weald.tables.reading.columns import naming
+from weald.tables.reading.sources import is_dask
 from weald.tables.table import Table
 from weald.tables.unseen import read_new_rows
 
@@ -138,7 +138,7 @@ def _background(model: Model, given: Any) -> Table | None:
     if given is None:
         if model.is_axis_parallel:
             return None
-        kept = model.footprint.sample.background if model.footprint else np.empty((0, 0))
+        kept = model.summary.sample.background if model.summary else np.empty((0, 0))
         require(len(kept), "This model keeps no rows to compare with; pass a background.")
         return Table(kept)
     with naming("background"):

@@ -11,7 +11,7 @@ from weald.explain.outputs import answer_names, for_every_answer
 from weald.explain.results import Result
 from weald.explain.wording import cell, count, figure, shown
 from weald.runtime.arrays import Array
-from weald.tables.scalars import Kind
+from weald.tables.reading.scalars import Kind
 from weald.tables.targets import Target
 
 if TYPE_CHECKING:

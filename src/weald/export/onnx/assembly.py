@@ -11,8 +11,8 @@ from weald.export.onnx.hard import values_per_row
 from weald.export.onnx.inputs import describe_columns, encode, input_names, read_table
 from weald.export.onnx.outputs import describe_targets, output_names, write_outputs
 from weald.models.model import Model
-from weald.models.residual_noise import ResidualNoise
-from weald.models.soft import SoftEnsemble
+from weald.models.noise.residuals import ResidualNoise
+from weald.models.soft.ensemble import SoftEnsemble
 from weald.tables.targets import Target
 
 _BLOCK_VALUES = 2**20
@@ -38,7 +38,11 @@ def assemble(model: Model, shown: Target, missing_text: str) -> Any:
 
 
 def _answers(model: Model, table: Tensor) -> Tensor:
-    return blended(model, table) if model.parts else untempered(model, encode(model.encoder, table))
+    return (
+        blended(model, table)
+        if model.parts
+        else untempered(model, encode(model.feature_map, table))
+    )
 
 
 def _values_per_row(model: Model) -> int:

@@ -1,4 +1,4 @@
-"""What a blend answers: what `Model.blend`, `Clues` and `ResidualNoise.mean` do."""
+"""What a blend answers: what `Model.blend`, `ErrorFeatures` and `ResidualNoise.mean` do."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -13,9 +13,9 @@ from weald.export.onnx.inputs import encode
 from weald.export.onnx.soft import Routes
 from weald.models.links import Link
 from weald.models.model import Model
-from weald.models.residual_noise import Centring, ResidualNoise
+from weald.models.noise.residuals import Centring, ResidualNoise
 
-# These mirror `log_shares` and `Gauge`, and the model file's format fixes them.
+# These mirror `log_shares` and `NoiseScale`, and the model file's format fixes them.
 _LEAST_SHARE = 1e-12
 _WIDEST_SPREAD, _SPREAD_FLOOR, _LARGEST_LOG, _FARTHEST_PULL = 1e30, 0.1, 30.0, 20.0
 
@@ -24,7 +24,7 @@ def blended(model: Model, table: Tensor) -> Tensor:
     """Return a blend's means or probabilities, before any tempering."""
     if isinstance(model.noise, ResidualNoise) and model.noise.centring is not Centring.TILT:
         return _mean_with_noise(model, model.noise, table)
-    answers = [temper(x, untempered(x, encode(x.encoder, table))) for x in model.parts]
+    answers = [temper(x, untempered(x, encode(x.feature_map, table))) for x in model.parts]
     if not model.target.classifies:
         return _weighted_mean(answers, model.weights)
     logs = (x.op("Max", _LEAST_SHARE).op("Log") for x in answers)
@@ -61,7 +61,7 @@ class _Opinion(NamedTuple):
 
 def _mean_with_noise(model: Model, noise: ResidualNoise, table: Tensor) -> Tensor:
     """The members' mean, moved by that of the noise model's draws and of the extra trees."""
-    opinions = [_Opinion.of(part, encode(part.encoder, table)) for part in model.parts]
+    opinions = [_Opinion.of(part, encode(part.feature_map, table)) for part in model.parts]
     answers = _weighted_mean([x.mean for x in opinions], model.weights)
     spreads = [x.spread.expand(2) for x in opinions if x.spread is not None]
     mean, pulls = answers, []
@@ -73,7 +73,7 @@ def _mean_with_noise(model: Model, noise: ResidualNoise, table: Tensor) -> Tenso
         leaves = concatenate([x.leaves for x in opinions if x.n_leaves], 2) - answers.expand(2)
         pulls.append(_landmarks(leaves, n_leaves))
         mean += leaves.sum(2) * ((1 - noise.stray) * noise.leaf_share / n_leaves)
-    known = encode(model.encoder, table).columns(noise.features)
+    known = encode(model.feature_map, table).columns(noise.features)
     return mean + _mean_error(noise, known, answers, spreads, pulls)
 
 

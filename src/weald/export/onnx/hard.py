@@ -10,7 +10,7 @@ import numpy as np
 
 from weald.export.onnx.graph import Tensor
 from weald.export.onnx.splits import add_leaves
-from weald.models.trees import TreeEnsemble
+from weald.models.hard.ensemble import TreeEnsemble
 from weald.runtime.arrays import I64, Array, Mask
 
 

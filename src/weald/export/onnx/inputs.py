@@ -1,4 +1,4 @@
-"""From a graph's inputs to the features that models read: what `Schema` and `Encoder` do."""
+"""From a graph's inputs to the features that models read: what `Schema` and `FeatureMap` do."""
 
 from collections.abc import Collection
 from typing import Any
@@ -7,10 +7,10 @@ import numpy as np
 
 from weald.export.onnx.graph import Graph, Tensor, as_texts, concatenate
 from weald.runtime.state import require
-from weald.tables.encoding import Encoder
-from weald.tables.levels import plain_text
-from weald.tables.parsing.options import MISSING
-from weald.tables.scalars import Kind, Level
+from weald.tables.features.feature_map import FeatureMap
+from weald.tables.reading.levels import plain_text
+from weald.tables.reading.parsing.options import MISSING
+from weald.tables.reading.scalars import Kind, Level
 from weald.tables.schema import Schema
 
 _MOST_RESPELT = 1000  # Levels of a column. Respellings take up to 15 times their room.
@@ -57,13 +57,15 @@ def read_table(graph: Graph, schema: Schema, names: list[str], missing_text: str
     return concatenate(columns, 1)
 
 
-def encode(encoder: Encoder, table: Tensor) -> Tensor:
+def encode(feature_map: FeatureMap, table: Tensor) -> Tensor:
     """Return the table followed by its target statistics, (N, n_features)."""
-    if not len(encoder.source):
+    if not len(feature_map.source):
         return table
-    sizes, codes = encoder.n_levels[encoder.source] + 2, table.columns(encoder.source)
+    sizes, codes = feature_map.n_levels[feature_map.source] + 2, table.columns(feature_map.source)
     slots = codes.op("IsNaN").where(sizes - 1.0, codes).cast(np.int64)
-    return concatenate([table, (slots + (sizes.cumsum() - sizes)).look_up(encoder.statistics)], 1)
+    return concatenate(
+        [table, (slots + (sizes.cumsum() - sizes)).look_up(feature_map.statistics)], 1
+    )
 
 
 def _is_text(schema: Schema, j: int) -> bool:

@@ -9,7 +9,7 @@ from weald.export.onnx.graph import Tensor, as_texts
 from weald.models.model import Model
 from weald.runtime.arrays import Array
 from weald.runtime.state import require
-from weald.tables.scalars import to_level
+from weald.tables.reading.scalars import to_level
 from weald.tables.targets import Target
 
 

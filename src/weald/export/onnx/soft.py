@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import softmax
 
 from weald.export.onnx.graph import Tensor, concatenate
-from weald.models.soft import SoftEnsemble
+from weald.models.soft.ensemble import SoftEnsemble
 from weald.runtime.arrays import Array
-from weald.tables.embedding import GAP, NUMBER, Embedding
+from weald.tables.features.embedding import GAP, NUMBER, Embedding
 
 
 class Routes:

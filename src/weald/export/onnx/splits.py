@@ -14,7 +14,7 @@ ONNX's reference evaluator:
 import numpy as np
 
 from weald.export.onnx.graph import Integers, Tensor
-from weald.models.trees import TreeEnsemble
+from weald.models.hard.ensemble import TreeEnsemble
 from weald.runtime.arrays import F64, I64, Array, Mask
 
 _AT_MOST, _ABOVE, _MEMBER = 0, 3, 6  # BRANCH_LEQ, BRANCH_GT and BRANCH_MEMBER.

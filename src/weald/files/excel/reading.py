@@ -18,9 +18,9 @@ from weald.files.excel.sheet import Sheet, Unsaved, read_sheet
 from weald.files.header import find_header
 from weald.files.rows import HEAD_ROWS, cite_lines, is_numeric
 from weald.tables.names import listed
-from weald.tables.parsing.cells import spell, tidy
-from weald.tables.parsing.messages import Caution, option
-from weald.tables.parsing.options import ReadOptions
+from weald.tables.reading.parsing.cells import spell, tidy
+from weald.tables.reading.parsing.messages import Caution, option
+from weald.tables.reading.parsing.options import ReadOptions
 
 _PREVIEW_ROWS = 50  # A sheet is chosen by this many rows.
 _STORED_TYPES = {

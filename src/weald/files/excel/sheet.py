@@ -18,8 +18,8 @@ import pandas as pd
 
 from weald.files.excel import load_openpyxl
 from weald.tables.names import listed
-from weald.tables.parsing.cells import spell
-from weald.tables.parsing.messages import Caution
+from weald.tables.reading.parsing.cells import spell
+from weald.tables.reading.parsing.messages import Caution
 
 _NAMESPACE = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
 _TRUE = ("1", "true")

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import pandas as pd
 
 from weald.files.excel import load_openpyxl
-from weald.tables.parsing.cells import quote
+from weald.tables.reading.parsing.cells import quote
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_CHARACTERS = 1_048_576, 16_384, 32_767
 

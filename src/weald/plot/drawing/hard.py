@@ -10,7 +10,7 @@ from weald.plot.drawing.cards import Card, Divide, Rows, share_of_rows
 from weald.plot.scales import Scale
 from weald.runtime.arrays import F64, I64
 from weald.tables.frames import as_frame
-from weald.tables.scalars import Kind
+from weald.tables.reading.scalars import Kind
 
 _MOST_TERMS = 2
 

@@ -18,7 +18,7 @@ from weald.plot.drawing.painting import paint
 from weald.plot.drawing.soft import SoftTree
 from weald.runtime.arrays import I64
 from weald.runtime.state import require
-from weald.tables.columns import naming
+from weald.tables.reading.columns import naming
 from weald.tables.table import Table
 from weald.tables.unseen import read_new_rows
 
@@ -96,8 +96,8 @@ def _read_rows(model: Model, is_hard: bool, X: Any, y: Any, row: Any, k: int) ->
         with naming("row"):
             highlighted = None if row is None else read_new_rows(model.schema, _as_table(row))
         require(highlighted is None or highlighted.n_rows == 1, "row must be one row.")
-    if table is None and not is_hard and model.footprint is not None:
-        table = Table(model.footprint.sample.background)
+    if table is None and not is_hard and model.summary is not None:
+        table = Table(model.summary.sample.background)
     if table is None:
         return Rows(None, np.empty(0, np.intp), highlighted)
     shown_rows = some_rows(table.n_rows, table.n_rows if is_hard else _MOST_SOFT_ROWS)

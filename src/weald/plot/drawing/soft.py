@@ -5,7 +5,7 @@ import numpy as np
 from weald.estimators.soft_view import input_names
 from weald.explain.wording import cell, count, shown
 from weald.models.model import Model
-from weald.models.routing import SoftPredictor
+from weald.models.soft.predictor import SoftPredictor
 from weald.plot import style
 from weald.plot.drawing.cards import VISITED, Card, Divide, Rows, share_of_rows
 from weald.runtime.arrays import F64
@@ -24,7 +24,7 @@ class SoftTree:
         self.model, self.k, self.n_rows = model, k, len(rows.y)
         soft = self.soft = model.soft.take(slice(t, t + 1))
         tables = [table for table in (rows.table, rows.highlighted) if table is not None]
-        block = np.vstack([model.encoder.encode(table).block(slice(None)) for table in tables])
+        block = np.vstack([model.feature_map.encode(table).block(slice(None)) for table in tables])
         self.routing, self.names = SoftPredictor(soft).route(block), input_names(model)
         self.logits = soft.logits[0, :, 0] + soft.embedding.apply(block) @ soft.logits[0, :, 1:].T
         self.widths = [1 << depth for depth in range(soft.steepness.shape[1] + 1)]

@@ -9,17 +9,17 @@ import numpy as np
 
 from weald.distributions.coverage import coverage
 from weald.distributions.mixture import Mixture
-from weald.models.clues import Clues, Opinion
 from weald.models.links import Link
 from weald.models.model import Model
-from weald.models.residual_noise import ResidualNoise
+from weald.models.noise.error_features import ErrorFeatures, MemberPrediction
+from weald.models.noise.residuals import ResidualNoise
 from weald.runtime.arrays import F64, I64, F64x2
 from weald.runtime.progress import Report
 from weald.runtime.streams import stream
 from weald.runtime.threads import map_long_jobs
 from weald.tables.examples import Examples
-from weald.tables.folds import Fold
 from weald.tables.hashing import checksum
+from weald.tables.holdout.user_folds import Fold
 from weald.training import residuals
 from weald.training.auto import blending
 from weald.training.auto.history import Checks, History
@@ -39,7 +39,7 @@ class Trial(NamedTuple):
 
     rows: I64
     known: F64x2
-    opinions: list[Opinion]
+    opinions: list[MemberPrediction]
 
 
 def own_folds(task: Task, train: Examples, n_folds: int | None) -> list[Fold]:
@@ -81,7 +81,7 @@ class Fit:
         rows = np.concatenate([trial.rows for trial in trials])
         y, counts = train.y[rows], residuals.weights_of(train)[rows]
         opinions = [
-            Opinion(*map(np.concatenate, zip(*by_fold, strict=True)))
+            MemberPrediction(*map(np.concatenate, zip(*by_fold, strict=True)))
             for by_fold in zip(*(trial.opinions for trial in trials), strict=True)
         ]
         means = [opinion.mean for opinion in opinions]
@@ -92,7 +92,7 @@ class Fit:
         model, checks = self._blend(kept, weights), Checks.none(task.target.n_outputs)
         if task.calibrate and not task.target.classifies:
             known = np.concatenate([trial.known for trial in trials])
-            clues = Clues.weigh([opinions[m] for m in kept], model.weights)
+            clues = ErrorFeatures.weigh([opinions[m] for m in kept], model.weights)
             errors = residuals.Errors(known, clues, y, counts, residuals.groups_of(train)[rows])
             model = residuals.with_noise(model, features, errors, True, task.seed, task.n_threads)
             if isinstance(model.noise, ResidualNoise):
@@ -123,15 +123,17 @@ class Fit:
         side_by_side = min(n_threads, n_folds)
         rows = [residuals.enough_rows(x.held, self.train, 1 / n_folds) for x in self.folds]
 
-        def attempt(job: tuple[Member, int], listen: Report) -> tuple[Opinion, F64x2 | None]:
+        def attempt(
+            job: tuple[Member, int], listen: Report
+        ) -> tuple[MemberPrediction, F64x2 | None]:
             member, k = job
             train = self.train.take(self.folds[k].train)
             model = member.fit(train, k, n_threads // side_by_side, listen)
             if self.reuses:
                 self.final[member.name] = model
-            read = model.encoder.encode(self.train.table.take(rows[k]))
+            read = model.feature_map.encode(self.train.table.take(rows[k]))
             self.report("Cross-fitting", next(done), len(jobs), "")
-            return Opinion.of(model, read), read.columns(
+            return MemberPrediction.of(model, read), read.columns(
                 features
             ) if member is self.boosting else None
 
@@ -163,8 +165,8 @@ class Fit:
     def _blend(self, kept: list[int], weights: F64) -> Model:
         task, parts = self.task, tuple(self._final(self.members[m]) for m in kept)
         link = Link.SOFTMAX if task.target.classifies else Link.IDENTITY
-        encoder, factors = parts[0].encoder, tuple(weights.tolist())
-        return Model(task.schema, task.target, encoder, parts, factors, link)
+        feature_map, factors = parts[0].feature_map, tuple(weights.tolist())
+        return Model(task.schema, task.target, feature_map, parts, factors, link)
 
     def _history(self, weights: F64) -> History:
         """Return that of a fit with no held-out rows."""
@@ -198,7 +200,7 @@ def recalibrate(model: Model, rows: Examples, seed: int, n_threads: int) -> Mode
         return residuals.recalibrate(model, rows, seed, n_threads)
     shares = np.array(model.weights) / sum(model.weights)
     model = replace(model, weights=tuple(shares.tolist()))
-    scores = model.sum(model.encoder.encode(rows.table), n_threads)
+    scores = model.sum(model.feature_map.encode(rows.table), n_threads)
     weights, groups = residuals.weights_of(rows), residuals.groups_of(rows)
     sharpness = fit_sharpness(scores, rows.y, weights, groups, model.n_training_rows)
     return replace(model, weights=tuple((sharpness * shares).tolist()))

@@ -13,8 +13,8 @@ from weald.models.model import Model
 from weald.models.tempering import Tempering
 from weald.runtime.progress import Report
 from weald.runtime.streams import stream
-from weald.tables.encoding import MAX_SET_LEVELS
 from weald.tables.examples import Examples
+from weald.tables.features.feature_map import MAX_SET_LEVELS
 from weald.training.auto.settings import MEMBER_STREAM, SAMPLE_STREAM, Task
 from weald.training.boosting import defaults, losses
 from weald.training.boosting import settings as boosting
@@ -148,7 +148,7 @@ class SoftForest(Member):
         n_trees = n_trees if fold is None else max(n_trees // 3, 2)
         plan = Plan(n_trees, False, False, 0.0, self._seed(fold), n_threads, task.effort.soft_steps)
         model, _ = soft.fit(task.schema, task.target, train, None, None, FOREST, plan, report)
-        return replace(model, noise=None, footprint=None)
+        return replace(model, noise=None, summary=None)
 
 
 def _count_inputs(task: Task) -> int:

@@ -8,7 +8,7 @@ from weald.runtime.arrays import F32, F64, I64, U32, F32x2, F32x3, F64x2, I64x2,
 from weald.runtime.compiling import helper, kernel
 from weald.runtime.elementary import nearest_integer
 from weald.runtime.intrinsics import prefetch
-from weald.tables.synthetic import FEWEST_ROWS
+from weald.tables.summary.synthetic import FEWEST_ROWS
 from weald.training.boosting.state import FeatureTable, Gradients, Nodes, Terms, Tree
 from weald.training.lengths import rough
 

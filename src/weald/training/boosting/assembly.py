@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from weald.models.hard.ensemble import TreeEnsemble
 from weald.models.model import Model
-from weald.models.quantile_noise import QuantileNoise
-from weald.models.trees import TreeEnsemble
+from weald.models.noise.quantiles import QuantileNoise
 from weald.runtime.arrays import F64, Array
-from weald.tables.edges import MISSING_BIN
+from weald.tables.features.bin_edges import MISSING_BIN
 from weald.tables.targets import Target
 from weald.training.boosting.booster import Booster
 from weald.training.boosting.dataset import Dataset
@@ -22,7 +22,7 @@ def as_model(booster: Booster, n_rounds: int, target: Target) -> Model:
     if levels is not None and target.n_outputs == 1:
         noise = QuantileNoise(np.ldexp(0.5, np.frexp(data.units.scale[:1])[1]))
     return Model(
-        data.task.schema, target, data.encoder, (trees,), (1.0,), link, noise, levels=levels
+        data.task.schema, target, data.feature_map, (trees,), (1.0,), link, noise, levels=levels
     )
 
 
@@ -52,7 +52,7 @@ def assemble(booster: Booster, n_rounds: int) -> TreeEnsemble:
     has_slope = terms["slope"] != 0  # Any other term does nothing, and may hold one row's value.
     node_of_term = np.arange(len(nodes)).repeat(nodes["n_terms"])[has_slope]
     added = TreeEnsemble(
-        n_levels=data.encoder.feature_levels,
+        n_levels=data.feature_map.feature_levels,
         baseline=np.zeros(booster.loss.n_outputs),
         tree_size=tree_size,
         tree_output=tree_output,

@@ -40,11 +40,11 @@ class Booster:
         self.loss = loss = data.task.make_loss()
         loss.attend([part.y for part in data.examples])
         weights = np.split(data.weights, [data.n_train])
-        self.totals = data.share.peers.sum([part.sum(dtype=float) for part in weights])
+        self.totals = data.shard.comm.sum([part.sum(dtype=float) for part in weights])
         self.constant, scores = np.zeros(loss.n_outputs), data.earlier_scores()
         if scores is None:
             targets = data.targets[:, : data.n_train]
-            self.constant = loss.best_constant(targets, weights[0], data.share)
+            self.constant = loss.best_constant(targets, weights[0], data.shard)
             scores = np.repeat(self.constant[:, None], data.n_rows, axis=1)
         self.ledger = Ledger(data.targets, data.weights, scores, np.empty(scores.shape, GRADIENT))
         self.rounds: list[Round] = []
@@ -59,7 +59,7 @@ class Booster:
         n_threads = min(n_threads, self.useful_threads)
         if n_threads == self.n_threads:
             return
-        side_by_side = self.data.share.is_whole and self.data.n_rows <= _MAX_ROWS_SIDE_BY_SIDE
+        side_by_side = self.data.shard.is_whole and self.data.n_rows <= _MAX_ROWS_SIDE_BY_SIDE
         self.n_threads = n_threads
         self.n_growers = min(n_threads, self.loss.n_outputs) if side_by_side else 1
         self.growers: SimpleQueue[Grower] = SimpleQueue()
@@ -101,5 +101,5 @@ class Booster:
 
     def _evaluate(self) -> tuple[float, float]:
         totals = self.loss.evaluate(self.ledger, self.data.n_train, self.n_threads)
-        train, validation = self.data.share.peers.sum(totals)
+        train, validation = self.data.shard.comm.sum(totals)
         return train / self.totals[0], validation / self.totals[1] if self.totals[1] else math.nan

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from weald.models.growth import growth_of_trees
 from weald.models.links import Link
 from weald.models.model import Model
-from weald.models.quantile_noise import QuantileNoise
+from weald.models.noise.extrapolation import growth_of_trees
+from weald.models.noise.quantiles import QuantileNoise
 from weald.runtime.arrays import F64, F64x2
 from weald.tables.examples import Examples
 from weald.training import residuals
@@ -31,7 +31,7 @@ def calibrate(
         errors = residuals.Errors.joined([residuals.Errors.of(*x, features) for x in trials])
         return residuals.with_noise(model, features, errors, aims_at_mean, seed, n_threads)
     raw = np.concatenate(
-        [x.predictor.predict(x.encoder.encode(rows.table), n_threads) for x, rows in trials]
+        [x.predictor.predict(x.feature_map.encode(rows.table), n_threads) for x, rows in trials]
     )
     y = np.concatenate([rows.y for _, rows in trials])
     weights = np.concatenate([residuals.weights_of(rows) for _, rows in trials])

@@ -9,7 +9,7 @@ import scipy
 from weald.models.links import Link
 from weald.runtime.arrays import F32, F64, Array, F32x2, F64x2
 from weald.runtime.state import require
-from weald.tables.share import Share
+from weald.tables.sharding.shard import Shard
 from weald.training.boosting.derivatives import Ledger
 from weald.training.boosting.losses import Loss, Units
 
@@ -44,11 +44,11 @@ class CustomLoss(Loss):
     def level_targets(self, targets: F32x2) -> Array:
         return self.standard.level_targets(targets)
 
-    def best_constant(self, targets: F32x2, weights: F32, share: Share) -> F64:
+    def best_constant(self, targets: F32x2, weights: F32, shard: Shard) -> F64:
         """For each output, look outward from zero for the root of the total gradient."""
         constant, reach = np.zeros(self.n_outputs), max(32, 2 * np.abs(self.parts[0]).max())
         if self.link is Link.SOFTMAX:  # Each class's root depends on where the others stand.
-            constant = self.standard.best_constant(targets, weights, share)
+            constant = self.standard.best_constant(targets, weights, shard)
 
         def slope(value: float, k: int) -> float:
             scores = np.repeat(constant[:, None], len(weights), axis=1)

@@ -9,11 +9,11 @@ from weald.models.model import Model
 from weald.runtime.arrays import F64x2
 from weald.runtime.streams import stream
 from weald.runtime.threads import parallel_map
-from weald.tables.binning import bin_columns, learn_bins
-from weald.tables.bundling import pack_rows
-from weald.tables.encoding import MAX_SET_LEVELS, encode_for_training
 from weald.tables.examples import Examples
+from weald.tables.features.feature_map import MAX_SET_LEVELS, encode_for_training
 from weald.training.boosting.affine import Regressors
+from weald.training.boosting.binning import bin_columns, learn_bins
+from weald.training.boosting.bundling import pack_rows
 from weald.training.boosting.settings import Task
 
 FOLDS_STREAM, JITTER_STREAM, HOLD_OUT_STREAM, DROP_STREAM = range(1, 5)
@@ -30,26 +30,29 @@ class Dataset:
     ) -> None:
         self.task, self.earlier, self.n_train = task, earlier, len(train)
         self.examples = [train] if validation is None else [train, validation]
-        self.share, self.n_all_rows = train.share, sum(x.share.n_rows for x in self.examples)
+        self.shard, self.n_all_rows = train.shard, sum(x.shard.n_rows for x in self.examples)
         loss = task.make_loss()
-        self.units = loss.units(self.share.sample(train.y))
+        self.units = loss.units(self.shard.sample(train.y))
         self.targets = np.hstack([loss.targets(part.y, self.units) for part in self.examples])
         self.weights = np.concatenate([part.relative_weights() for part in self.examples])
         self.n_rows, weights = len(self.weights), self.weights[: self.n_train]
         self.heaviest, self.weight_bits = 1.0, 0.0
         if train.weights is not None:
-            light, self.heaviest = np.quantile(self.share.sample(weights), [0.01, 1]).tolist()
+            light, self.heaviest = np.quantile(self.shard.sample(weights), [0.01, 1]).tolist()
             self.weight_bits = math.log2(self.heaviest / light)
 
-        self.encoder, features = encode_for_training(
+        self.feature_map, features = encode_for_training(
             train, task.schema.n_levels, MAX_SET_LEVELS,
             lambda: loss.level_targets(self.targets[:, : self.n_train]), weights,
-            stream(task.seed, FOLDS_STREAM), None if earlier is None else earlier.encoder,
+            stream(task.seed, FOLDS_STREAM), None if earlier is None else earlier.feature_map,
             task.schema.ranks(task.directions != 0),
         )  # fmt: skip
-        self.parts = [features, *(self.encoder.encode(part.table) for part in self.examples[1:])]
+        self.parts = [
+            features,
+            *(self.feature_map.encode(part.table) for part in self.examples[1:]),
+        ]
         self.bins = learn_bins(
-            features, task.schema, self.encoder.source.tolist(), task.max_bins, self.share,
+            features, task.schema, self.feature_map.source.tolist(), task.max_bins, self.shard,
             task.n_threads,
         )  # fmt: skip
         self.columns = bin_columns(self.parts, self.bins, task.n_threads)
@@ -77,8 +80,8 @@ class Dataset:
 
     def _standardise(self) -> Regressors:
         eligible = ~self.bins.categorical & (self.bins.zero_bin < 0)
-        features, n_train = self.bins.feature[eligible].tolist(), self.share.n_rows
-        samples = self.share.pick(
+        features, n_train = self.bins.feature[eligible].tolist(), self.shard.n_rows
+        samples = self.shard.pick(
             np.arange(0, n_train, n_train // 4096 + 1),
             lambda rows: self.parts[0].take(rows).columns(self.bins.feature[eligible]),
         )

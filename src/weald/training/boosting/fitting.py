@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from weald.models.hard.binned import sweep
 from weald.models.model import Model
-from weald.models.sweeping import sweep
 from weald.runtime.arrays import F64
 from weald.runtime.progress import Report
 from weald.runtime.streams import stream
@@ -51,7 +51,7 @@ class Fit:
         self.earlier_loss = math.inf  # On the held-out rows. A warm start must beat it.
 
     def run(self, train: Examples, validation: Examples | None) -> None:
-        plan, n_rows = self.plan, train.share.n_rows
+        plan, n_rows = self.plan, train.shard.n_rows
         splits: list[tuple[Examples, Examples]] = []
         if plan.early_stopping is not False:
             splits = [(train, validation)] if validation is not None else self._split(train)
@@ -74,7 +74,7 @@ class Fit:
             self._race(datasets, [settings], "Fitting")
 
     def _split(self, train: Examples) -> list[tuple[Examples, Examples]]:
-        n_rows, plan, rng = train.share.n_rows, self.plan, stream(self.task.seed, HOLD_OUT_STREAM)
+        n_rows, plan, rng = train.shard.n_rows, self.plan, stream(self.task.seed, HOLD_OUT_STREAM)
         if n_rows < _LEAST_ROWS and plan.early_stopping is None:
             return []
         if self.past is not None and self.past.saw_every_row:
@@ -154,7 +154,7 @@ class Fit:
                 )
                 for x in watched
             ]
-            n_trained, task = booster.data.share.n_rows, self.task
+            n_trained, task = booster.data.shard.n_rows, self.task
             aims_at_mean = not booster.loss.robust
             model = calibrate(model, trials, n_trained, aims_at_mean, task.seed, task.n_threads)
         elif self.plan.calibrate:

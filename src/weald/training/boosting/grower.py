@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.runtime.board import close_board, open_board
+from weald.runtime.task_queue import close_board, open_board
 from weald.runtime.threads import blocks, parallel_map, together
 from weald.training.boosting import state
 from weald.training.boosting.affine import (
@@ -50,13 +50,13 @@ class Grower:
     def __init__(self, data: Dataset, settings: Settings, loss: Loss, n_threads: int) -> None:
         self.data, self.settings, self.loss, self.n_threads = data, settings, loss, n_threads
         self.sampler = Sampler(
-            data.share, settings.subsample, settings.goss, settings.colsample_bytree
+            data.shard, settings.subsample, settings.goss, settings.colsample_bytree
         )
         self.eligible = eligible_features(data, loss.n_outputs)
         self.plots = lay_out_plots(data, settings, self.eligible, self.sampler, n_threads)
         self.tree, self.board = self.plots[0].tree, open_board(len(self.plots[0].work.tasks))
         self.row_shares = blocks(data.n_rows, data.n_rows // n_threads + 1)
-        self.pauses = 0 if data.share.is_whole else 1 << state.MERGE | 1 << state.WEIGH
+        self.pauses = 0 if data.shard.is_whole else 1 << state.MERGE | 1 << state.WEIGH
         self.pauses |= grows_in_batches(data, settings) << state.CHOOSE
         self.values = np.empty((0, 0), np.float32)
         if settings.leaf_type == "affine":
@@ -102,7 +102,7 @@ class Grower:
     def _grow(self, plot: Plot, gradients: Gradients, seed: int, stage: int) -> int:
         """Go on from this stage to the end, and return the number of nodes."""
         data, progress = self.data, plot.work.progress
-        resolution = choose_resolution(gradients, data.share, data.weight_bits, self.loss.bounded)
+        resolution = choose_resolution(gradients, data.shard, data.weight_bits, self.loss.bounded)
         progress["stage"] = stage
         n_nodes = self._run(plot, gradients, resolution, seed)
         while self.pauses and progress["stage"][0] != state.DONE:
@@ -124,15 +124,15 @@ class Grower:
 
     def _confer(self, plot: Plot, n_nodes: int) -> None:
         """Do with the peers what the stage that has just run needs."""
-        work, progress, peers = plot.work, plot.work.progress[0], self.data.share.peers
+        work, progress, comm = plot.work, plot.work.progress[0], self.data.shard.comm
         if progress["stage"] == state.CHOOSE:
             progress["n_nodes"] = choose_batch(self.tree, n_nodes, plot.rules.max_leaves // ROOM)
         elif progress["stage"] == state.WEIGH:
             sums = work.leaf_sums[:, :n_nodes]
-            sums[0], sums[1:] = peers.sum(sums.sum(axis=0)), 0
+            sums[0], sums[1:] = comm.sum(sums.sum(axis=0)), 0
         elif n_summed := progress["n_row_tasks"] - progress["n_spare_slots"]:
             slots = self.tree.nodes["slot"][work.tasks["node"][:n_summed]]
-            plot.histograms[slots] = peers.sum(plot.histograms[slots])
+            plot.histograms[slots] = comm.sum(plot.histograms[slots])
 
     def _fit_slopes(self, ledger: Ledger, k: int, n_nodes: int) -> int:
         factor = self.loss.slope_factor(ledger, k, self.data.n_train)
@@ -148,11 +148,11 @@ class Grower:
         def take(steps: int) -> int:
             return parallel_map(partial(fit, steps), range(self.n_threads), self.n_threads)[0]
 
-        if self.data.share.is_whole:
+        if self.data.shard.is_whole:
             return take(ALL_STEPS)
-        peers = self.data.share.peers
+        comm = self.data.shard.comm
         leaves = np.flatnonzero(self.tree.nodes["left"][:n_nodes] == 0)
-        for step, pool in enumerate([peers.max, peers.sum, peers.sum]):
+        for step, pool in enumerate([comm.max, comm.sum, comm.sum]):
             self.moments[step][leaves] = 0
             take(1 << step)
             self.moments[step][leaves] = pool(self.moments[step][leaves])

@@ -10,8 +10,8 @@ from weald.models.links import Link
 from weald.runtime.arrays import F32, F64, Array, F32x2, F64x2
 from weald.runtime.threads import blocks, parallel_map
 from weald.tables.examples import Examples
-from weald.tables.share import Share
-from weald.tables.summing import Summands
+from weald.tables.sharding.exact_sum import Summands
+from weald.tables.sharding.shard import Shard
 from weald.training.boosting import derivatives
 from weald.training.boosting.derivatives import Ledger
 from weald.training.boosting.line_search import search_leaves, weighted_quantile
@@ -67,7 +67,7 @@ class Loss(ABC):
         return targets
 
     @abstractmethod
-    def best_constant(self, targets: F32x2, weights: F32, share: Share) -> F64: ...
+    def best_constant(self, targets: F32x2, weights: F32, shard: Shard) -> F64: ...
 
     def evaluate(self, ledger: Ledger, n_train: int, n_threads: int) -> tuple[float, float]:
         """Update the gradients, and return the total loss of the training and validation rows."""
@@ -104,17 +104,17 @@ def _standard_units(y: F64x2, gradient_power: int, loss_power: int) -> Units:
     return Units(centre, scale, scale**gradient_power, float(np.mean(scale**loss_power)))
 
 
-def _means(targets: Array, weights: F32, share: Share) -> F64:
-    sums = [Summands(row * weights, share).total() for row in targets]
-    return np.asarray(np.divide(sums, Summands(weights, share).total()))
+def _means(targets: Array, weights: F32, shard: Shard) -> F64:
+    sums = [Summands(row * weights, shard).total() for row in targets]
+    return np.asarray(np.divide(sums, Summands(weights, shard).total()))
 
 
 class SquaredError(Loss):
     def units(self, y: Array) -> Units:
         return _standard_units(y, 1, 2)
 
-    def best_constant(self, targets: F32x2, weights: F32, share: Share) -> F64:
-        return _means(targets, weights, share)
+    def best_constant(self, targets: F32x2, weights: F32, shard: Shard) -> F64:
+        return _means(targets, weights, shard)
 
 
 class _Robust(Loss):
@@ -123,7 +123,7 @@ class _Robust(Loss):
     has_hessian = False
     robust = True
 
-    def best_constant(self, targets: F32x2, weights: F32, share: Share) -> F64:
+    def best_constant(self, targets: F32x2, weights: F32, shard: Shard) -> F64:
         return np.array(
             [weighted_quantile(x, weights, self._level(k)) for k, x in enumerate(targets)]
         )
@@ -210,7 +210,7 @@ class Huber(_Robust):
     def evaluate(self, ledger: Ledger, n_train: int, n_threads: int) -> tuple[float, float]:
         if not self.first_deltas:  # The constant's, so that a warm start reports the same loss.
             targets, weights = ledger.targets[:, :n_train], ledger.weights[:n_train]
-            constant = self.best_constant(targets, weights, Share.whole(n_train))
+            constant = self.best_constant(targets, weights, Shard.whole(n_train))
             self.first_deltas = self._deltas(ledger._replace(scores=constant[:, None]), n_train)
         self.deltas = self._deltas(ledger, n_train)
         return super().evaluate(ledger, n_train, n_threads)
@@ -251,8 +251,8 @@ class Tweedie(Loss):
     def targets(self, y: Array, units: Units) -> F32x2:
         return np.ascontiguousarray((y / np.exp(units.centre)).T, np.float32)
 
-    def best_constant(self, targets: F32x2, weights: F32, share: Share) -> F64:
-        return np.log(np.maximum(_means(targets, weights, share), 1e-15))
+    def best_constant(self, targets: F32x2, weights: F32, shard: Shard) -> F64:
+        return np.log(np.maximum(_means(targets, weights, shard), 1e-15))
 
     def _formula(self, k: int) -> tuple[derivatives.Evaluation, float, float]:
         return derivatives.tweedie, self.power, 0.0
@@ -287,10 +287,10 @@ class LogLoss(Loss):
         indicators: Array = targets == np.arange(self.n_outputs)[:, None]
         return indicators
 
-    def best_constant(self, targets: F32x2, weights: F32, share: Share) -> F64:
+    def best_constant(self, targets: F32x2, weights: F32, shard: Shard) -> F64:
         """No class starts below a hundredth of a row, where Hessians are too small to split."""
-        least = 0.01 / share.n_rows
-        shares = np.clip(_means(self.level_targets(targets), weights, share), least, 1 - least)
+        least = 0.01 / shard.n_rows
+        shares = np.clip(_means(self.level_targets(targets), weights, shard), least, 1 - least)
         return np.asarray(np.log(shares / (1 - shares) if self.link is Link.LOGISTIC else shares))
 
     def _formula(self, k: int) -> tuple[derivatives.Evaluation, float, float]:

@@ -27,13 +27,13 @@ _POLICIES = {
 def eligible_features(data: Dataset, n_outputs: int) -> Maskx2:
     """Of a category's target statistics, each output's trees see their own."""
     statistic = data.bins.feature - data.task.schema.n_columns
-    n_each = np.bincount(data.encoder.source).max(initial=1)  # A target's quantiles share one.
+    n_each = np.bincount(data.feature_map.source).max(initial=1)  # A target's quantiles share one.
     mask: Maskx2 = (statistic < 0) | ((statistic - np.arange(n_outputs)[:, None]) % n_each == 0)
     return mask
 
 
 def grows_in_batches(data: Dataset, settings: Settings) -> bool:
-    return settings.grow_policy == "best_first" and not data.share.is_whole
+    return settings.grow_policy == "best_first" and not data.shard.is_whole
 
 
 def lay_out_plots(
@@ -41,7 +41,7 @@ def lay_out_plots(
 ) -> list[Plot]:
     """Return a plot per output. They share all memory, and differ in the units of their rules."""
     bins, task = data.bins, data.task
-    column = data.encoder.column_of_feature[bins.feature]
+    column = data.feature_map.column_of_feature[bins.feature]
     features = np.zeros(len(bins), state.FEATURE)
     features["first_bin"], features["n_bins"] = bins.first_bin[:-1], bins.n_bins
     features["first_code"], features["zero_bin"] = data.rows.first_code, bins.zero_bin
@@ -67,7 +67,7 @@ def lay_out_plots(
         jitter=np.exp(settings.split_noise * noise),
     )
     histograms, tree, work = _allocate(data, rules.max_leaves, n_threads)
-    weight_unit = math.ldexp(data.heaviest, data.share.n_rows.bit_length() - 62)
+    weight_unit = math.ldexp(data.heaviest, data.shard.n_rows.bit_length() - 62)
     shared = data.columns, data.rows, features, data.weights[: data.n_train], weight_unit
     return [
         Plot(

@@ -113,7 +113,7 @@ class Race:
         Peers must all take them in the same order.
         """
         together = boosters[0].useful_threads >= self.n_threads
-        together |= not boosters[0].data.share.is_whole
+        together |= not boosters[0].data.shard.is_whole
         share = self.n_threads if together else max(self.n_threads // len(boosters), 1)
 
         def advance(booster: Booster) -> None:

@@ -16,7 +16,7 @@ import numpy as np
 
 from weald.runtime.compiling import kernel
 from weald.runtime.intrinsics import bits_of, from_bits
-from weald.tables.share import Share
+from weald.tables.sharding.shard import Shard
 from weald.training.boosting.state import Gradients, Resolution
 
 COUNT_BITS = 12
@@ -30,14 +30,16 @@ _Measures: TypeAlias = tuple[float, float, float, int, int]
 
 
 def choose_resolution(
-    gradients: Gradients, share: Share, weight_bits: float, bounded: bool
+    gradients: Gradients, shard: Shard, weight_bits: float, bounded: bool
 ) -> Resolution:
     """Choose units for one tree's gradients, together with any peers.
 
     `weight_bits` is log2 of the heaviest row's weight over a light row's. A loss that is not
     `bounded` can have outliers as well.
     """
-    largest, highest, lowest, exponents, n_nonzero = share.peers.pool(_measure(gradients), _join)
+    largest, highest, lowest, exponents, n_nonzero = shard.comm.allreduce(
+        _measure(gradients), _join
+    )
     typical_exponent = exponents / n_nonzero - 1023 if n_nonzero else 0.0
     if not math.isfinite(largest + highest):
         raise FloatingPointError(
@@ -47,7 +49,7 @@ def choose_resolution(
     hessian_bits = 0 if highest == lowest else _VALUE_BITS // 2
     gradient_bits = _VALUE_BITS - hessian_bits
     outlier_bits = 0.0 if bounded else math.log2(largest) - typical_exponent
-    row_bits = share.n_rows.bit_length()
+    row_bits = shard.n_rows.bit_length()
     room = _EXACT_BITS - row_bits
     wanted = min(_LEAST_BITS + max(weight_bits, outlier_bits), room)
     n_digits = math.ceil(wanted / gradient_bits)

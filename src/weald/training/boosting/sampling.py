@@ -10,7 +10,7 @@ import numpy as np
 from weald.runtime.arrays import U32, Array, Layout, Mask
 from weald.runtime.compiling import kernel
 from weald.runtime.streams import fork
-from weald.tables.share import Share
+from weald.tables.sharding.shard import Shard
 from weald.training.boosting.restrictions import thin_out
 from weald.training.boosting.state import Gradients
 
@@ -34,13 +34,13 @@ class Sampler:
     """Each tree gets `n_sampled` of the rows that are here, and `n_all_sampled` of all."""
 
     def __init__(
-        self, share: Share, subsample: float, goss: tuple[float, float] | None, feature_share: float
+        self, shard: Shard, subsample: float, goss: tuple[float, float] | None, feature_share: float
     ) -> None:
-        n_rows, (top, drawn) = share.sizes, goss or (0, subsample)
+        n_rows, (top, drawn) = shard.sizes, goss or (0, subsample)
         n_top = np.minimum(np.rint(top * n_rows), np.maximum(n_rows - 1, 0))
         n_drawn = np.minimum(np.maximum(np.rint(drawn * n_rows), 1), n_rows - n_top)
         factors = (n_rows - n_top) / np.maximum(n_drawn, 1) if goss else np.ones(len(n_rows))
-        held, self.feature_share = share.held, float(feature_share)
+        held, self.feature_share = shard.held, float(feature_share)
         self.quotas = quotas = np.zeros(len(held), QUOTA)
         quotas["partition"], quotas["stop"] = held, n_rows[held].cumsum()
         quotas["start"], quotas["least"] = quotas["stop"] - n_rows[held], np.inf

@@ -18,10 +18,10 @@ stage, for a caller that has its peers' sums to add after MERGE and WEIGH.
 from typing import NamedTuple
 
 from weald.runtime.arrays import F32, I64, F64x3
-from weald.runtime.board import ALL_FINISHED, DISMISSED, claim, finish, post
 from weald.runtime.compiling import helper, kernel
-from weald.tables.binning import Columns
-from weald.tables.bundling import Rows
+from weald.runtime.task_queue import ALL_FINISHED, DISMISSED, claim, finish, post
+from weald.training.boosting.binning import Columns
+from weald.training.boosting.bundling import Rows
 from weald.training.boosting.frontier import plant, split_leaves
 from weald.training.boosting.histograms import add_histogram, sum_rows
 from weald.training.boosting.partition import divide, gather

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.models.noise import MAX_JOINT_OUTPUTS
-from weald.models.predictor import Predictor
-from weald.models.trees import TreeEnsemble
+from weald.models.hard.ensemble import TreeEnsemble
+from weald.models.hard.predictor import Predictor
+from weald.models.noise.leaves import MAX_JOINT_OUTPUTS
 from weald.runtime.arrays import F64, I32, I64, U8, U32, F64x2, Mask
 from weald.runtime.compiling import inlined, kernel
 from weald.training.cart.dataset import Dataset
@@ -42,7 +42,7 @@ def assemble(tree: Tree, grown_as: I64, linear: Linear | None, data: Dataset) ->
     flags = np.empty(n_nodes, bool), np.empty(tree.progress["n_sides"][0], bool)
     numbers = *np.empty((3, n_nodes), np.int32), *np.empty((4, n_nodes)), np.empty_like(values)
     out = _Columns._make([*numbers, *flags])
-    n_levels, units = data.encoder.feature_levels, np.resize(data.units, data.width)
+    n_levels, units = data.feature_map.feature_levels, np.resize(data.units, data.width)
     n_sides = _copy_out(out, tree, n_levels, units, data.weight_unit)
     arrays = out._replace(level_left=out.level_left[:n_sides])._asdict()
     n_rows, impurity = arrays.pop("n_rows"), arrays.pop("impurity")

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.models.growth import growth_of_trees
 from weald.models.model import Model
-from weald.models.noise import LeafNoise
+from weald.models.noise.extrapolation import growth_of_trees
+from weald.models.noise.leaves import LeafNoise
 from weald.models.uncertainty import noise_of
 from weald.runtime.arrays import F64, I64, Array, Maskx2
 from weald.runtime.streams import stream
-from weald.tables.encoding import Features
 from weald.tables.examples import Examples
+from weald.tables.features.feature_map import Features
 from weald.training.calibrating import Marginals, Prior, as_counts, fit_stretch, fit_tempering
 from weald.training.cart.bags import SAMPLE_STREAM
 
@@ -41,7 +41,7 @@ def recalibrate(model: Model, examples: Examples, n_threads: int) -> Model:
     n_trees = len(model.trees)
     some = examples.take(sample_rows(np.arange(len(examples)), model, 0))
     weights = np.ones(len(some)) if some.weights is None else some.weights
-    features, unseen = model.encoder.encode(some.table), np.ones((len(some), n_trees), bool)
+    features, unseen = model.feature_map.encode(some.table), np.ones((len(some), n_trees), bool)
     held = HeldOut(model, features, some.y, weights, unseen)
     return calibrate(model, [held], model.n_training_rows, n_threads)
 

@@ -7,9 +7,9 @@ import numpy as np
 from weald.runtime.arrays import F64, U32
 from weald.runtime.compiling import helper, inlined
 from weald.runtime.streams import uniform
-from weald.tables.ranking import Ranks
-from weald.tables.rounding import are_far_apart, key_of, value_of
+from weald.training.cart.float_keys import are_far_apart, key_of, value_of
 from weald.training.cart.gathering import Span
+from weald.training.cart.ranking import Ranks
 
 
 @inlined

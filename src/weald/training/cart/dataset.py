@@ -6,16 +6,16 @@ from functools import partial
 import numpy as np
 
 from weald.models.model import Model
-from weald.models.noise import LeafNoise
+from weald.models.noise.leaves import LeafNoise
 from weald.runtime.arrays import F64, I64, F64x2
 from weald.runtime.streams import stream
-from weald.tables.encoding import encode_for_training
 from weald.tables.examples import Examples
-from weald.tables.numbers import gather_numbers
-from weald.tables.ranking import rank_features, rank_values
+from weald.tables.features.feature_map import encode_for_training
 from weald.training.cart import state
 from weald.training.cart.bags import LEVELS_STREAM
+from weald.training.cart.ranking import rank_features, rank_values
 from weald.training.cart.settings import Settings, Task
+from weald.training.numeric_columns import gather_numbers
 
 _CRITERIA = {
     **dict.fromkeys(["squared_error", "friedman_mse", "gini"], state.SQUARED),
@@ -42,10 +42,10 @@ class Dataset:
                 y.min(axis=1) < 0, "y is negative", "The Poisson criterion needs y >= 0."
             )
         weights = np.ones(len(y)) if examples.weights is None else examples.weights
-        self.weight_unit = float(examples.share.peers.max(weights.max(initial=0)))
+        self.weight_unit = float(examples.shard.comm.max(weights.max(initial=0)))
         self.weights: F64 = np.maximum(weights / self.weight_unit, 1e-100)
         self.scale = (
-            np.ones(1) if target.classifies else _typical_deviations(examples.share.sample(y))
+            np.ones(1) if target.classifies else _typical_deviations(examples.shard.sample(y))
         )
         if earlier is not None and isinstance(earlier.noise, LeafNoise):
             self.scale = earlier.noise.scale
@@ -59,15 +59,15 @@ class Dataset:
         encode = partial(
             encode_for_training, examples, task.schema.n_levels, max_set_levels,
             self._level_targets, self.weights, stream(task.seed, LEVELS_STREAM),
-            None if earlier is None else earlier.encoder, task.schema.ranks(task.directions != 0),
+            None if earlier is None else earlier.feature_map, task.schema.ranks(task.directions != 0),
         )  # fmt: skip
         # A tree can learn the very values of the target statistics that it was trained on, and
         # new rows will not have those. So rows that stand in for new ones use other folds.
-        (self.encoder, features), (_, self.fresh_features) = encode(), encode()
+        (self.feature_map, features), (_, self.fresh_features) = encode(), encode()
         self.order = np.argsort(y, kind="stable") if y.ndim == 1 else np.arange(len(y))
         features = features.take(self.order) if y.ndim == 1 else features
         ranks = rank_features(
-            features, self.encoder.feature_levels, settings.splitter == "random", task.n_threads
+            features, self.feature_map.feature_levels, settings.splitter == "random", task.n_threads
         )
         candidates = self._candidates()
         most_sides = int(candidates.n_levels.max()) + 2
@@ -90,20 +90,20 @@ class Dataset:
         columns = self.as_columns(slice(None))
         if not self.task.target.classifies:
             columns = (
-                columns - np.median(self.examples.share.sample(columns), axis=0)
+                columns - np.median(self.examples.shard.sample(columns), axis=0)
             ) / self.scale
         elif columns.shape[1] == 2:
             columns = columns[:, 1:]
         return columns.T
 
     def _candidates(self) -> state.Candidates:
-        source, n_columns = self.encoder.source, self.task.schema.n_columns
+        source, n_columns = self.feature_map.source, self.task.schema.n_columns
         first, stop = np.arange(n_columns), np.arange(n_columns) + 1
         first[source] = n_columns + np.searchsorted(source, source)
         stop[source] = n_columns + np.searchsorted(source, source, side="right")
-        n_levels = self.encoder.feature_levels.copy()
+        n_levels = self.feature_map.feature_levels.copy()
         n_levels[source] = 0
-        directions = self.task.directions[self.encoder.column_of_feature]
+        directions = self.task.directions[self.feature_map.column_of_feature]
         return state.Candidates(first, stop, n_levels, directions)
 
     def _targets(self) -> state.Targets:

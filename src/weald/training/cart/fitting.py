@@ -8,9 +8,9 @@ import numpy as np
 
 from weald.models.links import Link
 from weald.models.model import Model
-from weald.models.noise import MAX_JOINT_OUTPUTS, LeafNoise
+from weald.models.noise.leaves import MAX_JOINT_OUTPUTS, LeafNoise
 from weald.runtime.arrays import I64, F64x2, Mask, Maskx2
-from weald.runtime.peers import ALONE, Peers
+from weald.runtime.communicator import LOCAL, Communicator
 from weald.runtime.progress import Report
 from weald.runtime.state import require
 from weald.tables.examples import Examples
@@ -59,7 +59,7 @@ class Fit:
         )
         self.data = Dataset(task, plan.settings, train, earlier and earlier[0])
 
-    def run(self, report: Report, peers: Peers = ALONE) -> tuple[Model, History]:
+    def run(self, report: Report, comm: Communicator = LOCAL) -> tuple[Model, History]:
         """Any peers have the same rows, and share the trees."""
         plan, task, data, alpha = self.plan, self.task, self.data, self._alpha(report)
         calibrates = can_calibrate(task, plan)
@@ -71,7 +71,7 @@ class Fit:
         plant_own = partial(
             plant, data, plan.settings, alpha, plan.sampling, self.bags, report=report
         )
-        grove, *sides = plant_together(peers, beds, plant_own)
+        grove, *sides = plant_together(comm, beds, plant_own)
         model = as_model(self.data, self.plan, grove)
         parts = list(map(self._held_out, sides, folds))
         if calibrates and by_bags:
@@ -136,7 +136,7 @@ class Fit:
         raw = np.empty((len(counted), self.data.width))
         raw[counted] = predict_out_of_bag(self.data, predictor, self.bags)
         others = Table(self.data.examples.table.data, np.flatnonzero(~counted))
-        raw[~counted] = predictor.predict(model.encoder.encode(others), self.task.n_threads)
+        raw[~counted] = predictor.predict(model.feature_map.encode(others), self.task.n_threads)
         return model.finish(raw)
 
 
@@ -151,7 +151,7 @@ def as_model(data: Dataset, plan: Plan, grove: Grove) -> Model:
         floor, evidence = plan.min_variance / scale / scale, 0 if plan.calibrate else None
         noise = LeafNoise(scale, floor, grove.ranks, grove.factors, None, evidence)
     link = Link.SHARES if task.target.classifies else Link.IDENTITY
-    return Model(task.schema, task.target, data.encoder, (grove.trees,), (1.0,), link, noise)
+    return Model(task.schema, task.target, data.feature_map, (grove.trees,), (1.0,), link, noise)
 
 
 def columns_of_trees(task: Task, plan: Plan) -> Maskx2:

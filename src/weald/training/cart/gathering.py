@@ -6,8 +6,8 @@ import numpy as np
 
 from weald.runtime.arrays import F64, U32, I64x2
 from weald.runtime.compiling import helper, inlined
-from weald.tables.ranking import Ranks
-from weald.tables.rounding import are_far_apart
+from weald.training.cart.float_keys import are_far_apart
+from weald.training.cart.ranking import Ranks
 from weald.training.cart.sorting import rank_range
 from weald.training.cart.state import Sample, Summary, Workspace
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.models.trees import PER_PART, TreeEnsemble
+from weald.models.hard.ensemble import PER_PART, TreeEnsemble
 from weald.runtime.arrays import F64, I32, U8, Array, F64x2
 
 

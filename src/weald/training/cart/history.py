@@ -72,7 +72,7 @@ class History:
         features = np.append(trees.feature[splits], trees.term_feature)
         used = (
             np.append(tree[splits], tree[trees.node_of_term]),
-            model.encoder.column_of_feature[features],
+            model.feature_map.column_of_feature[features],
         )
         fits = history.columns[used].all() and history.columns.any(axis=1).all()
         require(fits, "a tree uses a column that it lacks")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from weald.models.predictor import Predictor
+from weald.models.hard.predictor import Predictor
 from weald.runtime.arrays import I64, F64x2, Mask, Maskx2
 from weald.runtime.streams import stream
 from weald.runtime.threads import blocks, parallel_map

@@ -5,7 +5,7 @@ import numpy as np
 from weald.runtime.arrays import U8, U32, Record
 from weald.runtime.compiling import helper, inlined
 from weald.runtime.streams import fork
-from weald.tables.ranking import MISSING_RANK
+from weald.training.cart.ranking import MISSING_RANK
 from weald.training.cart.state import ABSOLUTE, HEAVIER, Levels, Rules, Sample
 
 _MOST_LEVELS_TRIED_WHOLE = 8

@@ -12,9 +12,9 @@ from weald.runtime.arrays import I64, Array
 from weald.runtime.progress import Report
 from weald.runtime.streams import stream
 from weald.tables.examples import Examples
-from weald.tables.footprint import Footprint
-from weald.tables.sample import BACKGROUND_ROWS
-from weald.tables.share import Share
+from weald.tables.sharding.shard import Shard
+from weald.tables.summary.sample import BACKGROUND_ROWS
+from weald.tables.summary.training_summary import TrainingSummary
 from weald.tables.table import Table
 from weald.training import residuals
 from weald.training.cart.bags import FOLDS_STREAM, SHUFFLE_STREAM, Bags
@@ -36,7 +36,7 @@ def fit_patches(task: Task, plan: Plan, rows: Examples, report: Report) -> tuple
     train, held = _hold_out(task, plan, rows)
     if _targets_differ(rows):
         train = _shuffle(train, task.seed)
-    data, peers = Dataset(task, plan.settings, train, None), rows.share.peers
+    data, comm = Dataset(task, plan.settings, train, None), rows.shard.comm
     groves, gains = [], np.zeros(task.schema.n_columns)
     if numbers := _own_trees(data, plan.n_trees):
         bags = Bags.of(train, plan.sampling, task.seed)
@@ -45,10 +45,10 @@ def fit_patches(task: Task, plan: Plan, rows: Examples, report: Report) -> tuple
         )
         gains = len(numbers) * as_model(data, plan, groves[0]).importances()
     n_background = BACKGROUND_ROWS * plan.settings.is_oblique
-    footprint = Footprint.learn(task.schema, rows, lambda: peers.sum(gains), n_background)
+    summary = TrainingSummary.learn(task.schema, rows, lambda: comm.sum(gains), n_background)
 
-    grove = join_groves([grove for own in peers.hand_in(groves) for grove in own])
-    model = replace(as_model(data, plan, grove), footprint=footprint)
+    grove = join_groves([grove for own in comm.gather(groves) for grove in own])
+    model = replace(as_model(data, plan, grove), summary=summary)
     if held is not None:
         model = recalibrate(model, held, task.n_threads)
     return model, History(
@@ -63,7 +63,7 @@ def _alpha(data: Dataset, plan: Plan) -> float:
 
 
 def _hold_out(task: Task, plan: Plan, rows: Examples) -> tuple[Examples, Examples | None]:
-    fraction, rng = min(MOST_ROWS / rows.share.n_rows, _MOST_HELD), stream(task.seed, FOLDS_STREAM)
+    fraction, rng = min(MOST_ROWS / rows.shard.n_rows, _MOST_HELD), stream(task.seed, FOLDS_STREAM)
     if can_calibrate(task, plan):
         for train, held in rows.divide([rows.holdout.split(fraction, rng)]):
             return train, residuals.enough(held)
@@ -72,8 +72,8 @@ def _hold_out(task: Task, plan: Plan, rows: Examples) -> tuple[Examples, Example
 
 def _own_trees(data: Dataset, n_trees: int) -> range:
     """Each peer's trees are in proportion to its rows' weight."""
-    peers = data.examples.share.peers
-    weights = np.array(peers.gather(data.weights.sum()))
+    comm = data.examples.shard.comm
+    weights = np.array(comm.allgather(data.weights.sum()))
     ends = np.rint(n_trees * np.append(0, weights.cumsum()) / weights.sum()).astype(int)
     if (unseen := weights[np.diff(ends) == 0].sum() / weights.sum()) > 0.01:
         warnings.warn(
@@ -81,39 +81,39 @@ def _own_trees(data: Dataset, n_trees: int) -> range:
             "n_estimators.",
             stacklevel=2,
         )
-    return range(ends[peers.rank], ends[peers.rank + 1])
+    return range(ends[comm.rank], ends[comm.rank + 1])
 
 
 def _shuffle(rows: Examples, seed: int) -> Examples:
     """Deal the rows out at random, about as many to each peer as it had, a block at a time."""
-    peers, n_values = rows.share.peers, rows.share.n_rows * rows.table.n_columns
-    shares = np.array(peers.gather(len(rows))) / rows.share.n_rows
-    owners = stream(seed, SHUFFLE_STREAM, peers.rank).choice(peers.size, len(rows), p=shares)
+    comm, n_values = rows.shard.comm, rows.shard.n_rows * rows.table.n_columns
+    shares = np.array(comm.allgather(len(rows))) / rows.shard.n_rows
+    owners = stream(seed, SHUFFLE_STREAM, comm.rank).choice(comm.size, len(rows), p=shares)
     received = []
     for block in np.array_split(np.arange(len(rows)), 1 + n_values // _BLOCK_VALUES):
         some = rows.take(block)
         sent = some.table.block(slice(None)), some.y, some.weights, some.groups
-        for owner, parts in peers.gather((owners[block], sent)):
-            received.append([None if x is None else x[owner == peers.rank] for x in parts])
+        for owner, parts in comm.allgather((owners[block], sent)):
+            received.append([None if x is None else x[owner == comm.rank] for x in parts])
     joined: list[Any] = [
         x[0] if x[0] is None else np.concatenate(x) for x in zip(*received, strict=True)
     ]
     matrix, y, weights, groups = joined
-    share = Share(peers, np.array(peers.gather(len(y))), np.array([peers.rank]))
-    return Examples(Table(matrix), y, weights, groups, share)
+    shard = Shard(comm, np.array(comm.allgather(len(y))), np.array([comm.rank]))
+    return Examples(Table(matrix), y, weights, groups, shard)
 
 
 def _targets_differ(rows: Examples) -> bool:
     """Compare each class's counts by partition with those of a shuffled table, by a G-test."""
-    share, partitions = rows.share, rows.share.partitions()
+    shard, partitions = rows.shard, rows.shard.partitions()
     for column in np.atleast_2d(rows.y.T):
         classes = _as_classes(column, rows)
-        counts = np.zeros((len(share.sizes), 1 + share.peers.max(classes.max(initial=0))))
+        counts = np.zeros((len(shard.sizes), 1 + shard.comm.max(classes.max(initial=0))))
         np.add.at(counts, (partitions, classes), 1)
-        counts = share.peers.sum(counts)
+        counts = shard.comm.sum(counts)
         totals = counts.sum(axis=0)
-        g = 2 * special.rel_entr(counts, np.outer(share.sizes / share.n_rows, totals)).sum(axis=0)
-        n_free = max(np.count_nonzero(share.sizes) - 1, 1)
+        g = 2 * special.rel_entr(counts, np.outer(shard.sizes / shard.n_rows, totals)).sum(axis=0)
+        n_free = max(np.count_nonzero(shard.sizes) - 1, 1)
         if ((g > special.chdtri(n_free, 1e-7)) & (g - n_free > _LEAST_DIVERGENCE * totals)).any():
             return True
     return False
@@ -123,5 +123,5 @@ def _as_classes(column: Array, rows: Examples) -> I64:
     """Numbers count by their decile."""
     if column.dtype.kind != "f":
         return column.astype(np.int64)
-    deciles = np.quantile(rows.share.sample(column), np.arange(1, 10) / 10)
+    deciles = np.quantile(rows.shard.sample(column), np.arange(1, 10) / 10)
     return np.asarray(deciles.searchsorted(column))

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from weald.runtime.arrays import Mask
-from weald.runtime.peers import Peers
+from weald.runtime.communicator import Communicator
 from weald.runtime.progress import Report
 from weald.runtime.streams import stream
 from weald.runtime.threads import StopSignal, run_aside, together
@@ -89,14 +89,14 @@ def plant(
 
 
 def plant_together(
-    peers: Peers, beds: list[Bed], plant_own: Callable[[list[Bed]], list[Grove]]
+    comm: Communicator, beds: list[Bed], plant_own: Callable[[list[Bed]], list[Grove]]
 ) -> list[Grove]:
     """Let each peer grow a stretch of every bed. Only the first gets the groves, and goes on."""
     own = {}
     for b, (numbers, held, earlier) in enumerate(beds):
-        start, stop = (len(numbers) * (peers.rank + k) // peers.size for k in range(2))
-        bed = Bed(numbers[start:stop], held, None if peers.rank else earlier)
+        start, stop = (len(numbers) * (comm.rank + k) // comm.size for k in range(2))
+        bed = Bed(numbers[start:stop], held, None if comm.rank else earlier)
         if bed.numbers or bed.earlier:
             own[b] = bed
-    parts = peers.hand_in(dict(zip(own, plant_own(list(own.values())), strict=True)))
+    parts = comm.gather(dict(zip(own, plant_own(list(own.values())), strict=True)))
     return [join_groves([part[b] for part in parts if b in part]) for b in range(len(beds))]

@@ -8,13 +8,13 @@ from weald.runtime.arrays import F64, U8, U32, Record
 from weald.runtime.compiling import helper, inlined
 from weald.runtime.intrinsics import atomic_load
 from weald.runtime.streams import fork
-from weald.tables.ranking import MISSING_RANK
 from weald.training.cart import cells, levels
 from weald.training.cart.criteria import enforce_direction, greatest, score_cuts
 from weald.training.cart.gathering import Span, fetch
 from weald.training.cart.linear.plane_gains import score_planes
 from weald.training.cart.linear.state import Linear
 from weald.training.cart.one_cut import score_one_cut
+from weald.training.cart.ranking import MISSING_RANK
 from weald.training.cart.sorting import exact_cells
 from weald.training.cart.state import (
     ABSOLUTE,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from weald.models.predictor import Predictor
+from weald.models.hard.predictor import Predictor
 from weald.runtime.arrays import F64, Mask
 from weald.runtime.progress import Report
 from weald.training.cart import state

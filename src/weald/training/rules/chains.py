@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.models.predictor import Predictor
-from weald.models.trees import PER_PART, TreeEnsemble
+from weald.models.hard.ensemble import PER_PART, TreeEnsemble
+from weald.models.hard.predictor import Predictor
 from weald.runtime.arrays import I64, Maskx2
-from weald.tables.encoding import Features
+from weald.tables.features.feature_map import Features
 
 _MOST_CONDITIONS = 6
 _MOST_CANDIDATES = 1500

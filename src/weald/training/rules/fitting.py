@@ -9,8 +9,8 @@ import numpy as np
 from weald.models.model import Model
 from weald.runtime.arrays import F64
 from weald.runtime.progress import Report
-from weald.tables.encoding import Features
 from weald.tables.examples import Examples
+from weald.tables.features.feature_map import Features
 from weald.training.boosting.calibration import calibrate
 from weald.training.calibrating import as_counts
 from weald.training.cart.holding_out import make_folds

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from weald.models.hard.ensemble import TreeEnsemble, terms_of
+from weald.models.hard.predictor import Predictor
 from weald.models.links import Link
 from weald.models.model import Model
-from weald.models.predictor import Predictor
-from weald.models.trees import TreeEnsemble, terms_of
 from weald.runtime.arrays import F64, I64, F64x2, Maskx2
 from weald.runtime.streams import stream
-from weald.tables.encoding import Features
 from weald.tables.examples import Examples
-from weald.tables.numbers import Numbers, gather_numbers
+from weald.tables.features.feature_map import Features
 from weald.tables.targets import Target
 from weald.training.calibrating import as_counts
+from weald.training.numeric_columns import Numbers, gather_numbers
 from weald.training.rules.chains import Chains, candidate_nodes
 from weald.training.rules.selection import Problem, select, solve
 
@@ -74,7 +74,7 @@ class Shortlist:
         link = Link.LOGISTIC if source.target.n_columns == 2 else Link.SOFTMAX
         link = link if source.target.classifies else Link.IDENTITY
         members = (TreeEnsemble.joined([rules, leaf]),)
-        return Model(source.schema, source.target, source.encoder, members, (1.0,), link)
+        return Model(source.schema, source.target, source.feature_map, members, (1.0,), link)
 
     def _terms(self, linear: I64, slopes: F64x2, gains: F64x2) -> dict[str, Any]:
         output, j = np.indices(slopes.shape).reshape(2, -1)

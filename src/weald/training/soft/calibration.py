@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from weald.models.model import Model
-from weald.models.routing import Routing, SoftPredictor
-from weald.models.soft import SoftEnsemble
-from weald.models.soft_noise import SoftNoise, raw_components
+from weald.models.noise.soft import SoftNoise, raw_components
+from weald.models.soft.ensemble import SoftEnsemble
+from weald.models.soft.predictor import Routing, SoftPredictor
 from weald.runtime.arrays import F64, F64x2
 from weald.runtime.streams import stream
 from weald.training.calibrating import Marginals, Prior, as_counts, fit_stretch, fit_tempering

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from weald.models.routing import SoftPredictor
-from weald.models.soft import SoftEnsemble
+from weald.models.soft.ensemble import SoftEnsemble
+from weald.models.soft.predictor import SoftPredictor
 from weald.runtime.arrays import F64, F64x2
 from weald.runtime.streams import stream
-from weald.tables.encoding import Features
+from weald.tables.features.feature_map import Features
 
 _MOST_ROWS = 20_000
 _SLIGHT = 0.02  # A mean error, over the mean distance of the targets from their median.

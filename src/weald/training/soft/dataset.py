@@ -9,9 +9,9 @@ from weald.runtime.arrays import F64, I64, Array, F32x2, F64x2, F64x3
 from weald.runtime.state import require
 from weald.runtime.streams import stream
 from weald.runtime.threads import blocks
-from weald.tables.embedding import NUMBER, Embedding
-from weald.tables.encoding import MAX_SET_LEVELS, Features, encode_for_training
 from weald.tables.examples import Examples
+from weald.tables.features.embedding import NUMBER, Embedding
+from weald.tables.features.feature_map import MAX_SET_LEVELS, Features, encode_for_training
 from weald.tables.targets import Target
 from weald.training.soft.basis import Basis
 from weald.training.soft.settings import LEVELS_STREAM
@@ -44,11 +44,11 @@ class Dataset:
         _require_room(len(train), len(n_levels))
         y = train.y
         self.standard, targets = _standardise(target, y)
-        self.encoder, features = encode_for_training(
+        self.feature_map, features = encode_for_training(
             train, n_levels, MAX_SET_LEVELS, lambda: _level_targets(target, targets).T,
             weights, stream(seed, LEVELS_STREAM), None,
         )  # fmt: skip
-        n_levels = self.encoder.feature_levels
+        n_levels = self.feature_map.feature_levels
         self.embedding = Embedding.learn(features, n_levels, range(len(n_levels)), weights)
         _require_room(len(train), len(self.embedding))
         self.train, self.targets = Rows(features, y, weights), targets

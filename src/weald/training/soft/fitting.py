@@ -8,14 +8,14 @@ import numpy as np
 
 from weald.models.links import Link
 from weald.models.model import Model
-from weald.models.routing import SoftPredictor
-from weald.models.soft import SoftEnsemble
-from weald.models.soft_noise import SoftNoise
+from weald.models.noise.soft import SoftNoise
+from weald.models.soft.ensemble import SoftEnsemble
+from weald.models.soft.predictor import SoftPredictor
 from weald.runtime.arrays import I64, Array, F64x3
 from weald.runtime.progress import Report
 from weald.runtime.streams import stream
-from weald.tables.encoding import Encoder
 from weald.tables.examples import Examples
+from weald.tables.features.feature_map import FeatureMap
 from weald.tables.schema import Schema
 from weald.tables.targets import Target
 from weald.training.calibrating import is_skewed
@@ -44,7 +44,7 @@ def fit(
 ) -> tuple[Model, History]:
     """`given` has the settings that are not "auto"."""
     data, everyone = Dataset(schema.n_levels, target, train, plan.seed), np.arange(len(train))
-    own = None if validation is None else as_rows(data.encoder, validation)
+    own = None if validation is None else as_rows(data.feature_map, validation)
     if own is not None:
         teams = [Team(slice(0, plan.n_trees), own)]
         seats = [Seat(everyone, len(train) + np.arange(len(own.y)))] * plan.n_trees
@@ -62,7 +62,7 @@ def fit(
     training = Training(data, settings, seats, plan, own, dydx)
     training.run(lambda done: report("training", done, settings.n_epochs, ""))
     trained = training.ensemble()
-    model = _model(schema, data, trained.take(slice(plan.n_trees)), plan).with_footprint(train)
+    model = _model(schema, data, trained.take(slice(plan.n_trees)), plan).with_summary(train)
     if plan.calibrate and teams:
         model = calibrate(model, trained, teams, plan.is_forest, plan.n_threads)
     model = _centred(model, data.train, train.y)
@@ -73,14 +73,14 @@ def fit(
 
 def recalibrate(model: Model, examples: Examples, is_forest: bool, n_threads: int) -> Model:
     """Calibrate on rows that no tree saw."""
-    rows = as_rows(model.encoder, examples)
+    rows = as_rows(model.feature_map, examples)
     team = Team(slice(0, len(model.soft)), rows)
     calibrated = calibrate(model, model.soft, [team], is_forest, n_threads)
     return _centred(calibrated, rows, model.sum(rows.features, n_threads))
 
 
-def as_rows(encoder: Encoder, examples: Examples) -> Rows:
-    return Rows(encoder.encode(examples.table), examples.y, training_weights(examples))
+def as_rows(feature_map: FeatureMap, examples: Examples) -> Rows:
+    return Rows(feature_map.encode(examples.table), examples.y, training_weights(examples))
 
 
 def _hold_out(train: Examples, plan: Plan) -> list[I64]:
@@ -121,7 +121,7 @@ def _model(schema: Schema, data: Dataset, soft: SoftEnsemble, plan: Plan) -> Mod
     predictor = SoftPredictor(soft)
     block = sensitivity.sample_block(predictor, data.train.features)
     variances = sensitivity.variances(
-        predictor, block, data.encoder.column_of_feature, plan.n_threads
+        predictor, block, data.feature_map.column_of_feature, plan.n_threads
     )
     soft, link, noise = replace(soft, sensitivity=variances.sum(axis=1)), Link.SHARES, None
     if not soft.classifies:
@@ -130,4 +130,4 @@ def _model(schema: Schema, data: Dataset, soft: SoftEnsemble, plan: Plan) -> Mod
             Link.IDENTITY,
             SoftNoise(soft.scale, None, growth, 0 if plan.calibrate else None),
         )
-    return Model(schema, data.target, data.encoder, (soft,), (1.0,), link, noise)
+    return Model(schema, data.target, data.feature_map, (soft,), (1.0,), link, noise)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from weald.models.routing import SoftPredictor
+from weald.models.soft.predictor import SoftPredictor
 from weald.runtime.arrays import I64, F64x2
 from weald.runtime.streams import stream
 from weald.runtime.threads import parallel_map
-from weald.tables.embedding import NUMBER
-from weald.tables.encoding import Features
+from weald.tables.features.embedding import NUMBER
+from weald.tables.features.feature_map import Features
 from weald.training.soft.settings import SAMPLE_STREAM
 
 _PREDICTIONS = 2**12

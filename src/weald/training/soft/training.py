@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.models.soft import SoftEnsemble
+from weald.models.soft.ensemble import SoftEnsemble
 from weald.runtime.arrays import I64, Array, F64x2, F64x3, Maskx2
 from weald.runtime.state import require
 from weald.runtime.streams import stream
@@ -109,7 +109,7 @@ class Training:
             gates=self.basis.fold(stacked("gates")[:, 1:]),
             steepness=np.full((n_trees, shape.depth), self.course.schedule.gammas[-1]),
             leaves=leaves,
-            sensitivity=np.zeros(len(self.data.encoder.n_levels)),
+            sensitivity=np.zeros(len(self.data.feature_map.n_levels)),
             centre=centre,
             scale=scale,
             factors=factors,

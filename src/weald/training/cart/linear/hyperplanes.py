@@ -12,7 +12,6 @@ from weald.runtime.arrays import F64, U32, Record
 from weald.runtime.compiling import inlined, shared
 from weald.runtime.intrinsics import atomic_load
 from weald.runtime.streams import fork, uniform
-from weald.tables.numbers import Numbers
 from weald.training.cart.criteria import greatest, score_cuts
 from weald.training.cart.linear.algebra import standardise
 from weald.training.cart.linear.plane_gains import score_planes
@@ -21,6 +20,7 @@ from weald.training.cart.sorting import exact_cells
 from weald.training.cart.splitting import TIE
 from weald.training.cart.state import FORBIDDEN, HEAVIER, Rules, Workspace
 from weald.training.lengths import rough
+from weald.training.numeric_columns import Numbers
 
 EXACT, BEST_CUT = 0, -1.0
 """For `n_bins`, and for `at`."""

@@ -13,10 +13,10 @@ import numpy as np
 from weald.runtime.arrays import F64, U32, F64x2, Record
 from weald.runtime.compiling import inlined, shared
 from weald.runtime.lanes import lanes
-from weald.tables.numbers import Numbers
 from weald.training.cart.linear.algebra import eliminate, standardise, substitute
 from weald.training.cart.linear.state import Planes
 from weald.training.cart.state import Sample
+from weald.training.numeric_columns import Numbers
 
 ALL, SOME, SCRATCH = range(3)
 """The three `grams`."""

@@ -6,10 +6,10 @@ import numpy as np
 
 from weald.runtime.arrays import F64, I64, F64x2, Mask
 from weald.runtime.lanes import aligned_lanes
-from weald.tables.numbers import Numbers
 from weald.training.cart.linear import state
 from weald.training.cart.linear.state import MAX_TERMS
 from weald.training.cart.settings import Settings
+from weald.training.numeric_columns import Numbers
 
 _JUDGED_ROWS = 2000
 _zeros = partial(aligned_lanes, dtype=np.float64)

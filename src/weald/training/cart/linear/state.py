@@ -6,7 +6,7 @@ import numpy as np
 
 from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3, Layout
 from weald.runtime.lanes import WIDTH
-from weald.tables.numbers import Numbers
+from weald.training.numeric_columns import Numbers
 
 MAX_TERMS = 16
 """The most columns in a leaf's equation, or in a split."""

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from weald.models.trees import TreeEnsemble, terms_of
+from weald.models.hard.ensemble import TreeEnsemble, terms_of
 from weald.runtime.arrays import F64, I64, Array, F64x2
-from weald.tables.synthetic import FEWEST_ROWS
+from weald.tables.summary.synthetic import FEWEST_ROWS
 from weald.training.cart.linear.preparing import centred
 from weald.training.cart.linear.state import MAX_TERMS, Linear
 from weald.training.cart.state import Tree

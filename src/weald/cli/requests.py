@@ -1,0 +1,206 @@
+"""From the text of options to the arguments of `inverse_design` and `suggest`.
+
+Names may hold any character, so they are found by looking for those that the model has.
+"""
+
+import difflib
+import math
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from weald.design.wanted import PROBABILITY, Label, Range, at_least, at_most, between, in_class
+from weald.runtime.state import require
+from weald.tables.names import listed
+from weald.tables.reading.levels import LevelIndex
+from weald.tables.reading.scalars import Kind, Level
+from weald.tables.schema import Schema
+from weald.tables.targets import Target
+
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+
+
+def read_wants(target: Target, texts: Iterable[str], probability: float | None) -> dict[Any, Any]:
+    """A `>=` and a `<=` on one target make a range together."""
+    keys, chance = target.names or range(target.n_outputs), probability or PROBABILITY
+    wants: dict[int, Any] = {}
+    for text in texts:
+        k, relation, value = _relation("--want", text, target.labels, ("=", ">=", "<="))
+        if target.classifies:
+            if relation != "=":
+                raise ValueError(f"--want takes TARGET=CLASS for a class, not {text!r}")
+            label = _level("--want", value, list(target.outputs[k].codes))
+            wanted: Any = label if probability is None else in_class(label, probability)
+        elif relation != "=":
+            wanted = (at_least if relation == ">=" else at_most)(_number("--want", value), chance)
+        elif len(ends := _ends(value)) == 2:
+            wanted = between(_number("--want", ends[0]), _number("--want", ends[1]), chance)
+        else:
+            wanted = _number("--want", value)
+        if k in wants:
+            first, pair = wants[k], (wants[k], wanted)
+            if not all(isinstance(x, Range) for x in pair) or math.isinf(first.low) == math.isinf(
+                wanted.low
+            ):
+                raise ValueError(f"--want names {target.labels[k]!r} twice")
+            wanted = between(max(x.low for x in pair), min(x.high for x in pair), chance)
+        wants[k] = wanted
+    if probability and not any(isinstance(x, Range | Label) for x in wants.values()):
+        raise ValueError("--probability needs a range or a class, such as --want 'TARGET>=50'")
+    return {keys[k]: wanted for k, wanted in wants.items()}
+
+
+def read_cost(flag: str, schema: Schema, target: Target, text: str | None) -> Any:
+    labels = labels_of(schema)
+    if text is None or text in labels:
+        return text
+    if text in target.labels or not re.search(r"[-+*]", text):
+        k = find(flag, text, [*target.labels, *labels])
+        return (target.names or target.labels)[k]
+    weights, constant, _ = _read_sums(flag, schema, text, is_relation=False)
+    if constant:
+        raise ValueError(f"{flag} {text!r} has a constant, which makes no difference: leave it out")
+    return weights
+
+
+def read_region(schema: Schema, *options: list[str] | None) -> dict[str, Any]:
+    """Read --fix, --bound, --constraint and --continuous, as keyword arguments."""
+    fix, bound, constraint, continuous = (texts or [] for texts in options)
+    return {
+        "fixed": _read_fixed(schema, fix),
+        "bounds": _read_bounds(schema, bound),
+        "constraints": [_read_constraint(schema, text) for text in constraint],
+        "integer": _read_whole(schema, continuous) if continuous else None,
+    }
+
+
+def _read_fixed(schema: Schema, texts: Iterable[str]) -> dict[Any, Any]:
+    found = _assignments("--fix", texts, labels_of(schema))
+    return {_key(schema, j): _value("--fix", schema, j, text) for j, text in found.items()}
+
+
+def _read_bounds(schema: Schema, texts: Iterable[str]) -> dict[Any, Any]:
+    bounds = {}
+    for j, text in _assignments("--bound", texts, labels_of(schema)).items():
+        if schema.is_categorical[j]:
+            parts = _split_levels(text, [str(level) for level in schema.levels[j]])
+        elif len(parts := _ends(text)) != 2:
+            raise ValueError(f"--bound takes COLUMN=LOW:HIGH or COLUMN=LOW..HIGH, not {text!r}")
+        bounds[_key(schema, j)] = [_value("--bound", schema, j, part.strip()) for part in parts]
+    return bounds
+
+
+def _read_whole(schema: Schema, continuous: Iterable[str]) -> list[Any]:
+    freed = {find("--continuous", name, labels_of(schema)) for name in continuous}
+    return [_key(schema, j) for j in range(schema.n_columns) if schema.whole[j] and j not in freed]
+
+
+def _read_constraint(
+    schema: Schema, text: str
+) -> tuple[dict[Any, float], float | None, float | None]:
+    weights, limit, relation = _read_sums("--constraint", schema, text, is_relation=True)
+    return weights, None if relation == "<=" else limit, None if relation == ">=" else limit
+
+
+def _read_sums(
+    flag: str, schema: Schema, text: str, is_relation: bool
+) -> tuple[dict[Any, float], float, str]:
+    """Read a sum of numbers and [NUMBER*]COLUMN[/NUMBER], or two with =, <= or >= between."""
+    labels = labels_of(schema)
+    names = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
+    term = re.compile(
+        r"\s*(<=|>=|==?)?\s*([+-])?\s*"
+        rf"(?:(?:({_NUMBER})\s*\*\s*)?({names})(?:\s*/\s*({_NUMBER}))?|({_NUMBER}))"
+        r"\s*(?=[-+<>=]|$)"
+    )
+    weights: dict[Any, float] = {}
+    relation, limit, start = "", 0.0, 0
+    while start < len(text) or (is_relation and not relation):
+        found = term.match(text, start)
+        if found is None or (found[1] and (relation or not start or not is_relation)):
+            fault = f"cannot be read at {text[start:].strip()!r}" if text[start:] else "ends early"
+            raise ValueError(
+                f"{flag} {text!r} {fault}: write it like 'a + 2*b{' <= 1' * is_relation}', with "
+                f"no brackets or ratios of columns. The columns are {listed(labels)}"
+            )
+        relation, start = found[1] or relation, found.end()
+        sign = (-1 if found[2] == "-" else 1) * (-1 if relation else 1)
+        if found[4] is None:
+            limit -= sign * float(found[6])
+        else:
+            key, divisor = _key(schema, labels.index(found[4])), float(found[5] or 1)
+            require(divisor, f"{flag} {text!r} divides by zero")
+            weights[key] = weights.get(key, 0.0) + sign * float(found[3] or 1) / divisor
+    return weights, limit, relation
+
+
+def labels_of(schema: Schema) -> list[str]:
+    return [schema.label(j) for j in range(schema.n_columns)]
+
+
+def _key(schema: Schema, j: int) -> Any:
+    return schema.names[j] if schema.names else j
+
+
+def _assignments(flag: str, texts: Iterable[str], names: Sequence[str]) -> dict[int, str]:
+    found: dict[int, str] = {}
+    for text in texts:
+        j, _, value = _relation(flag, text, names, ("=",))
+        if j in found:
+            raise ValueError(f"{flag} names {names[j]!r} twice")
+        found[j] = value
+    return found
+
+
+def _relation(
+    flag: str, text: str, names: Sequence[str], signs: Sequence[str]
+) -> tuple[int, str, str]:
+    """Split the text at the last of the signs that follows a known name."""
+    cuts = [(i, sign) for i in range(len(text)) for sign in signs if text.startswith(sign, i)]
+    known = [cut for cut in cuts if text[: cut[0]].strip() in names]
+    if not known and (not cuts or text[: cuts[0][0]].endswith(("<", ">"))):
+        forms = " or ".join(f"NAME{sign}VALUE" for sign in signs)
+        raise ValueError(f"{flag} takes {forms}, not {text!r}")
+    i, sign = known[-1] if known else cuts[0]
+    return find(flag, text[:i].strip(), names), sign, text[i + len(sign) :].strip()
+
+
+def _ends(text: str) -> list[str]:
+    """Split LOW:HIGH or LOW..HIGH. Three points could be read in two ways, so they stay whole."""
+    return (
+        [text] if "..." in text else [x.strip() for x in text.split(".." if ".." in text else ":")]
+    )
+
+
+def find(flag: str, name: str, names: Sequence[str]) -> int:
+    if name not in names:
+        close = difflib.get_close_matches(name, names, 1)
+        hint = f"did you mean {close[0]!r}?" if close else f"it takes {listed(names)}"
+        raise ValueError(f"{flag}: there is no {name!r}; {hint}")
+    return names.index(name)
+
+
+def _split_levels(text: str, levels: Sequence[str]) -> list[str]:
+    """Cut at the commas that are not part of a level."""
+    known = "|".join(map(re.escape, sorted(levels, key=len, reverse=True)))
+    return re.findall(rf"\s*((?:{known})(?=\s*(?:,|$))|[^,]+)\s*,?", text)
+
+
+def _value(flag: str, schema: Schema, j: int, text: str) -> Any:
+    """Nothing stands for None: a missing value, or an end of the training range."""
+    if not text:
+        return None
+    if schema.is_categorical[j]:
+        return _level(flag, text, schema.levels[j])
+    return _number(flag, text) if schema.kinds[j] == Kind.NUMBER else text
+
+
+def _number(flag: str, text: str) -> float:
+    if not re.fullmatch(rf"[+-]?{_NUMBER}", text) or math.isinf(float(text)):
+        raise ValueError(f"{flag}: {text!r} is not a number such as 1250.5")
+    return float(text)
+
+
+def _level(flag: str, text: str, levels: Sequence[Level]) -> Level:
+    code = LevelIndex(levels).find(text)
+    return levels[code if code >= 0 else find(flag, text, [str(level) for level in levels])]

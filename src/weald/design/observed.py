@@ -1,0 +1,67 @@
+"""The experiments that are already done, and so are not suggested again."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from weald.runtime.arrays import F64, I64, F64x2, Mask
+from weald.tables.reading.columns import naming, read_numbers
+from weald.tables.reading.sources import open_table
+from weald.tables.schema import Schema
+
+_SAME = 1e-8  # Of a column's range. A trip through a spreadsheet costs a number its last digits.
+_FINISHED = (
+    "Every candidate has a value of {!r}, which is not used. Give as measured any that must not "
+    "be picked."
+)
+
+
+def read_done(schema: Schema, output: Any, candidates: Any, measured: Any) -> tuple[F64x2, F64]:
+    """Return their inputs, and their results where those are known.
+
+    People keep one sheet of all experiments, and fill in the output as they go. Measured rows of
+    which none has a result are rather under way. Candidates that all have one are a finished
+    study, replayed: their results must stay unseen.
+    """
+    inputs, results = [np.empty((0, schema.n_columns))], [np.empty(0)]
+    for what, table in ("measured", measured), ("candidates", candidates):
+        if table is None:
+            continue
+        with naming(what):
+            values = _read_results(table, output)
+            is_done = ~np.isnan(values)
+            if what == "measured" and not is_done.any():
+                is_done = ~is_done
+            elif what == "candidates" and is_done.any() and is_done.all():
+                is_done = ~is_done
+                if measured is None:
+                    warnings.warn(_FINISHED.format(output), stacklevel=3)
+            if is_done.any() or what == "measured":
+                inputs.append(schema.read(table).block(slice(None))[is_done])
+                results.append(values[is_done])
+    return np.concatenate(inputs), np.concatenate(results)
+
+
+def are_new(points: F64x2, done: F64x2) -> Mask:
+    if not len(done):
+        return np.ones(len(points), bool)
+    rows = np.column_stack([_number_alike(column) for column in np.r_[points, done].T])
+    seen = set(map(bytes, rows[len(points) :]))
+    return np.array([bytes(row) not in seen for row in rows[: len(points)]], bool)
+
+
+def _read_results(table: Any, output: Any) -> F64:
+    source = open_table(table)
+    if source.names is None or output not in source.names:
+        return np.full(source.n_rows, np.nan)
+    with naming(f"column {output!r}"):
+        return read_numbers(source.column(source.names.index(output))).values
+
+
+def _number_alike(column: F64) -> I64:
+    """Give values that are all but equal the same number."""
+    values, places = np.unique(column / 2, return_inverse=True)  # Halves cannot overflow.
+    finite = values[np.isfinite(values)]
+    tolerance = _SAME * np.ptp(finite) + 1e-14 * np.abs(finite).max() if len(finite) else 0.0
+    return np.asarray(np.r_[0, np.cumsum(~(np.diff(values) <= tolerance))][places])

@@ -1,0 +1,1 @@
+"""Fitted ensembles of hard trees, and the kernels that predict with them."""

@@ -1,0 +1,1 @@
+"""TreeSHAP: exact SHAP values of axis-parallel hard trees."""

@@ -1,0 +1,1 @@
+"""Noise models: how a regressor's targets scatter around its predictions."""

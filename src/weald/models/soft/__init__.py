@@ -1,0 +1,1 @@
+"""Fitted ensembles of soft trees, and their predictor."""

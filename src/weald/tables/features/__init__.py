@@ -1,0 +1,1 @@
+"""Turn a table's columns into the features that models read."""

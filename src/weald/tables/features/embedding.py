@@ -1,0 +1,155 @@
+"""Rows as points: every feature as standardised numbers, for what has no use for ranks."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from weald.runtime.arrays import F64, I64, Array, F64x2
+from weald.runtime.state import State, array, require
+from weald.tables.features.feature_map import MAX_SET_LEVELS, Features
+from weald.tables.inliers import inlier_range
+
+NUMBER, GAP = -1, -2
+
+_FENCE = 3.0
+_INDICATOR_SCALE = 0.5  # Two equal classes then lie at -1 and 1, and a rare level gains no pull.
+_NUMBERS = ("unit", "centre", "scale", "low", "high")
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    """An input is (clip(v, low, high) - centre) / scale, or 0 where v is not known.
+
+    By its `level`, v is a feature's NUMBER over `unit`, whether the feature has a GAP, or whether
+    it has that level. The unit is a power of two, which keeps squares within float64. A number's
+    centre is its weighted median, which is on the heavier side of any threshold.
+    """
+
+    n_levels: I64  # Per feature.
+    feature: I64
+    level: I64
+    unit: F64
+    centre: F64
+    scale: F64
+    low: F64
+    high: F64
+
+    @classmethod
+    def learn(cls, features: Features, n_levels: I64, chosen: Iterable[int], weights: F64) -> Self:
+        """Categories of many levels give no input; their target statistics do."""
+        inputs = [
+            (j, *numbers)
+            for j in chosen
+            if n_levels[j] <= MAX_SET_LEVELS
+            for numbers in _describe(features.column(j), n_levels[j], weights)
+        ]
+        feature, level, *numbers = np.array(inputs, np.float64).reshape(-1, 7).T.copy()
+        return cls(n_levels, feature.astype(np.int64), level.astype(np.int64), *numbers)
+
+    def __len__(self) -> int:
+        return len(self.feature)
+
+    def apply(self, block: F64x2) -> F64x2:
+        """Return the inputs of a matrix of features."""
+        x = block.take(self.feature, axis=1)
+        with np.errstate(over="ignore"):
+            values = x / self.unit
+        if len(flags := self._indicators):
+            codes, level = x[:, flags], self.level[flags]
+            known = codes < self.n_levels[self.feature[flags]]
+            values[:, flags] = np.where(
+                level == GAP, np.isnan(codes), np.where(known, codes == level, np.nan)
+            )
+        np.clip(values, self.low, self.high, out=values)
+        values -= self.centre
+        values /= self.scale
+        values[np.isnan(values)] = 0.0
+        return values
+
+    def pull_back(self, block: F64x2, slopes: Array) -> Array:
+        """Turn derivatives by the inputs (n_rows, k, n_inputs) into those by the features.
+
+        They are 0 by a category, a missing value, and a value beyond the fences.
+        """
+        numbers = np.flatnonzero(self.level == NUMBER)
+        features, unit = self.feature[numbers], self.unit[numbers]
+        result = np.zeros((*slopes.shape[:2], block.shape[1]))
+        with np.errstate(over="ignore"):
+            values = block[:, features] / unit
+        inside = (self.low[numbers] <= values) & (values <= self.high[numbers])
+        result[:, :, features] = (
+            slopes[:, :, numbers] * inside[:, None] / self.scale[numbers] / unit
+        )
+        return result
+
+    def usual_ranges(self) -> F64x2:
+        """Return each feature's middle 98% and as much again on either side, (2, n_features)."""
+        ranges, numbers = np.full((2, len(self.n_levels)), np.nan), self.level == NUMBER
+        inset = (self.high - self.low) * (_FENCE - 1) / (2 * _FENCE + 1)
+        with np.errstate(over="ignore"):
+            ends = np.array([self.low + inset, self.high - inset]) * self.unit
+        ranges[:, self.feature[numbers]] = ends[:, numbers]
+        return ranges
+
+    @cached_property
+    def _indicators(self) -> I64:
+        return np.flatnonzero(self.level != NUMBER)
+
+    def to_state(self) -> State:
+        return {name: getattr(self, name) for name in ("feature", "level", *_NUMBERS)}
+
+    @classmethod
+    def from_state(cls, state: State, n_levels: I64) -> Self:
+        feature = array(state, "feature", np.int64, (None,))
+        level = array(state, "level", np.int64, feature.shape)
+        require(((feature >= 0) & (feature < len(n_levels))).all(), "an input has no feature")
+        require(((level >= GAP) & (level < n_levels[feature])).all(), "an input has no level")
+        numbers = [array(state, name, np.float64, feature.shape) for name in _NUMBERS]
+        unit, _, scale, low, high = numbers
+        valid = np.isfinite(numbers).all() and ((unit > 0) & (scale > 0) & (low <= high)).all()
+        require(valid, "an input has no scale")
+        return cls(n_levels, feature, level, *numbers)
+
+
+def _describe(column: F64, n_levels: int, weights: F64) -> Iterator[tuple[float, ...]]:
+    """Yield the level and the five numbers of each of a feature's inputs."""
+    known = ~np.isnan(column)
+    if not known.any():
+        return
+    if n_levels:
+        totals = np.bincount(column[known].astype(np.intp), weights[known], n_levels)
+        for level, share in enumerate(totals[:n_levels] / totals.sum()):
+            yield level, 1.0, share, _INDICATOR_SCALE, 0.0, 1.0
+    else:
+        yield NUMBER, *_standardise(column[known], weights[known])
+    if not known.all():
+        yield GAP, 1.0, 0.0, _INDICATOR_SCALE, 0.0, 1.0
+
+
+def _standardise(values: F64, weights: F64) -> tuple[float, ...]:
+    order = values.argsort()
+    values, below = values[order], weights[order].cumsum()
+    finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.array([-1.0, 1.0])
+    unit, low, high = fences(finite)
+    with np.errstate(over="ignore"):
+        values = np.clip(values / unit, low, high)
+    centre = values[below.searchsorted(below[-1] / 2)]
+    return unit, centre, float((values - centre).std()) or 1.0, low, high
+
+
+def fences(ascending: F64) -> tuple[float, float, float]:
+    """Return a unit for finite values and, in it, fences that stand _FENCE widths outside their
+    middle 98% and no farther from their `inlier_range`, so that no outlier flattens the rest."""
+    tail = -(-len(ascending) // 100) if len(ascending) > 10 else 0
+    low, high = inlier_range(ascending)
+    first, last = max(ascending[tail], low), min(ascending[-1 - tail], high)
+    if first >= last:
+        first, last = (low, high) if low < high else ascending[[0, -1]]
+    unit = math.ldexp(0.5, math.frexp(max(abs(first), abs(last)))[1])
+    first, last = first / unit, last / unit
+    margin = _FENCE * (last - first or 1.0)
+    return unit, first - margin, last + margin

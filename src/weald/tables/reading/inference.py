@@ -1,0 +1,268 @@
+"""Deciding, in a first fit, what kind of values each column holds."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from weald.runtime.arrays import Array
+from weald.runtime.communicator import Communicator
+from weald.runtime.state import require
+from weald.runtime.warning import warn
+from weald.tables.names import find_position
+from weald.tables.reading.columns import (
+    Column,
+    Labels,
+    column_zone,
+    is_category_dtype,
+    read_labels,
+    typed_numbers,
+)
+from weald.tables.reading.levels import appearance
+from weald.tables.reading.parsing import times
+from weald.tables.reading.scalars import Kind, kind_of, name_zone
+from weald.tables.reading.sources import Source
+from weald.tables.reading.values import (
+    Notation,
+    join_zones,
+    read_cells,
+    read_values,
+    read_words,
+    to_word,
+)
+
+_SAMPLED_WORDS = 200
+_FEWEST_NUMBERS, _MOST_STRAYS = 10, 5  # Distinct ones, for other words to be slips and not levels.
+_MOST_CODES = 32
+_LIKE_A_NUMBER = re.compile(r"\W*(?:\w{1,3}\W+)?\d[\d\W]*(?:[eE][+-]?\d+|\w{2,3}\W*)?|\W{2,}|.?inf")
+_GAPS_AS_TEXT = ("", "nan", "None", "<NA>")
+_DIGITS = re.compile(r"\+?[0-9]+(?:\.0)?")
+_CODE = re.compile(r"0[0-9]|[0-9]{16}")
+
+
+class Contents(NamedTuple):
+    """What the cells of a column are: text, or values of these kinds, types and zones."""
+
+    words: frozenset[str]
+    kinds: frozenset[Kind]
+    zones: frozenset[str]
+    only_booleans: bool
+    has_odd_gaps: bool  # Markers such as "?", which no conversion to text gives a missing value.
+
+
+@dataclass
+class Candidate:
+    """A column whose kind is to be decided, with the `rows` that count; None is all.
+
+    `wish` says whether `categorical_features` names it, or is None if dtypes are to decide.
+    """
+
+    label: str
+    column: Column
+    wish: bool | None
+    rows: Array | None
+    comm: Communicator
+
+    def __post_init__(self) -> None:
+        self.is_category = is_category_dtype(self.column)
+        self.numbers = None if self.wish or self.is_category else typed_numbers(self.column)
+        self.contents = self.comm.allreduce(self._own_contents(), _join_contents)
+
+    @cached_property
+    def labels(self) -> Labels:
+        return read_labels(self.column)
+
+    @cached_property
+    def words(self) -> list[str]:
+        return sorted(self.contents.words)
+
+    @cached_property
+    def decimal(self) -> str:
+        """The decimal mark of its text, if that is numbers which can be read in one way only."""
+        if self.is_category or not self._are_like_numbers or _are_digits(self.words):
+            return ""
+        from weald.tables.reading.parsing import numbers  # It imports pandas.
+
+        return numbers.only_decimal_mark(self.words)
+
+    def infer(self, decimal: str, is_untyped: bool) -> tuple[Kind, Notation]:
+        """Return its kind, given the table's decimal mark and whether all its numbers are text."""
+        _, kinds, zones, only_booleans, _ = self.contents
+        if len(kinds - {Kind.CATEGORY}) > 1:
+            raise ValueError(
+                f"it mixes {' and '.join(x.name.lower() + 's' for x in sorted(kinds))}"
+            )
+        typed = min(kinds - {Kind.CATEGORY}, default=None)
+        as_levels = self.wish is None and (self.is_category or (only_booleans and bool(kinds)))
+        kind, notation = Kind.NUMBER if typed is None else typed, Notation()
+        if self.wish or (typed is None and kinds and not self.words):
+            return Kind.CATEGORY, notation
+        if self.words:
+            with _offering_categories():
+                kind, notation = self._infer_from_words(typed, decimal, is_untyped)
+        elif kind is not Kind.DATETIME and as_levels:
+            kind = Kind.CATEGORY
+        if kind is Kind.DATETIME:
+            zones |= {notation.zone or ""} if self.words else set()
+            notation = notation._replace(zone=join_zones(zones))
+        return kind, notation
+
+    def read(self, kind: Kind, notation: Notation) -> Array:
+        """Return the values of a column that is no category."""
+        if self.numbers:
+            return read_values(self.column, kind, notation)
+        with _offering_categories():
+            return read_cells(self._counted, column_zone(self.column), kind, notation)
+
+    @cached_property
+    def _counted(self) -> Labels:
+        return self.labels.keeping(self.labels.counts(self.rows) > 0)
+
+    def _own_contents(self) -> Contents:
+        words, kinds, zones, only_booleans = set(), set(), set(), True
+        has_odd_gaps = False
+        if self.numbers:
+            kind, values = self.numbers
+            if len(values) and not (np.isnan(values[0]) and np.isnan(values).all()):
+                kinds, only_booleans = {kind}, False
+                zones = {column_zone(self.column)} if kind is Kind.DATETIME else set()
+        elif not self.wish:
+            cells, zone = self._counted.distinct, column_zone(self.column)
+            kinds = set(self._counted.examples())
+            for cell in (x for x in cells if kind_of(x) is Kind.CATEGORY):
+                if (word := to_word(cell)) is not None:
+                    words.add(word)
+                elif cell not in _GAPS_AS_TEXT:
+                    has_odd_gaps = True
+            only_booleans = all(isinstance(x, bool | np.bool_ | str) for x in cells)
+            if Kind.DATETIME in kinds:
+                found = {getattr(x, "tzinfo", zone) for x in cells if kind_of(x) is Kind.DATETIME}
+                zones = {name_zone([x]) for x in found}
+        return Contents(
+            frozenset(words), frozenset(kinds), frozenset(zones), only_booleans, has_odd_gaps
+        )
+
+    @cached_property
+    def _sample(self) -> list[str]:
+        return self.words[:: len(self.words) // _SAMPLED_WORDS + 1]
+
+    @cached_property
+    def _are_like_numbers(self) -> bool:
+        return 2 * sum(bool(_LIKE_A_NUMBER.fullmatch(x)) for x in self._sample) > len(self._sample)
+
+    def _are_dates(self) -> bool:
+        """Tell whether most words are dates. A category of few levels needs all to be, clearly."""
+        sample = self._sample
+        if 2 * sum(map(times.is_date, sample)) <= len(sample) or times.are_seasons(sample):
+            return False
+        if not self.is_category or len(self.words) > _MOST_CODES:
+            return True
+        try:
+            return not np.isnat(times.read_dates(self.words).values).any()
+        except times.UnclearDateError:
+            return False
+
+    def _infer_from_words(
+        self, typed: Kind | None, decimal: str, is_untyped: bool
+    ) -> tuple[Kind, Notation]:
+        words, sample, notation = self.words, self._sample, Notation()
+        if typed is Kind.DATETIME or self._are_dates():
+            return Kind.DATETIME, read_words(words, Kind.DATETIME, notation)[1]
+        if self.is_category:
+            return Kind.CATEGORY, notation
+        if typed is Kind.DURATION or (
+            any(map(times.is_duration, sample)) and not np.isnat(times.read_durations(words)).any()
+        ):
+            return Kind.DURATION, notation
+        if self.contents.only_booleans and typed is not None:
+            return Kind.CATEGORY, notation
+        if typed is None and not self._are_like_numbers:
+            return Kind.CATEGORY, notation
+        notation = Notation(decimal=self.decimal or decimal)
+        values, notation = read_words(words, Kind.NUMBER, notation)
+        numbers = [word for word, value in zip(words, values, strict=True) if value == value]
+        # Programs leave a column of numbers as text if it has a marker that they do not know.
+        is_untyped |= self.contents.has_odd_gaps and len(set(map(len, numbers))) > 1
+        if typed is None and _are_codes(numbers, values, is_untyped):
+            return Kind.CATEGORY, Notation()
+        n_numbers, n_strays = len(numbers), len(words) - len(numbers)
+        if typed is not None:
+            n_numbers += self._count_typed()
+        are_numbers = not n_strays or (n_strays <= _MOST_STRAYS and n_numbers >= _FEWEST_NUMBERS)
+        if are_numbers:
+            return Kind.NUMBER, notation
+        if typed is not None:
+            warn(
+                f"mixture in {self.label}",
+                f"Column {self.label!r} mixes numbers with text, such as "
+                f"{words[np.isnan(values).argmax()]!r}, and is read as categories. Convert it, or "
+                "name it in categorical_features if that is right.",
+            )
+        return Kind.CATEGORY, Notation()
+
+    def _count_typed(self) -> int:
+        """Count, together, the distinct numbers that are not text, as far as that matters."""
+        own = sorted(x for x in self._counted.distinct if kind_of(x) is Kind.NUMBER)
+        return len(set().union(*self.comm.allgather(own[:_FEWEST_NUMBERS])))
+
+
+def table_notation(candidates: Sequence[Candidate], source: Source) -> tuple[str, bool]:
+    """Return the decimal mark that a table's text uses, and whether all its numbers are text."""
+    marks = {candidate.decimal for candidate in candidates if candidate.words} - {""}
+    is_all_text = all(Kind.NUMBER not in x.contents.kinds for x in candidates)
+    return "".join(marks) * (len(marks) == 1), source.all_text or (is_all_text and bool(marks))
+
+
+def find_declared(features: Any, source: Source) -> set[int] | None:
+    """Return the positions that `categorical_features` names, or None if dtypes are to decide."""
+    if features is None or (isinstance(features, str) and features == "from_dtype"):
+        return None
+    if isinstance(features, str | dict) or not isinstance(features, Iterable):
+        raise ValueError(
+            "categorical_features must be None, or a list of names, of positions or of booleans, "
+            f"not {features!r}."
+        )
+    items = list(features)
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        require(
+            len(items) == source.n_columns,
+            f"categorical_features has {len(items)} booleans for {source.n_columns} columns.",
+        )
+        return {j for j, chosen in enumerate(items) if chosen}
+    try:
+        return {find_position(source.names, source.n_columns, item) for item in items}
+    except ValueError as error:
+        raise ValueError(f"In categorical_features: {error}") from None
+
+
+@contextmanager
+def _offering_categories() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{error}. If it is a category, name it in categorical_features") from None
+
+
+def _are_digits(words: Sequence[str]) -> bool:
+    return all(map(_DIGITS.fullmatch, words))
+
+
+def _are_codes(words: Sequence[str], values: Array, is_untyped: bool) -> bool:
+    """Tell whether numbers are text on purpose, as zip codes and the versions 1.1 and 1.10 are."""
+    if any(map(_CODE.match, words)):
+        return True
+    if _are_digits(words):
+        return not is_untyped
+    n_values = len(np.unique(values[~np.isnan(values)]))
+    is_plain = all(word.replace(".", "").isdigit() for word in words)
+    return is_plain and n_values < len(set(map(appearance, words))) <= _MOST_CODES
+
+
+def _join_contents(parts: list[Contents]) -> Contents:
+    *sets, only_booleans, has_odd_gaps = zip(*parts, strict=True)
+    words, kinds, zones = (frozenset().union(*x) for x in sets)
+    return Contents(words, kinds, zones, all(only_booleans), any(has_odd_gaps))

@@ -1,0 +1,224 @@
+"""Giving each column its type, or saying which cell stands in the way."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import pandas as pd
+import pyarrow as pa
+
+from weald.tables.names import listed
+from weald.tables.reading.levels import TRUTH
+from weald.tables.reading.parsing import dates, numbers
+from weald.tables.reading.parsing.cells import TEXT, Cells, spell
+from weald.tables.reading.parsing.messages import Caution, option
+from weald.tables.reading.parsing.options import MISSING, NO_VALUE, SPREADSHEET_ERRORS, ReadOptions
+
+Kind = Literal["number", "text", "verbatim", "boolean", "datetime", "duration"]
+"""In "verbatim" text, a word such as NA is a level and not a missing value."""
+
+_NOUNS = {"boolean": "true or false", "datetime": "a date"}
+_DATE_NAME = re.compile(r"(?i)date|datum|fecha|day|time|when|_at$|_on$")
+_DAY_NUMBERS = "may be a spreadsheet's dates: if so, format them as dates and save the file again"
+_STORED_KINDS: dict[str, Kind] = {
+    **dict.fromkeys("iuf", "number"),
+    "b": "boolean",
+    "M": "datetime",
+    "m": "duration",
+}
+
+
+@dataclass
+class ColumnReader:
+    """Types the columns of one table, whose index holds their lines in the file."""
+
+    table: pd.DataFrame
+    options: ReadOptions
+    comma_separated: bool
+    notes: list[str]
+    markers: set[str] = field(default_factory=set)  # Those met that were taken as missing.
+    text_with_markers: list[str] = field(default_factory=list)
+    date_patterns: set[str] = field(default_factory=set)  # Those that the cells settled.
+    may_have_lost_level: bool = False  # NA among codes such as EU and SA.
+
+    def verbatim(self, name: str) -> pd.Series:
+        """The column as the file has it."""
+        column = self.table[name].reset_index(drop=True)
+        if column.dtype == object:
+            column = column.map(spell).astype(TEXT)
+        if column.dtype == TEXT:
+            column = column.str.strip().replace("", None)
+        return column
+
+    def typed(self, name: str, wanted: Kind | None) -> pd.Series:
+        """The column as the wanted kind, or as the kind that most of its cells are."""
+        column = self.table[name]
+        if isinstance(column.dtype, pd.PeriodDtype) and wanted != "text":
+            column = column.dt.to_timestamp()
+        stored = _STORED_KINDS.get(column.dtype.kind)
+        may_be_dates = stored == "number" and self.options.date_format is not None
+        if stored and (wanted == stored or (wanted is None and not may_be_dates)):
+            values = pa.array(column).to_pandas(date_as_object=False, types_mapper=_nullable)
+            return self._finish(values, stored, name if wanted is None else "")
+        if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.type in (list, dict, bytes):
+            raise ValueError(
+                f"column {name!r} holds {column.dtype}: leave it out with {option('drop')}"
+            )
+        if column.dtype == "category":
+            wanted = wanted or "text"
+        if wanted in (None, "number") and "-" not in self.options.missing:
+            column = numbers.with_accounting_zeros(column)
+        cells = Cells.of(column).without([word.strip() for word in self.options.missing])
+        if wanted == "verbatim":
+            return self._levels(cells, keep_markers=True)
+        filled = cells.without(NO_VALUE)
+        kind = wanted or self._infer(filled)
+        if kind == "text" or (not wanted and kind == "number" and self._are_codes(filled, column)):
+            has_nulls = isinstance(column.dtype, pd.ArrowDtype | pd.CategoricalDtype)  # Parquet's.
+            return self._levels(cells, keep_markers=has_nulls or "" in self.options.missing)
+        self.markers.update(cells.words.drop(filled.words.index))
+        values = self._values(filled, kind)
+        if len(values) < len(filled.words):
+            raise ValueError(self._stray(filled, values, kind, inferred=wanted is None))
+        if not wanted and (codes := filled.words.str.fullmatch(r"'?(?:0\d+|\d{20,})")).any():
+            note = f"{filled.cite(codes)}: read as a {kind} ({option('categorical')} keeps codes)"
+            self.notes.append(Caution(note))
+        return self._finish(filled.spread(values), kind, name if wanted is None else "")
+
+    def note_markers(self) -> None:
+        """Say, once all columns are typed, which words were taken as missing."""
+        note = f"took {listed(sorted(self.markers))} as missing"
+        if self.text_with_markers:
+            note += (
+                f", also among the text of {listed(self.text_with_markers, 3)} "
+                f"({option('missing', '')} keeps it as a level there)"
+            )
+        if self.markers:
+            is_doubtful = self.may_have_lost_level or self.markers & SPREADSHEET_ERRORS
+            self.notes.append(Caution(note) if is_doubtful else note)
+
+    def _infer(self, cells: Cells) -> Kind:
+        words = cells.words
+        if words.empty:
+            return "number"
+        if cells.mostly(dates.are_dates(words, self.options.date_format)):
+            return "datetime"
+        if dates.are_durations(words):
+            return "duration"
+        quantities = numbers.are_quantities(words)
+        fractions = words[quantities].str.contains("[.,]").any()
+        one_stray = fractions and (~quantities).sum() == 1
+        if one_stray or cells.mostly(quantities) or numbers.have_unit(words):
+            return "number"
+        if words.str.lower().isin(["true", "false"]).all():
+            return "boolean"
+        if quantities.mean() == 0.5 or fractions:
+            note = (
+                f"{cells.cite(~quantities)}, among numbers: read the column as text "
+                f"({option('missing')} names each word that stands for no number)"
+            )
+            self.notes.append(Caution(note))
+        return "text"
+
+    def _values(self, cells: Cells, kind: Kind) -> pd.Series:
+        """The value of each word that is of this kind."""
+        if kind == "number":
+            return numbers.read_numbers(cells, self.options, self._file_marks, self.notes)
+        if kind == "datetime":
+            values, patterns = dates.read_dates(cells, self.options.date_format)
+            self.date_patterns.update(patterns)
+            self.notes.extend(
+                f"read the dates in column {cells.name!r} as {x} ({option('date_format')})"
+                for x in patterns
+            )
+            return values
+        if kind == "duration":
+            return dates.read_durations(cells.words)
+        return cells.words.str.lower().map(TRUTH).dropna().astype("boolean")
+
+    def _levels(self, cells: Cells, *, keep_markers: bool) -> pd.Series:
+        """Text by rules that look at one cell at a time, so that any two files agree on a level."""
+        markers = cells.words[cells.words.isin(MISSING)]
+        if markers.size and not keep_markers:
+            self.markers.update(markers)
+            self.text_with_markers.append(cells.name)
+            cells = cells.without(MISSING)
+            are_codes = cells.mostly(cells.words.str.fullmatch("[A-Z]{2,4}"))
+            self.may_have_lost_level |= are_codes and "NA" in set(markers)
+        # A code 7 is saved as 7.0 by programs that hold a column with gaps as floats.
+        words = cells.words.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+        return cells.spread(words.astype(object).astype("category"))
+
+    def _finish(self, column: pd.Series, kind: Kind, inferred_name: str) -> pd.Series:
+        if kind == "boolean" and not column.hasnans:
+            return column.astype(bool)
+        if kind != "number":
+            return column
+        for word in self.options.missing:
+            with suppress(ValueError):
+                column = column.mask(column.isin([float(word)]))
+        if _DATE_NAME.search(inferred_name) and _are_day_numbers(column.dropna()):
+            note = f"read column {inferred_name!r} as numbers, which {_DAY_NUMBERS}"
+            self.notes.append(Caution(note))
+        return numbers.narrow(column)
+
+    def _stray(self, cells: Cells, values: pd.Series, kind: Kind, *, inferred: bool) -> str:
+        """The message for the first word that got no value."""
+        strays = cells.words.drop(values.index)
+        line, word = strays.index[0], strays.iloc[0]
+        if kind == "datetime" and _are_day_numbers(pd.to_numeric(strays[:1], errors="coerce")):
+            return f"{cells.cite(strays.notna())}, and such numbers {_DAY_NUMBERS}"
+        remedies = ["correct it", f"pass {option('missing', word)}"]
+        if kind == "number" and word == "-":
+            remedies = ["write 0 if it means zero", f"{remedies[1]} if it means no value"]
+        if not word.isprintable() or len(word) > 40:
+            remedies.pop()
+        if kind == "number" and numbers.are_numbers(strays).iloc[0]:
+            remedies[1:] = [f"name the marks with {option('decimal')} and {option('thousands')}"]
+        elif kind == "datetime":
+            remedies.append(f"give the pattern with {option('date_format')}")
+        if inferred:
+            remedies.append(f"read the column as text with {option('categorical', cells.name)}")
+        if line == self.table.index[0] and strays.size == 1 and not re.search(r"\d", word):
+            names = f"pass {option('header_row', int(line))} if it holds the column names"
+            remedies += [f"delete that {self.table.index.name} if it holds units", names]
+        return (
+            f"{cells.cite(strays.notna())}, which is not {_NOUNS.get(kind, f'a {kind}')}: "
+            f"{', '.join(remedies[:-1])}{', or ' * (len(remedies) > 1)}{remedies[-1]}"
+        )
+
+    def _are_codes(self, cells: Cells, column: pd.Series) -> bool:
+        """Whether these are digits that a Parquet file holds as text, as it would on purpose."""
+        if not isinstance(column.dtype, pd.ArrowDtype) or column.dtype.type is not str:
+            return False
+        digits = cells.words.str.fullmatch(r"\d+")
+        if codes := cells.mostly(digits) and digits.equals(numbers.are_numbers(cells.words)):
+            self.notes.append(f"{cells.cite(digits)}, stored as text: read the column as text")
+        return codes
+
+    def _file_marks(self, has_commas: bool) -> set[str]:
+        if self.comma_separated and not has_commas and self._marks_in_use != {","}:
+            return {"."}
+        return set(self._marks_in_use)
+
+    @cached_property
+    def _marks_in_use(self) -> set[str]:
+        """The decimal marks of the columns that can be read in one way only."""
+        in_use: set[str] = set()
+        for _, column in self.table.items():
+            if column.dtype == object or pd.api.types.is_string_dtype(column.dtype):
+                cells = Cells.of(column).without(NO_VALUE | {*self.options.missing})
+                marks = numbers.decimal_marks(cells.words.drop(cells.stored.index, errors="ignore"))
+                in_use |= marks if len(marks) == 1 else set()
+        return in_use
+
+
+def _are_day_numbers(values: pd.Series) -> bool:
+    """Whether a spreadsheet would show them all as days from 1982 to 2050."""
+    return bool(len(values) and values.astype(float).between(30_000, 55_000).all())
+
+
+def _nullable(arrow_type: pa.DataType) -> object:
+    return {pa.bool_(): pd.BooleanDtype(), pa.int64(): pd.Int64Dtype()}.get(arrow_type)

@@ -1,0 +1,78 @@
+"""A file's column of dates or durations."""
+
+import re
+
+import pandas as pd
+
+from weald.tables.reading.parsing import times
+from weald.tables.reading.parsing.cells import Cells
+from weald.tables.reading.parsing.messages import option
+
+_ZONE = r":\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d:?(?:\d\d)?)$"
+_CLOCK_FORMATS = (" %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+
+
+def are_dates(words: pd.Series, date_format: str | None) -> pd.Series:
+    """Which words have the shape of a date, in any order of day and month."""
+    likely = words[words.str.contains("[0-9]{2}") & ~words.str.fullmatch(r"[+-]?\d*[.,]?\d*")]
+    shaped = pd.Series(list(map(times.is_date, likely.tolist())), likely.index, bool)
+    shaped = shaped.reindex(words.index, fill_value=False) & (not times.are_seasons(likely))
+    return shaped | _parse_with_clock(words, date_format).notna() if date_format else shaped
+
+
+def are_durations(words: pd.Series) -> bool:
+    """Whether all the words are durations or times of day."""
+    if pd.isna(times.read_durations(words.iloc[:100].tolist())).any():
+        return False
+    return len(read_durations(words)) == len(words) and any(map(times.is_duration, words))
+
+
+def read_durations(words: pd.Series) -> pd.Series:
+    """The value of each word that is a duration. A bare number has no unit, so it is not one."""
+    return pd.Series(times.read_durations(words.tolist()), words.index).dropna()
+
+
+def read_dates(cells: Cells, date_format: str | None) -> tuple[pd.Series, tuple[str, ...]]:
+    """Return the value of each word that is a date, and the orders of day and month that it found.
+
+    If the words have UTC offsets, all values are in UTC.
+    """
+    words = cells.words
+    given = _parse_with_clock(words, date_format).dropna() if date_format else None
+    rest = words if given is None else words.drop(given.index)
+    if given is not None:  # Other orders of day and month would contradict the pattern.
+        rest = rest[~rest.str.match(r"\d\d?[-/.]\d")]
+    try:
+        found = times.read_dates(rest.tolist())
+    except times.UnclearDateError as error:
+        unclear = pd.Series(True, rest.index[[error.position]])
+        remedy = error.remedy or f"say which with {option('date_format')}"
+        raise ValueError(f"{cells.cite(unclear)}, which {error}: {remedy}") from None
+    dates = pd.Series(found.values, rest.index).dropna().dt.tz_localize("UTC")
+    is_zoned = bool(found.zone)
+    if given is not None:
+        dates = pd.concat([given, dates])
+        is_zoned |= words[given.index].str.contains(_ZONE).any()
+    return dates if is_zoned else dates.dt.tz_localize(None), found.patterns
+
+
+def _parse_with_clock(words: pd.Series, day_format: str) -> pd.Series:
+    """The dates under a format, with or without a time after it."""
+    dates = _parse(words, day_format)
+    if not re.search("%[HIXTc]", day_format):
+        timed = words[words.str.contains(":", regex=False)]
+        for clock in _CLOCK_FORMATS:
+            dates = dates.fillna(_parse(timed[dates[timed.index].isna()], day_format + clock))
+    return dates
+
+
+def _parse(words: pd.Series, date_format: str) -> pd.Series:
+    try:
+        dates = pd.to_datetime(words, format=date_format, errors="coerce", utc=True)
+    except (ValueError, re.error) as error:
+        raise ValueError(
+            f"{option('date_format', date_format)} is not a pattern: {error}"
+        ) from error
+    if re.fullmatch("(%[A-Za-z])+", date_format):  # Or 199911 would pass for %Y%m%d.
+        dates = dates.where(dates.dt.strftime(date_format).astype(object) == words.astype(object))
+    return dates.dt.as_unit("us")

@@ -1,0 +1,1 @@
+"""Tables whose rows are divided among the workers of a cluster."""

@@ -1,0 +1,252 @@
+"""A small summary of where the training rows lie, and how far a new row is from them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from weald.runtime.arrays import F64, I64, F64x2, Mask, Maskx2
+from weald.runtime.state import State, array, require
+from weald.runtime.streams import stream
+from weald.tables.examples import Examples
+from weald.tables.features.embedding import NUMBER, Embedding
+from weald.tables.features.feature_map import Features
+from weald.tables.inliers import inlier_range
+from weald.tables.schema import Schema
+from weald.tables.summary.nearest import MAX_CENTRES, nearest
+from weald.tables.summary.sample import Sample
+from weald.tables.summary.synthetic import FEWEST_ROWS, synthetic_rows
+from weald.tables.table import Table
+from weald.tables.targets import Target
+
+_MOST_COLUMNS = 256
+_MOST_ROWS = 3000
+_MOST_VALUES = 2**19
+_FARTHEST = 1e6  # In standard deviations.
+_STRANGE = 3.0  # The novelty of a level or a gap that training never saw.
+_BY_COLUMN = ("ranges", "sentinels", "usual")
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSummary:
+    """The centres of clusters of rows, each column standardised.
+
+    Attributes:
+        gap: the median distance to the nearest centre, of a row like those in training.
+        reach: the distance within which 99% of such rows lie.
+        ranges: each column's range without its wild values, or NaN, (2, n_columns).
+        sentinels: a wild value below that range and one above it, or NaN, (2, n_columns). Training
+            had each several times, so it counts as a gap and is not off the data.
+        usual: each column's middle 98% and as much again on either side, or NaN, (2, n_columns).
+        extremes: the least and the greatest target of each of a regressor's outputs, (2, d).
+    """
+
+    schema: Schema
+    embedding: Embedding
+    centres: F64x2
+    gap: float
+    reach: float
+    ranges: F64x2
+    sentinels: F64x2
+    usual: F64x2
+    extremes: F64x2
+    sample: Sample
+
+    @classmethod
+    def learn(
+        cls, schema: Schema, train: Examples, importances: Callable[[], F64], n_background: int
+    ) -> Self:
+        """Summarise a sample of the rows and, of a wide table, the most important columns."""
+        shard, columns = train.shard, np.arange(schema.n_columns)
+        extremes = shard.extremes(train.y) if train.y.dtype.kind == "f" else np.empty((2, 0))
+        if len(columns) > _MOST_COLUMNS:
+            columns = np.sort(np.argsort(-importances(), kind="stable")[:_MOST_COLUMNS])
+        n_rows = min(shard.n_rows, _MOST_ROWS, max(_MOST_VALUES // schema.n_columns, 16))
+        drawn = train.pick(stream(0).choice(shard.n_rows, n_rows, replace=False))
+        values = drawn.table.block(slice(None))
+        ranges, sentinels = _without_wild_values(schema, values, columns)
+        is_wild = ((values < ranges[0]) | (values > ranges[1])) & ~schema.is_categorical
+        block = np.where(is_wild, np.nan, values) if is_wild.any() else values
+        features = Features(Table(block), np.empty((n_rows, 0)))
+        embedding = Embedding.learn(features, schema.n_levels, columns.tolist(), np.ones(n_rows))
+        usual = embedding.usual_ranges()
+        embedding = _spanning_rare_values(embedding, block, ranges)
+        centres, distances = _cluster(_distinct(points := embedding.apply(block)))
+        gap, reach = np.sort(distances)[[len(distances) // 2, int(0.99 * len(distances))]].tolist()
+        span = _FARTHEST * embedding.scale
+        unfenced = replace(embedding, low=embedding.centre - span, high=embedding.centre + span)
+        background = np.empty((0, schema.n_columns))
+        if n_background:
+            is_wild &= ~_is_sentinel(values, sentinels)
+            rows = replace(drawn, table=Table(np.where(is_wild, values.clip(*ranges), values)))
+            background = synthetic_rows(schema, rows, points, n_background)
+        return cls(
+            schema, unfenced, centres, gap or 1.0, reach, ranges, sentinels, usual, extremes,
+            Sample.learn(train, drawn, background),
+        )  # fmt: skip
+
+    @property
+    def trusted_novelty(self) -> float:
+        """Rows like those in training hardly ever have more."""
+        return max(_STRANGE, 1.5 * self.reach / self.gap)
+
+    def novelty(self, block: F64x2) -> F64:
+        squares = nearest(self._embed(block), self.centres)[1]
+        novelty: F64 = np.sqrt(
+            squares / self.gap**2 + _STRANGE**2 * self._strange(block).sum(axis=1)
+        )
+        return novelty
+
+    def excess(self, block: F64x2, margin: float = 1.0) -> F64x2:
+        """Return how far each value lies off the data, as a square of standard deviations.
+
+        That is its distance from the column's range, plus its part in the row's distance beyond
+        `margin` times the reach. The latter levels off at 1, as a rare value is no stranger than
+        a missing one.
+        """
+        offsets, outside, share = self._locate(block, margin * self.reach)
+        apart, excess = (share * offsets) ** 2, self._strange(block).astype(np.float64)
+        by_input = outside**2 + apart / (1 + apart)
+        excess[:, self.embedding.feature[self._numbers]] += by_input[:, self._numbers]
+        return excess
+
+    def excess_slopes(self, block: F64x2, factors: F64x2) -> F64x2:
+        """Return the derivatives by each column of the sum of `factors * excess`."""
+        offsets, outside, share = self._locate(block, self.reach)
+        factors = factors[:, self.embedding.feature] * self._numbers
+        by_apart = factors / (1 + (share * offsets) ** 2) ** 2
+        squares = np.maximum((offsets**2).sum(axis=1, keepdims=True), 1e-200)
+        by_share = (1 - share) * (by_apart * offsets**2).sum(axis=1, keepdims=True) / squares
+        slopes = 2 * (factors * outside + (by_apart * share + by_share) * share * offsets)
+        by_column = self.embedding.pull_back(block, slopes[:, None])[:, 0]
+        return np.where(_is_sentinel(block, self.sentinels), 0.0, by_column)
+
+    def typical_rows(self) -> F64x2:
+        """Return the centres in the columns' own units. What is not a number is NaN."""
+        rows = np.full((len(self.centres), self.schema.n_columns), np.nan)
+        inputs, numbers = self.embedding, self._numbers
+        values = (self.centres * inputs.scale + inputs.centre) * inputs.unit
+        rows[:, inputs.feature[numbers]] = values[:, numbers]
+        return rows
+
+    def _embed(self, block: F64x2) -> F64x2:
+        return self.embedding.apply(np.where(_is_sentinel(block, self.sentinels), np.nan, block))
+
+    def _locate(self, block: F64x2, reach: float) -> tuple[F64x2, F64x2, F64x2]:
+        """Return each row's offsets from its centre and from the range, and the share of the
+        former that lies beyond reach."""
+        points = self._embed(block)
+        closest, squares = nearest(points, self.centres)
+        share = 1 - reach / np.maximum(np.sqrt(squares)[:, None], reach or 1)
+        offsets = points - self.centres[closest]
+        return offsets, points - points.clip(*self._range), share
+
+    def _strange(self, block: F64x2) -> Maskx2:
+        """Mark unseen levels, gaps where training had none, and changes to what was constant."""
+        schema, (low, high) = self.schema, self.ranges
+        unseen = (block == schema.n_levels) & (schema.n_levels > 0) & ~schema.is_pooled
+        unseen |= (low == high) & ((block < low) | (block > high))
+        return np.asarray(unseen | (np.isnan(block) & ~schema.has_gaps))
+
+    @cached_property
+    def _numbers(self) -> Mask:
+        return np.asarray(self.embedding.level == NUMBER)
+
+    @cached_property
+    def _range(self) -> F64x2:
+        return self.embedding.apply(self.ranges)
+
+    def to_state(self) -> State:
+        own = {x: getattr(self, x) for x in ("centres", "gap", "reach", "extremes", *_BY_COLUMN)}
+        return {"embedding": self.embedding.to_state(), "sample": self.sample.to_state(), **own}
+
+    @classmethod
+    def from_state(cls, state: State, schema: Schema, target: Target) -> Self:
+        embedding = Embedding.from_state(state["embedding"], schema.n_levels)
+        centres = array(state, "centres", np.float64, (None, len(embedding)))
+        gap, reach = float(state["gap"]), float(state["reach"])
+        ranges, sentinels, usual = (
+            array(state, name, np.float64, (2, schema.n_columns)) for name in _BY_COLUMN
+        )
+        extremes = array(
+            state, "extremes", np.float64, (2, target.n_outputs * (not target.classifies))
+        )
+        valid = (
+            0 < len(centres) <= MAX_CENTRES
+            and np.isfinite(centres).all()
+            and np.isfinite(extremes).all()
+            and not (np.isinf(ranges).any() or (ranges[0] > ranges[1]).any())
+            and 0 < gap < np.inf > reach >= 0
+        )
+        require(valid, "its summary of the training rows is invalid")
+        sample = Sample.from_state(state["sample"], schema.n_levels)
+        return cls(
+            schema, embedding, centres, gap, reach, ranges, sentinels, usual, extremes, sample
+        )
+
+
+def _without_wild_values(schema: Schema, block: F64x2, columns: I64) -> tuple[F64x2, F64x2]:
+    """Return the `ranges` and the `sentinels`, from a sample of the rows and the table's ends."""
+    ranges = np.array([schema.low, schema.high])
+    sentinels = np.full_like(ranges, np.nan)
+    numbers = columns[~schema.is_categorical[columns] & (ranges[0] < ranges[1])[columns]]
+    some, ends = block[:, numbers], ranges[:, numbers]
+    unsampled = np.where([(some == end).any(axis=0) for end in ends], np.nan, ends)
+    for j, column in zip(
+        numbers.tolist(), np.sort(np.vstack([some, unsampled]).T.copy()), strict=True
+    ):
+        values = column[np.isfinite(column)]
+        ranges[:, j] = low, high = inlier_range(values)
+        for side, wild in enumerate([values[values < low], values[values > high]]):
+            if len(wild):
+                distinct, counts = np.unique(wild, return_counts=True)
+                if counts.max() >= FEWEST_ROWS:
+                    sentinels[side, j] = distinct[counts.argmax()]
+    return ranges, sentinels
+
+
+def _is_sentinel(block: F64x2, sentinels: F64x2) -> Maskx2:
+    return np.asarray((block == sentinels[0]) | (block == sentinels[1]))
+
+
+def _spanning_rare_values(inputs: Embedding, block: F64x2, ranges: F64x2) -> Embedding:
+    """Scale a column that is nearly all one value by its range, of which a sample says little."""
+    with np.errstate(over="ignore"):
+        low, high = ranges[:, inputs.feature] / inputs.unit
+        rare = ((inputs.apply(block) == 0).mean(axis=0) > 0.9) & (inputs.level == NUMBER)
+        rare &= (low < high) & (high - low < 1e300)
+        return replace(
+            inputs,
+            scale=np.where(rare, (high - low) / 2, inputs.scale),
+            low=np.where(rare, low, inputs.low),
+            high=np.where(rare, high, inputs.high),
+        )
+
+
+def _distinct(points: F64x2) -> F64x2:
+    """Drop repeats, which would make the usual gap 0. They are told by a random projection."""
+    keys = (points * stream(0).random(points.shape[1])).sum(axis=1)
+    return points[np.sort(np.unique(keys, return_index=True)[1])]
+
+
+def _cluster(points: F64x2) -> tuple[F64x2, F64]:
+    """Take one step of k-means from the first points, which are in random order.
+
+    A cluster of under FEWEST_ROWS would show its rows, so they go to the nearest others. Return
+    the centres, and each point's distance to the nearest, had it been left out.
+    """
+    n_points = len(points)
+    seeds = points[: max(min(n_points // FEWEST_ROWS, int(2 * math.sqrt(n_points))), 1)]
+    own = nearest(points, seeds)[0]
+    while (sizes := np.bincount(own, minlength=len(seeds))).min() < min(FEWEST_ROWS, n_points):
+        smallest = sizes.argmin()
+        seeds, orphans = np.delete(seeds, smallest, axis=0), own == smallest
+        own -= own > smallest
+        own[orphans] = nearest(points[orphans], seeds)[0]
+    centres = np.add.reduceat(points[own.argsort(kind="stable")], sizes.cumsum() - sizes)
+    centres /= sizes[:, None]
+    to_own = np.linalg.norm(points - centres[own], axis=1) * (sizes / np.maximum(sizes - 1, 1))[own]
+    return centres, np.minimum(to_own, np.sqrt(nearest(points, centres, own)[1]))
