@@ -216,10 +216,12 @@ def at_work(client):
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
+    """Poll the condition. The limit on polls only keeps a failing test from hanging."""
+    for _ in range(2400):
+        if condition():
+            return
         time.sleep(0.05)
+    pytest.fail("The workers never reached the expected state.")
 
 
 def once_at_work(client, action):

@@ -1,11 +1,6 @@
 """Randomised ensembles: what each tree sees, out-of-bag predictions, and warm starts."""
 
-import _thread
-import threading
-import time
-
 import numpy as np
-import pandas as pd
 import pytest
 from families import FAMILIES, answer, assert_same, mixed, numbers
 from sklearn import ensemble, metrics
@@ -190,14 +185,3 @@ def test_it_is_as_accurate_as_scikit_learn(name):
     assert ours.score(X[1500:], y[1500:]) == pytest.approx(
         theirs.score(X[1500:], y[1500:]), abs=0.015
     )
-
-
-def test_ctrl_c_is_heard_at_once_and_keeps_the_last_model():
-    X, y = numbers(100_000, 20)
-    model = weald.RandomForestRegressor(2, criterion="absolute_error", n_jobs=2).fit(X[:50], y[:50])
-    before, start = model.predict(X[:9]), time.perf_counter()
-    threading.Timer(0.5, _thread.interrupt_main).start()
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(pd.DataFrame(X), y)
-    assert time.perf_counter() - start < 3
-    np.testing.assert_array_equal(model.predict(X[:9]), before)

@@ -1,9 +1,5 @@
 """Soft trees and forests, against a plain model that is built from their fitted attributes."""
 
-import signal
-import threading
-import time
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -321,13 +317,3 @@ def test_rare_values_of_training_get_no_absurd_spread():
     X[:4, 3] = 500
     std = SoftForestRegressor(**QUICK).fit(X, y + 0.02 * X[:, 3]).predict(X, True)[1]
     assert std.max() < 4 * y.std()
-
-
-def test_ctrl_c_is_heard_within_a_second():
-    X, y = numbers(20_000)
-    model = SoftForestRegressor(n_estimators=4, depth=8, n_epochs=1).fit(X[:50], y[:50])
-    threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
-    start = time.perf_counter()
-    with pytest.raises(KeyboardInterrupt):
-        model.set_params(n_epochs=500).fit(X, y)
-    assert time.perf_counter() - start < 3

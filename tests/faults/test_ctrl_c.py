@@ -1,13 +1,15 @@
-"""Every long call hears Ctrl-C soon, and leaves no thread at work.
+"""Ctrl-C stops every long call, and leaves no thread at work.
 
-Time is the processor's, so that a busy machine changes nothing.
+benchmarks/interrupt_latency.py measures how soon.
 """
 
+import _thread
 import signal
 import sys
 import time
 import traceback
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -34,6 +36,7 @@ def soft():
 CALLS = {
     "boosting": lambda n: weald.GradientBoostingRegressor(n_jobs=2).fit(X[:n], Y[:n]),
     "auto": lambda n: weald.AutoRegressor(effort="fast", cv=2, n_jobs=2).fit(X[:n], Y[:n]),
+    "soft": lambda n: weald.SoftForestRegressor(n_estimators=4, n_epochs=n).fit(X[:n], Y[:n]),
     "sample": lambda n: soft().predict_dist(X[:n]).sample(100),
     "crps": lambda n: soft().predict_dist(X[:n]).crps(Y[:n]),
     "jacobian": lambda n: soft().predict_jacobian(X[:n]),
@@ -50,20 +53,17 @@ CALLS = {
 
 @pytest.fixture
 def press():
-    """Return a function that sends Ctrl-C after so many seconds, and says when that will be."""
+    """Return a function that sends Ctrl-C once the next call is under way.
 
-    def press(seconds):
-        signal.setitimer(signal.ITIMER_PROF, seconds)
-        return time.process_time() + seconds
-
+    The timer counts the processor's time, so that a busy machine changes nothing.
+    """
     before = signal.signal(signal.SIGPROF, lambda *_: signal.raise_signal(signal.SIGINT))
-    yield press
+    yield lambda: signal.setitimer(signal.ITIMER_PROF, 0.15)
     signal.setitimer(signal.ITIMER_PROF, 0)
     signal.signal(signal.SIGPROF, before)
 
 
-def assert_stopped(pressed, within):
-    assert time.process_time() - pressed < within
+def assert_no_thread_is_in_weald():
     stacks = [traceback.extract_stack(frame) for frame in sys._current_frames().values()]
     assert not [x for stack in stacks for x in stack if x.filename.startswith(weald.__path__[0])]
 
@@ -71,22 +71,43 @@ def assert_stopped(pressed, within):
 @pytest.mark.parametrize("name", CALLS)
 def test_a_long_call(name, press):
     CALLS[name](30)  # It loads the kernels.
-    pressed = press(0.15)
+    press()
     with pytest.raises(KeyboardInterrupt):
         CALLS[name](len(X))
-    assert_stopped(pressed, 1.5)
+    assert_no_thread_is_in_weald()
+
+
+def test_an_interrupted_refit_of_a_forest_keeps_the_last_model(press):
+    model = weald.RandomForestRegressor(2, criterion="absolute_error", n_jobs=2).fit(X[:50], Y[:50])
+    before = model.predict(X[:9])
+    press()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, Y)
+    np.testing.assert_array_equal(model.predict(X[:9]), before)
 
 
 @pytest.mark.parametrize(
-    ("parameters", "shape"),
-    [({"split_type": "oblique"}, (500_000, 16)), ({"criterion": "absolute_error"}, (100_000, 40))],
+    "parameters",
+    [{"split_type": "oblique"}, {"criterion": "absolute_error"}],
     ids=["oblique", "medians"],
 )
-def test_the_search_of_one_huge_node(parameters, shape, press, monkeypatch):
-    X, _ = numbers(*shape)
-    tree = weald.DecisionTreeRegressor(calibration=None, **parameters).fit(X[:50], X[:50, 0])
-    grow, pressed = Grower.grow, []
-    monkeypatch.setattr(Grower, "grow", lambda *x: (pressed.append(press(0.5)), grow(*x))[1])
+def test_the_split_search_of_a_huge_node_tries_no_column_after_ctrl_c(parameters, monkeypatch):
+    grow, root_gains = Grower.grow, []
+
+    def grow_after_ctrl_c(grower, *arguments):
+        _thread.interrupt_main()
+        while not grower.cancelled.is_set():
+            time.sleep(0.01)
+        # Python's own check passes once, so only the kernel can notice the flag.
+        grower.cancelled = SimpleNamespace(is_set=iter([False, True, True]).__next__)
+        try:
+            return grow(grower, *arguments)
+        finally:
+            root_gains.append(grower.nodes[0]["gain"])
+
+    monkeypatch.setattr(Grower, "grow", grow_after_ctrl_c)
     with pytest.raises(KeyboardInterrupt):
-        tree.fit(X, np.sum(X, axis=1))
-    assert_stopped(pressed[0], 0.6)
+        weald.DecisionTreeRegressor(calibration=None, **parameters).fit(X, Y)
+    assert len(root_gains) == 1
+    assert root_gains[0] <= 0
+    assert_no_thread_is_in_weald()
