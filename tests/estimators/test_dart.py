@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.metrics import log_loss, mean_squared_error
 
 import weald
-from weald.training.boosting.dropping import draw_drop
+from weald.training.boosting.dart import draw_drop
 
 
 def regressor(**parameters):

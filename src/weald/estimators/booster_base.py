@@ -38,8 +38,8 @@ from weald.training.boosting.calibration import calibrate
 from weald.training.boosting.defaults import UNCONSTRAINED, candidates
 from weald.training.boosting.fitting import LATE_KERNELS, Fit
 from weald.training.boosting.history import History, LearningCurve
-from weald.training.boosting.losses import Loss
-from weald.training.boosting.settings import Plan, Settings, Task
+from weald.training.boosting.losses.base import Loss
+from weald.training.boosting.settings import BoosterSettings, FitOptions, LearningTask
 
 _BY_QUANTILES = ("absolute_error", "huber", "quantile")
 
@@ -203,9 +203,9 @@ class BoostingEstimator(WithHistory[History]):
     @abstractmethod
     def _make_loss(self, target: Target) -> Loss: ...
 
-    def _task(self, schema: Schema, target: Target, is_warm: bool) -> Task:
+    def _task(self, schema: Schema, target: Target, is_warm: bool) -> LearningTask:
         directions = read_directions(self.monotonic_cst, schema, target)
-        return Task(
+        return LearningTask(
             schema,
             partial(self._make_loss, target),
             directions,
@@ -215,7 +215,7 @@ class BoostingEstimator(WithHistory[History]):
             n_threads=count_threads(self.n_jobs),
         )
 
-    def _plan(self, has_validation: bool, is_warm: bool) -> Plan:
+    def _plan(self, has_validation: bool, is_warm: bool) -> FitOptions:
         """Collect what is not "auto". On a warm start, that keeps the values it came to before."""
         explicit = {k: plain(v) for k, v in self.get_params().items() if not is_auto(v)}
         given = asdict(self._history.settings) if is_warm else dict(UNCONSTRAINED)
@@ -223,14 +223,14 @@ class BoostingEstimator(WithHistory[History]):
             given.pop("max_leaf_nodes", None)
         if self.goss is not None:
             given.pop("subsample", None)
-        given |= {f.name: explicit[f.name] for f in fields(Settings) if f.name in explicit}
+        given |= {f.name: explicit[f.name] for f in fields(BoosterSettings) if f.name in explicit}
         early_stopping = explicit.get("early_stopping")
         if early_stopping is None:
             if has_validation or {"n_iter_no_change", "validation_fraction"} & explicit.keys():
                 early_stopping = True
             elif "n_estimators" in explicit:
                 early_stopping = False
-        return Plan(
+        return FitOptions(
             given=given,
             n_rounds=explicit.get("n_estimators"),
             early_stopping=early_stopping,
@@ -240,7 +240,7 @@ class BoostingEstimator(WithHistory[History]):
             calibrate=self.calibration is not None,
         )
 
-    def _has_rounds_to_add(self, loss: Loss, plan: Plan) -> bool:
+    def _has_rounds_to_add(self, loss: Loss, plan: FitOptions) -> bool:
         require(
             loss.link is self.model_.link,
             "A warm start cannot change to a loss with another link; fit a new model.",

@@ -13,8 +13,8 @@ from weald.estimators.booster_base import BoostingEstimator
 from weald.estimators.parameters import documented
 from weald.runtime.arrays import Array, F64x2
 from weald.tables.targets import Target
-from weald.training.boosting import losses
-from weald.training.boosting.custom_loss import CustomLoss, LossFunction
+from weald.training.boosting.losses import base as losses
+from weald.training.boosting.losses.custom import CustomLoss, LossFunction
 
 
 class RegressionBooster(Regressor, BoostingEstimator):

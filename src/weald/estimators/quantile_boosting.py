@@ -17,7 +17,7 @@ from weald.models.noise.quantiles import QuantileNoise
 from weald.runtime.arrays import F64, Array
 from weald.runtime.state import State, require
 from weald.tables.targets import Target
-from weald.training.boosting import losses
+from weald.training.boosting.losses import base as losses
 
 _ALWAYS = (0.16, 0.5, 0.84)  # The median, and a normal's mean less and plus its deviation.
 

@@ -16,12 +16,13 @@ from weald.runtime.streams import stream
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import MAX_SET_LEVELS
 from weald.training.auto.settings import MEMBER_STREAM, SAMPLE_STREAM, Task
-from weald.training.boosting import defaults, losses
+from weald.training.boosting import defaults
 from weald.training.boosting import settings as boosting
 from weald.training.boosting.assembly import as_model
 from weald.training.boosting.booster import Booster
-from weald.training.boosting.dataset import Dataset
-from weald.training.boosting.racing import Entrant, Race
+from weald.training.boosting.data.dataset import Dataset
+from weald.training.boosting.losses import base as losses
+from weald.training.boosting.racing import Candidate, Race
 from weald.training.cart import settings as cart
 from weald.training.cart.fitting import Fit
 from weald.training.soft import fitting as soft
@@ -60,7 +61,7 @@ class Boosting(Member):
         self.raced: list[Model] = []
         datasets = [Dataset(task, *split, None) for split in splits]
         recipes = defaults.candidates(defaults.UNCONSTRAINED, n_rows)[: self.task.effort.n_recipes]
-        entrants = [Entrant([Booster(data, x) for data in datasets], None) for x in recipes]
+        entrants = [Candidate([Booster(data, x) for data in datasets], None) for x in recipes]
         race, n_outputs = Race(entrants, task.n_threads), task.make_loss().n_outputs
         race.run(defaults.most_rounds(n_rows, n_outputs, defaults.TRIAL_RATE), report, "Choosing")
         winner = race.leader
@@ -85,13 +86,13 @@ class Boosting(Member):
             report(self.name, done, self.n_rounds, "")
         return as_model(booster, self.n_rounds, self.task.target)
 
-    def _task(self, fold: int | None, n_threads: int) -> boosting.Task:
+    def _task(self, fold: int | None, n_threads: int) -> boosting.LearningTask:
         schema, target = self.task.schema, self.task.target
         make_loss = partial(
             losses.LogLoss if target.classifies else losses.SquaredError, target.n_columns
         )
         free, together = np.zeros(schema.n_columns, np.int64), np.ones((1, schema.n_columns), bool)
-        return boosting.Task(
+        return boosting.LearningTask(
             schema, make_loss, free, together, schema.n_columns, 255, self._seed(fold), n_threads
         )
 

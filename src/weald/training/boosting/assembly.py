@@ -12,7 +12,7 @@ from weald.runtime.arrays import F64, Array
 from weald.tables.features.bin_edges import MISSING_BIN
 from weald.tables.targets import Target
 from weald.training.boosting.booster import Booster
-from weald.training.boosting.dataset import Dataset
+from weald.training.boosting.data.dataset import Dataset
 from weald.training.boosting.state import NODE, TERM
 
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from weald.runtime.arrays import F64, F64x2
 from weald.runtime.threads import parallel_map
-from weald.training.boosting.dataset import Dataset
-from weald.training.boosting.derivatives import Ledger
-from weald.training.boosting.dropping import Drop, draw_drop, settle_rates, sum_rounds
-from weald.training.boosting.grower import Grower, GrownTree
-from weald.training.boosting.settings import Settings
+from weald.training.boosting.dart import Drop, draw_drop, settle_rates, sum_rounds
+from weald.training.boosting.data.dataset import Dataset
+from weald.training.boosting.grower.tree_grower import Grower, GrownTree
+from weald.training.boosting.losses.derivatives import Ledger
+from weald.training.boosting.settings import BoosterSettings
 from weald.training.boosting.state import GRADIENT
 
 _CELLS_PER_THREAD = 150_000  # Of rows times features: with fewer, sharing a tree costs time.
@@ -35,7 +35,7 @@ class Booster:
     It starts from the best constant, or from the dataset's earlier model of `n_earlier` rounds.
     """
 
-    def __init__(self, data: Dataset, settings: Settings, n_earlier: int = 0) -> None:
+    def __init__(self, data: Dataset, settings: BoosterSettings, n_earlier: int = 0) -> None:
         self.data, self.settings, self.n_earlier = data, settings, n_earlier
         self.loss = loss = data.task.make_loss()
         loss.attend([part.y for part in data.examples])

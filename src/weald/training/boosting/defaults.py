@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from weald.training.boosting.settings import Settings
+from weald.training.boosting.settings import BoosterSettings
 
 TRIAL_RATE = 0.1
 PLAIN_ROUNDS = 100
@@ -39,7 +39,7 @@ _PLAIN: dict[str, Any] = {
 _VARIED = _PLAIN | {"leaf_type": "affine", "subsample": 0.75, "min_samples_leaf": 5}
 
 
-def plain(given: dict[str, Any], n_rows: int, row_hessian: float) -> Settings:
+def plain(given: dict[str, Any], n_rows: int, row_hessian: float) -> BoosterSettings:
     """Return the textbook booster, for when no held-out rows can speak for anything bolder.
 
     Its L2 penalty weighs as much as one row.
@@ -48,7 +48,7 @@ def plain(given: dict[str, Any], n_rows: int, row_hessian: float) -> Settings:
     return _settle(_PLAIN | {"reg_lambda": penalty}, given, n_rows)
 
 
-def candidates(given: dict[str, Any], n_rows: int) -> list[Settings]:
+def candidates(given: dict[str, Any], n_rows: int) -> list[BoosterSettings]:
     """Return the settings that held-out rows choose among. Each suits a kind of table."""
     size = 0 if n_rows < 3_000 else 1 if n_rows < 30_000 else 2
     shallow: dict[str, Any] = {  # Noise, and effects that mostly add up.
@@ -75,7 +75,7 @@ def candidates(given: dict[str, Any], n_rows: int) -> list[Settings]:
     return list(dict.fromkeys(_settle(_VARIED | recipe, given, n_rows) for recipe in recipes))
 
 
-def _settle(recipe: dict[str, Any], given: dict[str, Any], n_rows: int) -> Settings:
+def _settle(recipe: dict[str, Any], given: dict[str, Any], n_rows: int) -> BoosterSettings:
     chosen = dict(recipe)
     if given["max_depth"] is not None:
         chosen["max_leaf_nodes"] = min(2 ** min(given["max_depth"], 62), _MOST_LEAVES)
@@ -83,7 +83,7 @@ def _settle(recipe: dict[str, Any], given: dict[str, Any], n_rows: int) -> Setti
         chosen["subsample"] = 1.0
     share = given.get("subsample", 1.0) if given["goss"] is None else sum(given["goss"])
     chosen["min_samples_leaf"] = min(recipe["min_samples_leaf"], max(int(n_rows * share) // 20, 1))
-    return Settings(**chosen | given)
+    return BoosterSettings(**chosen | given)
 
 
 def most_rounds(n_rows: int, n_outputs: int, rate: float) -> int:

@@ -13,15 +13,15 @@ from weald.runtime.streams import stream
 from weald.tables.examples import Examples
 from weald.tables.targets import Target
 from weald.training.boosting import defaults
-from weald.training.boosting.affine import fit_slopes
 from weald.training.boosting.assembly import as_model
 from weald.training.boosting.booster import Booster
 from weald.training.boosting.calibration import calibrate, with_growth
-from weald.training.boosting.dataset import HOLD_OUT_STREAM, Dataset
+from weald.training.boosting.data.dataset import HOLD_OUT_STREAM, Dataset
+from weald.training.boosting.grower.affine import fit_slopes
+from weald.training.boosting.grower.scoring import add_tree
 from weald.training.boosting.history import History, LearningCurve
-from weald.training.boosting.racing import Entrant, Race
-from weald.training.boosting.scoring import add_tree
-from weald.training.boosting.settings import Plan, Settings, Task
+from weald.training.boosting.racing import Candidate, Race
+from weald.training.boosting.settings import BoosterSettings, FitOptions, LearningTask
 from weald.training.soft.descent import descend
 
 LATE_KERNELS = (fit_slopes, add_tree, sweep, descend)
@@ -35,8 +35,8 @@ class Fit:
 
     def __init__(
         self,
-        task: Task,
-        plan: Plan,
+        task: LearningTask,
+        plan: FitOptions,
         target: Target,
         earlier: tuple[Model, History] | None,
         report: Report,
@@ -99,10 +99,12 @@ class Fit:
     def _prepare(self, train: Examples, validation: Examples | None) -> Dataset:
         return Dataset(self.task, train, validation, self.earlier)
 
-    def _race(self, datasets: list[Dataset], choices: list[Settings], phase: str) -> Entrant:
+    def _race(
+        self, datasets: list[Dataset], choices: list[BoosterSettings], phase: str
+    ) -> Candidate:
         """Race these settings, against the winner of any race before."""
         entrants = [
-            Entrant(
+            Candidate(
                 [Booster(data, settings, self.n_earlier) for data in datasets], self.plan.patience
             )
             for settings in choices
@@ -121,7 +123,7 @@ class Fit:
         self.race.run(most, self.report, phase)
         return self.race.leader
 
-    def _boost(self, data: Dataset, settings: Settings, n_rounds: int) -> None:
+    def _boost(self, data: Dataset, settings: BoosterSettings, n_rounds: int) -> None:
         self.last = booster = Booster(data, settings, self.n_earlier)
         for done in range(1, n_rounds + 1):
             booster.advance()

@@ -7,7 +7,7 @@ import numpy as np
 
 from weald.runtime.arrays import F64
 from weald.runtime.state import State, array, require
-from weald.training.boosting.settings import Settings
+from weald.training.boosting.settings import BoosterSettings
 
 
 class LearningCurve(NamedTuple):
@@ -24,7 +24,7 @@ class LearningCurve(NamedTuple):
 
 @dataclass(frozen=True)
 class History:
-    settings: Settings
+    settings: BoosterSettings
     train_loss: F64  # After each of the model's rounds.
     curve: LearningCurve
     seed: int
@@ -57,7 +57,7 @@ class History:
         require(type(best) is int and 0 < best <= len(train), "its best round is invalid")
         require(0 < rate < np.inf, "its curve's learning rate is invalid")
         return cls(
-            Settings(**settings | {"goss": settings["goss"] and tuple(settings["goss"])}),
+            BoosterSettings(**settings | {"goss": settings["goss"] and tuple(settings["goss"])}),
             array(state, "train_loss", np.float64, (None,)),
             LearningCurve(train, validation, best, rate),
             seed,

@@ -12,14 +12,14 @@ from weald.runtime.progress import Report
 from weald.runtime.threads import parallel_map
 from weald.training.boosting.booster import Booster
 from weald.training.boosting.defaults import LARGE_TABLE, TRIAL_RATE, final_rate
-from weald.training.boosting.settings import Settings
+from weald.training.boosting.settings import BoosterSettings
 
 _FIRST_CUT = 128
 _STRIDE_CELLS = 2**21  # Threads meet after about this many rows times features, at least a round.
 
 
 @dataclass
-class Entrant:
+class Candidate:
     """One choice of settings, with a booster for each held-out slice.
 
     `losses` is the mean validation loss after each round, and `best` counts rounds from 1.
@@ -66,7 +66,7 @@ class Entrant:
         negligible = max(5e-4 * yardstick, loss.negligible)
         return n_rounds > window and self._records[-1 - window] - self.best_loss <= negligible
 
-    def slowed(self) -> tuple[Settings, int]:
+    def slowed(self) -> tuple[BoosterSettings, int]:
         """Return its settings and best round for a final fit, in smaller steps if affordable."""
         settings, n_outputs = self.boosters[0].settings, self.boosters[0].loss.n_outputs
         rate = final_rate(self.best, n_outputs)
@@ -80,11 +80,11 @@ class Entrant:
 
 
 class Race:
-    def __init__(self, entrants: list[Entrant], n_threads: int) -> None:
+    def __init__(self, entrants: list[Candidate], n_threads: int) -> None:
         self.entrants, self.n_threads = entrants, n_threads
 
     @property
-    def leader(self) -> Entrant:
+    def leader(self) -> Candidate:
         return min(self.entrants, key=lambda entrant: entrant.handicapped_loss)
 
     def run(self, max_rounds: int, report: Report, phase: str) -> None:

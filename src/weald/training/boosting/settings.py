@@ -6,11 +6,11 @@ from typing import Any
 
 from weald.runtime.arrays import I64, Maskx2
 from weald.tables.schema import Schema
-from weald.training.boosting.losses import Loss
+from weald.training.boosting.losses.base import Loss
 
 
 @dataclass(frozen=True)
-class Task:
+class LearningTask:
     """What to learn, whichever rows it is learnt from. Constraints go by column of the table."""
 
     schema: Schema
@@ -24,7 +24,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Settings:
+class BoosterSettings:
     """How trees are grown: the estimators' parameters of the same names, with no "auto" left."""
 
     learning_rate: float
@@ -47,10 +47,10 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Plan:
+class FitOptions:
     """The user's wishes. What is None here, or absent from `given`, is left to weald."""
 
-    given: dict[str, Any]  # Fields of `Settings`.
+    given: dict[str, Any]  # Fields of `BoosterSettings`.
     n_rounds: int | None
     early_stopping: bool | None
     patience: int | None

@@ -10,8 +10,8 @@ from weald.runtime.arrays import F64, I64, F64x2, Record, U8x2
 from weald.runtime.compiling import helper, inlined
 from weald.runtime.intrinsics import bits_of
 from weald.runtime.streams import fork
-from weald.training.boosting.gains import Parent, as_parent, split_gain
-from weald.training.boosting.levels import in_bin, rank_levels, sum_in_rank_order
+from weald.training.boosting.splits.categorical import in_bin, rank_levels, sum_in_rank_order
+from weald.training.boosting.splits.gains import Parent, as_parent, split_gain
 from weald.training.boosting.state import (
     GAINS,
     HEAVIER,

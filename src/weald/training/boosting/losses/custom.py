@@ -10,8 +10,8 @@ from weald.models.links import Link
 from weald.runtime.arrays import F32, F64, Array, F32x2, F64x2
 from weald.runtime.state import require
 from weald.tables.sharding.shard import Shard
-from weald.training.boosting.derivatives import Ledger
-from weald.training.boosting.losses import Loss, Units
+from weald.training.boosting.losses.base import Loss, Units
+from weald.training.boosting.losses.derivatives import Ledger
 
 LossFunction: TypeAlias = Callable[[Array, Array], tuple[Any, Any]]
 

@@ -2,7 +2,7 @@
 
 from weald.runtime.arrays import Record
 from weald.runtime.compiling import helper
-from weald.training.boosting.resolution import BLOCK
+from weald.training.boosting.splits.quantization import BLOCK
 from weald.training.boosting.state import DIVIDE, TASKS_PER_THREAD, Nodes, Rules, Tasks
 
 _LEAST_ROWS = 2048  # A task with fewer costs more to share than it saves.

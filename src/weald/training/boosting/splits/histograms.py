@@ -11,8 +11,8 @@ from weald.runtime.arrays import I64, U32, F64x2, Record
 from weald.runtime.compiling import helper, inlined
 from weald.runtime.elementary import as_float, nearest_integer
 from weald.runtime.intrinsics import four_bytes, prefetch
-from weald.training.boosting.bundling import CODES_PER_BYTE, Rows
-from weald.training.boosting.resolution import BLOCK, COUNT_BITS
+from weald.training.boosting.data.bundling import CODES_PER_BYTE, Rows
+from weald.training.boosting.splits.quantization import BLOCK, COUNT_BITS
 from weald.training.boosting.state import FeatureTable, Gradients, Resolution
 
 _AHEAD = 16

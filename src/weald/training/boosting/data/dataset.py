@@ -11,10 +11,10 @@ from weald.runtime.streams import stream
 from weald.runtime.threads import parallel_map
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import MAX_SET_LEVELS, encode_for_training
-from weald.training.boosting.affine import Regressors
-from weald.training.boosting.binning import bin_columns, learn_bins
-from weald.training.boosting.bundling import pack_rows
-from weald.training.boosting.settings import Task
+from weald.training.boosting.data.binning import bin_columns, learn_bins
+from weald.training.boosting.data.bundling import pack_rows
+from weald.training.boosting.grower.affine import Regressors
+from weald.training.boosting.settings import LearningTask
 
 FOLDS_STREAM, JITTER_STREAM, HOLD_OUT_STREAM, DROP_STREAM = range(1, 5)
 
@@ -26,7 +26,11 @@ class Dataset:
     """
 
     def __init__(
-        self, task: Task, train: Examples, validation: Examples | None, earlier: Model | None
+        self,
+        task: LearningTask,
+        train: Examples,
+        validation: Examples | None,
+        earlier: Model | None,
     ) -> None:
         self.task, self.earlier, self.n_train = task, earlier, len(train)
         self.examples = [train] if validation is None else [train, validation]

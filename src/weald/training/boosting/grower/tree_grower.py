@@ -9,7 +9,8 @@ import numpy as np
 from weald.runtime.task_queue import close_board, open_board
 from weald.runtime.threads import blocks, parallel_map, together
 from weald.training.boosting import state
-from weald.training.boosting.affine import (
+from weald.training.boosting.data.dataset import Dataset
+from weald.training.boosting.grower.affine import (
     ALL_STEPS,
     MAX_TERMS,
     PENALTY_PER_L2,
@@ -18,17 +19,20 @@ from weald.training.boosting.affine import (
     Ridge,
     fit_slopes,
 )
-from weald.training.boosting.batching import ROOM, choose_batch
-from weald.training.boosting.dataset import Dataset
-from weald.training.boosting.derivatives import Ledger
-from weald.training.boosting.frontier import enforce_monotony
-from weald.training.boosting.losses import Loss
-from weald.training.boosting.plots import eligible_features, grows_in_batches, lay_out_plots
-from weald.training.boosting.resolution import choose_resolution
-from weald.training.boosting.sampling import Sampler
-from weald.training.boosting.scoring import add_tree
-from weald.training.boosting.settings import Settings
-from weald.training.boosting.stages import Plot, grow
+from weald.training.boosting.grower.allocation import (
+    eligible_features,
+    grows_in_batches,
+    lay_out_plots,
+)
+from weald.training.boosting.grower.batching import ROOM, choose_batch
+from weald.training.boosting.grower.frontier import enforce_monotony
+from weald.training.boosting.grower.grow import Plot, grow
+from weald.training.boosting.grower.sampling import Sampler
+from weald.training.boosting.grower.scoring import add_tree
+from weald.training.boosting.losses.base import Loss
+from weald.training.boosting.losses.derivatives import Ledger
+from weald.training.boosting.settings import BoosterSettings
+from weald.training.boosting.splits.quantization import choose_resolution
 from weald.training.boosting.state import Gradients, Resolution
 
 
@@ -47,7 +51,9 @@ class Grower:
     Among peers each has one, and all grow the same tree: they pause to add up their sums.
     """
 
-    def __init__(self, data: Dataset, settings: Settings, loss: Loss, n_threads: int) -> None:
+    def __init__(
+        self, data: Dataset, settings: BoosterSettings, loss: Loss, n_threads: int
+    ) -> None:
         self.data, self.settings, self.loss, self.n_threads = data, settings, loss, n_threads
         self.sampler = Sampler(
             data.shard, settings.subsample, settings.goss, settings.colsample_bytree

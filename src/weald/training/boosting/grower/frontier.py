@@ -5,7 +5,7 @@ import math
 from weald.runtime.arrays import Record
 from weald.runtime.compiling import helper, kernel
 from weald.runtime.streams import fork
-from weald.training.boosting.gains import best_value
+from weald.training.boosting.splits.gains import best_value
 from weald.training.boosting.state import (
     BEST_FIRST,
     SYMMETRIC,

@@ -12,9 +12,9 @@ from weald.runtime.threads import blocks, parallel_map
 from weald.tables.examples import Examples
 from weald.tables.sharding.exact_sum import Summands
 from weald.tables.sharding.shard import Shard
-from weald.training.boosting import derivatives
-from weald.training.boosting.derivatives import Ledger
-from weald.training.boosting.line_search import search_leaves, weighted_quantile
+from weald.training.boosting.losses import derivatives
+from weald.training.boosting.losses.derivatives import Ledger
+from weald.training.boosting.losses.line_search import search_leaves, weighted_quantile
 from weald.training.boosting.state import Tree
 
 _BLOCK = 2**16  # Losses are summed in blocks of this size, whatever the number of threads.

@@ -7,13 +7,13 @@ import numpy as np
 from weald.runtime.arrays import Array, Maskx2
 from weald.runtime.streams import stream
 from weald.training.boosting import state
-from weald.training.boosting.affine import MAX_TERMS
-from weald.training.boosting.batching import ROOM
-from weald.training.boosting.dataset import JITTER_STREAM, Dataset
-from weald.training.boosting.resolution import BLOCK
-from weald.training.boosting.sampling import Sampler
-from weald.training.boosting.settings import Settings
-from weald.training.boosting.stages import Plot
+from weald.training.boosting.data.dataset import JITTER_STREAM, Dataset
+from weald.training.boosting.grower.affine import MAX_TERMS
+from weald.training.boosting.grower.batching import ROOM
+from weald.training.boosting.grower.grow import Plot
+from weald.training.boosting.grower.sampling import Sampler
+from weald.training.boosting.settings import BoosterSettings
+from weald.training.boosting.splits.quantization import BLOCK
 
 MAX_HISTOGRAM_BYTES = 16 * 2**30
 
@@ -32,12 +32,12 @@ def eligible_features(data: Dataset, n_outputs: int) -> Maskx2:
     return mask
 
 
-def grows_in_batches(data: Dataset, settings: Settings) -> bool:
+def grows_in_batches(data: Dataset, settings: BoosterSettings) -> bool:
     return settings.grow_policy == "best_first" and not data.shard.is_whole
 
 
 def lay_out_plots(
-    data: Dataset, settings: Settings, eligible: Maskx2, sampler: Sampler, n_threads: int
+    data: Dataset, settings: BoosterSettings, eligible: Maskx2, sampler: Sampler, n_threads: int
 ) -> list[Plot]:
     """Return a plot per output. They share all memory, and differ in the units of their rules."""
     bins, task = data.bins, data.task
@@ -92,7 +92,7 @@ def _features_per_split(max_features: float | str | None, n_columns: int) -> tup
     return max_features or 1.0, n_columns
 
 
-def _rules(settings: Settings, n_sampled: int, monotone: bool) -> state.Rules:
+def _rules(settings: BoosterSettings, n_sampled: int, monotone: bool) -> state.Rules:
     max_leaves = max(n_sampled // settings.min_samples_leaf, 1)
     max_leaves = min(max_leaves, settings.max_leaf_nodes or max_leaves)
     max_depth = settings.max_depth or max_leaves

@@ -3,8 +3,8 @@
 from weald.runtime.arrays import F64, U32, F32x2, I64x2, Record
 from weald.runtime.compiling import helper, kernel
 from weald.runtime.intrinsics import prefetch
-from weald.training.boosting.binning import Columns
-from weald.training.boosting.partition import ROW_BLOCK, divide, first_at_least, gather
+from weald.training.boosting.data.binning import Columns
+from weald.training.boosting.grower.partition import ROW_BLOCK, divide, first_at_least, gather
 from weald.training.boosting.state import Terms, Tree
 
 

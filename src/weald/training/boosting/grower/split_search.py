@@ -3,10 +3,10 @@
 from weald.runtime.arrays import U8x2
 from weald.runtime.compiling import helper
 from weald.runtime.streams import fork
-from weald.training.boosting.gains import score_to_beat
-from weald.training.boosting.histograms import add_histogram
-from weald.training.boosting.restrictions import restrict
-from weald.training.boosting.splitting import adopt, propose
+from weald.training.boosting.splits.best_split import adopt, propose
+from weald.training.boosting.splits.feature_mask import restrict
+from weald.training.boosting.splits.gains import score_to_beat
+from weald.training.boosting.splits.histograms import add_histogram
 from weald.training.boosting.state import SYMMETRIC, Search, Workspace
 
 _LEAST_BINS = 1024  # A task with fewer costs more to share than it saves.

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from weald.runtime.arrays import I64, U8, U32, Array, U8x2
 from weald.runtime.threads import blocks, parallel_map
-from weald.training.boosting.binning import MOSTLY_ZERO, Bins, Columns, nonzero_entries
+from weald.training.boosting.data.binning import MOSTLY_ZERO, Bins, Columns, nonzero_entries
 
 CODES_PER_BYTE = 264
 """256 and a cache line, so that the bytes' first codes do not compete for one cache set."""

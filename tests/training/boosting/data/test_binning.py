@@ -11,8 +11,8 @@ from weald.tables.features.bin_edges import find_edges
 from weald.tables.features.feature_map import Features
 from weald.tables.schema import Schema
 from weald.tables.sharding.shard import Shard
-from weald.training.boosting.binning import bin_columns, learn_bins
-from weald.training.boosting.bundling import CODES_PER_BYTE, pack_rows
+from weald.training.boosting.data.binning import bin_columns, learn_bins
+from weald.training.boosting.data.bundling import CODES_PER_BYTE, pack_rows
 
 
 def binned(X, max_bins=255):

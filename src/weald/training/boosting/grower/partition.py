@@ -8,7 +8,7 @@ import numpy as np
 
 from weald.runtime.arrays import U8, U32
 from weald.runtime.compiling import helper
-from weald.training.boosting.binning import Columns
+from weald.training.boosting.data.binning import Columns
 
 ROW_BLOCK = 2**14
 """A pass over every leaf's rows takes this many row numbers at a time, to stay in the cache.

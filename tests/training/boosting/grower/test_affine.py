@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from weald import GradientBoostingRegressor
-from weald.training.boosting.affine import PENALTY_PER_L2
+from weald.training.boosting.grower.affine import PENALTY_PER_L2
 
 
 @pytest.mark.parametrize("reg_lambda", [0.0, 2.0])

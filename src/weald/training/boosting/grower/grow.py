@@ -20,13 +20,14 @@ from typing import NamedTuple
 from weald.runtime.arrays import F32, I64, F64x3
 from weald.runtime.compiling import helper, kernel
 from weald.runtime.task_queue import ALL_FINISHED, DISMISSED, claim, finish, post
-from weald.training.boosting.binning import Columns
-from weald.training.boosting.bundling import Rows
-from weald.training.boosting.frontier import plant, split_leaves
-from weald.training.boosting.histograms import add_histogram, sum_rows
-from weald.training.boosting.partition import divide, gather
-from weald.training.boosting.scheduling import place_children, plan_rows
-from weald.training.boosting.searching import conclude_search, plan_search, search_share
+from weald.training.boosting.data.binning import Columns
+from weald.training.boosting.data.bundling import Rows
+from weald.training.boosting.grower.frontier import plant, split_leaves
+from weald.training.boosting.grower.leaf_values import complete, weigh_share
+from weald.training.boosting.grower.partition import divide, gather
+from weald.training.boosting.grower.scheduling import place_children, plan_rows
+from weald.training.boosting.grower.split_search import conclude_search, plan_search, search_share
+from weald.training.boosting.splits.histograms import add_histogram, sum_rows
 from weald.training.boosting.state import (
     CHOOSE,
     DIVIDE,
@@ -46,7 +47,6 @@ from weald.training.boosting.state import (
     Tree,
     Workspace,
 )
-from weald.training.boosting.weighing import complete, weigh_share
 
 
 class Plot(NamedTuple):

@@ -5,8 +5,8 @@ import numpy as np
 from weald.runtime.arrays import F32, I64x3
 from weald.runtime.compiling import helper
 from weald.runtime.intrinsics import prefetch
-from weald.training.boosting.gains import best_value
-from weald.training.boosting.partition import ROW_BLOCK, first_at_least
+from weald.training.boosting.grower.partition import ROW_BLOCK, first_at_least
+from weald.training.boosting.splits.gains import best_value
 from weald.training.boosting.state import (
     HEAVIER,
     Gradients,

@@ -11,10 +11,10 @@ import numpy as np
 from weald.runtime.arrays import F64, I64, F64x2
 from weald.runtime.streams import stream
 from weald.runtime.threads import blocks, parallel_map
-from weald.training.boosting.dataset import DROP_STREAM, Dataset
-from weald.training.boosting.grower import GrownTree
-from weald.training.boosting.scoring import add_tree
-from weald.training.boosting.settings import Settings
+from weald.training.boosting.data.dataset import DROP_STREAM, Dataset
+from weald.training.boosting.grower.scoring import add_tree
+from weald.training.boosting.grower.tree_grower import GrownTree
+from weald.training.boosting.settings import BoosterSettings
 from weald.training.boosting.state import NODE, TERM, Tree
 
 _SKIPPED = 0.5  # The share of rounds that drop nothing.
@@ -29,7 +29,7 @@ class Drop(NamedTuple):
     rate: float
 
 
-def draw_drop(settings: Settings, seed: int, n_rounds: int, n_earlier: int) -> Drop:
+def draw_drop(settings: BoosterSettings, seed: int, n_rounds: int, n_earlier: int) -> Drop:
     """Choose among the `n_rounds` of this run. Those of an earlier model stay as they are."""
     rounds, rate = np.empty(0, np.int64), float(settings.learning_rate)
     if (

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from weald.tables.sharding.shard import Shard
-from weald.training.boosting.sampling import Sampler
+from weald.training.boosting.grower.sampling import Sampler
 from weald.training.boosting.state import GRADIENT
 
 

@@ -11,7 +11,7 @@ from weald.runtime.arrays import U32, Array, Layout, Mask
 from weald.runtime.compiling import kernel
 from weald.runtime.streams import fork
 from weald.tables.sharding.shard import Shard
-from weald.training.boosting.restrictions import thin_out
+from weald.training.boosting.splits.feature_mask import thin_out
 from weald.training.boosting.state import Gradients
 
 QUOTA = np.dtype(

@@ -1,0 +1,1 @@
+"""Growing one boosted tree. `tree_grower.TreeGrower` is the entry point, and `grow` the kernel."""
