@@ -20,7 +20,7 @@ from xgboost.dask import DaskXGBClassifier
 
 import weald
 from weald.runtime.communicator import Peers
-from weald.tables.sharding.shard import Part, Share
+from weald.tables.sharding.shard import Shard, ShardedInput
 
 PARTITION_ROWS, N_TURNS = 125_000, 3
 
@@ -73,8 +73,8 @@ def count_traffic(name, model, n_rows=1_000_000):
     X, y = simulate_dense(n_rows)
     counts = []
     for n_trees in 1, 101:
-        share = Share(Counting(), np.array([n_rows]), np.zeros(1, int))
-        model.set_params(n_estimators=n_trees).fit(Part(X, share), y)
+        share = Shard(Counting(), np.array([n_rows]), np.zeros(1, int))
+        model.set_params(n_estimators=n_trees).fit(ShardedInput(X, share), y)
         counts.append([share.peers.n_trips, share.peers.n_bytes / 1e6])
     print_row(name, *np.diff(counts, axis=0)[0] / 100)
 

@@ -9,7 +9,7 @@ from sklearn.utils import _safe_indexing
 
 from weald.models.storing import model_to_state
 from weald.runtime.communicator import Communicator, Dismissed
-from weald.tables.sharding.shard import Part, Shard
+from weald.tables.sharding.shard import Shard, ShardedInput
 
 
 class ThreadPeers(Communicator):
@@ -56,7 +56,7 @@ def own_rows(comm, sizes, holders, **columns):
     rows = shard.positions()
     own = {name: None if x is None else _safe_indexing(x, rows) for name, x in columns.items()}
     table = next(iter(own))
-    return own | {table: Part(own[table], shard)}
+    return own | {table: ShardedInput(own[table], shard)}
 
 
 def fit_among_peers(model, sizes, holders, X, y, sample_weight=None, groups=None, validation=None):

@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 from pandas.testing import assert_frame_equal
 
-from weald.tables.reading.parsing.messages import Caution
+from weald.tables.reading.parsing.messages import WarningNote
 
 HEADER = "site,mass,dose\n"
 NORTH, SOUTH = "north,10,1.5\nnorth,20,2.5\n", "south,40,0.5\nsouth,75,3\n"
@@ -30,7 +30,7 @@ def table(request, read):
 
 
 def cautions(file):
-    return " ".join(note for note in file.notes if isinstance(note, Caution))
+    return " ".join(note for note in file.notes if isinstance(note, WarningNote))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from openpyxl.styles import Font
 from openpyxl.utils.datetime import MAC_EPOCH
 from openpyxl.worksheet.formula import ArrayFormula
 
-from weald.tables.reading.parsing.messages import Caution
+from weald.tables.reading.parsing.messages import WarningNote
 
 NAME = "t.xlsx"
 FORMULAS = [["a", "b"], [1, "=A2*2"], [2, "=A3*2"]]
@@ -151,7 +151,7 @@ def test_hidden_cells_are_read_and_pointed_out(read):
 
     file = read(workbook([["a", "b"], [1, 2], [3, 4]], edit=hide), name=NAME)
     assert file.frame.to_dict("list") == {"a": [1, 3], "b": [2, 4]}
-    assert [note for note in file.notes if isinstance(note, Caution)] == [
+    assert [note for note in file.notes if isinstance(note, WarningNote)] == [
         "read row 3 too, though hidden or filtered out",
         "read 'b' too, though hidden",
     ]

@@ -80,4 +80,4 @@ def test_a_model_knows_what_share_of_some_rows_it_saw(start, share):
         slice(start, start + 2000),
     )
     read = model.schema.read(table[rows].astype(np.float32))
-    assert model.summary.sample.share_seen(read, y[rows]) == pytest.approx(share, abs=0.1)
+    assert model.summary.sample.fraction_seen(read, y[rows]) == pytest.approx(share, abs=0.1)

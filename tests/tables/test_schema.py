@@ -191,7 +191,7 @@ def test_every_library_and_order_reads_the_same(frame):
     assert schema.names == tuple(frame.columns)
     assert schema.n_levels.tolist() == [0, 2, 2, 0]
     assert schema.is_categorical.tolist() == [False, True, True, False]
-    assert not schema.plain
+    assert not schema.all_numeric
     shuffled = frame.iloc[:, ::-1].assign(extra=[[1], [2], []])
     arrow = pa.table(shuffled)
     positional = frame.to_numpy()

@@ -53,7 +53,7 @@ CONTAINERS = {
 def test_containers_agree(container):
     data = CONTAINERS[container]()
     schema, learnt = Schema.learn(data)
-    assert schema.plain
+    assert schema.all_numeric
     for table in (learnt, schema.read(data), schema.read(X)):
         assert (table.n_rows, table.n_columns) == X.shape
         block = table.block(slice(1, 9))
@@ -122,7 +122,7 @@ def test_sparse_categories_equal_dense_ones():
 
 def test_a_million_sparse_columns():
     schema, table = Schema.learn(sp.eye_array(1_000_000, format="csr", dtype=bool))
-    assert schema.plain
+    assert schema.all_numeric
     assert (table.sparse.nnz, table.sparse.dtype) == (1_000_000, np.float64)
     assert (schema.low.max(), schema.high.min()) == (0, 1)
 
@@ -143,4 +143,4 @@ def test_ranges_match_a_plain_loop(wrap, values, chosen):
         expected = [min(finite, default=np.nan), max(finite, default=np.nan)]
         for schema in schemas:
             assert_array_equal([schema.low[j], schema.high[j]], expected)
-            assert schema.whole[j] == all(x.is_integer() for x in finite)
+            assert schema.is_integer[j] == all(x.is_integer() for x in finite)

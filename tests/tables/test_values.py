@@ -133,7 +133,7 @@ def test_what_training_settled_serves_later_rows():
 def test_times_come_back_in_their_zone():
     X = pd.DataFrame({"t": pd.date_range("2024-03-30", periods=3, tz="Europe/Berlin", unit="us")})
     schema, found = Schema.learn(X)
-    pd.testing.assert_frame_equal(as_frame(schema, found.block(slice(None)), schema.whole), X)
+    pd.testing.assert_frame_equal(as_frame(schema, found.block(slice(None)), schema.is_integer), X)
     assert "+01:00" in weald.export_text(weald.DecisionTreeRegressor().fit(X, [0, 1, 1]))
 
 

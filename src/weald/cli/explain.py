@@ -16,7 +16,7 @@ from weald.explain.outputs import choose_output, explained_model
 from weald.explain.wording import count
 from weald.runtime.arrays import F64x2
 from weald.tables.frames import add_columns
-from weald.tables.names import listed
+from weald.tables.names import quote_list
 from weald.tables.targets import Target
 
 
@@ -79,7 +79,9 @@ def _find_class(target: Target, label: str) -> int:
         raise ValueError("--class is for a model that predicts one column of classes")
     if (code := target.code_of(label)) < 0:
         names = list(map(str, target.classes))
-        raise ValueError(f"--class: there is no class {label!r}; the classes are {listed(names)}")
+        raise ValueError(
+            f"--class: there is no class {label!r}; the classes are {quote_list(names)}"
+        )
     return code
 
 
@@ -93,8 +95,8 @@ def _contributions(
         among = np.array(choose_output(target, name)[1] if code is None else [code])
         chosen = among[answers[:, among].argmax(axis=1)]
         if target.classifies:
-            head, before = target.outputs[k], sum(len(x.codes) for x in target.heads[:k])
-            yield f"predicted_{label}", head.label(target.split_columns(answers)[k])
+            head, before = target.outputs[k], sum(len(x.codes) for x in target.subtargets[:k])
+            yield f"predicted_{label}", head.decode(target.split_columns(answers)[k])
             yield f"explained_{label}", np.asarray(head.classes)[chosen - before]
         else:
             yield f"predicted_{label}", answers[:, k]

@@ -73,8 +73,8 @@ def _answer(
         return
     answer = estimator.predict_proba(X)
     for name, head, shares in zip(
-        names, target.outputs, answer if target.heads else [answer], strict=True
+        names, target.outputs, answer if target.subtargets else [answer], strict=True
     ):
-        yield f"predicted_{name}", head.label(shares)
+        yield f"predicted_{name}", head.decode(shares)
         for label, column in zip(np.asarray(head.classes), shares.T, strict=True):
-            yield f"probability_{f'{name}_' * bool(target.heads)}{label}", column
+            yield f"probability_{f'{name}_' * bool(target.subtargets)}{label}", column

@@ -11,7 +11,7 @@ from typing import Any
 
 from weald.design.wanted import PROBABILITY, Label, Range, at_least, at_most, between, in_class
 from weald.runtime.state import require
-from weald.tables.names import listed
+from weald.tables.names import quote_list
 from weald.tables.reading.levels import LevelIndex
 from weald.tables.reading.scalars import Kind, Level
 from weald.tables.schema import Schema
@@ -92,7 +92,9 @@ def _read_bounds(schema: Schema, texts: Iterable[str]) -> dict[Any, Any]:
 
 def _read_whole(schema: Schema, continuous: Iterable[str]) -> list[Any]:
     freed = {find("--continuous", name, labels_of(schema)) for name in continuous}
-    return [_key(schema, j) for j in range(schema.n_columns) if schema.whole[j] and j not in freed]
+    return [
+        _key(schema, j) for j in range(schema.n_columns) if schema.is_integer[j] and j not in freed
+    ]
 
 
 def _read_constraint(
@@ -121,7 +123,7 @@ def _read_sums(
             fault = f"cannot be read at {text[start:].strip()!r}" if text[start:] else "ends early"
             raise ValueError(
                 f"{flag} {text!r} {fault}: write it like 'a + 2*b{' <= 1' * is_relation}', with "
-                f"no brackets or ratios of columns. The columns are {listed(labels)}"
+                f"no brackets or ratios of columns. The columns are {quote_list(labels)}"
             )
         relation, start = found[1] or relation, found.end()
         sign = (-1 if found[2] == "-" else 1) * (-1 if relation else 1)
@@ -175,7 +177,7 @@ def _ends(text: str) -> list[str]:
 def find(flag: str, name: str, names: Sequence[str]) -> int:
     if name not in names:
         close = difflib.get_close_matches(name, names, 1)
-        hint = f"did you mean {close[0]!r}?" if close else f"it takes {listed(names)}"
+        hint = f"did you mean {close[0]!r}?" if close else f"it takes {quote_list(names)}"
         raise ValueError(f"{flag}: there is no {name!r}; {hint}")
     return names.index(name)
 

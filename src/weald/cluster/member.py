@@ -15,8 +15,8 @@ from weald.cluster.partitions import join
 from weald.runtime import progress
 from weald.runtime.arrays import I64
 from weald.runtime.communicator import Dismissed
-from weald.tables.names import listed
-from weald.tables.sharding.shard import Copy, Part, Shard
+from weald.tables.names import quote_list
+from weald.tables.sharding.shard import ReplicatedInput, Shard, ShardedInput
 
 _REPORT_SECONDS = 0.2
 
@@ -50,9 +50,9 @@ def take_part(
         arguments |= {name: join(parts[name], empty) for name, empty in empties.items()}
         X = next(iter(empties))
         if job.spread is Spread.ROWS:
-            arguments[X] = Part(arguments[X], Shard(comm, sizes, numbers))
+            arguments[X] = ShardedInput(arguments[X], Shard(comm, sizes, numbers))
         elif job.spread is Spread.TREES:
-            arguments[X] = Copy(arguments[X], comm)
+            arguments[X] = ReplicatedInput(arguments[X], comm)
     estimator, is_done = deepcopy(job.estimator), False  # Workers that are threads would share it.
     news = Queue(job.name, client) if estimator.verbose and rank == 0 else None
     token = progress.listener.set(_Reporter(comm, news))
@@ -67,7 +67,7 @@ def take_part(
             is_done = True
     except ValueError as error:
         if job.spread is Spread.ROWS and "counting from 0" in str(error):
-            own = " and ".join(listed(numbers.tolist()) or "none" for numbers in held)
+            own = " and ".join(quote_list(numbers.tolist()) or "none" for numbers in held)
             raise ValueError(f"{error} (Only one worker's partitions count here: {own}.)") from None
         raise
     finally:

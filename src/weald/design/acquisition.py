@@ -80,6 +80,6 @@ class Prospects:
         if model.summary is None or grows:
             return dist
         # An uncalibrated spread does not grow off the data, so a new level would seem a safe bet.
-        low, high = model.summary.extremes[:, self.output]
-        shares = (model.summary.excess(known) * model.importances()).sum(axis=1)
+        low, high = model.summary.target_range[:, self.output]
+        shares = (model.summary.excess_distance(known) * model.importances()).sum(axis=1)
         return dist.widened(np.sqrt(shares) * (high / 4 - low / 4))

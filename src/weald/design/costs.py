@@ -10,9 +10,9 @@ from weald.design.goals import Goal
 from weald.design.request import read_terms
 from weald.runtime.arrays import F64, F64x2
 from weald.runtime.state import require
-from weald.tables.frames import of_points
-from weald.tables.names import listed
-from weald.tables.reading.columns import naming
+from weald.tables.frames import wrap_frame_function
+from weald.tables.names import quote_list
+from weald.tables.reading.columns import error_context
 from weald.tables.targets import Target
 
 
@@ -39,8 +39,8 @@ def read_cost(goal: Goal, minimize: Any, maximize: Any) -> Cost | None:
     if what is None:
         return None
     if callable(what):
-        return Cost(of_points(model.schema, what, name), sign, False)
-    with naming(name):
+        return Cost(wrap_frame_function(model.schema, what, name), sign, False)
+    with error_context(name):
         if hasattr(what, "items"):
             weights = read_terms(model.schema, what)
             used = np.flatnonzero(weights)
@@ -53,7 +53,9 @@ def read_cost(goal: Goal, minimize: Any, maximize: Any) -> Cost | None:
         try:
             j = labels.index(what) if what in labels else model.schema.position(what)
         except ValueError as error:
-            raise ValueError(f"{error} The outputs are {listed(model.target.labels)}.") from None
+            raise ValueError(
+                f"{error} The outputs are {quote_list(model.target.labels)}."
+            ) from None
         require(not model.schema.is_categorical[j], f"{what!r} is a category, which has no size")
     if isinstance(what, int | np.integer) and what < model.target.n_outputs * (
         not model.target.classifies

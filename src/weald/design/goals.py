@@ -18,8 +18,8 @@ from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.state import require
 from weald.runtime.threads import blocks, parallel_map
 from weald.tables.features.feature_map import Features
-from weald.tables.names import listed
-from weald.tables.reading.columns import naming
+from weald.tables.names import quote_list
+from weald.tables.reading.columns import error_context
 from weald.tables.table import Table
 
 _BLOCK_VALUES = 2**14
@@ -217,7 +217,7 @@ class Classes(Goal):
 def read_goal(model: Model, wanted: Any, n_threads: int) -> Goal:
     """Read a dict by output, or something for every output. None asks for nothing."""
     target, outputs = model.target, np.arange(model.target.n_outputs)
-    with naming("target"):
+    with error_context("target"):
         if wanted is None:
             outputs, wanted = outputs[:0], []
         elif hasattr(wanted, "items"):
@@ -249,7 +249,7 @@ def _read_classes(model: Model, outputs: I64, wanted: list[Any], n_threads: int)
     for k, each in zip(outputs, labels, strict=True):
         head = model.target.outputs[k]
         codes.append(code := head.code_of(each.label))
-        require(code >= 0, f"{each.label!r} is none of the classes {listed(list(head.codes))}")
+        require(code >= 0, f"{each.label!r} is none of the classes {quote_list(list(head.codes))}")
     probabilities = np.array([each.probability for each in labels])
     return Classes(model, n_threads, outputs, np.array(codes, np.int64), probabilities)
 

@@ -119,7 +119,7 @@ def inverse_design(
     matters = (fitted.importances() > _IDLE) | (cost is not None)
     points = points[_distinct(points, order, region.space, matters)]
 
-    candidates = as_frame(fitted.schema, points, fitted.schema.whole | region.space.whole)
+    candidates = as_frame(fitted.schema, points, fitted.schema.is_integer | region.space.whole)
     x, found = candidates[:1].copy(), list(goal.describe(points, level))
     if cost is not None and not cost.is_shown:
         found.append(("cost", cost.amount(points)))
@@ -158,7 +158,7 @@ def _warn_if_unheard_of(model: Model, point: F64x2) -> None:
         return
     answers = model.answer(Table(point), 1)[0]
     for label, y, low, high in zip(
-        model.target.labels, answers, *model.summary.extremes, strict=True
+        model.target.labels, answers, *model.summary.target_range, strict=True
     ):
         if abs(y - np.clip(y, low, high)) / 2 > _MARGIN * (high / 2 - low / 2) > 0:
             warnings.warn(

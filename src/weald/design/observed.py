@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from weald.runtime.arrays import F64, I64, F64x2, Mask
-from weald.tables.reading.columns import naming, read_numbers
+from weald.tables.reading.columns import error_context, read_numbers
 from weald.tables.reading.sources import open_table
 from weald.tables.schema import Schema
 
@@ -28,7 +28,7 @@ def read_done(schema: Schema, output: Any, candidates: Any, measured: Any) -> tu
     for what, table in ("measured", measured), ("candidates", candidates):
         if table is None:
             continue
-        with naming(what):
+        with error_context(what):
             values = _read_results(table, output)
             is_done = ~np.isnan(values)
             if what == "measured" and not is_done.any():
@@ -55,7 +55,7 @@ def _read_results(table: Any, output: Any) -> F64:
     source = open_table(table)
     if source.names is None or output not in source.names:
         return np.full(source.n_rows, np.nan)
-    with naming(f"column {output!r}"):
+    with error_context(f"column {output!r}"):
         return read_numbers(source.column(source.names.index(output))).values
 
 

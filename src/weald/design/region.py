@@ -13,7 +13,7 @@ from weald.estimators.parameters.kinds import NONE, real
 from weald.models.model import Model
 from weald.runtime.arrays import F64, F64x2
 from weald.runtime.state import require
-from weald.tables.reading.columns import naming
+from weald.tables.reading.columns import error_context
 from weald.tables.schema import Schema
 
 _LIMIT = NONE | real("above 0", lambda x: x > 0)
@@ -34,11 +34,11 @@ class Region:
         most, constraints = request.pop("max_novelty"), request.pop("constraints")
         _LIMIT.check(max_novelty=most)
         require(most is None or model.summary, "This model keeps no summary of its rows.")
-        with naming("constraints"):
+        with error_context("constraints"):
             constraints = list(() if constraints is None else constraints)
         usual = np.full((2, schema.n_columns), np.nan)
         if model.summary is not None:
-            usual, (low, high) = model.summary.usual, model.summary.ranges
+            usual, (low, high) = model.summary.usual_ranges, model.summary.ranges
             if schema is model.schema:  # The bounds are training's, not those of candidates.
                 schema = replace(schema, low=low, high=high)
         space = read_space(schema, usual, constraints=constraints, **request)

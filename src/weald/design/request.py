@@ -11,9 +11,9 @@ from weald.design.limits import Limit
 from weald.design.space import NOT_WHOLE, Constraints, Space
 from weald.runtime.arrays import F64, I64, F64x2, Mask
 from weald.runtime.state import require
-from weald.tables.frames import of_points
-from weald.tables.names import listed
-from weald.tables.reading.columns import naming
+from weald.tables.frames import wrap_frame_function
+from weald.tables.names import quote_list
+from weald.tables.reading.columns import error_context
 from weald.tables.reading.scalars import Kind, is_missing, kind_of
 from weald.tables.schema import Schema
 
@@ -26,13 +26,13 @@ def read_space(
     levels = {j: np.arange(len(known)) for j, known in schema.levels.items() if known}
     bounded, pinned = _by_column(schema, bounds, "bounds"), _by_column(schema, fixed, "fixed")
     for j, allowed in bounded.items():
-        with naming(f"bounds of {schema.label(j)!r}"):
+        with error_context(f"bounds of {schema.label(j)!r}"):
             if schema.is_categorical[j]:
                 levels[j] = _read_levels(schema, j, allowed)
             else:
                 low[j], high[j] = _read_range(schema, j, allowed)
     for j, value in pinned.items():
-        with naming(f"fixed value of {schema.label(j)!r}"):
+        with error_context(f"fixed value of {schema.label(j)!r}"):
             number = np.nan if is_missing(value) else _read_value(schema, j, value)
             inside = number in levels[j] if j in levels else low[j] <= number <= high[j]
             require(inside or j not in bounded, f"{value!r} is outside its bounds")
@@ -59,7 +59,7 @@ def read_space(
 def _by_column(schema: Schema, given: Any, what: str) -> dict[int, Any]:
     if given is not None and not hasattr(given, "items"):
         raise TypeError(f"{what} must be a dict by column, not a {type(given).__name__}.")
-    with naming(what):
+    with error_context(what):
         items = [] if given is None else list(given.items())
         found = {schema.position(column): value for column, value in items}
         require(len(found) == len(items), "a column is given twice")
@@ -68,10 +68,10 @@ def _by_column(schema: Schema, given: Any, what: str) -> dict[int, Any]:
 
 def _read_whole(schema: Schema, integer: Any) -> Mask:
     if integer is None:
-        return np.asarray(schema.whole & ~schema.is_categorical)
+        return np.asarray(schema.is_integer & ~schema.is_categorical)
     if isinstance(integer, str) or not isinstance(integer, Iterable):
         raise TypeError(f"integer must be a list of columns, not {integer!r}.")
-    with naming("integer"):
+    with error_context("integer"):
         chosen = np.isin(np.arange(schema.n_columns), [schema.position(x) for x in integer])
     return np.asarray(chosen & ~schema.is_categorical)
 
@@ -79,8 +79,8 @@ def _read_whole(schema: Schema, integer: Any) -> Mask:
 def _read_value(schema: Schema, j: int, value: Any) -> float:
     """Return a number, seconds, or a level's code."""
     if schema.is_categorical[j]:
-        code, known = schema.code_of(j, value), listed(schema.levels[j]) or "none"
-        rarely = ", or too seldom to keep it" if schema.new_share[j] else ""
+        code, known = schema.code_of(j, value), quote_list(schema.levels[j]) or "none"
+        rarely = ", or too seldom to keep it" if schema.unseen_rate[j] else ""
         require(code >= 0, f"training never saw {value!r}{rarely}; the levels are {known}")
         return float(code)
     kind = Kind(schema.kinds[j])
@@ -112,7 +112,7 @@ def _read_range(schema: Schema, j: int, pair: Any) -> tuple[float, float]:
 def read_limits(schema: Schema, constraints: list[Any]) -> list[Limit]:
     """Return the constraints that are functions."""
     return [
-        Limit(k, of_points(schema, what, f"The function of constraints[{k}]"), low, high)
+        Limit(k, wrap_frame_function(schema, what, f"The function of constraints[{k}]"), low, high)
         for k, (what, low, high) in enumerate(_read_triples(constraints))
         if callable(what)
     ]
@@ -134,7 +134,7 @@ def _read_constraints(schema: Schema, constraints: list[Any], values: F64) -> Co
     ends = np.tile([[-np.inf], [np.inf]], len(constraints))
     for k, (what, low, high) in enumerate(_read_triples(constraints)):
         if not callable(what):
-            with naming(f"constraints[{k}]"):
+            with error_context(f"constraints[{k}]"):
                 weights[k], ends[:, k] = read_terms(schema, what), (low, high)
                 for j in np.flatnonzero((weights[k] != 0) & np.isnan(values)).tolist():
                     raise ValueError(f"{schema.label(j)!r} has no value")
@@ -144,7 +144,7 @@ def _read_constraints(schema: Schema, constraints: list[Any], values: F64) -> Co
 def _read_triples(constraints: list[Any]) -> list[tuple[Any, float, float]]:
     triples = []
     for k, constraint in enumerate(constraints):
-        with naming(f"constraints[{k}]"):
+        with error_context(f"constraints[{k}]"):
             is_triple = isinstance(constraint, tuple | list) and len(constraint) == 3
             require(
                 is_triple and (isinstance(constraint[0], Mapping) or callable(constraint[0])),

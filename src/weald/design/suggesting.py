@@ -23,8 +23,8 @@ from weald.runtime.state import require
 from weald.runtime.streams import RandomState, stream
 from weald.runtime.threads import count_threads
 from weald.tables.frames import add_columns, as_frame
-from weald.tables.names import find_position, listed
-from weald.tables.reading.columns import naming
+from weald.tables.names import find_position, quote_list
+from weald.tables.reading.columns import error_context
 from weald.tables.schema import Schema
 
 if TYPE_CHECKING:
@@ -75,8 +75,8 @@ def suggest(
     output, sign = _read_output(fitted, minimize, maximize)
     name = fitted.target.names[output] if fitted.target.names else maximize or minimize
     name = name if fitted.target.names or isinstance(name, str) else None  # No position is a name.
-    with naming("candidates"):
-        schema = fitted.schema if candidates is None else fitted.schema.stretched_to(candidates)
+    with error_context("candidates"):
+        schema = fitted.schema if candidates is None else fitted.schema.extended_to(candidates)
     done, results = read_done(schema, name, candidates, measured)
     record = _read_best(fitted, output, sign, best, results)
     prospects = Prospects(fitted, output, sign < 0, record, count_threads(model.n_jobs))
@@ -102,7 +102,7 @@ def suggest(
         warnings.warn(message, stacklevel=2)
     if candidates is None:
         points = region.space.settle(points[rows])
-        batch = as_frame(schema, points, schema.whole | region.space.whole)
+        batch = as_frame(schema, points, schema.is_integer | region.space.whole)
     else:
         points, batch = points[rows], _rows_of(candidates, rows)
     add_columns(batch, prospects.describe(points))
@@ -113,13 +113,17 @@ def _read_output(model: Model, minimize: Any, maximize: Any) -> tuple[int, float
     name, what, sign = read_direction(minimize, maximize)
     target = model.target
     require(not target.classifies, "suggest needs a regressor: a class has no size to improve on.")
-    require(what is not None, f"Name the output to maximize or minimize: {listed(target.labels)}.")
-    with naming(name):
+    require(
+        what is not None, f"Name the output to maximize or minimize: {quote_list(target.labels)}."
+    )
+    with error_context(name):
         names = target.names or tuple(target.labels)
         is_input = (
             isinstance(what, str) and what in (model.schema.names or ()) and what not in names
         )
-        require(not is_input, f"{what!r} is an input; suggest improves an output: {listed(names)}")
+        require(
+            not is_input, f"{what!r} is an input; suggest improves an output: {quote_list(names)}"
+        )
         is_only = target.names is None and target.n_outputs == 1 and isinstance(what, str)
         return 0 if is_only else find_position(names, target.n_outputs, what), sign
 
@@ -130,7 +134,7 @@ def _read_best(model: Model, output: int, sign: float, best: Any, results: F64) 
         return float(best)
     if model.summary is None:
         raise ValueError("This model keeps no summary of its rows, so give best.")
-    values = np.r_[model.summary.extremes[:, output], results]
+    values = np.r_[model.summary.target_range[:, output], results]
     return float(sign * np.min(sign * values[np.isfinite(values)]))
 
 
@@ -145,7 +149,9 @@ def _invent(prospects: Prospects, region: Region, rng: np.random.Generator) -> t
     def keys(points: F64x2) -> F64x2:
         improvements, novelty = prospects.improvement(points), region.novelty(points)
         if region.max_novelty is None and (summary := region.model.summary) is not None:
-            improvements *= np.exp(-10 * np.maximum(novelty - summary.reach / summary.gap, 0))
+            improvements *= np.exp(
+                -10 * np.maximum(novelty - summary.radius / summary.median_distance, 0)
+            )
         tried.append((points.copy(), improvements))
         return np.column_stack([region.violation(points, novelty), -improvements, novelty])
 
@@ -156,7 +162,7 @@ def _invent(prospects: Prospects, region: Region, rng: np.random.Generator) -> t
 
 def _are_complete(schema: Schema, points: F64x2) -> Mask:
     """The model is unsure of a row with an unheard-of gap, which must not pass for promise."""
-    gaps = np.isinf(points) | (np.isnan(points) & ~schema.has_gaps)
+    gaps = np.isinf(points) | (np.isnan(points) & ~schema.has_missing)
     if (incomplete := gaps.any(axis=1)).any():
         name = schema.label(int(gaps.any(axis=0).argmax()))
         warnings.warn(

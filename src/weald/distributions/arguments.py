@@ -8,10 +8,10 @@ import numpy as np
 
 from weald.runtime.arrays import F64, I64, F64x2
 from weald.runtime.state import require
-from weald.tables.names import Names, find_positions, listed, match_names
-from weald.tables.reading.columns import naming, read_numbers
+from weald.tables.names import Names, find_positions, match_names, quote_list
+from weald.tables.reading.columns import error_context, read_numbers
 from weald.tables.reading.scalars import Kind
-from weald.tables.reading.sources import framed, open_per_row
+from weald.tables.reading.sources import open_per_row, records_to_frame
 
 
 def read_values(y: Any, n_rows: int, n_outputs: int, names: Names | None, what: str) -> F64x2:
@@ -25,7 +25,7 @@ def read_values(y: Any, n_rows: int, n_outputs: int, names: Names | None, what: 
         )
     if n_outputs > 1 and nw.dependencies.is_pandas_series(y) and set(names or ()) & set(y.index):
         y = [y]
-    y = framed(y)
+    y = records_to_frame(y)
     if np.shape(y) == (n_outputs,) and 1 < n_outputs != n_rows:  # One value for each output.
         y = y.to_frame().T if nw.dependencies.is_pandas_series(y) else np.asarray(y)[None]
     shape = np.shape(y)
@@ -41,7 +41,7 @@ def read_values(y: Any, n_rows: int, n_outputs: int, names: Names | None, what: 
     require(len(columns) == n_outputs, mismatch)
     values = np.empty((len(columns[0]), n_outputs))
     for j, column in enumerate(columns):
-        with naming(what):
+        with error_context(what):
             kind, values[:, j] = read_numbers(column)
             require(kind is Kind.NUMBER, f"it holds {kind.name.lower()}s; convert them to numbers")
     return np.broadcast_to(values, (n_rows, n_outputs))
@@ -75,9 +75,9 @@ def find_rows(rows: Any, n_rows: int, others: str) -> I64:
 
 def read_levels(levels: Any, what: str) -> F64:
     """Return one probability as an array of no axes, or several as a vector."""
-    with naming(what):
+    with error_context(what):
         values = np.array(levels, np.float64)
     require(values.ndim <= 1, f"{what} must be one number or a list, not of shape {values.shape}.")
     outside = values[~((values >= 0) & (values <= 1))].tolist()
-    require(not outside, f"{what} must be between 0 and 1, not {listed(outside)}.")
+    require(not outside, f"{what} must be between 0 and 1, not {quote_list(outside)}.")
     return values

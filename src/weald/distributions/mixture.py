@@ -17,7 +17,7 @@ from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import blocks, parallel_map
-from weald.tables.names import Names, listed
+from weald.tables.names import Names, quote_list
 from weald.tables.targets import refuse_rows
 
 __all__ = ["Components", "Mixture", "Source"]
@@ -172,7 +172,7 @@ class Mixture:
         outputs = list(observed.keys())
         positions = find_outputs(outputs, self.n_outputs, self.output_names)
         kept = np.setdiff1d(np.arange(self.n_outputs), positions)
-        require(len(kept), f"Conditioning on {listed(outputs)} leaves no output to predict.")
+        require(len(kept), f"Conditioning on {quote_list(outputs)} leaves no output to predict.")
         y = np.full((len(self), self.n_outputs), np.nan)
         for j, output in zip(positions, outputs, strict=True):
             what = f"the observed output {output!r}"

@@ -111,7 +111,7 @@ class Classifier(ScoredByAccuracy, Estimator):
     def predict(self, X: Any) -> Array:
         """Return each row's most probable class."""
         model = self._model
-        return model.target.label(model.link.invert(model.raw(X, self.n_jobs)))
+        return model.target.decode(model.link.invert(model.raw(X, self.n_jobs)))
 
     @lazy
     def predict_proba(self, X: Any) -> Any:
@@ -135,7 +135,7 @@ class Classifier(ScoredByAccuracy, Estimator):
 
     def _by_class(self, columns: F64x2) -> Any:
         target = self.model_.target
-        return target.split_columns(columns) if target.heads else columns
+        return target.split_columns(columns) if target.subtargets else columns
 
     @staticmethod
     def _by_output(items: list[Any]) -> Any:

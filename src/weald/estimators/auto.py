@@ -84,7 +84,7 @@ class _Auto(WithHistory[History]):
             if not folds and train.groups is not None:
                 warnings.warn("There are too few groups to hold any out for a score.", stacklevel=2)
         else:
-            folds = read_folds(self.cv, (X, y, groups), train.counted, train.groups)
+            folds = read_folds(self.cv, (X, y, groups), train.row_mask, train.groups)
         with progress_bar(bool(self.verbose)) as report:
             model, history = Fit(task, train, folds, report).run(may_skip_refit=self.cv is None)
         self._keep(model.with_summary(train), history)

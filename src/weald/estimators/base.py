@@ -200,7 +200,7 @@ class Estimator(Stored):
             X, y, sample_weight, groups,
             classify=self._role == "classifier", class_weight=self._class_weight,
             categorical_features=self._categorical_features,
-            several=self.__sklearn_tags__().target_tags.multi_output,
+            multi_output=self.__sklearn_tags__().target_tags.multi_output,
             constrained=partial(constrained_columns, self._monotonic_cst),
         )  # fmt: skip
         return schema, target, self._screen(rows, target)

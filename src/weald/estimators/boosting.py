@@ -89,7 +89,7 @@ class GradientBoostingClassifier(Classifier, BoostingEstimator):
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """Yield the classes after each round."""
-        return map(self._model.target.label, self.staged_predict_proba(X))
+        return map(self._model.target.decode, self.staged_predict_proba(X))
 
     def staged_predict_proba(self, X: Any) -> Iterator[F64x2]:
         """Yield the probabilities after each round."""

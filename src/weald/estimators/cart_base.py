@@ -24,7 +24,7 @@ from weald.tables.examples import Examples, warn_of_new_levels
 from weald.tables.features.feature_map import Features
 from weald.tables.reading.sources import is_dask
 from weald.tables.schema import Schema
-from weald.tables.sharding.shard import Copy
+from weald.tables.sharding.shard import ReplicatedInput
 from weald.tables.targets import Target
 from weald.training.cart.calibration import recalibrate
 from weald.training.cart.fitting import Fit
@@ -84,7 +84,7 @@ class CartEstimator(WithHistory[History]):
         check_parameters(self)
         if is_dask(X):
             return fit_on_cluster(self, self._spread, X, y, sample_weight, groups)
-        X, comm = X if isinstance(X, Copy) else (X, LOCAL)
+        X, comm = X if isinstance(X, ReplicatedInput) else (X, LOCAL)
         recipe = self._recipe()
         earlier = (
             (self.model_, self._history) if recipe.get("warm_start") and self._is_fitted else None

@@ -138,7 +138,7 @@ class Forest(CartEstimator):
     def _scored(self, model: Model, history: History, train: Examples) -> History:
         if history.out_of_bag is None:
             return history
-        predictions = history.out_of_bag[train.counted]
+        predictions = history.out_of_bag[train.row_mask]
         scored = ~np.isnan(predictions[:, 0])
         if not scored.all():
             warnings.warn(
@@ -155,7 +155,7 @@ class Forest(CartEstimator):
 
     def _score(self, model: Model, rows: Examples, predictions: F64x2) -> Any:
         target = model.target
-        found = target.label(predictions) if target.classifies else squeezed(predictions)
+        found = target.decode(predictions) if target.classifies else squeezed(predictions)
         if not callable(self.oob_score):
             return default_score(target, rows.y, found, rows.weights)
         y = as_predicted(target, rows.y)
@@ -176,4 +176,4 @@ class OutOfBagClasses(Forest):
     def oob_decision_function_(self) -> Any:
         """Each training row's probabilities by the trees that never saw it, or NaN if all did."""
         probabilities, target = self._out_of_bag(), self._model.target
-        return target.split_columns(probabilities) if target.heads else probabilities
+        return target.split_columns(probabilities) if target.subtargets else probabilities

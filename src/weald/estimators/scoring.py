@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from weald.estimators.wrapping import probabilities
 from weald.runtime.arrays import F64, Array
-from weald.tables.names import listed
+from weald.tables.names import quote_list
 from weald.tables.targets import Target
 
 
@@ -24,7 +24,7 @@ def default_score(target: Target, truth: Array, predictions: Array, weights: F64
     if not target.classifies:
         return float(sklearn.metrics.r2_score(truth, predictions, sample_weight=weights))
     if (truth < 0).all():
-        known = listed(list(target.outputs[0].codes))
+        known = quote_list(list(target.outputs[0].codes))
         warnings.warn(f"y has none of the model's classes, which are {known}.", stacklevel=3)
     right = read_truth(target, predictions, len(truth)) == truth
     return float(np.average(right.reshape(len(truth), -1).all(axis=1), weights=weights))
@@ -58,7 +58,7 @@ def as_predicted(target: Target, truth: Array) -> Array:
     """Return y as `predict` would, with None for a class that is new to the model."""
     if not target.classifies:
         return truth[:, 0] if target.n_outputs == 1 else truth
-    labels = target.label(target.as_columns(truth))
+    labels = target.decode(target.as_columns(truth))
     return np.where(truth < 0, np.array(None), labels) if (truth < 0).any() else labels
 
 
@@ -68,13 +68,13 @@ class _InCodes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(self, fitted: Any, target: Target) -> None:
         self.fitted, self.target = fitted, target
         codes = [np.arange(len(head.codes)) for head in target.outputs]
-        self.classes_ = codes if target.heads else codes[0]
+        self.classes_ = codes if target.subtargets else codes[0]
 
     def predict(self, X: Any) -> Array:
         labels = self.fitted.predict(X)
         return self.target.read(labels, len(labels))
 
     def predict_proba(self, X: Any) -> Any:
-        if self.target.heads:
+        if self.target.subtargets:
             return self.fitted.predict_proba(X)
         return probabilities(self.target, self.fitted, X)

@@ -58,7 +58,7 @@ class _Classifier(Classifier, SoftEstimator):
     def predict(self, X: Any, hard: bool = False) -> Array:
         """Return each row's most probable class. With `hard`, gates route by sign."""
         model = self._routed(hard)
-        return model.target.label(model.raw(X, self.n_jobs))
+        return model.target.decode(model.raw(X, self.n_jobs))
 
     @lazy
     def predict_proba(self, X: Any, return_components: bool = False, hard: bool = False) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 
 from weald.models.model import Model
 from weald.runtime.arrays import Array
-from weald.tables.features.embedding import GAP, NUMBER, Embedding
+from weald.tables.features.embedding import IS_MISSING, NUMBER, Embedding
 
 
 class Gates(NamedTuple):
@@ -51,7 +51,7 @@ def input_names(model: Model) -> list[str]:
             which = f" {feature - schema.n_columns - siblings[0]}" * (len(siblings) > 1)
             name = f"mean{which} by {name}"
         if level != NUMBER:
-            name += " is missing" if level == GAP else f" = {schema.levels[column][level]}"
+            name += " is missing" if level == IS_MISSING else f" = {schema.levels[column][level]}"
         names.append(name)
     return names
 

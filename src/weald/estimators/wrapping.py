@@ -21,8 +21,8 @@ from weald.runtime.warning import quietly
 from weald.tables.examples import Examples, learn_examples
 from weald.tables.holdout.plan import HoldOutPlan
 from weald.tables.holdout.user_folds import Fold, is_count, read_folds
-from weald.tables.reading.columns import naming
-from weald.tables.reading.sources import sliceable
+from weald.tables.reading.columns import error_context
+from weald.tables.reading.sources import as_indexable
 from weald.tables.sharding.shard import Shard
 from weald.tables.targets import Target
 from weald.tables.weights import read_groups, read_weights
@@ -48,7 +48,7 @@ class Rows:
     ) -> tuple[Target, Self]:
         """X is left for the estimator to read, since it may be text for a pipeline."""
         X = np.asarray(X) if not hasattr(X, "shape") and hasattr(X, "__array__") else X
-        with naming("X"):
+        with error_context("X"):
             n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         require(n_rows, "X has 0 sample(s), while a minimum of 1 is required.")
         weights = read_weights(sample_weight, n_rows)
@@ -59,7 +59,7 @@ class Rows:
         weights, codes = (None if x is None else x[counted] for x in (weights, codes))
         codes = codes if examples is None else examples.groups
         weights = None if weights is None or not np.ptp(weights) else weights
-        X, y = indexable(X)[0], sliceable(y)
+        X, y = indexable(X)[0], as_indexable(y)
         return target, cls(X, y, target, counted, truth[counted], weights, codes, examples)
 
     @property
@@ -110,7 +110,7 @@ def _as_examples(X: Any, y: Any, weights: Any, groups: Any, classify: bool) -> E
     try:
         return learn_examples(
             X, y, weights, groups,
-            classify=classify, class_weight=None, categorical_features=None, several=True,
+            classify=classify, class_weight=None, categorical_features=None, multi_output=True,
         )[2]  # fmt: skip
     except (TypeError, ValueError):  # The estimator will read it, or say why it cannot.
         return None

@@ -141,7 +141,7 @@ class Narrator:
         if self.show_limits:
             low, high = (self.amount(x[term], digits) for x in (trees.term_low, trees.term_high))
             words = f"clip({words}, {low}, {high})"
-        if j == feature and is_near and not schema.has_gaps[j]:
+        if j == feature and is_near and not schema.has_missing[j]:
             return words, centre
         if j == feature and schema.kinds[j] != Kind.NUMBER:
             return f"({words} - {self.number(j, centre)}, in seconds)", 0.0
@@ -189,7 +189,9 @@ class Narrator:
         if not words:  # In training a level's mean varies by fold, so it may reach a leaf no more.
             return f"{name} is missing" if condition.missing else f"{name} in {{}}"
         return (
-            f"{words} or missing" if condition.missing and self.model.schema.has_gaps[j] else words
+            f"{words} or missing"
+            if condition.missing and self.model.schema.has_missing[j]
+            else words
         )
 
     def number(self, column: int, x: float) -> str:

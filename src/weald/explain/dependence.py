@@ -24,8 +24,8 @@ from weald.runtime.state import require
 from weald.runtime.threads import blocks, count_threads, parallel_map
 from weald.runtime.warning import once, warn
 from weald.tables.frames import as_frame
-from weald.tables.names import listed
-from weald.tables.reading.columns import naming
+from weald.tables.names import quote_list
+from weald.tables.reading.columns import error_context
 from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema
 from weald.tables.table import Table
@@ -124,7 +124,7 @@ def partial_dependence(
     (NONE | MAPPING).check(custom_values=custom_values)
     one_of("both", "average").check(kind=kind)
     columns, weights = _read_features(schema, features), read_weights(sample_weight, table.n_rows)
-    with naming("custom_values"):
+    with error_context("custom_values"):
         custom = {schema.position(name): values for name, values in (custom_values or {}).items()}
     require(set(custom) <= set(columns), "custom_values names a column that is not in features.")
     observed = np.column_stack([table.column(j) for j in columns])
@@ -136,12 +136,12 @@ def partial_dependence(
             frame = _as_column(custom[j])
         else:
             frame = as_frame(
-                own, make_grid(own, values, resolution, percentiles)[:, None], own.whole
+                own, make_grid(own, values, resolution, percentiles)[:, None], own.is_integer
             )
         points.append(own.read(frame.set_axis(own.names or [0], axis="columns")).column(0))
         if own.levels and (is_new := points[-1] == own.n_levels[0]).any():
-            new = listed(frame.iloc[is_new, 0].tolist())
-            rarely = ", or too seldom to keep it" if own.new_share[0] else ""
+            new = quote_list(frame.iloc[is_new, 0].tolist())
+            rarely = ", or too seldom to keep it" if own.unseen_rate[0] else ""
             message = f"Training never saw {new} in column {own.label(0)!r}{rarely}."
             warn("unseen", message, UnseenValueWarning)
         grids.append(frame.iloc[:, 0].to_numpy())
@@ -174,7 +174,7 @@ def make_grid(schema: Schema, values: F64, most: int, percentiles: tuple[float, 
     if schema.kinds[0] != Kind.NUMBER:  # Whole days, or else seconds, if the values are.
         step = next((s for s in (86_400, 1) if not (np.r_[distinct, ends] % s).any()), 1e-6)
         return np.unique((grid / step).round() * step)
-    return np.unique(grid.round() if schema.whole[0] else grid)
+    return np.unique(grid.round() if schema.is_integer[0] else grid)
 
 
 def sweep(
@@ -216,7 +216,7 @@ def sweep(
 
 
 def _read_features(schema: Schema, features: Any) -> list[int]:
-    with naming("features"):
+    with error_context("features"):
         columns = schema.positions(features)
     require(
         len(columns) == len(set(columns)) in _RESOLUTIONS,

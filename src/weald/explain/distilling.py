@@ -22,7 +22,7 @@ from weald.runtime.warning import quietly
 from weald.tables.holdout.plan import HoldOutPlan
 from weald.tables.holdout.replicates import find_replicates
 from weald.tables.rare_levels import pool_rare_levels
-from weald.tables.reading.sources import framed, open_table
+from weald.tables.reading.sources import open_table, records_to_frame
 from weald.tables.schema import Schema
 from weald.tables.sharding.shard import Shard
 from weald.tables.table import Table
@@ -63,7 +63,7 @@ def distill(
     (NONE | whole(0, MAX_SAMPLES)).check(n_samples=n_samples)
     FRACTION.check(validation_fraction=validation_fraction)
     teacher, rng = predicting(model), stream(read_seed(random_state))
-    if not hasattr(X := framed(X), "shape"):
+    if not hasattr(X := records_to_frame(X), "shape"):
         X = np.asarray(X, object if np.asarray(X).dtype.kind == "U" else None)
     X = X.tocsr() if hasattr(X, "tocsr") else X
     student, n_rows = seeded(_student(teacher, estimator), rng), open_table(X).n_rows
@@ -126,7 +126,7 @@ def _own_columns(teacher: Estimator, X: Any, student: Any) -> Any:
     schema.read(X)
     if schema.names and open_table(X).names:
         X = X.select(list(schema.names)) if hasattr(X, "select") else X[list(schema.names)]
-    if student.categorical_features is None and not schema.plain:
+    if student.categorical_features is None and not schema.all_numeric:
         student.set_params(categorical_features=schema.is_categorical.tolist())
     return X
 

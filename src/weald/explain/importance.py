@@ -22,8 +22,8 @@ from weald.runtime.state import require
 from weald.runtime.streams import RandomState, stream
 from weald.runtime.warning import once, quietly
 from weald.tables.names import match_names
-from weald.tables.reading.columns import naming
-from weald.tables.reading.sources import framed, open_table
+from weald.tables.reading.columns import error_context
+from weald.tables.reading.sources import open_table, records_to_frame
 from weald.tables.table import Table
 from weald.tables.unseen import read_new_rows
 from weald.tables.weights import read_weights
@@ -118,7 +118,7 @@ def permutation_importance(
     fitted = explained_model(model)
     whole(1).check(n_repeats=n_repeats)
     SCORING.check(scoring=scoring)
-    table, seed = read_new_rows(fitted.schema, X := framed(X)), read_seed(random_state)
+    table, seed = read_new_rows(fitted.schema, X := records_to_frame(X)), read_seed(random_state)
     require(table.n_rows > 1, "It takes at least two rows to shuffle a column.")
     groups, names = _read_groups(fitted, table, feature_groups), feature_names(fitted)
     score, words = _scorer(model, fitted, y, table.n_rows, scoring, sample_weight)
@@ -151,7 +151,7 @@ def _read_groups(model: Model, table: Table, given: Any) -> list[tuple[Any, list
     )
     groups: list[tuple[Any, list[int]]] = []
     for name, members in named:
-        with naming("feature_groups"):
+        with error_context("feature_groups"):
             columns = list(dict.fromkeys(schema.positions(members)))
             require(columns, "a group is empty")
         joined = " + ".join(map(schema.label, columns)) if columns[1:] else names[columns[0]]
@@ -174,9 +174,9 @@ def _scorer(
         """Of several outputs it is their mean, so that a column counts for each that uses it."""
         with quietly():
             found = estimator.predict(X)
-        if not target.heads:
+        if not target.subtargets:
             return default_score(target, truth, found, weights)
-        by_output = zip(target.heads, truth.T, found.T, strict=True)
+        by_output = zip(target.subtargets, truth.T, found.T, strict=True)
         return fmean(default_score(*output, weights) for output in by_output)
 
     return score, "accuracy" if target.classifies else "R²"

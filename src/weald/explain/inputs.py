@@ -27,7 +27,7 @@ class Inputs:
     def of(cls, schema: Schema, X: Any, table: Table) -> Self:
         """`table` is X as `schema` read it."""
         if any((table.column(j) == len(known)).any() for j, known in schema.levels.items()):
-            schema = schema.stretched_to(X)
+            schema = schema.extended_to(X)
             table = schema.read(X)
         is_pandas = isinstance(X, getattr(sys.modules.get("pandas"), "DataFrame", ()))
         return cls(schema, table.detached(), X.index if is_pandas else np.arange(table.n_rows))
@@ -36,5 +36,5 @@ class Inputs:
         return type(self)(self.schema, self.table.take(rows), self.index[rows])
 
     def to_frame(self) -> "pd.DataFrame":
-        frame = as_frame(self.schema, self.table.block(slice(None)), self.schema.whole)
+        frame = as_frame(self.schema, self.table.block(slice(None)), self.schema.is_integer)
         return frame.set_axis(self.index)

@@ -51,7 +51,7 @@ def mix_rows(X: Any, schema: Schema, own: I64, partners: I64, rng: np.random.Gen
         return _mix_sparse(sparse.csr_array(X), own, partners, rng)
 
     def sources(j: int) -> I64:
-        return np.where((rng.random(len(own)) < 0.5) | (schema.new_share[j] > 0), own, partners)
+        return np.where((rng.random(len(own)) < 0.5) | (schema.unseen_rate[j] > 0), own, partners)
 
     def moved(j: int, column: Array) -> Array:
         start, way = column[sources(j)], _way(column[own], column[partners])
@@ -61,7 +61,7 @@ def mix_rows(X: Any, schema: Schema, own: I64, partners: I64, rng: np.random.Gen
         inside = shifted.clip(schema.low[j], schema.high[j])
         return np.asarray(np.where((way != 0) & np.isfinite(start), inside, start), column.dtype)
 
-    moves = ~schema.is_categorical & ~schema.whole
+    moves = ~schema.is_categorical & ~schema.is_integer
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         mixed = X[own]
@@ -87,13 +87,13 @@ def mix_rows(X: Any, schema: Schema, own: I64, partners: I64, rng: np.random.Gen
 
 def without_left_out(X: Any, schema: Schema) -> Any:
     """Return the table with nothing but gaps in the columns that the schema leaves out."""
-    if not schema.is_left_out.any() or sparse.issparse(X):
+    if not schema.is_dropped.any() or sparse.issparse(X):
         return X
     import pandas as pd
 
     source = open_table(X)
     columns = {
-        j: np.full(source.n_rows, np.nan) if schema.is_left_out[j] else source.column(j)
+        j: np.full(source.n_rows, np.nan) if schema.is_dropped[j] else source.column(j)
         for j in range(source.n_columns)
     }
     series = {j: x.to_pandas() if hasattr(x, "to_pandas") else x for j, x in columns.items()}

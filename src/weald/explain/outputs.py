@@ -9,7 +9,7 @@ from weald.estimators.unwrapping import predicting
 from weald.models.model import Model
 from weald.runtime.arrays import Array, Mask
 from weald.runtime.state import require
-from weald.tables.names import listed
+from weald.tables.names import quote_list
 from weald.tables.targets import Target
 
 
@@ -27,9 +27,9 @@ def answer_names(target: Target) -> list[Any]:
     """Name each answer: a target, a class, or among several targets of classes "target: class"."""
     if target.classes is not None:
         return list(np.asarray(target.classes, object))
-    if not target.heads:
+    if not target.subtargets:
         return list(target.names or target.labels)
-    named = zip(target.labels, target.heads, strict=True)
+    named = zip(target.labels, target.subtargets, strict=True)
     return [f"{name}: {label}" for name, head in named for label in np.asarray(head.classes)]
 
 
@@ -45,7 +45,9 @@ def choose_output(target: Target, wanted: object) -> tuple[int, range]:
     target and otherwise the targets.
     """
     answers, targets = answer_names(target), list(target.names or target.labels)
-    starts = np.cumsum([0, *(len(x.codes) or 1 for x in target.heads or [target] * len(targets))])
+    starts = np.cumsum(
+        [0, *(len(x.codes) or 1 for x in target.subtargets or [target] * len(targets))]
+    )
     counted = targets if target.classes is None else answers
     if wanted not in [*answers, *targets] and isinstance(wanted, int | np.integer):
         wanted = counted[wanted] if 0 <= wanted < len(counted) else wanted
@@ -54,7 +56,8 @@ def choose_output(target: Target, wanted: object) -> tuple[int, range]:
         return int(starts.searchsorted(answer, "right")) - 1, range(answer, answer + 1)
     known = list(dict.fromkeys(targets + answers))
     require(
-        wanted is None or wanted in known, f"There is no output {wanted!r}: use {listed(known)}."
+        wanted is None or wanted in known,
+        f"There is no output {wanted!r}: use {quote_list(known)}.",
     )
     k = 0 if wanted is None else targets.index(wanted)
     own = range(starts[k], starts[k + 1])

@@ -80,7 +80,9 @@ def export_rules(
         for node, conditions in sorted(narrator.paths(root), key=lambda found: -n_rows[found[0]]):
             cover = int(n_rows[node])
             prediction = (
-                target.label(values[[node]])[0] if target.classifies else values[node].squeeze()[()]
+                target.decode(values[[node]])[0]
+                if target.classifies
+                else values[node].squeeze()[()]
             )
             confidence, lift = _trust(narrator, values[node], values[root], cover)
             rules.append(Rule(t, node - root, conditions, prediction, cover, confidence, lift))

@@ -10,7 +10,7 @@ from weald.files.rows import cite_lines, is_numeric, n_filled
 from weald.files.totals import without_totals
 from weald.runtime.arrays import Array
 from weald.tables.reading.parsing.cells import TEXT, Cells, spell
-from weald.tables.reading.parsing.messages import Caution
+from weald.tables.reading.parsing.messages import WarningNote
 
 _ERROR_VALUE = r"#(?:N/A|NA|[A-Z/0]+[!?])"
 _REMARK = re.compile(r"#[ #](?!\d+$|of )")  # Not "# 7" or "# of faults".
@@ -38,7 +38,7 @@ def note_empty_rows(lines: Sequence[int] | Array, unit: str, notes: list[str]) -
 
 def _skip(body: pd.DataFrame, lines: list[int], what: str, notes: list[str]) -> pd.DataFrame:
     if lines:
-        notes.append(Caution(f"skipped {what} on {cite_lines(lines, body.index.name)}"))
+        notes.append(WarningNote(f"skipped {what} on {cite_lines(lines, body.index.name)}"))
     return body.drop(lines) if lines else body
 
 

@@ -15,7 +15,7 @@ from weald.files.body import arrange, note_empty_rows
 from weald.files.header import Header, find_header
 from weald.files.rows import HEAD_ROWS, Rows, is_comment
 from weald.tables.reading.parsing.cells import TEXT
-from weald.tables.reading.parsing.messages import Caution, option
+from weald.tables.reading.parsing.messages import WarningNote, option
 from weald.tables.reading.parsing.options import ReadOptions
 
 _SEPARATORS = "\t;|,"  # The comma loses a tie, since it is also found in names and numbers.
@@ -73,7 +73,7 @@ def _decode(raw: bytes, encoding: str | None, code_page: str | None, notes: list
         elif encoding is None:
             raise _not_text(raw)
         elif encoding == "Windows-1252":
-            notes.append(Caution(f"read the text as {encoding} ({option('encoding')})"))
+            notes.append(WarningNote(f"read the text as {encoding} ({option('encoding')})"))
     try:
         text = raw.decode(encoding)
     except (LookupError, UnicodeError) as error:
@@ -158,7 +158,7 @@ def _body(
         # Between two stray quotes, whole rows pass for one cell.
         broken = (x for x in cells.loc[spans].to_numpy().flat if "\n" in x)
         notes.append(
-            Caution(note) if any(x.count(separator) >= width - 1 for x in broken) else note
+            WarningNote(note) if any(x.count(separator) >= width - 1 for x in broken) else note
         )
     note_empty_rows(list(rows.index[~rows.filled]), "line", notes)
     return cells.iloc[1:][rows.filled], shapes

@@ -12,9 +12,9 @@ import pandas as pd
 from weald.estimators.parameters.kinds import NONE, TEXT, Kind
 from weald.files.inputs import read_for
 from weald.files.reading import read_file
-from weald.tables.names import listed
-from weald.tables.reading.columns import naming
-from weald.tables.reading.parsing.messages import Caution
+from weald.tables.names import quote_list
+from weald.tables.reading.columns import error_context
+from weald.tables.reading.parsing.messages import WarningNote
 from weald.tables.reading.parsing.options import ReadOptions
 
 
@@ -87,14 +87,14 @@ def read_table(
         from weald.estimators.base import model_of  # Reading alone needs no scikit-learn.
 
         inner = model.estimator_ if hasattr(model, "n_calibration_rows_") else model  # Conformal.
-        with naming("model"):
+        with error_context("model"):
             schema = model_of(inner).schema
         file = read_for(schema, path, options, ignore=dropped, infer_others=True)
         labels = {str(name): name for name in schema.names or ()}
     if absent := [name for name in dropped if name not in file.frame]:
-        raise ValueError(f"{path}: drop= names {listed(absent)}, which the table does not have")
+        raise ValueError(f"{path}: drop= names {quote_list(absent)}, which the table does not have")
     for note in file.notes:
-        if isinstance(note, Caution):
+        if isinstance(note, WarningNote):
             warnings.warn(f"{path}: {note}", stacklevel=2)
     return file.frame.drop(columns=list(dropped)).rename(columns=labels)
 

@@ -8,7 +8,7 @@ from itertools import islice, zip_longest
 from weald.files.rows import Rows, cite_lines, is_comment, is_numeric, n_filled, numeric_places
 from weald.files.units import WordRow, is_unit
 from weald.tables.reading.parsing.cells import tidy
-from weald.tables.reading.parsing.messages import Caution, option
+from weald.tables.reading.parsing.messages import WarningNote, option
 from weald.tables.reading.parsing.options import ReadOptions
 
 _TITLE_ROWS = 50  # Known column names are looked for in this many rows.
@@ -59,12 +59,12 @@ def find_header(
 
     if titles := [n for n in head if n < lines[0]]:
         note = f"took {unit} {lines[0]} as the header, and skipped the text on"
-        notes.append(Caution(f"{note} {cite_lines(titles, unit)} ({option('header_row')})"))
+        notes.append(WarningNote(f"{note} {cite_lines(titles, unit)} ({option('header_row')})"))
     if len(lines) > 1:
         note = f"took the column names from {cite_lines(lines, unit)}"
-        notes.append(note if joined.issuperset(lines) else Caution(note))
+        notes.append(note if joined.issuperset(lines) else WarningNote(note))
     if units:
-        notes.append(Caution(f"skipped the units on {cite_lines(units, unit)}"))
+        notes.append(WarningNote(f"skipped the units on {cite_lines(units, unit)}"))
     return Header(_join(head, lines), {n: head[n] for n in sorted(lines + units)})
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from weald.files.reading import TableFile, read_file
-from weald.tables.names import listed
+from weald.tables.names import quote_list
 from weald.tables.reading.parsing import columns
 from weald.tables.reading.parsing.options import MISSING, ReadOptions
 from weald.tables.reading.scalars import Kind
@@ -34,7 +34,7 @@ def read_for(
     """
     kinds = {
         schema.label(j): _file_kind(schema, j, options)
-        for j in np.flatnonzero(~schema.is_left_out).tolist()
+        for j in np.flatnonzero(~schema.is_dropped).tolist()
     }
     others: dict[str, columns.Kind] = dict.fromkeys(numbers, "number")
     file = read_file(
@@ -42,7 +42,7 @@ def read_for(
         earlier=schema.file_options,
     )  # fmt: skip
     if absent := [name for name in kinds if name not in file.frame]:
-        raise ValueError(f"{path} lacks columns that the model needs: {listed(absent)}")
+        raise ValueError(f"{path} lacks columns that the model needs: {quote_list(absent)}")
     return file
 
 

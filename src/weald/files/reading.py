@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 from weald.files.delimited import read_delimited
 from weald.files.excel.reading import read_workbook
 from weald.files.excel.sheet import without_unsaved
-from weald.tables.names import listed
+from weald.tables.names import quote_list
 from weald.tables.reading.parsing.cells import TEXT, tidy
 from weald.tables.reading.parsing.columns import ColumnReader, Kind
-from weald.tables.reading.parsing.messages import Caution, option
+from weald.tables.reading.parsing.messages import WarningNote, option
 from weald.tables.reading.parsing.options import ATTRIBUTE, ReadOptions
 
 _PARQUET = (".parquet", ".pq")
@@ -189,7 +189,9 @@ def _match_case(names: Collection[str], known: Collection[str], notes: list[str]
         if len(alike) == 1 and alike[0] not in known:
             respelt.setdefault(alike[0], absent)
     if respelt:
-        notes.append(f"took {listed(list(respelt), 3)} as {listed(list(respelt.values()), 3)}")
+        notes.append(
+            f"took {quote_list(list(respelt), 3)} as {quote_list(list(respelt.values()), 3)}"
+        )
     return respelt
 
 
@@ -210,5 +212,5 @@ def _name_columns(
     table = table.set_axis(names, axis="columns")
     if keep_unnamed:
         return table
-    notes.extend(Caution(f"left out {name}, which has no name") for name in unnamed)
+    notes.extend(WarningNote(f"left out {name}, which has no name") for name in unnamed)
     return table.drop(columns=unnamed)

@@ -10,7 +10,7 @@ from weald.files.rows import cite_lines, is_numeric
 from weald.runtime.arrays import F64, F64x2
 from weald.tables.reading.parsing import numbers
 from weald.tables.reading.parsing.cells import TEXT, Cells, quote, spell
-from weald.tables.reading.parsing.messages import Caution
+from weald.tables.reading.parsing.messages import WarningNote
 
 _TOTAL = "(?:(?:grand |sub[- ]?)?totals?|sum|(?:zwischen)?summe|gesamt|totaal|totale):?"
 _SUMMARY = f"(?:.* )?(?:{_TOTAL}|(?:mean|average|avg):?)(?: .*)?"
@@ -22,7 +22,7 @@ def without_totals(body: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Leave out each row that is called a total or a mean, and is one of the rows around it."""
     labels = _find_labels(body) if len(body) > 2 else {}
     if not labels and _ends_in_sums(body):
-        notes.append(Caution(f"skipped the totals on {body.index.name} {body.index[-1]}"))
+        notes.append(WarningNote(f"skipped the totals on {body.index.name} {body.index[-1]}"))
         return body.iloc[:-1]
     if not labels:
         return body
@@ -33,10 +33,10 @@ def without_totals(body: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 
     unit, lines = body.index.name, list(body.index[skipped])
     if lines:
-        notes.append(Caution(f"skipped the totals on {cite_lines(lines, unit)}"))
+        notes.append(WarningNote(f"skipped the totals on {cite_lines(lines, unit)}"))
     if kept:
         where = f"{unit} {body.index[kept[0]]}, {quote(labels[kept[0]])}"
-        notes.append(Caution(f"kept {where}, as data, since it is no sum of other rows"))
+        notes.append(WarningNote(f"kept {where}, as data, since it is no sum of other rows"))
     return body.drop(lines)
 
 

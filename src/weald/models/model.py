@@ -215,7 +215,7 @@ class Model:
             and X.dtype.kind == "f"
             and X.shape[1:] == self.schema.kinds.shape
             and len(X) < _FEW_ROWS
-            and self.schema.plain
+            and self.schema.all_numeric
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -106,7 +106,9 @@ def _read_member(state: State, model: Model) -> Member:
         return trees
     of_classes = Link.SHARES if state["kind"] == "soft" else Link.SOFTMAX
     fits = link is (of_classes if target.classifies else Link.IDENTITY)
-    require(fits and not target.heads and model.levels is None, "its members do not fit its link")
+    require(
+        fits and not target.subtargets and model.levels is None, "its members do not fit its link"
+    )
     if state["kind"] == "soft":
         return SoftEnsemble.from_state(state, model.feature_map, target)
     require(state["members"][0]["kind"] != "model", "a blend is a member of another")

@@ -52,7 +52,7 @@ def calibration(model: Any, X: Any, y: Any, *, output: Any = None, ax: Axes | No
     require(y is not None, "Calibration needs the true values, y.")
     outcomes = Outcomes.of(model, X, y, 0.9)
     k, among = choose_output(outcomes.target, output)
-    before = sum(len(head.codes) for head in outcomes.target.heads[:k])
+    before = sum(len(head.codes) for head in outcomes.target.subtargets[:k])
     return draw_calibration(outcomes, k, ax, among[0] - before if len(among) == 1 else None)
 
 

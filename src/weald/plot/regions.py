@@ -16,7 +16,7 @@ from weald.plot.scales import Scale, spread_out, without_outliers
 from weald.runtime.arrays import F64, Array
 from weald.runtime.state import require
 from weald.runtime.threads import count_threads
-from weald.tables.reading.columns import naming
+from weald.tables.reading.columns import error_context
 
 _MOST_DOTS = 1500
 _PIXELS, _AVERAGED_ROWS = 240, 32
@@ -40,7 +40,7 @@ def partition(
     table = schema.read(X)
     require(table.n_rows, "X has no rows.")
     leading = np.sort(np.argsort(-fitted.importances(), kind="stable")[:2]).tolist()
-    with naming("features"):
+    with error_context("features"):
         columns = leading if features is None else schema.positions(features)
     require(len(columns) == len(set(columns)) == 2, "features must be two different columns.")
     rows, truth = some_rows(table.n_rows, _MOST_DOTS), None

@@ -30,7 +30,7 @@ class Scale:
         finite, self.names = values[np.isfinite(values)], list[str]()
         self.low: float = finite.min() if len(finite) else 0.0
         self.high: float = finite.max() if len(finite) else 0.0
-        self._is_whole, self._origin = bool(schema.whole[j]), 0.0
+        self._is_whole, self._origin = bool(schema.is_integer[j]), 0.0
         if self.kind is Kind.CATEGORY:
             self._choose_levels(
                 [*map(cell, schema.levels[j]), "new levels", "missing"], values, most

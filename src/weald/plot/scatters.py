@@ -15,7 +15,7 @@ from weald.plot import style
 from weald.plot.choices import largest, of_output
 from weald.plot.scales import Scale, spread_out
 from weald.runtime.arrays import F64, F64x2
-from weald.tables.reading.columns import naming
+from weald.tables.reading.columns import error_context
 
 _MOST_DOTS = 3000
 _NO_ORDER = "#777777"
@@ -82,7 +82,7 @@ def dependence(
     rows, schema = some_rows(len(values), _MOST_DOTS), values.inputs.schema
     table = values.inputs.table.take(rows)
     order = np.argsort(-np.abs(effects).sum(axis=0), kind="stable")
-    with naming("feature"):
+    with error_context("feature"):
         j = int(order[0]) if feature is None else schema.position(feature)
     scale, y = Scale(schema, j, table.column(j)), effects[rows, j]
     x = scale.place(table.column(j))
@@ -91,7 +91,7 @@ def dependence(
         partner = _best_partner(x, y, np.array([table.column(i) for i in others]))
         other = None if partner is None else others[partner]
     else:
-        with naming("color"):
+        with error_context("color"):
             other = None if color is None else schema.position(color)
     ax = style.prepare(ax, 6.8, 4.2)
     scale.mark(ax.xaxis)

@@ -26,7 +26,7 @@ _MOST_NAMED = 8
 
 def about_left_out(model: Model) -> Iterator[str]:
     schema = model.schema
-    for j in np.flatnonzero(schema.is_left_out & (schema.new_share > 0)).tolist():
+    for j in np.flatnonzero(schema.is_dropped & (schema.unseen_rate > 0)).tolist():
         yield (
             f"The column “{shown(schema.label(j))}” looks like an id, and was left out: nearly "
             "every row or group has a value of its own."
@@ -122,7 +122,7 @@ def _looks_like_id(model: Model, j: int, values: F64, n_rows: int) -> bool:
         return bool(schema.n_levels[j] >= max(0.9 * n_trained, _FEWEST_ROWS))
     if (
         schema.kinds[j] != Kind.NUMBER
-        or not schema.whole[j]
+        or not schema.is_integer[j]
         or len(np.unique(known)) < 0.98 * len(values)
     ):
         return False

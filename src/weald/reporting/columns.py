@@ -10,7 +10,7 @@ from weald.runtime.arrays import F64
 from weald.tables.frames import as_frame
 from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema
-from weald.tables.summary.synthetic import FEWEST_ROWS
+from weald.tables.summary.synthetic import MIN_DISTINCT_ROWS
 from weald.tables.table import Table
 
 _SHOWN_LEVELS, _LEVEL_WIDTH = 4, 24
@@ -31,10 +31,10 @@ def describe_columns(
     lines = []
     for j in range(schema.n_columns)[:most]:
         values, kind = table.column(j), Kind(schema.kinds[j]).name.lower()
-        if schema.is_left_out[j] and schema.new_share[j]:
+        if schema.is_dropped[j] and schema.unseen_rate[j]:
             detail, values = "left out: nearly every row has a value of its own", values[:0]
         elif schema.levels.get(j):
-            detail = _levels(schema.levels[j], values, 0 if show_rows else FEWEST_ROWS)
+            detail = _levels(schema.levels[j], values, 0 if show_rows else MIN_DISTINCT_ROWS)
             detail += "; rarer ones pooled" * bool(schema.is_pooled[j])
         else:
             detail = _range(schema.take(np.array([j])), show_rows)
@@ -69,8 +69,10 @@ def _range(schema: Schema, is_exact: bool) -> str:
     if low < high and not is_exact:
         unit = _DAY if kind != Kind.NUMBER and high - low > 10 * _DAY else 1
         step = unit * 10 ** np.floor(np.log10(high / 2 - low / 2) - np.log10(2.5 * unit))
-        step = max(step, 1) if schema.whole[0] else step
+        step = max(step, 1) if schema.is_integer[0] else step
         low, high = np.floor(low / step + 1e-9) * step, np.ceil(high / step - 1e-9) * step + 0.0
     if kind == Kind.NUMBER:
         return f"{low:.8g} to {high:.8g}"
-    return " to ".join(map(cell, as_frame(schema, np.c_[[low, high]], schema.whole).iloc[:, 0]))
+    return " to ".join(
+        map(cell, as_frame(schema, np.c_[[low, high]], schema.is_integer).iloc[:, 0])
+    )

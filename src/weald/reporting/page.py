@@ -26,7 +26,7 @@ from weald.runtime.state import require
 from weald.runtime.streams import RandomState
 from weald.runtime.warning import once
 from weald.tables.examples import Examples
-from weald.tables.reading.columns import naming
+from weald.tables.reading.columns import error_context
 
 _MOST_COLUMNS = 200
 
@@ -65,7 +65,7 @@ def report(
     (NONE | BOOLEAN).check(held_out=held_out)
     BOOLEAN.check(show_rows=show_rows)
     (NONE | TEXT).check(title=title)
-    with naming("path"):
+    with error_context("path"):
         path = Path(path)
     check_destination(path)
     rows = Rows.read(X, y, sample_weight, groups, fitted.target.classifies, several=True)[1]

@@ -22,7 +22,7 @@ from weald.plot.effects import most_changed
 from weald.plot.style import list_height
 from weald.reporting.trial import Trial
 from weald.runtime.arrays import F64x2
-from weald.tables.summary.synthetic import FEWEST_ROWS
+from weald.tables.summary.synthetic import MIN_DISTINCT_ROWS
 from weald.tables.targets import Target
 
 _LINES = 10
@@ -34,7 +34,7 @@ class Picture(NamedTuple):
 
 
 def of_trial(trial: Trial, k: int, show_rows: bool) -> Iterator[Picture]:
-    outcomes, fewest = trial.outcomes, 1 if show_rows else FEWEST_ROWS
+    outcomes, fewest = trial.outcomes, 1 if show_rows else MIN_DISTINCT_ROWS
     if outcomes.target.classifies or outcomes.intervals is not None:
         caption = "Calibration. Below the diagonal, things come true less often than it says."
         yield _draw(partial(draw_calibration, outcomes, k, fewest=fewest), 4.0, caption)

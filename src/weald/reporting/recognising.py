@@ -30,10 +30,12 @@ def are_new(model: Model, X: Any, y: Any) -> tuple[bool, list[str]]:
         raise ValueError("This tree cannot tell which rows it saw; set held_out.")
     table, sample = model.schema.read(X), summary.sample
     truth = read_truth(model.target, y, table.n_rows)
-    learnt = truth.clip(*summary.extremes) if summary.extremes.size else truth  # No outliers.
+    learnt = (
+        truth.clip(*summary.target_range) if summary.target_range.size else truth
+    )  # No outliers.
     if table.n_rows == sample.n_rows and digest(table, learnt) == sample.digest:
         return False, []
-    seen = np.nan if sample.marks is None else sample.share_seen(table, truth)
+    seen = np.nan if sample.row_hashes is None else sample.fraction_seen(table, truth)
     if seen >= _MOST_SEEN:
         return False, []
     if _is_like_training(summary, table, truth):
@@ -41,7 +43,7 @@ def are_new(model: Model, X: Any, y: Any) -> tuple[bool, list[str]]:
             "These rows are as many as in training and have the same ranges, so they are taken "
             f"as training's, perhaps rounded or edited. {_IF_NEW}"
         ]
-    if sample.marks is None:
+    if sample.row_hashes is None:
         return _judge_without_marks(model, summary, table, truth)
     if np.isnan(seen):
         return True, [
@@ -83,8 +85,8 @@ def _has_training_ends(summary: TrainingSummary, table: Table, truth: Array) -> 
     schema = summary.schema
     chosen = np.flatnonzero(~schema.is_categorical & (schema.low < schema.high))[:_MOST_COLUMNS]
     columns = [(table.column(j), (schema.low[j], schema.high[j])) for j in chosen.tolist()]
-    if summary.extremes.size:
-        columns += zip(truth.T, summary.extremes.T, strict=True)
+    if summary.target_range.size:
+        columns += zip(truth.T, summary.target_range.T, strict=True)
     n_met = sum(
         any(float(f"{x:.4g}") != x and np.count_nonzero(values == x) == 1 for x in ends)
         and len(np.unique(values)) > 0.9 * len(values)
@@ -125,9 +127,9 @@ def _is_like_training(summary: TrainingSummary, table: Table, truth: Array) -> b
     numbers = ~schema.is_categorical
     if summary.sample.digest is None and np.array_equal(before[:, numbers], now[:, numbers], True):
         return True
-    before, now = before[:, ~schema.whole], now[:, ~schema.whole]
-    if summary.extremes.size and (truth != truth.round()).any():
+    before, now = before[:, ~schema.is_integer], now[:, ~schema.is_integer]
+    if summary.target_range.size and (truth != truth.round()).any():
         ends = np.array([truth.min(axis=0), truth.max(axis=0)])
-        before, now = np.c_[before, summary.extremes], np.c_[now, ends]
+        before, now = np.c_[before, summary.target_range], np.c_[now, ends]
     agree = (np.abs(now - before) < _ROUNDING * (before[1] - before[0])).all(axis=0)
     return bool(agree.sum() >= max(2, len(agree) / 2))

@@ -25,9 +25,9 @@ from weald.runtime.arrays import F64x2
 from weald.tables.examples import Examples
 from weald.tables.frames import as_frame
 from weald.tables.ranges import find_ranges
-from weald.tables.reading.sources import sliceable
+from weald.tables.reading.sources import as_indexable
 from weald.tables.summary.sample import BACKGROUND_ROWS
-from weald.tables.summary.synthetic import FEWEST_ROWS
+from weald.tables.summary.synthetic import MIN_DISTINCT_ROWS
 from weald.tables.summary.training_summary import TrainingSummary
 from weald.tables.table import Table
 
@@ -60,7 +60,7 @@ class Explained:
     ) -> None:
         self.estimator, self.model = estimator, explained_model(estimator)
         self.table, self.show_rows, n_rows = read.table, show_rows, len(read)
-        X, y = indexable(X)[0], sliceable(y)
+        X, y = indexable(X)[0], as_indexable(y)
         rows = some_rows(n_rows, self._affordable_rows())
         n_orders = None if self.model.is_axis_parallel else 2
         explain = partial(shap_values, estimator, n_permutations=n_orders, random_state=seed)
@@ -74,7 +74,7 @@ class Explained:
             self._examples = partial(pictures.of_rows, values, outcomes=outcomes)
         else:
             block, schema = _synthetic_rows(self.model, read), self.model.schema
-            self._curve_rows = as_frame(schema, block, schema.whole)
+            self._curve_rows = as_frame(schema, block, schema.is_integer)
             examples = slice(_EXAMPLE_STEP // 2, None, _EXAMPLE_STEP)  # From low to high targets.
             self._examples = partial(
                 pictures.of_synthetic_rows,
@@ -119,7 +119,7 @@ class Explained:
         if self.show_rows:
             return sweep(grid_resolution=most)
         if j in schema.levels:  # A rare level's effect is a row's.
-            codes = common_levels(self.table.column(j), schema.n_levels[j], FEWEST_ROWS, most)
+            codes = common_levels(self.table.column(j), schema.n_levels[j], MIN_DISTINCT_ROWS, most)
             grid = [schema.levels[j][code] for code in codes]
         elif (
             len(grid := self._curve_rows.iloc[:, j].dropna().drop_duplicates().sort_values()) > most

@@ -13,11 +13,11 @@ from weald.runtime.communicator import Communicator
 from weald.runtime.state import require
 from weald.tables.holdout.plan import HoldOutPlan
 from weald.tables.holdout.replicates import find_replicates
-from weald.tables.names import listed
+from weald.tables.names import quote_list
 from weald.tables.rare_levels import pool_rare_levels
 from weald.tables.reading.sources import open_table
 from weald.tables.schema import Schema
-from weald.tables.sharding.shard import Part, Shard
+from weald.tables.sharding.shard import Shard, ShardedInput
 from weald.tables.table import Table
 from weald.tables.targets import Target, refuse_rows
 from weald.tables.unseen import learn_limits, warn_of_names
@@ -28,21 +28,21 @@ from weald.tables.weights import read_groups, read_weights, weigh_classes
 class Examples:
     """`y` is as `Target` reads it: (n_rows, n_outputs), but a vector for one output's classes.
 
-    These are all the rows, unless they are `part_of` a table that peers hold together.
+    These are all the rows, unless they are `cluster_shard` a table that peers hold together.
     """
 
     table: Table
     y: Array
     weights: F64 | None = None
     groups: I64 | None = None
-    part_of: Shard | None = None
+    cluster_shard: Shard | None = None
 
     def __len__(self) -> int:
         return self.table.n_rows
 
     @cached_property
     def shard(self) -> Shard:
-        return self.part_of or Shard.whole(len(self))
+        return self.cluster_shard or Shard.whole(len(self))
 
     @cached_property
     def holdout(self) -> HoldOutPlan:
@@ -50,7 +50,7 @@ class Examples:
         return HoldOutPlan(self.shard, self.y if self.y.ndim == 1 else None, self.groups)
 
     @property
-    def counted(self) -> Mask:
+    def row_mask(self) -> Mask:
         """Which rows of the user's table these are."""
         counted = np.zeros(Table(self.table.data).n_rows, bool)
         counted[... if self.table.rows is None else self.table.rows] = True
@@ -72,26 +72,26 @@ class Examples:
 
     def where(self, kept: Mask) -> "Examples":
         """Like `take`, for all the peers together: the result is still a part of their table."""
-        part_of = self.part_of and self.part_of.where(kept)
-        return replace(self.take(np.flatnonzero(kept)), part_of=part_of)
+        cluster_shard = self.cluster_shard and self.cluster_shard.where(kept)
+        return replace(self.take(np.flatnonzero(kept)), cluster_shard=cluster_shard)
 
-    def divide(self, masks: list[Mask]) -> list[tuple["Examples", "Examples"]]:
+    def split_by(self, masks: list[Mask]) -> list[tuple["Examples", "Examples"]]:
         """Return the rows to train on and to hold out, for each mask that leaves some of both."""
         pairs = [(self.where(~held), self.where(held)) for held in masks]
         return [pair for pair in pairs if all(side.shard.n_rows for side in pair)]
 
-    def pick(self, positions: I64) -> "Examples":
+    def gather(self, positions: I64) -> "Examples":
         """Like `take`, for all the peers together: each gets these rows of their table."""
-        if self.part_of is None:
+        if self.cluster_shard is None:
             return self.take(positions)
-        pick = partial(self.part_of.pick, positions)
+        gather = partial(self.cluster_shard.gather, positions)
         weights, groups = (
-            None if x is None else pick(x.__getitem__) for x in (self.weights, self.groups)
+            None if x is None else gather(x.__getitem__) for x in (self.weights, self.groups)
         )
-        table = Table(pick(lambda rows: self.table.take(rows).block(slice(None))))
-        return Examples(table, pick(self.y.__getitem__), weights, groups)
+        table = Table(gather(lambda rows: self.table.take(rows).block(slice(None))))
+        return Examples(table, gather(self.y.__getitem__), weights, groups)
 
-    def refuse(self, bad: Mask, problem: str, remedy: str) -> None:
+    def refuse_rows(self, bad: Mask, problem: str, remedy: str) -> None:
         """Like `refuse_rows`, counting in the user's table, from which these rows were taken."""
         if self.table.rows is not None:
             bad = np.isin(np.arange(Table(self.table.data).n_rows), self.table.rows[bad])
@@ -107,23 +107,23 @@ def learn_examples(
     classify: bool,
     class_weight: Any,
     categorical_features: Any,
-    several: bool = False,
+    multi_output: bool = False,
     constrained: Callable[[Schema], Collection[int]] = lambda schema: (),
 ) -> tuple[Schema, Target, Examples]:
     """Read the arguments of `fit`. Rows of weight 0 are left out, and leave no trace.
 
-    `several` lets a classifier have several outputs. The `constrained` columns keep all their
+    `multi_output` lets a classifier have several outputs. The `constrained` columns keep all their
     levels, since their order must hold for each.
     """
-    X, part_of = X if isinstance(X, Part) else (X, None)
+    X, cluster_shard = X if isinstance(X, ShardedInput) else (X, None)
     n_rows = open_table(X).n_rows
-    comm = _peers_with_rows(part_of, n_rows)
+    comm = _peers_with_rows(cluster_shard, n_rows)
     weights = read_weights(sample_weight, n_rows, comm=comm)
-    target, values = Target.learn(y, n_rows, classify, _counted(weights), several, comm)
-    weights = weigh_classes(class_weight, target, values, weights, part_of)
+    target, values = Target.learn(y, n_rows, classify, _counted(weights), multi_output, comm)
+    weights = weigh_classes(class_weight, target, values, weights, cluster_shard)
     schema, table = Schema.learn(X, categorical_features, _counted(weights), comm)
     codes = read_groups(groups, n_rows, comm)
-    train = _prepare(schema, Examples(table, values, weights, codes, part_of))
+    train = _prepare(schema, Examples(table, values, weights, codes, cluster_shard))
     schema, table = pool_rare_levels(schema, train.table, train.groups, constrained(schema), comm)
     return learn_limits(schema, table, train.shard), target, replace(train, table=table)
 
@@ -138,15 +138,15 @@ def read_examples(
     class_weight: Any,
 ) -> Examples:
     """Read further rows by a schema and a target that are already learnt."""
-    X, part_of = X if isinstance(X, Part) else (X, None)
+    X, cluster_shard = X if isinstance(X, ShardedInput) else (X, None)
     table = schema.read_source(source := open_table(X))
     warn_of_names(schema, source.names)
-    comm = _peers_with_rows(part_of, table.n_rows)
+    comm = _peers_with_rows(cluster_shard, table.n_rows)
     weights = read_weights(sample_weight, table.n_rows, comm=comm)
     values = target.read(y, table.n_rows, _counted(weights))
-    weights = weigh_classes(class_weight, target, values, weights, part_of)
+    weights = weigh_classes(class_weight, target, values, weights, cluster_shard)
     codes = read_groups(groups, table.n_rows, comm)
-    return _prepare(schema, Examples(table, values, weights, codes, part_of))
+    return _prepare(schema, Examples(table, values, weights, codes, cluster_shard))
 
 
 def warn_of_new_levels(schema: Schema, train: Examples) -> None:
@@ -154,19 +154,19 @@ def warn_of_new_levels(schema: Schema, train: Examples) -> None:
     new = [
         schema.label(j)
         for j, known in schema.levels.items()
-        if not schema.new_share[j]
+        if not schema.unseen_rate[j]
         and train.shard.comm.max((train.table.column(j) == len(known)).any())
     ]
     if new:
         warnings.warn(
-            f"The first fit never saw some levels of {listed(new)}. A warm start cannot tell "
+            f"The first fit never saw some levels of {quote_list(new)}. A warm start cannot tell "
             "those apart, and takes them all as one.",
             stacklevel=3,
         )
 
 
-def _peers_with_rows(part_of: Shard | None, n_rows: int) -> Communicator:
-    shard = part_of or Shard.whole(n_rows)
+def _peers_with_rows(cluster_shard: Shard | None, n_rows: int) -> Communicator:
+    shard = cluster_shard or Shard.whole(n_rows)
     require(shard.n_rows, "X has 0 sample(s), while a minimum of 1 is required.")
     return shard.comm
 

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def as_frame(schema: Schema, points: F64x2, whole: Mask) -> "pd.DataFrame":
-    """Columns that may be `whole`, and are, become integers."""
+def as_frame(schema: Schema, points: F64x2, is_integer: Mask) -> "pd.DataFrame":
+    """Columns that may be `is_integer`, and are, become integers."""
     import pandas as pd
 
     def column(j: int) -> Any:
@@ -28,7 +28,7 @@ def as_frame(schema: Schema, points: F64x2, whole: Mask) -> "pd.DataFrame":
             times = (values * 1e6).round().astype("M8[us]" if kind == Kind.DATETIME else "m8[us]")
             zone = schema.notations.get(j, Notation()).zone
             return pd.DatetimeIndex(times, tz="UTC").tz_convert(zone) if zone else times
-        are_whole = whole[j] and (values == values.round()).all()
+        are_whole = is_integer[j] and (values == values.round()).all()
         return values.astype(np.int64) if are_whole and (np.abs(values) < 2**53).all() else values
 
     frame = pd.DataFrame({j: column(j) for j in range(schema.n_columns)})
@@ -43,7 +43,9 @@ def add_columns(frame: "pd.DataFrame", columns: Iterable[tuple[str, Array]]) -> 
         frame[name] = values
 
 
-def of_points(schema: Schema, function: Callable[[Any], Any], what: str) -> Callable[[F64x2], F64]:
+def wrap_frame_function(
+    schema: Schema, function: Callable[[Any], Any], what: str
+) -> Callable[[F64x2], F64]:
     """Turn a user's function of a table into one of points. Its numbers are all floats."""
 
     def evaluate(points: F64x2) -> F64:

@@ -21,7 +21,7 @@ def read_names(labels: Iterable[object]) -> Names:
     if len(set(names)) < len(names):
         repeated = [name for name, count in Counter(names).items() if count > 1]
         raise ValueError(
-            f"Column names must be unique, but these are duplicated: {listed(repeated)}."
+            f"Column names must be unique, but these are duplicated: {quote_list(repeated)}."
         )
     return names
 
@@ -37,7 +37,7 @@ def find_position(names: Names | None, count: int, wanted: object) -> int:
     if names is None:
         raise ValueError(f"There is no column {name!r}: the columns have no names; use a position.")
     close = difflib.get_close_matches(str(name), [str(known) for known in names], n=1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listed(names)}."
+    hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {quote_list(names)}."
     raise ValueError(f"There is no column {name!r}. {hint}")
 
 
@@ -64,7 +64,7 @@ def match_names(
     absent = [name for name in wanted if name not in positions and name not in optional]
     if not absent:
         return [positions.get(name, -1) for name in wanted]
-    raise ValueError(f"{what} lacks columns that the model was fitted on: {listed(absent)}.")
+    raise ValueError(f"{what} lacks columns that the model was fitted on: {quote_list(absent)}.")
 
 
 def names_to_state(names: Names | None) -> Any:
@@ -82,7 +82,7 @@ def names_from_state(state: Any, count: int) -> Names | None:
     return read_names(state)
 
 
-def listed(items: Sequence[object], most: int = 8) -> str:
+def quote_list(items: Sequence[object], most: int = 8) -> str:
     """Quote the first few items, for a message."""
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(repr, items[:most])) + rest

@@ -16,8 +16,8 @@ class Ranges(NamedTuple):
 
     low: F64
     high: F64
-    whole: Mask
-    has_gaps: Mask
+    is_integer: Mask
+    has_missing: Mask
 
 
 def find_ranges(table: Table) -> Ranges:
@@ -28,20 +28,22 @@ def find_ranges(table: Table) -> Ranges:
         return _of_sparse(table.sparse)
     if isinstance(table.data, list):
         parts = [_of_dense(column[:, None], table.rows) for column in table.data]
-        low, high, whole, has_gaps = map(np.concatenate, zip(*parts, strict=True))
+        low, high, is_integer, has_missing = map(np.concatenate, zip(*parts, strict=True))
     else:
-        low, high, whole, has_gaps = _of_dense(table.data, table.rows)
+        low, high, is_integer, has_missing = _of_dense(table.data, table.rows)
     for j in np.flatnonzero(np.isinf(low) | np.isinf(high)).tolist():
         column = table.column(j)
         column[np.isinf(column)] = np.nan
         low[j], high[j] = np.fmin.reduce(column), np.fmax.reduce(column)
-    return Ranges(low, high, whole, has_gaps)
+    return Ranges(low, high, is_integer, has_missing)
 
 
 def join_ranges(parts: list[Ranges]) -> Ranges:
     """Return the ranges of several tables, one below the other."""
-    low, high, whole, has_gaps = zip(*parts, strict=True)
-    return Ranges(np.fmin.reduce(low), np.fmax.reduce(high), np.all(whole, 0), np.any(has_gaps, 0))
+    low, high, is_integer, has_missing = zip(*parts, strict=True)
+    return Ranges(
+        np.fmin.reduce(low), np.fmax.reduce(high), np.all(is_integer, 0), np.any(has_missing, 0)
+    )
 
 
 def _of_dense(matrix: Array, rows: Array | None) -> Ranges:
@@ -66,12 +68,12 @@ def _of_dense(matrix: Array, rows: Array | None) -> Ranges:
 def _of_sparse(matrix: Sparse) -> Ranges:
     n_rows, n_columns = matrix.shape
     low = np.where(np.bincount(matrix.indices, minlength=n_columns) < n_rows, 0.0, np.nan)
-    high, whole = low.copy(), np.ones(n_columns, bool)
+    high, is_integer = low.copy(), np.ones(n_columns, bool)
     for part in blocks(matrix.nnz, _CELLS):
         finite = np.isfinite(matrix.data[part])
         columns, values = matrix.indices[part][finite], matrix.data[part][finite]
         np.fmin.at(low, columns, values)
         np.fmax.at(high, columns, values)
-        whole[columns[np.floor(values) < values]] = False
-    has_gaps = np.bincount(matrix.indices[np.isnan(matrix.data)], minlength=n_columns) > 0
-    return Ranges(low, high, whole, has_gaps)
+        is_integer[columns[np.floor(values) < values]] = False
+    has_missing = np.bincount(matrix.indices[np.isnan(matrix.data)], minlength=n_columns) > 0
+    return Ranges(low, high, is_integer, has_missing)

@@ -11,7 +11,7 @@ import numpy as np
 from weald.runtime.arrays import I64, Mask
 from weald.runtime.communicator import Communicator
 from weald.runtime.warning import warn
-from weald.tables.names import listed
+from weald.tables.names import quote_list
 from weald.tables.ranges import find_ranges, join_ranges
 from weald.tables.schema import Schema
 from weald.tables.table import Table, replace_columns
@@ -34,7 +34,11 @@ def pool_rare_levels(
     """
     if groups is not None and comm.max(groups.max(initial=0)) < _MOST_FEW:
         groups = None
-    levels, orders, new_share = dict(schema.levels), dict(schema.orders), schema.new_share.copy()
+    levels, orders, unseen_rate = (
+        dict(schema.levels),
+        dict(schema.orders),
+        schema.unseen_rate.copy(),
+    )
     columns, whole = {}, Table(table.data)
     for j in (j for j in schema.levels if schema.n_levels[j] and j not in exempt):
         n_levels, column = len(levels[j]), table.column(j)
@@ -44,7 +48,7 @@ def pool_rare_levels(
         n_rows, n_singletons = int(counts.sum()), int(np.count_nonzero(counts == 1))
         if n_levels <= _MOST_FEW and n_levels < max(_NEARLY_UNIQUE * n_rows, _FEWEST_NAMES):
             if n_singletons >= max(_MANY_SINGLETONS, USUAL_SHARE * n_rows):
-                new_share[j] = n_singletons / n_rows
+                unseen_rate[j] = n_singletons / n_rows
             continue
         kept = counts > _MOST_RARE
         if groups is not None:
@@ -62,14 +66,14 @@ def pool_rare_levels(
         if j in orders:
             orders[j] = tuple(int(renumbered[code]) for code in orders[j] if kept[code])
         # Had it been left out, a row of a level that was only just kept would have been pooled.
-        new_share[j] = counts[~kept | (counts == _MOST_RARE + 1)].sum() / n_rows
-    schema = replace(schema, levels=levels, orders=orders, new_share=new_share)
+        unseen_rate[j] = counts[~kept | (counts == _MOST_RARE + 1)].sum() / n_rows
+    schema = replace(schema, levels=levels, orders=orders, unseen_rate=unseen_rate)
     if not columns:
         return schema, table
     if left_out := [schema.label(j) for j in columns if not levels[j]]:
         warn(
             "left out",
-            f"Left out {listed(left_out)}: nearly every row or group has a value of its own there, "
+            f"Left out {quote_list(left_out)}: nearly every row or group has a value of its own there, "
             "as in a column of names, which says nothing about a new row. Convert any that holds "
             "numbers or times, and drop any other to silence this.",
         )

@@ -24,8 +24,8 @@ from weald.tables.reading.columns import (
     Column,
     Labels,
     declared_order,
+    error_context,
     is_category_dtype,
-    naming,
     read_labels,
     typed_numbers,
 )
@@ -40,7 +40,16 @@ from weald.tables.table import Table, replace_columns
 MAX_LEVELS = 10_000_000
 """The most levels in one column. It is below 2**24, so float32 holds every code exactly."""
 
-_ARRAYS = ("kinds", "low", "high", "whole", "has_gaps", "limits", "new_share")
+_ARRAYS = {
+    "kinds": "kinds",
+    "low": "low",
+    "high": "high",
+    "is_integer": "whole",
+    "has_missing": "has_gaps",
+    "limits": "limits",
+    "unseen_rate": "new_share",
+}
+"""The fields with one entry per column, and their keys in a saved state."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,13 +71,13 @@ class Schema:
     low: F64
     high: F64
     """With `low`, the range of the finite values in training; NaN if there were none."""
-    whole: Mask
+    is_integer: Mask
     """True where no value in training had a fractional part."""
-    has_gaps: Mask
+    has_missing: Mask
     """True where a value in training was missing."""
     limits: F64x2
     """(2, n_columns): the values beyond which a number or a time is far from training's."""
-    new_share: F64
+    unseen_rate: F64
     """The share of rows that training expects to have none of a category's `levels`."""
     file_options: ReadOptions
     """What the reader was told about training's file, as far as it bears on later files."""
@@ -87,7 +96,7 @@ class Schema:
         declared, candidates = find_declared(categorical_features, source), {}
         for j in range(source.n_columns) if source.matrix is None else sorted(declared or ()):
             label, wish = _label(source.names, j), None if declared is None else j in declared
-            with naming(f"column {label!r}"):
+            with error_context(f"column {label!r}"):
                 column = source.column(j)
                 if wish is None and label in source.file_options.categorical:
                     wish = is_category_dtype(column) or None
@@ -97,7 +106,7 @@ class Schema:
         levels, orders, notations, columns = {}, {}, {}, {}
         for j in list(candidates):
             candidate = candidates.pop(j)
-            with naming(f"column {candidate.label!r}"):
+            with error_context(f"column {candidate.label!r}"):
                 kind, notation = candidate.infer(*context)
                 kinds[j] = kind
                 if notation != Notation():
@@ -129,10 +138,10 @@ class Schema:
         """Like `read`, for a table that is already open."""
         positions, columns = self.locate(source), {}
         for j in range(self.n_columns) if source.matrix is None else self._not_numbers:
-            if self.is_left_out[j]:
+            if self.is_dropped[j]:
                 columns[j] = np.full(source.n_rows, np.nan, np.float32)
                 continue
-            with naming(f"column {self.label(j)!r}"):
+            with error_context(f"column {self.label(j)!r}"):
                 columns[j] = self.read_column(j, source.column(positions[j]))
         return _assemble(source, columns)
 
@@ -189,7 +198,7 @@ class Schema:
         return counts
 
     @cached_property
-    def is_left_out(self) -> Mask:
+    def is_dropped(self) -> Mask:
         """True for the categories that have no levels, such as a column of names."""
         return np.asarray(self.is_categorical & (self.n_levels == 0))
 
@@ -199,7 +208,7 @@ class Schema:
         return np.asarray(self.is_categorical & (self.high == self.n_levels))
 
     @cached_property
-    def plain(self) -> bool:
+    def all_numeric(self) -> bool:
         """True if every column is a number, so that a float matrix needs no translation."""
         return not self._not_numbers
 
@@ -226,7 +235,7 @@ class Schema:
         by_column |= {name: getattr(self, name)[..., columns] for name in _ARRAYS}
         return replace(self, names=names, **by_column)
 
-    def stretched_to(self, X: Any) -> Self:
+    def extended_to(self, X: Any) -> Self:
         """Return a schema with X's ranges, in which no column is whole.
 
         X's new levels follow the known ones, which keep their codes.
@@ -239,9 +248,11 @@ class Schema:
             labels = read_labels(source.column(positions[j]))
             is_new = _codes_of(labels, self._indexes[j], -1) == -1
             levels[j] += _find_levels(labels.keeping(is_new), None, LOCAL)
-        low, high, _, has_gaps = find_ranges(replace(self, levels=levels).read_source(source))
-        whole = np.zeros_like(has_gaps)
-        return replace(self, levels=levels, low=low, high=high, whole=whole, has_gaps=has_gaps)
+        low, high, _, has_missing = find_ranges(replace(self, levels=levels).read_source(source))
+        whole = np.zeros_like(has_missing)
+        return replace(
+            self, levels=levels, low=low, high=high, is_integer=whole, has_missing=has_missing
+        )
 
     def to_state(self) -> State:
         """Return the schema as JSON values and arrays."""
@@ -251,7 +262,7 @@ class Schema:
             "orders": [[j, list(order)] for j, order in self.orders.items()],
             "notations": [[j, notation.to_state()] for j, notation in self.notations.items()],
             "file_options": self.file_options.to_state(),
-            **{name: getattr(self, name) for name in _ARRAYS},
+            **{key: getattr(self, name) for name, key in _ARRAYS.items()},
         }
 
     @classmethod
@@ -294,7 +305,7 @@ class Schema:
 
     @cached_property
     def _left_out_names(self) -> Names:
-        return tuple(self.names[j] for j in np.flatnonzero(self.is_left_out)) if self.names else ()
+        return tuple(self.names[j] for j in np.flatnonzero(self.is_dropped)) if self.names else ()
 
     @cached_property
     def _indexes(self) -> dict[int, LevelIndex]:

@@ -14,12 +14,12 @@ from sklearn.exceptions import DataConversionWarning
 from weald.runtime.arrays import Array, F64x2, Mask
 from weald.runtime.communicator import LOCAL, Communicator
 from weald.runtime.state import State, require
-from weald.tables.names import Names, listed, match_names, names_from_state, names_to_state
+from weald.tables.names import Names, match_names, names_from_state, names_to_state, quote_list
 from weald.tables.reading.columns import (
     Column,
     Labels,
     code_dtype,
-    naming,
+    error_context,
     read_labels,
     read_numbers,
 )
@@ -40,7 +40,7 @@ class Target:
     names: Names | None
     n_outputs: int
     classes: Array | None
-    heads: tuple["Target", ...] = ()
+    subtargets: tuple["Target", ...] = ()
 
     @classmethod
     def learn(
@@ -49,28 +49,28 @@ class Target:
         n_rows: int,
         classify: bool,
         rows: Array | None = None,
-        several: bool = False,
+        multi_output: bool = False,
         comm: Communicator = LOCAL,
     ) -> tuple[Self, Array]:
         """Return the target, and a fresh array of y for all rows.
 
         That is float64 of shape (n_rows, n_outputs), or small integer class codes: a vector,
-        or a matrix where `several` outputs are allowed and given. Classes come from `rows` (None
+        or a matrix where `multi_output` outputs are allowed and given. Classes come from `rows` (None
         is all); a label that occurs only elsewhere gets -1.
         """
-        names, columns = _open(y, n_rows, classify and not several)
+        names, columns = _open(y, n_rows, classify and not multi_output)
         if not classify:
             return cls(names, len(columns), None), _read_values(columns)
         labels = [_read_classes(column) for column in columns]
         own = [_sort_classes(each.occurring(rows)) for each in labels]
-        heads = tuple(
+        subtargets = tuple(
             cls(None, 1, _join_classes(classes, each, rows, comm))
             for classes, each in zip(own, labels, strict=True)
         )
-        codes = [head._encode(each) for head, each in zip(heads, labels, strict=True)]
-        if len(heads) == 1:
-            return cls(names, 1, heads[0].classes), codes[0]
-        return cls(names, len(heads), None, heads), np.column_stack(codes)
+        codes = [head._encode(each) for head, each in zip(subtargets, labels, strict=True)]
+        if len(subtargets) == 1:
+            return cls(names, 1, subtargets[0].classes), codes[0]
+        return cls(names, len(subtargets), None, subtargets), np.column_stack(codes)
 
     def read(self, y: Any, n_rows: int, rows: Array | None = None) -> Array:
         """Read another y in the form that `learn` returns. Among `rows`, no class may be new."""
@@ -84,11 +84,11 @@ class Target:
         if not self.classifies:
             return _read_values(columns)
         codes = [head._read_codes(x, rows) for head, x in zip(self.outputs, columns, strict=True)]
-        return np.column_stack(codes) if self.heads else codes[0]
+        return np.column_stack(codes) if self.subtargets else codes[0]
 
     @property
     def classifies(self) -> bool:
-        return self.classes is not None or bool(self.heads)
+        return self.classes is not None or bool(self.subtargets)
 
     @property
     def labels(self) -> list[str]:
@@ -99,7 +99,7 @@ class Target:
     @property
     def outputs(self) -> tuple["Target", ...]:
         """A classifier's outputs, each as a target of its own."""
-        return self.heads or (self,)
+        return self.subtargets or (self,)
 
     @property
     def n_columns(self) -> int:
@@ -116,14 +116,14 @@ class Target:
     def split_columns(self, by_class: Array) -> list[Array]:
         """Cut a last axis with every class of every output into an array for each output."""
         return np.split(
-            by_class, np.cumsum([len(head.codes) for head in self.heads[:-1]], dtype=int), -1
+            by_class, np.cumsum([len(head.codes) for head in self.subtargets[:-1]], dtype=int), -1
         )
 
-    def label(self, by_class: F64x2) -> Array:
+    def decode(self, by_class: F64x2) -> Array:
         """Return the class of each row's highest score, in each output."""
         if self.classes is not None:
             return np.asarray(self.classes.take(by_class.argmax(axis=1)))
-        columns = list(map(Target.label, self.heads, self.split_columns(by_class)))
+        columns = list(map(Target.decode, self.subtargets, self.split_columns(by_class)))
         alike = len({column.dtype.kind for column in columns}) == 1
         return np.stack(columns, axis=1, dtype=None if alike else object)
 
@@ -131,8 +131,8 @@ class Target:
         labels = _read_classes(column)
         if unseen := [to_level(x) for x in labels.occurring(rows) if self.code_of(x) < 0]:
             raise ValueError(
-                f"y has classes that training never saw: {listed(unseen)}. "
-                f"The model's classes are {listed(list(self.codes))}."
+                f"y has classes that training never saw: {quote_list(unseen)}. "
+                f"The model's classes are {quote_list(list(self.codes))}."
             )
         return self._encode(labels)
 
@@ -159,7 +159,7 @@ class Target:
             "names": names_to_state(self.names),
             "n_outputs": self.n_outputs,
             "classes": classes,
-            "heads": [head.to_state() for head in self.heads],
+            "heads": [head.to_state() for head in self.subtargets],
         }
 
     @classmethod
@@ -170,11 +170,13 @@ class Target:
         classes = state.get("classes")
         if isinstance(classes, list):
             classes = np.fromiter(map(_label_from_state, classes), object)
-        heads = tuple(cls.from_state(head | {"heads": []}) for head in state.get("heads", ()))
-        if heads:
-            have_classes = all(head.classes is not None for head in heads)
-            require(have_classes and 1 < len(heads) == n_outputs, "an output has no classes")
-        target = cls(names_from_state(state.get("names"), n_outputs), n_outputs, classes, heads)
+        subtargets = tuple(cls.from_state(head | {"heads": []}) for head in state.get("heads", ()))
+        if subtargets:
+            have_classes = all(head.classes is not None for head in subtargets)
+            require(have_classes and 1 < len(subtargets) == n_outputs, "an output has no classes")
+        target = cls(
+            names_from_state(state.get("names"), n_outputs), n_outputs, classes, subtargets
+        )
         if classes is not None:
             vector = isinstance(classes, np.ndarray) and classes.ndim == 1
             require(vector and classes.dtype.kind in "biufMmOSU", "the classes are not labels")
@@ -218,7 +220,7 @@ def _refuse_gaps(bad: Mask) -> None:
 def _read_values(columns: list[Column]) -> F64x2:
     values = np.empty((len(columns[0]), len(columns)))
     for j, column in enumerate(columns):
-        with naming("y as a regression target"):
+        with error_context("y as a regression target"):
             kind, values[:, j] = read_numbers(column)
             require(kind is Kind.NUMBER, f"it holds {kind.name.lower()}s; convert them to numbers")
     _refuse_gaps(np.logical_not(np.isfinite(values).all(axis=1)))
@@ -226,7 +228,7 @@ def _read_values(columns: list[Column]) -> F64x2:
 
 
 def _read_classes(column: Column) -> Labels:
-    with naming("y"):
+    with error_context("y"):
         labels = read_labels(column)
         labels.examples()  # Refuses what cannot be a label.
     if labels.distinct.dtype.kind in "fO":
@@ -251,7 +253,7 @@ def _sort_classes(distinct: Array) -> Array:
     )
     labels = {to_level(label): label for label in distinct}.values()
     objects = distinct.dtype.kind in "OT"  # A file cannot hold NumPy's StringDType either.
-    with naming("y"):
+    with error_context("y"):
         if objects:
             for label in labels:  # Better to refuse now than when the fitted model is saved.
                 _label_to_state(label)

@@ -50,7 +50,7 @@ def learn_limits(schema: Schema, table: Table, shard: Shard) -> Schema:
         if 0 < len(varied) <= _MOST_COLUMNS:
             n_rows = min(shard.n_rows, _SAMPLE_ROWS, _SAMPLE_VALUES // schema.n_columns + 1)
             positions = np.arange(n_rows) * shard.n_rows // n_rows
-            sample = shard.pick(positions, lambda rows: table.take(rows).block(slice(None)))
+            sample = shard.gather(positions, lambda rows: table.take(rows).block(slice(None)))
             for j in varied.tolist():
                 limits[:, j] = _limits_of(sample[:, j], schema.low[j], schema.high[j])
     limits[1, schema.kinds == Kind.DATETIME] = np.inf
@@ -108,10 +108,10 @@ def _limits_of(sample: F64, low: float, high: float) -> tuple[float, float]:
 
 
 def _new_levels(schema: Schema, table: Table, source: Source) -> Iterator[str]:
-    for j in (j for j in schema.levels if schema.new_share[j] < USUAL_SHARE):
+    for j in (j for j in schema.levels if schema.unseen_rate[j] < USUAL_SHARE):
         rows = np.flatnonzero(table.column(j) == schema.n_levels[j])
         # Where rare levels were pooled, a few rows are bound to have one.
-        expected = schema.new_share[j] * table.n_rows
+        expected = schema.unseen_rate[j] * table.n_rows
         if (
             len(rows) > 2 * expected
             and scipy.special.pdtrc(len(rows) - 1, expected) < _LEAST_CHANCE
@@ -129,7 +129,9 @@ def _far_values(schema: Schema, table: Table) -> Iterator[str]:
     for j in np.flatnonzero(_pass_limits(schema, table)).tolist():
         values, ends = table.column(j), [schema.low[j], schema.high[j]]
         is_far = (values < schema.limits[0, j]) | (values > schema.limits[1, j])
-        if schema.whole[j] and ends[0] >= 0:  # Only a fraction or a sentinel is far below a count.
+        if (
+            schema.is_integer[j] and ends[0] >= 0
+        ):  # Only a fraction or a sentinel is far below a count.
             floor = max(ends[0] - (ends[1] - ends[0]), _SENTINEL)
             is_far &= ~((floor < values) & (values < ends[0]) & (values == values.round()))
         far = values[is_far & ~np.isin(values, ends)]  # Such as a -999 that training had too.
@@ -177,7 +179,7 @@ def _extremes(matrix: Array) -> tuple[Array, Array]:
 def _spell(schema: Schema, values: F64) -> list[str]:
     if schema.kinds[0] == Kind.NUMBER:
         return [f"{value:.8g}" for value in values]
-    return list(map(str, as_frame(schema, values[:, None], schema.whole).iloc[:, 0]))
+    return list(map(str, as_frame(schema, values[:, None], schema.is_integer).iloc[:, 0]))
 
 
 def _rows(count: int) -> str:

@@ -11,12 +11,12 @@ import numpy as np
 from weald.runtime.arrays import F64, I64, Array
 from weald.runtime.communicator import LOCAL, Communicator
 from weald.runtime.state import require
-from weald.tables.names import listed
-from weald.tables.reading.columns import naming, read_labels, read_numbers
+from weald.tables.names import quote_list
+from weald.tables.reading.columns import error_context, read_labels, read_numbers
 from weald.tables.reading.levels import caseless, merge_labels
 from weald.tables.reading.scalars import Kind, to_level
 from weald.tables.reading.sources import open_column
-from weald.tables.sharding.exact_sum import ALL_DIGITS, Summands
+from weald.tables.sharding.exact_sum import ALL_DIGITS, ExactSum
 from weald.tables.sharding.shard import Shard
 from weald.tables.targets import Target, refuse_rows
 
@@ -32,7 +32,7 @@ def read_weights(
     if isinstance(sample_weight, numbers.Real):
         sample_weight = np.full(n_rows, sample_weight)
     column = open_column(sample_weight, n_rows, name)
-    with naming(name):
+    with error_context(name):
         kind, values = read_numbers(column)
         require(kind is Kind.NUMBER, f"it holds {kind.name.lower()}s; convert them to numbers")
     weights = np.array(values, np.float64)
@@ -55,15 +55,15 @@ def weigh_classes(
     if class_weight is None or not target.classifies:
         return weights
     shard = shard or Shard.whole(len(codes))
-    if target.heads or isinstance(class_weight, list):
+    if target.subtargets or isinstance(class_weight, list):
         return _weigh_outputs(class_weight, target, codes, weights, shard)
     n_classes = len(target.codes)
     if isinstance(class_weight, Mapping):
         factors = _read_factors(class_weight, target, n_classes)
     elif isinstance(class_weight, str) and class_weight == "balanced":
         each = np.ones(len(codes)) if weights is None else weights
-        summands = Summands(each, shard, ALL_DIGITS)  # However light a class is, it has a total.
-        totals = summands.by_cell(codes.astype(np.intp) + 1, n_classes + 1).sum(axis=0)[1:]
+        summands = ExactSum(each, shard, ALL_DIGITS)  # However light a class is, it has a total.
+        totals = summands.bincount(codes.astype(np.intp) + 1, n_classes + 1).sum(axis=0)[1:]
         mean = totals.sum() / np.count_nonzero(totals)
         factors = np.divide(mean, totals, out=np.zeros(n_classes), where=totals > 0)
     else:
@@ -107,7 +107,7 @@ def read_groups(groups: Any, n_rows: int, comm: Communicator = LOCAL) -> I64 | N
     if groups is None:
         return None
     column = open_column(groups, n_rows, "groups")
-    with naming("groups"):
+    with error_context("groups"):
         labels = read_labels(column)
     refuse_rows(labels.codes < 0, "groups is missing", "Give each such row a group of its own.")
     if comm is not LOCAL:
@@ -140,6 +140,6 @@ def _read_factors(by_label: Mapping[Any, Any], target: Target, n_classes: int) -
     # A fold may lack a class, so an unknown label counts as a slip only if a class has no entry.
     require(
         not (unknown and np.isnan(factors).any()),
-        f"class_weight names {listed(unknown)}, but the classes are {listed(list(target.codes))}.",
+        f"class_weight names {quote_list(unknown)}, but the classes are {quote_list(list(target.codes))}.",
     )
     return np.where(np.isnan(factors), 1.0, factors)

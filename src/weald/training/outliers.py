@@ -15,7 +15,7 @@ from weald.runtime.arrays import F64, I64, Array, Mask
 from weald.runtime.streams import stream
 from weald.runtime.warning import warn
 from weald.tables.examples import Examples
-from weald.tables.names import listed
+from weald.tables.names import quote_list
 from weald.tables.targets import Target
 
 # An outlier's distance from the median, over that of the farthest other target. It must be ten
@@ -48,7 +48,7 @@ def clip_outliers(
     if (moved := clipped != rows.y).any():
         k = int(moved.any(axis=0).argmax())
         found = np.flatnonzero(moved[:, k])
-        places = np.flatnonzero(rows.counted) if rows.shard.is_whole else rows.shard.positions()
+        places = np.flatnonzero(rows.row_mask) if rows.shard.is_whole else rows.shard.positions()
         numbers, counting, setting = wording or Wording(places)
         name = what if target.labels == ["y"] else f"{what} ({target.labels[k]!r})"
         warn(
@@ -56,7 +56,7 @@ def clip_outliers(
             f"{name} is {rows.y[found[0], k]:.8g} in row {numbers[found[0]]} ({counting}), where "
             f"the others run from {limits[0, k]:.8g} to {limits[1, k]:.8g}. It is taken as "
             f"{clipped[found[0], k]:.8g}"
-            + f", and rows {listed(numbers[found[1:]].tolist())} likewise" * (len(found) > 1)
+            + f", and rows {quote_list(numbers[found[1:]].tolist())} likewise" * (len(found) > 1)
             + f". Correct it or, if it is real and must count in full, use {setting}.",
         )
     return replace(rows, y=clipped)
@@ -120,7 +120,7 @@ def _are_set_apart(rows: Examples, positions: I64) -> bool:
     n_rows, n_columns = rows.shard.n_rows, rows.table.n_columns
     size = min(n_rows, _COMPARED_ROWS, max(_COMPARED_VALUES // n_columns, 50))
     own, others = (
-        rows.pick(some).table.block(slice(None))
+        rows.gather(some).table.block(slice(None))
         for some in (positions[:_MOST_DIFFERENT], stream(0).choice(n_rows, size, replace=False))
     )
     k = len(np.unique(np.nan_to_num(own), axis=0))  # Copies of one row are no evidence.

@@ -72,7 +72,7 @@ def groups_of(rows: Examples) -> I64:
 def enough(rows: Examples, share: float = 1.0) -> Examples:
     """Like `enough_rows`, among all of these, wherever they are."""
     n_rows, rng = rows.shard.n_rows, stream(0, SAMPLE_STREAM)
-    return rows.pick(np.sort(rng.choice(n_rows, min(n_rows, _most(rows, share)), replace=False)))
+    return rows.gather(np.sort(rng.choice(n_rows, min(n_rows, _most(rows, share)), replace=False)))
 
 
 def enough_rows(rows: I64, of: Examples, share: float) -> I64:

@@ -10,11 +10,11 @@ from families import mixed, numbers
 from threaded_peers import among_peers, assert_same_model, fit_among_peers
 
 import weald
-from weald.tables.sharding.shard import Copy
+from weald.tables.sharding.shard import ReplicatedInput
 
 
 def fit_on_copies(model, size, X, y):
-    return among_peers(size, lambda comm: deepcopy(model).fit(Copy(X, comm), y))[0]
+    return among_peers(size, lambda comm: deepcopy(model).fit(ReplicatedInput(X, comm), y))[0]
 
 
 @pytest.mark.parametrize(

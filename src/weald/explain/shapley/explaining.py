@@ -18,7 +18,7 @@ from weald.runtime.progress import progress_bar
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState
 from weald.runtime.threads import count_threads
-from weald.tables.reading.columns import naming
+from weald.tables.reading.columns import error_context
 from weald.tables.reading.sources import is_dask
 from weald.tables.table import Table
 from weald.tables.unseen import read_new_rows
@@ -141,7 +141,7 @@ def _background(model: Model, given: Any) -> Table | None:
         kept = model.summary.sample.background if model.summary else np.empty((0, 0))
         require(len(kept), "This model keeps no rows to compare with; pass a background.")
         return Table(kept)
-    with naming("background"):
+    with error_context("background"):
         table = model.schema.read(given)
     require(table.n_rows, "background has no rows.")
     return table

@@ -57,7 +57,7 @@ class _Shares(Result):
             self.values,
             self.base_values,
             data=self.inputs.table.block(slice(None)).copy(),
-            display_data=None if self.inputs.schema.plain else self._displayed(),
+            display_data=None if self.inputs.schema.all_numeric else self._displayed(),
             feature_names=list(map(str, self.feature_names)),
             output_names=list(map(str, self.output_names)) if has_outputs else None,
         )

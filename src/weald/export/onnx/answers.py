@@ -44,6 +44,6 @@ def temper(model: Model, answers: Tensor) -> Tensor:
 
 def by_output(target: Target, by_class: Tensor) -> list[Tensor]:
     """Cut a matrix with every class of every output into one for each output."""
-    if not target.heads:
+    if not target.subtargets:
         return [by_class]
     return [by_class.columns(x) for x in target.split_columns(np.arange(target.n_columns))]

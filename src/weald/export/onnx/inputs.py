@@ -18,7 +18,7 @@ _MOST_RESPELT = 1000  # Levels of a column. Respellings take up to 15 times thei
 
 def input_names(schema: Schema, outputs: Collection[str]) -> list[str]:
     """Return the name of the input that holds each column."""
-    if schema.plain:
+    if schema.all_numeric:
         return ["X"] * schema.n_columns
     own = [x if isinstance(x, str) else "" for x in schema.names or [""] * schema.n_columns]
     taken, names = {*own, *outputs}, []
@@ -41,7 +41,7 @@ def describe_columns(schema: Schema, names: list[str]) -> list[dict[str, Any]]:
 
 def read_table(graph: Graph, schema: Schema, names: list[str], missing_text: str) -> Tensor:
     """Declare the inputs, and return their matrix of numbers and codes, (N, n_columns)."""
-    if schema.plain:
+    if schema.all_numeric:
         return graph.input(names[0], float, schema.n_columns)
     columns = []
     for j, name in enumerate(names):

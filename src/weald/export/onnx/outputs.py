@@ -16,7 +16,7 @@ from weald.tables.targets import Target
 def output_names(target: Target) -> list[str]:
     if not target.classifies:
         return ["prediction"]
-    suffixes = [f"_{k}" for k in range(len(target.heads))] or [""]
+    suffixes = [f"_{k}" for k in range(len(target.subtargets))] or [""]
     return [stem + suffix for suffix in suffixes for stem in ("label", "probabilities")]
 
 

@@ -6,7 +6,7 @@ from scipy.special import softmax
 from weald.export.onnx.graph import Tensor, concatenate
 from weald.models.soft.ensemble import SoftEnsemble
 from weald.runtime.arrays import Array
-from weald.tables.features.embedding import GAP, NUMBER, Embedding
+from weald.tables.features.embedding import IS_MISSING, NUMBER, Embedding
 
 
 class Routes:
@@ -63,7 +63,7 @@ def _embed(embedding: Embedding, features: Tensor) -> Tensor:
     level, x = embedding.level, features.columns(embedding.feature)
     values, is_unknown = x / embedding.unit, x.op("IsNaN")
     if (level != NUMBER).any():
-        is_gap, is_level = level == GAP, level >= 0
+        is_gap, is_level = level == IS_MISSING, level >= 0
         flags = is_unknown.op("And", is_gap).op(
             "Or", x.op("Equal", np.where(is_level, level, np.nan))
         )

@@ -17,9 +17,9 @@ from weald.files.excel import load_openpyxl
 from weald.files.excel.sheet import Sheet, Unsaved, read_sheet
 from weald.files.header import find_header
 from weald.files.rows import HEAD_ROWS, cite_lines, is_numeric
-from weald.tables.names import listed
+from weald.tables.names import quote_list
 from weald.tables.reading.parsing.cells import spell, tidy
-from weald.tables.reading.parsing.messages import Caution, option
+from weald.tables.reading.parsing.messages import WarningNote, option
 from weald.tables.reading.parsing.options import ReadOptions
 
 _PREVIEW_ROWS = 50  # A sheet is chosen by this many rows.
@@ -67,16 +67,16 @@ def read_workbook(
     note_empty_rows(np.setdiff1d(np.arange(last, cells.index[-1]), cells.index), "row", notes)
     if sections := _section_headings(sheet, last):
         notes.append(
-            Caution(f"skipped the text that is merged across {cite_lines(sections, 'row')}")
+            WarningNote(f"skipped the text that is merged across {cite_lines(sections, 'row')}")
         )
     table = arrange(body.drop(sections), header, notes)
     if hidden := [line for line in table.index if line in sheet.hidden_rows]:
         notes.append(
-            Caution(f"read {cite_lines(hidden, 'row')} too, though hidden or filtered out")
+            WarningNote(f"read {cite_lines(hidden, 'row')} too, though hidden or filtered out")
         )
     named = zip(cells.columns, header.names, strict=True)
     if concealed := [name for column, name in named if name and column in sheet.hidden_columns]:
-        notes.append(Caution(f"read {listed(concealed, 3)} too, though hidden"))
+        notes.append(WarningNote(f"read {quote_list(concealed, 3)} too, though hidden"))
     return table.apply(_stored)
 
 
@@ -105,7 +105,7 @@ def _choose_sheet(
     chosen = max(matches, key=matches.__getitem__, default=sheets[0])
     note = f"read sheet {chosen.title!r} of {titles} ({option('sheet')})"
     has_rival = list(matches.values()).count(matches.get(chosen, (0, False))) > 1
-    notes.append(Caution(note) if has_rival else note)
+    notes.append(WarningNote(note) if has_rival else note)
     return chosen
 
 

@@ -17,9 +17,9 @@ import numpy as np
 import pandas as pd
 
 from weald.files.excel import load_openpyxl
-from weald.tables.names import listed
+from weald.tables.names import quote_list
 from weald.tables.reading.parsing.cells import spell
-from weald.tables.reading.parsing.messages import Caution
+from weald.tables.reading.parsing.messages import WarningNote
 
 _NAMESPACE = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
 _TRUE = ("1", "true")
@@ -138,7 +138,9 @@ def without_unsaved(table: pd.DataFrame, used: Collection[str], notes: list[str]
             names.append(name)
     if not names:
         return table
-    notes.append(Caution(f"took the formulas with no saved value in {listed(names, 3)} as empty"))
+    notes.append(
+        WarningNote(f"took the formulas with no saved value in {quote_list(names, 3)} as empty")
+    )
     return table.dropna(how="all")
 
 

@@ -41,7 +41,7 @@ def added_covariances(
     variances = np.zeros((table.n_rows, d))
     if growth is not None and model.summary is not None and growth.any():
         for rows in blocks(table.n_rows, max(_BLOCK_VALUES // growth.size, 1)):
-            excess = model.summary.excess(table.block(rows), margin)
+            excess = model.summary.excess_distance(table.block(rows), margin)
             variances[rows] = (excess[:, None] * growth.T).sum(axis=-1)
     return variances[:, None] * np.eye(d)
 

@@ -91,7 +91,7 @@ class SoftNoise:
         by_feature = predictor.by_features(block, routing, by_path, by_mean)
         if self.growth is not None and self.evidence is not None and model.summary:
             columns, factors = slice(len(self.growth)), by_added.diagonal(0, 1, 2) @ self.growth.T
-            by_feature[:, columns] += model.summary.excess_slopes(block[:, columns], factors)
+            by_feature[:, columns] += model.summary.excess_gradient(block[:, columns], factors)
         return value, by_feature
 
     def _calibrated(self, model: "Model", block: F64x2, raw: Components) -> Components:

@@ -81,7 +81,7 @@ class SoftPredictor:
         """Return a regressor's derivatives by the features, (n, d, n_features)."""
         soft = self.soft
         slopes = self.slopes(self.route(block)) * soft.scale[:, None]
-        return soft.embedding.pull_back(block, slopes)
+        return soft.embedding.chain_to_features(block, slopes)
 
     def log_probability(
         self, block: F64x2, code: int, tempering: Tempering | None
@@ -98,7 +98,7 @@ class SoftPredictor:
         """Turn one number's derivatives by the log paths and the leaves into those by features."""
         slopes = self._through_gates(routing, by_path[:, None])
         slopes += self._through_leaves(by_leaf).sum(axis=1, keepdims=True)
-        return self.soft.embedding.pull_back(block, slopes)[:, 0]
+        return self.soft.embedding.chain_to_features(block, slopes)[:, 0]
 
     def slopes(self, routing: Routing) -> F64x3:
         """Return the derivatives of a regressor's standardised means by the inputs."""

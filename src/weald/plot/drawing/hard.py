@@ -122,4 +122,6 @@ class HardTree:
         schema = self.model.schema.take(np.array([condition.column]))
         if schema.levels and value[0] == schema.n_levels[0]:
             return "a new level"
-        return shown(cell(as_frame(schema, value[:, None], schema.whole).astype(object).iloc[0, 0]))
+        return shown(
+            cell(as_frame(schema, value[:, None], schema.is_integer).astype(object).iloc[0, 0])
+        )

@@ -18,7 +18,7 @@ from weald.plot.drawing.painting import paint
 from weald.plot.drawing.soft import SoftTree
 from weald.runtime.arrays import I64
 from weald.runtime.state import require
-from weald.tables.reading.columns import naming
+from weald.tables.reading.columns import error_context
 from weald.tables.table import Table
 from weald.tables.unseen import read_new_rows
 
@@ -93,7 +93,7 @@ def _read_rows(model: Model, is_hard: bool, X: Any, y: Any, row: Any, k: int) ->
         require(-n_rows <= row < n_rows, f"row {row} is not among X's {count(n_rows, 'row')}.")
         highlighted = table and table.take(np.array([row % n_rows]))
     else:
-        with naming("row"):
+        with error_context("row"):
             highlighted = None if row is None else read_new_rows(model.schema, _as_table(row))
         require(highlighted is None or highlighted.n_rows == 1, "row must be one row.")
     if table is None and not is_hard and model.summary is not None:

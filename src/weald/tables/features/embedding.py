@@ -13,7 +13,7 @@ from weald.runtime.state import State, array, require
 from weald.tables.features.feature_map import MAX_SET_LEVELS, Features
 from weald.tables.inliers import inlier_range
 
-NUMBER, GAP = -1, -2
+NUMBER, IS_MISSING = -1, -2
 
 _FENCE = 3.0
 _INDICATOR_SCALE = 0.5  # Two equal classes then lie at -1 and 1, and a rare level gains no pull.
@@ -62,7 +62,7 @@ class Embedding:
             codes, level = x[:, flags], self.level[flags]
             known = codes < self.n_levels[self.feature[flags]]
             values[:, flags] = np.where(
-                level == GAP, np.isnan(codes), np.where(known, codes == level, np.nan)
+                level == IS_MISSING, np.isnan(codes), np.where(known, codes == level, np.nan)
             )
         np.clip(values, self.low, self.high, out=values)
         values -= self.centre
@@ -70,7 +70,7 @@ class Embedding:
         values[np.isnan(values)] = 0.0
         return values
 
-    def pull_back(self, block: F64x2, slopes: Array) -> Array:
+    def chain_to_features(self, block: F64x2, slopes: Array) -> Array:
         """Turn derivatives by the inputs (n_rows, k, n_inputs) into those by the features.
 
         They are 0 by a category, a missing value, and a value beyond the fences.
@@ -107,7 +107,9 @@ class Embedding:
         feature = array(state, "feature", np.int64, (None,))
         level = array(state, "level", np.int64, feature.shape)
         require(((feature >= 0) & (feature < len(n_levels))).all(), "an input has no feature")
-        require(((level >= GAP) & (level < n_levels[feature])).all(), "an input has no level")
+        require(
+            ((level >= IS_MISSING) & (level < n_levels[feature])).all(), "an input has no level"
+        )
         numbers = [array(state, name, np.float64, feature.shape) for name in _NUMBERS]
         unit, _, scale, low, high = numbers
         valid = np.isfinite(numbers).all() and ((unit > 0) & (scale > 0) & (low <= high)).all()
@@ -127,7 +129,7 @@ def _describe(column: F64, n_levels: int, weights: F64) -> Iterator[tuple[float,
     else:
         yield NUMBER, *_standardise(column[known], weights[known])
     if not known.all():
-        yield GAP, 1.0, 0.0, _INDICATOR_SCALE, 0.0, 1.0
+        yield IS_MISSING, 1.0, 0.0, _INDICATOR_SCALE, 0.0, 1.0
 
 
 def _standardise(values: F64, weights: F64) -> tuple[float, ...]:

@@ -18,7 +18,7 @@ from scipy import sparse
 from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.state import State, array, require
 from weald.tables.examples import Examples
-from weald.tables.sharding.exact_sum import Summands
+from weald.tables.sharding.exact_sum import ExactSum
 from weald.tables.sharding.shard import Shard
 from weald.tables.table import Table
 
@@ -180,14 +180,14 @@ def learn_encoder(
     n_folds = int(shard.comm.max(folds.max(initial=0))) + 1
     out_of_fold = np.empty((table.n_rows, len(columns), len(targets)))
     stretches: list[list[F64]] = [[] for _ in columns]
-    weighed = [Summands(weights, shard)] if columns else []
+    weighed = [ExactSum(weights, shard)] if columns else []
     for t, target in enumerate(targets):
         y = target.astype(np.float64)
-        terms = [*weighed, Summands(weights * y, shard), Summands(weights * y * y, shard)]
+        terms = [*weighed, ExactSum(weights * y, shard), ExactSum(weights * y * y, shard)]
         for c, column in enumerate(columns):
             size = n_levels[column] + 2
             cells = folds.astype(np.int64) * size + _slots(table.column(column), n_levels[column])
-            sums = [x.by_cell(cells, n_folds * size).reshape(-1, n_folds, size) for x in terms]
+            sums = [x.bincount(cells, n_folds * size).reshape(-1, n_folds, size) for x in terms]
             overall = [x.sum(axis=1, keepdims=True) for x in sums]  # The same for any folds.
             others = [(whole - x).sum(axis=0) for whole, x in zip(overall, sums, strict=True)]
             out_of_fold[:, c, t] = np.ravel(list(map(_smooth, *others)))[cells]

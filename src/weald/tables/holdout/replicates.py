@@ -39,7 +39,7 @@ def find_replicates(schema: Schema, table: Table, shard: Shard) -> I64 | None:
     sample = np.sort(stream(0).choice(shard.n_rows, size, replace=False))
     is_id = _number_the_rows(schema, table, shard, sample) | (schema.n_levels > 0.9 * shard.n_rows)
     is_id |= [bool(_COUNTER.fullmatch(str(name))) for name in schema.names or [""]]
-    columns = np.flatnonzero(~is_id & (schema.low < schema.high) | schema.has_gaps)
+    columns = np.flatnonzero(~is_id & (schema.low < schema.high) | schema.has_missing)
     if not len(columns) or not _has_repeats(table, columns, shard, sample):
         return None
     hashes = hash_table(table, columns)
@@ -47,7 +47,7 @@ def find_replicates(schema: Schema, table: Table, shard: Shard) -> I64 | None:
     if len(counts) < _FEWEST_DISTINCT or counts[counts > 1].sum() < _LEAST_SHARE * counts.sum():
         return None
     some = positions[: max(_MOST_VALUES // table.n_columns, _MANY_VALUES)]
-    distinct = shard.pick(some, lambda rows: table.take(rows).block(slice(None))[:, columns])
+    distinct = shard.gather(some, lambda rows: table.take(rows).block(slice(None))[:, columns])
     if _repeat_by_chance(distinct, counts, shard.n_rows, schema.take(columns)):
         return None
     return number_hashes(hashes, shard.comm)
@@ -57,7 +57,7 @@ def _repeat_by_chance(distinct: F64x2, counts: I64, n_rows: int, schema: Schema)
     """Tell whether independent draws could repeat so. `counts` are of a sample of distinct rows."""
     n_distinct, is_exhausted = n_rows / counts.mean(), counts.mean() >= _MANY_REPEATS
     by_column = [np.unique(column, return_counts=True)[1] for column in distinct.T]
-    is_discrete = schema.whole & (schema.kinds != Kind.DATETIME)
+    is_discrete = schema.is_integer & (schema.kinds != Kind.DATETIME)
     # The chance that two rows agree in every column, if the columns were independent.
     chance = math.prod(map(_collision_rate, by_column, is_discrete))
     if _are_too_even(counts):  # A design. It is harmless if no new combination is left to try.
@@ -91,17 +91,17 @@ def _are_too_even(counts: I64) -> bool:
 def _number_the_rows(schema: Schema, table: Table, shard: Shard, sample: I64) -> Mask:
     """Mark the columns of whole numbers that all differ, in a range where draws would collide."""
     widest = math.comb(len(sample), 2) / _EXPECTED_COLLISIONS
-    is_id: Mask = schema.whole & (schema.high >= schema.low + (shard.n_rows - 1))
+    is_id: Mask = schema.is_integer & (schema.high >= schema.low + (shard.n_rows - 1))
     is_id &= schema.high < schema.low + widest
     for j in np.flatnonzero(is_id).tolist():
-        values = shard.pick(sample, table.column(j).__getitem__)
+        values = shard.gather(sample, table.column(j).__getitem__)
         is_id[j] = len(np.unique(values)) == len(sample)
     return is_id
 
 
 def _has_repeats(table: Table, columns: I64, shard: Shard, sample: I64) -> bool:
     """Spare most tables a pass over all rows. The sample would hold over 30 pairs that matter."""
-    hashes = shard.pick(sample, lambda rows: hash_table(table.take(rows), columns))
+    hashes = shard.gather(sample, lambda rows: hash_table(table.take(rows), columns))
     return len(np.unique(hashes)) < len(sample)
 
 

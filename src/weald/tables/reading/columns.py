@@ -84,7 +84,7 @@ def code_dtype(n_codes: int) -> np.dtype[Any]:
 
 
 @contextmanager
-def naming(what: str) -> Iterator[None]:
+def error_context(what: str) -> Iterator[None]:
     """Say in a ValueError or TypeError what was being read."""
     try:
         yield

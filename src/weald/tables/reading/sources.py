@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from weald.runtime.arrays import Array
-from weald.tables.names import Names, listed, read_names
+from weald.tables.names import Names, quote_list, read_names
 from weald.tables.reading.columns import Column, is_column
 from weald.tables.reading.parsing.options import ATTRIBUTE, ReadOptions
 from weald.tables.table import Sparse, canonical_sparse
@@ -68,7 +68,7 @@ def open_table(X: Any) -> Source:
     return _open_sparse(values) if scipy.sparse.issparse(values) else _open_array(values)
 
 
-def framed(X: Any) -> Any:
+def records_to_frame(X: Any) -> Any:
     """Turn a list of records into a DataFrame. As an array they would lose their names."""
     if not _are_records(X):
         return X
@@ -79,18 +79,18 @@ def framed(X: Any) -> Any:
     return columns.infer_objects().set_axis(list(source.names or ()), axis="columns")
 
 
-def sliceable(data: Any) -> Any:
+def as_indexable(data: Any) -> Any:
     """Return one or more columns as a table or an array, with their names and values intact."""
     if isinstance(data, Mapping) and not scipy.sparse.issparse(data):
         import pandas as pd
 
         columns = {name: pd.Series(x).reset_index(drop=True) for name, x in data.items()}
         if len(set(map(len, columns.values()))) > 1:
-            raise ValueError(f"The columns {listed(list(columns))} differ in length.")
+            raise ValueError(f"The columns {quote_list(list(columns))} differ in length.")
         return pd.DataFrame(columns)
-    data = framed(data)
+    data = records_to_frame(data)
     if isinstance(data, np.ndarray) and data.dtype.names:
-        return sliceable({name: data[name] for name in data.dtype.names})
+        return as_indexable({name: data[name] for name in data.dtype.names})
     return data if hasattr(data, "shape") else _to_array(data)
 
 
@@ -100,7 +100,7 @@ def open_per_row(data: Any, n_rows: int, what: str) -> tuple[Names | None, list[
     refuse_dask(data, what)
     if scipy.sparse.issparse(data):
         raise ValueError(f"{what} must be dense, not sparse: pass {what}.toarray().")
-    data = data if is_column(data) else sliceable(data)
+    data = data if is_column(data) else as_indexable(data)
     if is_column(data):
         name = getattr(data, "name", None)
         names = None if name is None or name == "" else read_names([name])
@@ -174,7 +174,7 @@ def _open_records(rows: Sequence[Any]) -> Source:
     for i, record in enumerate(records):
         if odd := record.keys() ^ records[0].keys():
             raise ValueError(
-                f"Of rows 0 and {i}, only one has {listed(sorted(odd, key=str))}. Every row needs "
+                f"Of rows 0 and {i}, only one has {quote_list(sorted(odd, key=str))}. Every row needs "
                 "the same names; give None for a missing value."
             )
     names = tuple(records[0])

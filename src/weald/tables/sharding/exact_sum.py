@@ -10,7 +10,7 @@ from weald.tables.sharding.shard import Shard
 ALL_DIGITS = 100
 
 
-class Summands:
+class ExactSum:
     """A value for each row, cut into digits so short that float64 adds them exactly.
 
     Even among a billion rows, two digits keep all but 1e-13 of the largest value. Peers make
@@ -34,7 +34,7 @@ class Summands:
     def total(self) -> float:
         return float(self.comm.sum(np.array([digit.sum() for digit in self.digits])).sum())
 
-    def by_cell(self, cells: Array, n_cells: int) -> F64x2:
+    def bincount(self, cells: Array, n_cells: int) -> F64x2:
         """Return each digit's sums, (n_digits, n_cells). Adding cells up keeps them exact."""
         own = np.array([np.bincount(cells, digit, n_cells) for digit in self.digits])
         return np.asarray(self.comm.sum(own))

@@ -20,14 +20,14 @@ SAMPLE_ROWS = 100_000
 
 @dataclass(frozen=True, eq=False)
 class Shard:
-    """The table is cut into partitions of these `sizes`. Those that are `held` are here, in order.
+    """The table is cut into partitions of these `sizes`. Those that are `local_partitions` are here, in order.
 
     A row's position is its number in the whole table.
     """
 
     comm: Communicator
     sizes: I64
-    held: I64
+    local_partitions: I64
 
     @classmethod
     def whole(cls, n_rows: int) -> Self:
@@ -44,27 +44,27 @@ class Shard:
 
     def partitions(self) -> I64:
         """Return the partition of each row here."""
-        return self.held.repeat(self.sizes[self.held])
+        return self.local_partitions.repeat(self.sizes[self.local_partitions])
 
     def positions(self) -> I64:
         """Return the position of each row here."""
-        shifts = self._shifts[self.held].repeat(self.sizes[self.held])
+        shifts = self._shifts[self.local_partitions].repeat(self.sizes[self.local_partitions])
         return np.arange(len(shifts)) + shifts
 
     def find(self, positions: I64) -> tuple[I64, I64]:
         """Return which of these positions are here, and as which rows."""
         partition = self.sizes.cumsum().searchsorted(positions, side="right")
-        here = np.flatnonzero(np.isin(partition, self.held))
+        here = np.flatnonzero(np.isin(partition, self.local_partitions))
         return here, positions[here] - self._shifts[partition[here]]
 
     def where(self, kept: Mask) -> Self:
         """Return, together, the share in the table of the rows that are kept."""
         sizes = np.zeros_like(self.sizes)
-        parts = np.split(kept, self.sizes[self.held].cumsum())[:-1]
-        sizes[self.held] = list(map(np.count_nonzero, parts))
+        parts = np.split(kept, self.sizes[self.local_partitions].cumsum())[:-1]
+        sizes[self.local_partitions] = list(map(np.count_nonzero, parts))
         return replace(self, sizes=self.comm.sum(sizes))
 
-    def pick(self, positions: I64, take: Callable[[I64], Array]) -> Array:
+    def gather(self, positions: I64, take: Callable[[I64], Array]) -> Array:
         """Return, together, what `take` finds in the rows at these positions, wherever they are."""
         if self.is_whole:
             return take(positions)
@@ -75,15 +75,15 @@ class Shard:
         return np.asarray(found[places.argsort()])
 
     @cached_property
-    def sampled(self) -> I64:
+    def sample_positions(self) -> I64:
         """The positions of enough rows to take quantiles from: all, unless they are many."""
         if self.n_rows <= SAMPLE_ROWS:
             return np.arange(self.n_rows)
         return np.sort(stream(0).choice(self.n_rows, SAMPLE_ROWS, replace=False))
 
     def sample(self, values: Array) -> Array:
-        """Return, together, the values of the `sampled` rows, and any extremes they may lack."""
-        some = self.pick(self.sampled, values.__getitem__)
+        """Return, together, the values of the `sample_positions` rows, and any extremes they may lack."""
+        some = self.gather(self.sample_positions, values.__getitem__)
         return some if len(some) == self.n_rows else np.concatenate([some, self.extremes(values)])
 
     def extremes(self, values: Array) -> Array:
@@ -96,18 +96,18 @@ class Shard:
     def _shifts(self) -> I64:
         """For a partition that is held, how many rows before it are not."""
         absent = self.sizes.copy()
-        absent[self.held] = 0
+        absent[self.local_partitions] = 0
         return absent.cumsum()
 
 
-class Part(NamedTuple):
+class ShardedInput(NamedTuple):
     """The X of a peer that holds some of the rows."""
 
     data: Any
     shard: Shard
 
 
-class Copy(NamedTuple):
+class ReplicatedInput(NamedTuple):
     """The X of a peer that holds all the rows, as the others do."""
 
     data: Any

@@ -20,7 +20,7 @@ _BLOCK_VALUES = 2**19
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class RowSample:
     """Of `n_rows` training rows.
 
     Attributes:
@@ -34,35 +34,39 @@ class Sample:
     n_rows: int
     digest: int | None
     background: F64x2
-    marks: I64 | None = None
+    row_hashes: I64 | None = None
 
     @classmethod
     def learn(cls, train: Examples, drawn: Examples, background: F64x2) -> Self:
         """Summarise the rows, of which some have been `drawn` at random."""
-        marks = np.sort(hash_rows(drawn.table.block(slice(_MOST_MARKS)), drawn.y[:_MOST_MARKS]))
+        row_hashes = np.sort(
+            hash_rows(drawn.table.block(slice(_MOST_MARKS)), drawn.y[:_MOST_MARKS])
+        )
         shard = train.shard
-        return cls(shard.n_rows, digest(train.table, train.y, shard.comm), background, marks)
+        return cls(shard.n_rows, digest(train.table, train.y, shard.comm), background, row_hashes)
 
-    def share_seen(self, table: Table, y: Array) -> float:
+    def fraction_seen(self, table: Table, y: Array) -> float:
         """Estimate the share of these rows that were in training, or NaN if that cannot be told.
 
         Where rows repeat, a new one matches a mark as often as one mark does another.
         """
-        assert self.marks is not None
+        assert self.row_hashes is not None
         parts = blocks(table.n_rows, max(_BLOCK_VALUES // table.n_columns, 1))
         hashes = np.concatenate([hash_rows(table.block(rows), y[rows]) for rows in parts])
-        n, n_marks, met = len(hashes), len(self.marks), np.isin(self.marks, hashes)
+        n, n_marks, met = len(hashes), len(self.row_hashes), np.isin(self.row_hashes, hashes)
         if met.all() and n >= self.n_rows:
             return self.n_rows / n
         marked = n_marks / self.n_rows
         if (at_most := met.sum() / marked / n) < _FEW_SEEN:
             return float(at_most) if n * marked >= 3 else np.nan
-        repeats = np.unique(self.marks, return_counts=True)[1]
+        repeats = np.unique(self.row_hashes, return_counts=True)[1]
         by_chance = repeats[repeats > 1].sum() / n_marks
         if_all_were = marked * (1 - by_chance)
         if if_all_were <= 4 * np.sqrt(by_chance * (1 - by_chance) * (1 / n + 2 / n_marks)):
             return np.nan
-        return float(np.clip((np.isin(hashes, self.marks).mean() - by_chance) / if_all_were, 0, 1))
+        return float(
+            np.clip((np.isin(hashes, self.row_hashes).mean() - by_chance) / if_all_were, 0, 1)
+        )
 
     def to_state(self) -> State:
         return {"n_rows": self.n_rows, "digest": self.digest, "background": self.background}

@@ -8,7 +8,7 @@ from weald.tables.examples import Examples
 from weald.tables.hashing import hash_rows
 from weald.tables.schema import Schema
 
-FEWEST_ROWS = 3
+MIN_DISTINCT_ROWS = 3
 """What a model or a report shows stands for at least this many distinct rows."""
 
 _GRID_POINTS = 32
@@ -29,7 +29,7 @@ def synthetic_rows(schema: Schema, rows: Examples, points: F64x2, count: int) ->
     shown, donors = hash_rows(coarse), np.sort(donors)
     if np.isin(hash_rows(rng.permuted(coarse, axis=0)), shown).mean() >= _BY_CHANCE:
         # So few rows are possible that they repeat by nature, and only a rare one tells anything.
-        shown, donors = hashes[counts < FEWEST_ROWS], np.arange(len(block))
+        shown, donors = hashes[counts < MIN_DISTINCT_ROWS], np.arange(len(block))
     points = _with_target(points, rows)
     found, columns = np.empty((count, block.shape[1])), np.arange(block.shape[1])
     by_axis = points[donors].T.copy()
@@ -49,7 +49,7 @@ def coarsen(schema: Schema, block: F64x2) -> F64x2:
     Other numbers become the mean of their quantile bin, and rare levels the commonest level.
     """
     repeats = min(len(block) / len(np.unique(hash_rows(block))), 4)
-    coarse, fewest = block.copy(), FEWEST_ROWS * repeats
+    coarse, fewest = block.copy(), MIN_DISTINCT_ROWS * repeats
     for j, column in enumerate(coarse.T):
         known = ~np.isnan(column) if schema.is_categorical[j] else np.isfinite(column)
         values, inverse, counts = np.unique(column[known], return_inverse=True, return_counts=True)
@@ -58,7 +58,7 @@ def coarsen(schema: Schema, block: F64x2) -> F64x2:
             values[counts < fewest] = commonest
         elif (rare := counts < max(fewest, len(block) / _GRID_POINTS)).any():
             means = _bin_means(values[rare], counts[rare])
-            values[rare] = means.round() if schema.whole[j] else means
+            values[rare] = means.round() if schema.is_integer[j] else means
         column[known] = values[inverse]
     return coarse
 
@@ -71,7 +71,7 @@ def _order(squares: F64) -> I64:
 
 def _bin_means(values: F64, counts: I64) -> F64:
     """Return for each of some ascending, distinct values the weighted mean of its bin."""
-    n_bins = np.clip(len(values) // FEWEST_ROWS, 1, _GRID_POINTS)
+    n_bins = np.clip(len(values) // MIN_DISTINCT_ROWS, 1, _GRID_POINTS)
     bins = np.arange(len(values)) * n_bins // len(values)
     return np.asarray(np.bincount(bins, counts / np.bincount(bins, counts)[bins] * values)[bins])
 

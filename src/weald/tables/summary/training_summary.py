@@ -17,8 +17,8 @@ from weald.tables.features.feature_map import Features
 from weald.tables.inliers import inlier_range
 from weald.tables.schema import Schema
 from weald.tables.summary.nearest import MAX_CENTRES, nearest
-from weald.tables.summary.sample import Sample
-from weald.tables.summary.synthetic import FEWEST_ROWS, synthetic_rows
+from weald.tables.summary.sample import RowSample
+from weald.tables.summary.synthetic import MIN_DISTINCT_ROWS, synthetic_rows
 from weald.tables.table import Table
 from weald.tables.targets import Target
 
@@ -35,25 +35,25 @@ class TrainingSummary:
     """The centres of clusters of rows, each column standardised.
 
     Attributes:
-        gap: the median distance to the nearest centre, of a row like those in training.
-        reach: the distance within which 99% of such rows lie.
+        median_distance: the median distance to the nearest centre, of a row like those in training.
+        radius: the distance within which 99% of such rows lie.
         ranges: each column's range without its wild values, or NaN, (2, n_columns).
         sentinels: a wild value below that range and one above it, or NaN, (2, n_columns). Training
             had each several times, so it counts as a gap and is not off the data.
-        usual: each column's middle 98% and as much again on either side, or NaN, (2, n_columns).
-        extremes: the least and the greatest target of each of a regressor's outputs, (2, d).
+        usual_ranges: each column's middle 98% and as much again on either side, or NaN, (2, n_columns).
+        target_range: the least and the greatest target of each of a regressor's outputs, (2, d).
     """
 
     schema: Schema
     embedding: Embedding
     centres: F64x2
-    gap: float
-    reach: float
+    median_distance: float
+    radius: float
     ranges: F64x2
     sentinels: F64x2
-    usual: F64x2
-    extremes: F64x2
-    sample: Sample
+    usual_ranges: F64x2
+    target_range: F64x2
+    sample: RowSample
 
     @classmethod
     def learn(
@@ -61,11 +61,11 @@ class TrainingSummary:
     ) -> Self:
         """Summarise a sample of the rows and, of a wide table, the most important columns."""
         shard, columns = train.shard, np.arange(schema.n_columns)
-        extremes = shard.extremes(train.y) if train.y.dtype.kind == "f" else np.empty((2, 0))
+        target_range = shard.extremes(train.y) if train.y.dtype.kind == "f" else np.empty((2, 0))
         if len(columns) > _MOST_COLUMNS:
             columns = np.sort(np.argsort(-importances(), kind="stable")[:_MOST_COLUMNS])
         n_rows = min(shard.n_rows, _MOST_ROWS, max(_MOST_VALUES // schema.n_columns, 16))
-        drawn = train.pick(stream(0).choice(shard.n_rows, n_rows, replace=False))
+        drawn = train.gather(stream(0).choice(shard.n_rows, n_rows, replace=False))
         values = drawn.table.block(slice(None))
         ranges, sentinels = _without_wild_values(schema, values, columns)
         is_wild = ((values < ranges[0]) | (values > ranges[1])) & ~schema.is_categorical
@@ -75,7 +75,9 @@ class TrainingSummary:
         usual = embedding.usual_ranges()
         embedding = _spanning_rare_values(embedding, block, ranges)
         centres, distances = _cluster(_distinct(points := embedding.apply(block)))
-        gap, reach = np.sort(distances)[[len(distances) // 2, int(0.99 * len(distances))]].tolist()
+        median_distance, radius = np.sort(distances)[
+            [len(distances) // 2, int(0.99 * len(distances))]
+        ].tolist()
         span = _FARTHEST * embedding.scale
         unfenced = replace(embedding, low=embedding.centre - span, high=embedding.centre + span)
         background = np.empty((0, schema.n_columns))
@@ -84,44 +86,44 @@ class TrainingSummary:
             rows = replace(drawn, table=Table(np.where(is_wild, values.clip(*ranges), values)))
             background = synthetic_rows(schema, rows, points, n_background)
         return cls(
-            schema, unfenced, centres, gap or 1.0, reach, ranges, sentinels, usual, extremes,
-            Sample.learn(train, drawn, background),
+            schema, unfenced, centres, median_distance or 1.0, radius, ranges, sentinels, usual, target_range,
+            RowSample.learn(train, drawn, background),
         )  # fmt: skip
 
     @property
     def trusted_novelty(self) -> float:
         """Rows like those in training hardly ever have more."""
-        return max(_STRANGE, 1.5 * self.reach / self.gap)
+        return max(_STRANGE, 1.5 * self.radius / self.median_distance)
 
     def novelty(self, block: F64x2) -> F64:
         squares = nearest(self._embed(block), self.centres)[1]
         novelty: F64 = np.sqrt(
-            squares / self.gap**2 + _STRANGE**2 * self._strange(block).sum(axis=1)
+            squares / self.median_distance**2 + _STRANGE**2 * self._strange(block).sum(axis=1)
         )
         return novelty
 
-    def excess(self, block: F64x2, margin: float = 1.0) -> F64x2:
+    def excess_distance(self, block: F64x2, margin: float = 1.0) -> F64x2:
         """Return how far each value lies off the data, as a square of standard deviations.
 
         That is its distance from the column's range, plus its part in the row's distance beyond
         `margin` times the reach. The latter levels off at 1, as a rare value is no stranger than
         a missing one.
         """
-        offsets, outside, share = self._locate(block, margin * self.reach)
+        offsets, outside, share = self._locate(block, margin * self.radius)
         apart, excess = (share * offsets) ** 2, self._strange(block).astype(np.float64)
         by_input = outside**2 + apart / (1 + apart)
         excess[:, self.embedding.feature[self._numbers]] += by_input[:, self._numbers]
         return excess
 
-    def excess_slopes(self, block: F64x2, factors: F64x2) -> F64x2:
+    def excess_gradient(self, block: F64x2, factors: F64x2) -> F64x2:
         """Return the derivatives by each column of the sum of `factors * excess`."""
-        offsets, outside, share = self._locate(block, self.reach)
+        offsets, outside, share = self._locate(block, self.radius)
         factors = factors[:, self.embedding.feature] * self._numbers
         by_apart = factors / (1 + (share * offsets) ** 2) ** 2
         squares = np.maximum((offsets**2).sum(axis=1, keepdims=True), 1e-200)
         by_share = (1 - share) * (by_apart * offsets**2).sum(axis=1, keepdims=True) / squares
         slopes = 2 * (factors * outside + (by_apart * share + by_share) * share * offsets)
-        by_column = self.embedding.pull_back(block, slopes[:, None])[:, 0]
+        by_column = self.embedding.chain_to_features(block, slopes[:, None])[:, 0]
         return np.where(_is_sentinel(block, self.sentinels), 0.0, by_column)
 
     def typical_rows(self) -> F64x2:
@@ -135,12 +137,12 @@ class TrainingSummary:
     def _embed(self, block: F64x2) -> F64x2:
         return self.embedding.apply(np.where(_is_sentinel(block, self.sentinels), np.nan, block))
 
-    def _locate(self, block: F64x2, reach: float) -> tuple[F64x2, F64x2, F64x2]:
+    def _locate(self, block: F64x2, radius: float) -> tuple[F64x2, F64x2, F64x2]:
         """Return each row's offsets from its centre and from the range, and the share of the
         former that lies beyond reach."""
         points = self._embed(block)
         closest, squares = nearest(points, self.centres)
-        share = 1 - reach / np.maximum(np.sqrt(squares)[:, None], reach or 1)
+        share = 1 - radius / np.maximum(np.sqrt(squares)[:, None], radius or 1)
         offsets = points - self.centres[closest]
         return offsets, points - points.clip(*self._range), share
 
@@ -149,7 +151,7 @@ class TrainingSummary:
         schema, (low, high) = self.schema, self.ranges
         unseen = (block == schema.n_levels) & (schema.n_levels > 0) & ~schema.is_pooled
         unseen |= (low == high) & ((block < low) | (block > high))
-        return np.asarray(unseen | (np.isnan(block) & ~schema.has_gaps))
+        return np.asarray(unseen | (np.isnan(block) & ~schema.has_missing))
 
     @cached_property
     def _numbers(self) -> Mask:
@@ -160,31 +162,47 @@ class TrainingSummary:
         return self.embedding.apply(self.ranges)
 
     def to_state(self) -> State:
-        own = {x: getattr(self, x) for x in ("centres", "gap", "reach", "extremes", *_BY_COLUMN)}
-        return {"embedding": self.embedding.to_state(), "sample": self.sample.to_state(), **own}
+        return {
+            "embedding": self.embedding.to_state(),
+            "sample": self.sample.to_state(),
+            "centres": self.centres,
+            "gap": self.median_distance,
+            "reach": self.radius,
+            "extremes": self.target_range,
+            **dict(zip(_BY_COLUMN, (self.ranges, self.sentinels, self.usual_ranges), strict=True)),
+        }
 
     @classmethod
     def from_state(cls, state: State, schema: Schema, target: Target) -> Self:
         embedding = Embedding.from_state(state["embedding"], schema.n_levels)
         centres = array(state, "centres", np.float64, (None, len(embedding)))
-        gap, reach = float(state["gap"]), float(state["reach"])
+        median_distance, radius = float(state["gap"]), float(state["reach"])
         ranges, sentinels, usual = (
             array(state, name, np.float64, (2, schema.n_columns)) for name in _BY_COLUMN
         )
-        extremes = array(
+        target_range = array(
             state, "extremes", np.float64, (2, target.n_outputs * (not target.classifies))
         )
         valid = (
             0 < len(centres) <= MAX_CENTRES
             and np.isfinite(centres).all()
-            and np.isfinite(extremes).all()
+            and np.isfinite(target_range).all()
             and not (np.isinf(ranges).any() or (ranges[0] > ranges[1]).any())
-            and 0 < gap < np.inf > reach >= 0
+            and 0 < median_distance < np.inf > radius >= 0
         )
         require(valid, "its summary of the training rows is invalid")
-        sample = Sample.from_state(state["sample"], schema.n_levels)
+        sample = RowSample.from_state(state["sample"], schema.n_levels)
         return cls(
-            schema, embedding, centres, gap, reach, ranges, sentinels, usual, extremes, sample
+            schema,
+            embedding,
+            centres,
+            median_distance,
+            radius,
+            ranges,
+            sentinels,
+            usual,
+            target_range,
+            sample,
         )
 
 
@@ -203,7 +221,7 @@ def _without_wild_values(schema: Schema, block: F64x2, columns: I64) -> tuple[F6
         for side, wild in enumerate([values[values < low], values[values > high]]):
             if len(wild):
                 distinct, counts = np.unique(wild, return_counts=True)
-                if counts.max() >= FEWEST_ROWS:
+                if counts.max() >= MIN_DISTINCT_ROWS:
                     sentinels[side, j] = distinct[counts.argmax()]
     return ranges, sentinels
 
@@ -239,9 +257,11 @@ def _cluster(points: F64x2) -> tuple[F64x2, F64]:
     the centres, and each point's distance to the nearest, had it been left out.
     """
     n_points = len(points)
-    seeds = points[: max(min(n_points // FEWEST_ROWS, int(2 * math.sqrt(n_points))), 1)]
+    seeds = points[: max(min(n_points // MIN_DISTINCT_ROWS, int(2 * math.sqrt(n_points))), 1)]
     own = nearest(points, seeds)[0]
-    while (sizes := np.bincount(own, minlength=len(seeds))).min() < min(FEWEST_ROWS, n_points):
+    while (sizes := np.bincount(own, minlength=len(seeds))).min() < min(
+        MIN_DISTINCT_ROWS, n_points
+    ):
         smallest = sizes.argmin()
         seeds, orphans = np.delete(seeds, smallest, axis=0), own == smallest
         own -= own > smallest

@@ -102,7 +102,7 @@ class Fit:
         return model, self._history(np.bincount(kept, weights, len(means)))._replace(
             scores=np.array([blending.score(mean, y, counts) for mean in means]),
             score=blending.score(answers, y, counts),
-            rows=np.flatnonzero(train.counted)[rows],
+            rows=np.flatnonzero(train.row_mask)[rows],
             answers=answers,
             checksum=checksum(y),
             checks=checks,
@@ -175,7 +175,7 @@ class Fit:
             scores=np.full(len(weights), np.nan),
             shares=weights / weights.sum(),
             score=np.nan,
-            n_rows=len(self.train.counted),
+            n_rows=len(self.train.row_mask),
             rows=np.empty(0, np.int64),
             answers=np.empty((0, self.task.target.n_columns)),
             checksum=0,

@@ -87,7 +87,7 @@ class Fit:
             masks = train.holdout.folds(round(1 / fraction), rng)[:n_slices]
         else:
             masks = [train.holdout.split(plan.validation_fraction or fraction, rng)]
-        splits = train.divide(masks)
+        splits = train.split_by(masks)
         if not splits and plan.early_stopping:
             raise ValueError(
                 f"early_stopping has no rows to hold out of {n_rows} sample(s): there are too few "

@@ -58,7 +58,7 @@ class Bags:
             n_drawn = max(wanted * n_units // n_rows, 1)
         chances = _chances(examples.weights, groups) if sampling.bootstrap else None
         checksum = None if chances is None else zlib.crc32(chances.astype(np.float32).tobytes())
-        return cls(seed, examples.counted, groups, n_drawn, sampling.bootstrap, checksum, chances)
+        return cls(seed, examples.row_mask, groups, n_drawn, sampling.bootstrap, checksum, chances)
 
     @property
     def can_redraw(self) -> bool:

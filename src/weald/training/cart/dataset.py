@@ -38,7 +38,7 @@ class Dataset:
         self.task, self.examples, self.criterion = task, examples, _CRITERIA[settings.criterion]
         target, y = task.target, examples.y
         if self.criterion == state.POISSON:
-            examples.refuse(
+            examples.refuse_rows(
                 y.min(axis=1) < 0, "y is negative", "The Poisson criterion needs y >= 0."
             )
         weights = np.ones(len(y)) if examples.weights is None else examples.weights

@@ -65,7 +65,7 @@ def _alpha(data: Dataset, plan: Plan) -> float:
 def _hold_out(task: Task, plan: Plan, rows: Examples) -> tuple[Examples, Examples | None]:
     fraction, rng = min(MOST_ROWS / rows.shard.n_rows, _MOST_HELD), stream(task.seed, FOLDS_STREAM)
     if can_calibrate(task, plan):
-        for train, held in rows.divide([rows.holdout.split(fraction, rng)]):
+        for train, held in rows.split_by([rows.holdout.split(fraction, rng)]):
             return train, residuals.enough(held)
     return rows, None
 

@@ -41,7 +41,7 @@ def fit(train: Examples, plan: Plan, report: Report) -> Model:
     whole, trials = shortlist(train), []
     enough = _ENOUGH_HELD * len(train) / as_counts(weights_of(train)).sum()
     folds = make_folds(train, plan.seed, enough) if len(train) >= _LEAST_ROWS else []
-    for rest, unseen in train.divide(folds if len(train) < _TINY_TABLE else folds[:_MOST_TRIALS]):
+    for rest, unseen in train.split_by(folds if len(train) < _TINY_TABLE else folds[:_MOST_TRIALS]):
         trials.append((shortlist(rest), unseen))
     size = _choose_size(trials, len(whole), whole.scale) if trials else len(whole)
     if not (plan.calibrate and trials):

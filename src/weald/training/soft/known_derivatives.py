@@ -9,7 +9,7 @@ from weald.runtime.arrays import F64x2, F64x3
 from weald.runtime.state import require
 from weald.tables.examples import Examples
 from weald.tables.names import match_names, read_names
-from weald.tables.reading.columns import naming, read_numbers
+from weald.tables.reading.columns import error_context, read_numbers
 from weald.tables.reading.sources import open_per_row
 from weald.tables.schema import Schema
 from weald.tables.targets import Target, refuse_rows
@@ -20,7 +20,7 @@ def read_derivatives(dydx: Any, schema: Schema, target: Target, train: Examples)
 
     One output's are a table, matched by any names. Several outputs' may be a dict of such tables.
     """
-    counted, d, p = train.counted, target.n_outputs, schema.n_columns
+    counted, d, p = train.row_mask, target.n_outputs, schema.n_columns
     if d > 1 and isinstance(dydx, Mapping):
         tables, names = list(dydx.values()), target.names or tuple(range(d))
         order = match_names(names, read_names(dydx), "dydx") or range(len(tables))
@@ -28,7 +28,7 @@ def read_derivatives(dydx: Any, schema: Schema, target: Target, train: Examples)
     elif d == 1 and (isinstance(dydx, Mapping) or np.ndim(dydx) in (1, 2)):
         values = _read_table(dydx, schema, len(counted))[:, None]
     else:
-        with naming("dydx"):
+        with error_context("dydx"):
             values = np.array(dydx, np.float64)
     wanted = (len(counted), p) if d == 1 else (len(counted), d, p)
     require(
@@ -37,7 +37,7 @@ def read_derivatives(dydx: Any, schema: Schema, target: Target, train: Examples)
     )
     refuse_rows(np.isinf(values).any(axis=(1, 2)) & counted, "dydx is infinite", "Use NaN there.")
     values = values[counted]
-    for j in np.flatnonzero(schema.has_gaps).tolist():
+    for j in np.flatnonzero(schema.has_missing).tolist():
         values[np.isnan(train.table.column(j)), :, j] = np.nan
     return values
 
@@ -45,6 +45,6 @@ def read_derivatives(dydx: Any, schema: Schema, target: Target, train: Examples)
 def _read_table(dydx: Any, schema: Schema, n_rows: int) -> F64x2:
     names, columns, _ = open_per_row(dydx, n_rows, "dydx")
     positions = match_names(schema.names, names, "dydx") if len(columns) > 1 else None
-    with naming("dydx"):
+    with error_context("dydx"):
         numbers = [read_numbers(columns[j]).values for j in positions or range(len(columns))]
     return np.array(numbers, np.float64).T

@@ -9,11 +9,11 @@ from typing import Literal
 import pandas as pd
 import pyarrow as pa
 
-from weald.tables.names import listed
+from weald.tables.names import quote_list
 from weald.tables.reading.levels import TRUTH
 from weald.tables.reading.parsing import dates, numbers
 from weald.tables.reading.parsing.cells import TEXT, Cells, spell
-from weald.tables.reading.parsing.messages import Caution, option
+from weald.tables.reading.parsing.messages import WarningNote, option
 from weald.tables.reading.parsing.options import MISSING, NO_VALUE, SPREADSHEET_ERRORS, ReadOptions
 
 Kind = Literal["number", "text", "verbatim", "boolean", "datetime", "duration"]
@@ -84,20 +84,20 @@ class ColumnReader:
             raise ValueError(self._stray(filled, values, kind, inferred=wanted is None))
         if not wanted and (codes := filled.words.str.fullmatch(r"'?(?:0\d+|\d{20,})")).any():
             note = f"{filled.cite(codes)}: read as a {kind} ({option('categorical')} keeps codes)"
-            self.notes.append(Caution(note))
+            self.notes.append(WarningNote(note))
         return self._finish(filled.spread(values), kind, name if wanted is None else "")
 
     def note_markers(self) -> None:
         """Say, once all columns are typed, which words were taken as missing."""
-        note = f"took {listed(sorted(self.markers))} as missing"
+        note = f"took {quote_list(sorted(self.markers))} as missing"
         if self.text_with_markers:
             note += (
-                f", also among the text of {listed(self.text_with_markers, 3)} "
+                f", also among the text of {quote_list(self.text_with_markers, 3)} "
                 f"({option('missing', '')} keeps it as a level there)"
             )
         if self.markers:
             is_doubtful = self.may_have_lost_level or self.markers & SPREADSHEET_ERRORS
-            self.notes.append(Caution(note) if is_doubtful else note)
+            self.notes.append(WarningNote(note) if is_doubtful else note)
 
     def _infer(self, cells: Cells) -> Kind:
         words = cells.words
@@ -119,7 +119,7 @@ class ColumnReader:
                 f"{cells.cite(~quantities)}, among numbers: read the column as text "
                 f"({option('missing')} names each word that stands for no number)"
             )
-            self.notes.append(Caution(note))
+            self.notes.append(WarningNote(note))
         return "text"
 
     def _values(self, cells: Cells, kind: Kind) -> pd.Series:
@@ -161,7 +161,7 @@ class ColumnReader:
                 column = column.mask(column.isin([float(word)]))
         if _DATE_NAME.search(inferred_name) and _are_day_numbers(column.dropna()):
             note = f"read column {inferred_name!r} as numbers, which {_DAY_NUMBERS}"
-            self.notes.append(Caution(note))
+            self.notes.append(WarningNote(note))
         return numbers.narrow(column)
 
     def _stray(self, cells: Cells, values: pd.Series, kind: Kind, *, inferred: bool) -> str:

@@ -9,7 +9,7 @@ _REPEATABLE = ("missing", "categorical", "drop")
 _names_flags = ContextVar("names_flags", default=False)
 
 
-class Caution(str):
+class WarningNote(str):
     """A note that cells were left out, or may be misread. In Python only these are warnings."""
 
 

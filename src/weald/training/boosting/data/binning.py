@@ -86,8 +86,11 @@ def learn_bins(
     level, one for an unseen level and one for missing values.
     """
     n_rows, n_statistics = shard.n_rows, features.statistics.shape[1]
-    if features.table.sparse is None and len(shard.sampled) < n_rows:
-        n_rows, features = len(shard.sampled), features.take(shard.find(shard.sampled)[1])
+    if features.table.sparse is None and len(shard.sample_positions) < n_rows:
+        n_rows, features = (
+            len(shard.sample_positions),
+            features.take(shard.find(shard.sample_positions)[1]),
+        )
     n_levels = np.append(schema.n_levels, np.zeros(n_statistics, np.int64))
     wanted = np.isin(np.arange(len(n_levels)), skipped, invert=True)
     matrix = None if features.table.sparse is None else features.to_sparse().tocsc()

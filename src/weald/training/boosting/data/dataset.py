@@ -85,7 +85,7 @@ class Dataset:
     def _standardise(self) -> Regressors:
         eligible = ~self.bins.categorical & (self.bins.zero_bin < 0)
         features, n_train = self.bins.feature[eligible].tolist(), self.shard.n_rows
-        samples = self.shard.pick(
+        samples = self.shard.gather(
             np.arange(0, n_train, n_train // 4096 + 1),
             lambda rows: self.parts[0].take(rows).columns(self.bins.feature[eligible]),
         )

@@ -8,7 +8,7 @@ from weald.runtime.arrays import F32, F64, I64, U32, F32x2, F32x3, F64x2, I64x2,
 from weald.runtime.compiling import helper, kernel
 from weald.runtime.elementary import nearest_integer
 from weald.runtime.intrinsics import prefetch
-from weald.tables.summary.synthetic import FEWEST_ROWS
+from weald.tables.summary.synthetic import MIN_DISTINCT_ROWS
 from weald.training.boosting.state import FeatureTable, Gradients, Nodes, Terms, Tree
 from weald.training.lengths import rough
 
@@ -176,7 +176,7 @@ def _centre(terms: Terms, means: I64x2, extremes: F32x2, leaf: Record, scratch: 
         mean = means[0, j] / max(weight, 1) * _reach(extremes, j)
         term.centre = min(max(mean, low), high) if low <= high else 0.0
         x, centre = scratch[2 + j, leaf.start : leaf.stop], term.centre
-        has_slope = weight > 0 and low < high and leaf.n >= FEWEST_ROWS
+        has_slope = weight > 0 and low < high and leaf.n >= MIN_DISTINCT_ROWS
         margin = _MARGIN * (high - low)
         term.low = centre - rough(centre - low + margin) if has_slope else centre
         term.high = centre + rough(high - centre + margin) if has_slope else centre

@@ -40,7 +40,7 @@ class Sampler:
         n_top = np.minimum(np.rint(top * n_rows), np.maximum(n_rows - 1, 0))
         n_drawn = np.minimum(np.maximum(np.rint(drawn * n_rows), 1), n_rows - n_top)
         factors = (n_rows - n_top) / np.maximum(n_drawn, 1) if goss else np.ones(len(n_rows))
-        held, self.feature_share = shard.held, float(feature_share)
+        held, self.feature_share = shard.local_partitions, float(feature_share)
         self.quotas = quotas = np.zeros(len(held), QUOTA)
         quotas["partition"], quotas["stop"] = held, n_rows[held].cumsum()
         quotas["start"], quotas["least"] = quotas["stop"] - n_rows[held], np.inf

@@ -10,7 +10,7 @@ from weald.models.links import Link
 from weald.runtime.arrays import F32, F64, Array, F32x2, F64x2
 from weald.runtime.threads import blocks, parallel_map
 from weald.tables.examples import Examples
-from weald.tables.sharding.exact_sum import Summands
+from weald.tables.sharding.exact_sum import ExactSum
 from weald.tables.sharding.shard import Shard
 from weald.training.boosting.losses import derivatives
 from weald.training.boosting.losses.derivatives import Ledger
@@ -105,8 +105,8 @@ def _standard_units(y: F64x2, gradient_power: int, loss_power: int) -> Units:
 
 
 def _means(targets: Array, weights: F32, shard: Shard) -> F64:
-    sums = [Summands(row * weights, shard).total() for row in targets]
-    return np.asarray(np.divide(sums, Summands(weights, shard).total()))
+    sums = [ExactSum(row * weights, shard).total() for row in targets]
+    return np.asarray(np.divide(sums, ExactSum(weights, shard).total()))
 
 
 class SquaredError(Loss):
@@ -245,8 +245,8 @@ class Tweedie(Loss):
     def check(self, examples: Examples) -> None:
         least = examples.y.min(axis=1)
         if self.power == 2:
-            examples.refuse(least <= 0, "y is not positive", "The gamma loss needs y > 0.")
-        examples.refuse(least < 0, "y is negative", "This loss needs y >= 0.")
+            examples.refuse_rows(least <= 0, "y is not positive", "The gamma loss needs y > 0.")
+        examples.refuse_rows(least < 0, "y is negative", "This loss needs y >= 0.")
 
     def targets(self, y: Array, units: Units) -> F32x2:
         return np.ascontiguousarray((y / np.exp(units.centre)).T, np.float32)

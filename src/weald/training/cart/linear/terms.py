@@ -6,7 +6,7 @@ import numpy as np
 
 from weald.models.hard.ensemble import TreeEnsemble, terms_of
 from weald.runtime.arrays import F64, I64, Array, F64x2
-from weald.tables.summary.synthetic import FEWEST_ROWS
+from weald.tables.summary.synthetic import MIN_DISTINCT_ROWS
 from weald.training.cart.linear.preparing import centred
 from weald.training.cart.linear.state import MAX_TERMS, Linear
 from weald.training.cart.state import Tree
@@ -65,7 +65,7 @@ def _of_leaves(
     effects = (planes.slopes[grown_as] * planes.spreads["deviation"][grown_as, None]) ** 2
     least = _NEGLIGIBLE * planes.noise[grown_as] / n_rows[:, None]
     least = np.maximum(least, 1e-16 * effects.sum(axis=2))
-    least[n_rows < FEWEST_ROWS] = np.inf  # Their terms would show the rows.
+    least[n_rows < MIN_DISTINCT_ROWS] = np.inf  # Their terms would show the rows.
     place, output, j = np.nonzero(effects > least[:, :, None])
     spreads, number = planes.spreads[grown_as[place], j], planes.regressors[j]
     margin = _MARGIN * (spreads["high"] - spreads["low"])
