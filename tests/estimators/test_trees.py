@@ -40,7 +40,7 @@ def test_cross_validation_prunes_to_about_the_true_tree(cls):
 def test_cross_validation_picks_the_alpha_that_refitting_would():
     from weald.tables.examples import Examples
     from weald.tables.table import Table
-    from weald.training.cart.holding_out import make_folds
+    from weald.training.cart.forest.held_out import make_folds
 
     X, y = numbers(150, noise=1)
     plain = weald.DecisionTreeRegressor(random_state=0, min_samples_leaf=4, calibration=None)

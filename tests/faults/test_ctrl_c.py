@@ -16,7 +16,7 @@ import pytest
 from families import numbers
 
 import weald
-from weald.training.cart.grower import Grower
+from weald.training.cart.tree.grower import Grower
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="no timers")
 

@@ -27,11 +27,11 @@ from weald.tables.schema import Schema
 from weald.tables.sharding.shard import ReplicatedInput
 from weald.tables.targets import Target
 from weald.training.cart.calibration import recalibrate
-from weald.training.cart.fitting import Fit
-from weald.training.cart.history import History
+from weald.training.cart.forest.distributed import fit_distributed
+from weald.training.cart.forest.fitting import ForestFit
+from weald.training.cart.forest.history import History
 from weald.training.cart.linear.state import MAX_OUTPUTS
-from weald.training.cart.patches import fit_patches
-from weald.training.cart.settings import Plan, Sampling, Settings, Task
+from weald.training.cart.settings import ForestSettings, Sampling, Task, TreeSettings
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -103,11 +103,11 @@ class CartEstimator(WithHistory[History]):
         task, plan = self._task(recipe, schema, target, seed), self._plan(recipe)
         with progress_bar(bool(self.verbose)) as report:
             if train.shard.is_whole:
-                model, history = Fit(task, plan, train, earlier).run(report, comm)
+                model, history = ForestFit(task, plan, train, earlier).run(report, comm)
                 model, history = model.with_summary(train), self._scored(model, history, train)
             else:
                 _check_for_patches(recipe)
-                model, history = fit_patches(task, plan, train, report)
+                model, history = fit_distributed(task, plan, train, report)
         self._keep(model, history)
         return self
 
@@ -152,7 +152,14 @@ class CartEstimator(WithHistory[History]):
         )
         _check_leaves(recipe, directions, target)
         n_threads = count_threads(self.n_jobs)
-        return Task(schema, target, directions, recipe["max_set_levels"], seed, n_threads)
+        return Task(
+            schema=schema,
+            target=target,
+            monotonic_cst=directions,
+            max_set_levels=recipe["max_set_levels"],
+            seed=seed,
+            n_threads=n_threads,
+        )
 
     def _grow_plainly(
         self, schema: Schema, target: Target, train: Examples, report: Report
@@ -160,15 +167,15 @@ class CartEstimator(WithHistory[History]):
         """Return the trees of all these rows, with features like those they were trained on."""
         recipe = self._recipe()
         task = self._task(recipe, schema, target, root_seed(self.random_state))
-        fit = Fit(task, replace(self._plan(recipe), out_of_bag=False), train, None)
+        fit = ForestFit(task, replace(self._plan(recipe), out_of_bag=False), train, None)
         return fit.run(report)[0], fit.data.fresh_features
 
-    def _plan(self, recipe: dict[str, Any]) -> Plan:
+    def _plan(self, recipe: dict[str, Any]) -> ForestSettings:
         def given(cls: Any) -> Any:
             return cls(**{f.name: plain(recipe[f.name]) for f in fields(cls) if f.name in recipe})
 
-        return Plan(
-            settings=given(Settings),
+        return ForestSettings(
+            tree=given(TreeSettings),
             sampling=given(Sampling),
             n_trees=int(recipe.get("n_estimators", 1)),
             min_variance=float(recipe.get("min_variance", 0)),

@@ -20,7 +20,7 @@ from weald.models.model import Model
 from weald.runtime.arrays import I64, Array, F64x2
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import MAX_SET_LEVELS
-from weald.training.cart.history import History
+from weald.training.cart.forest.history import History
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

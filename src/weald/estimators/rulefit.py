@@ -78,7 +78,8 @@ class RuleFit(Estimator):
 
         The arguments are those of a forest's `fit`.
         """
-        from weald.training.rules.fitting import Plan, fit  # Its solvers would slow `load` down.
+        # Imported here, as its solvers would slow `load` down.
+        from weald.training.rules.fitting import RuleFitSettings, fit
 
         check_parameters(self)
         if is_dask(X):
@@ -96,7 +97,13 @@ class RuleFit(Estimator):
         source.set_params(random_state=seed, n_jobs=n_threads, calibration=None)
         with progress_bar(bool(self.verbose)) as report:
             propose = partial(source._grow_plainly, schema, target, report=report)
-            plan = Plan(propose, int(self.max_rules), self.calibration is not None, seed, n_threads)
+            plan = RuleFitSettings(
+                fit_ensemble=propose,
+                max_rules=int(self.max_rules),
+                calibrate=self.calibration is not None,
+                seed=seed,
+                n_threads=n_threads,
+            )
             self.model_ = fit(train, plan, report).with_summary(train)
         pop_trials(self)
         return self

@@ -21,9 +21,9 @@ from weald.runtime.arrays import Array
 from weald.runtime.progress import progress_bar
 from weald.runtime.state import State, require
 from weald.runtime.streams import root_seed
-from weald.training.cart.dataset import Dataset
-from weald.training.cart.grower import count_features
-from weald.training.cart.validation import trace_pruning
+from weald.training.cart.data.dataset import Dataset
+from weald.training.cart.forest.pruning_cv import pruning_path
+from weald.training.cart.tree.grower import resolve_max_features
 
 MAX_SET_LEVELS = 256
 """A category with more is split by target statistics, as each split would list every level."""
@@ -48,7 +48,7 @@ class SingleTree(CartEstimator, Student, TreeShape):
     @property
     def max_features_(self) -> int:
         """The number of columns drawn for each split."""
-        return count_features(plain(self.max_features), self.n_features_in_)
+        return resolve_max_features(plain(self.max_features), self.n_features_in_)
 
     def get_depth(self) -> int:
         """Return the most splits on the way to a leaf."""
@@ -73,9 +73,9 @@ class SingleTree(CartEstimator, Student, TreeShape):
         recipe = self._recipe()
         schema, target, train = self._learn(X, y, sample_weight, None)
         task = self._task(recipe, schema, target, root_seed(self.random_state))
-        settings = self._plan(recipe).settings
+        settings = self._plan(recipe).tree
         with progress_bar(bool(self.verbose)) as report:
-            alphas, impurities = trace_pruning(
+            alphas, impurities = pruning_path(
                 Dataset(task, settings, train, None), settings, report
             )
         return Bunch(ccp_alphas=alphas, impurities=impurities)

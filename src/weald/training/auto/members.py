@@ -24,7 +24,7 @@ from weald.training.boosting.data.dataset import Dataset
 from weald.training.boosting.losses import base as losses
 from weald.training.boosting.racing import Candidate, Race
 from weald.training.cart import settings as cart
-from weald.training.cart.fitting import Fit
+from weald.training.cart.forest.fitting import ForestFit
 from weald.training.soft import fitting as soft
 from weald.training.soft.defaults import FOREST
 from weald.training.soft.settings import Plan
@@ -105,24 +105,19 @@ class ExtraTrees(Member):
     def fit(self, train: Examples, fold: int | None, n_threads: int, report: Report) -> Model:
         schema, target, n_rows = self.task.schema, self.task.target, min(len(train), _MOST_ROWS)
         most_leaves = min(_MOST_LEAVES, _MOST_LEAF_VALUES // target.n_columns)
-        settings = cart.Settings(
+        settings = cart.TreeSettings(
             criterion="gini" if target.classifies else "squared_error",
             splitter="random",
-            max_depth=None,
             min_samples_split=2 * math.ceil(n_rows / most_leaves),
-            min_samples_leaf=1,
-            min_weight_fraction_leaf=0.0,
             max_features=min(schema.n_columns, max(round(3 * math.sqrt(schema.n_columns)), 1)),
-            max_leaf_nodes=None,
-            min_impurity_decrease=0.0,
-            ccp_alpha=0.0,
             scale_outputs=True,
         )
         sampling = cart.Sampling(max_samples=n_rows if n_rows < len(train) else None)
-        plan = cart.Plan(settings, sampling, self.task.effort.n_trees, 0.0, False, False)
-        free = np.zeros(schema.n_columns, np.int64)
-        task = cart.Task(schema, target, free, MAX_SET_LEVELS, self._seed(fold), n_threads)
-        model = replace(Fit(task, plan, train, None).run(report)[0], noise=None)
+        plan = cart.ForestSettings(
+            tree=settings, sampling=sampling, n_trees=self.task.effort.n_trees
+        )
+        task = cart.Task(schema=schema, target=target, seed=self._seed(fold), n_threads=n_threads)
+        model = replace(ForestFit(task, plan, train, None).run(report)[0], noise=None)
         if target.classifies:  # That no tree votes for a class does not rule it out.
             return replace(model, tempering=Tempering(1.0, 0.3 / plan.n_trees))
         return model

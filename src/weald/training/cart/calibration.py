@@ -15,7 +15,7 @@ from weald.runtime.streams import stream
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import Features
 from weald.training.calibrating import Marginals, Prior, as_counts, fit_stretch, fit_tempering
-from weald.training.cart.bags import SAMPLE_STREAM
+from weald.training.cart.settings import SAMPLE_STREAM
 
 MOST_ROWS = 3000
 _MOST_VALUES = 2**24

@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple, TypeAlias
 import numpy as np
 
 from weald.runtime.arrays import F64, I64, U8, U32, Array, F64x2, I64x2, Layout, U32x2
-from weald.training.cart.ranking import Ranks
+from weald.training.cart.data.ranking import Ranks
 
 SQUARED, ENTROPY, POISSON, ABSOLUTE = range(4)
 """Criteria. Gini impurity is the squared error of the classes' indicators."""

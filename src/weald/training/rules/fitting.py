@@ -13,30 +13,32 @@ from weald.tables.examples import Examples
 from weald.tables.features.feature_map import Features
 from weald.training.boosting.calibration import calibrate
 from weald.training.calibrating import as_counts
-from weald.training.cart.holding_out import make_folds
+from weald.training.cart.forest.held_out import make_folds
 from weald.training.residuals import weights_of
-from weald.training.rules.shortlist import Shortlist
+from weald.training.rules.ranked_terms import Shortlist
 
 _LEAST_ROWS, _ENOUGH_HELD, _MOST_TRIALS = 5, 300, 3
 _TINY_TABLE = 50  # With fewer rows, every fold is tried.
 _SHORTER = 0.7  # Each size that is tried, over the last.
 
 
-@dataclass(frozen=True)
-class Plan:
-    """`propose` fits the ensemble, and returns it with the features that it was trained on."""
+@dataclass(frozen=True, kw_only=True)
+class RuleFitSettings:
+    """`fit_ensemble` fits the ensemble, and returns it with the features that it was trained on."""
 
-    propose: Callable[[Examples], tuple[Model, Features]]
+    fit_ensemble: Callable[[Examples], tuple[Model, Features]]
     max_rules: int
     calibrate: bool
     seed: int
     n_threads: int
 
 
-def fit(train: Examples, plan: Plan, report: Report) -> Model:
+def fit(train: Examples, plan: RuleFitSettings, report: Report) -> Model:
     def shortlist(rows: Examples) -> Shortlist:
         tick = partial(report, "Choosing rules", 0, None, "")
-        return Shortlist(*plan.propose(rows), rows, plan.max_rules, plan.seed, plan.n_threads, tick)
+        return Shortlist(
+            *plan.fit_ensemble(rows), rows, plan.max_rules, plan.seed, plan.n_threads, tick
+        )
 
     whole, trials = shortlist(train), []
     enough = _ENOUGH_HELD * len(train) / as_counts(weights_of(train)).sum()

@@ -10,7 +10,7 @@ from weald.runtime.elementary import nearest_integer
 from weald.runtime.intrinsics import prefetch
 from weald.tables.summary.synthetic import MIN_DISTINCT_ROWS
 from weald.training.boosting.state import FeatureTable, Gradients, Nodes, Terms, Tree
-from weald.training.lengths import rough
+from weald.training.rounding import round_coarsely
 
 MAX_TERMS = 8
 """A leaf on a longer path takes the features nearest to it."""
@@ -178,8 +178,8 @@ def _centre(terms: Terms, means: I64x2, extremes: F32x2, leaf: Record, scratch: 
         x, centre = scratch[2 + j, leaf.start : leaf.stop], term.centre
         has_slope = weight > 0 and low < high and leaf.n >= MIN_DISTINCT_ROWS
         margin = _MARGIN * (high - low)
-        term.low = centre - rough(centre - low + margin) if has_slope else centre
-        term.high = centre + rough(high - centre + margin) if has_slope else centre
+        term.low = centre - round_coarsely(centre - low + margin) if has_slope else centre
+        term.high = centre + round_coarsely(high - centre + margin) if has_slope else centre
         for r in range(len(x)):
             x[r] = x[r] - centre if has_slope & (abs(x[r]) < _FAR) else 0.0
 

@@ -7,10 +7,10 @@ import numpy as np
 from weald.models.hard.ensemble import TreeEnsemble, terms_of
 from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.tables.summary.synthetic import MIN_DISTINCT_ROWS
-from weald.training.cart.linear.preparing import centred
+from weald.training.cart.linear.allocation import centred
 from weald.training.cart.linear.state import MAX_TERMS, Linear
 from weald.training.cart.state import Tree
-from weald.training.lengths import rough
+from weald.training.rounding import round_coarsely
 
 _MARGIN = 0.5  # A slope runs on beyond its leaf's rows for about this share of their range.
 _NEGLIGIBLE = 0.25  # Of the squared standard error of a leaf's mean. A smaller term is dropped.
@@ -71,7 +71,8 @@ def _of_leaves(
     margin = _MARGIN * (spreads["high"] - spreads["low"])
     centre, width = spreads["centre"], (numbers.high - numbers.low)[number]
     below, above = (
-        width * rough((np.abs(spreads[end] - centre) + margin) / width) for end in ("low", "high")
+        width * round_coarsely((np.abs(spreads[end] - centre) + margin) / width)
+        for end in ("low", "high")
     )
     return {
         "node": nodes[place], "feature": numbers.column[number], "output": output,

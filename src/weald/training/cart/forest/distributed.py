@@ -1,0 +1,129 @@
+"""A forest of a table that no one peer can hold: each grows trees on the rows that it has."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from weald.models.model import Model
+from weald.runtime.arrays import I64, Array
+from weald.runtime.progress import Report
+from weald.runtime.streams import stream
+from weald.tables.examples import Examples
+from weald.tables.sharding.shard import Shard
+from weald.tables.summary.sample import BACKGROUND_ROWS
+from weald.tables.summary.training_summary import TrainingSummary
+from weald.tables.table import Table
+from weald.training import residuals
+from weald.training.cart.calibration import MOST_ROWS, recalibrate
+from weald.training.cart.data.dataset import Dataset
+from weald.training.cart.forest.bags import Bags
+from weald.training.cart.forest.collector import join_groves
+from weald.training.cart.forest.fitting import as_model, can_calibrate, columns_of_trees
+from weald.training.cart.forest.history import NO_BAG, History
+from weald.training.cart.forest.parallel import Bed, plant
+from weald.training.cart.settings import FOLDS_STREAM, SHUFFLE_STREAM, ForestSettings, Task
+
+_MOST_HELD = 0.1
+_BLOCK_VALUES = 2**22
+_LEAST_DIVERGENCE = 0.05  # That of a class whose share varies by about a fifth between partitions.
+
+
+def fit_distributed(
+    task: Task, plan: ForestSettings, rows: Examples, report: Report
+) -> tuple[Model, History]:
+    """Return the forest to the first peer. A few rows are held out of it, to calibrate on."""
+    train, held = _hold_out(task, plan, rows)
+    if _targets_differ(rows):
+        train = _shuffle(train, task.seed)
+    data, comm = Dataset(task, plan.tree, train, None), rows.shard.comm
+    groves, gains = [], np.zeros(task.schema.n_columns)
+    if numbers := _own_trees(data, plan.n_trees):
+        bags = Bags.of(train, plan.sampling, task.seed)
+        groves = plant(
+            data, plan.tree, _alpha(data, plan), plan.sampling, bags, [Bed(numbers)], report
+        )
+        gains = len(numbers) * as_model(data, plan, groves[0]).importances()
+    n_background = BACKGROUND_ROWS * plan.tree.is_oblique
+    summary = TrainingSummary.learn(task.schema, rows, lambda: comm.sum(gains), n_background)
+
+    grove = join_groves([grove for own in comm.gather(groves) for grove in own])
+    model = replace(as_model(data, plan, grove), summary=summary)
+    if held is not None:
+        model = recalibrate(model, held, task.n_threads)
+    return model, History(
+        grove.n_rows, grove.impurity, data.impurity_unit, _alpha(data, plan), bags=(),
+        bags_of_tree=np.full(plan.n_trees, NO_BAG, np.int32),
+        columns=columns_of_trees(task, plan), checksum=0,
+    )  # fmt: skip
+
+
+def _alpha(data: Dataset, plan: ForestSettings) -> float:
+    return data.as_gain(float(plan.tree.ccp_alpha))
+
+
+def _hold_out(task: Task, plan: ForestSettings, rows: Examples) -> tuple[Examples, Examples | None]:
+    fraction, rng = min(MOST_ROWS / rows.shard.n_rows, _MOST_HELD), stream(task.seed, FOLDS_STREAM)
+    if can_calibrate(task, plan):
+        for train, held in rows.split_by([rows.holdout.split(fraction, rng)]):
+            return train, residuals.enough(held)
+    return rows, None
+
+
+def _own_trees(data: Dataset, n_trees: int) -> range:
+    """Each peer's trees are in proportion to its rows' weight."""
+    comm = data.examples.shard.comm
+    weights = np.array(comm.allgather(data.weights.sum()))
+    ends = np.rint(n_trees * np.append(0, weights.cumsum()) / weights.sum()).astype(int)
+    if (unseen := weights[np.diff(ends) == 0].sum() / weights.sum()) > 0.01:
+        warnings.warn(
+            f"No tree sees {unseen:.0%} of the rows, as each sees only one worker's. Raise "
+            "n_estimators.",
+            stacklevel=2,
+        )
+    return range(ends[comm.rank], ends[comm.rank + 1])
+
+
+def _shuffle(rows: Examples, seed: int) -> Examples:
+    """Deal the rows out at random, about as many to each peer as it had, a block at a time."""
+    comm, n_values = rows.shard.comm, rows.shard.n_rows * rows.table.n_columns
+    shares = np.array(comm.allgather(len(rows))) / rows.shard.n_rows
+    owners = stream(seed, SHUFFLE_STREAM, comm.rank).choice(comm.size, len(rows), p=shares)
+    received = []
+    for block in np.array_split(np.arange(len(rows)), 1 + n_values // _BLOCK_VALUES):
+        some = rows.take(block)
+        sent = some.table.block(slice(None)), some.y, some.weights, some.groups
+        for owner, parts in comm.allgather((owners[block], sent)):
+            received.append([None if x is None else x[owner == comm.rank] for x in parts])
+    joined: list[Any] = [
+        x[0] if x[0] is None else np.concatenate(x) for x in zip(*received, strict=True)
+    ]
+    matrix, y, weights, groups = joined
+    shard = Shard(comm, np.array(comm.allgather(len(y))), np.array([comm.rank]))
+    return Examples(Table(matrix), y, weights, groups, shard)
+
+
+def _targets_differ(rows: Examples) -> bool:
+    """Compare each class's counts by partition with those of a shuffled table, by a G-test."""
+    shard, partitions = rows.shard, rows.shard.partitions()
+    for column in np.atleast_2d(rows.y.T):
+        classes = _as_classes(column, rows)
+        counts = np.zeros((len(shard.sizes), 1 + shard.comm.max(classes.max(initial=0))))
+        np.add.at(counts, (partitions, classes), 1)
+        counts = shard.comm.sum(counts)
+        totals = counts.sum(axis=0)
+        g = 2 * special.rel_entr(counts, np.outer(shard.sizes / shard.n_rows, totals)).sum(axis=0)
+        n_free = max(np.count_nonzero(shard.sizes) - 1, 1)
+        if ((g > special.chdtri(n_free, 1e-7)) & (g - n_free > _LEAST_DIVERGENCE * totals)).any():
+            return True
+    return False
+
+
+def _as_classes(column: Array, rows: Examples) -> I64:
+    """Numbers count by their decile."""
+    if column.dtype.kind != "f":
+        return column.astype(np.int64)
+    deciles = np.quantile(rows.shard.sample(column), np.arange(1, 10) / 10)
+    return np.asarray(deciles.searchsorted(column))

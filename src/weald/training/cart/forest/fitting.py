@@ -1,0 +1,164 @@
+"""A whole fit: grow the trees, and calibrate them on rows that they never saw."""
+
+import zlib
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from weald.models.links import Link
+from weald.models.model import Model
+from weald.models.noise.leaves import MAX_JOINT_OUTPUTS, LeafNoise
+from weald.runtime.arrays import I64, F64x2, Mask, Maskx2
+from weald.runtime.communicator import LOCAL, Communicator
+from weald.runtime.progress import Report
+from weald.runtime.state import require
+from weald.tables.examples import Examples
+from weald.tables.table import Table
+from weald.training.cart import calibration
+from weald.training.cart.data.dataset import Dataset
+from weald.training.cart.forest.bags import Bags, draw_columns
+from weald.training.cart.forest.collector import Grove
+from weald.training.cart.forest.held_out import left_out, make_folds, predict_out_of_bag
+from weald.training.cart.forest.history import History
+from weald.training.cart.forest.parallel import Bed, plant, plant_together
+from weald.training.cart.forest.pruning_cv import choose_alpha
+from weald.training.cart.settings import ForestSettings, Task
+
+_SIDE_TREES = 20  # As few as stand for a large forest: on the side, or out of a row's bag.
+_SIDE_ROWS = 1500
+
+
+class ForestFit:
+    """`earlier` is a model to add trees to."""
+
+    def __init__(
+        self,
+        task: Task,
+        plan: ForestSettings,
+        train: Examples,
+        earlier: tuple[Model, History] | None,
+    ) -> None:
+        self.task, self.plan, self.earlier = task, plan, earlier
+        self.bags = Bags.of(train, plan.sampling, task.seed)
+        self.checksum = zlib.crc32(train.y.tobytes())
+        self.n_earlier, self.same_bags = 0, True
+        if earlier is not None:
+            past = earlier[1]
+            self.n_earlier = len(past.bags_of_tree)
+            self.same_bags = len(past.bags) == 1 and past.bags[0].matches(self.bags)
+            self.same_bags &= past.checksum == self.checksum
+        require(
+            plan.n_trees >= self.n_earlier,
+            f"With warm_start, n_estimators={plan.n_trees} must be at least the {self.n_earlier} "
+            "trees already fitted.",
+        )
+        require(
+            not plan.out_of_bag or plan.sampling.bootstrap or self.bags.share_left_out > 0,
+            "oob_score needs rows that are out of bag: set bootstrap=True, or lower max_samples.",
+        )
+        require(
+            self.same_bags or not plan.out_of_bag,
+            "With oob_score, a warm start needs the same rows and sampling as the trees so far.",
+        )
+        self.data = Dataset(task, plan.tree, train, earlier and earlier[0])
+
+    def run(self, report: Report, comm: Communicator = LOCAL) -> tuple[Model, History]:
+        """Any peers have the same rows, and share the trees."""
+        plan, task, data, alpha = self.plan, self.task, self.data, self._alpha(report)
+        calibrates = can_calibrate(task, plan)
+        by_bags = self.same_bags and plan.n_trees * self.bags.share_left_out >= _SIDE_TREES
+        on_the_side = calibrates and not by_bags
+        folds = make_folds(data.examples, task.seed, _SIDE_ROWS) if on_the_side else []
+        beds = [Bed(range(self.n_earlier, plan.n_trees), None, self._earlier_grove())]
+        beds += [Bed(range(min(plan.n_trees, _SIDE_TREES)), held) for held in folds]
+        plant_own = partial(plant, data, plan.tree, alpha, plan.sampling, self.bags, report=report)
+        grove, *sides = plant_together(comm, beds, plant_own)
+        model = as_model(self.data, self.plan, grove)
+        parts = list(map(self._held_out, sides, folds))
+        if calibrates and by_bags:
+            parts = [self._held_out_of_bag(model)]
+        if parts:
+            model = calibration.calibrate(model, parts, len(data.examples), task.n_threads)
+        return model, self._history(grove, model, alpha)
+
+    def _alpha(self, report: Report) -> float:
+        """Return `ccp_alpha` in the units of the gains."""
+        wanted = self.plan.tree.ccp_alpha
+        if not isinstance(wanted, str):
+            return self.data.as_gain(wanted)
+        if self.earlier is not None:
+            return self.earlier[1].alpha
+        return choose_alpha(self.data, self.plan.tree, report)
+
+    def _earlier_grove(self) -> Grove | None:
+        if self.earlier is None:
+            return None
+        (model, past), noise = self.earlier, self.earlier[0].noise
+        spread = np.zeros(len(past.n_rows), np.uint8), np.empty((0, 0))
+        if isinstance(noise, LeafNoise):
+            spread = noise.ranks, noise.factors
+        trees, impurity = model.trees, past.impurity
+        if past.impurity_unit != self.data.impurity_unit > 0:  # The criterion has changed.
+            ratio = past.impurity_unit / self.data.impurity_unit
+            trees, impurity = replace(trees, gain=trees.gain * ratio), impurity * ratio
+        return Grove(trees, past.n_rows, impurity, *spread)
+
+    def _held_out_of_bag(self, model: Model) -> calibration.HeldOut:
+        rows = calibration.sample_rows(np.arange(len(self.data.examples)), model, self.task.seed)
+        unseen = left_out(self.bags, self.plan.n_trees, rows, self.task.n_threads)
+        usable = unseen.any(axis=1)
+        return self._rows(model, rows[usable], unseen[usable])
+
+    def _held_out(self, grove: Grove, held: Mask) -> calibration.HeldOut:
+        model = as_model(self.data, self.plan, grove)
+        rows = calibration.sample_rows(np.flatnonzero(held), model, self.task.seed)
+        return self._rows(model, rows, np.ones((len(rows), len(grove.trees)), bool))
+
+    def _rows(self, model: Model, rows: I64, unseen: Maskx2) -> calibration.HeldOut:
+        features, y = self.data.fresh_features.take(rows), self.data.examples.y[rows]
+        return calibration.HeldOut(model, features, y, self.data.weights[rows], unseen)
+
+    def _history(self, grove: Grove, model: Model, alpha: float) -> History:
+        task, plan, past = self.task, self.plan, self.earlier and self.earlier[1]
+        bags = (*past.bags, self.bags) if past and not self.same_bags else (self.bags,)
+        bags_of_tree = np.full(plan.n_trees, len(bags) - 1, np.int32)
+        columns = columns_of_trees(task, plan)
+        if past:
+            bags_of_tree[: self.n_earlier] = past.bags_of_tree
+            columns[: self.n_earlier] = past.columns
+        return History(
+            grove.n_rows, grove.impurity, self.data.impurity_unit, alpha, bags, bags_of_tree,
+            columns, self.checksum, self._out_of_bag(model) if plan.out_of_bag else None,
+        )  # fmt: skip
+
+    def _out_of_bag(self, model: Model) -> F64x2:
+        """A row of weight 0 is in no bag, so the whole model predicts it."""
+        counted, predictor = self.bags.counted, model.predictor
+        raw = np.empty((len(counted), self.data.width))
+        raw[counted] = predict_out_of_bag(self.data, predictor, self.bags)
+        others = Table(self.data.examples.table.data, np.flatnonzero(~counted))
+        raw[~counted] = predictor.predict(model.feature_map.encode(others), self.task.n_threads)
+        return model.finish(raw)
+
+
+def can_calibrate(task: Task, plan: ForestSettings) -> bool:
+    target = task.target
+    return plan.calibrate and (target.classifies or target.n_outputs <= MAX_JOINT_OUTPUTS)
+
+
+def as_model(data: Dataset, plan: ForestSettings, grove: Grove) -> Model:
+    task, scale, noise = data.task, data.scale, None
+    if not task.target.classifies and data.width <= MAX_JOINT_OUTPUTS:
+        floor, evidence = plan.min_variance / scale / scale, 0 if plan.calibrate else None
+        noise = LeafNoise(scale, floor, grove.ranks, grove.factors, None, evidence)
+    link = Link.SHARES if task.target.classifies else Link.IDENTITY
+    return Model(task.schema, task.target, data.feature_map, (grove.trees,), (1.0,), link, noise)
+
+
+def columns_of_trees(task: Task, plan: ForestSettings) -> Maskx2:
+    """Mark the columns that each tree may use."""
+    columns = np.zeros((plan.n_trees, task.schema.n_columns), bool)
+    for t in range(plan.n_trees):
+        columns[t, draw_columns(plan.sampling, task.schema.n_columns, task.seed, t)] = True
+    return columns

@@ -1,0 +1,46 @@
+"""Rows as the trees that never saw them predict them: out of bag, or by trees grown on the side."""
+
+import math
+
+import numpy as np
+
+from weald.models.hard.predictor import Predictor
+from weald.runtime.arrays import I64, F64x2, Mask, Maskx2
+from weald.runtime.streams import stream
+from weald.runtime.threads import blocks, parallel_map
+from weald.tables.examples import Examples
+from weald.training.cart.data.dataset import Dataset
+from weald.training.cart.forest.bags import Bags
+from weald.training.cart.settings import FOLDS_STREAM
+
+N_FOLDS = 5
+_BLOCK_VALUES = 2**22
+
+
+def make_folds(examples: Examples, seed: int, enough_rows: float = math.inf) -> list[Mask]:
+    """Return up to five disjoint sets of rows to hold out, stopping once they hold enough."""
+    rng = stream(seed, FOLDS_STREAM)
+    n_folds = int(np.clip(len(examples) // enough_rows, N_FOLDS, 20))
+    masks = examples.holdout.folds(n_folds, rng)
+    return masks[: 1 + np.searchsorted(np.cumsum([held.sum() for held in masks]), enough_rows)]
+
+
+def left_out(bags: Bags, n_trees: int, rows: I64 | slice, n_threads: int) -> Maskx2:
+    """Return whether each of these rows was out of each tree's bag, (n_rows, n_trees)."""
+    masks = parallel_map(lambda tree: bags.counts(tree)[rows] == 0, range(n_trees), n_threads)
+    return np.array(masks).T
+
+
+def predict_out_of_bag(data: Dataset, predictor: Predictor, bags: Bags) -> F64x2:
+    """Return the mean of the trees that never saw each example, or NaN if there are none."""
+    n_threads, trees = data.task.n_threads, predictor.trees
+    unseen = left_out(bags, len(trees), slice(None), n_threads)
+
+    def predict(rows: slice) -> F64x2:
+        features = data.fresh_features.take(np.arange(rows.start, rows.stop))
+        values = predictor.evaluate(features, predictor.reach(features, 1))
+        with np.errstate(invalid="ignore"):
+            return np.einsum("rtv,rt->rv", values, unseen[rows]) / unseen[rows].sum(1)[:, None]  # type: ignore[no-any-return]
+
+    parts = blocks(len(unseen), max(_BLOCK_VALUES // (len(trees) * data.width), 1))
+    return np.concatenate(parallel_map(predict, parts, n_threads))

@@ -1,0 +1,1 @@
+"""Growing one tree: the main kernel, its Python driver, pruning, and conversion to a model."""

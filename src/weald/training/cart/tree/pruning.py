@@ -1,0 +1,77 @@
+"""Weakest-link pruning: the price per leaf, alpha, at which each split stops being worth it."""
+
+import numpy as np
+
+from weald.runtime.arrays import F64, I64, F64x2
+from weald.runtime.compiling import inlined, kernel
+from weald.training.cart.state import Nodes, Tree
+from weald.training.cart.tree.heap import pop, push
+
+
+def prune(tree: Tree, alpha: float) -> tuple[Tree, I64]:
+    """Remove the splits that are not worth more than `alpha` a leaf. Say which nodes remain."""
+    nodes, gains = tree.nodes, np.empty(len(tree.nodes))
+    _fill_gains(gains, nodes)
+    nodes["left"] *= find_alphas(nodes["left"].astype(np.int64), gains)[0] > alpha * (1 + 1e-12)
+    kept, children = np.arange(len(nodes)) == 0, nodes["left"][nodes["left"] > 0]
+    kept[children] = kept[children + 1] = True
+    nodes["left"] = (kept.cumsum() - 1)[nodes["left"]]
+    return tree._replace(nodes=nodes[kept], values=tree.values[kept]), np.flatnonzero(kept)
+
+
+@inlined
+def gain_of(nodes: Nodes, i: int) -> float:
+    """Return a split's fall in impurity, per unit of the whole tree's weight; 0 for a leaf."""
+    node, is_split = nodes[i], nodes[i].left > 0
+    fall = node.impurity - nodes[node.left].impurity - nodes[node.left + is_split].impurity
+    return float(fall / nodes[0].weight) if is_split & (fall > 1e-13 * node.impurity) else 0.0
+
+
+@kernel
+def _fill_gains(gains: F64, nodes: Nodes) -> None:
+    for i in range(len(nodes)):
+        gains[i] = gain_of(nodes, i)
+
+
+def find_alphas(left: I64, gain: F64) -> tuple[F64, F64]:
+    """Return for each split the alpha that removes it, and what is lost if it is the top one then.
+
+    `left` is 0 in a leaf. A child's alpha is never above its parent's.
+    """
+    parent = np.full(len(left), -1)
+    splits = np.flatnonzero(left)
+    parent[left[splits]] = parent[left[splits] + 1] = splits
+    blocks = np.array([gain, left > 0, np.full(len(left), -1.0)])
+    top, heap = np.arange(len(left)), (np.empty(len(left)), np.empty(len(left), np.int64))
+    _merge_blocks(parent, blocks, top, *heap)
+    return blocks[2, top], np.where(top == np.arange(len(left)), blocks[0], 0.0)
+
+
+@kernel
+def _merge_blocks(parent: I64, blocks: F64x2, top: I64, priorities: F64, waiting: I64) -> None:
+    """Group the splits into blocks that are pruned together, each named by its `top` node.
+
+    The block of highest mean gain outlasts all that are undecided. If the block above it is among
+    those, the two must go together; if not, that mean is its alpha.
+    """
+    gains, counts, alphas, size = blocks[0], blocks[1], blocks[2], 0
+    for i in range(len(parent)):
+        if counts[i]:
+            size = push(priorities, waiting, size, gains[i], i)
+    while size:
+        i, mean = waiting[0], priorities[0]
+        size = pop(priorities, waiting, size)
+        if top[i] != i or alphas[i] >= 0 or mean != gains[i] / counts[i]:
+            continue
+        above = parent[i]
+        while above >= 0 and top[above] != above:
+            top[above], above = top[top[above]], top[above]
+        if above < 0 or alphas[above] > mean * (1 + 1e-12):
+            alphas[i] = mean
+            continue
+        top[i] = above
+        gains[above], counts[above] = gains[above] + gains[i], counts[above] + counts[i]
+        if alphas[above] < 0:
+            size = push(priorities, waiting, size, gains[above] / counts[above], above)
+    for i in range(len(parent)):
+        top[i] = top[top[i]]

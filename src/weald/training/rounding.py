@@ -1,0 +1,13 @@
+"""Rough lengths, for what a tree's terms keep of a node's rows. Exact ones would give rows away."""
+
+from typing import Any
+
+import numpy as np
+
+from weald.runtime.compiling import helper
+
+
+@helper
+def round_coarsely(length: Any) -> Any:
+    """Round a positive number, or an array of them, to the nearest power of the root of 2."""
+    return np.exp2(np.rint(2 * np.log2(length)) / 2)
