@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from weald.models.storing import model_to_state
-from weald.runtime.communicator import Communicator, Dismissed
+from weald.runtime.communicator import Communicator, WorkerStopped
 from weald.tables.sharding.shard import Shard, ShardedInput
 
 
@@ -29,7 +29,7 @@ class ThreadPeers(Communicator):
     def gather(self, item):
         items = self.allgather(item)
         if self.rank:
-            raise Dismissed
+            raise WorkerStopped
         return items
 
 
@@ -40,7 +40,7 @@ def among_peers(size, work):
     def run(rank):
         try:
             return work(ThreadPeers(rank, items, barrier))
-        except (Dismissed, threading.BrokenBarrierError):
+        except (WorkerStopped, threading.BrokenBarrierError):
             return None
         except BaseException:
             barrier.abort()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from random_ensembles import N_OUTPUTS, random_rows, random_trees
 from scipy import sparse
 
-from weald.models.hard.binned import Sweep
+from weald.models.hard.binned import BinnedTrees
 from weald.models.hard.predictor import Predictor
 from weald.tables.features.feature_map import Features
 from weald.tables.table import Table
@@ -80,7 +80,7 @@ def test_every_route_gives_the_plain_walk(seed, n_levels, n_trees, most_splits, 
 def test_sweeping_gives_the_bits_of_walking_with_more_thresholds_than_a_byte_holds(affine):
     rng, n_levels = np.random.default_rng(0), np.array([0, 5])
     trees = random_trees(rng, n_levels, 60, 100, 1, affine)
-    assert Sweep.suits(trees)
+    assert BinnedTrees.suits(trees)
     assert len(np.unique(trees.threshold[trees.feature == 0])) > 512
     X, predictor = random_rows(rng, n_levels, 9000), Predictor(trees)
     walked = np.vstack([predictor.predict_block(rows) for rows in np.split(X, 300)])

@@ -3,7 +3,7 @@ import threading
 import joblib
 import pytest
 
-from weald.runtime.threads import StopSignal, blocks, count_threads, parallel_map, run_aside
+from weald.runtime.threads import StopSignal, blocks, count_threads, parallel_map, run_interruptibly
 
 
 @pytest.mark.parametrize("n_threads", [1, 2, 7])
@@ -52,8 +52,8 @@ def test_blocks_cover_the_range():
 
 def test_work_that_is_run_aside_is_on_another_thread_and_its_error_comes_back():
     threads = []
-    run_aside(lambda: threads.append(threading.current_thread()), StopSignal())
+    run_interruptibly(lambda: threads.append(threading.current_thread()), StopSignal())
     assert len(threads) == 1
     assert threads[0] is not threading.current_thread()
     with pytest.raises(ZeroDivisionError):
-        run_aside(lambda: 1 / 0, StopSignal())
+        run_interruptibly(lambda: 1 / 0, StopSignal())

@@ -6,7 +6,7 @@ from scipy.special import ndtri
 from weald.distributions.components import Components, eliminate, pivot_floors
 from weald.runtime.arrays import F64, F64x2, F64x3, I64x2
 from weald.runtime.compiling import kernel
-from weald.runtime.streams import fork, uniform
+from weald.runtime.streams import derive_seed, uniform
 
 
 def draw(parts: Components, scale: F64, n_samples: int, seed: int, first_row: int) -> F64x3:
@@ -30,7 +30,7 @@ def _roll(cumulative: F64x2, seed: int, first_row: int, picks: I64x2, levels: F6
     """Pick components by their cumulative weights, and fill `levels` uniformly within (0, 1)."""
     n_rows, n_outputs, n_samples = levels.shape
     for i in range(n_rows):
-        row_seed = fork(seed, first_row + i)
+        row_seed = derive_seed(seed, first_row + i)
         for sample in range(n_samples):
             position = sample * (n_outputs + 1)
             mass = uniform(row_seed, position) * cumulative[i, -1]

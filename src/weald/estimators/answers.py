@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
-from weald.cluster.entry import beside_predictions, lazy
+from weald.cluster.dispatch import gather_predictions, lazy
 from weald.distributions.mixture import Mixture
 from weald.estimators.base import Estimator
 from weald.estimators.scoring import default_score, read_truth
@@ -32,7 +32,7 @@ class ScoredByAccuracy(ClassifierMixin):  # type: ignore[misc]
 
 
 def _score(fitted: Any, X: Any, y: Any, sample_weight: Any) -> float:
-    y, predictions, weights = beside_predictions(fitted, X, y, sample_weight)
+    y, predictions, weights = gather_predictions(fitted, X, y, sample_weight)
     target, n_rows = fitted._target, len(predictions)
     require(n_rows, "X has no rows to score.")
     truth = read_truth(target, y, n_rows)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from weald.cluster.entry import Spread, fit_on_cluster, lazy
+from weald.cluster.dispatch import fit_on_cluster, lazy
+from weald.cluster.strategy import Strategy
 from weald.estimators.answers import Classifier, Regressor, squeezed
 from weald.estimators.base import WithHistory
 from weald.estimators.parameters import Auto, check_parameters, documented
@@ -74,7 +75,7 @@ class _Auto(WithHistory[History]):
         """
         check_parameters(self)
         if is_dask(X):
-            return fit_on_cluster(self, Spread.NOTHING, X, y, sample_weight, groups)
+            return fit_on_cluster(self, Strategy.SINGLE_WORKER, X, y, sample_weight, groups)
         schema, target, train = self._learn(X, y, sample_weight, groups)
         seed, n_threads = root_seed(self.random_state), count_threads(self.n_jobs)
         effort, calibrates = EFFORTS[self.effort], self.calibration is not None

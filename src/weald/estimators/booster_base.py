@@ -9,7 +9,8 @@ from typing import Any, Never, Self
 
 import numpy as np
 
-from weald.cluster.entry import Spread, fit_on_cluster
+from weald.cluster.dispatch import fit_on_cluster
+from weald.cluster.strategy import Strategy
 from weald.estimators.base import WithHistory
 from weald.estimators.constraints import read_directions, read_interactions
 from weald.estimators.parameters import (
@@ -25,7 +26,7 @@ from weald.estimators.parameters.foreign import refuse_in_fit
 from weald.models.model import Model
 from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.precompiling import compiling_ahead
-from weald.runtime.progress import Report, progress_bar
+from weald.runtime.progress import ProgressFn, progress_bar
 from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
@@ -116,7 +117,7 @@ class BoostingEstimator(WithHistory[History]):
         if is_dask(X):
             self._check_for_cluster()
             return fit_on_cluster(
-                self, self._spread(X_val is not None), X, y, sample_weight, groups,
+                self, self._cluster_strategy(X_val is not None), X, y, sample_weight, groups,
                 X_val=X_val, y_val=y_val, sample_weight_val=sample_weight_val,
             )  # fmt: skip
         for name, cause in self._idle_parameters().items():
@@ -157,7 +158,7 @@ class BoostingEstimator(WithHistory[History]):
         self.model_ = calibrate(model, trials, model.n_training_rows, aims_at_mean, seed, n_threads)
 
     def _grow_plainly(
-        self, schema: Schema, target: Target, train: Examples, report: Report
+        self, schema: Schema, target: Target, train: Examples, report: ProgressFn
     ) -> tuple[Model, Features]:
         """Return the trees of all these rows, with the features that they were trained on."""
         task = self._task(schema, target, False)
@@ -172,10 +173,10 @@ class BoostingEstimator(WithHistory[History]):
         model, history = fit.result()
         self._keep(model.with_summary(train), history)
 
-    def _spread(self, has_validation: bool) -> Spread:
+    def _cluster_strategy(self, has_validation: bool) -> Strategy:
         plan = self._plan(has_validation, self.warm_start and self._is_fitted)
         races = plan.early_stopping is not False and len(candidates(plan.given, 0)) > 1
-        return Spread.MANY_ROWS if races else Spread.ROWS
+        return Strategy.DATA_PARALLEL_IF_LARGE if races else Strategy.DATA_PARALLEL
 
     def _check_for_cluster(self) -> None:
         """Workers add up sums, and no sums give a leaf's quantile."""

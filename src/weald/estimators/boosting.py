@@ -7,7 +7,7 @@ from typing import Any
 
 from sklearn.utils import Tags
 
-from weald.cluster.entry import lazy
+from weald.cluster.dispatch import lazy
 from weald.estimators.answers import Classifier, Regressor
 from weald.estimators.booster_base import BoostingEstimator
 from weald.estimators.parameters import documented

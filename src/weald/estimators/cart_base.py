@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Literal, Self
 
 from sklearn.utils import Tags
 
-from weald.cluster.entry import MAX_COPIED, Spread, fit_on_cluster, lazy
+from weald.cluster.dispatch import fit_on_cluster, lazy
+from weald.cluster.strategy import MAX_COPIED, Strategy
 from weald.estimators.answers import Classifier, Regressor
 from weald.estimators.base import WithHistory
 from weald.estimators.constraints import read_directions
@@ -16,7 +17,7 @@ from weald.estimators.parameters import Auto, check_parameters, plain
 from weald.models.model import Model
 from weald.runtime.arrays import Array
 from weald.runtime.communicator import LOCAL
-from weald.runtime.progress import Report, progress_bar
+from weald.runtime.progress import ProgressFn, progress_bar
 from weald.runtime.state import State, require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
@@ -65,7 +66,7 @@ class CartEstimator(WithHistory[History]):
     verbose: bool | int = False
 
     _fitted_attributes = (*WithHistory._fitted_attributes, "_views")
-    _spread: ClassVar[Spread] = Spread.NOTHING
+    _cluster_strategy: ClassVar[Strategy] = Strategy.SINGLE_WORKER
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the model.
@@ -83,7 +84,7 @@ class CartEstimator(WithHistory[History]):
         """
         check_parameters(self)
         if is_dask(X):
-            return fit_on_cluster(self, self._spread, X, y, sample_weight, groups)
+            return fit_on_cluster(self, self._cluster_strategy, X, y, sample_weight, groups)
         X, comm = X if isinstance(X, ReplicatedInput) else (X, LOCAL)
         recipe = self._recipe()
         earlier = (
@@ -162,7 +163,7 @@ class CartEstimator(WithHistory[History]):
         )
 
     def _grow_plainly(
-        self, schema: Schema, target: Target, train: Examples, report: Report
+        self, schema: Schema, target: Target, train: Examples, report: ProgressFn
     ) -> tuple[Model, Features]:
         """Return the trees of all these rows, with features like those they were trained on."""
         recipe = self._recipe()

@@ -10,7 +10,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from weald.cluster.entry import Spread, lazy
+from weald.cluster.dispatch import lazy
+from weald.cluster.strategy import Strategy
 from weald.estimators.answers import squeezed
 from weald.estimators.cart_base import CartEstimator
 from weald.estimators.scoring import as_predicted, default_score, needs_codes
@@ -30,7 +31,7 @@ class Forest(CartEstimator):
     oob_score: bool | Callable[[Array, Array], float] = False
     warm_start: bool = False
 
-    _spread = Spread.TREES
+    _cluster_strategy = Strategy.TREE_PARALLEL
 
     @property
     def estimator_(self) -> SingleTree:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.cluster.entry import lazy
+from weald.cluster.dispatch import lazy
 from weald.estimators.answers import squeezed
 from weald.estimators.boosting import RegressionBooster
 from weald.estimators.parameters import documented

@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import clone
 
-from weald.cluster.entry import Spread, fit_on_cluster, lazy
+from weald.cluster.dispatch import fit_on_cluster, lazy
+from weald.cluster.strategy import Strategy
 from weald.estimators.answers import Classifier, Regressor
 from weald.estimators.base import Estimator
 from weald.estimators.booster_base import BoostingEstimator
@@ -83,7 +84,7 @@ class RuleFit(Estimator):
 
         check_parameters(self)
         if is_dask(X):
-            return fit_on_cluster(self, Spread.NOTHING, X, y, sample_weight, groups)
+            return fit_on_cluster(self, Strategy.SINGLE_WORKER, X, y, sample_weight, groups)
         schema, target, train = self._learn(X, y, sample_weight, groups)
         source = self._booster(**_SMALL_TREES) if self.estimator is None else clone(self.estimator)
         check_parameters(source)

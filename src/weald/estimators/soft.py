@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from weald.cluster.entry import lazy
+from weald.cluster.dispatch import lazy
 from weald.estimators.answers import Classifier, Regressor, squeezed
 from weald.estimators.base import Student
 from weald.estimators.parameters import Auto, documented

@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from weald.cluster.entry import Spread, fit_on_cluster, lazy
+from weald.cluster.dispatch import fit_on_cluster, lazy
+from weald.cluster.strategy import Strategy
 from weald.estimators.base import WithHistory
 from weald.estimators.parameters import Auto, check_parameters, check_values, is_auto, plain
 from weald.estimators.parameters.soft import SOFT
@@ -83,7 +84,7 @@ class SoftEstimator(WithHistory[History]):
         check_parameters(self)
         if is_dask(X):
             return fit_on_cluster(
-                self, Spread.NOTHING, X, y, sample_weight, groups,
+                self, Strategy.SINGLE_WORKER, X, y, sample_weight, groups,
                 X_val=X_val, y_val=y_val, sample_weight_val=sample_weight_val, dydx=dydx,
             )  # fmt: skip
         self._check_together(dydx is not None, X_val is not None)

@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.utils import Bunch
 
-from weald.cluster.entry import lazy
+from weald.cluster.dispatch import lazy
 from weald.estimators.base import Student
 from weald.estimators.cart_base import (
     CartClassifier,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.cluster.entry import lazy
+from weald.cluster.dispatch import lazy
 from weald.explain.outputs import explained_model
 from weald.runtime.arrays import F64
 from weald.runtime.threads import blocks, count_threads, parallel_map

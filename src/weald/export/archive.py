@@ -18,7 +18,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from weald.runtime.arrays import Array
-from weald.runtime.files import replacing
+from weald.runtime.files import atomic_write
 from weald.runtime.state import State, require
 
 MAX_UNPACKED_BYTES = 16 * 2**30
@@ -34,7 +34,7 @@ def write_archive(state: State, path: str | os.PathLike[str]) -> None:
     """Write a state, whole or not at all. Equal states give equal bytes."""
     arrays: dict[str, Array] = {}
     index = json.dumps(_pack(state, arrays), allow_nan=False, separators=(",", ":"))
-    with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+    with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         _write_member(archive, _INDEX, index.encode())
         for name, values in arrays.items():
             buffer = io.BytesIO()

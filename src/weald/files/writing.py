@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from weald.files.excel import load_openpyxl
 from weald.files.excel.writing import write_workbook
-from weald.runtime.files import check_destination, replacing, silence
+from weald.runtime.files import atomic_write, check_destination, silence
 from weald.tables.reading.parsing import numbers
 from weald.tables.reading.parsing.cells import TEXT
 from weald.tables.reading.parsing.options import MISSING
@@ -56,7 +56,7 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | None) -> Non
             if not isinstance(error, BrokenPipeError):  # The reader, like `head`, has seen enough.
                 raise OSError(error.errno, error.strerror, "standard output") from error
         return
-    with replacing(path) as stream:
+    with atomic_write(path) as stream:
         _WRITERS[Path(path).suffix.lower()](frame, stream)
 
 

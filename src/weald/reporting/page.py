@@ -21,7 +21,7 @@ from weald.reporting.recognising import are_new
 from weald.reporting.scores import digits, further_scores, main_scores
 from weald.reporting.sections import Explained
 from weald.reporting.trial import Trial
-from weald.runtime.files import check_destination, replacing
+from weald.runtime.files import atomic_write, check_destination
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState
 from weald.runtime.warning import once
@@ -144,7 +144,7 @@ def write_page(
         n_undescribed=max(table.n_columns - _MOST_COLUMNS, 0),
         version=metadata.version("weald"),
     )
-    with replacing(path) as stream:
+    with atomic_write(path) as stream:
         stream.write(page.encode(errors="backslashreplace"))
 
 

@@ -15,7 +15,7 @@ from weald.runtime.arrays import Array
 T = TypeVar("T")
 
 
-class Dismissed(Exception):
+class WorkerStopped(Exception):
     """This peer's work is no longer needed."""
 
 
@@ -32,7 +32,7 @@ class Communicator:
         return combine([item])
 
     def gather(self, item: T) -> list[T]:
-        """Return all the items to the first peer. In the others, raise `Dismissed`."""
+        """Return all the items to the first peer. In the others, raise `WorkerStopped`."""
         return [item]
 
     def allgather(self, item: T) -> list[T]:

@@ -53,7 +53,7 @@ def inlined(function: Callable[P, R]) -> Callable[P, R]:
     return function
 
 
-def shared(function: Callable[P, R]) -> Callable[P, R]:
+def outlined(function: Callable[P, R]) -> Callable[P, R]:
     """Like `helper`, for a long one of many callers. Numba copies a plain helper into every
     caller that is itself inlined, and then the kernel takes minutes to compile."""
     register_jitable(pipeline_class=HelperCompiler, forceinline=False, **_OPTIONS)(function)

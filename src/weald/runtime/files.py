@@ -27,7 +27,7 @@ def check_destination(file: Path) -> None:
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Open a draft beside `path`, which takes its place only if the block ends without error.
 
     The draft is never less private than the file that it replaces, and no signal that asks the

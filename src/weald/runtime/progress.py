@@ -5,15 +5,15 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeAlias
 
-Report: TypeAlias = Callable[[str, int, int | None, str], None]
+ProgressFn: TypeAlias = Callable[[str, int, int | None, str], None]
 """Takes the phase, the steps done, the steps in all if that is known, and a remark."""
 
-listener: ContextVar[Report | None] = ContextVar("listener", default=None)
+listener: ContextVar[ProgressFn | None] = ContextVar("listener", default=None)
 """Where this is set, as on a cluster's worker, it takes the place of every bar."""
 
 
 @contextmanager
-def progress_bar(shown: bool) -> Iterator[Report]:
+def progress_bar(shown: bool) -> Iterator[ProgressFn]:
     """Yield the function to report to. Each phase gets a line of its own."""
     if listener.get() or not shown:
         yield listener.get() or (lambda phase, done, total, remark: None)

@@ -26,7 +26,7 @@ def stream(seed: int, *purpose: int) -> np.random.Generator:
 
 
 @helper
-def fork(seed: int, index: int) -> int:
+def derive_seed(seed: int, index: int) -> int:
     """Return the `index`-th output of SplitMix64 from `seed`: 64 random bits, or a new seed."""
     z = np.uint64(seed) + np.uint64(index + 1) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -37,4 +37,4 @@ def fork(seed: int, index: int) -> int:
 @helper
 def uniform(seed: int, index: int) -> float:
     """Return the `index`-th number of the stream `seed`, uniform in [0, 1)."""
-    return (fork(seed, index) & (2**53 - 1)) * 2.0**-53
+    return (derive_seed(seed, index) & (2**53 - 1)) * 2.0**-53

@@ -11,17 +11,17 @@ from weald.runtime.arrays import I64
 from weald.runtime.compiling import helper
 from weald.runtime.intrinsics import atomic_add, atomic_load, atomic_swap, yield_core
 
-ALL_FINISHED, DISMISSED = -1, -2
+ALL_FINISHED, CLOSED = -1, -2
 
 _CLOSED, _UNFINISHED, _TICKETS, _N_TASKS, _WAITING = 0, 8, 16, 17, 18  # Three cache lines.
 _SPINS_PER_YIELD = 256
 
 
-def open_board(max_tasks: int) -> I64:
+def new_queue(max_tasks: int) -> I64:
     return np.zeros(_WAITING + max_tasks, np.int64)
 
 
-def close_board(board: I64) -> None:
+def close_queue(board: I64) -> None:
     """Send every thread home."""
     board[_CLOSED] = 1
 
@@ -60,4 +60,4 @@ def claim(board: I64, worker: int, n_workers: int) -> int:
         spins += 1
         if spins % _SPINS_PER_YIELD == 0:
             yield_core()  # Spinning alone takes milliseconds when threads share a core.
-    return DISMISSED
+    return CLOSED

@@ -72,7 +72,9 @@ def count_threads(n_jobs: int | None) -> int:
     return min(n_jobs, _MAX_THREADS)
 
 
-def together(work: Callable[[int], object], n_threads: int, dismiss: Callable[[], object]) -> None:
+def run_on_threads(
+    work: Callable[[int], object], n_threads: int, dismiss: Callable[[], object]
+) -> None:
     """Run `work(0)` here, and `work(1)`, `work(2)`, ... on threads that start before it ends.
 
     `dismiss` must make the others return soon. It is called when any of them fails, and when
@@ -126,7 +128,7 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], n_threads: int)
         for stretch in stretches:
             stretch.clear()
 
-    together(work, n_threads, dismiss)
+    run_on_threads(work, n_threads, dismiss)
     return [results[position] for position in range(len(items))]
 
 
@@ -134,7 +136,7 @@ class _Abandoned(Exception):
     """Another of the jobs has failed."""
 
 
-def map_long_jobs(
+def cancellable_map(
     function: Callable[[T, Callable[..., None]], R], items: Sequence[T], n_threads: int
 ) -> list[R]:
     """Like `parallel_map`, but a failure or Ctrl-C need not wait for the other threads' jobs.
@@ -173,7 +175,7 @@ class StopSignal:
         return bool(self.flag[0])
 
 
-def run_aside(work: Callable[[], object], stop: StopSignal) -> None:
+def run_interruptibly(work: Callable[[], object], stop: StopSignal) -> None:
     """Call `work` on another thread, so that this one is in no kernel and hears Ctrl-C at once.
 
     Then `stop` is set, which must make the work end soon.

@@ -11,7 +11,7 @@ _EVERY_TOPIC = "*"
 _closed: ContextVar[set[str] | None] = ContextVar("closed_topics", default=None)
 
 
-def is_heard(topic: str) -> bool:
+def is_enabled(topic: str) -> bool:
     """Tell whether a warning of this topic would be issued now."""
     closed = _closed.get()
     return closed is None or closed.isdisjoint((topic, _EVERY_TOPIC))
@@ -19,7 +19,7 @@ def is_heard(topic: str) -> bool:
 
 def warn(topic: str, message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line that called into weald, unless `once` or `quietly` has closed the topic."""
-    if not is_heard(topic):
+    if not is_enabled(topic):
         return
     if (closed := _closed.get()) is not None:
         closed.add(topic)

@@ -9,7 +9,7 @@ import scipy.special
 
 from weald.runtime.arrays import F64, Array, Mask
 from weald.runtime.threads import blocks
-from weald.runtime.warning import is_heard, warn
+from weald.runtime.warning import is_enabled, warn
 from weald.tables.frames import as_frame
 from weald.tables.inliers import inlier_range
 from weald.tables.names import Names, is_numbering
@@ -63,7 +63,7 @@ def read_new_rows(schema: Schema, X: Any) -> Table:
     source = open_table(X)
     table = schema.read_source(source)
     warn_of_names(schema, source.names)
-    if table.n_rows and is_heard("unseen"):
+    if table.n_rows and is_enabled("unseen"):
         findings = [*_new_levels(schema, table, source), *_far_values(schema, table)]
         if findings:
             more = f"; and {len(findings) - _MOST_NAMED} more" * (len(findings) > _MOST_NAMED)

@@ -23,8 +23,8 @@ from weald.tables.holdout.user_folds import Fold
 from weald.tables.table import Table
 from weald.training.calibrating import as_counts, is_skewed, redundancy
 from weald.training.soft.dataset import Dataset
+from weald.training.soft.forest_trainer import ForestTrainer
 from weald.training.soft.settings import HOLD_OUT_STREAM, SAMPLE_STREAM, Plan, Settings
-from weald.training.soft.training import Seat, Training
 
 _MOST_FEATURES = 16
 _MOST_VALUES = 50_000
@@ -100,7 +100,7 @@ def with_noise(
     """Return the model with the noise that these errors show, unless it has too many outputs."""
     if model.target.n_outputs > MAX_JOINT_OUTPUTS:
         return model
-    plan = Plan(8 if model.parts else 4, False, False, 0.0, seed, n_threads)
+    plan = Plan(n_trees=8 if model.parts else 4, seed=seed, n_threads=n_threads)
     noise = _fit_noise(model, features, errors, plan)
     growth = growth_of_trees(model, errors.clues.answers, noise.scale)
     leaf_share = _leaf_share(model, features, errors, replace(plan, n_trees=4))
@@ -133,7 +133,7 @@ def _fit_noise(model: Model, features: I64, errors: Errors, plan: Plan) -> Resid
         features=features,
         gauge=gauge,
         forest=forest,
-        variance=(np.hypot(*data.standard) / forest.scale) ** 2,
+        variance=(np.hypot(*data.scaler) / forest.scale) ** 2,
         stray=1 / (weights.sum() + 1) + 0.001,
         leaf_share=0.0,
         centring=Centring.NONE,
@@ -225,20 +225,13 @@ def _fit_forest(data: Dataset, n_pulls: int, n_rows: float, plan: Plan) -> SoftE
         depth=1 + size,
         leaf_type="affine" if n_pulls else "constant",
         n_epochs=n_epochs,
-        batch_size=256,
         learning_rate=0.03,
-        learning_rate_schedule="cosine",
-        max_gradient_norm=1.0,
-        gamma_init=1.0,
         gamma_max=2.0,
         gamma_step=2 / n_epochs,
         weight_decay=(3 + 2000 / n_rows) * len(data.targets) / n_rows,
-        whiten=False,
         min_deviation=min(max(20 / n_rows, 0.02), 0.7),
     )
-    everyone = np.arange(len(data.targets))
-    seats = [Seat(everyone, everyone[:0])] * plan.n_trees
-    training = Training(data, settings, seats, plan, None, None)
+    training = ForestTrainer(data, settings, plan)
     if n_pulls:
         training.allow_slopes(_own_pulls(data, n_pulls))
     training.run(lambda done: None)

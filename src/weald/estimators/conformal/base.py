@@ -16,7 +16,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from weald.cluster.entry import Spread, fit_on_cluster, lazy
+from weald.cluster.dispatch import fit_on_cluster, lazy
+from weald.cluster.strategy import Strategy
 from weald.estimators.base import Estimator, Stored
 from weald.estimators.conformal.ranks import is_bounded, score_weights
 from weald.estimators.conformal.record import Record
@@ -74,7 +75,7 @@ class Conformal(Stored):
         """
         check_parameters(self)
         if is_dask(X):
-            return fit_on_cluster(self, Spread.NOTHING, X, y, sample_weight, groups)
+            return fit_on_cluster(self, Strategy.SINGLE_WORKER, X, y, sample_weight, groups)
         target, rows = Rows.read(X, y, sample_weight, groups, self._role == "classifier")
         rng = stream(root_seed(self.random_state))
         template = self._template(rng)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.cluster.entry import lazy
+from weald.cluster.dispatch import lazy
 from weald.estimators.answers import ScoredByAccuracy
 from weald.estimators.boosting import GradientBoostingClassifier
 from weald.estimators.conformal.base import Conformal

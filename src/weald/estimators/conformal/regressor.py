@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.cluster.entry import lazy
+from weald.cluster.dispatch import lazy
 from weald.estimators.answers import ScoredByR2, squeezed
 from weald.estimators.base import Estimator
 from weald.estimators.boosting import GradientBoostingRegressor

@@ -10,15 +10,15 @@ import numpy as np
 
 from weald.explain.outputs import explained_outputs, used_columns
 from weald.explain.shapley.coalitions import Games
-from weald.models.hard.treeshap.edge_list import Forest
-from weald.models.hard.treeshap.interventional import matcher
-from weald.models.hard.treeshap.path_dependent import integrator
+from weald.models.hard.treeshap.edge_list import ExplainedTrees
+from weald.models.hard.treeshap.interventional import interventional_shap
+from weald.models.hard.treeshap.path_dependent import path_dependent_shap
 from weald.models.links import Link
 from weald.models.model import Model
 from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.lanes import WIDTH
-from weald.runtime.progress import Report
-from weald.runtime.threads import blocks, map_long_jobs, parallel_map
+from weald.runtime.progress import ProgressFn
+from weald.runtime.threads import blocks, cancellable_map, parallel_map
 from weald.tables.features.feature_map import Features
 from weald.tables.table import Table
 
@@ -50,12 +50,15 @@ class Job:
     table: Table
     pairs: bool
     n_threads: int
-    report: Report
+    report: ProgressFn
 
     def by_cover(self) -> Found:
         forest, features = self._forest(), self.model.feature_map.encode(self.table)
-        tours, base = forest.tours(_INTEGRATED_EDGES)
-        parts = [integrator(x, len(forest.columns), forest.n_outputs, self.pairs) for x in tours]
+        edge_lists, base = forest.edge_lists(_INTEGRATED_EDGES)
+        parts = [
+            path_dependent_shap(x, len(forest.columns), forest.n_outputs, self.pairs)
+            for x in edge_lists
+        ]
         read = partial(_used_features, features, forest.features)
         values = self._add_up(read, parts, forest.columns, _INTEGRATED_ROWS, forest.scale)
         return Found(values, base, self._raw_units(), True)
@@ -66,9 +69,12 @@ class Job:
             model.feature_map.encode(self.table),
             model.feature_map.encode(background),
         )
-        tours, shape = forest.tours(_MATCHED_EDGES)[0], (len(forest.columns), forest.n_outputs)
+        edge_lists, shape = (
+            forest.edge_lists(_MATCHED_EDGES)[0],
+            (len(forest.columns), forest.n_outputs),
+        )
         some = [_used_features(others, forest.features, x) for x in blocks(n_others, _MATCHED_ROWS)]
-        parts = [matcher(tour, block, *shape) for tour in tours for block in some]
+        parts = [interventional_shap(tour, block, *shape) for tour in edge_lists for block in some]
         read = partial(_used_features, features, forest.features)
         values = self._add_up(read, parts, forest.columns, _MATCHED_ROWS, forest.scale / n_others)
         base = model.sum(others, self.n_threads)[:, _raw_outputs(model)].mean(axis=0)
@@ -125,13 +131,13 @@ class Job:
                 self.report("Explaining", next(done), len(some) * len(waves), "")
             values[rows][places] = scale * total
 
-        map_long_jobs(fill, some if len(columns) else [], self.n_threads // n_inner)
+        cancellable_map(fill, some if len(columns) else [], self.n_threads // n_inner)
         return values
 
-    def _forest(self) -> Forest:
+    def _forest(self) -> ExplainedTrees:
         model = self.model
         column_of_feature = model.feature_map.column_of_feature
-        return Forest(model.trees, column_of_feature, _raw_outputs(model), model.weights[0])
+        return ExplainedTrees(model.trees, column_of_feature, _raw_outputs(model), model.weights[0])
 
     def _raw_units(self) -> str:
         return "uncalibrated " * (self.model.tempering is not None) + _UNITS[self.model.link]

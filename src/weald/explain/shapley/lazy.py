@@ -8,9 +8,9 @@ from typing import Any
 import dask
 import numpy as np
 
-from weald.cluster.answering import ask
+from weald.cluster.partition_map import PerPartition
 from weald.cluster.partitions import join
-from weald.cluster.per_partition import PerPartition
+from weald.cluster.prediction import ask
 from weald.explain.inputs import Inputs
 
 

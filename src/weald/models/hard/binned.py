@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple, TypeAlias
 import numpy as np
 
 from weald.models.hard.ensemble import TreeEnsemble
-from weald.models.hard.leaves import Leaves, affine_part
+from weald.models.hard.leaves import PackedLeaves, affine_part
 from weald.runtime.arrays import F64, I64, U8, Array, Const, F64x2, Layout, U8x2
 from weald.runtime.compiling import kernel
 from weald.tables.features.bin_edges import BIN_BLOCK, MAX_BINS, assign_bins
@@ -32,7 +32,7 @@ _TEST = np.dtype(
 _Tests: TypeAlias = Annotated[Array, Layout(_TEST)]
 
 
-class Sweep(NamedTuple):
+class BinnedTrees(NamedTuple):
     """A plane is one byte per row: the bin of a feature among up to 254 of its thresholds."""
 
     tests: _Tests
@@ -47,7 +47,7 @@ class Sweep(NamedTuple):
         return bool(small and few_levels and trees.value.shape[1] == 1 and not trees.is_oblique)
 
     @classmethod
-    def of(cls, trees: TreeEnsemble) -> "Sweep":
+    def of(cls, trees: TreeEnsemble) -> "BinnedTrees":
         tests = np.zeros(len(trees.feature), _TEST)
         splits = np.flatnonzero(trees.feature >= 0)
         splits = splits[np.argsort(trees.feature[splits], kind="stable")]
@@ -75,7 +75,7 @@ class Sweep(NamedTuple):
         upper = np.concatenate([np.empty(0), *edges])
         return cls(tests, np.array(plane_feature, np.int64), first_bin, upper)
 
-    def add(self, leaves: Leaves, block: F64x2, sums: F64x2) -> None:
+    def add(self, leaves: PackedLeaves, block: F64x2, sums: F64x2) -> None:
         """Add every tree's leaves to `sums` (n_outputs, n_rows), just as `walk` would."""
         planes = np.empty((len(self.plane_feature), _LANES), np.uint8)
         scratch = np.empty(BIN_BLOCK, np.uint32), np.empty(BIN_BLOCK)
@@ -83,12 +83,18 @@ class Sweep(NamedTuple):
         for start in range(0, len(block), _LANES):
             rows = block[start : start + _LANES]
             assign_bins(rows, self.plane_feature, self.first_bin, self.upper, planes, 0, *scratch)
-            sweep(self.tests, leaves, planes, rows, sums, start, at)
+            predict_binned(self.tests, leaves, planes, rows, sums, start, at)
 
 
 @kernel
-def sweep(
-    tests: _Tests, leaves: Leaves, planes: U8x2, rows: Const[F64x2], sums: F64x2, start: int, at: U8
+def predict_binned(
+    tests: _Tests,
+    leaves: PackedLeaves,
+    planes: U8x2,
+    rows: Const[F64x2],
+    sums: F64x2,
+    start: int,
+    at: U8,
 ) -> None:
     """Move each row that is at a node to the right child of it, taking the nodes in order."""
     n_lanes = min((len(rows) + 255) & ~255, _LANES)  # Whole vectors; spare lanes are not read.

@@ -15,7 +15,7 @@ _TERM = np.dtype(
 _Terms: TypeAlias = Annotated[Array, Layout(_TERM)]
 
 
-class Leaves(NamedTuple):
+class PackedLeaves(NamedTuple):
     roots: I64
     tree_output: I32
     value: F64x2
@@ -23,7 +23,7 @@ class Leaves(NamedTuple):
     terms: _Terms
 
     @classmethod
-    def of(cls, trees: TreeEnsemble) -> "Leaves":
+    def of(cls, trees: TreeEnsemble) -> "PackedLeaves":
         terms = np.empty(len(trees.term_feature), _TERM)
         for name in _TERM.names or ():
             terms[name] = getattr(trees, f"term_{name}")
@@ -37,7 +37,7 @@ def term_value(term: Record, x: float) -> float:
 
 
 @inlined
-def affine_part(leaves: Leaves, leaf: int, block: F64x2, row: int) -> float:
+def affine_part(leaves: PackedLeaves, leaf: int, block: F64x2, row: int) -> float:
     """Return the sum of a node's terms, whatever their outputs."""
     total = 0.0
     for j in range(

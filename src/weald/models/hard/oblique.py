@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from weald.models.hard.leaves import Leaves, affine_part, term_value
-from weald.models.hard.traversal import Paths, goes_right
+from weald.models.hard.leaves import PackedLeaves, affine_part, term_value
+from weald.models.hard.traversal import PackedSplits, goes_right
 from weald.runtime.arrays import F64, Const, F64x2, F64x3, I32x2
 from weald.runtime.compiling import inlined, kernel
 
 
 @kernel
-def descend(
-    paths: Paths,
-    leaves: Leaves,
+def traverse_oblique(
+    paths: PackedSplits,
+    leaves: PackedLeaves,
     first_tree: int,
     stop_tree: int,
     block: Const[F64x2],
@@ -46,7 +46,7 @@ def descend(
 
 
 @kernel
-def evaluate_leaves(leaves: Leaves, block: Const[F64x2], nodes: I32x2, values: F64x3) -> None:
+def evaluate_leaves(leaves: PackedLeaves, block: Const[F64x2], nodes: I32x2, values: F64x3) -> None:
     """Set `values` (n_rows, k, width) to what the leaves `nodes` (n_rows, k) give their rows."""
     for row in range(len(block)):
         for k in range(nodes.shape[1]):
@@ -54,7 +54,7 @@ def evaluate_leaves(leaves: Leaves, block: Const[F64x2], nodes: I32x2, values: F
 
 
 @inlined
-def _evaluate(out: F64, leaves: Leaves, node: int, block: F64x2, row: int) -> None:
+def _evaluate(out: F64, leaves: PackedLeaves, node: int, block: F64x2, row: int) -> None:
     for j in range(len(out)):
         out[j] = 0.0
     for i in range(leaves.term_start[node], leaves.term_start[node + 1]):

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from weald.models.hard.binned import Sweep
+from weald.models.hard.binned import BinnedTrees
 from weald.models.hard.ensemble import TreeEnsemble
-from weald.models.hard.leaves import Leaves
-from weald.models.hard.oblique import descend, evaluate_leaves
-from weald.models.hard.traversal import LANES, Paths, walk
+from weald.models.hard.leaves import PackedLeaves
+from weald.models.hard.oblique import evaluate_leaves, traverse_oblique
+from weald.models.hard.traversal import LANES, PackedSplits, traverse
 from weald.runtime.arrays import F64x2, F64x3, I32x2
 from weald.runtime.threads import blocks, count_threads, parallel_map
 from weald.tables.features.feature_map import Features
@@ -27,7 +27,7 @@ class Predictor:
 
     def __init__(self, trees: TreeEnsemble) -> None:
         self.trees = trees
-        self._leaves, self._baseline = Leaves.of(trees), trees.baseline[:, None]
+        self._leaves, self._baseline = PackedLeaves.of(trees), trees.baseline[:, None]
 
     def predict_block(self, block: F64x2) -> F64x2:
         """Return the sums (n_rows, n_outputs) for a matrix of features, on this thread."""
@@ -111,10 +111,12 @@ class Predictor:
     def _walk(self, first: int, stop: int, block: F64x2, sums: F64x2, reached: I32x2) -> None:
         if self._descends:
             leaf = np.empty(self.trees.value.shape[1])
-            return descend(self._paths, self._leaves, first, stop, block, sums, reached, leaf)
+            return traverse_oblique(
+                self._paths, self._leaves, first, stop, block, sums, reached, leaf
+            )
         n_lanes = max(LANES, len(block))
         scratch = np.empty(block.size, np.float32), np.empty((6, n_lanes), np.uint32)
-        return walk(self._paths, self._leaves, first, stop, block, sums, reached, *scratch)
+        return traverse(self._paths, self._leaves, first, stop, block, sums, reached, *scratch)
 
     @cached_property
     def _block_size(self) -> int:
@@ -129,12 +131,12 @@ class Predictor:
         return self.trees.is_oblique or (self.trees.is_affine and self.trees.value.shape[1] > 1)
 
     @cached_property
-    def _paths(self) -> Paths:
-        return Paths.of(self.trees)
+    def _paths(self) -> PackedSplits:
+        return PackedSplits.of(self.trees)
 
     @cached_property
-    def _sweep(self) -> Sweep | None:
-        return Sweep.of(self.trees) if Sweep.suits(self.trees) else None
+    def _sweep(self) -> BinnedTrees | None:
+        return BinnedTrees.of(self.trees) if BinnedTrees.suits(self.trees) else None
 
     @cached_property
     def _narrow(self) -> "Predictor":

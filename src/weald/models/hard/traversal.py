@@ -12,7 +12,7 @@ from typing import Annotated, NamedTuple, TypeAlias
 import numpy as np
 
 from weald.models.hard.ensemble import TreeEnsemble
-from weald.models.hard.leaves import Leaves, affine_part
+from weald.models.hard.leaves import PackedLeaves, affine_part
 from weald.runtime.arrays import F32, F64, U32, Array, Const, F64x2, I32x2, Layout, Mask, U32x2
 from weald.runtime.compiling import inlined, kernel
 from weald.runtime.intrinsics import prefetch
@@ -31,7 +31,7 @@ _STEP = np.dtype(
 _Steps: TypeAlias = Annotated[Array, Layout(_STEP)]
 
 
-class Paths(NamedTuple):
+class PackedSplits(NamedTuple):
     """The steps, and what settles those that they leave open."""
 
     steps: _Steps
@@ -40,7 +40,7 @@ class Paths(NamedTuple):
     level_left: Mask
 
     @classmethod
-    def of(cls, trees: TreeEnsemble) -> "Paths":
+    def of(cls, trees: TreeEnsemble) -> "PackedSplits":
         split, steps = trees.feature >= 0, np.empty(len(trees.feature), _STEP)
         threshold = np.where(split, trees.threshold, np.inf)
         with np.errstate(over="ignore"):
@@ -54,9 +54,9 @@ class Paths(NamedTuple):
 
 
 @kernel
-def walk(
-    paths: Paths,
-    leaves: Leaves,
+def traverse(
+    paths: PackedSplits,
+    leaves: PackedLeaves,
     first_tree: int,
     stop_tree: int,
     block: Const[F64x2],
@@ -94,7 +94,7 @@ def walk(
 
 @inlined
 def _add_leaves(
-    sums: F64x2, leaves: Leaves, block: F64x2, at: U32, row_of: U32, tree_of: U32
+    sums: F64x2, leaves: PackedLeaves, block: F64x2, at: U32, row_of: U32, tree_of: U32
 ) -> None:
     """Here a leaf has terms only if it has one value."""
     for j in range(leaves.value.shape[1]):
@@ -107,7 +107,9 @@ def _add_leaves(
 
 
 @inlined
-def _descend(paths: Paths, block: F64x2, rounded: F32, at: U32, row_of: U32, moving: U32x2) -> None:
+def _descend(
+    paths: PackedSplits, block: F64x2, rounded: F32, at: U32, row_of: U32, moving: U32x2
+) -> None:
     """Move each lane to its leaf, _WIDTH at a time. One that has arrived makes way for the next.
 
     Each pass takes one step in every moving lane, so that no instruction waits for its neighbour.
@@ -135,7 +137,7 @@ def _descend(paths: Paths, block: F64x2, rounded: F32, at: U32, row_of: U32, mov
 
 
 @inlined
-def _step(paths: Paths, block: F64x2, rounded: F32, row: int, node: int) -> int:
+def _step(paths: PackedSplits, block: F64x2, rounded: F32, row: int, node: int) -> int:
     """`row` is where the row starts in the flattened block."""
     step = paths.steps[node]
     prefetch(paths.steps, step.left)  # This also keeps the compiler from slow vector gathers.
@@ -147,7 +149,7 @@ def _step(paths: Paths, block: F64x2, rounded: F32, row: int, node: int) -> int:
 
 
 @inlined
-def goes_right(paths: Paths, node: int, x: float) -> bool:
+def goes_right(paths: PackedSplits, node: int, x: float) -> bool:
     if x != x:
         return bool(paths.missing_right[node])
     if paths.steps[node].threshold != paths.steps[node].threshold:
@@ -156,7 +158,7 @@ def goes_right(paths: Paths, node: int, x: float) -> bool:
 
 
 @inlined
-def _fetch_tree(paths: Paths, leaves: Leaves, tree: int, n_rows: int) -> None:
+def _fetch_tree(paths: PackedSplits, leaves: PackedLeaves, tree: int, n_rows: int) -> None:
     """If the rows will visit most of a tree, memory delivers it faster in order."""
     start, stop = leaves.roots[tree], leaves.roots[tree + 1]
     for node in range(start, stop if stop - start < 32 * n_rows else start, 4):

@@ -14,9 +14,9 @@ from weald.models.model import Model
 from weald.models.noise.error_features import ErrorFeatures, MemberPrediction
 from weald.models.noise.residuals import ResidualNoise
 from weald.runtime.arrays import F64, I64, F64x2
-from weald.runtime.progress import Report
+from weald.runtime.progress import ProgressFn
 from weald.runtime.streams import stream
-from weald.runtime.threads import map_long_jobs
+from weald.runtime.threads import cancellable_map
 from weald.tables.examples import Examples
 from weald.tables.hashing import checksum
 from weald.tables.holdout.user_folds import Fold
@@ -56,7 +56,7 @@ def own_folds(task: Task, train: Examples, n_folds: int | None) -> list[Fold]:
 
 
 class Fit:
-    def __init__(self, task: Task, train: Examples, folds: list[Fold], report: Report) -> None:
+    def __init__(self, task: Task, train: Examples, folds: list[Fold], report: ProgressFn) -> None:
         self.task, self.train, self.report = task, train, report
         self.folds = sorted(folds, key=lambda fold: -len(fold.train))
         self.boosting = Boosting(task)
@@ -124,7 +124,7 @@ class Fit:
         rows = [residuals.enough_rows(x.held, self.train, 1 / n_folds) for x in self.folds]
 
         def attempt(
-            job: tuple[Member, int], listen: Report
+            job: tuple[Member, int], listen: ProgressFn
         ) -> tuple[MemberPrediction, F64x2 | None]:
             member, k = job
             train = self.train.take(self.folds[k].train)
@@ -137,7 +137,7 @@ class Fit:
                 features
             ) if member is self.boosting else None
 
-        found = map_long_jobs(attempt, jobs, side_by_side)
+        found = cancellable_map(attempt, jobs, side_by_side)
         n = len(self.members)
         by_fold = [found[start : start + n] for start in range(0, len(jobs), n)]
         return [

@@ -11,7 +11,7 @@ import numpy as np
 
 from weald.models.model import Model
 from weald.models.tempering import Tempering
-from weald.runtime.progress import Report
+from weald.runtime.progress import ProgressFn
 from weald.runtime.streams import stream
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import MAX_SET_LEVELS
@@ -43,7 +43,7 @@ class Member(ABC):
         self.task = task
 
     @abstractmethod
-    def fit(self, train: Examples, fold: int | None, n_threads: int, report: Report) -> Model:
+    def fit(self, train: Examples, fold: int | None, n_threads: int, report: ProgressFn) -> Model:
         """Fit a fold's training rows or, for None, those of the final model."""
 
     def _seed(self, fold: int | None) -> int:
@@ -56,7 +56,7 @@ class Boosting(Member):
 
     name = "boosting"
 
-    def choose(self, splits: Sequence[tuple[Examples, Examples]], report: Report) -> None:
+    def choose(self, splits: Sequence[tuple[Examples, Examples]], report: ProgressFn) -> None:
         task, n_rows = self._task(None, self.task.n_threads), len(splits[0][0])
         self.raced: list[Model] = []
         datasets = [Dataset(task, *split, None) for split in splits]
@@ -77,7 +77,7 @@ class Boosting(Member):
         self.settings = defaults.plain(defaults.UNCONSTRAINED, n_rows, hessian)
         self.n_rounds, self.raced = defaults.PLAIN_ROUNDS, []
 
-    def fit(self, train: Examples, fold: int | None, n_threads: int, report: Report) -> Model:
+    def fit(self, train: Examples, fold: int | None, n_threads: int, report: ProgressFn) -> Model:
         if fold is not None and fold < len(self.raced):
             return self.raced[fold]
         booster = Booster(Dataset(self._task(fold, n_threads), train, None, None), self.settings)
@@ -102,7 +102,7 @@ class ExtraTrees(Member):
 
     name = "extra_trees"
 
-    def fit(self, train: Examples, fold: int | None, n_threads: int, report: Report) -> Model:
+    def fit(self, train: Examples, fold: int | None, n_threads: int, report: ProgressFn) -> Model:
         schema, target, n_rows = self.task.schema, self.task.target, min(len(train), _MOST_ROWS)
         most_leaves = min(_MOST_LEAVES, _MOST_LEAF_VALUES // target.n_columns)
         settings = cart.TreeSettings(
@@ -134,7 +134,7 @@ class SoftForest(Member):
         d = task.target.n_columns
         return _count_inputs(task) * d <= _MOST_SLOPES and (task.target.classifies or d <= 16)
 
-    def fit(self, train: Examples, fold: int | None, n_threads: int, report: Report) -> Model:
+    def fit(self, train: Examples, fold: int | None, n_threads: int, report: ProgressFn) -> Model:
         task, n_trees, n_inputs = self.task, self.task.effort.n_soft_trees, _count_inputs(self.task)
         if len(train) > (most := min(_MOST_ROWS, _MOST_DENSE_VALUES // n_inputs)):
             order = stream(task.seed, SAMPLE_STREAM).permutation(len(train))
@@ -142,7 +142,12 @@ class SoftForest(Member):
         if len(train) * n_inputs * task.target.n_columns > _HEAVY:
             n_trees //= 2
         n_trees = n_trees if fold is None else max(n_trees // 3, 2)
-        plan = Plan(n_trees, False, False, 0.0, self._seed(fold), n_threads, task.effort.soft_steps)
+        plan = Plan(
+            n_trees=n_trees,
+            seed=self._seed(fold),
+            n_threads=n_threads,
+            max_steps=task.effort.soft_steps,
+        )
         model, _ = soft.fit(task.schema, task.target, train, None, None, FOREST, plan, report)
         return replace(model, noise=None, summary=None)
 

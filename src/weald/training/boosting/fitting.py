@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from weald.models.hard.binned import sweep
+from weald.models.hard.binned import predict_binned
 from weald.models.model import Model
 from weald.runtime.arrays import F64
-from weald.runtime.progress import Report
+from weald.runtime.progress import ProgressFn
 from weald.runtime.streams import stream
 from weald.tables.examples import Examples
 from weald.tables.targets import Target
@@ -22,9 +22,9 @@ from weald.training.boosting.grower.scoring import add_tree
 from weald.training.boosting.history import History, LearningCurve
 from weald.training.boosting.racing import Candidate, Race
 from weald.training.boosting.settings import BoosterSettings, FitOptions, LearningTask
-from weald.training.soft.descent import descend
+from weald.training.soft.kernel.adam import adam_steps
 
-LATE_KERNELS = (fit_slopes, add_tree, sweep, descend)
+LATE_KERNELS = (fit_slopes, add_tree, predict_binned, adam_steps)
 """What a first fit needs after `grow`, which takes as long to compile as all of these."""
 
 _LEAST_ROWS = 5  # One for each fold.
@@ -39,7 +39,7 @@ class Fit:
         plan: FitOptions,
         target: Target,
         earlier: tuple[Model, History] | None,
-        report: Report,
+        report: ProgressFn,
     ) -> None:
         self.task, self.plan, self.target, self.report = task, plan, target, report
         self.earlier = None if earlier is None else earlier[0]

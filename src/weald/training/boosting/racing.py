@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from weald.runtime.progress import Report
+from weald.runtime.progress import ProgressFn
 from weald.runtime.threads import parallel_map
 from weald.training.boosting.booster import Booster
 from weald.training.boosting.defaults import LARGE_TABLE, TRIAL_RATE, final_rate
@@ -87,7 +87,7 @@ class Race:
     def leader(self) -> Candidate:
         return min(self.entrants, key=lambda entrant: entrant.handicapped_loss)
 
-    def run(self, max_rounds: int, report: Report, phase: str) -> None:
+    def run(self, max_rounds: int, report: ProgressFn, phase: str) -> None:
         """Advance all entrants until each has stalled, or fallen hopelessly behind."""
         first = self.entrants[0].boosters[0]
         cells = first.loss.n_outputs * first.data.n_all_rows * max(len(first.data.bins), 16)

@@ -8,7 +8,7 @@ import numpy as np
 
 from weald.models.model import Model
 from weald.runtime.arrays import F64
-from weald.runtime.progress import Report
+from weald.runtime.progress import ProgressFn
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import Features
 from weald.training.boosting.calibration import calibrate
@@ -33,7 +33,7 @@ class RuleFitSettings:
     n_threads: int
 
 
-def fit(train: Examples, plan: RuleFitSettings, report: Report) -> Model:
+def fit(train: Examples, plan: RuleFitSettings, report: ProgressFn) -> Model:
     def shortlist(rows: Examples) -> Shortlist:
         tick = partial(report, "Choosing rules", 0, None, "")
         return Shortlist(

@@ -13,12 +13,12 @@ from weald.models.soft.predictor import Routing, SoftPredictor
 from weald.runtime.arrays import F64, F64x2
 from weald.runtime.streams import stream
 from weald.training.calibrating import Marginals, Prior, as_counts, fit_stretch, fit_tempering
-from weald.training.soft.basis import Basis
-from weald.training.soft.dataset import Rows, pack, standardised
-from weald.training.soft.descent import Schedule
-from weald.training.soft.learner import Course, Learner, teach
+from weald.training.soft.dataset import EncodedRows, pack, standardised
+from weald.training.soft.kernel.adam import Schedule
+from weald.training.soft.kernel.arrays import Objective, TreeShape, raw_factors
 from weald.training.soft.settings import SAMPLE_STREAM
-from weald.training.soft.state import Objective, Shape, raw_factors
+from weald.training.soft.tree_trainer import Problem, TreeTrainer, run_epochs
+from weald.training.soft.whitening import Whitening
 
 FEWEST_TUNING_ROWS = 20
 """With fewer held-out rows, a tree's steepness and variance stay as they were trained."""
@@ -31,21 +31,21 @@ _STEEPNESS_PRIOR, _VARIANCE_PRIOR = 10.0, 0.5  # Precisions of logs: a few rows 
 _PRIOR = Prior(usual=(0.9, 0.15, 0.05), least=(0.05, 0.02, 0.002), share=True)
 
 
-class Team(NamedTuple):
+class Fold(NamedTuple):
     """Some of the trees, and rows that none of them saw."""
 
     trees: slice
-    rows: Rows
+    rows: EncodedRows
 
 
 def calibrate(
-    model: Model, trained: SoftEnsemble, teams: Sequence[Team], is_forest: bool, n_threads: int
+    model: Model, trained: SoftEnsemble, folds: Sequence[Fold], is_forest: bool, n_threads: int
 ) -> Model:
     """Return the model, calibrated. `trained` has its trees, and then any that grew on the side."""
-    teams = [Team(trees, _sample(rows, _MOST_ROWS // len(teams))) for trees, rows in teams]
-    n_rows = [len(team.rows.y) for team in teams]
+    folds = [Fold(trees, _sample(rows, _MOST_ROWS // len(folds))) for trees, rows in folds]
+    n_rows = [len(fold.rows.y) for fold in folds]
     if can_tune := np.mean(n_rows) >= FEWEST_TUNING_ROWS:
-        factors = np.concatenate([_tune(trained.take(x), rows, n_threads) for x, rows in teams])
+        factors = np.concatenate([_tune(trained.take(x), rows, n_threads) for x, rows in folds])
         trained = replace(
             trained,
             steepness=trained.steepness * factors[:, :-1],
@@ -57,50 +57,52 @@ def calibrate(
     own = replace(trained.take(slice(len(model.soft))), sensitivity=model.soft.sensitivity)
     model = replace(model, members=(own,), noise=noise, tempering=None)
     if is_forest or not can_tune:
-        return _calibrate_mixture(model, trained, teams, n_threads)
+        return _calibrate_mixture(model, trained, folds, n_threads)
     return model
 
 
-def _sample(rows: Rows, most: int) -> Rows:
+def _sample(rows: EncodedRows, most: int) -> EncodedRows:
     return rows.take(np.sort(stream(0, SAMPLE_STREAM).permutation(len(rows.y))[: max(most, 64)]))
 
 
-def _tune(soft: SoftEnsemble, rows: Rows, n_threads: int) -> F64x2:
+def _tune(soft: SoftEnsemble, rows: EncodedRows, n_threads: int) -> F64x2:
     """Return each tree's factors on the steepness of each depth, and on the variance.
 
     The training kernel finds them, with all else frozen.
     """
     (_, n_leaves, d, _), n_rows = soft.leaves.shape, len(rows.y)
-    shape = Shape(soft.steepness.shape[1], soft.gates.shape[2], d, soft.is_affine, soft.classifies)
+    shape = TreeShape(
+        soft.steepness.shape[1], soft.gates.shape[2], d, soft.is_affine, soft.classifies
+    )
     rows, n_batches = rows._replace(weights=as_counts(rows.weights)), -(-n_rows // _BATCH)
     targets = standardised(rows.y, soft.centre, soft.scale)
-    packed = pack(soft.embedding, Basis.plain(len(soft.embedding)), rows, targets)
+    packed = pack(soft.embedding, Whitening.identity(len(soft.embedding)), rows, targets)
     schedule = Schedule(n_batches, np.ones(-(-_STEPS // n_batches)), _RATE, True, 1.0)
-    course = Course(shape, Objective.plain(0.0), packed, schedule)
-    learners = [Learner(course, np.arange(n_rows), np.arange(0), 0) for _ in range(len(soft))]
-    for t, learner in enumerate(learners):
-        tree = learner.tree
+    problem = Problem(shape, Objective(0.0), packed, schedule)
+    trainers = [TreeTrainer(problem, np.arange(n_rows), np.arange(0), 0) for _ in range(len(soft))]
+    for t, trainer in enumerate(trainers):
+        tree = trainer.tree
         tree.gates[1:], tree.leaves[:] = soft.logits[t], soft.leaves[t].reshape(n_leaves * d, -1)
         tree.factors[:] = raw_factors(soft.factors[t] * np.sqrt(soft.variance_scale[t]))
-        learner.free.tuning[:] = 1
-        learner.penalty.tuning[:] = (
+        trainer.trainable.log_scales[:] = 1
+        trainer.penalty.log_scales[:] = (
             np.r_[[_STEEPNESS_PRIOR] * shape.depth, _VARIANCE_PRIOR] / n_rows
         )
-    teach(learners, range(len(schedule.gammas)), n_threads, lambda done: None)
-    logs = np.array([learner.tree.tuning for learner in learners], np.float64)
+    run_epochs(trainers, range(len(schedule.gammas)), n_threads, lambda done: None)
+    logs = np.array([trainer.tree.log_scales for trainer in trainers], np.float64)
     if not np.isfinite(logs).all():
         raise FloatingPointError("The calibration diverged: look for wild held-out targets.")
     return np.exp(logs)
 
 
 def _calibrate_mixture(
-    model: Model, trained: SoftEnsemble, teams: Sequence[Team], n_threads: int
+    model: Model, trained: SoftEnsemble, folds: Sequence[Fold], n_threads: int
 ) -> Model:
     soft = model.soft
-    size = min(team.trees.stop - team.trees.start for team in teams)
+    size = min(fold.trees.stop - fold.trees.start for fold in folds)
     row_size = size * soft.leaves.shape[1] * soft.leaves.shape[2] * max(len(soft.centre), 1)
-    samples = [_sample(team.rows, _MOST_VALUES // (row_size * len(teams))) for team in teams]
-    parts = [trained.take(slice(team.trees.start, team.trees.start + size)) for team in teams]
+    samples = [_sample(fold.rows, _MOST_VALUES // (row_size * len(folds))) for fold in folds]
+    parts = [trained.take(slice(fold.trees.start, fold.trees.start + size)) for fold in folds]
     routings = [
         SoftPredictor(part).route(rows.features.block(slice(None)))
         for part, rows in zip(parts, samples, strict=True)

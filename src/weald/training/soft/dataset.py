@@ -13,8 +13,8 @@ from weald.tables.examples import Examples
 from weald.tables.features.embedding import NUMBER, Embedding
 from weald.tables.features.feature_map import MAX_SET_LEVELS, Features, encode_for_training
 from weald.tables.targets import Target
-from weald.training.soft.basis import Basis
 from weald.training.soft.settings import LEVELS_STREAM
+from weald.training.soft.whitening import Whitening
 
 MAX_VALUES = 2**31
 
@@ -22,16 +22,16 @@ _BLOCK_VALUES = 2**18
 _MOST_SHARE = 0.05
 
 
-class Rows(NamedTuple):
+class EncodedRows(NamedTuple):
     features: Features
     y: Array
     weights: F64
 
-    def take(self, rows: Array) -> "Rows":
-        return Rows(self.features.take(rows), self.y[rows], self.weights[rows])
+    def take(self, rows: Array) -> "EncodedRows":
+        return EncodedRows(self.features.take(rows), self.y[rows], self.weights[rows])
 
 
-class Standard(NamedTuple):
+class TargetScaler(NamedTuple):
     """Targets are (y - centre) / deviation. A classifier's arrays are empty."""
 
     centre: F64
@@ -43,7 +43,7 @@ class Dataset:
         self.target, weights = target, training_weights(train)
         _require_room(len(train), len(n_levels))
         y = train.y
-        self.standard, targets = _standardise(target, y)
+        self.scaler, targets = _standardise(target, y)
         self.feature_map, features = encode_for_training(
             train, n_levels, MAX_SET_LEVELS, lambda: _level_targets(target, targets).T,
             weights, stream(seed, LEVELS_STREAM), None,
@@ -51,7 +51,7 @@ class Dataset:
         n_levels = self.feature_map.feature_levels
         self.embedding = Embedding.learn(features, n_levels, range(len(n_levels)), weights)
         _require_room(len(train), len(self.embedding))
-        self.train, self.targets = Rows(features, y, weights), targets
+        self.train, self.targets = EncodedRows(features, y, weights), targets
 
     def constant(self) -> F64:
         """Return the weighted means of `targets`, or the logs of the classes' shares."""
@@ -64,11 +64,11 @@ class Dataset:
 
     def standardised(self, y: Array) -> F64x2:
         """Return other rows' targets in the form of `targets`."""
-        return standardised(y, *self.standard)
+        return standardised(y, *self.scaler)
 
     def standard_slopes(self, dydx: F64x3) -> F64x3:
         """Turn derivatives by the columns into those by (1, inputs); NaN for all but numbers."""
-        inputs, deviation = self.embedding, self.standard.deviation
+        inputs, deviation = self.embedding, self.scaler.deviation
         numbers = np.flatnonzero((inputs.level == NUMBER) & (inputs.feature < dydx.shape[2]))
         slopes = np.full((*dydx.shape[:2], 1 + len(inputs)), np.nan)
         per_input = dydx[:, :, inputs.feature[numbers]] * (inputs.unit * inputs.scale)[numbers]
@@ -88,7 +88,11 @@ def input_blocks(embedding: Embedding, features: Features) -> Iterator[tuple[sli
 
 
 def pack(
-    embedding: Embedding, basis: Basis, rows: Rows, targets: F64x2, slopes: F64x3 | None = None
+    embedding: Embedding,
+    whitening: Whitening,
+    rows: EncodedRows,
+    targets: F64x2,
+    slopes: F64x3 | None = None,
 ) -> F32x2:
     """Return the rows as `Objective` describes them."""
     after = [rows.weights[:, None], targets] + (
@@ -97,7 +101,7 @@ def pack(
     n_inputs = 1 + len(embedding)
     packed = np.ones((len(targets), n_inputs + sum(part.shape[1] for part in after)), np.float32)
     for part, inputs in input_blocks(embedding, rows.features):
-        packed[part, 1:n_inputs] = basis.apply(inputs)
+        packed[part, 1:n_inputs] = whitening.apply(inputs)
     packed[:, n_inputs:] = np.hstack(after)
     return packed
 
@@ -119,16 +123,16 @@ def training_weights(examples: Examples) -> F64:
     return np.asarray((weights / weights.mean()).astype(np.float32), np.float64)
 
 
-def _standardise(target: Target, y: Array) -> tuple[Standard, F64x2]:
+def _standardise(target: Target, y: Array) -> tuple[TargetScaler, F64x2]:
     """Differences from a middle value come first, so that a shift of y changes no bit."""
     if target.classifies:
-        return Standard(np.empty(0), np.empty(0)), y[:, None].astype(np.float64)
+        return TargetScaler(np.empty(0), np.empty(0)), y[:, None].astype(np.float64)
     middle = np.quantile(y, 0.5, axis=0, method="lower")
     unit = np.ldexp(0.5, np.frexp(np.abs(y - middle).max(axis=0))[1])
     offsets = (y - middle) / unit
     mean, deviation = offsets.mean(axis=0), offsets.std(axis=0)
     targets = (offsets - mean) / np.where(deviation > 0, deviation, 1.0)
-    return Standard(middle + mean * unit, deviation * unit), targets
+    return TargetScaler(middle + mean * unit, deviation * unit), targets
 
 
 def _level_targets(target: Target, targets: F64x2) -> F64x2:

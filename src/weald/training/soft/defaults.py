@@ -24,11 +24,11 @@ _MOST_WHITENED = 512
 
 
 def resolve(
-    given: dict[str, Any], target: Target, n_rows: int, n_inputs: int, most_steps: int
+    given: dict[str, Any], target: Target, n_rows: int, n_inputs: int, max_steps: int
 ) -> Settings:
     """Depth follows the rows per input. A label of two classes says less than a number does."""
     n_batches, rows_per_input = math.ceil(n_rows / given["batch_size"]), n_rows / (n_inputs + 1)
-    n_steps = min(max(_EPOCHS * n_batches, _FEWEST_STEPS), most_steps)
+    n_steps = min(max(_EPOCHS * n_batches, _FEWEST_STEPS), max_steps)
     n_epochs = given.get("n_epochs", math.ceil(n_steps / n_batches))
     binary = target.classifies and target.n_columns == 2
     depth = math.log2(rows_per_input) / 2.3 + (0.5 if binary else 2)

@@ -1,24 +1,24 @@
-"""What soft trees are asked to do."""
+"""The hyperparameters of soft trees (`Settings`), and the options of a whole fit (`Plan`)."""
 
 from dataclasses import dataclass, fields
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     """The estimators' parameters of the same names, with every "auto" resolved."""
 
     depth: int
-    leaf_type: str
+    leaf_type: str = "affine"
     n_epochs: int
-    batch_size: int
-    learning_rate: float
-    learning_rate_schedule: str
-    max_gradient_norm: float
-    gamma_init: float
-    gamma_max: float
+    batch_size: int = 256
+    learning_rate: float = 0.02
+    learning_rate_schedule: str = "cosine"
+    max_gradient_norm: float = 1.0
+    gamma_init: float = 1.0
+    gamma_max: float = 5.0
     gamma_step: float
     weight_decay: float
-    whiten: bool
+    whiten: bool = False
     warmup_fraction: float = 0.0
     min_deviation: float = 0.0
     jacobian_weight: float = 0.0
@@ -29,15 +29,17 @@ class Settings:
             object.__setattr__(self, name, float(getattr(self, name)))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Plan:
-    n_trees: int
-    is_forest: bool  # Whether the mixture as a whole is calibrated, and grows off the data.
-    calibrate: bool
-    validation_fraction: float
+    """How many trees to fit, whether to calibrate them, and with what seed and threads."""
+
     seed: int
-    n_threads: int
-    most_steps: int = 12_000  # Of Adam, where `n_epochs` is "auto".
+    n_trees: int = 1
+    n_threads: int = 1
+    is_forest: bool = False  # Whether the mixture as a whole is calibrated too.
+    calibrate: bool = False
+    validation_fraction: float = 0.0
+    max_steps: int = 12_000  # Of Adam, where `n_epochs` is "auto".
 
 
 # The purposes of random streams.

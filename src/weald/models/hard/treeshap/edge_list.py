@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple, TypeAlias
 import numpy as np
 
 from weald.models.hard.ensemble import TreeEnsemble
-from weald.models.hard.leaves import Leaves
+from weald.models.hard.leaves import PackedLeaves
 from weald.runtime.arrays import F64, I32, I64, Array, F64x2, I64x2, Layout, Mask, Record
 from weald.runtime.compiling import inlined, kernel
 
@@ -37,14 +37,14 @@ _EDGE = np.dtype(
 _Edges: TypeAlias = Annotated[Array, Layout(_EDGE)]
 
 
-class Tour(NamedTuple):
+class EdgeList(NamedTuple):
     """One edge more than `starts` counts ends the list."""
 
     edges: _Edges
     starts: I64  # Of each tree's edges, and at the end their total.
     n_slots: I64  # The most on any path of each tree.
     outputs: I64  # The first that each tree adds to.
-    leaves: Leaves
+    leaves: PackedLeaves
     level_left: Mask
 
 
@@ -59,7 +59,7 @@ class _Nodes(NamedTuple):
     player: I64  # Of each feature.
 
 
-class Forest:
+class ExplainedTrees:
     """Some of an ensemble's trees, with the `features` and the `columns` that they may use.
 
     Only the `outputs` asked for are kept, and `scale` times their sum is the model's.
@@ -70,7 +70,7 @@ class Forest:
         self.columns = np.unique(column_of_feature[self.features])
         self.scale = weight / len(trees) if trees.averaged else weight
         self.n_outputs = outputs.stop - outputs.start
-        self._leaves, first = Leaves.of(trees), trees.tree_output
+        self._leaves, first = PackedLeaves.of(trees), trees.tree_output
         if trees.value.shape[1] > 1:
             self._leaves = self._leaves._replace(
                 value=np.ascontiguousarray(trees.value[:, outputs])
@@ -84,24 +84,24 @@ class Forest:
             np.searchsorted(self.columns, column_of_feature),
         )  # fmt: skip
 
-    def tours(self, n_edges: int) -> tuple[list[Tour], F64]:
+    def edge_lists(self, n_edges: int) -> tuple[list[EdgeList], F64]:
         """Return tours of about so many edges each, and the mean answer by the trees' covers."""
         trees, kept = self._trees, self._kept
         sizes = (trees.tree_size - 1 + np.diff(trees.term_start[trees.roots]))[kept]
         ends = np.flatnonzero(np.diff((sizes.cumsum() - sizes) // n_edges)) + 1
-        tours, expected = [], trees.baseline[self._outputs].copy()
+        edge_lists, expected = [], trees.baseline[self._outputs].copy()
         for some, size in zip(np.split(kept, ends), np.split(sizes, ends), strict=True):
             edges, starts = np.empty(size.sum() + 1, _EDGE), np.append(0, size.cumsum())
             edges[-1]["level"], outputs = 1, self._first_output[some]
-            tour = Tour(edges, starts, 0 * size, outputs, self._leaves, trees.level_left)
+            tour = EdgeList(edges, starts, 0 * size, outputs, self._leaves, trees.level_left)
             room = int(size.max(initial=0)) + 2
             scratch = np.empty((3, room), np.int64), np.empty((2, room))
             _lay_out(tour, self._nodes, some, expected, *scratch, np.zeros_like(self.columns))
-            tours.append(tour)
-        return tours, self.scale * expected
+            edge_lists.append(tour)
+        return edge_lists, self.scale * expected
 
 
-def depth_of(tour: Tour) -> int:
+def depth_of(tour: EdgeList) -> int:
     return int(tour.edges["level"].max())
 
 
@@ -114,7 +114,13 @@ def level_passes(edge: Record, level_left: Mask, x: float) -> bool:
 
 @kernel
 def _lay_out(
-    tour: Tour, nodes: _Nodes, trees: I64, expected: F64, stack: I64x2, shares: F64x2, latest: I64
+    tour: EdgeList,
+    nodes: _Nodes,
+    trees: I64,
+    expected: F64,
+    stack: I64x2,
+    shares: F64x2,
+    latest: I64,
 ) -> None:
     """Fill the tour, and add its leaves to `expected`, each by its share of the cover.
 
@@ -149,7 +155,7 @@ def _lay_out(
 
 
 @inlined
-def _count_edges(nodes: _Nodes, leaves: Leaves, node: int) -> int:
+def _count_edges(nodes: _Nodes, leaves: PackedLeaves, node: int) -> int:
     """Count those straight below a node. A term stands as node -1."""
     if node < 0:
         return 0
@@ -157,7 +163,9 @@ def _count_edges(nodes: _Nodes, leaves: Leaves, node: int) -> int:
 
 
 @inlined
-def _describe(edge: Record, nodes: _Nodes, leaves: Leaves, root: int, node: int, turn: int) -> None:
+def _describe(
+    edge: Record, nodes: _Nodes, leaves: PackedLeaves, root: int, node: int, turn: int
+) -> None:
     """Fill in what does not depend on the path, for a node's `turn`-th edge."""
     feature = np.int64(nodes.feature[node])
     if feature < 0:

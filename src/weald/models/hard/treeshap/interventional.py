@@ -17,7 +17,7 @@ import numpy as np
 from scipy.special import beta
 
 from weald.models.hard.leaves import term_value
-from weald.models.hard.treeshap.edge_list import NUMBER, TERM, Tour, depth_of, level_passes
+from weald.models.hard.treeshap.edge_list import NUMBER, TERM, EdgeList, depth_of, level_passes
 from weald.runtime.arrays import (
     F64,
     I32,
@@ -59,7 +59,9 @@ class _Work(NamedTuple):
     shares: F64x2  # [b, a] is (a - 1)! b! / (a + b)!, and 0 if a is.
 
 
-def matcher(tour: Tour, background: F64x2, n_players: int, n_outputs: int) -> Callable[..., F64x3]:
+def interventional_shap(
+    tour: EdgeList, background: F64x2, n_players: int, n_outputs: int
+) -> Callable[..., F64x3]:
     """Return the function from the used features of some rows to their values, summed over the
     background, (n_rows, n_players, n_outputs). Both tables are (n_features, n_rows)."""
     n_slots, n_levels = int(tour.n_slots.max(initial=0)), depth_of(tour) + 1
@@ -88,7 +90,7 @@ def matcher(tour: Tour, background: F64x2, n_players: int, n_outputs: int) -> Ca
 
 
 @kernel
-def _match(tour: Tour, features: F64x2, work: _Work, found: F64x3) -> None:
+def _match(tour: EdgeList, features: F64x2, work: _Work, found: F64x3) -> None:
     """Add to `found`. The columns of `features` are its rows, and then the background's."""
     leaves, n_rows = tour.leaves, len(found)
     for tree in range(len(tour.outputs)):
@@ -124,7 +126,7 @@ def _is_zero(values: F64) -> bool:
 
 
 @helper
-def _descend(tour: Tour, edge: Record, x: F64, patterns: U32x3, n_rows: int, turn: int) -> None:
+def _descend(tour: EdgeList, edge: Record, x: F64, patterns: U32x3, n_rows: int, turn: int) -> None:
     """Extend the patterns of the level above. A term fails the background, and then the rows."""
     for w in range(patterns.shape[1]):
         above, here = patterns[edge.level - 1, w], patterns[edge.level, w]
@@ -179,7 +181,7 @@ def _differ(patterns: U32x2, row: Any, other: int) -> bool:
 
 
 @helper
-def _weigh(tour: Tour, edge: Record, x: F64, turn: int, work: _Work, n_others: int) -> None:
+def _weigh(tour: EdgeList, edge: Record, x: F64, turn: int, work: _Work, n_others: int) -> None:
     """Set the amounts. Every row's factor is 1, but for the side that supplies a term's value."""
     rows, others, n_rows = work.rows, work.background, len(work.rows.of_row)
     others.amount[:n_others], rows.amount[:] = 0.0, 1.0

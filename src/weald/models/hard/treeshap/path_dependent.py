@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import roots_legendre
 
-from weald.models.hard.treeshap.edge_list import NUMBER, TERM, Tour, depth_of, level_passes
+from weald.models.hard.treeshap.edge_list import NUMBER, TERM, EdgeList, depth_of, level_passes
 from weald.runtime.arrays import F64, U32, Array, F64x2, F64x3, F64x4, Record, U8x2
 from weald.runtime.compiling import inlined, kernel
 from weald.runtime.lanes import WIDTH, Lanes, aligned_lanes, if_positive, lanes
@@ -54,7 +54,9 @@ class _Found(NamedTuple):
     stride: int
 
 
-def integrator(tour: Tour, n_players: int, n_outputs: int, pairs: bool) -> Callable[[F64x2], Array]:
+def path_dependent_shap(
+    tour: EdgeList, n_players: int, n_outputs: int, pairs: bool
+) -> Callable[[F64x2], Array]:
     """Return the function from the used features of some rows, (n_features, n_rows), to their
     values, (n_rows, n_players, n_outputs). With `pairs` there are two axes of players, and each
     one's whole value is on the diagonal."""
@@ -90,7 +92,7 @@ def _rule(n_points: int) -> tuple[F64, F64]:
 
 @kernel
 def _integrate(
-    tour: Tour, rules: F64x3, features: F64x3, stack: _Stack, found: F64x4, stride: int
+    tour: EdgeList, rules: F64x3, features: F64x3, stack: _Stack, found: F64x4, stride: int
 ) -> None:
     """Add to `found` for each group of rows. `rules[n]` holds n points and their weights."""
     for row in range(WIDTH):
@@ -105,7 +107,7 @@ def _integrate(
 
 @inlined
 def _walk(
-    tour: Tour, tree: int, points: F64, features: F64x2, stack: _Stack, found: _Found
+    tour: EdgeList, tree: int, points: F64, features: F64x2, stack: _Stack, found: _Found
 ) -> None:
     edges, first, one = tour.edges, np.uint64(tour.outputs[tree]), np.uint64(1)
     for i in range(np.uint64(tour.starts[tree]), np.uint64(tour.starts[tree + 1])):
@@ -139,7 +141,7 @@ def _invert(edge: Record, points: F64, stack: _Stack) -> None:
 
 @inlined
 def _descend(
-    tour: Tour, edge: Record, points: F64, features: F64x2, stack: _Stack, goes_on: bool
+    tour: EdgeList, edge: Record, points: F64, features: F64x2, stack: _Stack, goes_on: bool
 ) -> None:
     """A right edge follows its left one, and takes the rows that it did not."""
     level, passed, p = edge.level, lanes(stack.passed), edge.ratio
@@ -165,7 +167,7 @@ def _descend(
 
 
 @inlined
-def _set_leaf(tour: Tour, edge: Record, n_points: int, stack: _Stack, has_terms: bool) -> None:
+def _set_leaf(tour: EdgeList, edge: Record, n_points: int, stack: _Stack, has_terms: bool) -> None:
     """A leaf that terms will be added to needs a value at each point."""
     place, ones = stack.place[edge.level], lanes(stack.passed)[0]
     for k in range(np.uint64(tour.leaves.value.shape[1])):
@@ -176,7 +178,9 @@ def _set_leaf(tour: Tour, edge: Record, n_points: int, stack: _Stack, has_terms:
 
 
 @inlined
-def _mix(tour: Tour, edge: Record, points: F64, stack: _Stack, found: _Found, first: Any) -> None:
+def _mix(
+    tour: EdgeList, edge: Record, points: F64, stack: _Stack, found: _Found, first: Any
+) -> None:
     """Pay the player of a split whose sides are both done. `edge` is the right one."""
     level, parent, p, z = edge.level, np.uint32(edge.level - 1), edge.ratio, edge.share
     means, chance, e = lanes(stack.means), lanes(stack.chance)[parent], lanes(stack.surprise)[level]
@@ -204,7 +208,7 @@ def _mix(tour: Tour, edge: Record, points: F64, stack: _Stack, found: _Found, fi
 
 @inlined
 def _add_term(
-    tour: Tour, edge: Record, points: F64, x: Lanes, stack: _Stack, found: _Found, first: Any
+    tour: EdgeList, edge: Record, points: F64, x: Lanes, stack: _Stack, found: _Found, first: Any
 ) -> None:
     """A term is like a split with p = 0, whose sides differ by its value. That is 0 if missing."""
     term, parent, z = tour.leaves.terms[edge.target], np.uint32(edge.level - 1), edge.share
@@ -223,7 +227,7 @@ def _add_term(
 
 @inlined
 def _pay(
-    tour: Tour,
+    tour: EdgeList,
     edge: Record,
     points: F64,
     factor: Lanes,

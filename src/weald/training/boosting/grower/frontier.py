@@ -4,7 +4,7 @@ import math
 
 from weald.runtime.arrays import Record
 from weald.runtime.compiling import helper, kernel
-from weald.runtime.streams import fork
+from weald.runtime.streams import derive_seed
 from weald.training.boosting.splits.gains import best_value
 from weald.training.boosting.state import (
     BEST_FIRST,
@@ -54,7 +54,7 @@ def split_leaves(
         left.parent = right.parent = best
         left.depth = right.depth = progress.level if rules.policy == SYMMETRIC else parent.depth + 1
         left.left = right.left = left.deferred = right.deferred = 0
-        left.key, right.key = fork(parent.key, 0), fork(parent.key, 1)
+        left.key, right.key = derive_seed(parent.key, 0), derive_seed(parent.key, 1)
         left.gain = right.gain = 0.0
         g_unit, h_unit = resolution.gradient_unit, resolution.hessian_unit
         left.value = best_value(left.g * g_unit, left.h * h_unit, rules)

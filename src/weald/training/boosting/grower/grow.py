@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from weald.runtime.arrays import F32, I64, F64x3
 from weald.runtime.compiling import helper, kernel
-from weald.runtime.task_queue import ALL_FINISHED, DISMISSED, claim, finish, post
+from weald.runtime.task_queue import ALL_FINISHED, CLOSED, claim, finish, post
 from weald.training.boosting.data.binning import Columns
 from weald.training.boosting.data.bundling import Rows
 from weald.training.boosting.grower.frontier import plant, split_leaves
@@ -87,7 +87,7 @@ def grow(
     while True:
         t = claim(board, worker, len(work.words))
         stage = progress.stage
-        if t == DISMISSED or (t == ALL_FINISHED and stops >> stage & 1):
+        if t == CLOSED or (t == ALL_FINISHED and stops >> stage & 1):
             return int(progress.n_nodes)
         if t == ALL_FINISHED:
             stops |= pauses

@@ -9,7 +9,7 @@ import numpy as np
 
 from weald.runtime.arrays import U32, Array, Layout, Mask
 from weald.runtime.compiling import kernel
-from weald.runtime.streams import fork
+from weald.runtime.streams import derive_seed
 from weald.tables.sharding.shard import Shard
 from weald.training.boosting.splits.feature_mask import thin_out
 from weald.training.boosting.state import Gradients
@@ -77,9 +77,9 @@ def _draw(
     tree_number: int,
 ) -> int:
     """Selection sampling, in one pass that leaves both parts of `order` ascending."""
-    seed = fork(seed, tree_number)
+    seed = derive_seed(seed, tree_number)
     if feature_share < 1:
-        thin_out(usable, feature_share, len(usable), fork(seed, 1))
+        thin_out(usable, feature_share, len(usable), derive_seed(seed, 1))
     for row in range(len(order)):
         order[row] = row
     inside, outside = 0, n_sampled
@@ -89,12 +89,12 @@ def _draw(
             quota.start, quota.least, quota.n_ties, quota.amplification
         )  # fmt: skip
         n_wanted, n_left = quota.n_drawn, quota.stop - start - quota.n_top
-        row_seed = fork(seed, 2 + quota.partition)
+        row_seed = derive_seed(seed, 2 + quota.partition)
         for row in range(start, quota.stop):
             pair = gradients[np.uint64(row)]
             tied = (abs(pair.g) == least) & (n_ties > 0)
             top = (abs(pair.g) > least) | tied
-            lot = fork(row_seed, row - start) & 0xFFFFFFFF
+            lot = derive_seed(row_seed, row - start) & 0xFFFFFFFF
             drawn = (lot * n_left >> 32 < n_wanted) & (not top)
             n_ties, n_left, n_wanted = n_ties - tied, n_left - 1 + top, n_wanted - drawn
             order[np.uint64(inside if top | drawn else outside)] = row
@@ -102,4 +102,4 @@ def _draw(
             if amplification != 1:
                 pair.g *= amplification if drawn else 1.0
                 pair.h *= amplification if drawn else 1.0
-    return fork(seed, 0)
+    return derive_seed(seed, 0)

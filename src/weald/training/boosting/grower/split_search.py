@@ -2,7 +2,7 @@
 
 from weald.runtime.arrays import U8x2
 from weald.runtime.compiling import helper
-from weald.runtime.streams import fork
+from weald.runtime.streams import derive_seed
 from weald.training.boosting.splits.best_split import adopt, propose
 from weald.training.boosting.splits.feature_mask import restrict
 from weald.training.boosting.splits.gains import score_to_beat
@@ -28,7 +28,7 @@ def plan_search(search: Search, work: Workspace, seed: int) -> int:
         if not node.left and node.slot >= 0 and node.n >= 2 * rules.min_rows:
             node.bar = score_to_beat(node, search.resolution, rules)
             if choices.restricted:
-                draw = fork(seed, -1 - (progress.level if symmetric else node.key))
+                draw = derive_seed(seed, -1 - (progress.level if symmetric else node.key))
                 restrict(choices.allowed[node.slot], nodes, i, choices, draw)
             work.searched[progress.n_searched] = i
             progress.n_searched += 1
@@ -50,7 +50,7 @@ def search_share(t: int, worker: int, search: Search, work: Workspace, seed: int
     size = progress.n_searched if search.rules.policy == SYMMETRIC else 1
     for i in range(0, progress.n_searched, size):
         group = work.searched[i : i + size]
-        draw = fork(seed, nodes[group[-1]].key)
+        draw = derive_seed(seed, nodes[group[-1]].key)
         propose(work.proposals[t, i], search, group, first, stop, draw, work.scratch[worker])
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.runtime.task_queue import close_board, open_board
-from weald.runtime.threads import blocks, parallel_map, together
+from weald.runtime.task_queue import close_queue, new_queue
+from weald.runtime.threads import blocks, parallel_map, run_on_threads
 from weald.training.boosting import state
 from weald.training.boosting.data.dataset import Dataset
 from weald.training.boosting.grower.affine import (
@@ -60,7 +60,7 @@ class Grower:
         )
         self.eligible = eligible_features(data, loss.n_outputs)
         self.plots = lay_out_plots(data, settings, self.eligible, self.sampler, n_threads)
-        self.tree, self.board = self.plots[0].tree, open_board(len(self.plots[0].work.tasks))
+        self.tree, self.board = self.plots[0].tree, new_queue(len(self.plots[0].work.tasks))
         self.row_shares = blocks(data.n_rows, data.n_rows // n_threads + 1)
         self.pauses = 0 if data.shard.is_whole else 1 << state.MERGE | 1 << state.WEIGH
         self.pauses |= grows_in_batches(data, settings) << state.CHOOSE
@@ -120,11 +120,11 @@ class Grower:
         arguments = plot, gradients, resolution, seed
         if self.n_threads == 1:
             return grow(*arguments, self.board, 0, self.pauses)
-        board = open_board(len(plot.work.tasks))
-        together(
+        board = new_queue(len(plot.work.tasks))
+        run_on_threads(
             lambda worker: grow(*arguments, board, worker, self.pauses),
             self.n_threads,
-            lambda: close_board(board),
+            lambda: close_queue(board),
         )
         return int(plot.work.progress["n_nodes"][0])
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from weald.runtime.arrays import F32, F64
 from weald.runtime.compiling import helper, kernel
-from weald.runtime.streams import fork
+from weald.runtime.streams import derive_seed
 from weald.training.boosting.state import Gradients, Tree
 
 
@@ -62,7 +62,7 @@ def _select(values: F64, weights: F64, level: float) -> float:
     wanted, slack = wanted * level, wanted * 1e-12
     start, stop, next_above = 0, len(values), math.inf
     while True:
-        pivot = values[start + (fork(start, stop) & 0x7FFFFFFF) % (stop - start)]
+        pivot = values[start + (derive_seed(start, stop) & 0x7FFFFFFF) % (stop - start)]
         end_below, below = _move_first(values, weights, start, stop, pivot, False)
         if end_below > start and wanted <= below + slack:
             stop, next_above = end_below, pivot

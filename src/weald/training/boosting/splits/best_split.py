@@ -9,7 +9,7 @@ import numpy as np
 from weald.runtime.arrays import F64, I64, F64x2, Record, U8x2
 from weald.runtime.compiling import helper, inlined
 from weald.runtime.intrinsics import bits_of
-from weald.runtime.streams import fork
+from weald.runtime.streams import derive_seed
 from weald.training.boosting.splits.categorical import in_bin, rank_levels, sum_in_rank_order
 from weald.training.boosting.splits.gains import Parent, as_parent, split_gain
 from weald.training.boosting.state import (
@@ -56,7 +56,7 @@ def propose(
                     parent = as_parent(node, search.resolution)
                     cuts = _add_gains(gains, sums, start, feature, missing, parent, search.rules)
                     low, high = min(low, cuts[0]), max(high, cuts[1])
-            offset = fork(seed, k) & (JITTER_OFFSETS - 1)
+            offset = derive_seed(seed, k) & (JITTER_OFFSETS - 1)
             cut = _best_cut(gains, low, high, feature, choices.jitter, offset)
             if gains[cut] > proposal.gain:
                 proposal.gain, proposal.feature, proposal.missing = gains[cut], k, missing

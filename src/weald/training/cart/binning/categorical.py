@@ -4,7 +4,7 @@ import numpy as np
 
 from weald.runtime.arrays import U8, U32, Record
 from weald.runtime.compiling import helper, inlined
-from weald.runtime.streams import fork
+from weald.runtime.streams import derive_seed
 from weald.training.cart.data.ranking import MISSING_RANK
 from weald.training.cart.state import ABSOLUTE, HEAVIER, Levels, Rules, Sample
 
@@ -69,7 +69,7 @@ def level_cells(
             means[sample.rank[i]] += amounts[i]
         for j in range(n_present):
             means[present[j]] = np.float32(means[present[j]] / levels.weight[present[j]])
-    cut = (fork(seed, -1) & 0xFFFFFF) % (n_present - 1)
+    cut = (derive_seed(seed, -1) & 0xFFFFFF) % (n_present - 1)
     for j in range(0 if as_subset else n_present):
         mean, n_before = means[present[j]], 0
         for k in range(n_present):

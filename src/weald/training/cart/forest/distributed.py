@@ -9,7 +9,7 @@ from scipy import special
 
 from weald.models.model import Model
 from weald.runtime.arrays import I64, Array
-from weald.runtime.progress import Report
+from weald.runtime.progress import ProgressFn
 from weald.runtime.streams import stream
 from weald.tables.examples import Examples
 from weald.tables.sharding.shard import Shard
@@ -32,7 +32,7 @@ _LEAST_DIVERGENCE = 0.05  # That of a class whose share varies by about a fifth 
 
 
 def fit_distributed(
-    task: Task, plan: ForestSettings, rows: Examples, report: Report
+    task: Task, plan: ForestSettings, rows: Examples, report: ProgressFn
 ) -> tuple[Model, History]:
     """Return the forest to the first peer. A few rows are held out of it, to calibrate on."""
     train, held = _hold_out(task, plan, rows)

@@ -11,7 +11,7 @@ from weald.models.model import Model
 from weald.models.noise.leaves import MAX_JOINT_OUTPUTS, LeafNoise
 from weald.runtime.arrays import I64, F64x2, Mask, Maskx2
 from weald.runtime.communicator import LOCAL, Communicator
-from weald.runtime.progress import Report
+from weald.runtime.progress import ProgressFn
 from weald.runtime.state import require
 from weald.tables.examples import Examples
 from weald.tables.table import Table
@@ -63,7 +63,7 @@ class ForestFit:
         )
         self.data = Dataset(task, plan.tree, train, earlier and earlier[0])
 
-    def run(self, report: Report, comm: Communicator = LOCAL) -> tuple[Model, History]:
+    def run(self, report: ProgressFn, comm: Communicator = LOCAL) -> tuple[Model, History]:
         """Any peers have the same rows, and share the trees."""
         plan, task, data, alpha = self.plan, self.task, self.data, self._alpha(report)
         calibrates = can_calibrate(task, plan)
@@ -82,7 +82,7 @@ class ForestFit:
             model = calibration.calibrate(model, parts, len(data.examples), task.n_threads)
         return model, self._history(grove, model, alpha)
 
-    def _alpha(self, report: Report) -> float:
+    def _alpha(self, report: ProgressFn) -> float:
         """Return `ccp_alpha` in the units of the gains."""
         wanted = self.plan.tree.ccp_alpha
         if not isinstance(wanted, str):

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from weald.runtime.arrays import Mask
 from weald.runtime.communicator import Communicator
-from weald.runtime.progress import Report
+from weald.runtime.progress import ProgressFn
 from weald.runtime.streams import stream
-from weald.runtime.threads import StopSignal, run_aside, together
+from weald.runtime.threads import StopSignal, run_interruptibly, run_on_threads
 from weald.training.cart.data.dataset import Dataset
 from weald.training.cart.forest.bags import Bags, draw_columns
 from weald.training.cart.forest.collector import Collector, Grove, join_groves
@@ -44,7 +44,7 @@ def plant(
     sampling: Sampling,
     bags: Bags,
     beds: Sequence[Bed],
-    report: Report,
+    report: ProgressFn,
     phase: str = "Fitting",
 ) -> list[Grove]:
     """Return a grove for each bed."""
@@ -81,10 +81,10 @@ def plant(
         if not all_taken.is_set():  # Ctrl-C came before this thread began to grow.
             cancelled.set()
 
-    grow_all = partial(together, work, min(task.n_threads, len(listed)), dismiss)
+    grow_all = partial(run_on_threads, work, min(task.n_threads, len(listed)), dismiss)
     try:
         if len(data.order) * task.schema.n_columns > _LARGE:
-            run_aside(grow_all, cancelled)
+            run_interruptibly(grow_all, cancelled)
         else:
             grow_all()
     finally:

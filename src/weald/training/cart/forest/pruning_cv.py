@@ -4,7 +4,7 @@ import numpy as np
 
 from weald.models.hard.predictor import Predictor
 from weald.runtime.arrays import F64, Mask
-from weald.runtime.progress import Report
+from weald.runtime.progress import ProgressFn
 from weald.training.cart import state
 from weald.training.cart.data.dataset import Dataset
 from weald.training.cart.forest.bags import Bags
@@ -15,12 +15,14 @@ from weald.training.cart.settings import Sampling, TreeSettings
 from weald.training.cart.tree.pruning import find_alphas
 
 
-def pruning_path(data: Dataset, settings: TreeSettings, report: Report) -> tuple[F64, F64]:
+def pruning_path(data: Dataset, settings: TreeSettings, report: ProgressFn) -> tuple[F64, F64]:
     """Grow one tree on all rows, and return its pruning path."""
     return _path(_grow(data, settings, [], report)[0], data.impurity_unit)
 
 
-def _grow(data: Dataset, settings: TreeSettings, folds: list[Mask], report: Report) -> list[Grove]:
+def _grow(
+    data: Dataset, settings: TreeSettings, folds: list[Mask], report: ProgressFn
+) -> list[Grove]:
     """Return an unpruned tree of all rows, and one without each fold."""
     beds, whole = [Bed(range(1), held) for held in (None, *folds)], Sampling()
     bags = Bags.of(data.examples, whole, data.task.seed)
@@ -36,7 +38,7 @@ def _path(grove: Grove, impurity_unit: float) -> tuple[F64, F64]:
     return np.append(0.0, alphas[steps] * impurity_unit), impurities * impurity_unit
 
 
-def choose_alpha(data: Dataset, settings: TreeSettings, report: Report) -> float:
+def choose_alpha(data: Dataset, settings: TreeSettings, report: ProgressFn) -> float:
     """Try the middle of each step of the whole tree's path, on trees that each lack a fold.
 
     The alpha returned is in the units of the gains.

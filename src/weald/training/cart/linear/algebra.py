@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from weald.runtime.arrays import F64, U32, F64x2, Record
-from weald.runtime.compiling import inlined, shared
+from weald.runtime.compiling import inlined, outlined
 from weald.runtime.intrinsics import add_in_any_order
 from weald.runtime.lanes import lanes
 
 
-@shared
+@outlined
 def standardise(out: F64, spread: Record, column: F64, rows: U32, weights: F64) -> None:
     """Measure a column in these rows, and write their standard scores, with 0 for missing."""
     n, low, high = np.uint64(len(rows)), math.inf, -math.inf
@@ -52,7 +52,7 @@ def eliminate(system: F64x2, pivot: int, size: int) -> None:
         rows[i] -= scaled * system[p, i]
 
 
-@shared
+@outlined
 def substitute(system: F64x2, n_unknowns: int, column: int) -> None:
     """Once the unknowns are eliminated, replace a right-hand column by its solution."""
     for i in range(n_unknowns - 1, -1, -1):

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from weald.runtime.arrays import F64, U32, F64x2, Record
-from weald.runtime.compiling import inlined, shared
+from weald.runtime.compiling import inlined, outlined
 from weald.runtime.lanes import lanes
 from weald.training.cart.linear.algebra import eliminate, standardise, substitute
 from weald.training.cart.linear.state import Planes
@@ -25,7 +25,7 @@ _DOUBT = 10  # Degrees of freedom. With fewer, a close fit may well be chance.
 _LEAST_PENALTY = 1e-10  # Of the node's weight. It keeps rounding from passing for a slope.
 
 
-@shared
+@outlined
 def fit_plane(
     node: Record,
     i: int,
@@ -92,7 +92,7 @@ def _inherit(i: int, k: int, parent: int, values: F64x2, planes: Planes) -> None
             values[i, k] += slope * (here.centre - planes.spreads[parent, j].centre)
 
 
-@shared
+@outlined
 def _subtract_fit(planes: Planes, n: int, size: int) -> None:
     """Take the solution in the scratch system off the residuals, and sum the products anew."""
     design, system, total = planes.design, planes.grams[SCRATCH], planes.grams[ALL]
@@ -121,7 +121,7 @@ def _unexplained_share(planes: Planes, n: int, size: int) -> float:
     return math.pow(share, (n - used) / (n - used + _DOUBT))
 
 
-@shared
+@outlined
 def fit_error(planes: Planes, ridge: float) -> tuple[float, float]:
     """Solve the scratch system. Return the penalised error, and about how many parameters it uses.
 

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from weald.runtime.arrays import I64, U32, I64x2, Record
-from weald.runtime.compiling import inlined, shared
+from weald.runtime.compiling import inlined, outlined
 from weald.runtime.lanes import lanes
 from weald.training.cart.linear.leaf_fit import (
     ALL,
@@ -29,7 +29,7 @@ _HOPE = 0.6
 _RIDGE = 1.0  # In rows.
 
 
-@shared
+@outlined
 def score_planes(
     n: int, n_cells: int, planes: Planes, rules: Rules, scan: Scan, keys: I64x2, rival: float
 ) -> None:
@@ -78,7 +78,7 @@ def chance_gain(node: Record, planes: Planes, n_columns: int) -> float:
     return float(node.impurity * min(2 * math.log(n * n_columns) / n, 0.9) * planes.is_wary)
 
 
-@shared
+@outlined
 def _side_error(planes: Planes, n: int, is_left: bool) -> float:
     total, left, system = planes.grams[ALL], planes.grams[SOME], planes.grams[SCRATCH]
     if is_left:

@@ -7,7 +7,7 @@ import numpy as np
 from weald.runtime.arrays import F64, U8, U32, Record
 from weald.runtime.compiling import helper, inlined
 from weald.runtime.intrinsics import atomic_load
-from weald.runtime.streams import fork
+from weald.runtime.streams import derive_seed
 from weald.training.cart.binning import categorical as levels
 from weald.training.cart.binning import numeric as cells
 from weald.training.cart.binning.exact import exact_cells
@@ -59,7 +59,9 @@ def find_split(
             break
         if atomic_load(work.stop, 0):
             break
-        drawn = n_tried + ((fork(seed, n_tried) & 0xFFFFFFFF) * (len(columns) - n_tried) >> 32)
+        drawn = n_tried + (
+            (derive_seed(seed, n_tried) & 0xFFFFFFFF) * (len(columns) - n_tried) >> 32
+        )
         column = columns[np.uint64(drawn)]
         columns[n_tried], columns[np.uint64(drawn)] = column, columns[n_tried]
         for feature in range(candidates.first[column], candidates.stop[column]):
@@ -67,7 +69,7 @@ def find_split(
             if span.low < span.high or (span.low == span.high and span.any_missing):
                 _try(
                     node, sample, n_runs, feature, span, ground, rules, tree.sides, work,
-                    fork(seed, -1 - feature), linear,
+                    derive_seed(seed, -1 - feature), linear,
                 )  # fmt: skip
                 any_varied = node.gain >= 0 or not has_planes
     if node.gain >= 0 and not rules.random_cuts:

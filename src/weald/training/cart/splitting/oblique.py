@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from weald.runtime.arrays import F64, U32, Record
-from weald.runtime.compiling import inlined, shared
+from weald.runtime.compiling import inlined, outlined
 from weald.runtime.intrinsics import atomic_load
-from weald.runtime.streams import fork, uniform
+from weald.runtime.streams import derive_seed, uniform
 from weald.training.cart.binning.exact import exact_cells
 from weald.training.cart.criteria.gains import greatest, score_cuts
 from weald.training.cart.linear.algebra import standardise
@@ -43,7 +43,7 @@ def is_stopped(site: Site) -> bool:
     return atomic_load(site.work.stop, 0) != 0
 
 
-@shared
+@outlined
 def fill_pool(site: Site, size: int) -> None:
     """Standardise the first of the eligible numbers."""
     own = site.linear.hyperplanes
@@ -52,7 +52,7 @@ def fill_pool(site: Site, size: int) -> None:
         standardise(own.pool[j], own.spreads[j], column, site.rows, site.work.sample.weight)
 
 
-@shared
+@outlined
 def project(own: Hyperplanes, direction: F64, n: int) -> None:
     out = own.by_row[0]
     for r in range(np.uint64(n)):
@@ -63,7 +63,7 @@ def project(own: Hyperplanes, direction: F64, n: int) -> None:
             out[r] += weight * scores[r]
 
 
-@shared
+@outlined
 def score_projection(site: Site, n_bins: int, at: float) -> tuple[float, int]:
     """Return the gain of the best of so many even cuts, and the last cell on its left.
 
@@ -109,7 +109,7 @@ def beats(gain: float, other: float, node: Record) -> bool:
     return bool(gain >= 0 and (other < 0 or gain > other + 1000 * TIE * node.impurity))
 
 
-@shared
+@outlined
 def adopt(node: Record, i: int, site: Site, size: int, at: float) -> None:
     """Make the best direction node i's split, if it still wins once it is in the user's units.
 
@@ -149,7 +149,7 @@ def adopt(node: Record, i: int, site: Site, size: int, at: float) -> None:
     node.missing, own.n_terms[i] = HEAVIER, n_terms
 
 
-@shared
+@outlined
 def _rounded_mean(spread: Record, n: int, numbers: Numbers, j: int) -> float:
     """Round it to about twice its standard error. The exact means of a node and of one child would
     give the row in the other."""
@@ -158,7 +158,7 @@ def _rounded_mean(spread: Record, n: int, numbers: Numbers, j: int) -> float:
     return float(low + step * np.rint((spread.centre - low) / step))
 
 
-@shared
+@outlined
 def sum_terms(linear: Linear, i: int, n_terms: int, rows: U32) -> None:
     """Project the rows on node i's terms."""
     out = linear.hyperplanes.by_row[0]
@@ -171,7 +171,7 @@ def sum_terms(linear: Linear, i: int, n_terms: int, rows: U32) -> None:
             out[r] += slope * (x - centre) if x == x else 0.0
 
 
-@shared
+@outlined
 def try_projections(node: Record, i: int, site: Site, seed: int) -> None:
     """Draw sparse directions: by turns a pair of numbers, and the best so far with one more."""
     own, rules, n = site.linear.hyperplanes, site.rules, len(site.rows)
@@ -185,7 +185,7 @@ def try_projections(node: Record, i: int, site: Site, seed: int) -> None:
     for t in range(2 * min(rules.max_features, MAX_TERMS)):
         if is_stopped(site):
             return
-        draws, extends = fork(seed, -1 - t), t % 2 == 1 and record >= 0
+        draws, extends = derive_seed(seed, -1 - t), t % 2 == 1 and record >= 0
         for j in range(size):
             trial[j] = best[j] if extends else 0.0
         first = _below(size, draws, 0)

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from weald.runtime.arrays import F64, U32, Record
-from weald.runtime.compiling import inlined, shared
+from weald.runtime.compiling import inlined, outlined
 from weald.runtime.elementary import exp
 from weald.training.cart.linear.algebra import dot, eliminate, standardise, substitute
 from weald.training.cart.linear.state import MAX_TERMS
@@ -35,7 +35,7 @@ _BINS, _PLANE_BINS = 64, 16
 _MOST_PERTURBED = 2**21  # Of rows times terms. In a larger node it would take too long.
 
 
-@shared
+@outlined
 def improve(node: Record, i: int, site: Site, goes_left: U32) -> None:
     """`goes_left` is each row's side in the node's axis split."""
     own, n = site.linear.hyperplanes, len(site.rows)
@@ -74,7 +74,7 @@ def improve(node: Record, i: int, site: Site, goes_left: U32) -> None:
         adopt(node, i, site, size, BEST_CUT)
 
 
-@shared
+@outlined
 def _perturb(node: Record, site: Site, direction: F64) -> None:
     """Move each weight either way, by ever smaller steps, and keep each move that pays."""
     n_bins = min(_PLANE_BINS if site.linear.planes.is_wanted else _BINS, 2 * len(site.rows))
@@ -96,7 +96,7 @@ def _perturb(node: Record, site: Site, direction: F64) -> None:
                 break
 
 
-@shared
+@outlined
 def _worth(node: Record, site: Site, direction: F64, n_bins: int) -> tuple[float, int]:
     """Return a direction's gain less the price of its terms beyond the first, and its cut."""
     n, n_terms = len(site.rows), 0
@@ -109,7 +109,7 @@ def _worth(node: Record, site: Site, direction: F64, n_bins: int) -> tuple[float
     return gain - _PRICE * (n_terms - 1) * (node.impurity - gain) / n, cut
 
 
-@shared
+@outlined
 def _find_preferences(site: Site, goes_left: U32) -> None:
     """Find how much less each row's squared error is by the right side's means than by the left's.
 
@@ -134,7 +134,7 @@ def _find_preferences(site: Site, goes_left: U32) -> None:
         preference[r] -= sample.weight[r] * offset
 
 
-@shared
+@outlined
 def _choose_pool(node: Record, site: Site) -> None:
     """Bring to the front the axis split's own number, and those most related to the preferences."""
     own, numbers, n = site.linear.hyperplanes, site.linear.numbers, len(site.rows)
@@ -153,7 +153,7 @@ def _choose_pool(node: Record, site: Site) -> None:
                 eligible[j], eligible[other] = eligible[other], eligible[j]
 
 
-@shared
+@outlined
 def _regress_logistic(site: Site, size: int) -> None:
     """Set the second direction by Newton's method. A row weighs as much as it prefers its side."""
     own, n = site.linear.hyperplanes, len(site.rows)

@@ -3,8 +3,8 @@
 It has two variants, so that plain trees pay nothing for affine leaves and oblique splits.
 """
 
-from weald.runtime.compiling import inlined, shared, variant
-from weald.runtime.streams import fork
+from weald.runtime.compiling import inlined, outlined, variant
+from weald.runtime.streams import derive_seed
 from weald.training.cart.criteria.node_statistics import summarise
 from weald.training.cart.linear.leaf_fit import fit_plane
 from weald.training.cart.linear.leaf_gains import chance_gain
@@ -48,9 +48,15 @@ def _grow(
                 )  # fmt: skip
         roomy = node.depth < rules.max_depth and len(rows) >= rules.min_rows_to_split
         if roomy and node.impurity > 0 and not is_full:
-            find_split(node, n_runs, ground, rules, tree, work, fork(seed, i), linear)
+            find_split(node, n_runs, ground, rules, tree, work, derive_seed(seed, i), linear)
             if linear is not None:
-                _tilt(i, Site(rows, n_runs, rules, work, linear), ground, tree, fork(seed, -1 - i))
+                _tilt(
+                    i,
+                    Site(rows, n_runs, rules, work, linear),
+                    ground,
+                    tree,
+                    derive_seed(seed, -1 - i),
+                )
             n_steps += (len(rows) + 16) * rules.max_features
             if linear is not None and node.gain < chance_gain(
                 node, linear.planes, len(tree.columns)
@@ -70,7 +76,7 @@ grow = variant(_grow, "grow", linear=None)
 grow_linear = variant(_grow, "grow_linear", linear=Linear)
 
 
-@shared
+@outlined
 def _tilt(i: int, site: Site, ground: Ground, tree: Tree, seed: int) -> None:
     """Try to beat node i's axis split with an oblique one."""
     node, own = tree.nodes[i], site.linear.hyperplanes

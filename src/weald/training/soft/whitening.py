@@ -11,7 +11,7 @@ from weald.runtime.state import require
 MAX_WHITENED = 2048
 
 
-class Basis(NamedTuple):
+class Whitening(NamedTuple):
     """Coordinates are (inputs - mean) @ mixing. That is a matrix, or the diagonal of one.
 
     An input that never varied is multiplied by 0, so that the model cannot come to depend on it.
@@ -21,7 +21,7 @@ class Basis(NamedTuple):
     mixing: Array
 
     @classmethod
-    def plain(cls, n_inputs: int) -> Self:
+    def identity(cls, n_inputs: int) -> Self:
         return cls(np.zeros(n_inputs), np.ones(n_inputs))
 
     @classmethod

@@ -10,12 +10,12 @@ from weald.models.soft.ensemble import SoftEnsemble
 from weald.runtime.arrays import I64, Array, F64x2, F64x3, Maskx2
 from weald.runtime.state import require
 from weald.runtime.streams import stream
-from weald.training.soft.basis import Basis
-from weald.training.soft.dataset import Dataset, Rows, input_blocks, pack
-from weald.training.soft.descent import Schedule
-from weald.training.soft.learner import Course, Learner, teach
+from weald.training.soft.dataset import Dataset, EncodedRows, input_blocks, pack
+from weald.training.soft.kernel.adam import Schedule
+from weald.training.soft.kernel.arrays import Objective, TreeShape, raw_factors
 from weald.training.soft.settings import TREE_STREAM, Plan, Settings
-from weald.training.soft.state import Objective, Shape, raw_factors
+from weald.training.soft.tree_trainer import Problem, TreeTrainer, run_epochs
+from weald.training.soft.whitening import Whitening
 
 MAX_PARAMETERS = 2**26
 
@@ -23,56 +23,60 @@ _NORMAL = math.log(2 * math.pi * math.e) / 2  # The loss of a standard normal.
 _DIVERGED = 3.0  # Nats per output above the loss of a model that knows nothing.
 
 
-class Seat(NamedTuple):
+class RowSplit(NamedTuple):
     """The rows of one tree. Numbers beyond the training rows are those of the user's own."""
 
     train: I64
     held_out: I64
 
 
-class Training:
+class ForestTrainer:
     def __init__(
         self,
         data: Dataset,
         settings: Settings,
-        seats: Sequence[Seat],
         plan: Plan,
-        validation: Rows | None,
-        dydx: F64x3 | None,
+        splits: Sequence[RowSplit] = (),
+        validation: EncodedRows | None = None,
+        dydx: F64x3 | None = None,
     ) -> None:
+        """`splits` has an entry for each tree. By default, every tree trains on every row."""
+        splits = splits or [RowSplit(np.arange(len(data.targets)), np.arange(0))] * plan.n_trees
         self.data, self.settings, self.plan = data, settings, plan
         target, n_inputs = data.target, 1 + len(data.embedding)
         affine = settings.leaf_type == "affine"
-        self.shape = Shape(settings.depth, n_inputs, target.n_columns, affine, target.classifies)
+        self.shape = TreeShape(
+            settings.depth, n_inputs, target.n_columns, affine, target.classifies
+        )
         require(
-            len(seats) * self.shape.size <= MAX_PARAMETERS,
-            f"{len(seats):,} soft tree(s) of depth {settings.depth} would have "
-            f"{len(seats) * self.shape.size:,} parameters here, and the limit is "
+            len(splits) * self.shape.size <= MAX_PARAMETERS,
+            f"{len(splits):,} soft tree(s) of depth {settings.depth} would have "
+            f"{len(splits) * self.shape.size:,} parameters here, and the limit is "
             f"{MAX_PARAMETERS:,}. Lower depth or n_estimators, or set leaf_type='constant'.",
         )
-        self.basis = Basis.learn(
+        self.whitening = Whitening.learn(
             lambda: (inputs for _, inputs in input_blocks(data.embedding, data.train.features)),
             len(data.targets), settings.whiten,
         )  # fmt: skip
-        self.course = self._course(max(len(seat.train) for seat in seats), validation, dydx)
-        self.learners = [self._start(t, seat) for t, seat in enumerate(seats)]
+        self.problem = self._problem(max(len(split.train) for split in splits), validation, dydx)
+        self.trainers = [self._start(t, split) for t, split in enumerate(splits)]
 
     def allow_slopes(self, allowed: Maskx2) -> None:
         """Keep at 0 each affine leaf's slopes but these, (d, n_inputs)."""
-        for learner in self.learners:
-            learner.free.leaves[:, 1:] *= np.tile(allowed, (self.shape.n_leaves, 1))
+        for trainer in self.trainers:
+            trainer.trainable.leaves[:, 1:] *= np.tile(allowed, (self.shape.n_leaves, 1))
 
     def run(self, report: Callable[[int], object]) -> None:
         """The variances stay frozen during the warm-up, so that they cannot collapse."""
         n_epochs, n_threads = self.settings.n_epochs, self.plan.n_threads
         n_warm = int(self.settings.warmup_fraction * n_epochs)
-        teach(self.learners, range(n_warm), n_threads, report)
-        for learner in self.learners:
-            learner.free.factors[:] = 1
-        teach(self.learners, range(n_warm, n_epochs), n_threads, report)
+        run_epochs(self.trainers, range(n_warm), n_threads, report)
+        for trainer in self.trainers:
+            trainer.trainable.factors[:] = 1
+        run_epochs(self.trainers, range(n_warm, n_epochs), n_threads, report)
         d, last = self.shape.n_outputs, self.losses()[-1 - n_epochs // 20 :, 0]
         worst = math.log(d) + _DIVERGED if self.shape.classifies else d * (_NORMAL + _DIVERGED)
-        finite = all(np.isfinite(learner.tree.flat).all() for learner in self.learners)
+        finite = all(np.isfinite(trainer.tree.flat).all() for trainer in self.trainers)
         if not (finite and last.min() < worst):
             raise FloatingPointError(
                 "Training diverged: the fit is far worse than a constant, or not finite. Lower "
@@ -81,23 +85,23 @@ class Training:
 
     def losses(self) -> F64x2:
         """Return the trees' mean losses on their own and on held-out rows, (n_epochs, 2)."""
-        weights = self.course.rows[:, self.shape.n_inputs]
-        lessons = [x.lessons for x in self.learners]
-        totals = [[weights[rows].sum(dtype=float) or np.nan for rows in x[:2]] for x in lessons]
+        weights = self.problem.rows[:, self.shape.n_inputs]
+        tree_rows = [x.tree_rows for x in self.trainers]
+        totals = [[weights[rows].sum(dtype=float) or np.nan for rows in x[:2]] for x in tree_rows]
         losses: F64x2 = np.mean(
-            [x.losses / total for x, total in zip(lessons, totals, strict=True)], 0
+            [x.losses / total for x, total in zip(tree_rows, totals, strict=True)], 0
         )
         return losses
 
     def ensemble(self) -> SoftEnsemble:
         """Return the trees as they are, for the plain inputs and a scale that is a power of two."""
-        shape, n_trees, (centre, deviation) = self.shape, len(self.learners), self.data.standard
+        shape, n_trees, (centre, deviation) = self.shape, len(self.trainers), self.data.scaler
 
         def stacked(part: str) -> Array:
-            return np.array([getattr(learner.tree, part) for learner in self.learners], np.float64)
+            return np.array([getattr(trainer.tree, part) for trainer in self.trainers], np.float64)
 
         leaves = stacked("leaves").reshape(n_trees, shape.n_leaves, shape.n_outputs, shape.n_terms)
-        leaves, factors = self.basis.fold(leaves), stacked("factors")
+        leaves, factors = self.whitening.fold(leaves), stacked("factors")
         diagonal = np.arange(len(centre))
         raw = factors[:, :, diagonal, diagonal]
         factors[:, :, diagonal, diagonal] = self.settings.min_deviation + np.logaddexp(0, raw)
@@ -106,8 +110,8 @@ class Training:
             leaves, factors = (x * (deviation / scale)[:, None] for x in (leaves, factors))
         return SoftEnsemble(
             embedding=self.data.embedding,
-            gates=self.basis.fold(stacked("gates")[:, 1:]),
-            steepness=np.full((n_trees, shape.depth), self.course.schedule.gammas[-1]),
+            gates=self.whitening.fold(stacked("gates")[:, 1:]),
+            steepness=np.full((n_trees, shape.depth), self.problem.schedule.gammas[-1]),
             leaves=leaves,
             sensitivity=np.zeros(len(self.data.feature_map.n_levels)),
             centre=centre,
@@ -116,22 +120,22 @@ class Training:
             variance_scale=np.ones(n_trees),
         )
 
-    def _course(self, n_rows: int, validation: Rows | None, dydx: F64x3 | None) -> Course:
+    def _problem(self, n_rows: int, validation: EncodedRows | None, dydx: F64x3 | None) -> Problem:
         data = self.data
         settings = self.settings
-        objective = Objective.plain(self.settings.min_deviation)
+        objective = Objective(self.settings.min_deviation)
         slopes = (
             data.standard_slopes(dydx) if dydx is not None and settings.jacobian_weight else None
         )
-        rows = pack(data.embedding, self.basis, data.train, data.targets, slopes)
+        rows = pack(data.embedding, self.whitening, data.train, data.targets, slopes)
         if validation is not None:
-            own = pack(data.embedding, self.basis, validation, data.standardised(validation.y))
+            own = pack(data.embedding, self.whitening, validation, data.standardised(validation.y))
             rows = np.vstack([rows, np.pad(own, [(0, 0), (0, rows.shape[1] - own.shape[1])])])
         if slopes is not None:
             objective = Objective(
                 settings.min_deviation,
                 settings.jacobian_weight,
-                self.basis.matrix().astype(np.float32),
+                self.whitening.matrix().astype(np.float32),
             )
         rising = settings.gamma_init + settings.gamma_step * np.arange(settings.n_epochs)
         schedule = Schedule(
@@ -141,19 +145,24 @@ class Training:
             cosine=settings.learning_rate_schedule == "cosine",
             max_norm=settings.max_gradient_norm,
         )
-        return Course(self.shape, objective, rows, schedule)
+        return Problem(self.shape, objective, rows, schedule)
 
-    def _start(self, t: int, seat: Seat) -> Learner:
+    def _start(self, t: int, split: RowSplit) -> TreeTrainer:
         """Gates start nearly flat, so that the rows choose their directions, and variances at 1."""
         rng, shape = stream(self.plan.seed, TREE_STREAM, t), self.shape
-        learner = Learner(self.course, *seat, int(rng.integers(2**63)))
-        tree, free, penalty = learner.tree, learner.free, learner.penalty
+        trainer = TreeTrainer(self.problem, *split, int(rng.integers(2**63)))
+        tree, trainable, penalty = trainer.tree, trainer.trainable, trainer.penalty
         tree.gates[1:] = rng.normal(0, 0.1 / math.sqrt(shape.n_inputs), tree.gates[1:].shape)
         tree.gates[1:, 0] = rng.normal(0, 0.5, shape.n_leaves - 1)
         tree.leaves[:, 0] = rng.normal(0, 0.5, len(tree.leaves))
         tree.factors[:] = raw_factors(np.eye(tree.factors.shape[1]))
-        free.gates[1:] = free.leaves[:] = 1
-        penalty.gates[1:, 1:] = penalty.leaves[:, 1:] = self.settings.weight_decay / len(seat.train)
-        if not self.basis.mixing.any():  # No column varies, and the best constant is known.
-            free.leaves[:], tree.leaves[:, 0] = 0, np.tile(self.data.constant(), shape.n_leaves)
-        return learner
+        trainable.gates[1:] = trainable.leaves[:] = 1
+        penalty.gates[1:, 1:] = penalty.leaves[:, 1:] = self.settings.weight_decay / len(
+            split.train
+        )
+        if not self.whitening.mixing.any():  # No column varies, and the best constant is known.
+            trainable.leaves[:], tree.leaves[:, 0] = (
+                0,
+                np.tile(self.data.constant(), shape.n_leaves),
+            )
+        return trainer

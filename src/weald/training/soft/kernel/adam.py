@@ -7,8 +7,8 @@ from weald.runtime.arrays import F64, U32, Const, F32x2, F64x2
 from weald.runtime.compiling import helper, kernel
 from weald.runtime.lanes import lanes, spread, total
 from weald.runtime.streams import uniform
-from weald.training.soft.likelihood import batch_loss
-from weald.training.soft.state import Objective, Parameters, Work
+from weald.training.soft.kernel.arrays import Objective, Parameters, Workspace
+from weald.training.soft.kernel.likelihood import batch_loss
 
 _MOMENTUM, _MEMORY, _EPSILON = 0.9, 0.999, 1e-8
 
@@ -28,11 +28,11 @@ class Adam(NamedTuple):
 
     mean: F32x2
     square: F32x2
-    free: F32x2  # 1 for a parameter that may move, and else 0.
+    trainable: F32x2  # 1 for a parameter that may move, and else 0.
     penalty: F32x2  # The mean loss gains half of this times the parameter's square.
 
 
-class Lessons(NamedTuple):
+class TreeRows(NamedTuple):
     """The rows that one tree is trained and judged on."""
 
     train: U32
@@ -42,26 +42,26 @@ class Lessons(NamedTuple):
 
 
 @kernel
-def descend(
+def adam_steps(
     tree: Parameters,
     objective: Objective,
     rows: Const[F32x2],
-    lessons: Lessons,
+    tree_rows: TreeRows,
     schedule: Schedule,
     adam: Adam,
     gradient: Parameters,
-    work: Work,
+    work: Workspace,
     first_step: int,
     stop_step: int,
 ) -> None:
-    n_rows, n_batches = len(lessons.train), schedule.n_batches
+    n_rows, n_batches = len(tree_rows.train), schedule.n_batches
     for step in range(first_step, stop_step):
         epoch, k = step // n_batches, step % n_batches
         start, stop = k * n_rows // n_batches, (k + 1) * n_rows // n_batches
-        _draw(lessons.train, start, stop, lessons.seed, epoch * n_rows)
+        _draw(tree_rows.train, start, stop, tree_rows.seed, epoch * n_rows)
         for held in range(2 if k == n_batches - 1 else 1):
-            batch = lessons.held_out if held else lessons.train[start:stop]
-            lessons.losses[epoch, held] += batch_loss(
+            batch = tree_rows.held_out if held else tree_rows.train[start:stop]
+            tree_rows.losses[epoch, held] += batch_loss(
                 tree, schedule.gammas[epoch], objective, rows, batch, gradient, not held, work
             )
             if not held:
@@ -82,9 +82,9 @@ def _update(
 ) -> None:
     values, slopes, squares = lanes(tree.flat), lanes(gradient.flat), spread(0.0)
     mean, square = lanes(adam.mean), lanes(adam.square)
-    free, penalty = lanes(adam.free), lanes(adam.penalty)
+    trainable, penalty = lanes(adam.trainable), lanes(adam.penalty)
     for i in range(len(values)):
-        slopes[i] = slope = (slopes[i] * share + penalty[i] * values[i]) * free[i]
+        slopes[i] = slope = (slopes[i] * share + penalty[i] * values[i]) * trainable[i]
         squares += slope * slope
     clip = min(schedule.max_norm / math.sqrt(total(squares) + 1e-30), 1.0)
     rate = schedule.rate / (1 - _MOMENTUM ** (step + 1.0))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.cluster.per_partition import PerPartition
+from weald.cluster.partition_map import PerPartition
 from weald.distributions.mixture import Mixture
 from weald.runtime.streams import RandomState, root_seed, stream
 from weald.tables.reading.sources import is_dask

@@ -5,10 +5,10 @@ from weald.runtime.arrays import U32, Const, F32x2
 from weald.runtime.compiling import helper
 from weald.runtime.intrinsics import add_in_any_order, prefetch
 from weald.runtime.lanes import WIDTH, exp, if_positive, lanes, larger, log, spread, total
-from weald.training.soft import leaves
-from weald.training.soft.matching import keep_paths, match_slopes
-from weald.training.soft.products import add_products, project
-from weald.training.soft.state import Objective, Parameters, Work
+from weald.training.soft.kernel import leaves
+from weald.training.soft.kernel.arrays import Objective, Parameters, Workspace
+from weald.training.soft.kernel.jacobian_loss import keep_paths, match_slopes
+from weald.training.soft.kernel.matmul import add_products, project
 
 
 @helper
@@ -20,7 +20,7 @@ def batch_loss(
     batch: U32,
     gradient: Parameters,
     wants_gradient: bool,
-    work: Work,
+    work: Workspace,
 ) -> float:
     """Return the weighted sum of the rows' negative log-likelihoods.
 
@@ -30,7 +30,7 @@ def batch_loss(
     for i in range(len(sums)):
         sums[i] = spread(0.0)
     for depth in range(len(work.steepness)):
-        work.steepness[depth] = gamma * elementary.exp(float(tree.tuning[depth]))
+        work.steepness[depth] = gamma * elementary.exp(float(tree.log_scales[depth]))
     leaves.prepare_factors(tree, objective.min_deviation, work)
     loss, chunk_size = 0.0, len(work.tiles) * WIDTH
     for start in range(0, len(batch), chunk_size):
@@ -63,7 +63,7 @@ def _gather(rows: F32x2, batch: U32, n_inputs: int, tile: F32x2) -> None:
 
 
 @helper
-def _forward(tree: Parameters, t: int, work: Work) -> float:
+def _forward(tree: Parameters, t: int, work: Workspace) -> float:
     """Return a tile's loss. Leave in each leaf's node its posterior, times the row's weight."""
     tile, nodes, (n_leaves, n_inputs) = work.tiles[t], lanes(work.nodes), tree.gates.shape
     project(tree.gates, tile, work.gates[t])
@@ -87,7 +87,7 @@ def _forward(tree: Parameters, t: int, work: Work) -> float:
 
 
 @helper
-def _route(projections: F32x2, work: Work) -> None:
+def _route(projections: F32x2, work: Workspace) -> None:
     """Fill the nodes with log path probabilities, and turn each projection into s."""
     gates, nodes = lanes(projections), lanes(work.nodes)
     gates[0] = nodes[1] = spread(0.0)
@@ -102,7 +102,7 @@ def _route(projections: F32x2, work: Work) -> None:
 
 
 @helper
-def _backward(tree: Parameters, objective: Objective, t: int, work: Work) -> None:
+def _backward(tree: Parameters, objective: Objective, t: int, work: Workspace) -> None:
     """With R the posterior weight under a node, the derivative by a logit is s R - R_right."""
     gates, nodes = lanes(work.gates[t]), lanes(work.nodes)
     if tree.factors.size:
@@ -120,9 +120,9 @@ def _backward(tree: Parameters, objective: Objective, t: int, work: Work) -> Non
 @helper
 def _finish_steepness(tree: Parameters, gradient: Parameters) -> None:
     """A depth's steepness scales its gates' weights, so its derivative follows from theirs."""
-    for depth in range(len(tree.tuning) - 1):
+    for depth in range(len(tree.log_scales) - 1):
         slope = 0.0
         for i in range(1 << depth, 2 << depth):
             for j in range(tree.gates.shape[1]):
                 slope = add_in_any_order(slope, tree.gates[i, j] * gradient.gates[i, j])
-        gradient.tuning[depth] = slope
+        gradient.log_scales[depth] = slope

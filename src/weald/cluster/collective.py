@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from distributed import Client, Event, Future, get_worker
 
-from weald.runtime.communicator import Communicator, Dismissed, join_lists
+from weald.runtime.communicator import Communicator, WorkerStopped, join_lists
 
 T = TypeVar("T")
 
@@ -56,7 +56,7 @@ class Hub:
         """Wait until every guest has come."""
         visit = Visit(*fields)
         if self.is_closed:
-            raise Dismissed
+            raise WorkerStopped
         if visit.turn != self.turn:  # Dask has run a lost task again, at the same address.
             raise RuntimeError("A worker was restarted during the fit; fit again.")
         outcome = self.outcome = self.outcome or asyncio.get_running_loop().create_future()
@@ -74,7 +74,7 @@ class Hub:
     def close(self) -> None:
         """Send away those who wait, and any who come."""
         if self.outcome is not None:
-            self.outcome.set_exception(Dismissed())
+            self.outcome.set_exception(WorkerStopped())
         self.is_closed, self.outcome = True, None
         if self.above:
             self.above.leave()
@@ -113,14 +113,14 @@ class HubPeers(Communicator):
     def gather(self, item: T) -> list[T]:
         items: list[T] = self._meet(Visit(next(self.turns), [item], join_lists, False))
         if self.rank:
-            raise Dismissed
+            raise WorkerStopped
         return items
 
     def check_wanted(self) -> None:
         if time.monotonic() > self.last_look + _PATIENCE:
             self.last_look = time.monotonic()
             if not self.is_wanted.is_set():
-                raise Dismissed
+                raise WorkerStopped
 
     def leave(self) -> None:
         self.loop.call_soon_threadsafe(self.seat.leave)

@@ -16,7 +16,7 @@ from weald.runtime.lanes import WIDTH, aligned_lanes
 _TILES = 8
 
 
-class Shape(NamedTuple):
+class TreeShape(NamedTuple):
     depth: int
     n_inputs: int
     n_outputs: int
@@ -55,15 +55,15 @@ class Parameters(NamedTuple):
     gates: F32x2  # Row 0 is unused.
     leaves: F32x2  # A row for each output of each leaf.
     factors: F32x3  # Of the leaves' covariances, with the diagonal before its softplus.
-    tuning: F32  # The logs of a factor on each depth's steepness, and of the variance scale.
+    log_scales: F32  # The logs of a factor on each depth's steepness, and of the variance scale.
     by_leaf: F32x2  # `leaves`, with one row for each leaf.
 
     @classmethod
-    def zeros(cls, shape: Shape) -> "Parameters":
+    def zeros(cls, shape: TreeShape) -> "Parameters":
         flat = aligned_lanes(math.ceil(shape.size / WIDTH))
         pieces = np.split(flat.ravel(), np.cumsum([math.prod(part) for part in shape.parts]))
-        gates, leaves, factors, tuning = map(np.reshape, pieces, shape.parts)
-        return cls(flat, gates, leaves, factors, tuning, leaves.reshape(shape.n_leaves, -1))
+        gates, leaves, factors, log_scales = map(np.reshape, pieces, shape.parts)
+        return cls(flat, gates, leaves, factors, log_scales, leaves.reshape(shape.n_leaves, -1))
 
 
 class Objective(NamedTuple):
@@ -74,15 +74,11 @@ class Objective(NamedTuple):
     """
 
     min_deviation: float
-    jacobian_weight: float
-    mixing: F32x2  # Symmetric. It takes a slope by the inputs to one in standard units.
-
-    @classmethod
-    def plain(cls, min_deviation: float) -> "Objective":
-        return cls(min_deviation, 0.0, np.empty((0, 0), np.float32))
+    jacobian_weight: float = 0.0
+    mixing: F32x2 = np.empty((0, 0), np.float32)  # Symmetric: whitened slopes to standard ones.
 
 
-class Work(NamedTuple):
+class Workspace(NamedTuple):
     """Scratch space. The first five have an entry for each tile of a chunk."""
 
     tiles: F32x3
@@ -99,7 +95,7 @@ class Work(NamedTuple):
     log_determinants: F32
 
     @classmethod
-    def of(cls, shape: Shape, row_size: int, matches_slopes: bool) -> "Work":
+    def of(cls, shape: TreeShape, row_size: int, matches_slopes: bool) -> "Workspace":
         n, d, factors = shape.n_leaves, shape.n_outputs, shape.parts[2]
         n_paths, n_slopes = (n, shape.n_inputs) if matches_slopes else (0, 0)
         by_tile = [(_TILES, size) for size in (row_size, n, n * d, n_paths, d * n_slopes)]

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from weald.runtime import files
-from weald.runtime.files import replacing
+from weald.runtime.files import atomic_write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's files and signals")
 NO_UNNAMED = "files._open_unnamed = lambda *_: None"
@@ -29,7 +29,7 @@ def old(request, tmp_path, monkeypatch):
 @pytest.mark.parametrize("mode", [0o600, 0o640, 0o664])
 def test_the_draft_is_never_less_private(old, mode):
     old.chmod(mode)
-    with replacing(old) as stream:
+    with atomic_write(old) as stream:
         assert stat.S_IMODE(os.fstat(stream.fileno()).st_mode) & ~mode == 0
         stream.write(b"new")
     assert (old.read_text(), stat.S_IMODE(old.stat().st_mode)) == ("new", mode)
@@ -37,7 +37,7 @@ def test_the_draft_is_never_less_private(old, mode):
 
 
 def test_a_new_file_follows_the_umask(old):
-    with replacing(new := old.with_name("new")):
+    with atomic_write(new := old.with_name("new")):
         pass
     assert stat.S_IMODE(new.stat().st_mode) == 0o644
 
@@ -47,18 +47,18 @@ def test_another_group_gains_nothing(old, monkeypatch):
         pytest.skip("only root can give a file away")
     os.chown(old, 1234, 1234)
     old.chmod(0o640)
-    with replacing(old):
+    with atomic_write(old):
         pass
     assert (old.stat().st_uid, old.stat().st_gid, old.stat().st_mode & 0o777) == (1234, 1234, 0o640)
     monkeypatch.delattr(os, "chown")
-    with replacing(old):
+    with atomic_write(old):
         pass
     assert old.stat().st_mode & 0o777 == 0o600
 
 
 def test_handlers_are_left_as_they_were(old):
     def write():
-        with replacing(old):
+        with atomic_write(old):
             return signal.getsignal(signal.SIGTERM)
 
     before = signal.signal(signal.SIGTERM, print), signal.getsignal(signal.SIGHUP)
@@ -87,7 +87,7 @@ def end(*_): signal.raise_signal(signal.{name})
 )
 def test_a_signal_leaves_no_draft(tmp_path, name, setup):
     (tmp_path / "old").write_text("old")
-    assert ended_by(name, f"{setup}\nwith files.replacing('old') as stream: end()", tmp_path)
+    assert ended_by(name, f"{setup}\nwith files.atomic_write('old') as stream: end()", tmp_path)
     assert [(x.name, x.read_text()) for x in tmp_path.iterdir()] == [("old", "old")]
 
 

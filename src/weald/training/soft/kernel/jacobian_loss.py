@@ -3,19 +3,21 @@
 from weald.runtime.arrays import F32x2
 from weald.runtime.compiling import helper
 from weald.runtime.lanes import Lanes, exp, if_positive, lanes, spread
-from weald.training.soft.products import project
-from weald.training.soft.state import Objective, Parameters, Work
+from weald.training.soft.kernel.arrays import Objective, Parameters, Workspace
+from weald.training.soft.kernel.matmul import project
 
 
 @helper
-def keep_paths(t: int, work: Work) -> None:
+def keep_paths(t: int, work: Workspace) -> None:
     paths, nodes = lanes(work.paths[t]), lanes(work.nodes)
     for leaf in range(len(paths)):
         paths[leaf] = exp(nodes[len(paths) + leaf])
 
 
 @helper
-def match_slopes(tree: Parameters, objective: Objective, known: F32x2, t: int, work: Work) -> None:
+def match_slopes(
+    tree: Parameters, objective: Objective, known: F32x2, t: int, work: Workspace
+) -> None:
     """Leave the loss's derivatives by the slopes in `work.misses`, and take those by the
     log path probabilities from the leaves' posterior weights, which stand for minus just that."""
     paths, nodes, costs = lanes(work.paths[t]), lanes(work.nodes), lanes(work.costs)

@@ -138,7 +138,7 @@ def test_a_table_that_does_not_fit_gives_patches_or_is_refused(client):
 
 def test_many_workers_meet_through_hubs_above_hubs(monkeypatch):
     """These workers are threads, since so many processes are slow to start."""
-    monkeypatch.setattr("weald.cluster.hub.GROUP", 2)
+    monkeypatch.setattr("weald.cluster.collective.GROUP", 2)
     X, y = mixed(500)
     with Client(processes=False, n_workers=5, dashboard_address="127.0.0.1:0") as many:
         table = X.assign(y=y)

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import joblib
 from distributed import Actor, Event, Queue, get_client, get_worker, secede
 
-from weald.cluster.entry import Spread
-from weald.cluster.hub import HubPeers, Seat
+from weald.cluster.collective import HubPeers, Seat
 from weald.cluster.partitions import join
+from weald.cluster.strategy import Strategy
 from weald.runtime import progress
 from weald.runtime.arrays import I64
-from weald.runtime.communicator import Dismissed
+from weald.runtime.communicator import WorkerStopped
 from weald.tables.names import quote_list
 from weald.tables.sharding.shard import ReplicatedInput, Shard, ShardedInput
 
@@ -26,7 +26,7 @@ class Job(NamedTuple):
 
     name: str
     estimator: Any
-    spread: Spread  # With TREES, every member has all the rows.
+    spread: Strategy  # With TREES, every member has all the rows.
     size: int
     constants: dict[str, Any]
     empties: list[dict[str, Any]]  # These two have an entry for the training rows,
@@ -49,9 +49,9 @@ def take_part(
     for parts, empties, sizes, numbers in zip(tables, job.empties, job.sizes, held, strict=True):
         arguments |= {name: join(parts[name], empty) for name, empty in empties.items()}
         X = next(iter(empties))
-        if job.spread is Spread.ROWS:
+        if job.spread is Strategy.DATA_PARALLEL:
             arguments[X] = ShardedInput(arguments[X], Shard(comm, sizes, numbers))
-        elif job.spread is Spread.TREES:
+        elif job.spread is Strategy.TREE_PARALLEL:
             arguments[X] = ReplicatedInput(arguments[X], comm)
     estimator, is_done = deepcopy(job.estimator), False  # Workers that are threads would share it.
     news = Queue(job.name, client) if estimator.verbose and rank == 0 else None
@@ -62,11 +62,11 @@ def take_part(
         warnings.catch_warnings(record=True, action="always") if listens else nullcontext([])
     )
     try:
-        with joblib.parallel_config(n_jobs=n_threads), catching as caught, suppress(Dismissed):
+        with joblib.parallel_config(n_jobs=n_threads), catching as caught, suppress(WorkerStopped):
             estimator.fit(**arguments)
             is_done = True
     except ValueError as error:
-        if job.spread is Spread.ROWS and "counting from 0" in str(error):
+        if job.spread is Strategy.DATA_PARALLEL and "counting from 0" in str(error):
             own = " and ".join(quote_list(numbers.tolist()) or "none" for numbers in held)
             raise ValueError(f"{error} (Only one worker's partitions count here: {own}.)") from None
         raise

@@ -6,9 +6,9 @@ from typing import Any
 
 import dask
 
-from weald.cluster.mixture import LazyMixture
+from weald.cluster.lazy_mixture import LazyMixture
+from weald.cluster.partition_map import PerPartition
 from weald.cluster.partitions import join
-from weald.cluster.per_partition import PerPartition
 from weald.distributions.mixture import Mixture
 
 

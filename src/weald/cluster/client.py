@@ -15,11 +15,11 @@ from distributed import Client, Event, Future, Queue, get_client
 from distributed.system import MEMORY_LIMIT
 from sklearn.base import clone
 
-from weald.cluster.entry import MAX_COPIED, Spread
-from weald.cluster.hub import open_hubs, seat_of
-from weald.cluster.member import Job, Outcome, take_part
-from weald.cluster.placing import Placed
-from weald.runtime.progress import Report, progress_bar
+from weald.cluster.collective import open_hubs, seat_of
+from weald.cluster.placement import Placed
+from weald.cluster.strategy import MAX_COPIED, Strategy
+from weald.cluster.worker import Job, Outcome, take_part
+from weald.runtime.progress import ProgressFn, progress_bar
 from weald.runtime.state import require
 from weald.runtime.streams import root_seed
 from weald.tables.sharding.shard import SAMPLE_ROWS
@@ -29,7 +29,7 @@ _WATCH_SECONDS, _GLANCE_SECONDS = 0.5, 0.01
 _PAUSED_SECONDS = 10
 
 
-def fit(estimator: Any, spread: Spread, arguments: dict[str, Any]) -> None:
+def fit(estimator: Any, spread: Strategy, arguments: dict[str, Any]) -> None:
     """The estimator changes only once the whole fit has succeeded."""
     client = _client()
     constants = {name: x for name, x in arguments.items() if isinstance(x, numbers.Real)}
@@ -82,8 +82,8 @@ def _template(estimator: Any) -> Any:
 
 
 def _choose_workers(
-    client: Client, spread: Spread, tables: list[Placed], name: str
-) -> tuple[Spread, list[str]]:
+    client: Client, spread: Strategy, tables: list[Placed], name: str
+) -> tuple[Strategy, list[str]]:
     """Return how to spread this fit, and over which workers, the one with most rows first."""
     known = client.scheduler_info(n_workers=-1)["workers"]
     loads = {x: sum(table.sizes[table.held_by(x)].sum() for table in tables) for x in known}
@@ -93,17 +93,25 @@ def _choose_workers(
     memory = min(worker["memory_limit"] or MEMORY_LIMIT for worker in known.values())
     most = parse_bytes(dask.config.get(MAX_COPIED, int(_COPIED_SHARE * memory)))
     n_bytes = sum(table.n_bytes for table in tables)
-    if spread is Spread.MANY_ROWS and tables[0].sizes.sum() <= SAMPLE_ROWS and n_bytes <= most:
-        return Spread.NOTHING, workers[:1]  # All its values would travel anyway, to cut the bins.
-    if spread in (Spread.ROWS, Spread.MANY_ROWS) or (spread is Spread.TREES and n_bytes > most):
-        return Spread.ROWS, [x for x in workers if loads[x]] or workers[:1]
+    if (
+        spread is Strategy.DATA_PARALLEL_IF_LARGE
+        and tables[0].sizes.sum() <= SAMPLE_ROWS
+        and n_bytes <= most
+    ):
+        return Strategy.SINGLE_WORKER, workers[
+            :1
+        ]  # All its values would travel anyway, to cut the bins.
+    if spread in (Strategy.DATA_PARALLEL, Strategy.DATA_PARALLEL_IF_LARGE) or (
+        spread is Strategy.TREE_PARALLEL and n_bytes > most
+    ):
+        return Strategy.DATA_PARALLEL, [x for x in workers if loads[x]] or workers[:1]
     require(
         n_bytes <= most,
         f"A {name} is fitted on one worker, and a table of {format_bytes(n_bytes)} is more than "
         f"the {format_bytes(most)} that is copied to one. Use a booster or a forest, fit on a "
         f"sample, or raise {MAX_COPIED!r} in Dask's configuration.",
     )
-    return spread, workers if spread is Spread.TREES else workers[:1]
+    return spread, workers if spread is Strategy.TREE_PARALLEL else workers[:1]
 
 
 def _run(client: Client, job: Job, workers: list[str], tables: list[Placed]) -> list[Outcome]:
@@ -114,7 +122,9 @@ def _run(client: Client, job: Job, workers: list[str], tables: list[Placed]) -> 
         hubs = open_hubs(client, workers, f"{job.name}-hub")
         for rank, worker in enumerate(workers):
             held = [
-                table.held_by(worker) if job.spread is Spread.ROWS else np.flatnonzero(table.sizes)
+                table.held_by(worker)
+                if job.spread is Strategy.DATA_PARALLEL
+                else np.flatnonzero(table.sizes)
                 for table in tables
             ]
             own = [
@@ -138,7 +148,9 @@ def _run(client: Client, job: Job, workers: list[str], tables: list[Placed]) -> 
         client.cancel(members)
 
 
-def _watch(client: Client, members: dict[str, Future], news: Queue | None, report: Report) -> None:
+def _watch(
+    client: Client, members: dict[str, Future], news: Queue | None, report: ProgressFn
+) -> None:
     """Return once all the members have. Raise as soon as any fails or is lost."""
     pending, last_running = list(members.values()), dict.fromkeys(members, time.monotonic())
     while pending:

@@ -6,13 +6,13 @@ from weald.runtime import elementary
 from weald.runtime.arrays import F32x2
 from weald.runtime.compiling import helper
 from weald.runtime.lanes import exp, if_positive, lanes, larger, log, spread, total
-from weald.training.soft.state import Parameters, Work
+from weald.training.soft.kernel.arrays import Parameters, Workspace
 
 
 @helper
-def prepare_factors(tree: Parameters, floor: float, work: Work) -> None:
+def prepare_factors(tree: Parameters, floor: float, work: Workspace) -> None:
     """Work out each leaf's Cholesky factor, times the root of the variance scale."""
-    scale, sums = elementary.exp(tree.tuning[-1] / 2), lanes(work.factor_sums)
+    scale, sums = elementary.exp(tree.log_scales[-1] / 2), lanes(work.factor_sums)
     for leaf in range(len(tree.factors)):
         work.log_determinants[leaf] = 0.0
         for a in range(tree.factors.shape[1]):
@@ -29,7 +29,7 @@ _ROOT_2_PI = math.sqrt(2 * math.pi)
 
 
 @helper
-def score_gaussians(outputs: F32x2, targets: F32x2, work: Work) -> None:
+def score_gaussians(outputs: F32x2, targets: F32x2, work: Workspace) -> None:
     """Add log N(y; m, L Lᵀ) to each leaf's node, and turn its means m into u = L⁻¹ (y - m)."""
     u, y, nodes = lanes(outputs), lanes(targets), lanes(work.nodes)
     n_leaves, d, _ = work.factors.shape
@@ -45,7 +45,7 @@ def score_gaussians(outputs: F32x2, targets: F32x2, work: Work) -> None:
 
 
 @helper
-def pull_gaussians(outputs: F32x2, work: Work) -> None:
+def pull_gaussians(outputs: F32x2, work: Workspace) -> None:
     """With r a leaf's posterior weight, turn u into the derivative by the means, g = -r L⁻ᵀ u.
 
     That by L is the lower triangle of g uᵀ, plus r / L on the diagonal.
@@ -66,20 +66,20 @@ def pull_gaussians(outputs: F32x2, work: Work) -> None:
 
 
 @helper
-def finish_factors(tree: Parameters, gradient: Parameters, work: Work) -> None:
+def finish_factors(tree: Parameters, gradient: Parameters, work: Workspace) -> None:
     """Carry the derivatives by L back to the raw factors and the variance scale."""
-    scale, sums = elementary.exp(tree.tuning[-1] / 2), lanes(work.factor_sums)
+    scale, sums = elementary.exp(tree.log_scales[-1] / 2), lanes(work.factor_sums)
     for leaf in range(len(tree.factors)):
         for a in range(tree.factors.shape[1]):
             for b in range(a + 1):
                 slope, entry = total(sums[leaf, a, b]), work.factors[leaf, a, b]
                 gradient.factors[leaf, a, b] = scale * slope
-                gradient.tuning[-1] += slope * (entry if b < a else 1 / entry) / 2
+                gradient.log_scales[-1] += slope * (entry if b < a else 1 / entry) / 2
             gradient.factors[leaf, a, a] /= 1 + elementary.exp(-float(tree.factors[leaf, a, a]))
 
 
 @helper
-def score_classes(outputs: F32x2, targets: F32x2, work: Work) -> None:
+def score_classes(outputs: F32x2, targets: F32x2, work: Workspace) -> None:
     """Add the log softmax of each row's class to each leaf's node.
 
     The logits become the probabilities, less 1 for that class.
@@ -103,7 +103,7 @@ def score_classes(outputs: F32x2, targets: F32x2, work: Work) -> None:
 
 
 @helper
-def pull_classes(outputs: F32x2, work: Work) -> None:
+def pull_classes(outputs: F32x2, work: Workspace) -> None:
     errors, nodes, n_leaves = lanes(outputs), lanes(work.nodes), len(work.factors)
     n_classes = len(errors) // n_leaves
     for leaf in range(n_leaves):

@@ -18,7 +18,7 @@ _MOST_ROWS = 20_000
 _SLIGHT = 0.02  # A mean error, over the mean distance of the targets from their median.
 
 
-def centre_on(soft: SoftEnsemble, features: Features, y: F64x2, weights: F64x2) -> SoftEnsemble:
+def correct_mean(soft: SoftEnsemble, features: Features, y: F64x2, weights: F64x2) -> SoftEnsemble:
     """Move each leaf in proportion to its variance, until the weighted mean error is 0.
 
     `y` is in the leaves' units, and `weights` broadcasts against it. An output whose mean error is
