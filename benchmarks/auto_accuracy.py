@@ -10,15 +10,7 @@ from pathlib import Path
 import numpy as np
 import peers
 import tables
-from measuring import (
-    FIGURES,
-    LEVELS,
-    THREADS,
-    note_coverage,
-    print_header,
-    print_row,
-    score_quantiles,
-)
+from measuring import LEVELS, THREADS, print_header, print_row, score_quantiles
 
 import weald
 
@@ -33,16 +25,16 @@ def ours(family, split):
     return model.predict_dist(split.X_test).quantile(LEVELS)
 
 
-def measure(answer, splits):
+def measure(predict, splits):
     """Return the mean score and coverage, and the seconds that all fits and predictions took."""
     start, found = time.perf_counter(), []
     for split in splits:
         if split.classify:
             codes = np.searchsorted(np.unique(split.y), split.y_test)
-            right = answer(split)[np.arange(len(codes)), codes]
+            right = predict(split)[np.arange(len(codes)), codes]
             found.append((-np.log(right.clip(1e-4)).mean(), np.nan))
         else:
-            found.append(score_quantiles(answer(split), split.y_test))
+            found.append(score_quantiles(predict(split), split.y_test))
     return *np.mean(found, axis=0), time.perf_counter() - start
 
 
@@ -57,7 +49,7 @@ def compare(folder, names, classify, wanted, known):
     seconds, ratios = Counter(), []
     for name in names:
         splits = list(folder.splits(name))
-        found = {key: measure(answer, splits) for key, answer in entrants.items()}
+        found = {key: measure(predict, splits) for key, predict in entrants.items()}
         seconds.update({key: x[2] for key, x in found.items()})
         theirs = {k: found[k][0] if k in found else known[name][k][score] for k in rivals}
         best, (own, coverage, taken) = min(theirs, key=theirs.get), found["Auto"]
@@ -66,18 +58,10 @@ def compare(folder, names, classify, wanted, known):
         if not classify:
             ratios[-1].append(found["booster"][0] / min(map(theirs.get, NORMAL_BOOSTERS)))
             cells += [coverage, ratios[-1][1], found["booster"][1]]
-            note_coverage("Auto", splits, coverage)
-            note_coverage("booster", splits, found["booster"][1])
         print_row(*cells)
-    ratios = np.transpose(ratios)
-    for model, mean in zip(["Auto", "booster"], np.exp(np.log(ratios).mean(axis=1)), strict=False):
-        print(f"\n{model}: geometric mean {mean:.3f}")
-        FIGURES[f"{model}: {score}"] = mean
-    FIGURES[f"Auto: median {score}"] = np.median(ratios[0])
-    FIGURES[f"Auto: worst {score}"] = ratios[0].max()
+    for model, median in zip(["Auto", "booster"], np.median(ratios, axis=0), strict=False):
+        print(f"\n{model}: median ratio {median:.3f}")
     print("seconds", {key: round(total) for key, total in seconds.items()})
-    if timed := seconds.keys() & rivals.keys():
-        FIGURES[f"Auto: time for {score}"] = max(map(seconds.get, timed)) / seconds["Auto"]
 
 
 def main():

@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 import tables
 from joblib import Parallel, delayed
-from measuring import FIGURES, LEVELS, THREADS, loss, print_header, print_row, score_quantiles
+from measuring import LEVELS, THREADS, loss, print_header, print_row, score_quantiles
 
 import weald
 
@@ -30,7 +30,6 @@ def main():
         found = np.array(Parallel(THREADS)(map(delayed(measure), folder.splits(name, every=True))))
         nll, rmse, coverage = found.mean(axis=0)
         error = found[:, 0].std(ddof=1) / len(found) ** 0.5
-        FIGURES[f"Auto: likelihood on {name}"] = nll
         print_row(name, len(found), f"{nll:.2f} ± {error:.2f}", rmse, coverage)
 
 

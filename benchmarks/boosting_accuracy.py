@@ -7,7 +7,7 @@ import catboost
 import numpy as np
 import pandas as pd
 import tables
-from measuring import FIGURES, THREADS, loss, print_header, print_row
+from measuring import THREADS, loss, print_header, print_row
 from peers import as_text
 
 import weald
@@ -49,11 +49,11 @@ def main():
         score = "log loss" if splits[0].classify else "RMSE"
         print_row(name, score, f"{ours:.4g}", f"{theirs:.4g}", ours / theirs, our_time, their_time)
         rows.append((score, ours / theirs, our_time, their_time))
-    for score, group in pd.DataFrame(rows).groupby(0, sort=False):
-        ratio = np.exp(np.log(group[1]).mean())
-        print_row("geometric mean; total", score, "", "", ratio, group[2].sum(), group[3].sum())
-        FIGURES[f"booster: {score}"] = ratio
-    FIGURES["booster: default time"] = sum(row[3] for row in rows) / sum(row[2] for row in rows)
+    results = pd.DataFrame(rows, columns=["score", "ratio", "weald", "CatBoost"])
+    for score, group in results.groupby("score", sort=False):
+        totals = group[["weald", "CatBoost"]].sum()
+        print_row("median; total", score, "", "", group["ratio"].median(), *totals)
+    print(f"\nMedian ratio of the times: {(results['weald'] / results['CatBoost']).median():.2f}")
 
 
 if __name__ == "__main__":

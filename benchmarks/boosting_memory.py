@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from boosters import STANDARD
-from measuring import FIGURES, peak_megabytes, print_header, print_row
+from measuring import peak_megabytes, print_header, print_row
 from tables import simulate_dense
 
 
@@ -25,7 +25,7 @@ def fit(library, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", type=int, default=[1_000_000, 10_000_000])
-    sizes, found = parser.parse_args().rows, {}
+    sizes = parser.parse_args().rows
     STANDARD["weald"](classify=True).fit(*simulate_dense(2000))  # Compiles.
     print_header("rows", "library", "seconds", "MB added by the fit", "MB of the whole process")
     for n_rows in sizes:
@@ -34,14 +34,7 @@ def main():
             np.savez(path, **dict(zip("Xy", simulate_dense(n_rows), strict=True)))
             for library in ("weald", "LightGBM"):
                 with multiprocessing.get_context("spawn").Pool(1) as pool:
-                    found[library, n_rows] = pool.apply(fit, (library, path))
-                print_row(f"{n_rows:,}", library, *found[library, n_rows])
-        _, added, whole = np.divide(found["weald", n_rows], found["LightGBM", n_rows])
-        FIGURES[f"memory added, {n_rows:,}"] = added
-        FIGURES[f"memory in all, {n_rows:,}"] = whole
-    if sizes[-1] == 10 * sizes[0]:
-        growth = np.divide(found["weald", sizes[-1]], found["weald", sizes[0]])
-        FIGURES["booster: time growth"], FIGURES["booster: memory growth"], _ = growth
+                    print_row(f"{n_rows:,}", library, *pool.apply(fit, (library, path)))
 
 
 if __name__ == "__main__":

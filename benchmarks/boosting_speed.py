@@ -5,7 +5,7 @@ from functools import partial
 
 import tables
 from boosters import STANDARD
-from measuring import FIGURES, auc, describe_score, print_header, print_row, time_in_turns
+from measuring import describe_score, print_header, print_row, time_in_turns
 
 TURNS = {"dense": 5, "flights": 3, "letter": 3, "concrete": 15, "sparse": 1}
 
@@ -28,15 +28,7 @@ def time_fits(name, split):
     for library, model in models.items():
         ratio = seconds[library] / seconds["weald"]
         print_row(library, seconds[library], ratio, describe_score(model, split))
-    FIGURES[f"booster: fit on {name}"] = faster_peer(seconds)
-    if name == "dense":
-        FIGURES["booster: quantised fit"] = seconds["LightGBM, quantised"] / seconds["weald"]
-        FIGURES["booster: AUC lost"] = auc(models["LightGBM"], split) - auc(models["weald"], split)
     return models
-
-
-def faster_peer(seconds, kind=""):
-    return min(seconds["LightGBM" + kind], seconds["XGBoost" + kind]) / seconds["weald"]
 
 
 def time_predictions(models, X, n_calls):
@@ -48,11 +40,6 @@ def time_predictions(models, X, n_calls):
     print_header(f"predict {len(X):,} rows", "milliseconds", "over weald")
     for library, taken in seconds.items():
         print_row(library, 1000 * taken, taken / seconds["weald"])
-    if len(X) > 1:
-        FIGURES["booster: predict"] = seconds["XGBoost"] / seconds["weald"]
-    else:
-        FIGURES["booster: one row"] = faster_peer(seconds)
-        FIGURES["booster: one row, bare"] = faster_peer(seconds, ", bare Booster")
 
 
 def main():

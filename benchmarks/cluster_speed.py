@@ -1,4 +1,4 @@
-"""The standard booster on a Dask cluster of two one-thread workers, beside `xgboost.dask`.
+"""Time the standard booster on a Dask cluster of two one-thread workers, beside `xgboost.dask`.
 
 python benchmarks/cluster_speed.py [ROWS ...]
 
@@ -19,7 +19,7 @@ from tables import simulate_dense
 from xgboost.dask import DaskXGBClassifier
 
 import weald
-from weald.runtime.communicator import Peers
+from weald.runtime.communicator import Communicator
 from weald.tables.sharding.shard import Shard, ShardedInput
 
 PARTITION_ROWS, N_TURNS = 125_000, 3
@@ -54,16 +54,16 @@ def compare(client, n_rows):
     }
     seconds = time_in_turns({name: partial(x.fit, X, y) for name, x in models.items()}, N_TURNS)
     for name, model in models.items():
-        shares = model.predict_proba(da.from_array(test))[:, 1].compute()
-        print_row(f"{n_rows:,}", name, seconds[name], f"{roc_auc_score(truth, shares):.4f}")
+        positive = model.predict_proba(da.from_array(test))[:, 1].compute()
+        print_row(f"{n_rows:,}", name, seconds[name], f"{roc_auc_score(truth, positive):.4f}")
 
 
-class Counting(Peers):
-    """One peer alone, which counts what it would send."""
+class Counting(Communicator):
+    """A communicator for one worker, which counts what it would send."""
 
     n_trips = n_bytes = 0
 
-    def pool(self, item, combine):
+    def allreduce(self, item, combine):
         self.n_trips += 1
         self.n_bytes += len(pickle.dumps(item))
         return combine([item])
@@ -73,9 +73,9 @@ def count_traffic(name, model, n_rows=1_000_000):
     X, y = simulate_dense(n_rows)
     counts = []
     for n_trees in 1, 101:
-        share = Shard(Counting(), np.array([n_rows]), np.zeros(1, int))
-        model.set_params(n_estimators=n_trees).fit(ShardedInput(X, share), y)
-        counts.append([share.peers.n_trips, share.peers.n_bytes / 1e6])
+        shard = Shard(Counting(), np.array([n_rows]), np.zeros(1, int))
+        model.set_params(n_estimators=n_trees).fit(ShardedInput(X, shard), y)
+        counts.append([shard.comm.n_trips, shard.comm.n_bytes / 1e6])
     print_row(name, *np.diff(counts, axis=0)[0] / 100)
 
 

@@ -5,15 +5,7 @@ import argparse
 import numpy as np
 import pandas as pd
 import tables
-from measuring import (
-    FIGURES,
-    LEVELS,
-    THREADS,
-    note_coverage,
-    print_header,
-    print_row,
-    score_quantiles,
-)
+from measuring import LEVELS, THREADS, print_header, print_row, score_quantiles
 from quantile_forest import RandomForestQuantileRegressor
 
 import weald
@@ -31,7 +23,7 @@ def our_quantiles(cls, split):
 
 
 def peer_quantiles(split):
-    """The peer takes categories one-hot, and gaps filled with the median."""
+    """Return quantile-forest's quantiles. Categories are one-hot, and missing values the median."""
     both, n = pd.get_dummies(pd.concat([split.X, split.X_test]), dtype=float), len(split.y)
     both = both.fillna(both[:n].median()).to_numpy(float)
     model = RandomForestQuantileRegressor(random_state=0, n_jobs=THREADS).fit(both[:n], split.y)
@@ -60,12 +52,9 @@ def main():
         )
         ours[:, 0] /= peer[0]
         ratios.append(ours[:, 0])
-        for coverage in ours[:, 1]:
-            note_coverage("forests", splits, coverage)
         print_row(name, sum(len(s.y_test) for s in splits), *peer, *ours.ravel())
-    means = np.exp(np.log(ratios).mean(axis=0))
-    print_row("geometric mean", "", "", "", *(cell for mean in means for cell in (mean, "")))
-    FIGURES["RandomForest: CRPS"] = means[0]
+    medians = np.median(ratios, axis=0)
+    print_row("median", "", "", "", *(cell for median in medians for cell in (median, "")))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import tables
-from measuring import FIGURES, THREADS, auc, describe_score, print_header, print_row, time_in_turns
+from measuring import THREADS, describe_score, print_header, print_row, time_in_turns
 from sklearn import ensemble, tree
 
 import weald
@@ -28,7 +28,6 @@ def compare(label, pair, method, arguments, n_turns):
 
 def report(label, ours, theirs):
     print_row(label, ours, theirs, theirs / ours)
-    FIGURES[label] = theirs / ours
 
 
 def time_growth():
@@ -38,7 +37,6 @@ def time_growth():
     print_header("rows of a random forest of 10 trees", "seconds")
     for n_rows in sizes:
         print_row(f"{n_rows:,}", seconds[n_rows])
-    FIGURES["RandomForest: time growth"] = seconds[sizes[1]] / seconds[sizes[0]]
 
 
 def saved_megabytes(pair):
@@ -66,8 +64,6 @@ def main():
             compare(f"{kind}: predict, s", pair, "predict", (split.X_test,), 3)
             report(f"{kind}: saved, MB", *saved_megabytes(pair))
             print_row(f"{kind}: score", *(describe_score(model, split) for model in pair), "")
-            if name == "dense":
-                FIGURES[f"{kind}: AUC lost"] = auc(pair[1], split) - auc(pair[0], split)
     time_growth()
 
 

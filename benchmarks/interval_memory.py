@@ -4,7 +4,7 @@ import multiprocessing
 import time
 
 import numpy as np
-from measuring import FIGURES, THREADS, peak_megabytes, print_header, print_row
+from measuring import THREADS, peak_megabytes, print_header, print_row
 
 import weald
 
@@ -33,7 +33,6 @@ def main():
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             seconds, megabytes = pool.apply(measure, (name,))
         print_row(name, seconds, megabytes)
-        FIGURES["intervals: MB"] = max(FIGURES.get("intervals: MB", 0), megabytes)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Timing, scoring and printing, for all benchmarks."""
+"""Helpers that time, score and print results for all the benchmarks."""
 
 import re
 import statistics
@@ -10,8 +10,6 @@ from sklearn import metrics
 
 THREADS = 2
 LEVELS = np.arange(1, 20) / 20
-FIGURES = {}
-"""What a benchmark has found, by the names in `targets.py`."""
 
 
 def time_in_turns(jobs, n_turns, n_calls=1):
@@ -41,28 +39,16 @@ def loss(model, X, y):
 
 
 def score_quantiles(quantiles, y):
-    """Return the CRPS, as twice the mean pinball loss, and the share inside the 90% interval."""
+    """Return the CRPS, as twice the mean pinball loss, and the fraction inside the 90% interval."""
     errors = y[:, None] - quantiles
     pinball = np.maximum(LEVELS * errors, (LEVELS - 1) * errors)
     return 2 * pinball.mean(), np.mean((errors[:, 0] >= 0) & (errors[:, -1] <= 0))
 
 
-def note_coverage(model, splits, coverage):
-    """Keep the least and the most. Few test rows say little, and few values force wide ends."""
-    if sum(len(split.y_test) for split in splits) >= 500:
-        least, most = f"{model}: least coverage", f"{model}: most coverage"
-        FIGURES[least] = min(FIGURES.get(least, 1), coverage)
-        if len(np.unique(splits[0].y)) >= 100:
-            FIGURES[most] = max(FIGURES.get(most, 0), coverage)
-
-
-def auc(model, split):
-    return metrics.roc_auc_score(split.y_test, model.predict_proba(split.X_test)[:, 1])
-
-
 def describe_score(model, split):
     if len(getattr(model, "classes_", ())) == 2:
-        return f"AUC {auc(model, split):.4f}"
+        positive = model.predict_proba(split.X_test)[:, 1]
+        return f"AUC {metrics.roc_auc_score(split.y_test, positive):.4f}"
     name = "log loss" if split.classify else "RMSE"
     return f"{name} {loss(model, split.X_test, split.y_test):.4g}"
 

@@ -1,4 +1,4 @@
-"""Export models of public tables, and compare ONNX Runtime's answers and speed with weald's."""
+"""Export models of public tables, and compare ONNX Runtime's outputs and speed with weald's."""
 
 import argparse
 import json

@@ -4,7 +4,7 @@ import argparse
 
 import numpy as np
 import tables
-from measuring import LEVELS, THREADS, note_coverage, print_header, print_row, score_quantiles
+from measuring import LEVELS, THREADS, print_header, print_row, score_quantiles
 
 import weald
 
@@ -33,8 +33,6 @@ def main():
             continue
         found = [np.mean([coverage(model, s) for s in splits]) for model in MODELS.values()]
         print_row(name, *found)
-        for kind, share in zip(MODELS, found, strict=True):
-            note_coverage(kind, splits, share)
 
 
 if __name__ == "__main__":

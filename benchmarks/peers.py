@@ -1,6 +1,6 @@
-"""The libraries that Auto is compared with. Each takes a split, and answers for its test rows.
+"""The libraries that Auto is compared with. Each takes a split, and predicts its test rows.
 
-A regressor's answer is the quantiles at LEVELS, and a classifier's the probabilities. All run at
+A regressor returns the quantiles at LEVELS, and a classifier's the probabilities. All run at
 their defaults, but that early stopping is added where they have none and would suffer for it.
 """
 
@@ -31,14 +31,14 @@ _TUNED = {  # Holzmueller, Grinsztajn and Steinwart (2024), "Better by Default".
 
 
 def as_numbers(split):
-    """Return the inputs with a column for each level, and medians in the gaps."""
+    """Return the inputs with a column for each level, and medians for missing values."""
     both, n = pd.get_dummies(pd.concat([split.X, split.X_test]), dtype=float), len(split.y)
     values = both.fillna(both[:n].median()).to_numpy(float)
     return values[:n], values[n:]
 
 
 def as_text(split):
-    """Return the inputs with categories as text that has no gaps, and those columns' positions."""
+    """Return the inputs with categories as text, none missing, and those columns' positions."""
     names = list(split.X.select_dtypes(exclude="number"))
     X, X_test = (
         part.assign(**{name: part[name].astype(object).fillna("NA") for name in names})
@@ -81,11 +81,11 @@ def _catboost_uncertainty(split):
 
 
 def _quantile_forest(kind):
-    def answer(split):
+    def predict(split):
         X, X_test = as_numbers(split)
         return kind(random_state=0, n_jobs=THREADS).fit(X, split.y).predict(X_test, list(LEVELS))
 
-    return answer
+    return predict
 
 
 def _lightgbm_quantile(split):
@@ -109,11 +109,11 @@ def _catboost(split):
 
 
 def _on_categories(fit):
-    def answer(split):
+    def predict(split):
         split = with_category_dtypes(split)
         return fit(split).predict_proba(split.X_test)
 
-    return answer
+    return predict
 
 
 def _random_forest(split):

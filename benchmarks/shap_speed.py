@@ -8,7 +8,7 @@ import shap
 import tables
 import xgboost
 from boosters import STANDARD
-from measuring import FIGURES, THREADS, print_header, print_row, time_in_turns
+from measuring import THREADS, print_header, print_row, time_in_turns
 from sklearn import ensemble
 
 import weald
@@ -19,7 +19,6 @@ N_TREES = 10  # A forest's time is proportional to its trees, and shap is slow.
 def compare(label, ours, theirs, n_turns):
     mine, other = time_in_turns({"ours": ours, "theirs": theirs}, n_turns).values()
     print_row(label, mine, other, other / mine)
-    return other / mine
 
 
 def time_booster():
@@ -36,7 +35,7 @@ def time_booster():
         X = split.X_test[:n_rows]
         peer = partial(theirs.get_booster().predict, xgboost.DMatrix(X), **{option: True})
         label = f"{option}, {n_rows:,} rows"
-        FIGURES[label] = compare(label, partial(function, ours, X), peer, 5)
+        compare(label, partial(function, ours, X), peer, 5)
 
 
 def time_forest(name, split):
@@ -58,9 +57,7 @@ def time_forest(name, split):
         X = split.X_test[:200]
         peer = partial(explainer.shap_values, X, check_additivity=False)
         job = partial(weald.shap_values, ours, X, rows)
-        ratio = compare(f"{len(X)} rows, {label} background rows", job, peer, 3)
-        key = f"forest: SHAP, {label} background rows"
-        FIGURES[key] = min(FIGURES.get(key, ratio), ratio)
+        compare(f"{len(X)} rows, {label} background rows", job, peer, 3)
 
 
 def as_numbers(split):

@@ -1,11 +1,11 @@
-"""Soft models on simulated tables: Friedman's function, extrapolation, and inverse design."""
+"""Score soft models on simulated tables: Friedman's function, extrapolation, and inverse design."""
 
 import time
 import warnings
 from functools import partial
 
 import numpy as np
-from measuring import FIGURES, THREADS, loss, print_header, print_row
+from measuring import THREADS, loss, print_header, print_row
 from sklearn.datasets import make_friedman1
 
 import weald
@@ -50,20 +50,19 @@ def known_function(X):
 
 
 def design(model):
-    """Return the share of 100 reachable targets met within three noise deviations, and the time."""
+    """Return the fraction of 100 targets met within 3 noise deviations, the error and the time."""
     model.fit(*make_friedman1(4000, 10, noise=0.5, random_state=0))
     targets = known_function(np.random.default_rng(1).random((100, 10)))
     start = time.perf_counter()
     with warnings.catch_warnings(action="ignore"):
         found = [weald.inverse_design(model, y, random_state=0).x for y in targets]
-    misses = np.abs(known_function(np.vstack(found)) - targets)
-    return np.mean(misses < 3 * 0.5), np.median(misses), (time.perf_counter() - start) / 100
+    errors = np.abs(known_function(np.vstack(found)) - targets)
+    return np.mean(errors < 3 * 0.5), np.median(errors), (time.perf_counter() - start) / 100
 
 
 def print_cases(names, measure):
     for name, values in zip(names, np.transpose([measure(seed) for seed in SEEDS]), strict=True):
         print_row(name, values.mean(), values.min(), values.max())
-        FIGURES[name] = values.mean()
 
 
 def main():
@@ -72,11 +71,10 @@ def main():
     for name, make in {"a forest": forest, "Auto": auto}.items():
         names = [f"sine: coverage of {name} {where} the data" for where in ("inside", "outside")]
         print_cases(names, partial(extrapolation, make))
-    print_header("design by", "share met", "median miss", "seconds per target")
+    print_header("design by", "fraction met", "median error", "seconds per target")
     tree = weald.SoftTreeRegressor(depth=6, random_state=0)
     for name, model in {"a forest": forest(0), "a tree of depth 6": tree}.items():
-        print_row(name, *(found := design(model)))
-        FIGURES[f"design by {name}"] = found[0]
+        print_row(name, *design(model))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from functools import partial
 
 import soft_in_jax
 import tables
-from measuring import FIGURES, THREADS, print_header, print_row, time_in_turns
+from measuring import THREADS, print_header, print_row, time_in_turns
 from sklearn.metrics import root_mean_squared_error
 
 import weald
@@ -27,7 +27,6 @@ def main():
     for name, predict in predictors.items():
         error = root_mean_squared_error(split.y_test, predict(X_test))
         print_row(name, seconds[name], seconds[name] / seconds["weald"], error)
-    FIGURES["SoftTree: fit"] = seconds["JAX"] / seconds["weald"]
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from functools import partial
 
-from measuring import FIGURES, print_header, print_row, time_in_turns
+from measuring import print_header, print_row, time_in_turns
 
 PROGRAM = """
 import numpy as np
@@ -44,9 +44,6 @@ def main():
         seconds |= time_in_turns(jobs, 7)
     for name, taken in seconds.items():
         print_row(name, taken)
-    for first in "first on 500 rows", "first on 5,000 rows":
-        FIGURES[first] = seconds[f"ChimeraBoost, {first}"] / seconds[f"weald, {first}"]
-    FIGURES["later process"] = seconds["weald, later"] - seconds["import sklearn.ensemble"]
 
 
 if __name__ == "__main__":

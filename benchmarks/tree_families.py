@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 import tables
 from measuring import THREADS, loss, print_header, print_row
-from scipy.stats import gmean
 
 import weald
 
@@ -18,7 +17,7 @@ def make(family, split, **parameters):
 
 
 def error(model, split):
-    """Return the RMSE, or the share of classes that are wrong."""
+    """Return the RMSE, or the fraction of classes that are wrong."""
     if split.classify:
         return np.mean(model.predict(split.X_test) != split.y_test)
     return loss(model, split.X_test, split.y_test)
@@ -47,8 +46,7 @@ def compare(folder, names, fits):
         errors, seconds = np.array([measure(fit, splits) for fit in fits.values()]).T
         ratios.append(errors[1:] / errors[0])
         print_row(name, *np.column_stack([[errors[0], *ratios[-1]], seconds]).ravel().tolist())
-    for label, summary in ("geometric mean", gmean), ("median", np.median):
-        print_row(label, "", "", *(x for ratio in summary(ratios, axis=0) for x in (ratio, "")))
+    print_row("median", "", "", *(x for ratio in np.median(ratios, axis=0) for x in (ratio, "")))
 
 
 def model_trees(folder, names):
