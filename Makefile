@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 FLOORS := .venv-floors
 
-.PHONY: demo test floors install lint docs clean
+.PHONY: demo test quick floors install lint docs clean
 
 demo: $(VENV)/installed
 	mkdir -p build
@@ -19,6 +19,10 @@ test: $(VENV)/installed-test
 	$(BIN)/weald warmup
 	LOKY_MAX_CPU_COUNT=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 		$(BIN)/pytest -n auto --dist worksteal $(TESTS)
+
+# A fixed sample of every test file, for use between edits. tests/conftest.py picks it.
+quick:
+	$(MAKE) test TESTS="--quick $(TESTS)"
 
 # Some tests again, on the oldest libraries that pyproject.toml allows. Those have wheels only for
 # Python 3.11 and 3.12. Their Numba gets a cache of its own.
