@@ -40,7 +40,7 @@ from .explain.shapley.values import ShapInteractions, ShapValues
 from .explain.text import export_text
 from .export.onnx.exporting import to_onnx
 from .export.saving import load, save
-from .files.frames import read_table
+from .files.read_table import read_table
 from .models.model import Model
 from .reporting.page import report
 from .tables.unseen import UnseenValueWarning

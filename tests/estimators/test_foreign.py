@@ -6,7 +6,7 @@ import pytest
 from families import numbers
 
 import weald
-from weald.cli.choosing import Family, Task, make_estimator
+from weald.cli.estimator_options import Family, Task, make_estimator
 from weald.estimators.parameters import check_parameters
 
 SETTINGS = [

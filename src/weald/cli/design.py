@@ -7,7 +7,7 @@ import typer
 import weald
 from weald import files
 from weald.cli import arguments as args
-from weald.cli import requests
+from weald.cli import design_options
 from weald.cli.inputs import load_model
 from weald.cli.messages import printable, tell
 from weald.design.inverse import MAX_STARTS
@@ -54,16 +54,16 @@ def design(
     schema, target = estimator.model_.schema, estimator.model_.target
     found = weald.inverse_design(
         estimator,
-        requests.read_wants(target, want or [], probability) or None,
-        minimize=requests.read_cost("--minimize", schema, target, minimize),
-        maximize=requests.read_cost("--maximize", schema, target, maximize),
-        **requests.read_region(schema, fix, bound, constraint, continuous),
+        design_options.read_wants(target, want or [], probability) or None,
+        minimize=design_options.read_cost("--minimize", schema, target, minimize),
+        maximize=design_options.read_cost("--maximize", schema, target, maximize),
+        **design_options.read_region(schema, fix, bound, constraint, continuous),
         max_novelty=max_novelty,
         n_starts=starts,
         level=interval,
         random_state=0,
     )
-    table, labels = found.candidates, requests.labels_of(schema)
+    table, labels = found.candidates, design_options.labels_of(schema)
     files.write_table(table.set_axis([*labels, *table.columns[len(labels) :]], axis=1), output)
     if output is not None:
         tell(f"wrote {count(len(table), 'candidate')} to {printable(output)}")

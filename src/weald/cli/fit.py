@@ -11,11 +11,12 @@ import typer
 import weald
 from weald import files
 from weald.cli import arguments as args
-from weald.cli.choosing import Family, Task, choose_task, make_estimator
-from weald.cli.describing import describe_inputs, describe_target, describe_trial, doubts
+from weald.cli.estimator_options import Family, Task, choose_task, make_estimator
+from weald.cli.fit_summary import describe_inputs, describe_target, describe_trial, doubts
 from weald.cli.messages import printable, report, tell
 from weald.estimators.wrapping import Rows
 from weald.explain.wording import count
+from weald.files.column_reader import Kind
 from weald.reporting.trial import Trial
 from weald.runtime.arrays import Array
 from weald.runtime.files import check_destination
@@ -23,7 +24,6 @@ from weald.runtime.streams import root_seed
 from weald.tables.names import find_position
 from weald.tables.reading.columns import read_labels
 from weald.tables.reading.levels import merge_labels
-from weald.tables.reading.parsing.columns import Kind
 from weald.training.outliers import Wording, clip_outliers
 
 

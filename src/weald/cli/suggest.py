@@ -9,7 +9,7 @@ import typer
 import weald
 from weald import files
 from weald.cli import arguments as args
-from weald.cli import requests
+from weald.cli import design_options
 from weald.cli.inputs import load_model, read_inputs
 from weald.cli.messages import printable, tell
 from weald.design.suggesting import MAX_BATCH
@@ -62,7 +62,7 @@ def suggest(
     estimator = load_model(model)
     schema, target = estimator.model_.schema, estimator.model_.target
     flag, name = ("--minimize", minimize) if maximize is None else ("--maximize", maximize)
-    k = requests.find(flag, str(name), target.labels)
+    k = design_options.find(flag, str(name), target.labels)
     request: dict[str, Any] = {flag[2:]: target.names[k] if target.names else k}
     read = {x: read_inputs(schema, x, options, target.labels[k]) for x in dict.fromkeys(tables)}
     for file, X in read.values():
@@ -73,11 +73,13 @@ def suggest(
     if candidates is not None:
         file, request["candidates"] = read[candidates]
         schema = schema.extended_to(request["candidates"])
-    request |= requests.read_region(schema, fix, bound, constraint, continuous)
+    request |= design_options.read_region(schema, fix, bound, constraint, continuous)
     batch = weald.suggest(
         estimator, n=n, best=best, max_novelty=max_novelty, random_state=0, **request
     )
-    rows = batch.iloc[:, : schema.n_columns].set_axis(requests.labels_of(schema), axis="columns")
+    rows = batch.iloc[:, : schema.n_columns].set_axis(
+        design_options.labels_of(schema), axis="columns"
+    )
     if candidates is not None:
         rows = file.copy_for(typed_format=files.stores_types(output)).loc[batch.index].copy()
     _write(rows, batch.iloc[:, -len(_FIGURES) :], output)

@@ -1,6 +1,6 @@
 """Table files as people save them: CSV, TSV, Parquet and Excel, in and out."""
 
-from weald.files.inputs import read_for
+from weald.files.model_inputs import read_for
 from weald.files.reading import TABLE_SUFFIXES, TableFile, read_file
 from weald.files.writing import check_writable, stores_types, write_table
 from weald.tables.reading.parsing.options import ReadOptions

@@ -11,9 +11,9 @@ from pathlib import Path
 import chardet
 import pandas as pd
 
-from weald.files.body import arrange, note_empty_rows
-from weald.files.header import Header, find_header
-from weald.files.rows import HEAD_ROWS, Rows, is_comment
+from weald.files.layout.body import arrange, note_empty_rows
+from weald.files.layout.header import Header, find_header
+from weald.files.layout.rows import HEAD_ROWS, Rows, is_comment
 from weald.tables.reading.parsing.cells import TEXT
 from weald.tables.reading.parsing.messages import WarningNote, option
 from weald.tables.reading.parsing.options import ReadOptions

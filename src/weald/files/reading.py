@@ -10,12 +10,12 @@ import pandas.core.arrays.arrow.extension_types  # Or Arrow reads periods as bar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from weald.files.column_reader import ColumnReader, Kind
 from weald.files.delimited import read_delimited
 from weald.files.excel.reading import read_workbook
 from weald.files.excel.sheet import without_unsaved
 from weald.tables.names import quote_list
 from weald.tables.reading.parsing.cells import TEXT, tidy
-from weald.tables.reading.parsing.columns import ColumnReader, Kind
 from weald.tables.reading.parsing.messages import WarningNote, option
 from weald.tables.reading.parsing.options import ATTRIBUTE, ReadOptions
 

@@ -12,11 +12,11 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from weald.files.body import arrange, note_empty_rows
 from weald.files.excel import load_openpyxl
 from weald.files.excel.sheet import Sheet, Unsaved, read_sheet
-from weald.files.header import find_header
-from weald.files.rows import HEAD_ROWS, cite_lines, is_numeric
+from weald.files.layout.body import arrange, note_empty_rows
+from weald.files.layout.header import find_header
+from weald.files.layout.rows import HEAD_ROWS, cite_lines, is_numeric
 from weald.tables.names import quote_list
 from weald.tables.reading.parsing.cells import spell, tidy
 from weald.tables.reading.parsing.messages import WarningNote, option

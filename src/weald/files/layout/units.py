@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from weald.files.rows import is_numeric
+from weald.files.layout.rows import is_numeric
 from weald.tables.reading.parsing.options import MISSING
 
 _SYMBOL = (

@@ -9,9 +9,10 @@ from typing import Literal
 import pandas as pd
 import pyarrow as pa
 
+from weald.files import date_columns as dates
 from weald.tables.names import quote_list
 from weald.tables.reading.levels import TRUTH
-from weald.tables.reading.parsing import dates, numbers
+from weald.tables.reading.parsing import numbers
 from weald.tables.reading.parsing.cells import TEXT, Cells, spell
 from weald.tables.reading.parsing.messages import WarningNote, option
 from weald.tables.reading.parsing.options import MISSING, NO_VALUE, SPREADSHEET_ERRORS, ReadOptions

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from weald.files.header import Header
-from weald.files.rows import cite_lines, is_numeric, n_filled
-from weald.files.totals import without_totals
+from weald.files.layout.header import Header
+from weald.files.layout.rows import cite_lines, is_numeric, n_filled
+from weald.files.layout.totals import without_totals
 from weald.runtime.arrays import Array
 from weald.tables.reading.parsing.cells import TEXT, Cells, spell
 from weald.tables.reading.parsing.messages import WarningNote

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from weald.estimators.parameters.kinds import NONE, TEXT, Kind
-from weald.files.inputs import read_for
+from weald.files.model_inputs import read_for
 from weald.files.reading import read_file
 from weald.tables.names import quote_list
 from weald.tables.reading.columns import error_context

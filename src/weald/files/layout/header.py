@@ -5,8 +5,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 
-from weald.files.rows import Rows, cite_lines, is_comment, is_numeric, n_filled, numeric_places
-from weald.files.units import WordRow, is_unit
+from weald.files.layout.rows import (
+    Rows,
+    cite_lines,
+    is_comment,
+    is_numeric,
+    n_filled,
+    numeric_places,
+)
+from weald.files.layout.units import WordRow, is_unit
 from weald.tables.reading.parsing.cells import tidy
 from weald.tables.reading.parsing.messages import WarningNote, option
 from weald.tables.reading.parsing.options import ReadOptions

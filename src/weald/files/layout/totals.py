@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 import numpy as np
 import pandas as pd
 
-from weald.files.rows import cite_lines, is_numeric
+from weald.files.layout.rows import cite_lines, is_numeric
 from weald.runtime.arrays import F64, F64x2
 from weald.tables.reading.parsing import numbers
 from weald.tables.reading.parsing.cells import TEXT, Cells, quote, spell

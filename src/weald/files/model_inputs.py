@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from weald.files import column_reader as columns
 from weald.files.reading import TableFile, read_file
 from weald.tables.names import quote_list
-from weald.tables.reading.parsing import columns
 from weald.tables.reading.parsing.options import MISSING, ReadOptions
 from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema
