@@ -49,6 +49,7 @@ plugins:
 # docs/site/pages.py makes index.md from the README, adds CHANGELOG.md, and appends the API reference.
 nav:
   - Start: index.md
+  - tutorial.md
   - Guide:
       - choosing.md
       - tables.md
