@@ -1,4 +1,4 @@
-"""The `weald` command."""
+"""The `weald` command line: its entry point, its list of commands and its handling of errors."""
 
 import importlib
 import inspect
@@ -16,7 +16,7 @@ from weald.cli.messages import report, tell
 from weald.runtime.warning import once
 from weald.tables.reading.parsing.messages import naming_flags
 
-_MISTAKE, _INTERRUPTED = 2, 130
+_USER_ERROR, _INTERRUPTED = 2, 130
 # Typer's own base class for errors of usage has had different homes in different releases.
 _UsageError: Any = typer.BadParameter.__base__
 
@@ -50,11 +50,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (ValueError, FloatingPointError, MemoryError) as error:
         cause = str(error) or "out of memory"
     tell(f"error: {cause}")
-    return _MISTAKE
+    return _USER_ERROR
 
 
 def _build_app(chosen: str | None) -> typer.Typer:
-    """A command takes a second or two to import, so all but the chosen one are only listed."""
+    """Build the Typer app. Only the chosen command is imported, as each takes a second or two."""
     app = typer.Typer(
         add_completion=False,
         rich_markup_mode=None,

@@ -1,4 +1,4 @@
-"""The arguments that several commands share, and checks on them."""
+"""The command-line arguments and options that several commands use, and checks on them."""
 
 import functools
 import inspect
@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from weald.files import ReadOptions
+from weald.files import ReadOptions, check_writable
 
 OUT_OF_REACH = 1
 """The status of a search that finds nothing to meet the request."""
@@ -26,15 +26,8 @@ TablePath = Annotated[
     Path, typer.Argument(metavar="TABLE", help="A CSV, TSV, Parquet or Excel file.")
 ]
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `weald fit`.")]
-TableOutput = Annotated[
-    Path | None,
-    typer.Option(
-        "-o",
-        "--output",
-        metavar="OUT",
-        help="A .csv, .tsv, .parquet or .xlsx file. By default, CSV on standard output.",
-    ),
-]
+_OUT_HELP = "A .csv, .tsv, .parquet or .xlsx file. By default, CSV on standard output."
+TableOutput = Annotated[Path | None, typer.Option("-o", "--output", metavar="OUT", help=_OUT_HELP)]
 _READING_FLAGS = {
     "encoding": (str, option("--encoding", "NAME", "A text file's encoding, such as cp1251.")),
     "separator": (str, option("--separator", "CHAR", "The column separator, or tab.")),
@@ -42,10 +35,7 @@ _READING_FLAGS = {
     "decimal": (str, option("--decimal", "MARK", "The decimal mark.")),
     "thousands": (str, option("--thousands", "MARK", "The thousands separator.")),
     "missing": (list[str], repeated("--missing", "WORD", "A word for a missing value")),
-    "date_format": (
-        str,
-        option("--date-format", "FORMAT", "The pattern of dates, such as %d/%m/%Y."),
-    ),
+    "date_format": (str, option("--date-format", "FORMAT", "A date pattern, such as %d/%m/%Y.")),
     "sheet": (str, option("--sheet", "NAME", "The sheet of an Excel file.")),
 }
 
@@ -67,7 +57,7 @@ MaxNovelty = Annotated[
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the flags for reading a file, in place of the command's `options`."""
+    """Decorate a command so that Typer offers the file-reading flags in place of `options`."""
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
@@ -87,6 +77,12 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 def check_level(level: float | None, flag: str = "--interval") -> None:
     if level is not None and not 0 < level < 1:
         raise ValueError(f"{flag} takes a probability between 0 and 1, such as 0.9, not {level:g}")
+
+
+def check_output(output: Path | None, *inputs: Path) -> None:
+    """Raise now if a table cannot be written to `output`, or would overwrite an input."""
+    check_writable(output)
+    protect_inputs(output, *inputs)
 
 
 def protect_inputs(output: Path | None, *inputs: Path) -> None:

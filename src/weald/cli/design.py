@@ -1,17 +1,14 @@
-"""`weald design`."""
+"""`weald design`: search a saved model for the inputs that give a wanted result."""
 
 from typing import Annotated
 
 import typer
 
 import weald
-from weald import files
 from weald.cli import arguments as args
 from weald.cli import design_options
-from weald.cli.inputs import load_model
-from weald.cli.messages import printable, tell
+from weald.cli.inputs import load_model, write_output
 from weald.design.inverse import MAX_STARTS
-from weald.explain.wording import count
 
 _COST = "An input, a target or a sum such as '3*a + b', to make as {} as the wants allow."
 
@@ -20,7 +17,7 @@ def design(
     model: args.ModelPath,
     want: Annotated[
         list[str] | None,
-        args.repeated("--want", "WISH", "Such as 'y=50', 'y>=50', 'y<=50', 'y=40:50' or a class"),
+        args.repeated("--want", "GOAL", "Such as 'y=50', 'y>=50', 'y<=50', 'y=40:50' or a class"),
     ] = None,
     probability: Annotated[
         float | None,
@@ -43,9 +40,8 @@ def design(
     ] = 32,
     output: args.TableOutput = None,
 ) -> None:
-    """It writes the distinct solutions, best first. The status is 1 if even the best misses."""
-    files.check_writable(output)
-    args.protect_inputs(output, model)
+    """Write the distinct solutions, best first. The exit status is 1 if even the best misses."""
+    args.check_output(output, model)
     args.check_level(interval)
     args.check_level(probability, "--probability")
     if not want and minimize is None and maximize is None:
@@ -63,9 +59,7 @@ def design(
         level=interval,
         random_state=0,
     )
-    table, labels = found.candidates, design_options.labels_of(schema)
-    files.write_table(table.set_axis([*labels, *table.columns[len(labels) :]], axis=1), output)
-    if output is not None:
-        tell(f"wrote {count(len(table), 'candidate')} to {printable(output)}")
+    names = [*schema.labels, *found.candidates.columns[schema.n_columns :]]
+    write_output(found.candidates.set_axis(names, axis="columns"), output, "candidate")
     if not found.feasible:
         raise typer.Exit(args.OUT_OF_REACH)

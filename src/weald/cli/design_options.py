@@ -1,6 +1,6 @@
-"""From the text of options to the arguments of `inverse_design` and `suggest`.
+"""Parse the goals, costs, bounds and constraints of `weald design` and `weald suggest`.
 
-Names may hold any character, so they are found by looking for those that the model has.
+A column's name may hold any character, so the parsers search for the names that the model has.
 """
 
 import difflib
@@ -21,11 +21,11 @@ _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 
 
 def read_wants(target: Target, texts: Iterable[str], probability: float | None) -> dict[Any, Any]:
-    """A `>=` and a `<=` on one target make a range together."""
+    """Parse each `--want` into a goal by target. A `>=` and a `<=` on one target make a range."""
     keys, chance = target.names or range(target.n_outputs), probability or PROBABILITY
     wants: dict[int, Any] = {}
     for text in texts:
-        k, relation, value = _relation("--want", text, target.labels, ("=", ">=", "<="))
+        k, relation, value = _split_relation("--want", text, target.labels, ("=", ">=", "<="))
         if target.classifies:
             if relation != "=":
                 raise ValueError(f"--want takes TARGET=CLASS for a class, not {text!r}")
@@ -33,15 +33,13 @@ def read_wants(target: Target, texts: Iterable[str], probability: float | None) 
             wanted: Any = label if probability is None else in_class(label, probability)
         elif relation != "=":
             wanted = (at_least if relation == ">=" else at_most)(_number("--want", value), chance)
-        elif len(ends := _ends(value)) == 2:
+        elif len(ends := _split_range(value)) == 2:
             wanted = between(_number("--want", ends[0]), _number("--want", ends[1]), chance)
         else:
             wanted = _number("--want", value)
         if k in wants:
-            first, pair = wants[k], (wants[k], wanted)
-            if not all(isinstance(x, Range) for x in pair) or math.isinf(first.low) == math.isinf(
-                wanted.low
-            ):
+            pair = wants[k], wanted
+            if len({math.isinf(x.low) for x in pair if isinstance(x, Range)}) < 2:
                 raise ValueError(f"--want names {target.labels[k]!r} twice")
             wanted = between(max(x.low for x in pair), min(x.high for x in pair), chance)
         wants[k] = wanted
@@ -51,7 +49,8 @@ def read_wants(target: Target, texts: Iterable[str], probability: float | None) 
 
 
 def read_cost(flag: str, schema: Schema, target: Target, text: str | None) -> Any:
-    labels = labels_of(schema)
+    """Parse `--minimize` or `--maximize`: a column, a target, or a weighted sum of columns."""
+    labels = schema.labels
     if text is None or text in labels:
         return text
     if text in target.labels or not re.search(r"[-+*]", text):
@@ -70,28 +69,29 @@ def read_region(schema: Schema, *options: list[str] | None) -> dict[str, Any]:
         "fixed": _read_fixed(schema, fix),
         "bounds": _read_bounds(schema, bound),
         "constraints": [_read_constraint(schema, text) for text in constraint],
-        "integer": _read_whole(schema, continuous) if continuous else None,
+        "integer": _read_integer_columns(schema, continuous) if continuous else None,
     }
 
 
 def _read_fixed(schema: Schema, texts: Iterable[str]) -> dict[Any, Any]:
-    found = _assignments("--fix", texts, labels_of(schema))
+    found = _assignments("--fix", texts, schema.labels)
     return {_key(schema, j): _value("--fix", schema, j, text) for j, text in found.items()}
 
 
 def _read_bounds(schema: Schema, texts: Iterable[str]) -> dict[Any, Any]:
     bounds = {}
-    for j, text in _assignments("--bound", texts, labels_of(schema)).items():
+    for j, text in _assignments("--bound", texts, schema.labels).items():
         if schema.is_categorical[j]:
             parts = _split_levels(text, [str(level) for level in schema.levels[j]])
-        elif len(parts := _ends(text)) != 2:
+        elif len(parts := _split_range(text)) != 2:
             raise ValueError(f"--bound takes COLUMN=LOW:HIGH or COLUMN=LOW..HIGH, not {text!r}")
         bounds[_key(schema, j)] = [_value("--bound", schema, j, part.strip()) for part in parts]
     return bounds
 
 
-def _read_whole(schema: Schema, continuous: Iterable[str]) -> list[Any]:
-    freed = {find("--continuous", name, labels_of(schema)) for name in continuous}
+def _read_integer_columns(schema: Schema, continuous: Iterable[str]) -> list[Any]:
+    """Return the columns that were integers in training, except the `continuous` ones."""
+    freed = {find("--continuous", name, schema.labels) for name in continuous}
     return [
         _key(schema, j) for j in range(schema.n_columns) if schema.is_integer[j] and j not in freed
     ]
@@ -100,6 +100,7 @@ def _read_whole(schema: Schema, continuous: Iterable[str]) -> list[Any]:
 def _read_constraint(
     schema: Schema, text: str
 ) -> tuple[dict[Any, float], float | None, float | None]:
+    """Parse a linear constraint into (weights by column, lower bound, upper bound)."""
     weights, limit, relation = _read_sums("--constraint", schema, text, is_relation=True)
     return weights, None if relation == "<=" else limit, None if relation == ">=" else limit
 
@@ -108,7 +109,7 @@ def _read_sums(
     flag: str, schema: Schema, text: str, is_relation: bool
 ) -> tuple[dict[Any, float], float, str]:
     """Read a sum of numbers and [NUMBER*]COLUMN[/NUMBER], or two with =, <= or >= between."""
-    labels = labels_of(schema)
+    labels = schema.labels
     names = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
     term = re.compile(
         r"\s*(<=|>=|==?)?\s*([+-])?\s*"
@@ -136,25 +137,23 @@ def _read_sums(
     return weights, limit, relation
 
 
-def labels_of(schema: Schema) -> list[str]:
-    return [schema.label(j) for j in range(schema.n_columns)]
-
-
 def _key(schema: Schema, j: int) -> Any:
+    """Return how the Python API refers to column j: by its name, or else by its position."""
     return schema.names[j] if schema.names else j
 
 
 def _assignments(flag: str, texts: Iterable[str], names: Sequence[str]) -> dict[int, str]:
+    """Parse texts of the form NAME=VALUE into values by the name's position."""
     found: dict[int, str] = {}
     for text in texts:
-        j, _, value = _relation(flag, text, names, ("=",))
+        j, _, value = _split_relation(flag, text, names, ("=",))
         if j in found:
             raise ValueError(f"{flag} names {names[j]!r} twice")
         found[j] = value
     return found
 
 
-def _relation(
+def _split_relation(
     flag: str, text: str, names: Sequence[str], signs: Sequence[str]
 ) -> tuple[int, str, str]:
     """Split the text at the last of the signs that follows a known name."""
@@ -167,14 +166,14 @@ def _relation(
     return find(flag, text[:i].strip(), names), sign, text[i + len(sign) :].strip()
 
 
-def _ends(text: str) -> list[str]:
+def _split_range(text: str) -> list[str]:
     """Split LOW:HIGH or LOW..HIGH. Three points could be read in two ways, so they stay whole."""
-    return (
-        [text] if "..." in text else [x.strip() for x in text.split(".." if ".." in text else ":")]
-    )
+    separator = ".." if ".." in text else ":"
+    return [text] if "..." in text else [x.strip() for x in text.split(separator)]
 
 
 def find(flag: str, name: str, names: Sequence[str]) -> int:
+    """Return a name's position, or raise an error that suggests a close name."""
     if name not in names:
         close = difflib.get_close_matches(name, names, 1)
         hint = f"did you mean {close[0]!r}?" if close else f"it takes {quote_list(names)}"
@@ -189,7 +188,7 @@ def _split_levels(text: str, levels: Sequence[str]) -> list[str]:
 
 
 def _value(flag: str, schema: Schema, j: int, text: str) -> Any:
-    """Nothing stands for None: a missing value, or an end of the training range."""
+    """Parse a value of column j. Empty text is None: missing, or an end of training's range."""
     if not text:
         return None
     if schema.is_categorical[j]:

@@ -1,4 +1,4 @@
-"""From `--model`, `--task` and `--set` to an estimator."""
+"""Build the estimator that `weald fit` trains from its `--model`, `--task` and `--set` options."""
 
 import ast
 import difflib
@@ -15,6 +15,8 @@ from weald.estimators.parameters import check_parameters, foreign, kinds_of
 
 
 class Family(enum.StrEnum):
+    """The values of `--model`."""
+
     AUTO = "auto"
     BOOSTING = "boosting"
     FOREST = "forest"
@@ -26,6 +28,8 @@ class Family(enum.StrEnum):
 
 
 class Task(enum.StrEnum):
+    """The values of `--task`."""
+
     REGRESSION = "regression"
     CLASSIFICATION = "classification"
 
@@ -74,7 +78,7 @@ def choose_task(y: pd.DataFrame, wanted: Task | None) -> Task:
 
 
 def make_estimator(family: Family, task: Task, settings: Iterable[str]) -> Any:
-    """The seed is fixed, so that the same command gives the same model."""
+    """Return the unfitted estimator. Its seed is fixed, so a command always gives one model."""
     regressor, classifier = (
         getattr(weald, _CLASS_NAMES[family] + role) for role in ("Regressor", "Classifier")
     )
@@ -101,7 +105,7 @@ def make_estimator(family: Family, task: Task, settings: Iterable[str]) -> Any:
 
 
 def _value(text: str) -> Any:
-    """A Python literal, or else a word."""
+    """Parse the value of a `--set` as a Python literal, or else keep it as a word."""
     try:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError):

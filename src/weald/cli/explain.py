@@ -1,4 +1,4 @@
-"""`weald explain`."""
+"""`weald explain`: add each column's SHAP value for each prediction to a table."""
 
 import sys
 from collections.abc import Iterator
@@ -10,10 +10,9 @@ import numpy as np
 import weald
 from weald import files
 from weald.cli import arguments as args
-from weald.cli.inputs import read_inputs
-from weald.cli.messages import printable, tell
+from weald.cli.inputs import read_inputs, write_output
+from weald.cli.messages import tell
 from weald.explain.outputs import choose_output, explained_model
-from weald.explain.wording import count
 from weald.runtime.arrays import F64x2
 from weald.tables.frames import add_columns
 from weald.tables.names import quote_list
@@ -33,19 +32,16 @@ def explain(
     ] = None,
     permutations: Annotated[
         int | None,
-        args.option(
-            "--permutations", "N", "For Auto or a soft model: fewer is faster, and rougher."
-        ),
+        args.option("--permutations", "N", "For Auto or a soft model: fewer is fast but noisy."),
     ] = None,
     output: args.TableOutput = None,
     *,
     options: files.ReadOptions,
 ) -> None:
-    """These are SHAP values: with the base, they sum to the row's answer. Of two classes the second
-    is explained, and of more each row's likeliest.
+    """These are SHAP values: with the base, they sum to the row's prediction. Of two classes, the
+    second is explained. Of more, each row's likeliest class is.
     """
-    files.check_writable(output)
-    args.protect_inputs(output, table, model, *[background] if background else [])
+    args.check_output(output, table, model, *[background] if background else [])
     estimator = weald.load(model)
     fitted = explained_model(estimator)
     code = None if label is None else _find_class(fitted.target, label)
@@ -65,13 +61,11 @@ def explain(
         verbose=sys.stderr.isatty(),
     )
     rows = file.copy_for(typed_format=files.stores_types(output))
-    answers = fitted.answer(fitted.schema.read(X), estimator.n_jobs)
-    add_columns(rows, _contributions(fitted.target, values, answers, code))
-    files.write_table(rows, output)
+    predictions = fitted.answer(fitted.schema.read(X), estimator.n_jobs)
+    add_columns(rows, _contributions(fitted.target, values, predictions, code))
+    write_output(rows, output)
     how = "exact" if values.exact else "sampled"
     tell(f"the contributions are {how}, and in units of {values.quantity(code)}")
-    if output is not None:
-        tell(f"wrote {count(len(rows), 'row')} to {printable(output)}")
 
 
 def _find_class(target: Target, label: str) -> int:
@@ -86,20 +80,20 @@ def _find_class(target: Target, label: str) -> int:
 
 
 def _contributions(
-    target: Target, values: weald.ShapValues, answers: F64x2, code: int | None
+    target: Target, values: weald.ShapValues, predictions: F64x2, code: int | None
 ) -> Iterator[tuple[str, Any]]:
-    """With several targets, each name ends in its target's."""
+    """Yield the name and values of each column to add, suffixed by target if there are several."""
     (every, bases), rows = values.by_answer(), np.arange(len(values))
     for k, label in enumerate(target.labels):
         name = (target.names or target.labels)[k] if target.n_outputs > 1 else None
         among = np.array(choose_output(target, name)[1] if code is None else [code])
-        chosen = among[answers[:, among].argmax(axis=1)]
+        chosen = among[predictions[:, among].argmax(axis=1)]
         if target.classifies:
-            head, before = target.outputs[k], sum(len(x.codes) for x in target.subtargets[:k])
-            yield f"predicted_{label}", head.decode(target.split_columns(answers)[k])
-            yield f"explained_{label}", np.asarray(head.classes)[chosen - before]
+            output, before = target.outputs[k], sum(len(x.codes) for x in target.subtargets[:k])
+            yield f"predicted_{label}", output.decode(target.split_columns(predictions)[k])
+            yield f"explained_{label}", np.asarray(output.classes)[chosen - before]
         else:
-            yield f"predicted_{label}", answers[:, k]
+            yield f"predicted_{label}", predictions[:, k]
         suffix = f"_to_{label}" * (target.n_outputs > 1)
         yield f"base{suffix}", bases[rows, chosen]
         for j, column in enumerate(values.feature_names):

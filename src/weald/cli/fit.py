@@ -1,4 +1,4 @@
-"""`weald fit`."""
+"""`weald fit`: read a table, fit and score a model, save it, and optionally write a report."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -12,16 +12,21 @@ import weald
 from weald import files
 from weald.cli import arguments as args
 from weald.cli.estimator_options import Family, Task, choose_task, make_estimator
-from weald.cli.fit_summary import describe_inputs, describe_target, describe_trial, doubts
+from weald.cli.fit_summary import (
+    describe_inputs,
+    describe_problems,
+    describe_target,
+    describe_trial,
+)
 from weald.cli.messages import printable, report, tell
 from weald.estimators.wrapping import Rows
 from weald.explain.wording import count
-from weald.files.column_reader import Kind
+from weald.files.column_reader import ColumnType
 from weald.reporting.trial import Trial
 from weald.runtime.arrays import Array
 from weald.runtime.files import check_destination
 from weald.runtime.streams import root_seed
-from weald.tables.names import find_position
+from weald.tables.names import find_positions
 from weald.tables.reading.columns import read_labels
 from weald.tables.reading.levels import merge_labels
 from weald.training.outliers import Wording, clip_outliers
@@ -46,10 +51,7 @@ def fit(
     model: Annotated[Family, typer.Option(help="The kind of model.")] = Family.AUTO,
     task: Annotated[Task | None, typer.Option(help="By default, as the target suggests.")] = None,
     settings: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set", metavar="KEY=VALUE", help="A model parameter, such as effort=best; repeatable."
-        ),
+        list[str] | None, args.repeated("--set", "KEY=VALUE", "A parameter, such as effort=best")
     ] = None,
     output: Annotated[
         Path | None,
@@ -90,7 +92,7 @@ def fit(
         describe_target(y, task is Task.CLASSIFICATION),
     )
     rows = Rows.read(X, labels, None, groups, task is Task.CLASSIFICATION)[1]
-    _tell_about_rows(rows, estimator, X.index.to_numpy() + 1, has_groups=group is not None)
+    _note_odd_rows(rows, estimator, X.index.to_numpy() + 1, has_groups=group is not None)
     seed = root_seed(estimator.random_state)
     if model is not Family.AUTO:
         trial = Trial.of_copy(estimator, rows, seed)
@@ -100,7 +102,9 @@ def fit(
         trial = Trial.of_folds(estimator, rows)
         report(*describe_trial(trial, estimator))
     weald.save(estimator, output)
-    report(*doubts(estimator, X, labels, trial), f"Saved the model to {printable(output)}.")
+    report(
+        *describe_problems(estimator, X, labels, trial), f"Saved the model to {printable(output)}."
+    )
     if page is not None:
         from weald.reporting.page import write_page  # Matplotlib is slow to import.
 
@@ -108,7 +112,7 @@ def fit(
         report(f"Wrote the report to {printable(page)}.")
 
 
-def _tell_about_rows(rows: Rows, estimator: Any, numbers: Array, *, has_groups: bool) -> None:
+def _note_odd_rows(rows: Rows, estimator: Any, numbers: Array, *, has_groups: bool) -> None:
     """Point out replicates and outliers. `numbers` counts the rows as the file has them."""
     if rows.groups is not None and not has_groups:
         tell(
@@ -121,13 +125,12 @@ def _tell_about_rows(rows: Rows, estimator: Any, numbers: Array, *, has_groups: 
 
 
 def _check_page(page: Path, output: Path, table: Path) -> None:
+    """Raise if the report cannot be written to `page`, or would overwrite another file."""
     check_destination(page)
     if page.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"--report {page} must end in .html")
     if page.resolve() in (output.resolve(), table.resolve()):
-        raise ValueError(
-            f"--report {page} would overwrite the model or the table; choose another name"
-        )
+        raise ValueError(f"--report {page} would overwrite the model or the table: rename it")
 
 
 def _read(
@@ -137,7 +140,7 @@ def _read(
     grouping = [] if group is None else [group]
     if both := [name for name in targets if name in drop + grouping]:
         raise ValueError(f"the target {both[0]!r} cannot also be dropped or be the group")
-    kinds: dict[str, Kind] = dict.fromkeys(grouping, "text")
+    kinds: dict[str, ColumnType] = dict.fromkeys(grouping, "text")
     ignore = [name for name in drop if name != group]
     file = files.read_file(
         path, options, kinds=kinds, ignore=ignore, expect=targets, infer_others=True
@@ -145,7 +148,10 @@ def _read(
     for note in file.notes:
         tell(note)
     for flag, names in {"--target": targets, "--group": grouping, "--drop": drop}.items():
-        _require_columns(tuple(file.frame), flag, names)
+        try:
+            find_positions(tuple(file.frame), file.frame.shape[1], names)
+        except ValueError as error:
+            raise ValueError(f"{flag}: {error}") from None
     frame = file.frame.dropna(subset=targets)
     if frame.empty:
         raise ValueError(f"{path}: no row has a value for the target")
@@ -163,15 +169,8 @@ def _read(
     return X, frame[targets], None if group is None else _number_groups(frame[group])
 
 
-def _require_columns(columns: tuple[str, ...], flag: str, wanted: list[str]) -> None:
-    for name in wanted:
-        try:
-            find_position(columns, len(columns), name)
-        except ValueError as error:
-            raise ValueError(f"{flag}: {error}") from None
-
-
 def _number_groups(labels: pd.Series) -> Array:
+    """Return each row's group code. A row with no group gets a group of its own."""
     codes = merge_labels(read_labels(labels)).codes
     alone = codes < 0
     if alone.any():

@@ -1,4 +1,4 @@
-"""What `weald fit` says about a table, and about how well a model predicts it."""
+"""The text that `weald fit` prints: the columns, the held-out scores and any warnings."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -18,14 +18,16 @@ _MOST_CODES = 10
 
 
 def describe_inputs(X: pd.DataFrame, categorical_features: Any) -> Iterator[str]:
+    """Yield a line for each input column: its name, kind, range and missing values."""
     lines = describe_columns(*Schema.learn(X, categorical_features))
     width = min(max(len(line.name) for line in lines), 40)
     for name, kind, detail, n_missing in lines:
-        gaps = f"; {n_missing:,} missing" if 0 < n_missing < len(X) else ""
-        yield f"  {name:<{width}}  {kind:<8}  {detail}{gaps}"
+        missing = f"; {n_missing:,} missing" if 0 < n_missing < len(X) else ""
+        yield f"  {name:<{width}}  {kind:<8}  {detail}{missing}"
 
 
 def describe_target(y: pd.DataFrame, classify: bool) -> str:
+    """Return a line that says whether the target is taken as a number or as a class."""
     names, n_values = ", ".join(map(printable, y)), y.iloc[:, 0].nunique()
     if y.shape[1] > 1:
         return f"Targets {names}: taken as numbers."
@@ -36,8 +38,10 @@ def describe_target(y: pd.DataFrame, classify: bool) -> str:
     return f"Target {names}: taken as a number{hint}."
 
 
-def doubts(estimator: Any, X: pd.DataFrame, y: Any, trial: Trial | None) -> Iterator[str]:
-    """Yield the report's warnings of ids, leaks and poor scores."""
+def describe_problems(
+    estimator: Any, X: pd.DataFrame, y: Any, trial: Trial | None
+) -> Iterator[str]:
+    """Yield warnings of identifier columns, target leaks and poor scores."""
     model = estimator.model_
     yield from cautions.about_columns(
         model, model.schema.read(X), read_truth(model.target, y, len(X))
@@ -47,7 +51,7 @@ def doubts(estimator: Any, X: pd.DataFrame, y: Any, trial: Trial | None) -> Iter
 
 
 def describe_trial(trial: Trial | None, estimator: Any) -> Iterator[str]:
-    """Compare the model with the best constant, and say what any members bring."""
+    """Yield a table of held-out scores beside a constant baseline's, and a blend's members."""
     if trial is None:
         yield "Too few rows, or groups, to hold any out for a score."
         return

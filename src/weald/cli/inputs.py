@@ -1,4 +1,4 @@
-"""A saved model, and a table file read as that model's inputs."""
+"""Load a command's saved model and input table, and write its output table."""
 
 from pathlib import Path
 from typing import Any
@@ -7,12 +7,13 @@ import pandas as pd
 
 import weald
 from weald import files
-from weald.cli.messages import tell
+from weald.cli.messages import printable, tell
+from weald.explain.wording import count
 from weald.tables.schema import Schema
 
 
 def load_model(path: Path) -> Any:
-    """Load an estimator that has a `model_`, for a search."""
+    """Load an estimator for `design` or `suggest`, which need its predictive distribution."""
     estimator = weald.load(path)
     if not hasattr(estimator, "model_"):
         raise ValueError(
@@ -25,9 +26,16 @@ def load_model(path: Path) -> Any:
 def read_inputs(
     schema: Schema, path: Path, options: files.ReadOptions, target: str | None = None
 ) -> tuple[files.TableFile, pd.DataFrame]:
-    """Return the file, and the model's columns of it. Any `target` there is read as numbers."""
+    """Return the file, and the model's columns from it. Any `target` is read as numbers."""
     file = files.read_for(schema, path, options, numbers=() if target is None else [target])
     for note in file.notes:
         tell(note)
-    X = file.frame.reindex(columns=list(map(schema.label, range(schema.n_columns))))
+    X = file.frame.reindex(columns=schema.labels)
     return file, X.set_axis(list(schema.names or range(schema.n_columns)), axis="columns")
+
+
+def write_output(table: pd.DataFrame, output: Path | None, noun: str = "row") -> None:
+    """Write a command's result. If it goes to a file, say how many of `noun` that has."""
+    files.write_table(table, output)
+    if output is not None:
+        tell(f"wrote {count(len(table), noun)} to {printable(output)}")

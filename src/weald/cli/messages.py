@@ -1,4 +1,4 @@
-"""What the commands say."""
+"""Print the commands' reports to standard output, and their remarks to standard error."""
 
 import sys
 from typing import TextIO
@@ -17,7 +17,7 @@ def tell(message: str) -> None:
 
 
 def _write(stream: TextIO, text: str) -> None:
-    """A reader that has left, a lack of letters or a full disk must not cost a model."""
+    """Print text. A closed pipe, an unencodable letter or a full disk never stops the command."""
     encoding = stream.encoding or "utf-8"
     try:
         print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
@@ -28,5 +28,5 @@ def _write(stream: TextIO, text: str) -> None:
 
 
 def printable(text: object) -> str:
-    """Spell out control characters, so that a file's text cannot steer the terminal."""
+    """Escape control characters, so that a file's text cannot control the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))

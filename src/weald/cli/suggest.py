@@ -1,22 +1,19 @@
-"""`weald suggest`."""
+"""`weald suggest`: pick the next batch of experiments by a saved model's expected improvement."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
-import pandas as pd
 import typer
 
 import weald
 from weald import files
 from weald.cli import arguments as args
 from weald.cli import design_options
-from weald.cli.inputs import load_model, read_inputs
-from weald.cli.messages import printable, tell
+from weald.cli.inputs import load_model, read_inputs, write_output
 from weald.design.suggesting import MAX_BATCH
-from weald.explain.wording import count
 from weald.tables.frames import add_columns
 
-_FIGURES = "mean", "std", "expected_improvement"
+_RESULT_COLUMNS = "mean", "std", "expected_improvement"
 
 
 @args.reads_tables
@@ -45,20 +42,17 @@ def suggest(
     *,
     options: files.ReadOptions,
 ) -> None:
-    """They are those most likely to beat the best so far, from a table of candidates or else from
-    the inputs' ranges.
+    """Choose the experiments most likely to beat the best result so far, from a table of candidates
+    or else from the inputs' ranges.
     """
     tables = [path for path in (candidates, measured) if path is not None]
-    files.check_writable(output)
-    args.protect_inputs(output, model, *tables)
+    args.check_output(output, model, *tables)
     if options != files.ReadOptions() and not tables:
         raise ValueError("the options for reading a file need --candidates or --measured")
     if (maximize is None) == (minimize is None):
         raise ValueError("give either --maximize or --minimize, with a target's name")
     if continuous and candidates is not None:
-        raise ValueError(
-            "--continuous has no effect with --candidates, which are taken as they are"
-        )
+        raise ValueError("--continuous has no effect with --candidates: leave it out")
     estimator = load_model(model)
     schema, target = estimator.model_.schema, estimator.model_.target
     flag, name = ("--minimize", minimize) if maximize is None else ("--maximize", maximize)
@@ -77,18 +71,11 @@ def suggest(
     batch = weald.suggest(
         estimator, n=n, best=best, max_novelty=max_novelty, random_state=0, **request
     )
-    rows = batch.iloc[:, : schema.n_columns].set_axis(
-        design_options.labels_of(schema), axis="columns"
-    )
+    rows = batch.iloc[:, : schema.n_columns].set_axis(schema.labels, axis="columns")
     if candidates is not None:
         rows = file.copy_for(typed_format=files.stores_types(output)).loc[batch.index].copy()
-    _write(rows, batch.iloc[:, -len(_FIGURES) :], output)
+    results = batch.iloc[:, -len(_RESULT_COLUMNS) :].to_numpy().T
+    add_columns(rows, zip(_RESULT_COLUMNS, results, strict=True))
+    write_output(rows, output, "experiment")
     if batch.empty:
         raise typer.Exit(args.OUT_OF_REACH)
-
-
-def _write(rows: pd.DataFrame, figures: pd.DataFrame, output: Path | None) -> None:
-    add_columns(rows, zip(_FIGURES, figures.to_numpy().T, strict=True))
-    files.write_table(rows.reset_index(drop=True), output)
-    if output is not None:
-        tell(f"wrote {count(len(rows), 'experiment')} to {printable(output)}")

@@ -1,4 +1,4 @@
-"""`weald warmup`."""
+"""`weald warmup`: compile every Numba kernel now, so that no later call waits for the compiler."""
 
 import time
 

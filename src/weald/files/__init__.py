@@ -1,4 +1,4 @@
-"""Table files as people save them: CSV, TSV, Parquet and Excel, in and out."""
+"""Read and write table files as people save them: CSV, TSV, Parquet and Excel."""
 
 from weald.files.model_inputs import read_for
 from weald.files.reading import TABLE_SUFFIXES, TableFile, read_file

@@ -1,4 +1,4 @@
-"""Giving each column its type, or saying which cell stands in the way."""
+"""`ColumnReader`: convert a file's columns to typed values, or name the cell that prevents it."""
 
 import re
 from contextlib import suppress
@@ -9,21 +9,21 @@ from typing import Literal
 import pandas as pd
 import pyarrow as pa
 
-from weald.files import date_columns as dates
+from weald.files import date_columns
 from weald.tables.names import quote_list
 from weald.tables.reading.levels import TRUTH
 from weald.tables.reading.parsing import numbers
-from weald.tables.reading.parsing.cells import TEXT, Cells, spell
-from weald.tables.reading.parsing.messages import WarningNote, option
+from weald.tables.reading.parsing.cells import TEXT, Cells, to_text
+from weald.tables.reading.parsing.messages import Notes, option
 from weald.tables.reading.parsing.options import MISSING, NO_VALUE, SPREADSHEET_ERRORS, ReadOptions
 
-Kind = Literal["number", "text", "verbatim", "boolean", "datetime", "duration"]
+ColumnType = Literal["number", "text", "verbatim", "boolean", "datetime", "duration"]
 """In "verbatim" text, a word such as NA is a level and not a missing value."""
 
 _NOUNS = {"boolean": "true or false", "datetime": "a date"}
 _DATE_NAME = re.compile(r"(?i)date|datum|fecha|day|time|when|_at$|_on$")
 _DAY_NUMBERS = "may be a spreadsheet's dates: if so, format them as dates and save the file again"
-_STORED_KINDS: dict[str, Kind] = {
+_STORED_KINDS: dict[str, ColumnType] = {
     **dict.fromkeys("iuf", "number"),
     "b": "boolean",
     "M": "datetime",
@@ -33,28 +33,28 @@ _STORED_KINDS: dict[str, Kind] = {
 
 @dataclass
 class ColumnReader:
-    """Types the columns of one table, whose index holds their lines in the file."""
+    """Converts the columns of one table, whose index holds the rows' lines in the file."""
 
     table: pd.DataFrame
     options: ReadOptions
     comma_separated: bool
-    notes: list[str]
-    markers: set[str] = field(default_factory=set)  # Those met that were taken as missing.
+    notes: Notes = field(default_factory=Notes)
+    markers: set[str] = field(default_factory=set)  # The words that were taken as missing.
     text_with_markers: list[str] = field(default_factory=list)
-    date_patterns: set[str] = field(default_factory=set)  # Those that the cells settled.
+    date_patterns: set[str] = field(default_factory=set)  # The date formats that were inferred.
     may_have_lost_level: bool = False  # NA among codes such as EU and SA.
 
     def verbatim(self, name: str) -> pd.Series:
-        """The column as the file has it."""
+        """Return a column as the file has it."""
         column = self.table[name].reset_index(drop=True)
         if column.dtype == object:
-            column = column.map(spell).astype(TEXT)
+            column = column.map(to_text).astype(TEXT)
         if column.dtype == TEXT:
             column = column.str.strip().replace("", None)
         return column
 
-    def typed(self, name: str, wanted: Kind | None) -> pd.Series:
-        """The column as the wanted kind, or as the kind that most of its cells are."""
+    def typed(self, name: str, wanted: ColumnType | None) -> pd.Series:
+        """Return a column as the wanted type, or else as the type of most of its cells."""
         column = self.table[name]
         if isinstance(column.dtype, pd.PeriodDtype) and wanted != "text":
             column = column.dt.to_timestamp()
@@ -82,14 +82,16 @@ class ColumnReader:
         self.markers.update(cells.words.drop(filled.words.index))
         values = self._values(filled, kind)
         if len(values) < len(filled.words):
-            raise ValueError(self._stray(filled, values, kind, inferred=wanted is None))
+            raise ValueError(
+                self._invalid_cell_message(filled, values, kind, inferred=wanted is None)
+            )
         if not wanted and (codes := filled.words.str.fullmatch(r"'?(?:0\d+|\d{20,})")).any():
             note = f"{filled.cite(codes)}: read as a {kind} ({option('categorical')} keeps codes)"
-            self.notes.append(WarningNote(note))
-        return self._finish(filled.spread(values), kind, name if wanted is None else "")
+            self.notes.warn(note)
+        return self._finish(filled.to_rows(values), kind, name if wanted is None else "")
 
     def note_markers(self) -> None:
-        """Say, once all columns are typed, which words were taken as missing."""
+        """Add a note of the words that were taken as missing, once all columns are read."""
         note = f"took {quote_list(sorted(self.markers))} as missing"
         if self.text_with_markers:
             note += (
@@ -98,37 +100,37 @@ class ColumnReader:
             )
         if self.markers:
             is_doubtful = self.may_have_lost_level or self.markers & SPREADSHEET_ERRORS
-            self.notes.append(WarningNote(note) if is_doubtful else note)
+            self.notes.warn(note, serious=is_doubtful)
 
-    def _infer(self, cells: Cells) -> Kind:
+    def _infer(self, cells: Cells) -> ColumnType:
+        """Return the type that most of a column's cells have."""
         words = cells.words
         if words.empty:
             return "number"
-        if cells.mostly(dates.are_dates(words, self.options.date_format)):
+        if cells.mostly(date_columns.are_dates(words, self.options.date_format)):
             return "datetime"
-        if dates.are_durations(words):
+        if date_columns.are_durations(words):
             return "duration"
         quantities = numbers.are_quantities(words)
         fractions = words[quantities].str.contains("[.,]").any()
-        one_stray = fractions and (~quantities).sum() == 1
-        if one_stray or cells.mostly(quantities) or numbers.have_unit(words):
+        one_invalid = fractions and (~quantities).sum() == 1
+        if one_invalid or cells.mostly(quantities) or numbers.have_unit(words):
             return "number"
         if words.str.lower().isin(["true", "false"]).all():
             return "boolean"
         if quantities.mean() == 0.5 or fractions:
-            note = (
+            self.notes.warn(
                 f"{cells.cite(~quantities)}, among numbers: read the column as text "
                 f"({option('missing')} names each word that stands for no number)"
             )
-            self.notes.append(WarningNote(note))
         return "text"
 
-    def _values(self, cells: Cells, kind: Kind) -> pd.Series:
-        """The value of each word that is of this kind."""
+    def _values(self, cells: Cells, kind: ColumnType) -> pd.Series:
+        """Return the value of each word that is of this type."""
         if kind == "number":
             return numbers.read_numbers(cells, self.options, self._file_marks, self.notes)
         if kind == "datetime":
-            values, patterns = dates.read_dates(cells, self.options.date_format)
+            values, patterns = date_columns.read_dates(cells, self.options.date_format)
             self.date_patterns.update(patterns)
             self.notes.extend(
                 f"read the dates in column {cells.name!r} as {x} ({option('date_format')})"
@@ -136,11 +138,11 @@ class ColumnReader:
             )
             return values
         if kind == "duration":
-            return dates.read_durations(cells.words)
+            return date_columns.read_durations(cells.words)
         return cells.words.str.lower().map(TRUTH).dropna().astype("boolean")
 
     def _levels(self, cells: Cells, *, keep_markers: bool) -> pd.Series:
-        """Text by rules that look at one cell at a time, so that any two files agree on a level."""
+        """Return a column as a category. Each cell is read alone, so any two files agree."""
         markers = cells.words[cells.words.isin(MISSING)]
         if markers.size and not keep_markers:
             self.markers.update(markers)
@@ -148,11 +150,12 @@ class ColumnReader:
             cells = cells.without(MISSING)
             are_codes = cells.mostly(cells.words.str.fullmatch("[A-Z]{2,4}"))
             self.may_have_lost_level |= are_codes and "NA" in set(markers)
-        # A code 7 is saved as 7.0 by programs that hold a column with gaps as floats.
+        # A code 7 is saved as 7.0 by programs that hold a column with missing values as floats.
         words = cells.words.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
-        return cells.spread(words.astype(object).astype("category"))
+        return cells.to_rows(words.astype(object).astype("category"))
 
-    def _finish(self, column: pd.Series, kind: Kind, inferred_name: str) -> pd.Series:
+    def _finish(self, column: pd.Series, kind: ColumnType, inferred_name: str) -> pd.Series:
+        """Apply numeric missing codes and narrow the dtype. Warn of numbers that may be dates."""
         if kind == "boolean" and not column.hasnans:
             return column.astype(bool)
         if kind != "number":
@@ -161,37 +164,38 @@ class ColumnReader:
             with suppress(ValueError):
                 column = column.mask(column.isin([float(word)]))
         if _DATE_NAME.search(inferred_name) and _are_day_numbers(column.dropna()):
-            note = f"read column {inferred_name!r} as numbers, which {_DAY_NUMBERS}"
-            self.notes.append(WarningNote(note))
-        return numbers.narrow(column)
+            self.notes.warn(f"read column {inferred_name!r} as numbers, which {_DAY_NUMBERS}")
+        return numbers.downcast(column)
 
-    def _stray(self, cells: Cells, values: pd.Series, kind: Kind, *, inferred: bool) -> str:
-        """The message for the first word that got no value."""
-        strays = cells.words.drop(values.index)
-        line, word = strays.index[0], strays.iloc[0]
-        if kind == "datetime" and _are_day_numbers(pd.to_numeric(strays[:1], errors="coerce")):
-            return f"{cells.cite(strays.notna())}, and such numbers {_DAY_NUMBERS}"
+    def _invalid_cell_message(
+        self, cells: Cells, values: pd.Series, kind: ColumnType, *, inferred: bool
+    ) -> str:
+        """Return the error message for the first word that got no value."""
+        invalid = cells.words.drop(values.index)
+        line, word = invalid.index[0], invalid.iloc[0]
+        if kind == "datetime" and _are_day_numbers(pd.to_numeric(invalid[:1], errors="coerce")):
+            return f"{cells.cite(invalid.notna())}, and such numbers {_DAY_NUMBERS}"
         remedies = ["correct it", f"pass {option('missing', word)}"]
         if kind == "number" and word == "-":
             remedies = ["write 0 if it means zero", f"{remedies[1]} if it means no value"]
         if not word.isprintable() or len(word) > 40:
             remedies.pop()
-        if kind == "number" and numbers.are_numbers(strays).iloc[0]:
+        if kind == "number" and numbers.are_numbers(invalid).iloc[0]:
             remedies[1:] = [f"name the marks with {option('decimal')} and {option('thousands')}"]
         elif kind == "datetime":
             remedies.append(f"give the pattern with {option('date_format')}")
         if inferred:
             remedies.append(f"read the column as text with {option('categorical', cells.name)}")
-        if line == self.table.index[0] and strays.size == 1 and not re.search(r"\d", word):
+        if line == self.table.index[0] and invalid.size == 1 and not re.search(r"\d", word):
             names = f"pass {option('header_row', int(line))} if it holds the column names"
             remedies += [f"delete that {self.table.index.name} if it holds units", names]
         return (
-            f"{cells.cite(strays.notna())}, which is not {_NOUNS.get(kind, f'a {kind}')}: "
+            f"{cells.cite(invalid.notna())}, which is not {_NOUNS.get(kind, f'a {kind}')}: "
             f"{', '.join(remedies[:-1])}{', or ' * (len(remedies) > 1)}{remedies[-1]}"
         )
 
     def _are_codes(self, cells: Cells, column: pd.Series) -> bool:
-        """Whether these are digits that a Parquet file holds as text, as it would on purpose."""
+        """Tell whether these are digits that a Parquet file stores as text, so on purpose."""
         if not isinstance(column.dtype, pd.ArrowDtype) or column.dtype.type is not str:
             return False
         digits = cells.words.str.fullmatch(r"\d+")
@@ -200,6 +204,7 @@ class ColumnReader:
         return codes
 
     def _file_marks(self, has_commas: bool) -> set[str]:
+        """Return the decimal marks that the file allows, for a column that reads both ways."""
         if self.comma_separated and not has_commas and self._marks_in_use != {","}:
             return {"."}
         return set(self._marks_in_use)
@@ -217,7 +222,7 @@ class ColumnReader:
 
 
 def _are_day_numbers(values: pd.Series) -> bool:
-    """Whether a spreadsheet would show them all as days from 1982 to 2050."""
+    """Tell whether a spreadsheet would show all these numbers as days from 1982 to 2050."""
     return bool(len(values) and values.astype(float).between(30_000, 55_000).all())
 
 

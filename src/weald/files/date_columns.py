@@ -1,4 +1,4 @@
-"""A file's column of dates or durations."""
+"""Recognise and parse a file's column of dates or durations, with or without a `date_format`."""
 
 import re
 
@@ -13,7 +13,7 @@ _CLOCK_FORMATS = (" %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S
 
 
 def are_dates(words: pd.Series, date_format: str | None) -> pd.Series:
-    """Which words have the shape of a date, in any order of day and month."""
+    """Mark the words that have the shape of a date, in any order of day and month."""
     likely = words[words.str.contains("[0-9]{2}") & ~words.str.fullmatch(r"[+-]?\d*[.,]?\d*")]
     shaped = pd.Series(list(map(times.is_date, likely.tolist())), likely.index, bool)
     shaped = shaped.reindex(words.index, fill_value=False) & (not times.are_seasons(likely))
@@ -21,14 +21,14 @@ def are_dates(words: pd.Series, date_format: str | None) -> pd.Series:
 
 
 def are_durations(words: pd.Series) -> bool:
-    """Whether all the words are durations or times of day."""
+    """Tell whether all the words are durations or times of day."""
     if pd.isna(times.read_durations(words.iloc[:100].tolist())).any():
         return False
     return len(read_durations(words)) == len(words) and any(map(times.is_duration, words))
 
 
 def read_durations(words: pd.Series) -> pd.Series:
-    """The value of each word that is a duration. A bare number has no unit, so it is not one."""
+    """Return the value of each word that is a duration. A bare number has no unit, so is not."""
     return pd.Series(times.read_durations(words.tolist()), words.index).dropna()
 
 
@@ -57,7 +57,7 @@ def read_dates(cells: Cells, date_format: str | None) -> tuple[pd.Series, tuple[
 
 
 def _parse_with_clock(words: pd.Series, day_format: str) -> pd.Series:
-    """The dates under a format, with or without a time after it."""
+    """Parse dates in a format, with or without a time of day after it."""
     dates = _parse(words, day_format)
     if not re.search("%[HIXTc]", day_format):
         timed = words[words.str.contains(":", regex=False)]
@@ -70,9 +70,8 @@ def _parse(words: pd.Series, date_format: str) -> pd.Series:
     try:
         dates = pd.to_datetime(words, format=date_format, errors="coerce", utc=True)
     except (ValueError, re.error) as error:
-        raise ValueError(
-            f"{option('date_format', date_format)} is not a pattern: {error}"
-        ) from error
+        given = option("date_format", date_format)
+        raise ValueError(f"{given} is not a pattern: {error}") from error
     if re.fullmatch("(%[A-Za-z])+", date_format):  # Or 199911 would pass for %Y%m%d.
         dates = dates.where(dates.dt.strftime(date_format).astype(object) == words.astype(object))
     return dates.dt.as_unit("us")

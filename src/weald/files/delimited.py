@@ -1,4 +1,4 @@
-"""The cells of a CSV, TSV or other text file."""
+"""Read a CSV, TSV or other delimited text file: its encoding, separator, header and cells."""
 
 import csv
 import io
@@ -11,17 +11,17 @@ from pathlib import Path
 import chardet
 import pandas as pd
 
-from weald.files.layout.body import arrange, note_empty_rows
+from weald.files.layout.body import clean_body, note_empty_rows
 from weald.files.layout.header import Header, find_header
 from weald.files.layout.rows import HEAD_ROWS, Rows, is_comment
 from weald.tables.reading.parsing.cells import TEXT
-from weald.tables.reading.parsing.messages import WarningNote, option
+from weald.tables.reading.parsing.messages import Notes, option
 from weald.tables.reading.parsing.options import ReadOptions
 
 _SEPARATORS = "\t;|,"  # The comma loses a tie, since it is also found in names and numbers.
 # Left to choose among all code pages, the detector misreads many small Windows-1252 files.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
-_DEFUSED = r"^'([ \t\n]*(?:[=@]|[+-].))"  # Text that is marked as no formula.
+_ESCAPED_FORMULA = r"^'([ \t\n]*(?:[=@]|[+-].))"  # See `_escape_formulas` in writing.py.
 
 
 def read_delimited(
@@ -29,13 +29,13 @@ def read_delimited(
     options: ReadOptions,
     code_page: str | None,
     known: Collection[str],
-    notes: list[str],
+    notes: Notes,
 ) -> tuple[pd.DataFrame, str]:
-    """The table as text, indexed by line, and its separator.
+    """Return the table as text, indexed by line, and its separator.
 
-    Text that is no Unicode is taken to be in `code_page`, or else in Windows-1252.
+    Text that is not Unicode is taken to be in `code_page`, or else in Windows-1252.
     """
-    options.refuse("a text file", "sheet")
+    options.reject("a text file", "sheet")
     csv.field_size_limit(2**31 - 1)
     text = _decode(path.read_bytes(), options.encoding, code_page, notes)
     declared = re.match(r'"?sep=([\t -~])"?[,;\t]*(?=\n)', text)
@@ -46,25 +46,26 @@ def read_delimited(
     if separator != ("\t" if path.suffix.lower() == ".tsv" else ",") and not options.separator:
         notes.append(f"took {separator!r} as the separator ({option('separator')})")
     head = {
-        line: [re.sub(_DEFUSED, r"\1", cell) if cell.startswith("'") else cell for cell in row]
+        line: [re.sub(_ESCAPED_FORMULA, r"\1", x) if x.startswith("'") else x for x in row]
         for line, row in _head(data, separator, first).items()
     }
     header = find_header(head, options, known, "line", notes)
     body, shapes = _body(data, separator, header, notes)
-    table = arrange(body.apply(_unmarked), header, notes)
+    table = clean_body(body.apply(_unescape_formulas), header, notes)
     _check_widths(shapes.loc[table.index], header.names, separator)
     if table.shape[1] == 1 and not options.separator:
         notes.append(f"found only one column ({option('separator')})")
     return table, separator
 
 
-def _unmarked(cells: pd.Series) -> pd.Series:
+def _unescape_formulas(cells: pd.Series) -> pd.Series:
+    """Remove the apostrophe that keeps a spreadsheet from running text as a formula."""
     marked = cells.str.startswith("'").any()
-    return cells.str.replace(_DEFUSED, r"\1", regex=True) if marked else cells
+    return cells.str.replace(_ESCAPED_FORMULA, r"\1", regex=True) if marked else cells
 
 
-def _decode(raw: bytes, encoding: str | None, code_page: str | None, notes: list[str]) -> str:
-    """The text, without a byte-order mark and with one kind of line end."""
+def _decode(raw: bytes, encoding: str | None, code_page: str | None, notes: Notes) -> str:
+    """Return the file's text, without a byte-order mark and with one kind of line end."""
     if encoding is None:
         found = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)
         encoding = found["encoding"]
@@ -73,7 +74,7 @@ def _decode(raw: bytes, encoding: str | None, code_page: str | None, notes: list
         elif encoding is None:
             raise _not_text(raw)
         elif encoding == "Windows-1252":
-            notes.append(WarningNote(f"read the text as {encoding} ({option('encoding')})"))
+            notes.warn(f"read the text as {encoding} ({option('encoding')})")
     try:
         text = raw.decode(encoding)
     except (LookupError, UnicodeError) as error:
@@ -101,7 +102,7 @@ def _from_line(data: bytes, first: int) -> io.BytesIO:
 
 
 def _records(data: bytes, separator: str, first: int) -> Iterator[tuple[int, list[str]]]:
-    """Each record from line `first` on, with the line on which it starts."""
+    """Yield each record from line `first` on, with the line on which it starts."""
     lines = map(bytes.decode, _from_line(data, first))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = first
@@ -111,12 +112,13 @@ def _records(data: bytes, separator: str, first: int) -> Iterator[tuple[int, lis
 
 
 def _head(data: bytes, separator: str, first: int) -> Rows:
+    """Return the first rows that are not empty, by line."""
     records = _records(data, separator, first)
     return dict(islice(((n, row) for n, row in records if "".join(row).strip()), HEAD_ROWS))
 
 
 def _find_separator(data: bytes, first: int) -> str:
-    """The separator under which the most rows have the same number of cells."""
+    """Return the separator under which the most rows have the same number of cells."""
 
     def agreement(separator: str) -> int:
         rows = _head(data, separator, first).values()
@@ -128,9 +130,9 @@ def _find_separator(data: bytes, first: int) -> str:
 
 
 def _body(
-    data: bytes, separator: str, header: Header, notes: list[str]
+    data: bytes, separator: str, header: Header, notes: Notes
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows under the header, and the shape that each has in the file."""
+    """Return the rows under the header, and the shape that each has in the file."""
     first, width = max(header.rows), len(header.names)
     # pandas pads a short row in silence and keeps no line numbers, so the rows are measured first.
     shapes = pd.DataFrame(
@@ -151,21 +153,19 @@ def _body(
             skipinitialspace=True,
         )
     except pd.errors.ParserError as error:
-        raise ValueError(f"a quote on line {shapes.index[-1]} is never closed") from error
+        raise ValueError(f"a quote on line {shapes.index[-1]} is never closed: close it") from error
     cells, rows = cells.set_axis(shapes.index).fillna(""), shapes.iloc[1:]
     if (spans := shapes.index[:-1][shapes.index.diff()[1:] > 1]).size:
         note = f"a quoted cell on line {spans[0]} runs over several lines"
         # Between two stray quotes, whole rows pass for one cell.
         broken = (x for x in cells.loc[spans].to_numpy().flat if "\n" in x)
-        notes.append(
-            WarningNote(note) if any(x.count(separator) >= width - 1 for x in broken) else note
-        )
+        notes.warn(note, serious=any(x.count(separator) >= width - 1 for x in broken))
     note_empty_rows(list(rows.index[~rows.filled]), "line", notes)
     return cells.iloc[1:][rows.filled], shapes
 
 
 def _check_widths(rows: pd.DataFrame, header: Sequence[str], separator: str) -> None:
-    """Rows may differ from the header only all alike, and only by empty cells at the end."""
+    """Raise unless rows are as wide as the header, or all differ alike by empty last cells."""
     named = max(place for place, name in enumerate(header, 1) if name.strip())
     alike = rows.width.nunique() == 1
     fits = (rows.width == len(header)) | (alike & (rows.width >= named) & ~rows.overflows)

@@ -1,18 +1,18 @@
-"""A table file, read as a fitted model's inputs."""
+"""Read a table file for a fitted model, with each column as the type that it had in training."""
 
 from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 
-from weald.files import column_reader as columns
+from weald.files.column_reader import ColumnType
 from weald.files.reading import TableFile, read_file
 from weald.tables.names import quote_list
 from weald.tables.reading.parsing.options import MISSING, ReadOptions
 from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema
 
-_FILE_KINDS: dict[int, columns.Kind] = {
+_COLUMN_TYPES: dict[int, ColumnType] = {
     Kind.NUMBER: "number",
     Kind.DATETIME: "datetime",
     Kind.DURATION: "duration",
@@ -33,24 +33,25 @@ def read_for(
     Any further columns in `numbers` are read as numbers. The rest is as in `read_file`.
     """
     kinds = {
-        schema.label(j): _file_kind(schema, j, options)
+        schema.label(j): _column_type(schema, j, options)
         for j in np.flatnonzero(~schema.is_dropped).tolist()
     }
-    others: dict[str, columns.Kind] = dict.fromkeys(numbers, "number")
+    others: dict[str, ColumnType] = dict.fromkeys(numbers, "number")
     file = read_file(
         path, options, kinds=others | kinds, ignore=ignore, infer_others=infer_others,
-        earlier=schema.file_options,
+        trained=schema.file_options,
     )  # fmt: skip
     if absent := [name for name in kinds if name not in file.frame]:
         raise ValueError(f"{path} lacks columns that the model needs: {quote_list(absent)}")
     return file
 
 
-def _file_kind(schema: Schema, j: int, options: ReadOptions) -> columns.Kind:
+def _column_type(schema: Schema, j: int, options: ReadOptions) -> ColumnType:
+    """Return the type as which to read a file's column, for column j of the schema."""
     if j in schema.notations and schema.notations[j].patterns and not options.date_format:
         return "text"  # The schema knows its order of day and month.
     if not schema.is_categorical[j]:
-        return _FILE_KINDS[schema.kinds[j]] if np.isfinite(schema.low[j]) else "text"
+        return _COLUMN_TYPES[schema.kinds[j]] if np.isfinite(schema.low[j]) else "text"
     if not MISSING.isdisjoint(schema.levels[j]):
         return "verbatim"
     types = set(map(type, schema.levels[j]))

@@ -1,4 +1,4 @@
-"""`read_table`: a file as a DataFrame, for a Python program."""
+"""`weald.read_table`: read a CSV, TSV, Excel or Parquet file as a DataFrame, from Python."""
 
 import numbers
 import os
@@ -69,12 +69,10 @@ def read_table(
     drop : str or list of str
         Columns to leave out. Nothing in them is an error.
     """
-    (NONE | Kind("an integer", lambda x: isinstance(x, numbers.Integral))).check(
-        header_row=header_row
-    )
-    (NONE | TEXT).check(
-        sheet=sheet, encoding=encoding, separator=separator, date_format=date_format
-    )
+    integer = NONE | Kind("an integer", lambda x: isinstance(x, numbers.Integral))
+    integer.check(header_row=header_row)
+    text = NONE | TEXT
+    text.check(sheet=sheet, encoding=encoding, separator=separator, date_format=date_format)
     options = ReadOptions(
         encoding=encoding, separator=separator, header_row=header_row, decimal=decimal,
         thousands=thousands, date_format=date_format, sheet=sheet,
@@ -100,6 +98,7 @@ def read_table(
 
 
 def _words(given: Any, name: str) -> tuple[str, ...]:
+    """Return an argument that is one word or number, or a list of them, as a tuple of text."""
     many = isinstance(given, Iterable) and not isinstance(given, str | bytes)
     items = list(given) if many else [given]
     if not all(isinstance(x, str | numbers.Real) and x == x for x in items):

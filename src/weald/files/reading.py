@@ -1,4 +1,4 @@
-"""From a file to a table of typed columns."""
+"""`read_file`: read a text, Parquet or Excel file into a DataFrame of typed columns."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -10,13 +10,13 @@ import pandas.core.arrays.arrow.extension_types  # Or Arrow reads periods as bar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from weald.files.column_reader import ColumnReader, Kind
+from weald.files.column_reader import ColumnReader, ColumnType
 from weald.files.delimited import read_delimited
 from weald.files.excel.reading import read_workbook
 from weald.files.excel.sheet import without_unsaved
 from weald.tables.names import quote_list
-from weald.tables.reading.parsing.cells import TEXT, tidy
-from weald.tables.reading.parsing.messages import WarningNote, option
+from weald.tables.reading.parsing.cells import TEXT, normalise
+from weald.tables.reading.parsing.messages import Notes, option
 from weald.tables.reading.parsing.options import ATTRIBUTE, ReadOptions
 
 _PARQUET = (".parquet", ".pq")
@@ -27,12 +27,17 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *_PARQUET, *_EXCEL, *_NOT_READ
 
 @dataclass(frozen=True)
 class TableFile:
+    """A file's table with typed columns, beside the same table as the file has it."""
+
     frame: pd.DataFrame
     notes: tuple[str, ...]  # A line for each thing that was decided or skipped.
     original: pd.DataFrame  # The same columns, with names and cells as the file has them.
 
     def copy_for(self, *, typed_format: bool) -> pd.DataFrame:
-        """The file's cells. For a typed format, text that was read as a value is that value."""
+        """Return the file's cells, to be written out again with further columns.
+
+        For a `typed_format`, such as Parquet, text that was parsed is replaced by its value.
+        """
         rows = self.original.copy(deep=False)
         for name, (_, column) in zip(self.original, self.frame.items(), strict=True):
             if typed_format and rows[name].dtype == TEXT and column.dtype != "category":
@@ -44,11 +49,11 @@ def read_file(
     path: str | os.PathLike[str],
     options: ReadOptions,
     *,
-    kinds: Mapping[str, Kind] | None = None,
+    kinds: Mapping[str, ColumnType] | None = None,
     ignore: Collection[str] = (),
     expect: Collection[str] = (),
     infer_others: bool = False,
-    earlier: ReadOptions = ReadOptions(),  # noqa: B008
+    trained: ReadOptions = ReadOptions(),  # noqa: B008
 ) -> TableFile:
     """Read a text, Parquet or Excel file, as its suffix says.
 
@@ -57,42 +62,41 @@ def read_file(
     them, and never raise. A column that is named in `kinds`, `ignore` or `expect` gets that
     spelling; if the file lacks it, that is for the caller to report.
 
-    `earlier` are the options of a model's training file. Its missing words hold here too, and the
+    `trained` holds the options of a model's training file. Its missing words hold here too, and the
     rest do unless this file contradicts them.
     """
-    notes: list[str] = []
+    notes = Notes()
     infers = kinds is None or infer_others
-    options = replace(options, missing=tuple(dict.fromkeys([*options.missing, *earlier.missing])))
+    options = replace(options, missing=tuple(dict.fromkeys([*options.missing, *trained.missing])))
     try:
         known = [*(kinds or ()), *ignore, *expect, *options.categorical]
-        table, separator = _read_cells(Path(path), options, earlier, known, notes)
+        table, separator = _read_cells(Path(path), options, trained, known, notes)
         table = _name_columns(table, known, not infers, notes)
-        respelt = _match_case(table.columns, known, notes)
-        headings, table = table.columns, table.rename(columns=respelt)
+        renamed = _match_case(table.columns, known, notes)
+        headings, table = table.columns, table.rename(columns=renamed)
         if unknown := [name for name in options.categorical if name not in table]:
             raise ValueError(f"{option('categorical', unknown[0])} is not one of its columns")
-        wanted: dict[str, Kind | None] = dict.fromkeys(table if infers else ())
+        wanted: dict[str, ColumnType | None] = dict.fromkeys(table if infers else ())
         wanted |= {**(kinds or {}), **dict.fromkeys(options.categorical, "text")}
         wanted = {name: wanted[name] for name in table if name in wanted and name not in ignore}
         table = without_unsaved(table, wanted, notes)
         if table.empty:
             raise ValueError("the table has no rows under its header")
-        reader, typed = _read_columns(
-            table, wanted, _attempts(options, earlier, separator), separator
-        )
+        candidates = _candidate_options(options, trained, separator)
+        reader, typed = _read_columns(table, wanted, candidates, separator)
     except ValueError as error:
         raise ValueError(f"{os.fspath(path)}: {error}") from error
     reader.note_markers()
     notes += reader.notes
     original = {name: reader.verbatim(name) for name in table}
     frame = pd.DataFrame(original | typed)
-    lasting = _lasting_options(options, separator, reader.date_patterns).to_state()
-    frame.attrs = {ATTRIBUTE: lasting} if lasting else {}
+    kept = _options_to_keep(options, separator, reader.date_patterns).to_state()
+    frame.attrs = {ATTRIBUTE: kept} if kept else {}
     as_in_file = pd.DataFrame(original).set_axis(headings, axis="columns")
     return TableFile(frame, tuple(dict.fromkeys(notes)), as_in_file)
 
 
-def _lasting_options(
+def _options_to_keep(
     options: ReadOptions, separator: str | None, date_patterns: set[str]
 ) -> ReadOptions:
     """Return the options that a model of this file keeps, for reading later files.
@@ -106,28 +110,28 @@ def _lasting_options(
     )  # fmt: skip
 
 
-def _attempts(
-    options: ReadOptions, earlier: ReadOptions, separator: str | None
+def _candidate_options(
+    options: ReadOptions, trained: ReadOptions, separator: str | None
 ) -> list[ReadOptions]:
-    """Return the options with the earlier marks and date format, then with fewer of those."""
+    """Return the options to try: with training's marks and date format, then without them."""
     marks = [options]
-    if separator == earlier.separator and not (options.decimal or options.thousands):
-        marks.insert(0, replace(options, decimal=earlier.decimal, thousands=earlier.thousands))
-    patterns = [options.date_format or earlier.date_format, options.date_format]
+    if separator == trained.separator and not (options.decimal or options.thousands):
+        marks.insert(0, replace(options, decimal=trained.decimal, thousands=trained.thousands))
+    patterns = [options.date_format or trained.date_format, options.date_format]
     every = [replace(x, date_format=pattern) for x in marks for pattern in patterns]
     return [x for k, x in enumerate(every) if x not in every[:k]]
 
 
 def _read_columns(
     table: pd.DataFrame,
-    wanted: Mapping[str, Kind | None],
-    attempts: list[ReadOptions],
+    wanted: Mapping[str, ColumnType | None],
+    candidates: list[ReadOptions],
     separator: str | None,
 ) -> tuple[ColumnReader, dict[str, pd.Series]]:
     """Type the columns under the first options that read all those whose kind is known."""
     errors = []
-    for options in attempts:
-        reader = ColumnReader(table, options, separator == ",", [])
+    for options in candidates:
+        reader = ColumnReader(table, options, separator == ",")
         try:
             known = {name: reader.typed(name, kind) for name, kind in wanted.items() if kind}
         except ValueError as error:
@@ -138,9 +142,9 @@ def _read_columns(
 
 
 def _read_cells(
-    path: Path, options: ReadOptions, earlier: ReadOptions, known: Collection[str], notes: list[str]
+    path: Path, options: ReadOptions, trained: ReadOptions, known: Collection[str], notes: Notes
 ) -> tuple[pd.DataFrame, str | None]:
-    """The table as the file holds it, and its separator if it has one."""
+    """Return the table as the file holds it, and its separator if it has one."""
     suffix = path.suffix.lower()
     if suffix in _PARQUET:
         return _read_parquet(path, options, notes), None
@@ -148,11 +152,12 @@ def _read_cells(
         return read_workbook(path, options, known, notes), None
     if suffix in _NOT_READ:
         raise ValueError(f"{suffix} files are not read: save it as CSV, Parquet or .xlsx")
-    return read_delimited(path, options, earlier.encoding, known, notes)
+    return read_delimited(path, options, trained.encoding, known, notes)
 
 
-def _read_parquet(path: Path, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
-    options.refuse("a Parquet file", "encoding", "separator", "header_row", "sheet")
+def _read_parquet(path: Path, options: ReadOptions, notes: Notes) -> pd.DataFrame:
+    """Read a Parquet file, with any stored index as columns."""
+    options.reject("a Parquet file", "encoding", "separator", "header_row", "sheet")
     with path.open("rb") as stream:
         try:
             stored = pq.ParquetFile(stream).read()
@@ -163,7 +168,7 @@ def _read_parquet(path: Path, options: ReadOptions, notes: list[str]) -> pd.Data
     for column in (stored.schema.pandas_metadata or {}).get("columns", ()):
         if column["pandas_type"] == "categorical" and column["name"] in table:
             table[column["name"]] = table[column["name"]].astype("category")
-    table.columns = [tidy(str(name)) for name in table.columns]
+    table.columns = [normalise(str(name)) for name in table.columns]
     labels = ["" if name is None else str(name) for name in table.index.names]
     if any(labels) or not table.index.equals(pd.RangeIndex(len(table))):
         # An index that was also kept as a column is there already.
@@ -175,31 +180,29 @@ def _read_parquet(path: Path, options: ReadOptions, notes: list[str]) -> pd.Data
 
 
 def _pandas_type(kind: pa.DataType) -> object:
-    """Arrow's own type, but for categories, periods and intervals, which pandas restores."""
+    """Return Arrow's own type, except for categories, periods and intervals: pandas has those."""
     if isinstance(kind, pa.ExtensionType) and kind.extension_name.startswith("pandas."):
         return kind.to_pandas_dtype()
     return None if pa.types.is_dictionary(kind) else pd.ArrowDtype(kind)
 
 
-def _match_case(names: Collection[str], known: Collection[str], notes: list[str]) -> dict[str, str]:
+def _match_case(names: Collection[str], known: Collection[str], notes: Notes) -> dict[str, str]:
     """Pair each known name that is absent with the one column that differs only in capitals."""
-    respelt: dict[str, str] = {}
+    renamed: dict[str, str] = {}
     for absent in (name for name in known if name not in names):
         alike = [name for name in names if name.casefold() == absent.casefold()]
         if len(alike) == 1 and alike[0] not in known:
-            respelt.setdefault(alike[0], absent)
-    if respelt:
-        notes.append(
-            f"took {quote_list(list(respelt), 3)} as {quote_list(list(respelt.values()), 3)}"
-        )
-    return respelt
+            renamed.setdefault(alike[0], absent)
+    if renamed:
+        notes.append(f"took {quote_list([*renamed], 3)} as {quote_list([*renamed.values()], 3)}")
+    return renamed
 
 
 def _name_columns(
-    table: pd.DataFrame, known: Collection[str], keep_unnamed: bool, notes: list[str]
+    table: pd.DataFrame, known: Collection[str], keep_unnamed: bool, notes: Notes
 ) -> pd.DataFrame:
     """Give each column a name of its own, in the caller's spelling if the caller knows it."""
-    spellings = {tidy(name): name for name in known}
+    spellings = {normalise(name): name for name in known}
     names = pd.Index(
         spellings.get(name, name) or f"column {place}" for place, name in enumerate(table, 1)
     )
@@ -212,5 +215,6 @@ def _name_columns(
     table = table.set_axis(names, axis="columns")
     if keep_unnamed:
         return table
-    notes.extend(WarningNote(f"left out {name}, which has no name") for name in unnamed)
+    for name in unnamed:
+        notes.warn(f"left out {name}, which has no name")
     return table.drop(columns=unnamed)

@@ -1,4 +1,4 @@
-"""From a table to a file, or to standard output."""
+"""Write a DataFrame as CSV, TSV, Parquet or Excel, or as CSV to standard output."""
 
 import os
 import sys
@@ -24,7 +24,7 @@ _PLAIN_NUMBER = r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,20})?(?:[eE][+-][0-9]{2})
 
 
 def check_writable(path: str | os.PathLike[str] | None) -> None:
-    """Raise now what would stop `write_table` later."""
+    """Raise now for a path that `write_table` would fail on after the work is done."""
     if path is None:
         return
     file = Path(path)
@@ -36,7 +36,7 @@ def check_writable(path: str | os.PathLike[str] | None) -> None:
 
 
 def stores_types(path: Path | None) -> bool:
-    """Whether this output holds numbers and dates as such, and not as text."""
+    """Tell whether this output stores numbers and dates as typed values, and not as text."""
     return path is not None and path.suffix.lower() in (".parquet", ".xlsx")
 
 
@@ -61,8 +61,8 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | None) -> Non
 
 
 def _write_text(frame: pd.DataFrame, stream: BinaryIO, separator: str) -> None:
-    cells = pd.DataFrame({name: _for_text(column) for name, column in frame.items()})
-    header = list(_defuse(pd.Series(frame.columns, dtype=TEXT)))
+    cells = pd.DataFrame({name: _format_column(column) for name, column in frame.items()})
+    header = list(_escape_formulas(pd.Series(frame.columns, dtype=TEXT)))
     cells.to_csv(stream, sep=separator, header=header, index=False, lineterminator="\n")
 
 
@@ -70,29 +70,25 @@ def _write_parquet(frame: pd.DataFrame, stream: BinaryIO) -> None:
     pq.write_table(pa.Table.from_pandas(_typed(frame)).replace_schema_metadata(), stream)
 
 
-def _write_excel(frame: pd.DataFrame, stream: BinaryIO) -> None:
-    write_workbook(_typed(frame), stream)
-
-
 _WRITERS: dict[str, Callable[[pd.DataFrame, BinaryIO], None]] = {
     ".csv": partial(_write_text, separator=","),
     ".tsv": partial(_write_text, separator="\t"),
     ".parquet": _write_parquet,
-    ".xlsx": _write_excel,
+    ".xlsx": lambda frame, stream: write_workbook(_typed(frame), stream),
 }
 
 
-def _for_text(column: pd.Series) -> pd.Series:
+def _format_column(column: pd.Series) -> pd.Series:
     if column.dtype.kind == "f":  # Arrow's float32 would be written with a float64's digits.
-        return _whole(column.astype(f"f{column.dtype.itemsize}"))
+        return _restore_integers(column.astype(f"f{column.dtype.itemsize}"))
     if column.dtype.kind in "iubMm":
         return column
     if column.dtype.type is not str:
         column = column.astype(object).map(str).mask(column.isna())
-    return _defuse(column.astype(TEXT).fillna(""))
+    return _escape_formulas(column.astype(TEXT).fillna(""))
 
 
-def _defuse(words: pd.Series) -> pd.Series:
+def _escape_formulas(words: pd.Series) -> pd.Series:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     words = words.str.replace("\r\n?", "\n", regex=True)  # Not every Python quotes a lone return.
     risky = words[words.str.contains(_FORMULA)]
@@ -100,20 +96,20 @@ def _defuse(words: pd.Series) -> pd.Series:
     return words.mask(words.index.isin(risky.index), "'" + risky) if risky.size else words
 
 
-def _whole(column: pd.Series) -> pd.Series:
-    """Undo the floats that pandas makes of whole numbers with gaps."""
+def _restore_integers(column: pd.Series) -> pd.Series:
+    """Undo the floats that pandas makes of integers with missing values."""
     if column.dtype == float and column.hasnans:
-        narrowed = numbers.narrow(column)
-        return narrowed if narrowed.dtype.kind == "i" else column
+        integers = numbers.downcast(column)
+        return integers if integers.dtype.kind == "i" else column
     return column
 
 
 def _typed(frame: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame({name: _as_numbers(_whole(column)) for name, column in frame.items()})
+    return pd.DataFrame({name: _as_numbers(_restore_integers(x)) for name, x in frame.items()})
 
 
 def _as_numbers(column: pd.Series) -> pd.Series:
-    """Text that is all plain numbers as numbers, unless that would lose something, as in 007."""
+    """Convert text that is all plain numbers, unless that would lose something, as in 007."""
     if column.dtype != TEXT:
         return column
     words = column[column.notna() & ~column.isin(MISSING)]
@@ -122,4 +118,4 @@ def _as_numbers(column: pd.Series) -> pd.Series:
     values = numbers.parse(words, ".")
     if values.nunique() < words.nunique():  # Versions 1.1 and 1.10.
         return column
-    return numbers.narrow(values.reindex(column.index))
+    return numbers.downcast(values.reindex(column.index))

@@ -1,1 +1,1 @@
-"""From what users bring to numbers: schemas, targets, weights, splits and bins."""
+"""Read users' tables, targets and weights as numbers, split their rows, and summarise them."""

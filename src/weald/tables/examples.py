@@ -1,4 +1,4 @@
-"""Rows to learn from: their features, targets, weights and groups, kept in step."""
+"""`Examples`: training rows with their targets, weights and groups, read from `fit`'s arguments."""
 
 import warnings
 from collections.abc import Callable, Collection
@@ -26,9 +26,11 @@ from weald.tables.weights import read_groups, read_weights, weigh_classes
 
 @dataclass(frozen=True)
 class Examples:
-    """`y` is as `Target` reads it: (n_rows, n_outputs), but a vector for one output's classes.
+    """Rows of a table, each with its target, weight and group.
 
-    These are all the rows, unless they are `cluster_shard` a table that peers hold together.
+    `y` is as `Target` reads it: (n_rows, n_outputs), or a vector for the classes of one output. On
+    a cluster these are one worker's rows, and `cluster_shard` places them in the whole table.
+    `Shard` explains what a collective method is.
     """
 
     table: Table
@@ -42,22 +44,27 @@ class Examples:
 
     @cached_property
     def shard(self) -> Shard:
+        """The place of these rows in the whole table, on a cluster or on one machine."""
         return self.cluster_shard or Shard.whole(len(self))
 
     @cached_property
     def holdout(self) -> HoldOutPlan:
-        """How to hold some of these rows out."""
+        """The plan for holding out some of these rows."""
         return HoldOutPlan(self.shard, self.y if self.y.ndim == 1 else None, self.groups)
 
     @property
     def row_mask(self) -> Mask:
-        """Which rows of the user's table these are."""
-        counted = np.zeros(Table(self.table.data).n_rows, bool)
-        counted[... if self.table.rows is None else self.table.rows] = True
-        return counted
+        """A mask over the user's table that is True for these rows."""
+        mask = np.zeros(Table(self.table.data).n_rows, bool)
+        mask[... if self.table.rows is None else self.table.rows] = True
+        return mask
 
     def relative_weights(self) -> F32:
-        """Give a typical row weight 1, so that a penalty means the same beside one huge weight."""
+        """Return the weights, scaled so that a typical row has weight 1.
+
+        The scale ignores the heaviest rows, so that one huge weight does not change what a penalty
+        means.
+        """
         if self.weights is None:
             return np.ones(len(self), np.float32)
         sample = self.shard.sample(self.weights)
@@ -66,36 +73,35 @@ class Examples:
         return np.asarray(np.clip(relative, 1e-18, 1e18), np.float32)
 
     def take(self, rows: Array) -> "Examples":
+        """Return the local rows at these indices, as a table of their own."""
         weights = None if self.weights is None else self.weights[rows]
         groups = None if self.groups is None else self.groups[rows]
         return Examples(self.table.take(rows), self.y[rows], weights, groups)
 
     def where(self, kept: Mask) -> "Examples":
-        """Like `take`, for all the peers together: the result is still a part of their table."""
+        """Return the rows in a mask, still as a shard of the workers' table. Collective."""
         cluster_shard = self.cluster_shard and self.cluster_shard.where(kept)
         return replace(self.take(np.flatnonzero(kept)), cluster_shard=cluster_shard)
 
     def split_by(self, masks: list[Mask]) -> list[tuple["Examples", "Examples"]]:
-        """Return the rows to train on and to hold out, for each mask that leaves some of both."""
+        """Return a (train, held-out) pair for each hold-out mask that leaves rows on both sides."""
         pairs = [(self.where(~held), self.where(held)) for held in masks]
         return [pair for pair in pairs if all(side.shard.n_rows for side in pair)]
 
     def gather(self, positions: I64) -> "Examples":
-        """Like `take`, for all the peers together: each gets these rows of their table."""
+        """Return, on every worker, the rows at these positions of the whole table. Collective."""
         if self.cluster_shard is None:
             return self.take(positions)
         gather = partial(self.cluster_shard.gather, positions)
         weights, groups = (
             None if x is None else gather(x.__getitem__) for x in (self.weights, self.groups)
         )
-        table = Table(gather(lambda rows: self.table.take(rows).block(slice(None))))
+        table = Table(gather(lambda rows: self.table.take(rows).block()))
         return Examples(table, gather(self.y.__getitem__), weights, groups)
 
     def refuse_rows(self, bad: Mask, problem: str, remedy: str) -> None:
-        """Like `refuse_rows`, counting in the user's table, from which these rows were taken."""
-        if self.table.rows is not None:
-            bad = np.isin(np.arange(Table(self.table.data).n_rows), self.table.rows[bad])
-        refuse_rows(bad, problem, remedy)
+        """Raise if any row is `bad`, and number the rows as the user's table does."""
+        refuse_rows(self.take(np.flatnonzero(bad)).row_mask if bad.any() else bad, problem, remedy)
 
 
 def learn_examples(
@@ -110,20 +116,21 @@ def learn_examples(
     multi_output: bool = False,
     constrained: Callable[[Schema], Collection[int]] = lambda schema: (),
 ) -> tuple[Schema, Target, Examples]:
-    """Read the arguments of `fit`. Rows of weight 0 are left out, and leave no trace.
+    """Learn a schema and a target from the arguments of `fit`, and return them with the rows.
 
-    `multi_output` lets a classifier have several outputs. The `constrained` columns keep all their
-    levels, since their order must hold for each.
+    Rows of weight 0 are left out, and affect nothing that is learnt. `multi_output` lets a
+    classifier have several outputs. The `constrained` columns keep their rare levels, since a
+    monotonic constraint must hold for every level.
     """
     X, cluster_shard = X if isinstance(X, ShardedInput) else (X, None)
     n_rows = open_table(X).n_rows
-    comm = _peers_with_rows(cluster_shard, n_rows)
+    comm = _require_rows(cluster_shard, n_rows)
     weights = read_weights(sample_weight, n_rows, comm=comm)
-    target, values = Target.learn(y, n_rows, classify, _counted(weights), multi_output, comm)
+    target, values = Target.learn(y, n_rows, classify, _weighted_rows(weights), multi_output, comm)
     weights = weigh_classes(class_weight, target, values, weights, cluster_shard)
-    schema, table = Schema.learn(X, categorical_features, _counted(weights), comm)
+    schema, table = Schema.learn(X, categorical_features, _weighted_rows(weights), comm)
     codes = read_groups(groups, n_rows, comm)
-    train = _prepare(schema, Examples(table, values, weights, codes, cluster_shard))
+    train = _drop_and_group(schema, Examples(table, values, weights, codes, cluster_shard))
     schema, table = pool_rare_levels(schema, train.table, train.groups, constrained(schema), comm)
     return learn_limits(schema, table, train.shard), target, replace(train, table=table)
 
@@ -137,20 +144,20 @@ def read_examples(
     groups: Any,
     class_weight: Any,
 ) -> Examples:
-    """Read further rows by a schema and a target that are already learnt."""
+    """Read validation or warm-start rows with a schema and a target that are already learnt."""
     X, cluster_shard = X if isinstance(X, ShardedInput) else (X, None)
-    table = schema.read_source(source := open_table(X))
+    table = schema.read(source := open_table(X))
     warn_of_names(schema, source.names)
-    comm = _peers_with_rows(cluster_shard, table.n_rows)
+    comm = _require_rows(cluster_shard, table.n_rows)
     weights = read_weights(sample_weight, table.n_rows, comm=comm)
-    values = target.read(y, table.n_rows, _counted(weights))
+    values = target.read(y, table.n_rows, _weighted_rows(weights))
     weights = weigh_classes(class_weight, target, values, weights, cluster_shard)
     codes = read_groups(groups, table.n_rows, comm)
-    return _prepare(schema, Examples(table, values, weights, codes, cluster_shard))
+    return _drop_and_group(schema, Examples(table, values, weights, codes, cluster_shard))
 
 
 def warn_of_new_levels(schema: Schema, train: Examples) -> None:
-    """For a warm start, which keeps the levels that it has."""
+    """Warn if a warm start's rows have new levels, since the schema keeps its first levels."""
     new = [
         schema.label(j)
         for j, known in schema.levels.items()
@@ -160,23 +167,24 @@ def warn_of_new_levels(schema: Schema, train: Examples) -> None:
     if new:
         warnings.warn(
             f"The first fit never saw some levels of {quote_list(new)}. A warm start cannot tell "
-            "those apart, and takes them all as one.",
+            "new levels apart, and takes them all as one. Fit from scratch to learn each.",
             stacklevel=3,
         )
 
 
-def _peers_with_rows(cluster_shard: Shard | None, n_rows: int) -> Communicator:
+def _require_rows(cluster_shard: Shard | None, n_rows: int) -> Communicator:
+    """Raise if the whole table is empty, and return the workers' communicator."""
     shard = cluster_shard or Shard.whole(n_rows)
     require(shard.n_rows, "X has 0 sample(s), while a minimum of 1 is required.")
     return shard.comm
 
 
-def _counted(weights: F64 | None) -> I64 | None:
+def _weighted_rows(weights: F64 | None) -> I64 | None:
     """Return the rows of positive weight, or None if that is all of them."""
     return None if weights is None or weights.all() else np.flatnonzero(weights)
 
 
-def _prepare(schema: Schema, rows: Examples) -> Examples:
+def _drop_and_group(schema: Schema, rows: Examples) -> Examples:
     """Leave out the rows of weight 0 and, unless groups were given, group any replicates."""
     if rows.weights is not None and rows.shard.comm.max(not rows.weights.all()):
         rows = rows.where(rows.weights > 0)

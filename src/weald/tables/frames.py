@@ -1,4 +1,4 @@
-"""Points as the user sees them: a table of their own kinds of column."""
+"""Convert encoded rows back to a DataFrame with the user's column names, levels and times."""
 
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 
 def as_frame(schema: Schema, points: F64x2, is_integer: Mask) -> "pd.DataFrame":
-    """Columns that may be `is_integer`, and are, become integers."""
+    """Decode rows of numbers into a DataFrame.
+
+    A column that `is_integer` marks gets an integer dtype if all its values are integers.
+    """
     import pandas as pd
 
     def column(j: int) -> Any:
@@ -28,15 +31,15 @@ def as_frame(schema: Schema, points: F64x2, is_integer: Mask) -> "pd.DataFrame":
             times = (values * 1e6).round().astype("M8[us]" if kind == Kind.DATETIME else "m8[us]")
             zone = schema.notations.get(j, Notation()).zone
             return pd.DatetimeIndex(times, tz="UTC").tz_convert(zone) if zone else times
-        are_whole = is_integer[j] and (values == values.round()).all()
-        return values.astype(np.int64) if are_whole and (np.abs(values) < 2**53).all() else values
+        as_int = is_integer[j] and ((values == values.round()) & (np.abs(values) < 2**53)).all()
+        return values.astype(np.int64) if as_int else values
 
     frame = pd.DataFrame({j: column(j) for j in range(schema.n_columns)})
     return frame.set_axis(list(schema.names), axis="columns") if schema.names else frame
 
 
 def add_columns(frame: "pd.DataFrame", columns: Iterable[tuple[str, Array]]) -> None:
-    """A name that the frame already has is never overwritten."""
+    """Add columns to a frame in place. A name that is already taken gets the suffix "_new"."""
     for name, values in columns:
         while name in frame:
             name += "_new"
@@ -46,11 +49,14 @@ def add_columns(frame: "pd.DataFrame", columns: Iterable[tuple[str, Array]]) -> 
 def wrap_frame_function(
     schema: Schema, function: Callable[[Any], Any], what: str
 ) -> Callable[[F64x2], F64]:
-    """Turn a user's function of a table into one of points. Its numbers are all floats."""
+    """Wrap a user's function of a DataFrame so that it takes encoded rows.
+
+    The function gets every numeric column as floats. `what` names it in an error.
+    """
 
     def evaluate(points: F64x2) -> F64:
-        answer = function(as_frame(schema, points, np.zeros(schema.n_columns, bool)))
-        values = np.asarray(answer, np.float64)
+        result = function(as_frame(schema, points, np.zeros(schema.n_columns, bool)))
+        values = np.asarray(result, np.float64)
         require(
             values.shape in ((len(points),), (len(points), 1)),
             f"{what} is given a DataFrame of candidates, and must return a number for each row. "

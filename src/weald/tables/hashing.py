@@ -1,4 +1,4 @@
-"""Hashes of rows, and a digest of a whole table."""
+"""Hash rows, targets and whole tables, to find repeated rows and to recognise training data."""
 
 import zlib
 
@@ -16,12 +16,11 @@ _BLOCK_ROWS, _BLOCK_VALUES = 2**14, 2**18
 def hash_rows(*parts: Array) -> I64:
     """Hash each row of some columns or matrices, side by side.
 
-    Values count as float32, so that a table that passed through that type is still known.
+    Values count as float32, so that a table that passed through that type is still recognised.
     """
     with np.errstate(over="ignore"):
         values = np.column_stack(parts).astype(np.float32).astype(np.float64)
-    hashes: I64 = _mix(values, _factors(values.shape[1])).sum(axis=1).view(np.int64)
-    return hashes
+    return np.asarray(_mix(values, _factors(values.shape[1])).sum(axis=1).view(np.int64))
 
 
 def hash_table(table: Table, columns: I64) -> Array:
@@ -38,6 +37,7 @@ def hash_table(table: Table, columns: I64) -> Array:
 
 
 def _factors(n_columns: int) -> Array:
+    """Return a different odd 64-bit multiplier for each column."""
     return (2 * np.arange(n_columns, dtype=np.uint64) + np.uint64(1)) * _ODD
 
 
@@ -50,12 +50,12 @@ def _mix(values: Array, factors: Array) -> Array:
 
 
 def checksum(y: Array) -> int:
-    """Return 32 bits that tell some targets in this order."""
+    """Return a 32-bit checksum of the targets, which depends on their order."""
     return zlib.crc32(hash_rows(y).astype("<i8").tobytes())
 
 
 def digest(table: Table, y: Array, comm: Communicator = LOCAL) -> int:
-    """Return 32 bits that tell a table in any order of its rows, and tell no row of it.
+    """Return a 32-bit hash of a table that ignores row order and reveals no row. Collective.
 
     For speed, only the targets and the first, the middle and the last column count.
     """

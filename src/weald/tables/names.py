@@ -1,4 +1,4 @@
-"""The names of columns and outputs: their canonical form, and finding things by them."""
+"""Normalise, look up, match and store the names of columns and outputs."""
 
 import difflib
 import math
@@ -16,13 +16,11 @@ Names: TypeAlias = tuple[Hashable, ...]
 
 
 def read_names(labels: Iterable[object]) -> Names:
-    """Put a table's labels in a form that a file can hold. A duplicate is an error."""
+    """Return a table's labels as names that a model file can hold. A duplicate is an error."""
     names = tuple(map(_to_name, labels))
     if len(set(names)) < len(names):
-        repeated = [name for name, count in Counter(names).items() if count > 1]
-        raise ValueError(
-            f"Column names must be unique, but these are duplicated: {quote_list(repeated)}."
-        )
+        repeated = quote_list([name for name, count in Counter(names).items() if count > 1])
+        raise ValueError(f"Column names must be unique, but these are duplicated: {repeated}.")
     return names
 
 
@@ -42,7 +40,7 @@ def find_position(names: Names | None, count: int, wanted: object) -> int:
 
 
 def find_positions(names: Names | None, count: int, wanted: Any) -> list[int]:
-    """Find one column, or each of several. A tuple is one if that is a column's name."""
+    """Find one column or several. A tuple means one column if that is a column's name."""
     is_name = isinstance(wanted, str) or (isinstance(wanted, tuple) and wanted in (names or ()))
     is_one = is_name or not isinstance(wanted, Iterable)
     return [find_position(names, count, each) for each in ([wanted] if is_one else wanted)]
@@ -82,10 +80,10 @@ def names_from_state(state: Any, count: int) -> Names | None:
     return read_names(state)
 
 
-def quote_list(items: Sequence[object], most: int = 8) -> str:
+def quote_list(items: Sequence[object], limit: int = 8) -> str:
     """Quote the first few items, for a message."""
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(repr, items[:most])) + rest
+    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(map(repr, items[:limit])) + rest
 
 
 def _to_name(label: object) -> Hashable:

@@ -1,10 +1,11 @@
-"""Where each column's values lie."""
+"""Find each column's minimum and maximum, and whether it has fractions or missing values."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from weald.runtime.arrays import F64, Array, Mask
+from weald.runtime.communicator import Communicator
 from weald.runtime.threads import blocks
 from weald.tables.table import Sparse, Table
 
@@ -12,7 +13,7 @@ _CELLS = 1 << 15  # A block and its running results fit in the second-level cach
 
 
 class Ranges(NamedTuple):
-    """Each column's finite range, or NaN; whether all values are whole; whether any is missing."""
+    """Per column: the finite range, or NaN; whether all values are integers; whether any is NaN."""
 
     low: F64
     high: F64
@@ -21,6 +22,7 @@ class Ranges(NamedTuple):
 
 
 def find_ranges(table: Table) -> Ranges:
+    """Return the ranges of a table's columns, dense or sparse."""
     if not table.n_rows:
         low, high = np.full((2, table.n_columns), np.nan)
         return Ranges(low, high, np.ones(len(low), bool), np.zeros(len(low), bool))
@@ -38,31 +40,38 @@ def find_ranges(table: Table) -> Ranges:
     return Ranges(low, high, is_integer, has_missing)
 
 
-def join_ranges(parts: list[Ranges]) -> Ranges:
+def find_global_ranges(table: Table, comm: Communicator) -> Ranges:
+    """Return the ranges over the rows of all workers. Collective."""
+    return comm.allreduce(find_ranges(table), _join_ranges)
+
+
+def _join_ranges(parts: list[Ranges]) -> Ranges:
     """Return the ranges of several tables, one below the other."""
     low, high, is_integer, has_missing = zip(*parts, strict=True)
-    return Ranges(
-        np.fmin.reduce(low), np.fmax.reduce(high), np.all(is_integer, 0), np.any(has_missing, 0)
-    )
+    low, high = np.fmin.reduce(low), np.fmax.reduce(high)
+    return Ranges(low, high, np.all(is_integer, 0), np.any(has_missing, 0))
 
 
 def _of_dense(matrix: Array, rows: Array | None) -> Ranges:
-    """Fold blocks onto each other cell by cell: reducing along short rows would not vectorise."""
+    """Return the ranges of some rows of a matrix, including any infinities.
+
+    Blocks are folded onto each other cell by cell, as reducing short rows would not vectorise.
+    """
     parts = blocks(len(matrix if rows is None else rows), max(_CELLS // matrix.shape[1], 1))
     pieces = (matrix[part if rows is None else rows[part]] for part in parts)
     first = next(pieces)
     low, high, fractional = first.copy("K"), first.copy("K"), np.floor(first) < first
-    gaps = np.isnan(first)
+    missing = np.isnan(first)
     undecided = matrix.dtype.kind == "f" and not fractional.any(axis=0).all()
     for piece in pieces:
         top = slice(len(piece))
         np.fmin(low[top], piece, out=low[top])
         np.fmax(high[top], piece, out=high[top])
-        gaps[top] |= np.isnan(piece)
+        missing[top] |= np.isnan(piece)
         if undecided:
             fractional[top] |= np.floor(piece) < piece
     low, high = np.fmin.reduce(low).astype(np.float64), np.fmax.reduce(high).astype(np.float64)
-    return Ranges(low, high, np.logical_not(fractional.any(axis=0)), np.logical_or.reduce(gaps))
+    return Ranges(low, high, np.logical_not(fractional.any(axis=0)), np.logical_or.reduce(missing))
 
 
 def _of_sparse(matrix: Sparse) -> Ranges:

@@ -1,4 +1,4 @@
-"""What a model remembers about its columns, and how it reads a new table by that."""
+"""`Schema`: the names, kinds, levels and ranges of a model's columns, used to read new tables."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from weald.tables.names import (
     names_from_state,
     names_to_state,
 )
-from weald.tables.ranges import find_ranges, join_ranges
+from weald.tables.ranges import find_global_ranges, find_ranges
 from weald.tables.reading.columns import (
     Column,
     Labels,
@@ -29,7 +29,7 @@ from weald.tables.reading.columns import (
     read_labels,
     typed_numbers,
 )
-from weald.tables.reading.inference import Candidate, find_declared, table_notation
+from weald.tables.reading.inference import ColumnInference, find_declared, table_notation
 from weald.tables.reading.levels import LevelIndex, appearance, count_levels, merge_spellings
 from weald.tables.reading.parsing.options import MISSING, ReadOptions
 from weald.tables.reading.scalars import Kind, Level, sort_key, to_level
@@ -40,16 +40,8 @@ from weald.tables.table import Table, replace_columns
 MAX_LEVELS = 10_000_000
 """The most levels in one column. It is below 2**24, so float32 holds every code exactly."""
 
-_ARRAYS = {
-    "kinds": "kinds",
-    "low": "low",
-    "high": "high",
-    "is_integer": "whole",
-    "has_missing": "has_gaps",
-    "limits": "limits",
-    "unseen_rate": "new_share",
-}
-"""The fields with one entry per column, and their keys in a saved state."""
+_ARRAYS = ("kinds", "low", "high", "is_integer", "has_missing", "limits", "unseen_rate")
+_STATE_KEYS = {"is_integer": "whole", "has_missing": "has_gaps", "unseen_rate": "new_share"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,12 +54,12 @@ class Schema:
     levels: dict[int, tuple[Level, ...]]
     """For each category column, the levels in order of their codes: numbers, then text.
 
-    The next code is for any other level. A column with no levels is left out: it reads as missing.
+    The next code is for any other level. A column with no levels is dropped: it reads as missing.
     """
     orders: dict[int, tuple[int, ...]]
     """For each column of text whose dtype declared an order, its codes in that order."""
     notations: dict[int, Notation]
-    """For the columns of datetimes, and of numbers that were text."""
+    """How training wrote the columns of datetimes, and of numbers that were text."""
     low: F64
     high: F64
     """With `low`, the range of the finite values in training; NaN if there were none."""
@@ -76,11 +68,11 @@ class Schema:
     has_missing: Mask
     """True where a value in training was missing."""
     limits: F64x2
-    """(2, n_columns): the values beyond which a number or a time is far from training's."""
+    """(2, n_columns): a number or time outside these bounds gets an `UnseenValueWarning`."""
     unseen_rate: F64
-    """The share of rows that training expects to have none of a category's `levels`."""
+    """For a category, the estimated fraction of new rows whose value is not among its `levels`."""
     file_options: ReadOptions
-    """What the reader was told about training's file, as far as it bears on later files."""
+    """The options with which the training file was read, as far as they apply to later files."""
 
     @classmethod
     def learn(
@@ -93,49 +85,46 @@ class Schema:
         """Learn levels and ranges from `rows` (None is all), and return the table of all rows."""
         source = open_table(X)
         _require_data(source, rows, comm)
-        declared, candidates = find_declared(categorical_features, source), {}
+        declared, inferences = find_declared(categorical_features, source), {}
         for j in range(source.n_columns) if source.matrix is None else sorted(declared or ()):
-            label, wish = _label(source.names, j), None if declared is None else j in declared
+            label, is_declared = (
+                _label(source.names, j),
+                None if declared is None else j in declared,
+            )
             with error_context(f"column {label!r}"):
                 column = source.column(j)
-                if wish is None and label in source.file_options.categorical:
-                    wish = is_category_dtype(column) or None
-                candidates[j] = Candidate(label, column, wish, rows, comm)
-        context = table_notation(list(candidates.values()), source)
+                if is_declared is None and label in source.file_options.categorical:
+                    is_declared = is_category_dtype(column) or None
+                inferences[j] = ColumnInference(label, column, is_declared, rows, comm)
+        context = table_notation(list(inferences.values()), source)
         kinds = np.full(source.n_columns, Kind.NUMBER, np.uint8)
         levels, orders, notations, columns = {}, {}, {}, {}
-        for j in list(candidates):
-            candidate = candidates.pop(j)
-            with error_context(f"column {candidate.label!r}"):
-                kind, notation = candidate.infer(*context)
+        for j in list(inferences):
+            inference = inferences.pop(j)
+            with error_context(f"column {inference.label!r}"):
+                kind, notation = inference.infer(*context)
                 kinds[j] = kind
                 if notation != Notation():
                     notations[j] = notation
                 if kind is not Kind.CATEGORY:
-                    columns[j] = candidate.read(kind, notation)
+                    columns[j] = inference.read(kind, notation)
                     continue
-                levels[j] = _find_levels(candidate.labels, rows, comm)
+                levels[j] = _find_levels(inference.labels, rows, comm)
                 index = LevelIndex(levels[j])
-                codes = _codes_of(candidate.labels, index, len(levels[j]))
-                columns[j] = candidate.labels.spread(codes, np.nan, np.float32)
-                if order := _find_order(candidate.column, index, len(levels[j]), comm):
+                codes = _codes_of(inference.labels, index, len(levels[j]))
+                columns[j] = inference.labels.to_rows(codes, np.nan, np.float32)
+                if order := _find_order(inference.column, index, len(levels[j]), comm):
                     orders[j] = order
         table = _assemble(source, columns)
-        ranges = comm.allreduce(
-            find_ranges(table if rows is None else table.take(rows)), join_ranges
-        )
+        ranges = find_global_ranges(table if rows is None else table.take(rows), comm)
         limits = np.repeat([[-np.inf], [np.inf]], len(kinds), axis=1)
-        shares = np.zeros(len(kinds))
         options = replace(source.file_options, categorical=())
-        rest = *ranges, limits, shares, options
+        rest = *ranges, limits, np.zeros(len(kinds)), options
         return cls(source.names, kinds, levels, orders, notations, *rest), table
 
     def read(self, X: Any) -> Table:
         """Read new rows. Columns are matched by name where both have names, and levels by value."""
-        return self.read_source(open_table(X))
-
-    def read_source(self, source: Source) -> Table:
-        """Like `read`, for a table that is already open."""
+        source = open_table(X)
         positions, columns = self.locate(source), {}
         for j in range(self.n_columns) if source.matrix is None else self._not_numbers:
             if self.is_dropped[j]:
@@ -155,8 +144,8 @@ class Schema:
         return read_values(column, Kind(self.kinds.item(j)), self.notations.get(j, Notation()))
 
     def locate(self, source: Source) -> Sequence[int]:
-        """Return where a table has each column. One that is left out may be absent: then -1."""
-        positions = match_names(self.names, source.names, "X", self._left_out_names)
+        """Return each column's position in `source`, or -1 for an absent, dropped column."""
+        positions = match_names(self.names, source.names, "X", self._dropped_names)
         if positions is None and source.n_columns != self.n_columns:
             raise ValueError(
                 f"X has {source.n_columns} features, but weald is expecting {self.n_columns} "
@@ -169,11 +158,11 @@ class Schema:
         return self._indexes[j].find(value)
 
     def has_order(self, j: int) -> bool:
-        """Tell whether a column's values have an order, as all do but text with none declared."""
+        """Tell whether column j is ordered. Only text with no declared order is not."""
         return j in self.orders or not any(isinstance(x, str) for x in self.levels.get(j, ())[-1:])
 
     def ranks(self, chosen: Mask) -> dict[int, I64]:
-        """Return, for the chosen categories, each level's place in their order."""
+        """Return the rank of each level in its column's order, for the `chosen` categories."""
         return {
             j: np.argsort(self.orders.get(j, range(len(levels))))
             for j, levels in self.levels.items()
@@ -199,12 +188,12 @@ class Schema:
 
     @cached_property
     def is_dropped(self) -> Mask:
-        """True for the categories that have no levels, such as a column of names."""
+        """True for the categories that have no levels left, such as a column of names."""
         return np.asarray(self.is_categorical & (self.n_levels == 0))
 
     @cached_property
     def is_pooled(self) -> Mask:
-        """True for the categories in which rare levels of training share the code of new ones."""
+        """True for the categories whose rare training levels have the code of unseen levels."""
         return np.asarray(self.is_categorical & (self.high == self.n_levels))
 
     @cached_property
@@ -224,34 +213,37 @@ class Schema:
         """Return a column's name as text, or "x0", "x1", ... if there are no names."""
         return _label(self.names, j)
 
+    @property
+    def labels(self) -> list[str]:
+        """Every column's `label`."""
+        return list(map(self.label, range(self.n_columns)))
+
     def take(self, columns: I64) -> Self:
         """Return the schema of some of the columns."""
         names = self.names and tuple(self.names[j] for j in columns)
-        by_column: dict[str, Any] = {
-            name: {k: entries[j] for k, j in enumerate(columns.tolist()) if j in entries}
-            for name in ("levels", "orders", "notations")
-            for entries in [getattr(self, name)]
-        }
-        by_column |= {name: getattr(self, name)[..., columns] for name in _ARRAYS}
-        return replace(self, names=names, **by_column)
+        fields = {name: getattr(self, name)[..., columns] for name in _ARRAYS}
+        for name in "levels", "orders", "notations":
+            entries = getattr(self, name)
+            fields[name] = {k: entries[j] for k, j in enumerate(columns.tolist()) if j in entries}
+        return replace(self, names=names, **fields)
 
     def extended_to(self, X: Any) -> Self:
-        """Return a schema with X's ranges, in which no column is whole.
+        """Return a schema with X's ranges and new levels, in which no column `is_integer`.
 
-        X's new levels follow the known ones, which keep their codes.
+        The new levels follow the known levels, which keep their codes.
         """
         source, levels = open_table(X), dict(self.levels)
-        if not self.read_source(source).n_rows:
+        if not self.read(source).n_rows:
             return self
         positions = self.locate(source)
         for j in (j for j in self.levels if positions[j] >= 0):
             labels = read_labels(source.column(positions[j]))
             is_new = _codes_of(labels, self._indexes[j], -1) == -1
-            levels[j] += _find_levels(labels.keeping(is_new), None, LOCAL)
-        low, high, _, has_missing = find_ranges(replace(self, levels=levels).read_source(source))
-        whole = np.zeros_like(has_missing)
+            levels[j] += _find_levels(labels.keep(is_new), None, LOCAL)
+        schema = replace(self, levels=levels)
+        ranges = find_ranges(schema.read(source))
         return replace(
-            self, levels=levels, low=low, high=high, is_integer=whole, has_missing=has_missing
+            schema, **ranges._replace(is_integer=np.zeros_like(self.is_integer))._asdict()
         )
 
     def to_state(self) -> State:
@@ -262,7 +254,7 @@ class Schema:
             "orders": [[j, list(order)] for j, order in self.orders.items()],
             "notations": [[j, notation.to_state()] for j, notation in self.notations.items()],
             "file_options": self.file_options.to_state(),
-            **{key: getattr(self, name) for name, key in _ARRAYS.items()},
+            **{_STATE_KEYS.get(name, name): getattr(self, name) for name in _ARRAYS},
         }
 
     @classmethod
@@ -304,7 +296,7 @@ class Schema:
         return [int(j) for j in np.flatnonzero(self.kinds != Kind.NUMBER)]
 
     @cached_property
-    def _left_out_names(self) -> Names:
+    def _dropped_names(self) -> Names:
         return tuple(self.names[j] for j in np.flatnonzero(self.is_dropped)) if self.names else ()
 
     @cached_property
@@ -312,18 +304,18 @@ class Schema:
         return {j: LevelIndex(levels) for j, levels in self.levels.items()}
 
     def _read_category(self, j: int, labels: Labels) -> F32:
+        """Return the codes of column j's labels. A new label of another type is an error."""
         levels, index = self.levels[j], self._indexes[j]
         codes = _codes_of(labels, index, len(levels))
         if not self.is_pooled[j]:
-            for new in {
-                type(x): to_level(x) for x in labels.distinct[codes == len(levels)]
-            }.values():
+            by_type = {type(x): to_level(x) for x in labels.distinct[codes == len(levels)]}
+            for new in by_type.values():
                 if levels and not index.could_hold(new):
                     raise ValueError(
                         f"it holds {new!r}, but its levels in training were of another type, "
-                        f"such as {levels[0]!r}"
+                        f"such as {levels[0]!r}; convert the column to that type"
                     )
-        return labels.spread(codes, np.nan, np.float32)
+        return labels.to_rows(codes, np.nan, np.float32)
 
 
 def _label(names: Names | None, j: int) -> str:
@@ -337,6 +329,7 @@ def _require_data(source: Source, rows: Array | None, comm: Communicator) -> Non
 
 
 def _find_levels(labels: Labels, rows: Array | None, comm: Communicator) -> tuple[Level, ...]:
+    """Return the sorted levels in the `rows` of all workers, with spellings merged. Collective."""
     counts = count_levels(labels, rows, comm)
     require(
         len(counts) <= MAX_LEVELS,
@@ -349,9 +342,9 @@ def _find_levels(labels: Labels, rows: Array | None, comm: Communicator) -> tupl
 def _find_order(
     column: Column, index: LevelIndex, n_levels: int, comm: Communicator
 ) -> tuple[int, ...]:
-    """Return the codes in their declared order, if that covers them all and peers agree on it."""
-    own = tuple(dict.fromkeys(x for x in map(index.find, declared_order(column)) if x >= 0))
-    orders = set(comm.allgather(own)) - {()}
+    """Return the codes in their declared order, if it covers all levels and the workers agree."""
+    local = tuple(dict.fromkeys(x for x in map(index.find, declared_order(column)) if x >= 0))
+    orders = set(comm.allgather(local)) - {()}
     return orders.pop() if [len(order) for order in orders] == [n_levels] else ()
 
 
@@ -363,7 +356,7 @@ def _are_levels(levels: object) -> bool:
 
 
 def _codes_of(labels: Labels, index: LevelIndex, new: int) -> F64:
-    """Return each distinct label's code. A blank or "NA" that is no level is a missing value."""
+    """Return each distinct label's code: `new` if it is unseen, but NaN for a blank or an "NA"."""
     codes = np.fromiter(map(index.find, labels.distinct), np.float64, len(labels.distinct))
     for i in np.flatnonzero(codes < 0).tolist():
         word = appearance(to_level(labels.distinct[i]))
@@ -372,6 +365,7 @@ def _codes_of(labels: Labels, index: LevelIndex, new: int) -> F64:
 
 
 def _assemble(source: Source, columns: dict[int, Array]) -> Table:
+    """Return the table of a source, with these columns in place of the source's own."""
     if source.matrix is None:
         return Table(list(columns.values()))
     return replace_columns(source.matrix, columns)

@@ -1,4 +1,4 @@
-"""The user's X as numbers, without a copy of it."""
+"""`Table`: the user's X as rows of numbers, dense or sparse, held without a copy."""
 
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -11,7 +11,7 @@ from weald.runtime.arrays import F64, Array, F64x2
 Sparse: TypeAlias = Any
 """A SciPy sparse array."""
 
-_MOST_COPIED = 2**25
+_MAX_COPIED_VALUES = 2**25
 
 
 class Table:
@@ -35,15 +35,18 @@ class Table:
         return Table(self.data, rows if self.rows is None else self.rows[rows])
 
     def detached(self) -> "Table":
-        """Return a copy that later changes to the user's table leave alone, unless it is huge."""
+        """Return a copy that later changes to the user's data cannot affect, unless it is huge."""
         parts = self.data if isinstance(self.data, list) else [self.data]
-        if sum(part.size for part in parts) > _MOST_COPIED:
+        if sum(part.size for part in parts) > _MAX_COPIED_VALUES:
             return self
         copies = [part.copy() for part in parts]
         return Table(copies if isinstance(self.data, list) else copies[0], self.rows)
 
-    def block(self, rows: slice) -> F64x2:
-        """Return some rows as a C-contiguous matrix, which is read-only if it is the user's own."""
+    def block(self, rows: slice = slice(None)) -> F64x2:
+        """Return a slice of the rows, by default all, as a C-contiguous matrix.
+
+        The result is read-only if it is a view of the user's array.
+        """
         index = rows if self.rows is None else self.rows[rows]
         if isinstance(self.data, list):
             block = np.empty((len(range(self.n_rows)[rows]), self.n_columns))
@@ -61,8 +64,7 @@ class Table:
         if isinstance(self.data, list | np.ndarray):
             values = self.data[j] if isinstance(self.data, list) else self.data[:, j]
             return np.array(values if self.rows is None else values[self.rows], np.float64)
-        column: F64 = self._by_column[:, [j]].toarray()[:, 0]
-        return column
+        return np.asarray(self._by_column[:, [j]].toarray()[:, 0])
 
     @cached_property
     def sparse(self) -> Sparse | None:
@@ -93,7 +95,7 @@ def canonical_sparse(matrix: Sparse) -> Sparse:
 
 
 def replace_columns(matrix: Array | list[Array] | Sparse, columns: dict[int, Array]) -> Table:
-    """Return the table of a `Table`'s data, with other values in some columns."""
+    """Return a table of `matrix`, a `Table`'s data, with the given columns replaced."""
     if not columns:
         return Table(matrix)
     if isinstance(matrix, list | np.ndarray):

@@ -1,4 +1,4 @@
-"""What a model remembers about y: the outputs' names and, for a classifier, the classes."""
+"""`Target`: the names and classes of a model's outputs, and the reading and encoding of y."""
 
 import datetime as dt
 import warnings
@@ -21,7 +21,7 @@ from weald.tables.reading.columns import (
     code_dtype,
     error_context,
     read_labels,
-    read_numbers,
+    read_real_numbers,
 )
 from weald.tables.reading.levels import LevelIndex, count_levels, merge_spellings
 from weald.tables.reading.scalars import Kind, Level, kind_of, sort_key, to_level
@@ -32,9 +32,10 @@ MAX_CLASSES = 1_000
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """The outputs of a model.
+    """The outputs that a model predicts.
 
-    A classifier of one output has its sorted `classes`, and one of several has a head for each.
+    A regressor has neither `classes` nor `subtargets`. A classifier of one output has its sorted
+    `classes`. A classifier of several has a single-output `Target` for each in `subtargets`.
     """
 
     names: Names | None
@@ -54,27 +55,23 @@ class Target:
     ) -> tuple[Self, Array]:
         """Return the target, and a fresh array of y for all rows.
 
-        That is float64 of shape (n_rows, n_outputs), or small integer class codes: a vector,
-        or a matrix where `multi_output` outputs are allowed and given. Classes come from `rows` (None
-        is all); a label that occurs only elsewhere gets -1.
+        The array is float64 of shape (n_rows, n_outputs), or holds small integer class codes: a
+        vector, or a matrix if `multi_output` allows several outputs and y has them. Classes come
+        from `rows` (None is all), and a label that occurs only in other rows gets -1.
         """
-        names, columns = _open(y, n_rows, classify and not multi_output)
+        names, columns = _open_y(y, n_rows, classify and not multi_output)
         if not classify:
             return cls(names, len(columns), None), _read_values(columns)
         labels = [_read_classes(column) for column in columns]
-        own = [_sort_classes(each.occurring(rows)) for each in labels]
-        subtargets = tuple(
-            cls(None, 1, _join_classes(classes, each, rows, comm))
-            for classes, each in zip(own, labels, strict=True)
-        )
-        codes = [head._encode(each) for head, each in zip(subtargets, labels, strict=True)]
+        subtargets = tuple(cls(None, 1, _find_classes(each, rows, comm)) for each in labels)
+        codes = [output._encode(each) for output, each in zip(subtargets, labels, strict=True)]
         if len(subtargets) == 1:
             return cls(names, 1, subtargets[0].classes), codes[0]
         return cls(names, len(subtargets), None, subtargets), np.column_stack(codes)
 
     def read(self, y: Any, n_rows: int, rows: Array | None = None) -> Array:
         """Read another y in the form that `learn` returns. Among `rows`, no class may be new."""
-        names, columns = _open(y, n_rows, self.classes is not None)
+        names, columns = _open_y(y, n_rows, self.classes is not None)
         if len(columns) > 1 and (positions := match_names(self.names, names, "y")):
             columns = [columns[j] for j in positions]
         require(
@@ -83,7 +80,9 @@ class Target:
         )
         if not self.classifies:
             return _read_values(columns)
-        codes = [head._read_codes(x, rows) for head, x in zip(self.outputs, columns, strict=True)]
+        codes = [
+            output._read_codes(x, rows) for output, x in zip(self.outputs, columns, strict=True)
+        ]
         return np.column_stack(codes) if self.subtargets else codes[0]
 
     @property
@@ -104,23 +103,25 @@ class Target:
     @property
     def n_columns(self) -> int:
         """The number of columns of `as_columns`."""
-        return sum(len(head.codes) for head in self.outputs) or self.n_outputs
+        return sum(len(output.codes) for output in self.outputs) or self.n_outputs
 
     def as_columns(self, y: Array) -> F64x2:
-        """Return numbers as they are, and codes as an indicator for each class of each output."""
+        """Return a regressor's y unchanged, or a classifier's y one-hot encoded for each output."""
         if not self.classifies:
             return y
         by_output = zip(self.outputs, y.reshape(len(y), self.n_outputs).T, strict=True)
-        return np.hstack([np.eye(len(head.codes))[codes] for head, codes in by_output])
+        return np.hstack([np.eye(len(output.codes))[codes] for output, codes in by_output])
 
     def split_columns(self, by_class: Array) -> list[Array]:
-        """Cut a last axis with every class of every output into an array for each output."""
+        """Split an array whose last axis has every class of every output into one per output."""
         return np.split(
-            by_class, np.cumsum([len(head.codes) for head in self.subtargets[:-1]], dtype=int), -1
+            by_class,
+            np.cumsum([len(output.codes) for output in self.subtargets[:-1]], dtype=int),
+            -1,
         )
 
     def decode(self, by_class: F64x2) -> Array:
-        """Return the class of each row's highest score, in each output."""
+        """Return the class with the highest score in each row, for each output."""
         if self.classes is not None:
             return np.asarray(self.classes.take(by_class.argmax(axis=1)))
         columns = list(map(Target.decode, self.subtargets, self.split_columns(by_class)))
@@ -128,11 +129,12 @@ class Target:
         return np.stack(columns, axis=1, dtype=None if alike else object)
 
     def _read_codes(self, column: Column, rows: Array | None) -> Array:
+        """Return the class codes of one output's column. A new class among `rows` is an error."""
         labels = _read_classes(column)
         if unseen := [to_level(x) for x in labels.occurring(rows) if self.code_of(x) < 0]:
             raise ValueError(
                 f"y has classes that training never saw: {quote_list(unseen)}. "
-                f"The model's classes are {quote_list(list(self.codes))}."
+                f"Use only the model's classes: {quote_list(list(self.codes))}."
             )
         return self._encode(labels)
 
@@ -159,7 +161,7 @@ class Target:
             "names": names_to_state(self.names),
             "n_outputs": self.n_outputs,
             "classes": classes,
-            "heads": [head.to_state() for head in self.subtargets],
+            "heads": [output.to_state() for output in self.subtargets],
         }
 
     @classmethod
@@ -170,13 +172,14 @@ class Target:
         classes = state.get("classes")
         if isinstance(classes, list):
             classes = np.fromiter(map(_label_from_state, classes), object)
-        subtargets = tuple(cls.from_state(head | {"heads": []}) for head in state.get("heads", ()))
-        if subtargets:
-            have_classes = all(head.classes is not None for head in subtargets)
-            require(have_classes and 1 < len(subtargets) == n_outputs, "an output has no classes")
-        target = cls(
-            names_from_state(state.get("names"), n_outputs), n_outputs, classes, subtargets
+        subtargets = tuple(
+            cls.from_state(output | {"heads": []}) for output in state.get("heads", ())
         )
+        if subtargets:
+            have_classes = all(output.classes is not None for output in subtargets)
+            require(have_classes and 1 < len(subtargets) == n_outputs, "an output has no classes")
+        names = names_from_state(state.get("names"), n_outputs)
+        target = cls(names, n_outputs, classes, subtargets)
         if classes is not None:
             vector = isinstance(classes, np.ndarray) and classes.ndim == 1
             require(vector and classes.dtype.kind in "biufMmOSU", "the classes are not labels")
@@ -187,7 +190,7 @@ class Target:
 
     def _encode(self, labels: Labels) -> Array:
         codes = [self.code_of(label) for label in labels.distinct]
-        return labels.spread(codes, -1, code_dtype(len(self.codes)))
+        return labels.to_rows(codes, -1, code_dtype(len(self.codes)))
 
 
 def refuse_rows(bad: Mask, problem: str, remedy: str) -> None:
@@ -199,47 +202,48 @@ def refuse_rows(bad: Mask, problem: str, remedy: str) -> None:
         )
 
 
-def _open(y: Any, n_rows: int, one_class: bool) -> tuple[Names | None, list[Column]]:
+def _open_y(y: Any, n_rows: int, single_output: bool) -> tuple[Names | None, list[Column]]:
+    """Return y's names and columns. `single_output` asks for one column of class labels."""
     require(y is not None, "This estimator requires y to be passed, but the target y is None.")
     names, columns, ndim = open_per_row(y, n_rows, "y")
-    if one_class and len(columns) > 1:
+    if single_output and len(columns) > 1:
         raise ValueError(
             f"y should be a 1d array of class labels, but has {len(columns)} columns. Fit one "
             "classifier to each, or turn one-hot columns into one column of labels."
         )
-    if one_class and ndim == 2:
+    if single_output and ndim == 2:
         message = "A column-vector y was passed when a 1d array was expected. Pass one column."
         warnings.warn(message, DataConversionWarning, stacklevel=4)
     return names, columns
 
 
-def _refuse_gaps(bad: Mask) -> None:
+def _refuse_missing(bad: Mask) -> None:
     refuse_rows(bad, "y is missing (NaN) or infinite", "Leave those rows out.")
 
 
 def _read_values(columns: list[Column]) -> F64x2:
     values = np.empty((len(columns[0]), len(columns)))
     for j, column in enumerate(columns):
-        with error_context("y as a regression target"):
-            kind, values[:, j] = read_numbers(column)
-            require(kind is Kind.NUMBER, f"it holds {kind.name.lower()}s; convert them to numbers")
-    _refuse_gaps(np.logical_not(np.isfinite(values).all(axis=1)))
+        values[:, j] = read_real_numbers(column, "y as a regression target")
+    _refuse_missing(np.logical_not(np.isfinite(values).all(axis=1)))
     return values
 
 
 def _read_classes(column: Column) -> Labels:
+    """Read a column of class labels. A missing or infinite label is an error."""
     with error_context("y"):
         labels = read_labels(column)
         labels.examples()  # Refuses what cannot be a label.
     if labels.distinct.dtype.kind in "fO":
         infinite = (labels.distinct == np.inf) | (labels.distinct == -np.inf)
-        _refuse_gaps(labels.spread(infinite, True, bool))
+        _refuse_missing(labels.to_rows(infinite, True, bool))
     else:
-        _refuse_gaps(labels.codes < 0)
+        _refuse_missing(labels.codes < 0)
     return labels
 
 
 def _sort_classes(distinct: Array) -> Array:
+    """Return distinct labels as sorted classes. Fractions, or too many classes, are an error."""
     for label in distinct[: MAX_CLASSES + 1]:
         if kind_of(label) is Kind.NUMBER and isinstance(to_level(label), float):
             raise ValueError(
@@ -260,9 +264,9 @@ def _sort_classes(distinct: Array) -> Array:
         return np.fromiter(sorted(labels, key=sort_key), object if objects else distinct.dtype)
 
 
-def _join_classes(own: Array, labels: Labels, rows: Array | None, comm: Communicator) -> Array:
-    """Return the classes of all the peers, with one spelling of each."""
-    classes = _sort_classes(comm.concatenate(own))
+def _find_classes(labels: Labels, rows: Array | None, comm: Communicator) -> Array:
+    """Return the sorted classes in the `rows` of all workers, one spelling of each. Collective."""
+    classes = _sort_classes(comm.concatenate(_sort_classes(labels.occurring(rows))))
     if classes.dtype.kind not in "OSU":
         return classes
     kept = set(merge_spellings(count_levels(labels, rows, comm)))
@@ -307,6 +311,7 @@ def _label_to_state(label: Any) -> Any:
 
 
 def _label_from_state(state: Any) -> Any:
+    """Undo `_label_to_state`."""
     if isinstance(state, str | int | float):
         return state
     try:

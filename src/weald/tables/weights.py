@@ -1,4 +1,4 @@
-"""What comes with each row besides X and y: its weight and its group."""
+"""Read the per-row arguments of `fit` besides X and y: sample weights, class weights and groups."""
 
 import math
 import numbers
@@ -12,9 +12,9 @@ from weald.runtime.arrays import F64, I64, Array
 from weald.runtime.communicator import LOCAL, Communicator
 from weald.runtime.state import require
 from weald.tables.names import quote_list
-from weald.tables.reading.columns import error_context, read_labels, read_numbers
+from weald.tables.reading.columns import error_context, read_labels, read_real_numbers
 from weald.tables.reading.levels import caseless, merge_labels
-from weald.tables.reading.scalars import Kind, to_level
+from weald.tables.reading.scalars import to_level
 from weald.tables.reading.sources import open_column
 from weald.tables.sharding.exact_sum import ALL_DIGITS, ExactSum
 from weald.tables.sharding.shard import Shard
@@ -31,17 +31,14 @@ def read_weights(
         return None
     if isinstance(sample_weight, numbers.Real):
         sample_weight = np.full(n_rows, sample_weight)
-    column = open_column(sample_weight, n_rows, name)
-    with error_context(name):
-        kind, values = read_numbers(column)
-        require(kind is Kind.NUMBER, f"it holds {kind.name.lower()}s; convert them to numbers")
-    weights = np.array(values, np.float64)
+    weights = np.array(
+        read_real_numbers(open_column(sample_weight, n_rows, name), name), np.float64
+    )
     remedy = "Weight 0 leaves a row out."
     refuse_rows(~np.isfinite(weights), f"{name} is missing (NaN) or infinite", remedy)
     refuse_rows(weights < 0, f"{name} is negative", remedy)
-    require(
-        comm.max(weights.any()), f"Every weight in {name} is zero; at least one must be positive."
-    )
+    has_positive = comm.max(weights.any())
+    require(has_positive, f"Every weight in {name} is zero; at least one must be positive.")
     return weights
 
 
@@ -59,11 +56,11 @@ def weigh_classes(
         return _weigh_outputs(class_weight, target, codes, weights, shard)
     n_classes = len(target.codes)
     if isinstance(class_weight, Mapping):
-        factors = _read_factors(class_weight, target, n_classes)
+        factors = _read_factors(class_weight, target)
     elif isinstance(class_weight, str) and class_weight == "balanced":
         each = np.ones(len(codes)) if weights is None else weights
-        summands = ExactSum(each, shard, ALL_DIGITS)  # However light a class is, it has a total.
-        totals = summands.bincount(codes.astype(np.intp) + 1, n_classes + 1).sum(axis=0)[1:]
+        sums = ExactSum(each, shard, ALL_DIGITS)  # However light a class is, it has a total.
+        totals = sums.bincount(codes.astype(np.intp) + 1, n_classes + 1).sum(axis=0)[1:]
         mean = totals.sum() / np.count_nonzero(totals)
         factors = np.divide(mean, totals, out=np.zeros(n_classes), where=totals > 0)
     else:
@@ -73,13 +70,13 @@ def weigh_classes(
     result: F64 = np.append(factors, 0.0)[codes]
     if weights is not None:
         result *= weights
-    return _unless_all_zero(result, shard)
+    return _require_nonzero(result, shard)
 
 
 def _weigh_outputs(
     class_weight: Any, target: Target, codes: Array, weights: F64 | None, shard: Shard
 ) -> F64 | None:
-    """With several outputs, their factors multiply."""
+    """Apply each output's `class_weight`. The factors of several outputs multiply."""
     each = [class_weight] * target.n_outputs if isinstance(class_weight, str) else class_weight
     require(
         isinstance(each, list)
@@ -88,17 +85,16 @@ def _weigh_outputs(
         f"For {target.n_outputs} output(s), class_weight must be a list of as many dicts.",
     )
     result = base = np.ones(len(codes)) if weights is None else weights
-    for one, head, column in zip(
-        each, target.outputs, codes.reshape(len(codes), target.n_outputs).T, strict=True
-    ):
-        weighed: Any = weigh_classes(one, head, column, base, shard)
-        result = result * np.divide(weighed, base, out=0 * base, where=base > 0)
-    return _unless_all_zero(result, shard)
+    columns = codes.reshape(len(codes), target.n_outputs).T
+    for output_weight, output, column in zip(each, target.outputs, columns, strict=True):
+        weighted: Any = weigh_classes(output_weight, output, column, base, shard)
+        result = result * np.divide(weighted, base, out=0 * base, where=base > 0)
+    return _require_nonzero(result, shard)
 
 
-def _unless_all_zero(weights: F64, shard: Shard) -> F64:
+def _require_nonzero(weights: F64, shard: Shard) -> F64:
     is_any = shard.comm.max(weights.any())
-    require(is_any, "With this class_weight, the weight of every row is zero.")
+    require(is_any, "With this class_weight, the weight of every row is zero. Raise a weight.")
     return weights
 
 
@@ -112,22 +108,26 @@ def read_groups(groups: Any, n_rows: int, comm: Communicator = LOCAL) -> I64 | N
     refuse_rows(labels.codes < 0, "groups is missing", "Give each such row a group of its own.")
     if comm is not LOCAL:
         hashes = [zlib.crc32(repr(caseless(to_level(x))).encode()) for x in labels.distinct]
-        return labels.spread(number_hashes(np.array(hashes, np.int64), comm), -1, np.int64)
+        return labels.to_rows(number_hashes(np.array(hashes, np.int64), comm), -1, np.int64)
     labels = merge_labels(labels)
     first_row = np.full(len(labels.distinct), n_rows)
     np.minimum.at(first_row, labels.codes, np.arange(n_rows))
-    return labels.spread(first_row.argsort().argsort(), -1, np.int64)
+    return labels.to_rows(first_row.argsort().argsort(), -1, np.int64)
 
 
 def number_hashes(hashes: Array, comm: Communicator) -> I64:
-    """Number groups by their hashes, alike on all peers. A few may merge, which is safe."""
+    """Number groups by their hashes, identically on all workers. Collective.
+
+    A few groups may merge, which is safe: they are then held out together.
+    """
     used = np.zeros(_GROUP_BUCKETS, bool)
     used[hashes % _GROUP_BUCKETS] = True
     return np.asarray(comm.max(used).cumsum()[hashes % _GROUP_BUCKETS] - 1)
 
 
-def _read_factors(by_label: Mapping[Any, Any], target: Target, n_classes: int) -> F64:
-    factors, unknown = np.full(n_classes, np.nan), []
+def _read_factors(by_label: Mapping[Any, Any], target: Target) -> F64:
+    """Return each class's factor from a `class_weight` dict. The default is 1."""
+    factors, unknown = np.full(len(target.codes), np.nan), []
     for label, factor in by_label.items():
         require(
             isinstance(factor, numbers.Real) and 0 <= float(factor) < math.inf,
@@ -137,9 +137,10 @@ def _read_factors(by_label: Mapping[Any, Any], target: Target, n_classes: int) -
             unknown.append(label)
         else:
             factors[code] = factor
-    # A fold may lack a class, so an unknown label counts as a slip only if a class has no entry.
-    require(
-        not (unknown and np.isnan(factors).any()),
-        f"class_weight names {quote_list(unknown)}, but the classes are {quote_list(list(target.codes))}.",
-    )
+    # A fold may lack a class, so an unknown label counts as a mistake only if a class has no entry.
+    if unknown and np.isnan(factors).any():
+        classes = quote_list(list(target.codes))
+        raise ValueError(
+            f"class_weight names {quote_list(unknown)}, but the classes are {classes}."
+        )
     return np.where(np.isnan(factors), 1.0, factors)

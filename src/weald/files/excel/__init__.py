@@ -1,4 +1,4 @@
-"""Excel workbooks, through the `excel` extra."""
+"""Read and write Excel workbooks with openpyxl, which the `excel` extra installs."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""From a workbook to the table that a person sees in it."""
+"""Read the table of an Excel workbook: choose the sheet, then find its header and rows."""
 
 import warnings
 from collections.abc import Collection
@@ -14,12 +14,12 @@ import pandas as pd
 
 from weald.files.excel import load_openpyxl
 from weald.files.excel.sheet import Sheet, Unsaved, read_sheet
-from weald.files.layout.body import arrange, note_empty_rows
+from weald.files.layout.body import clean_body, note_empty_rows
 from weald.files.layout.header import find_header
 from weald.files.layout.rows import HEAD_ROWS, cite_lines, is_numeric
 from weald.tables.names import quote_list
-from weald.tables.reading.parsing.cells import spell, tidy
-from weald.tables.reading.parsing.messages import WarningNote, option
+from weald.tables.reading.parsing.cells import normalise, to_text
+from weald.tables.reading.parsing.messages import Notes, option
 from weald.tables.reading.parsing.options import ReadOptions
 
 _PREVIEW_ROWS = 50  # A sheet is chosen by this many rows.
@@ -34,10 +34,10 @@ _STORED_TYPES = {
 
 
 def read_workbook(
-    path: Path, options: ReadOptions, known: Collection[str], notes: list[str]
+    path: Path, options: ReadOptions, known: Collection[str], notes: Notes
 ) -> pd.DataFrame:
     """Read the table on one sheet, indexed by row. It may hold `Unsaved` cells."""
-    options.refuse("a workbook", "encoding", "separator")
+    options.reject("a workbook", "encoding", "separator")
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # About styles.
             book = load_openpyxl().load_workbook(path, read_only=True, data_only=True)
@@ -48,41 +48,33 @@ def read_workbook(
 
     # A heading that is merged across columns counts once, or a title would pass for the header.
     headings, cells = sheet.filled(across=False), sheet.filled(across=True)
-    spelt = (
-        (line, list(map(spell, row)))
-        for line, row in zip(cells.index, headings.to_numpy(), strict=True)
-    )
+    rows = (list(map(to_text, row)) for row in headings.to_numpy())
+    as_text = zip(cells.index, rows, strict=True)
     first = options.header_row or 1
-    head = dict(islice(((n, row) for n, row in spelt if n >= first and any(row)), HEAD_ROWS))
+    head = dict(islice(((n, row) for n, row in as_text if n >= first and any(row)), HEAD_ROWS))
     tall = [range(x.min_row, x.max_row + 1) for x in sheet.merges if x.max_row > x.min_row]
     header = find_header(head, options, known, "row", notes, tall)
-    for place, cell in enumerate(cells.loc[min(header.rows)]):
-        if not header.names[place]:
+    for j, cell in enumerate(cells.loc[min(header.rows)]):
+        if not header.names[j]:
             if isinstance(cell, Unsaved):
                 raise cell.error("the header")
-            header.names[place] = tidy(spell(cell))
+            header.names[j] = normalise(to_text(cell))
 
     last = max(header.rows)
     body = cells[cells.index > last].set_axis(range(cells.shape[1]), axis="columns")
     note_empty_rows(np.setdiff1d(np.arange(last, cells.index[-1]), cells.index), "row", notes)
     if sections := _section_headings(sheet, last):
-        notes.append(
-            WarningNote(f"skipped the text that is merged across {cite_lines(sections, 'row')}")
-        )
-    table = arrange(body.drop(sections), header, notes)
+        notes.warn(f"skipped the text that is merged across {cite_lines(sections, 'row')}")
+    table = clean_body(body.drop(sections), header, notes)
     if hidden := [line for line in table.index if line in sheet.hidden_rows]:
-        notes.append(
-            WarningNote(f"read {cite_lines(hidden, 'row')} too, though hidden or filtered out")
-        )
+        notes.warn(f"read {cite_lines(hidden, 'row')} too, though hidden or filtered out")
     named = zip(cells.columns, header.names, strict=True)
     if concealed := [name for column, name in named if name and column in sheet.hidden_columns]:
-        notes.append(WarningNote(f"read {quote_list(concealed, 3)} too, though hidden"))
-    return table.apply(_stored)
+        notes.warn(f"read {quote_list(concealed, 3)} too, though hidden")
+    return table.apply(_with_common_dtype)
 
 
-def _choose_sheet(
-    sheets: list[Any], name: str | None, known: Collection[str], notes: list[str]
-) -> Any:
+def _choose_sheet(sheets: list[Any], name: str | None, known: Collection[str], notes: Notes) -> Any:
     """Return the named sheet, or the first visible one whose table has the most known names."""
     titles = ", ".join(repr(sheet.title) for sheet in sheets)
     if name is not None:
@@ -93,19 +85,17 @@ def _choose_sheet(
     if len(sheets) == 1:
         return sheets[0]
 
-    names, matches = {tidy(name).casefold() for name in known}, {}
+    names, matches = {normalise(name).casefold() for name in known}, {}
     for sheet in (sheet for sheet in sheets if sheet.sheet_state == "visible"):
         rows = [row.values() for row in read_sheet(sheet, _PREVIEW_ROWS).cells.values()]
         if sum(len(row) > 1 for row in rows) > 1:
-            found = [names & {tidy(spell(cell)).casefold() for cell in row} for row in rows]
-            has_values = any(
-                not isinstance(cell, str) or is_numeric(cell) for row in rows for cell in row
-            )
+            found = [names & {normalise(to_text(cell)).casefold() for cell in row} for row in rows]
+            has_values = any(not isinstance(x, str) or is_numeric(x) for row in rows for x in row)
             matches[sheet] = max(map(len, found)), has_values
     chosen = max(matches, key=matches.__getitem__, default=sheets[0])
     note = f"read sheet {chosen.title!r} of {titles} ({option('sheet')})"
     has_rival = list(matches.values()).count(matches.get(chosen, (0, False))) > 1
-    notes.append(WarningNote(note) if has_rival else note)
+    notes.warn(note, serious=has_rival)
     return chosen
 
 
@@ -121,8 +111,8 @@ def _section_headings(sheet: Sheet, below: int) -> list[int]:
     )
 
 
-def _stored(column: pd.Series) -> pd.Series:
-    """The column in the type that all its cells have, if there is one."""
+def _with_common_dtype(column: pd.Series) -> pd.Series:
+    """Return the column in the dtype that all its cells have, if there is one."""
     dtype = _STORED_TYPES.get(pd.api.types.infer_dtype(column))
     if dtype == "Int64" and column.dropna().abs().max() >= 2**63:
         dtype = "float64"

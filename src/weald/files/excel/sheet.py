@@ -1,4 +1,4 @@
-"""The cells of one sheet, in time and memory that only the filled ones decide.
+"""Read one Excel sheet's cells, merges and formulas, at a cost that only filled cells decide.
 
 openpyxl's rows are padded out to the last styled cell, and in read-only mode it tells nothing of
 merged cells, or of whether a formula has a value. So this drives its parser directly.
@@ -18,8 +18,8 @@ import pandas as pd
 
 from weald.files.excel import load_openpyxl
 from weald.tables.names import quote_list
-from weald.tables.reading.parsing.cells import spell
-from weald.tables.reading.parsing.messages import WarningNote
+from weald.tables.reading.parsing.cells import to_text
+from weald.tables.reading.parsing.messages import Notes
 
 _NAMESPACE = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
 _TRUE = ("1", "true")
@@ -45,6 +45,8 @@ class Unsaved:
 
 @dataclass(frozen=True)
 class Sheet:
+    """The filled cells of a worksheet, with its merged ranges and its hidden rows and columns."""
+
     cells: dict[int, dict[int, object]]
     """The filled cells, by row and column from 1. Of a merged range, that is its first."""
     merges: list[Any]
@@ -99,7 +101,7 @@ def read_sheet(sheet: Any, limit: int | None = None) -> Sheet:
             date_formats=book._date_formats, timedelta_formats=book._timedelta_formats,
         )  # fmt: skip
         rows = (
-            (line, {x["column"]: x["value"] for x in row if spell(x["value"]).strip()})
+            (line, {x["column"]: x["value"] for x in row if to_text(x["value"]).strip()})
             for line, row in parser.parse()
         )
         cells = dict(islice(((line, row) for line, row in rows if row), limit))
@@ -126,7 +128,7 @@ def read_sheet(sheet: Any, limit: int | None = None) -> Sheet:
     )
 
 
-def without_unsaved(table: pd.DataFrame, used: Collection[str], notes: list[str]) -> pd.DataFrame:
+def without_unsaved(table: pd.DataFrame, used: Collection[str], notes: Notes) -> pd.DataFrame:
     """Refuse a formula with no value in a column that is used. In any other, it is left empty."""
     names, table = [], table.copy(deep=False)
     for name in table.columns[table.dtypes == "object"]:
@@ -138,9 +140,7 @@ def without_unsaved(table: pd.DataFrame, used: Collection[str], notes: list[str]
             names.append(name)
     if not names:
         return table
-    notes.append(
-        WarningNote(f"took the formulas with no saved value in {quote_list(names, 3)} as empty")
-    )
+    notes.warn(f"took the formulas with no saved value in {quote_list(names, 3)} as empty")
     return table.dropna(how="all")
 
 
@@ -153,7 +153,7 @@ def _saved_text(cell: Element) -> str | None:
 
 
 def _is_to_be_recalculated(book: Any) -> bool:
-    """Whether the file says so, as do programs that save 0 as the value of every formula."""
+    """Tell whether the file asks for recalculation, as those that save every formula as 0 do."""
     # openpyxl's own `fullCalcOnLoad` is true where the file does not mention it.
     parts = (name for name in book._archive.namelist() if name.endswith("workbook.xml"))
     settings = (fromstring(book._archive.read(x)).find(f"{_NAMESPACE}calcPr") for x in parts)

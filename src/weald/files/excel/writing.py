@@ -1,4 +1,4 @@
-"""From a table to a workbook."""
+"""Write a DataFrame as an Excel workbook, in which text never becomes a formula."""
 
 import io
 import math
@@ -16,6 +16,7 @@ _MAX_ROWS, _MAX_COLUMNS, _MAX_CHARACTERS = 1_048_576, 16_384, 32_767
 
 
 def write_workbook(frame: pd.DataFrame, stream: BinaryIO) -> None:
+    """Write the frame as a workbook of one sheet. Raise if Excel cannot hold it."""
     if len(frame) >= _MAX_ROWS or frame.shape[1] > _MAX_COLUMNS:
         raise ValueError("the table is too large for an Excel sheet: write .csv or .parquet")
     openpyxl = load_openpyxl()
@@ -45,7 +46,7 @@ def write_workbook(frame: pd.DataFrame, stream: BinaryIO) -> None:
 
 
 def _excel_value(value: Any) -> tuple[object, str | None]:
-    """A value and its cell type: "s" is never a formula, and "n" as text keeps all its digits."""
+    """Return a value and its cell type: "s" is never a formula, and "n" keeps all digits."""
     if value is None or isinstance(value, bool | timedelta):
         return value, None
     if isinstance(value, date | datetime | time) and getattr(value, "tzinfo", None) is None:

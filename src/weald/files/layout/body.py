@@ -1,4 +1,4 @@
-"""The rows under the header, less those that are not data."""
+"""Drop the rows under a file's header that are not data: comments, footnotes and totals."""
 
 import re
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ from weald.files.layout.header import Header
 from weald.files.layout.rows import cite_lines, is_numeric, n_filled
 from weald.files.layout.totals import without_totals
 from weald.runtime.arrays import Array
-from weald.tables.reading.parsing.cells import TEXT, Cells, spell
-from weald.tables.reading.parsing.messages import WarningNote
+from weald.tables.reading.parsing.cells import TEXT, Cells, to_text
+from weald.tables.reading.parsing.messages import Notes
 
 _ERROR_VALUE = r"#(?:N/A|NA|[A-Z/0]+[!?])"
 _REMARK = re.compile(r"#[ #](?!\d+$|of )")  # Not "# 7" or "# of faults".
@@ -18,27 +18,27 @@ _FOOTNOTE = re.compile(r"(?i)(?:sources?|notes?) ?:.*|[*†‡©].* .*|```|\(\d+
 _MOST_FOOTNOTES = 50
 
 
-def arrange(body: pd.DataFrame, header: Header, notes: list[str]) -> pd.DataFrame:
+def clean_body(body: pd.DataFrame, header: Header, notes: Notes) -> pd.DataFrame:
     """Name the columns, and leave out repeats of the header, comments, footnotes and totals."""
     names = header.names + [""] * (body.shape[1] - len(header.names))
     body = body.reindex(columns=range(len(names)), fill_value="")
     if len(header.names) > 1 and not body.empty:
-        body = _skip(body, _repeats(body, header), "the repeat of the header", notes)
+        body = _skip(body, _repeated_headers(body, header), "the repeat of the header", notes)
         body = _skip(body, _comments(body), "the comment", notes)
         body = _skip(body, _footnotes(body), "the footnote", notes)
         body = without_totals(body, notes)
-    kept = [place for place, name in enumerate(names) if name or Cells.of(body[place]).words.size]
-    return body[kept].set_axis([names[place] for place in kept], axis="columns")
+    kept = [j for j, name in enumerate(names) if name or Cells.of(body[j]).words.size]
+    return body[kept].set_axis([names[j] for j in kept], axis="columns")
 
 
-def note_empty_rows(lines: Sequence[int] | Array, unit: str, notes: list[str]) -> None:
+def note_empty_rows(lines: Sequence[int] | Array, unit: str, notes: Notes) -> None:
     if len(lines):
         notes.append(f"skipped {cite_lines(list(lines), f'empty {unit}')}")
 
 
-def _skip(body: pd.DataFrame, lines: list[int], what: str, notes: list[str]) -> pd.DataFrame:
+def _skip(body: pd.DataFrame, lines: list[int], what: str, notes: Notes) -> pd.DataFrame:
     if lines:
-        notes.append(WarningNote(f"skipped {what} on {cite_lines(lines, body.index.name)}"))
+        notes.warn(f"skipped {what} on {cite_lines(lines, body.index.name)}")
     return body.drop(lines) if lines else body
 
 
@@ -46,25 +46,25 @@ def _text(column: pd.Series) -> pd.Series:
     return column.astype(TEXT).fillna("").str.strip(" \t\ufeff")
 
 
-def _repeats(body: pd.DataFrame, header: Header) -> list[int]:
-    """Find the header's rows again, as files that were joined end to end have them."""
+def _repeated_headers(body: pd.DataFrame, header: Header) -> list[int]:
+    """Find the lines that repeat the header, as in files that were joined end to end."""
     found: set[int] = set()
     for row in header.rows.values():
         lines = body.index
-        for place, word in enumerate(row):
+        for position, word in enumerate(row):
             if lines.size:
-                lines = lines[_text(body[place].loc[lines]) == word.strip()]
+                lines = lines[_text(body[position].loc[lines]) == word.strip()]
         found.update(lines)
     return sorted(found)
 
 
 def _comments(body: pd.DataFrame) -> list[int]:
-    """Find the rows that # marks as a remark, or takes out. A colour or a rank is data."""
+    """Find the lines that # marks as a remark or comments out. A colour or a rank is data."""
     first = _text(body[0])
     marked = first.str.startswith("#") & ~first.str.fullmatch(_ERROR_VALUE)
     if not marked.any():
         return []
-    rows = {line: list(map(spell, row)) for line, *row in body[marked].itertuples(name=None)}
+    rows = {line: list(map(to_text, row)) for line, *row in body[marked].itertuples(name=None)}
     words = set(first[~marked])
     are_numbers = 2 * sum(map(is_numeric, words)) > len(words)
     tags = sum(n_filled(row) > 1 and not row[0].startswith("# ") for row in rows.values())
@@ -72,18 +72,18 @@ def _comments(body: pd.DataFrame) -> list[int]:
 
     def is_comment(row: list[str]) -> bool:
         rest = row[0].lstrip("# ")
-        is_taken_out = rest in words or (are_numbers and is_numeric(rest))
+        is_commented_out = rest in words or (are_numbers and is_numeric(rest))
         is_alone = n_filled(row) == 1 and not are_tags
-        return is_taken_out or is_alone or bool(_REMARK.match(row[0]))
+        return is_commented_out or is_alone or bool(_REMARK.match(row[0]))
 
     return [line for line, row in rows.items() if is_comment(row)]
 
 
 def _footnotes(body: pd.DataFrame) -> list[int]:
-    """Find the last rows that hold one text each, from one that is set apart or says what it is."""
+    """Find the footnotes: last rows of one text cell each, from one set apart or labelled so."""
     lines, found = body.index, len(body)
     for position in range(len(body) - 1, max(len(body) - _MOST_FOOTNOTES, 0), -1):
-        cells = [cell for cell in map(spell, body.iloc[position]) if cell.strip()]
+        cells = [cell for cell in map(to_text, body.iloc[position]) if cell.strip()]
         if len(cells) != 1 or is_numeric(cells[0]):
             break
         is_apart = lines[position] - lines[position - 1] > 1 and len(cells[0].split()) > 2

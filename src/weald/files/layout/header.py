@@ -1,4 +1,4 @@
-"""Finding the column names among the first lines of a text file or rows of a sheet."""
+"""Find the column names among the first lines of a text file or the first rows of a sheet."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -11,11 +11,11 @@ from weald.files.layout.rows import (
     is_comment,
     is_numeric,
     n_filled,
-    numeric_places,
+    numeric_columns,
 )
 from weald.files.layout.units import WordRow, is_unit
-from weald.tables.reading.parsing.cells import tidy
-from weald.tables.reading.parsing.messages import WarningNote, option
+from weald.tables.reading.parsing.cells import normalise
+from weald.tables.reading.parsing.messages import Notes, option
 from weald.tables.reading.parsing.options import ReadOptions
 
 _TITLE_ROWS = 50  # Known column names are looked for in this many rows.
@@ -23,6 +23,8 @@ _TITLE_ROWS = 50  # Known column names are looked for in this many rows.
 
 @dataclass(frozen=True)
 class Header:
+    """A table's column names, and the rows of the file that they came from."""
+
     names: list[str]
     """Empty for a column that has none."""
     rows: Rows
@@ -34,19 +36,19 @@ def find_header(
     options: ReadOptions,
     known: Collection[str],
     unit: str,
-    notes: list[str],
+    notes: Notes,
     merged: Collection[range] = (),
 ) -> Header:
     """Find the header, in which the caller expects the names in `known`.
 
-    `merged` has the rows of each cell that is merged downward.
+    `unit` is "line" or "row", for messages. `merged` has the rows of each vertically merged cell.
     """
     line = options.header_row
     if line is not None and line not in head:
         raise ValueError(f"{option('header_row', line)} names a {unit} that holds nothing")
     if not head:
         raise ValueError("the table is empty")
-    line = line or _naming(head, known) or _fullest_above_data(head, unit)
+    line = line or _row_with_known_names(head, known) or _guess_header_row(head, unit)
     joined = {n for rows in merged if line in rows and len(rows) <= 3 for n in rows if n in head}
     lines = sorted({line, *joined})
     if lines[0] - 1 in head and _completes(head[lines[0] - 1], _join(head, lines)):
@@ -55,8 +57,8 @@ def find_header(
     units = []
     for following in islice((n for n in head if n > line), 3):
         names = _join(head, [n for n in lines if n < following])
-        row = _word_row(head, following, names, options.missing)
-        if row and not row.recurring and _names_more(row, names):
+        row = _as_word_row(head, following, names, options.missing)
+        if row and not row.recurring and _adds_names(row, names):
             lines = sorted({*lines, following})
         elif row and row.are_units():
             units.append(following)
@@ -66,48 +68,48 @@ def find_header(
 
     if titles := [n for n in head if n < lines[0]]:
         note = f"took {unit} {lines[0]} as the header, and skipped the text on"
-        notes.append(WarningNote(f"{note} {cite_lines(titles, unit)} ({option('header_row')})"))
+        notes.warn(f"{note} {cite_lines(titles, unit)} ({option('header_row')})")
     if len(lines) > 1:
         note = f"took the column names from {cite_lines(lines, unit)}"
-        notes.append(note if joined.issuperset(lines) else WarningNote(note))
+        notes.warn(note, serious=not joined.issuperset(lines))
     if units:
-        notes.append(WarningNote(f"skipped the units on {cite_lines(units, unit)}"))
+        notes.warn(f"skipped the units on {cite_lines(units, unit)}")
     return Header(_join(head, lines), {n: head[n] for n in sorted(lines + units)})
 
 
 def _completes(above: Sequence[str], names: Sequence[str]) -> bool:
-    """Whether the row above has names for columns that lack one, or groups for those that share."""
-    if n_filled(above) < 2 or numeric_places(above) or is_comment(above) or above[0].endswith(":"):
+    """Tell whether the row above names unnamed columns, or groups columns of the same name."""
+    if n_filled(above) < 2 or numeric_columns(above) or is_comment(above) or above[0].endswith(":"):
         return False
     named = [name for name in names if name]
     fills_gap = any(word.strip() and not name for word, name in zip(above, names, strict=False))
     return fills_gap or len(set(named)) < len(named)
 
 
-def _word_row(
+def _as_word_row(
     head: Rows, line: int, names: Sequence[str], missing: Collection[str]
 ) -> WordRow | None:
-    """Look at a row under the names. Repeats of the header and of it are no evidence of data."""
-    pairs = zip_longest(map(tidy, head[line]), names, fillvalue="")
+    """Describe a row under the names. Repeats of the header and of that row are not data."""
+    pairs = zip_longest(map(normalise, head[line]), names, fillvalue="")
     row = ["" if word == name else word for word, name in pairs]
     repeats = {n for n in head if n > line and head[n] == head.get(line - 1)}
     below = [head[n] for n in head if n > line and n not in repeats and n - 1 not in repeats]
     return WordRow.of(row, below, missing)
 
 
-def _names_more(row: WordRow, names: Sequence[str]) -> bool:
-    """Whether the row names a column of values that has no name of its own yet."""
+def _adds_names(row: WordRow, names: Sequence[str]) -> bool:
+    """Tell whether the row names a column of values that has no unique name yet."""
     uses = Counter(names)
-    own = {place for place, name in enumerate(names) if name and uses[name] == 1}
-    return not own.issuperset(row.above_values)
+    unique = {j for j, name in enumerate(names) if name and uses[name] == 1}
+    return not unique.issuperset(row.above_values)
 
 
 def _join(head: Rows, lines: Sequence[int]) -> list[str]:
-    """Name each column by its lowest heading, after its group's if that alone would not do."""
-    names = list(map(tidy, head[lines[0]]))
+    """Join header rows: a column's name is its lowest heading, after its group's if need be."""
+    names = list(map(normalise, head[lines[0]]))
     for line in lines[1:]:
         group, headings = "", []
-        cells = zip_longest(names, map(tidy, head[line]), [*names[1:], "end"], fillvalue="")
+        cells = zip_longest(names, map(normalise, head[line]), [*names[1:], "end"], fillvalue="")
         for upper, lower, next_upper in cells:
             group = upper or group
             is_own = lower and not (upper and next_upper and is_unit(lower))
@@ -122,21 +124,21 @@ def _join(head: Rows, lines: Sequence[int]) -> list[str]:
     return names
 
 
-def _naming(head: Rows, known: Collection[str]) -> int | None:
-    """The row of words that has the most of the known names, if any has one."""
-    names = {tidy(name).casefold() for name in known}
+def _row_with_known_names(head: Rows, known: Collection[str]) -> int | None:
+    """Return the line of words that has the most of the known names, if any has one."""
+    names = {normalise(name).casefold() for name in known}
     width = Counter(map(len, reversed(list(head.values())))).most_common(1)[0][0]
 
     def named(row: Sequence[str]) -> set[tuple[int, str]]:
-        words = (tidy(cell).casefold() for cell in row)
-        return {(place, word) for place, word in enumerate(words) if word in names}
+        words = (normalise(cell).casefold() for cell in row)
+        return {(j, word) for j, word in enumerate(words) if word in names}
 
     def rank(line: int) -> tuple[int, bool, bool, int]:
         row = head[line]
         return len(found[line]), not n_filled(row[width:]), not is_comment(row), n_filled(row)
 
     found = {line: named(row) for line, row in islice(head.items(), _TITLE_ROWS)}
-    lines = [line for line in found if found[line] and not numeric_places(head[line])]
+    lines = [line for line in found if found[line] and not numeric_columns(head[line])]
     if not lines:
         return None
     best = max(lines, key=rank)
@@ -145,17 +147,17 @@ def _naming(head: Rows, known: Collection[str]) -> int | None:
     return None if any(found[best] <= found[line] for line in below) else best
 
 
-def _fullest_above_data(head: Rows, unit: str) -> int:
-    """Of the rows above the data, the first that names the most columns."""
+def _guess_header_row(head: Rows, unit: str) -> int:
+    """Return the first line above the data that names the most columns."""
     rows = [row for row in head.values() if not is_comment(row)] or list(head.values())
     width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
     most = max(n_filled(row) for row in rows if len(row) == width)
     # A title fills half of the columns at most. The first, of row labels, often has no name.
     wide = [line for line, row in head.items() if 2 * (1 + n_filled(row[1:])) > most]
-    data = (line for line in wide if numeric_places(head[line]) and not is_comment(head[line]))
+    data = (line for line in wide if numeric_columns(head[line]) and not is_comment(head[line]))
     start = next(data, wide[-1] + 1)
     if start == wide[0]:  # Names such as 2023 and 2024 pass only beside a word over numbers.
-        if len(wide) == 1 or numeric_places(head[wide[1]]) <= numeric_places(head[start]):
+        if len(wide) == 1 or numeric_columns(head[wide[1]]) <= numeric_columns(head[start]):
             raise ValueError(
                 f"{unit} {start} has numbers where the column names should be: add a header, "
                 f"or name its {unit} with {option('header_row')}"

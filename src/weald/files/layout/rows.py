@@ -1,4 +1,4 @@
-"""Quick looks at a row of cells, before its columns have types."""
+"""Helpers for a file's raw rows: spot numeric cells and comments, and cite lines in messages."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -10,12 +10,12 @@ Rows = Mapping[int, Sequence[str]]  # The rows that are not empty, by line.
 
 
 def is_numeric(cell: str) -> bool:
-    """Whether the cell looks like a number in any style, or a date."""
+    """Tell whether a cell looks like a number in any style, or like a date."""
     return bool(_NUMERIC.fullmatch(cell))
 
 
-def numeric_places(row: Sequence[str]) -> set[int]:
-    return {place for place, cell in enumerate(row) if is_numeric(cell)}
+def numeric_columns(row: Sequence[str]) -> set[int]:
+    return {j for j, cell in enumerate(row) if is_numeric(cell)}
 
 
 def n_filled(row: Sequence[str]) -> int:

@@ -1,4 +1,4 @@
-"""Rows that sum up other rows."""
+"""Detect and drop a file's rows of totals, subtotals and means."""
 
 import re
 from collections import Counter, defaultdict
@@ -9,8 +9,8 @@ import pandas as pd
 from weald.files.layout.rows import cite_lines, is_numeric
 from weald.runtime.arrays import F64, F64x2
 from weald.tables.reading.parsing import numbers
-from weald.tables.reading.parsing.cells import TEXT, Cells, quote, spell
-from weald.tables.reading.parsing.messages import WarningNote
+from weald.tables.reading.parsing.cells import TEXT, Cells, quote, to_text
+from weald.tables.reading.parsing.messages import Notes
 
 _TOTAL = "(?:(?:grand |sub[- ]?)?totals?|sum|(?:zwischen)?summe|gesamt|totaal|totale):?"
 _SUMMARY = f"(?:.* )?(?:{_TOTAL}|(?:mean|average|avg):?)(?: .*)?"
@@ -18,11 +18,11 @@ _STATISTIC = re.compile(r"(?i)(?:median|min(?:imum)?|max(?:imum)?|sd|std.*|stdev
 _LABEL_COLUMNS = 3
 
 
-def without_totals(body: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    """Leave out each row that is called a total or a mean, and is one of the rows around it."""
+def without_totals(body: pd.DataFrame, notes: Notes) -> pd.DataFrame:
+    """Drop each row that is labelled as a total or a mean, and whose numbers bear that out."""
     labels = _find_labels(body) if len(body) > 2 else {}
     if not labels and _ends_in_sums(body):
-        notes.append(WarningNote(f"skipped the totals on {body.index.name} {body.index[-1]}"))
+        notes.warn(f"skipped the totals on {body.index.name} {body.index[-1]}")
         return body.iloc[:-1]
     if not labels:
         return body
@@ -33,10 +33,10 @@ def without_totals(body: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 
     unit, lines = body.index.name, list(body.index[skipped])
     if lines:
-        notes.append(WarningNote(f"skipped the totals on {cite_lines(lines, unit)}"))
+        notes.warn(f"skipped the totals on {cite_lines(lines, unit)}")
     if kept:
         where = f"{unit} {body.index[kept[0]]}, {quote(labels[kept[0]])}"
-        notes.append(WarningNote(f"kept {where}, as data, since it is no sum of other rows"))
+        notes.warn(f"kept {where}, as data, since it is no sum of other rows")
     return body.drop(lines)
 
 
@@ -67,7 +67,7 @@ def _find_summaries(body: pd.DataFrame, labels: dict[int, str]) -> list[int]:
         blocks = [values[start:position], *([values[is_data]] if is_outside else [])]
         start = position + 1
         is_total = bool(re.fullmatch(_TOTAL, label.lower()))
-        if is_total and {*map(str.strip, map(spell, body.iloc[position]))} <= {"", label}:
+        if is_total and {*map(str.strip, map(to_text, body.iloc[position]))} <= {"", label}:
             bare.append(position)
             continue
         is_last = is_total and position == len(body) - 1
@@ -79,41 +79,42 @@ def _find_summaries(body: pd.DataFrame, labels: dict[int, str]) -> list[int]:
 
 
 def _ends_in_sums(body: pd.DataFrame) -> bool:
-    """Whether the last row has no label, and holds only sums that chance would not give."""
-    last = {place: spell(cell).strip() for place, cell in body.iloc[-1].items()}
-    filled = [place for place, cell in last.items() if cell]
+    """Tell whether the last row has no label, and holds only sums that chance would not give."""
+    last = {position: to_text(cell).strip() for position, cell in body.iloc[-1].items()}
+    filled = [position for position, cell in last.items() if cell]
     if not filled or len(body) < (4 if len(filled) > 1 else 8):
         return False
 
-    def is_sum(place: int) -> bool:
-        values = _numbers(body[place])
+    def is_sum(position: int) -> bool:
+        values = _numbers(body[position])
         parts = values[:-1][np.isfinite(values[:-1]) & (values[:-1] != 0)]
         is_equal = np.isclose(parts.sum(), values[-1], rtol=1e-6, atol=0)
         return bool(len(parts) > 2 and values[-1] != 0 and is_equal)
 
-    return all(is_numeric(last[place]) for place in filled) and all(map(is_sum, filled))
+    return all(is_numeric(last[position]) for position in filled) and all(map(is_sum, filled))
 
 
 def _first_word(body: pd.DataFrame, position: int) -> str:
-    return next(filter(None, map(spell, body.iloc[position])), "").strip()
+    return next(filter(None, map(to_text, body.iloc[position])), "").strip()
 
 
 def _is_footer(body: pd.DataFrame, position: int) -> bool:
-    """Whether only further statistics, such as a median, follow this row."""
+    """Tell whether only further statistics, such as a median, follow this row."""
     return all(_STATISTIC.fullmatch(_first_word(body, k)) for k in range(position + 1, len(body)))
 
 
 def _numbers(column: pd.Series) -> F64:
+    """Return a column's numbers, with NaN for any other cell."""
     cells = Cells.of(column)
     words = cells.words[numbers.are_numbers(cells.words)]
     mark = max(numbers.decimal_marks(words), default=None)  # A point, where both would do.
     if mark is None or words.empty:
         return np.full(len(column), np.nan)
-    return np.asarray(cells.spread(numbers.parse(words, mark)).astype(float))
+    return np.asarray(cells.to_rows(numbers.parse(words, mark)).astype(float))
 
 
 def _sums_up(row: F64, block: F64x2, label: str, is_last_total: bool) -> bool:
-    """Whether each number in the row is its column's sum or mean, as far as it was rounded.
+    """Tell whether each number in the row is its column's sum or mean, up to rounding.
 
     A closing total needs only one sum, since its other cells may be ratios.
     """

@@ -1,4 +1,4 @@
-"""Where to cut a feature into bins, and which bin a value is in."""
+"""Find quantile bin edges for a feature, and assign values to their bins."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Rows as points: every feature as standardised numbers, for what has no use for ranks."""
+"""`Embedding`: standardised, one-hot encoded features for soft trees and for distances."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -17,16 +17,18 @@ NUMBER, IS_MISSING = -1, -2
 
 _FENCE = 3.0
 _INDICATOR_SCALE = 0.5  # Two equal classes then lie at -1 and 1, and a rare level gains no pull.
-_NUMBERS = ("unit", "centre", "scale", "low", "high")
+_FLOAT_FIELDS = ("unit", "centre", "scale", "low", "high")
 
 
 @dataclass(frozen=True, eq=False)
 class Embedding:
-    """An input is (clip(v, low, high) - centre) / scale, or 0 where v is not known.
+    """A map from features to standardised inputs. Each array but `n_levels` is per input.
 
-    By its `level`, v is a feature's NUMBER over `unit`, whether the feature has a GAP, or whether
-    it has that level. The unit is a power of two, which keeps squares within float64. A number's
-    centre is its weighted median, which is on the heavier side of any threshold.
+    An input is (clip(v, low, high) - centre) / scale, or 0 where v is unknown. Its `level` says
+    what v is: for NUMBER, the feature divided by `unit`; for IS_MISSING, whether the feature is
+    missing; otherwise, whether the feature has that level. The unit is a power of two, which keeps
+    squares within float64. A number's centre is its weighted median, which is on the heavier side
+    of any threshold.
     """
 
     n_levels: I64  # Per feature.
@@ -40,12 +42,15 @@ class Embedding:
 
     @classmethod
     def learn(cls, features: Features, n_levels: I64, chosen: Iterable[int], weights: F64) -> Self:
-        """Categories of many levels give no input; their target statistics do."""
+        """Learn the inputs of the `chosen` features.
+
+        A category of many levels gives no input, since its target statistics stand for it.
+        """
         inputs = [
             (j, *numbers)
             for j in chosen
             if n_levels[j] <= MAX_SET_LEVELS
-            for numbers in _describe(features.column(j), n_levels[j], weights)
+            for numbers in _learn_inputs(features.column(j), n_levels[j], weights)
         ]
         feature, level, *numbers = np.array(inputs, np.float64).reshape(-1, 7).T.copy()
         return cls(n_levels, feature.astype(np.int64), level.astype(np.int64), *numbers)
@@ -70,20 +75,19 @@ class Embedding:
         values[np.isnan(values)] = 0.0
         return values
 
-    def chain_to_features(self, block: F64x2, slopes: Array) -> Array:
-        """Turn derivatives by the inputs (n_rows, k, n_inputs) into those by the features.
+    def chain_to_features(self, block: F64x2, derivatives: Array) -> Array:
+        """Turn derivatives by the inputs, (n_rows, k, n_inputs), into those by the features.
 
         They are 0 by a category, a missing value, and a value beyond the fences.
         """
         numbers = np.flatnonzero(self.level == NUMBER)
         features, unit = self.feature[numbers], self.unit[numbers]
-        result = np.zeros((*slopes.shape[:2], block.shape[1]))
+        result = np.zeros((*derivatives.shape[:2], block.shape[1]))
         with np.errstate(over="ignore"):
             values = block[:, features] / unit
         inside = (self.low[numbers] <= values) & (values <= self.high[numbers])
-        result[:, :, features] = (
-            slopes[:, :, numbers] * inside[:, None] / self.scale[numbers] / unit
-        )
+        by_number = derivatives[:, :, numbers] * inside[:, None]
+        result[:, :, features] = by_number / self.scale[numbers] / unit
         return result
 
     def usual_ranges(self) -> F64x2:
@@ -100,7 +104,7 @@ class Embedding:
         return np.flatnonzero(self.level != NUMBER)
 
     def to_state(self) -> State:
-        return {name: getattr(self, name) for name in ("feature", "level", *_NUMBERS)}
+        return {name: getattr(self, name) for name in ("feature", "level", *_FLOAT_FIELDS)}
 
     @classmethod
     def from_state(cls, state: State, n_levels: I64) -> Self:
@@ -110,22 +114,22 @@ class Embedding:
         require(
             ((level >= IS_MISSING) & (level < n_levels[feature])).all(), "an input has no level"
         )
-        numbers = [array(state, name, np.float64, feature.shape) for name in _NUMBERS]
+        numbers = [array(state, name, np.float64, feature.shape) for name in _FLOAT_FIELDS]
         unit, _, scale, low, high = numbers
         valid = np.isfinite(numbers).all() and ((unit > 0) & (scale > 0) & (low <= high)).all()
         require(valid, "an input has no scale")
         return cls(n_levels, feature, level, *numbers)
 
 
-def _describe(column: F64, n_levels: int, weights: F64) -> Iterator[tuple[float, ...]]:
-    """Yield the level and the five numbers of each of a feature's inputs."""
+def _learn_inputs(column: F64, n_levels: int, weights: F64) -> Iterator[tuple[float, ...]]:
+    """Yield (level, unit, centre, scale, low, high) for each input that a feature gives."""
     known = ~np.isnan(column)
     if not known.any():
         return
     if n_levels:
         totals = np.bincount(column[known].astype(np.intp), weights[known], n_levels)
-        for level, share in enumerate(totals[:n_levels] / totals.sum()):
-            yield level, 1.0, share, _INDICATOR_SCALE, 0.0, 1.0
+        for level, fraction in enumerate(totals[:n_levels] / totals.sum()):
+            yield level, 1.0, fraction, _INDICATOR_SCALE, 0.0, 1.0
     else:
         yield NUMBER, *_standardise(column[known], weights[known])
     if not known.all():
@@ -133,6 +137,7 @@ def _describe(column: F64, n_levels: int, weights: F64) -> Iterator[tuple[float,
 
 
 def _standardise(values: F64, weights: F64) -> tuple[float, ...]:
+    """Return (unit, centre, scale, low, high) for a numeric feature's known values."""
     order = values.argsort()
     values, below = values[order], weights[order].cumsum()
     finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.array([-1.0, 1.0])
@@ -144,8 +149,11 @@ def _standardise(values: F64, weights: F64) -> tuple[float, ...]:
 
 
 def fences(ascending: F64) -> tuple[float, float, float]:
-    """Return a unit for finite values and, in it, fences that stand _FENCE widths outside their
-    middle 98% and no farther from their `inlier_range`, so that no outlier flattens the rest."""
+    """Return a unit for sorted, finite values, and the bounds to clip them to in that unit.
+
+    The bounds stand _FENCE widths outside the middle 98%, and no farther from the `inlier_range`,
+    so that no outlier flattens the other values.
+    """
     tail = -(-len(ascending) // 100) if len(ascending) > 10 else 0
     low, high = inlier_range(ascending)
     first, last = max(ascending[tail], low), min(ascending[-1 - tail], high)

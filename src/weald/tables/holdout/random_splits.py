@@ -1,4 +1,4 @@
-"""Random folds and hold-outs, stratified, that keep groups whole.
+"""Draw random folds and hold-out splits that are stratified and keep groups whole.
 
 `strata` and `groups` are integer codes, one per row. Codes need not all occur.
 """
@@ -37,39 +37,39 @@ def hold_out(
     strata: Array | None = None,
     groups: Array | None = None,
 ) -> Mask:
-    """Mark about `fraction` of the rows, and at least one, but never all of a stratum.
+    """Return a mask of about `fraction` of the rows: at least one, but never a whole stratum.
 
-    No row is marked if none can be spared.
+    The mask is empty if no row can be spared.
     """
     strata = _renumber(strata, n_rows)
     if groups is not None:
         groups = _renumber(groups, n_rows)
-        return np.take(_hold_groups(fraction * n_rows, rng, strata, groups), groups)
+        return np.take(_hold_out_groups(fraction * n_rows, rng, strata, groups), groups)
     counts = np.bincount(strata)
     quotas = np.diff(np.rint(fraction * counts.cumsum()).astype(np.int64), prepend=0)
     if not np.minimum(quotas, counts - 1).any():
         quotas[counts.argmax()] = 1
     quotas = np.minimum(quotas, counts - 1)
-    held = np.empty(n_rows, bool)
+    held_out = np.empty(n_rows, bool)
     runs = np.column_stack([quotas, counts - quotas]).ravel()
-    held[_shuffle_within(strata, rng)] = np.tile([True, False], len(counts)).repeat(runs)
-    return held
+    held_out[_shuffle_within(strata, rng)] = np.tile([True, False], len(counts)).repeat(runs)
+    return held_out
 
 
-def spare_classes(
-    held: Mask, strata: Array | None, groups: Array | None, comm: Communicator = LOCAL
+def keep_every_class(
+    held_out: Mask, strata: Array | None, groups: Array | None, comm: Communicator = LOCAL
 ) -> Mask:
-    """Give back to training any rows, with their groups, whose class it would otherwise lack."""
+    """Return the hold-out mask without the rows, and their groups, of classes training lacks."""
     if strata is None:
-        return held
-    needed = ~np.isin(strata, comm.concatenate(np.unique(strata[~held])))
+        return held_out
+    needed = ~np.isin(strata, comm.concatenate(np.unique(strata[~held_out])))
     if groups is not None:
         needed = np.isin(groups, comm.concatenate(groups[needed]))
-    return held & ~needed
+    return held_out & ~needed
 
 
 def _fold_groups(n_folds: int, rng: np.random.Generator, strata: Array, groups: Array) -> Array:
-    """Place the largest groups one by one, then fill the folds up with runs of the others."""
+    """Return each group's fold: place the largest one by one, then fill up with the others."""
     sizes, stratum_of = np.bincount(groups), _rarest_strata(strata, groups)
     order = _interleave(stratum_of, rng).argsort()
     shuffled = rng.permutation(len(sizes))
@@ -89,19 +89,24 @@ def _fold_groups(n_folds: int, rng: np.random.Generator, strata: Array, groups: 
     return folds
 
 
-def _hold_groups(wanted: float, rng: np.random.Generator, strata: Array, groups: Array) -> Mask:
-    """Queue the groups and take from the front, passing over each stratum's last."""
+def _hold_out_groups(wanted: float, rng: np.random.Generator, strata: Array, groups: Array) -> Mask:
+    """Return a mask of groups with about `wanted` rows, which leaves a group in every stratum.
+
+    The groups are queued and taken from the front, but for the last of each stratum.
+    """
     sizes = np.bincount(groups)
-    places = _interleave(_rarest_strata(strata, groups), rng) + np.where(sizes > wanted, sizes, 0)
-    last = _greatest(places[groups], strata)
-    indispensable = last[last == -_greatest(-places[groups], strata)]
-    places[np.isin(places, indispensable)] = np.inf  # They stay, so others of their strata may go.
-    queue = places.argsort()
-    queue = queue[~np.isin(places[queue], _greatest(places[groups], strata))]
-    held = np.zeros(len(sizes), bool)
+    priorities = _interleave(_rarest_strata(strata, groups), rng) + np.where(
+        sizes > wanted, sizes, 0
+    )
+    last = _max_by_code(priorities[groups], strata)
+    indispensable = last[last == -_max_by_code(-priorities[groups], strata)]
+    priorities[np.isin(priorities, indispensable)] = np.inf  # These stay, so that others may go.
+    queue = priorities.argsort()
+    queue = queue[~np.isin(priorities[queue], _max_by_code(priorities[groups], strata))]
+    held_out = np.zeros(len(sizes), bool)
     if len(queue):
-        held[queue[: np.abs(sizes[queue].cumsum() - wanted).argmin() + 1]] = True
-    return held
+        held_out[queue[: np.abs(sizes[queue].cumsum() - wanted).argmin() + 1]] = True
+    return held_out
 
 
 def _renumber(codes: Array | None, n_rows: int) -> Array:
@@ -110,8 +115,7 @@ def _renumber(codes: Array | None, n_rows: int) -> Array:
         return np.zeros(n_rows, np.int8)
     shifted = np.subtract(codes, codes.min(), dtype=np.intp)
     occurs = np.bincount(shifted) > 0
-    numbers: Array = (occurs.cumsum() - 1).astype(code_dtype(int(occurs.sum())))[shifted]
-    return numbers
+    return np.asarray((occurs.cumsum() - 1).astype(code_dtype(int(occurs.sum())))[shifted])
 
 
 def _shuffle_within(strata: Array, rng: np.random.Generator) -> I64:
@@ -123,21 +127,21 @@ def _shuffle_within(strata: Array, rng: np.random.Generator) -> I64:
 
 
 def _interleave(strata: Array, rng: np.random.Generator) -> F64:
-    """Return random places in [0, 1) that spread each stratum evenly over that interval."""
+    """Return random keys in [0, 1) that spread each stratum evenly over that interval."""
     counts, order = np.bincount(strata), _shuffle_within(strata, rng)
     ranks = np.arange(len(strata)) - (counts.cumsum() - counts).repeat(counts)
-    places = np.empty(len(strata))
-    places[order] = (ranks + rng.random(len(strata))) / counts.repeat(counts)
-    return places
+    priorities = np.empty(len(strata))
+    priorities[order] = (ranks + rng.random(len(strata))) / counts.repeat(counts)
+    return priorities
 
 
 def _rarest_strata(strata: Array, groups: Array) -> Array:
-    """Stand for each group by the rarest stratum in it, which is the one most worth spreading."""
+    """Return each group's rarest stratum, as a rank. That stratum is most worth spreading."""
     rarity = np.argsort(-np.bincount(strata), kind="stable").argsort().astype(strata.dtype)
-    return _greatest(rarity[strata], groups)
+    return _max_by_code(rarity[strata], groups)
 
 
-def _greatest(values: Array, codes: Array) -> Array:
+def _max_by_code(values: Array, codes: Array) -> Array:
     """Return the greatest value that goes with each code."""
     result = np.full(int(codes.max()) + 1, values.min())
     np.maximum.at(result, codes, values)

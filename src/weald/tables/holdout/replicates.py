@@ -1,4 +1,4 @@
-"""Rows with the same inputs, and whether they are replicates or repeat by chance.
+"""Detect replicates, rows that repeat the same inputs by design, so that splits keep them together.
 
 A model that is judged on a replicate of a training row looks better than it is, so replicates
 count as a group. Rows that repeat by chance do not: new rows will repeat them just as often.
@@ -19,14 +19,14 @@ from weald.tables.sharding.shard import Shard
 from weald.tables.table import Table
 from weald.tables.weights import number_hashes
 
-# With a smaller share of repeated rows, a 90% interval covers at least 85% of the others.
-_LEAST_SHARE = 0.3
-_FEWEST_DISTINCT = 5
+# With a smaller fraction of repeated rows, a 90% interval covers at least 85% of the others.
+_MIN_REPEATED_FRACTION = 0.3
+_MIN_DISTINCT = 5
 _MANY_VALUES = 20  # A column with so many fractional values is taken to be continuous.
 _MANY_REPEATS = 10  # With so many of each row on average, a sample has seen all that there are.
 _EXPECTED_COLLISIONS = 4  # If a column has none in place of so many, it is an id.
-_MOST_DISTINCT = 20_000  # That the decision looks at.
-_MOST_VALUES = 2**22
+_MAX_DISTINCT = 20_000  # The decision looks at this many distinct rows at most.
+_MAX_VALUES = 2**22
 # By its values, a column that counts replicates 1, 2, 3 cannot be told from a factor of the design.
 _COUNTER = re.compile(
     r"(?i)(rep|repl|replicate|repeat|repetition|trial)[\W_]*(no|nr|num|number|id)?\W*"
@@ -37,30 +37,33 @@ def find_replicates(schema: Schema, table: Table, shard: Shard) -> I64 | None:
     """Return a group for each row if the table has replicates, and otherwise None."""
     size = min(shard.n_rows, 16 * math.isqrt(shard.n_rows))
     sample = np.sort(stream(0).choice(shard.n_rows, size, replace=False))
-    is_id = _number_the_rows(schema, table, shard, sample) | (schema.n_levels > 0.9 * shard.n_rows)
+    is_id = _find_id_columns(schema, table, shard, sample) | (schema.n_levels > 0.9 * shard.n_rows)
     is_id |= [bool(_COUNTER.fullmatch(str(name))) for name in schema.names or [""]]
     columns = np.flatnonzero(~is_id & (schema.low < schema.high) | schema.has_missing)
     if not len(columns) or not _has_repeats(table, columns, shard, sample):
         return None
     hashes = hash_table(table, columns)
     positions, counts = _count_repeats(hashes, shard)
-    if len(counts) < _FEWEST_DISTINCT or counts[counts > 1].sum() < _LEAST_SHARE * counts.sum():
+    n_repeated = counts[counts > 1].sum()
+    if len(counts) < _MIN_DISTINCT or n_repeated < _MIN_REPEATED_FRACTION * counts.sum():
         return None
-    some = positions[: max(_MOST_VALUES // table.n_columns, _MANY_VALUES)]
-    distinct = shard.gather(some, lambda rows: table.take(rows).block(slice(None))[:, columns])
+    examined = positions[: max(_MAX_VALUES // table.n_columns, _MANY_VALUES)]
+    distinct = shard.gather(examined, lambda rows: table.take(rows).block()[:, columns])
     if _repeat_by_chance(distinct, counts, shard.n_rows, schema.take(columns)):
         return None
     return number_hashes(hashes, shard.comm)
 
 
 def _repeat_by_chance(distinct: F64x2, counts: I64, n_rows: int, schema: Schema) -> bool:
-    """Tell whether independent draws could repeat so. `counts` are of a sample of distinct rows."""
+    """Tell whether independent draws could explain the `counts` of a sample of distinct rows."""
     n_distinct, is_exhausted = n_rows / counts.mean(), counts.mean() >= _MANY_REPEATS
     by_column = [np.unique(column, return_counts=True)[1] for column in distinct.T]
     is_discrete = schema.is_integer & (schema.kinds != Kind.DATETIME)
     # The chance that two rows agree in every column, if the columns were independent.
     chance = math.prod(map(_collision_rate, by_column, is_discrete))
-    if _are_too_even(counts):  # A design. It is harmless if no new combination is left to try.
+    if _are_underdispersed(
+        counts
+    ):  # A design. It is harmless if no new combination is left to try.
         is_complete_grid = n_distinct * chance > 0.95
         is_one_per_level = bool((schema.n_levels >= n_distinct).any())
         return is_complete_grid or (is_exhausted and is_one_per_level)
@@ -80,16 +83,16 @@ def _collision_rate(counts: I64, is_discrete: bool) -> float:
     return float((counts * (counts - 1)).sum() / (n * (n - 1)))
 
 
-def _are_too_even(counts: I64) -> bool:
-    """Test the counts against a zero-truncated Poisson. Independent draws vary at least as much."""
+def _are_underdispersed(counts: I64) -> bool:
+    """Tell whether counts vary less than a zero-truncated Poisson, as independent draws cannot."""
     mean = counts.mean()
     rate = mean + scipy.special.lambertw(-mean * math.exp(-mean)).real
     dispersion = len(counts) * counts.var() / (mean * (1 + rate - mean))
     return bool(scipy.special.chdtr(len(counts) - 1, dispersion) < 0.01)
 
 
-def _number_the_rows(schema: Schema, table: Table, shard: Shard, sample: I64) -> Mask:
-    """Mark the columns of whole numbers that all differ, in a range where draws would collide."""
+def _find_id_columns(schema: Schema, table: Table, shard: Shard, sample: I64) -> Mask:
+    """Mark the integer columns whose values all differ, in a range where draws would collide."""
     widest = math.comb(len(sample), 2) / _EXPECTED_COLLISIONS
     is_id: Mask = schema.is_integer & (schema.high >= schema.low + (shard.n_rows - 1))
     is_id &= schema.high < schema.low + widest
@@ -100,7 +103,10 @@ def _number_the_rows(schema: Schema, table: Table, shard: Shard, sample: I64) ->
 
 
 def _has_repeats(table: Table, columns: I64, shard: Shard, sample: I64) -> bool:
-    """Spare most tables a pass over all rows. The sample would hold over 30 pairs that matter."""
+    """Tell whether a sample has repeated rows, which spares most tables a pass over all rows.
+
+    With enough replicates to matter, the sample would hold over 30 pairs of them.
+    """
     hashes = shard.gather(sample, lambda rows: hash_table(table.take(rows), columns))
     return len(np.unique(hashes)) < len(sample)
 
@@ -110,14 +116,15 @@ def _count_repeats(hashes: Array, shard: Shard) -> tuple[I64, I64]:
 
     Of a large table only those with the least hashes count, which is a random sample.
     """
-    own = _merge_counts([(hashes, shard.positions(), np.ones(len(hashes), np.int64))])
-    return shard.comm.allreduce(own, _merge_counts)[1:]
+    local = _merge_counts([(hashes, shard.positions(), np.ones(len(hashes), np.int64))])
+    return shard.comm.allreduce(local, _merge_counts)[1:]
 
 
 def _merge_counts(parts: list[tuple[Array, I64, I64]]) -> tuple[Array, I64, I64]:
+    """Merge several (hashes, first positions, counts), and keep those with the least hashes."""
     hashes, positions, counts = map(np.concatenate, zip(*parts, strict=True))
     distinct, inverse = np.unique(hashes, return_inverse=True)
     first = np.full(len(distinct), positions.max(initial=0))
     np.minimum.at(first, inverse, positions)
     totals = np.bincount(inverse, counts, len(distinct)).astype(np.int64)
-    return distinct[:_MOST_DISTINCT], first[:_MOST_DISTINCT], totals[:_MOST_DISTINCT]
+    return distinct[:_MAX_DISTINCT], first[:_MAX_DISTINCT], totals[:_MAX_DISTINCT]

@@ -1,4 +1,4 @@
-"""A user's `cv`, read as rows to train on and to hold out."""
+"""Read the user's `cv` argument, a splitter or pairs of row numbers, as a list of folds."""
 
 import numbers
 import warnings
@@ -12,42 +12,46 @@ from weald.runtime.streams import stream
 
 
 class Fold(NamedTuple):
+    """The row numbers that one split trains on, and those that it holds out."""
+
     train: I64
     held: I64
 
     @classmethod
     def of(cls, held: Mask) -> "Fold":
+        """Return the fold that holds out the rows in a mask."""
         return cls(np.flatnonzero(~held), np.flatnonzero(held))
 
 
 def is_count(cv: Any) -> bool:
+    """Tell whether `cv` is a number of folds."""
     return isinstance(cv, numbers.Integral)
 
 
 def read_folds(
-    cv: Any, table: tuple[Any, Any, Any], counted: Mask, groups: I64 | None
+    cv: Any, table: tuple[Any, Any, Any], row_mask: Mask, groups: I64 | None
 ) -> list[Fold]:
-    """Read a splitter, or pairs of row numbers. `table` is the user's X, y and groups.
+    """Return the folds of a splitter, or of pairs of row numbers.
 
-    The folds number only the `counted` rows, whose `groups` are given. If those are replicates
-    that the user did not name, a splitter such as KFold cannot know of them, so they stay whole.
+    `table` is the user's X, y and groups. The folds number only the rows in `row_mask`, and
+    `groups` belong to those rows. If the groups are replicates that the user did not name, a
+    splitter such as KFold cannot know of them, so each is moved whole to one side.
     """
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The groups parameter is ignored")  # Said better below.
         pairs = list(cv.split(*table) if hasattr(cv, "split") else cv)
-    number, folds = np.where(counted, counted.cumsum() - 1, -1), []
+    number, folds = np.where(row_mask, row_mask.cumsum() - 1, -1), []
     for k, pair in enumerate(pairs):
         try:
             train, held = (rows[rows >= 0] for rows in (number[np.asarray(x)] for x in pair))
         except (IndexError, TypeError, ValueError) as error:
             raise ValueError(
-                f"Split {k} of cv is not a pair of row numbers below {len(counted)}: {error}"
+                f"Split {k} of cv is not a pair of row numbers below {len(row_mask)}: {error}"
             ) from None
-        require(
-            not np.isin(held, train).any(), f"Split {k} of cv trains on rows that it holds out."
-        )
-        if groups is not None and table[2] is None and _ignores_rows(cv):
-            train, held = _keep_whole(Fold(train, held), groups)
+        if np.isin(held, train).any():
+            raise ValueError(f"Split {k} of cv trains on rows that it holds out: keep them apart.")
+        if groups is not None and table[2] is None and _is_plain_splitter(cv):
+            train, held = _keep_groups_whole(Fold(train, held), groups)
         if len(train) and len(held):
             folds.append(Fold(train, held))
     require(folds, "cv gave no split with rows both to train on and to hold out, or is used up.")
@@ -60,8 +64,8 @@ def read_folds(
     return folds
 
 
-def _ignores_rows(cv: Any) -> bool:
-    """Tell whether a splitter deals rows out with no regard to which they are, or to their time."""
+def _is_plain_splitter(cv: Any) -> bool:
+    """Tell whether a splitter assigns rows with no regard to their groups or their time."""
     from sklearn import model_selection as splitters  # Slow to import.
 
     names = ["KFold", "RepeatedKFold", "RepeatedStratifiedKFold", "StratifiedKFold"]
@@ -69,8 +73,11 @@ def _ignores_rows(cv: Any) -> bool:
     return isinstance(cv, tuple(getattr(splitters, name) for name in names))
 
 
-def _keep_whole(fold: Fold, groups: I64) -> Fold:
-    """Move each group to the side of one of its rows. Folds that held each row once still do."""
+def _keep_groups_whole(fold: Fold, groups: I64) -> Fold:
+    """Move each group to the side of one of its rows, the same row in every fold.
+
+    Folds that held out each row exactly once therefore still do.
+    """
     rows = stream(0).permutation(len(groups))
     rows = rows[np.isin(rows, np.concatenate(fold))]
     first, group = np.unique(groups[rows], return_index=True, return_inverse=True)[1:]

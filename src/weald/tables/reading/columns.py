@@ -1,4 +1,4 @@
-"""One column of any library, read either as numbers or as labels.
+"""Read one column of NumPy, pandas, Polars or Arrow, either as numbers or as coded labels.
 
 A column is a NumPy vector, a pandas Series or array, a Polars Series or an Arrow array. No such
 library is imported here: whoever holds one of its objects has already done so.
@@ -16,16 +16,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from weald.runtime.arrays import Array, Mask
+from weald.runtime.state import require
 from weald.runtime.threads import blocks
-from weald.tables.reading.scalars import (
-    Kind,
-    is_missing,
-    kind_of,
-    name_zone,
-    seconds,
-    to_number,
-    unreadable,
-)
+from weald.tables.reading import scalars
+from weald.tables.reading.scalars import Kind, kind_of
 
 Column: TypeAlias = Any
 
@@ -47,12 +41,11 @@ class Labels(NamedTuple):
     codes: Array
     distinct: Array
 
-    def spread(self, values: Sequence[Any] | Array, missing: float, dtype: DTypeLike) -> Array:
-        """Given a value for each distinct label, return one for each row."""
+    def to_rows(self, values: Sequence[Any] | Array, missing: float, dtype: DTypeLike) -> Array:
+        """Return a value for each row, given one for each distinct label and one for missing."""
         table = np.empty(len(values) + 1, dtype)
         table[:-1], table[-1] = values, missing
-        result: Array = table[self.codes]
-        return result
+        return np.asarray(table[self.codes])
 
     def counts(self, rows: Array | None) -> Array:
         """Count each distinct label in some rows; None is all."""
@@ -66,12 +59,12 @@ class Labels(NamedTuple):
         """Return the distinct labels of some rows; None is all."""
         return self.distinct if rows is None else self.distinct[self.counts(rows) > 0]
 
-    def keeping(self, kept: Mask) -> "Labels":
+    def keep(self, kept: Mask) -> "Labels":
         """Return the column with only these of its distinct labels. The others are missing."""
         if kept.all():
             return self
         renumbered = np.where(kept, np.cumsum(kept) - 1, -1)
-        return Labels(self.spread(renumbered, -1, self.codes.dtype), self.distinct[kept])
+        return Labels(self.to_rows(renumbered, -1, self.codes.dtype), self.distinct[kept])
 
     def examples(self) -> dict[Kind, Any]:
         """Return a label of each kind that occurs."""
@@ -85,7 +78,7 @@ def code_dtype(n_codes: int) -> np.dtype[Any]:
 
 @contextmanager
 def error_context(what: str) -> Iterator[None]:
-    """Say in a ValueError or TypeError what was being read."""
+    """Prefix "Cannot read `what`" to a ValueError or TypeError raised in the block."""
     try:
         yield
     except (ValueError, TypeError, OverflowError) as error:
@@ -111,7 +104,7 @@ def column_zone(column: Column) -> str:
     dtype = getattr(column, "dtype", None) or getattr(column, "type", None)
     dtype = getattr(dtype, "pyarrow_dtype", dtype)
     dtype = getattr(dtype, "value_type", dtype)
-    return name_zone([getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)])
+    return scalars.name_zone([getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)])
 
 
 def declared_order(column: Column) -> list[Any]:
@@ -134,6 +127,14 @@ def read_numbers(column: Column) -> Numbers:
     return typed_numbers(column) or _labels_to_numbers(read_labels(column))
 
 
+def read_real_numbers(column: Column, what: str) -> Array:
+    """Read a column that must hold numbers, and not times. `what` names it in an error."""
+    with error_context(what):
+        kind, values = read_numbers(column)
+        require(kind is Kind.NUMBER, f"it holds {kind.name.lower()}s; convert them to numbers")
+    return values
+
+
 def typed_numbers(column: Column) -> Numbers | None:
     """Read a column whose type says that it holds numbers or times, uncopied where possible."""
     values = _to_vector(_unwrap(column))
@@ -142,21 +143,20 @@ def typed_numbers(column: Column) -> Numbers | None:
     if values.dtype == object and set(map(type, values)) <= _PLAIN_NUMBERS:
         values = values.astype(np.float64)
     if values.dtype.kind in "Mm":
-        return Numbers(
-            Kind.DATETIME if values.dtype.kind == "M" else Kind.DURATION, seconds(values)
-        )
+        kind = Kind.DATETIME if values.dtype.kind == "M" else Kind.DURATION
+        return Numbers(kind, scalars.seconds(values))
     return Numbers(Kind.NUMBER, values) if values.dtype.kind in "iuf" else None
 
 
 def _labels_to_numbers(labels: Labels) -> Numbers:
-    """Take labels at face value. They must be all numbers, all datetimes or all durations."""
+    """Convert labels that are all numbers, all datetimes or all durations. Text is an error."""
     examples = labels.examples()
     if Kind.CATEGORY in examples:
         texts = (str(label) for label in labels.distinct if kind_of(label) is Kind.CATEGORY)
         raise ValueError(f"it holds text, such as {next(texts)!r}, where numbers or times belong")
     if len(examples) > 1:
         raise ValueError(f"it mixes values such as {' and '.join(map(str, examples.values()))}")
-    values = labels.spread([to_number(label) for label in labels.distinct], np.nan, np.float64)
+    values = labels.to_rows(list(map(scalars.to_number, labels.distinct)), np.nan, np.float64)
     return Numbers(next(iter(examples), Kind.NUMBER), values)
 
 
@@ -175,7 +175,7 @@ def read_labels(column: Column) -> Labels:
     else:
         codes, distinct = column.factorize()
         labels = Labels(codes, np.asarray(distinct))
-    return labels.keeping(~_find_missing(labels.distinct))
+    return labels.keep(~_find_missing(labels.distinct))
 
 
 def _is_pandas(data: object) -> bool:
@@ -206,7 +206,7 @@ def _unwrap(column: Column) -> Column:
 
 
 def _to_vector(column: Column) -> Array | None:
-    """Return an unwrapped column as a plain NumPy vector, unless that is of no use for numbers."""
+    """Return an unwrapped column as a plain NumPy vector, or None if it cannot be numbers."""
     values: Array | None = None
     if isinstance(column, np.ma.MaskedArray):
         if column.dtype.kind in "iuf":
@@ -225,7 +225,11 @@ def _to_vector(column: Column) -> Array | None:
 
 
 def _by_sorting(values: Array) -> Labels:
-    """Work in blocks if labels are few, so that ten million cost little more than their codes."""
+    """Factorise a numeric vector by sorting.
+
+    With few labels it works in blocks, so that ten million rows need little more memory than their
+    codes.
+    """
     if len(values) <= _BLOCK or len(_distinct(values[:_BLOCK])) > _FEW:
         distinct, codes = np.unique(values, return_inverse=True)
         return Labels(codes, distinct)
@@ -239,22 +243,24 @@ def _by_sorting(values: Array) -> Labels:
 
 def _distinct(values: Array) -> Array:
     ordered = np.sort(values)
-    result: Array = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-    return result
+    return np.asarray(ordered[np.append(True, ordered[1:] != ordered[:-1])])
 
 
 def _by_hashing(values: Array) -> Labels:
+    """Factorise a vector of text or objects with a dict."""
     code_of: dict[Hashable, int] = defaultdict(itertools.count().__next__)
     codes = np.empty(len(values), np.int32)
     try:
         for rows in blocks(len(values), _BLOCK):
             codes[rows] = np.fromiter(map(code_of.__getitem__, values[rows].tolist()), np.int32)
     except TypeError:
-        raise unreadable(next((x for x in values if not isinstance(x, Hashable)), ())) from None
+        unhashable = next((x for x in values if not isinstance(x, Hashable)), ())
+        raise scalars.unreadable(unhashable) from None
     return Labels(codes, np.fromiter(code_of, object).astype(values.dtype))
 
 
 def _from_arrow(column: Column) -> Labels:
+    """Factorise an Arrow array by dictionary encoding."""
     pa = sys.modules["pyarrow"]
     if not len(column):  # Older releases of Arrow cannot join no chunks.
         return _by_hashing(np.empty(0, object))
@@ -272,6 +278,5 @@ def _from_arrow(column: Column) -> Labels:
 
 def _find_missing(values: Array) -> Mask:
     if values.dtype.kind in "OT":
-        return np.array([type(x) is not str and is_missing(x) for x in values], bool)
-    missing: Mask = values != values
-    return missing
+        return np.array([type(x) is not str and scalars.is_missing(x) for x in values], bool)
+    return np.asarray(values != values)

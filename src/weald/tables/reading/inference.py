@@ -1,4 +1,4 @@
-"""Deciding, in a first fit, what kind of values each column holds."""
+"""Infer at the first fit whether each column holds numbers, categories, datetimes or durations."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -36,41 +36,42 @@ from weald.tables.reading.values import (
 )
 
 _SAMPLED_WORDS = 200
-_FEWEST_NUMBERS, _MOST_STRAYS = 10, 5  # Distinct ones, for other words to be slips and not levels.
-_MOST_CODES = 32
+_MIN_NUMBERS, _MAX_STRAYS = 10, 5  # Distinct values, for strays to be typos and not levels.
+_MAX_CODES = 32
 _LIKE_A_NUMBER = re.compile(r"\W*(?:\w{1,3}\W+)?\d[\d\W]*(?:[eE][+-]?\d+|\w{2,3}\W*)?|\W{2,}|.?inf")
-_GAPS_AS_TEXT = ("", "nan", "None", "<NA>")
+_NULLS_AS_TEXT = ("", "nan", "None", "<NA>")
 _DIGITS = re.compile(r"\+?[0-9]+(?:\.0)?")
 _CODE = re.compile(r"0[0-9]|[0-9]{16}")
 
 
 class Contents(NamedTuple):
-    """What the cells of a column are: text, or values of these kinds, types and zones."""
+    """What a column holds: its distinct texts, and the kinds and time zones of its values."""
 
-    words: frozenset[str]
-    kinds: frozenset[Kind]
-    zones: frozenset[str]
+    words: set[str]
+    kinds: set[Kind]
+    zones: set[str]
     only_booleans: bool
-    has_odd_gaps: bool  # Markers such as "?", which no conversion to text gives a missing value.
+    has_markers: bool  # Words for missing, such as "?", that str() never makes of a null.
 
 
 @dataclass
-class Candidate:
-    """A column whose kind is to be decided, with the `rows` that count; None is all.
+class ColumnInference:
+    """Infers one column's kind from `rows` (None is all). The constructor is collective.
 
-    `wish` says whether `categorical_features` names it, or is None if dtypes are to decide.
+    `is_declared` says whether `categorical_features` names the column, or is None if the dtype
+    decides.
     """
 
     label: str
     column: Column
-    wish: bool | None
+    is_declared: bool | None
     rows: Array | None
     comm: Communicator
 
     def __post_init__(self) -> None:
         self.is_category = is_category_dtype(self.column)
-        self.numbers = None if self.wish or self.is_category else typed_numbers(self.column)
-        self.contents = self.comm.allreduce(self._own_contents(), _join_contents)
+        self.numbers = None if self.is_declared or self.is_category else typed_numbers(self.column)
+        self.contents = self.comm.allreduce(self._local_contents(), _join_contents)
 
     @cached_property
     def labels(self) -> Labels:
@@ -82,7 +83,7 @@ class Candidate:
 
     @cached_property
     def decimal(self) -> str:
-        """The decimal mark of its text, if that is numbers which can be read in one way only."""
+        """The column's decimal mark, if its text is numbers that read in one way only."""
         if self.is_category or not self._are_like_numbers or _are_digits(self.words):
             return ""
         from weald.tables.reading.parsing import numbers  # It imports pandas.
@@ -90,61 +91,61 @@ class Candidate:
         return numbers.only_decimal_mark(self.words)
 
     def infer(self, decimal: str, is_untyped: bool) -> tuple[Kind, Notation]:
-        """Return its kind, given the table's decimal mark and whether all its numbers are text."""
+        """Return the column's kind and notation. The arguments come from `table_notation`."""
         _, kinds, zones, only_booleans, _ = self.contents
         if len(kinds - {Kind.CATEGORY}) > 1:
-            raise ValueError(
-                f"it mixes {' and '.join(x.name.lower() + 's' for x in sorted(kinds))}"
-            )
+            mixture = " and ".join(f"{x.name.lower()}s" for x in sorted(kinds))
+            raise ValueError(f"it mixes {mixture}; convert them to one kind")
         typed = min(kinds - {Kind.CATEGORY}, default=None)
-        as_levels = self.wish is None and (self.is_category or (only_booleans and bool(kinds)))
+        as_levels = self.is_declared is None and (
+            self.is_category or (only_booleans and bool(kinds))
+        )
         kind, notation = Kind.NUMBER if typed is None else typed, Notation()
-        if self.wish or (typed is None and kinds and not self.words):
+        if self.is_declared or (typed is None and kinds and not self.words):
             return Kind.CATEGORY, notation
         if self.words:
-            with _offering_categories():
+            with _suggest_categorical():
                 kind, notation = self._infer_from_words(typed, decimal, is_untyped)
         elif kind is not Kind.DATETIME and as_levels:
             kind = Kind.CATEGORY
         if kind is Kind.DATETIME:
-            zones |= {notation.zone or ""} if self.words else set()
+            zones = zones | {notation.zone or ""} if self.words else zones
             notation = notation._replace(zone=join_zones(zones))
         return kind, notation
 
     def read(self, kind: Kind, notation: Notation) -> Array:
-        """Return the values of a column that is no category."""
+        """Return the values of a column that is not a category."""
         if self.numbers:
             return read_values(self.column, kind, notation)
-        with _offering_categories():
-            return read_cells(self._counted, column_zone(self.column), kind, notation)
+        with _suggest_categorical():
+            return read_cells(self._used_labels, column_zone(self.column), kind, notation)
 
     @cached_property
-    def _counted(self) -> Labels:
-        return self.labels.keeping(self.labels.counts(self.rows) > 0)
+    def _used_labels(self) -> Labels:
+        return self.labels.keep(self.labels.counts(self.rows) > 0)
 
-    def _own_contents(self) -> Contents:
+    def _local_contents(self) -> Contents:
+        """Describe this worker's cells of the column."""
         words, kinds, zones, only_booleans = set(), set(), set(), True
-        has_odd_gaps = False
+        has_markers = False
         if self.numbers:
             kind, values = self.numbers
             if len(values) and not (np.isnan(values[0]) and np.isnan(values).all()):
                 kinds, only_booleans = {kind}, False
                 zones = {column_zone(self.column)} if kind is Kind.DATETIME else set()
-        elif not self.wish:
-            cells, zone = self._counted.distinct, column_zone(self.column)
-            kinds = set(self._counted.examples())
+        elif not self.is_declared:
+            cells, zone = self._used_labels.distinct, column_zone(self.column)
+            kinds = set(self._used_labels.examples())
             for cell in (x for x in cells if kind_of(x) is Kind.CATEGORY):
                 if (word := to_word(cell)) is not None:
                     words.add(word)
-                elif cell not in _GAPS_AS_TEXT:
-                    has_odd_gaps = True
+                elif cell not in _NULLS_AS_TEXT:
+                    has_markers = True
             only_booleans = all(isinstance(x, bool | np.bool_ | str) for x in cells)
             if Kind.DATETIME in kinds:
                 found = {getattr(x, "tzinfo", zone) for x in cells if kind_of(x) is Kind.DATETIME}
                 zones = {name_zone([x]) for x in found}
-        return Contents(
-            frozenset(words), frozenset(kinds), frozenset(zones), only_booleans, has_odd_gaps
-        )
+        return Contents(words, kinds, zones, only_booleans, has_markers)
 
     @cached_property
     def _sample(self) -> list[str]:
@@ -155,11 +156,11 @@ class Candidate:
         return 2 * sum(bool(_LIKE_A_NUMBER.fullmatch(x)) for x in self._sample) > len(self._sample)
 
     def _are_dates(self) -> bool:
-        """Tell whether most words are dates. A category of few levels needs all to be, clearly."""
+        """Tell whether most words are dates. In a category of few levels, all must clearly be."""
         sample = self._sample
         if 2 * sum(map(times.is_date, sample)) <= len(sample) or times.are_seasons(sample):
             return False
-        if not self.is_category or len(self.words) > _MOST_CODES:
+        if not self.is_category or len(self.words) > _MAX_CODES:
             return True
         try:
             return not np.isnat(times.read_dates(self.words).values).any()
@@ -169,6 +170,7 @@ class Candidate:
     def _infer_from_words(
         self, typed: Kind | None, decimal: str, is_untyped: bool
     ) -> tuple[Kind, Notation]:
+        """Infer the kind of a column that has text. `typed` is the kind of its other cells."""
         words, sample, notation = self.words, self._sample, Notation()
         if typed is Kind.DATETIME or self._are_dates():
             return Kind.DATETIME, read_words(words, Kind.DATETIME, notation)[1]
@@ -178,22 +180,20 @@ class Candidate:
             any(map(times.is_duration, sample)) and not np.isnat(times.read_durations(words)).any()
         ):
             return Kind.DURATION, notation
-        if self.contents.only_booleans and typed is not None:
-            return Kind.CATEGORY, notation
-        if typed is None and not self._are_like_numbers:
+        is_numeric = self._are_like_numbers if typed is None else not self.contents.only_booleans
+        if not is_numeric:
             return Kind.CATEGORY, notation
         notation = Notation(decimal=self.decimal or decimal)
         values, notation = read_words(words, Kind.NUMBER, notation)
         numbers = [word for word, value in zip(words, values, strict=True) if value == value]
         # Programs leave a column of numbers as text if it has a marker that they do not know.
-        is_untyped |= self.contents.has_odd_gaps and len(set(map(len, numbers))) > 1
+        is_untyped |= self.contents.has_markers and len(set(map(len, numbers))) > 1
         if typed is None and _are_codes(numbers, values, is_untyped):
             return Kind.CATEGORY, Notation()
         n_numbers, n_strays = len(numbers), len(words) - len(numbers)
         if typed is not None:
             n_numbers += self._count_typed()
-        are_numbers = not n_strays or (n_strays <= _MOST_STRAYS and n_numbers >= _FEWEST_NUMBERS)
-        if are_numbers:
+        if not n_strays or (n_strays <= _MAX_STRAYS and n_numbers >= _MIN_NUMBERS):
             return Kind.NUMBER, notation
         if typed is not None:
             warn(
@@ -205,15 +205,15 @@ class Candidate:
         return Kind.CATEGORY, Notation()
 
     def _count_typed(self) -> int:
-        """Count, together, the distinct numbers that are not text, as far as that matters."""
-        own = sorted(x for x in self._counted.distinct if kind_of(x) is Kind.NUMBER)
-        return len(set().union(*self.comm.allgather(own[:_FEWEST_NUMBERS])))
+        """Count the distinct numbers that are not text, exactly up to _MIN_NUMBERS. Collective."""
+        local = sorted(x for x in self._used_labels.distinct if kind_of(x) is Kind.NUMBER)
+        return len(set().union(*self.comm.allgather(local[:_MIN_NUMBERS])))
 
 
-def table_notation(candidates: Sequence[Candidate], source: Source) -> tuple[str, bool]:
+def table_notation(columns: Sequence[ColumnInference], source: Source) -> tuple[str, bool]:
     """Return the decimal mark that a table's text uses, and whether all its numbers are text."""
-    marks = {candidate.decimal for candidate in candidates if candidate.words} - {""}
-    is_all_text = all(Kind.NUMBER not in x.contents.kinds for x in candidates)
+    marks = {column.decimal for column in columns if column.words} - {""}
+    is_all_text = all(Kind.NUMBER not in x.contents.kinds for x in columns)
     return "".join(marks) * (len(marks) == 1), source.all_text or (is_all_text and bool(marks))
 
 
@@ -240,7 +240,8 @@ def find_declared(features: Any, source: Source) -> set[int] | None:
 
 
 @contextmanager
-def _offering_categories() -> Iterator[None]:
+def _suggest_categorical() -> Iterator[None]:
+    """Add the remedy of `categorical_features` to a ValueError raised in the block."""
     try:
         yield
     except ValueError as error:
@@ -259,10 +260,10 @@ def _are_codes(words: Sequence[str], values: Array, is_untyped: bool) -> bool:
         return not is_untyped
     n_values = len(np.unique(values[~np.isnan(values)]))
     is_plain = all(word.replace(".", "").isdigit() for word in words)
-    return is_plain and n_values < len(set(map(appearance, words))) <= _MOST_CODES
+    return is_plain and n_values < len(set(map(appearance, words))) <= _MAX_CODES
 
 
 def _join_contents(parts: list[Contents]) -> Contents:
-    *sets, only_booleans, has_odd_gaps = zip(*parts, strict=True)
-    words, kinds, zones = (frozenset().union(*x) for x in sets)
-    return Contents(words, kinds, zones, all(only_booleans), any(has_odd_gaps))
+    *sets, only_booleans, has_markers = zip(*parts, strict=True)
+    words, kinds, zones = (set().union(*x) for x in sets)
+    return Contents(words, kinds, zones, all(only_booleans), any(has_markers))

@@ -1,4 +1,4 @@
-"""When two values are the same level: of a category, a class or a group."""
+"""Match values to category levels despite differences of spelling, letter case and type."""
 
 import datetime as dt
 import math
@@ -29,7 +29,7 @@ _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-][0-9]{1,3})?")
 
 
 class LevelIndex:
-    """Finds a value among levels: as it is spelt, or else by ever looser likeness."""
+    """Finds a value among levels: by its exact spelling, or else by ever looser matches."""
 
     def __init__(self, levels: Sequence[Level]) -> None:
         self._exact = {level: code for code, level in enumerate(levels)}
@@ -39,20 +39,21 @@ class LevelIndex:
         level = to_level(value)
         if (code := self._exact.get(level)) is not None:
             return code
-        for key, codes in self._by_likeness:
+        for key, codes in self._fuzzy_indexes:
             if (code := codes.get(key(level))) is not None:
                 return code
         return -1
 
     def could_hold(self, level: Level) -> bool:
-        """Tell whether a new level is of the others' type: a number is not, among names."""
+        """Tell whether a new level has the type of the known levels: text, or a number."""
         if isinstance(level, str) and any(isinstance(known, str) for known in self._exact):
             return True
         return _is_number(level) and any(map(_is_number, self._exact))
 
     @cached_property
-    def _by_likeness(self) -> list[tuple[Callable[[Level], Hashable], dict[Hashable, int]]]:
-        keys: list[Callable[[Level], Hashable]] = [appearance, caseless, _meaning]
+    def _fuzzy_indexes(self) -> list[tuple[Callable[[Level], Hashable], dict[Hashable, int]]]:
+        """Key functions from strict to loose, each with its codes. An ambiguous key has -1."""
+        keys: list[Callable[[Level], Hashable]] = [appearance, caseless, _value_key]
         if all(caseless(level) in TRUTH for level in self._exact):
             keys.append(lambda level: TRUTH.get(caseless(level)))
         found = []
@@ -85,12 +86,12 @@ def appearance(level: Level) -> str:
 
 
 def caseless(level: Level) -> str:
-    """Like `appearance`, in either letter case."""
+    """Return the `appearance` of a level, with letter case ignored."""
     return appearance(level).casefold()
 
 
 def count_levels(labels: Labels, rows: Array | None, comm: Communicator) -> Counter[Level]:
-    """Count, together, the rows of each exact spelling. `rows` selects some; None is all."""
+    """Count the rows of each exact spelling, among `rows` (None is all). Collective."""
     counts: Counter[Level] = Counter()
     for label, count in zip(labels.distinct, labels.counts(rows).tolist(), strict=True):
         if count:
@@ -105,7 +106,7 @@ def _add_counts(parts: list[Counter[Level]]) -> Counter[Level]:
 def merge_spellings(counts: Mapping[Level, int]) -> tuple[Level, ...]:
     """Return the sorted levels among some spellings, each as it is most often spelt.
 
-    Letter case tells levels apart, as in Co and CO, unless all but one form are rare slips.
+    Letter case tells levels apart, as in Co and CO, unless all but one form are rare typos.
     """
     spellings = sorted(counts, key=sort_key)
     if not spellings or not isinstance(spellings[-1], str):
@@ -113,7 +114,7 @@ def merge_spellings(counts: Mapping[Level, int]) -> tuple[Level, ...]:
     alike: dict[str, list[Level]] = defaultdict(list)
     for spelling in spellings:
         alike[caseless(spelling)].append(spelling)
-    merged = {x for some in alike.values() if len(some) > 1 for x in _variants(some, counts)}
+    merged = {x for forms in alike.values() if len(forms) > 1 for x in _variants(forms, counts)}
     return tuple(spelling for spelling in spellings if spelling not in merged)
 
 
@@ -123,27 +124,29 @@ def merge_labels(labels: Labels) -> Labels:
         return labels
     levels = merge_spellings(count_levels(labels, None, LOCAL))
     codes = list(map(LevelIndex(levels).find, labels.distinct))
-    return Labels(labels.spread(codes, -1, np.int64), np.array(levels, object))
+    return Labels(labels.to_rows(codes, -1, np.int64), np.array(levels, object))
 
 
 def _variants(spellings: list[Level], counts: Mapping[Level, int]) -> set[Level]:
-    """Of spellings that are equal but for case, return those that are not levels of their own."""
+    """Return the spellings to merge away, among some that differ only in letter case."""
     commonest: dict[str, Level] = {}
     totals: Counter[str] = Counter()
     for spelling in sorted(spellings, key=lambda x: -counts[x]):
         commonest.setdefault(form := appearance(spelling), spelling)
         totals[form] += counts[spelling]
-    (top, most), *others = totals.most_common()
-    most_slips = min(2 + max(math.sqrt(most), most / 20), max(most / 3, most > 1))
-    are_slips = all(count <= most_slips for _, count in others)
-    return set(spellings) - ({commonest[top]} if are_slips else set(commonest.values()))
+    (top, top_count), *others = totals.most_common()
+    max_typos = min(
+        2 + max(math.sqrt(top_count), top_count / 20), max(top_count / 3, top_count > 1)
+    )
+    are_typos = all(count <= max_typos for _, count in others)
+    return set(spellings) - ({commonest[top]} if are_typos else set(commonest.values()))
 
 
 def _is_number(level: Level) -> bool:
-    return not isinstance(level, str) or isinstance(_meaning(level), Decimal)
+    return not isinstance(level, str) or isinstance(_value_key(level), Decimal)
 
 
-def _meaning(level: Level) -> Hashable:
+def _value_key(level: Level) -> Hashable:
     """Return a key that is equal for "007" and 7, or for two ISO spellings of one time."""
     text = caseless(level)
     if text in ("true", "false"):

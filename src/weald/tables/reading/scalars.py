@@ -1,4 +1,4 @@
-"""What one cell means, whichever library or dtype brought it."""
+"""`Kind`, and the conversion of a single cell of any library to a number or a category level."""
 
 import datetime as dt
 import enum
@@ -112,6 +112,7 @@ def _is_time_of_day(value: object) -> bool:
 
 
 def _to_numpy_time(value: Any) -> Any:
+    """Return a date, time or duration of any library as a datetime64 in UTC or a timedelta64."""
     if _is_period(value):
         value = value.start_time
     elif _is_time_of_day(value):

@@ -1,4 +1,4 @@
-"""A user's table of any library, opened as named columns. Nothing is read until it is asked for."""
+"""Open an array, data frame, sparse matrix or list of records as lazily read, named columns."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from weald.runtime.arrays import Array
+from weald.runtime.state import require
 from weald.tables.names import Names, quote_list, read_names
 from weald.tables.reading.columns import Column, is_column
 from weald.tables.reading.parsing.options import ATTRIBUTE, ReadOptions
@@ -30,7 +31,7 @@ class Source(NamedTuple):
     all_text: bool = False
     """True for a NumPy string array, in which numbers too can only be text."""
     file_options: ReadOptions = ReadOptions()
-    """What `read_table` was told about the file that it came from."""
+    """The options with which `read_table` read the file, if the table came from one."""
 
 
 def is_dask(data: object) -> bool:
@@ -38,15 +39,17 @@ def is_dask(data: object) -> bool:
 
 
 def refuse_dask(data: object, what: str) -> None:
-    """Dask may have put its rows in another order than those of a table in memory."""
+    """Raise for a Dask collection, whose rows may be ordered unlike those of a table in memory."""
     if is_dask(data):
         raise TypeError(f"Here {what} cannot be a Dask collection: compute it together with X.")
 
 
 def open_table(X: Any) -> Source:
-    """Open a two-dimensional array, a data frame, a sparse matrix or a list of records."""
-    source = _open_frame(X)
-    if source is not None:
+    """Open a two-dimensional array, a data frame, a sparse matrix or a list of records.
+
+    A `Source` is returned as it is.
+    """
+    if (source := X if isinstance(X, Source) else _open_frame(X)) is not None:
         return source
     if _are_records(X):
         return _open_records(X)
@@ -55,8 +58,7 @@ def open_table(X: Any) -> Source:
             "Expected a table, got a dict. Pass [row] for one row, or pd.DataFrame(columns)."
         )
     values = X if scipy.sparse.issparse(X) else _to_array(X)
-    if values.dtype.kind == "c":
-        raise ValueError("Complex data not supported.")
+    require(values.dtype.kind != "c", "Complex data not supported.")
     if values.ndim == 1 and values.dtype.names:
         fields = values.dtype.names
         return Source(len(values), len(fields), fields, lambda j: values[fields[j]])
@@ -69,7 +71,7 @@ def open_table(X: Any) -> Source:
 
 
 def records_to_frame(X: Any) -> Any:
-    """Turn a list of records into a DataFrame. As an array they would lose their names."""
+    """Turn a list of records into a DataFrame, to keep their names. Return any other X as is."""
     if not _are_records(X):
         return X
     import pandas as pd
@@ -95,7 +97,7 @@ def as_indexable(data: Any) -> Any:
 
 
 def open_per_row(data: Any, n_rows: int, what: str) -> tuple[Names | None, list[Column], int]:
-    """Open one or more columns that go with the rows of X. Return their names, them and `ndim`."""
+    """Open an argument with a row for each row of X. Return its names, columns and `ndim`."""
     names: Names | None = None
     refuse_dask(data, what)
     if scipy.sparse.issparse(data):
@@ -110,28 +112,28 @@ def open_per_row(data: Any, n_rows: int, what: str) -> tuple[Names | None, list[
         columns = [frame.column(j) for j in range(frame.n_columns)]
     else:
         values = _to_array(data)
-        if values.ndim not in (1, 2):
-            raise ValueError(f"{what} should be a 1d array, but has shape {values.shape}.")
+        require(
+            values.ndim in (1, 2), f"{what} should be a 1d array, but has shape {values.shape}."
+        )
         length, ndim = len(values), values.ndim
         columns = [values] if ndim == 1 else list(values.T)
     if length != n_rows:
         raise ValueError(
             f"Found inconsistent numbers of samples: X has {n_rows} rows and {what} has {length}."
         )
-    if not columns:
-        raise ValueError(f"{what} has no columns.")
+    require(columns, f"{what} has no columns. Give it at least one.")
     return names, columns, ndim
 
 
 def open_column(data: Any, n_rows: int, what: str) -> Column:
     """Open one value for each row of X."""
     _, columns, _ = open_per_row(data, n_rows, what)
-    if len(columns) > 1:
-        raise ValueError(f"{what} must be one column, but has {len(columns)}.")
+    require(len(columns) == 1, f"{what} must be one column, but has {len(columns)}.")
     return columns[0]
 
 
 def _open_frame(X: Any) -> Source | None:
+    """Open a data frame of any library, or return None if X is not one."""
     if isinstance(X, np.ndarray | list):
         return None
     if nw.dependencies.is_pandas_dataframe(X):  # Its labels and object columns may be anything.
@@ -148,10 +150,8 @@ def _open_frame(X: Any) -> Source | None:
         raise TypeError("Here a lazy table must be collected first, by .collect() or .compute().")
     if not isinstance(frame, nw.DataFrame):
         return None
-    labels = frame.columns
-    return Source(
-        *frame.shape, read_names(labels), lambda j: frame.get_column(labels[j]).to_native()
-    )
+    labels, names = frame.columns, read_names(frame.columns)
+    return Source(*frame.shape, names, lambda j: frame.get_column(labels[j]).to_native())
 
 
 def _are_records(X: object) -> bool:
@@ -166,7 +166,7 @@ def _is_record(row: object) -> bool:
 
 
 def _open_records(rows: Sequence[Any]) -> Source:
-    """Each row names its own cells. One that lacks a name may have misspelt it."""
+    """Open rows that name their cells. All need the same names, as an odd one may be a typo."""
     if not all(map(_is_record, rows)):
         raise ValueError("Some rows name their cells, as a dict or a Series does, and some do not.")
     named = (row._asdict() if hasattr(type(row), "_asdict") else row for row in rows)
@@ -174,8 +174,8 @@ def _open_records(rows: Sequence[Any]) -> Source:
     for i, record in enumerate(records):
         if odd := record.keys() ^ records[0].keys():
             raise ValueError(
-                f"Of rows 0 and {i}, only one has {quote_list(sorted(odd, key=str))}. Every row needs "
-                "the same names; give None for a missing value."
+                f"Of rows 0 and {i}, only one has {quote_list(sorted(odd, key=str))}. Every row "
+                "needs the same names; give None for a missing value."
             )
     names = tuple(records[0])
     return Source(
@@ -185,6 +185,7 @@ def _open_records(rows: Sequence[Any]) -> Source:
 
 
 def _to_array(data: Any) -> Array:
+    """Return a NumPy array that keeps any mask, and keeps numbers beside text as numbers."""
     if np.ma.is_masked(data):
         return np.ma.MaskedArray(np.asarray(data), data.mask)
     values = np.asarray(data)

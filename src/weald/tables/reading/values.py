@@ -1,4 +1,4 @@
-"""Reading a column as numbers, datetimes or durations, whether its cells are typed or text."""
+"""Read a column as numbers, datetimes or durations, whether its cells are typed values or text."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -27,7 +27,7 @@ _REMEDIES = {
 
 
 class Notation(NamedTuple):
-    """How training wrote a column's values, as far as that settles how to read later ones.
+    """How training wrote a column's values, which settles how later values are read.
 
     Attributes:
         zone: the time zone of datetimes, "" if they had none, or None if that is not known.
@@ -58,7 +58,7 @@ def read_values(column: Column, kind: Kind, notation: Notation) -> Array:
             return numbers.values
         if numbers.kind is not kind:
             example = numbers.values[~np.isnan(numbers.values)][0]
-            raise _another_kind(numbers.kind, kind, example)
+            raise _wrong_kind_error(numbers.kind, kind, example)
         if kind is Kind.DATETIME:
             _check_zones([column_zone(column)], notation)
         return numbers.values
@@ -66,14 +66,14 @@ def read_values(column: Column, kind: Kind, notation: Notation) -> Array:
 
 
 def read_cells(labels: Labels, zone: str, kind: Kind, notation: Notation) -> F64:
-    """Like `read_values`, given a column's distinct cells and the `zone` of its dtype."""
+    """Read a column's distinct cells as numbers or seconds. `zone` is that of its dtype."""
     values, words, zones = np.full(len(labels.distinct), np.nan), {}, set()
     for i, cell in enumerate(labels.distinct):
         if (found := kind_of(cell)) is kind:
             values[i] = to_number(cell)
             zones.add(getattr(cell, "tzinfo", zone) or "")
         elif found is not Kind.CATEGORY:
-            raise _another_kind(found, kind, cell)
+            raise _wrong_kind_error(found, kind, cell)
         elif (word := to_word(cell)) is not None:
             words[i] = word
     if words:
@@ -84,7 +84,7 @@ def read_cells(labels: Labels, zone: str, kind: Kind, notation: Notation) -> F64
             raise ValueError(f"it holds {words[i]!r}, which is not a {kind.name.lower()}{pattern}")
     if kind is Kind.DATETIME:
         _check_zones(zones, notation)
-    return labels.spread(values, np.nan, np.float64)
+    return labels.to_rows(values, np.nan, np.float64)
 
 
 def to_word(cell: object) -> str | None:
@@ -126,7 +126,7 @@ def join_zones(zones: Collection[Any]) -> str:
 
 
 def _check_zones(zones: Collection[Any], notation: Notation) -> None:
-    """A time with no zone could be on any clock, so it cannot be set beside one that has."""
+    """Raise unless the times and training's either both have a time zone or both have none."""
     zone = join_zones(zones)
     if not zones or notation.zone is None or bool(zone) == bool(notation.zone):
         return
@@ -141,7 +141,8 @@ def _check_zones(zones: Collection[Any], notation: Notation) -> None:
     )
 
 
-def _another_kind(found: Kind, kind: Kind, example: object) -> ValueError:
+def _wrong_kind_error(found: Kind, kind: Kind, example: object) -> ValueError:
+    """Return the error for a column that holds another kind of value than in training."""
     words = f"it holds {found.name.lower()}s"
     if found is Kind.NUMBER:
         words += f", such as {example}"

@@ -1,7 +1,8 @@
-"""Which rows of a table are here, when peers hold the others.
+"""`Shard`: which rows of a distributed table one worker holds, and how to reach the others.
 
-What is learnt through a `Shard` depends on the whole table and its order of rows, and never on
-who holds which. A method that says "together" must be called by all the peers.
+Whatever is learnt through a `Shard` depends on the whole table and its order of rows, and never on
+which worker holds which rows. A "collective" function must be called by every worker, in the same
+order.
 """
 
 from collections.abc import Callable
@@ -20,9 +21,10 @@ SAMPLE_ROWS = 100_000
 
 @dataclass(frozen=True, eq=False)
 class Shard:
-    """The table is cut into partitions of these `sizes`. Those that are `local_partitions` are here, in order.
+    """One worker's part of a table that is cut into partitions of the given `sizes`.
 
-    A row's position is its number in the whole table.
+    The worker holds the rows of its `local_partitions`, in order. A row's position is its number in
+    the whole table.
     """
 
     comm: Communicator
@@ -31,6 +33,7 @@ class Shard:
 
     @classmethod
     def whole(cls, n_rows: int) -> Self:
+        """Return the shard of a table that is all on this machine."""
         return cls(LOCAL, np.array([n_rows]), np.zeros(1, np.int64))
 
     @property
@@ -39,76 +42,81 @@ class Shard:
 
     @cached_property
     def n_rows(self) -> int:
-        """Those of the whole table."""
+        """The number of rows in the whole table."""
         return int(self.sizes.sum())
 
     def partitions(self) -> I64:
-        """Return the partition of each row here."""
+        """Return the partition of each local row."""
         return self.local_partitions.repeat(self.sizes[self.local_partitions])
 
     def positions(self) -> I64:
-        """Return the position of each row here."""
+        """Return the position of each local row."""
         shifts = self._shifts[self.local_partitions].repeat(self.sizes[self.local_partitions])
         return np.arange(len(shifts)) + shifts
 
     def find(self, positions: I64) -> tuple[I64, I64]:
-        """Return which of these positions are here, and as which rows."""
+        """Return the indices of the `positions` that are local, and their local row numbers."""
         partition = self.sizes.cumsum().searchsorted(positions, side="right")
-        here = np.flatnonzero(np.isin(partition, self.local_partitions))
-        return here, positions[here] - self._shifts[partition[here]]
+        local = np.flatnonzero(np.isin(partition, self.local_partitions))
+        return local, positions[local] - self._shifts[partition[local]]
 
     def where(self, kept: Mask) -> Self:
-        """Return, together, the share in the table of the rows that are kept."""
+        """Return this worker's shard of the table of the `kept` rows. Collective."""
         sizes = np.zeros_like(self.sizes)
         parts = np.split(kept, self.sizes[self.local_partitions].cumsum())[:-1]
         sizes[self.local_partitions] = list(map(np.count_nonzero, parts))
         return replace(self, sizes=self.comm.sum(sizes))
 
     def gather(self, positions: I64, take: Callable[[I64], Array]) -> Array:
-        """Return, together, what `take` finds in the rows at these positions, wherever they are."""
+        """Return, on every worker, the values at these positions of the table. Collective.
+
+        `take` returns the values of some local rows.
+        """
         if self.is_whole:
             return take(positions)
-        here, rows = self.find(positions)
-        places, found = map(
-            np.concatenate, zip(*self.comm.allgather((here, take(rows))), strict=True)
-        )
-        return np.asarray(found[places.argsort()])
+        local, rows = self.find(positions)
+        indices, values = zip(*self.comm.allgather((local, take(rows))), strict=True)
+        return np.asarray(np.concatenate(values)[np.concatenate(indices).argsort()])
 
     @cached_property
     def sample_positions(self) -> I64:
-        """The positions of enough rows to take quantiles from: all, unless they are many."""
+        """The positions of a fixed sample of rows for quantiles: all rows of a small table."""
         if self.n_rows <= SAMPLE_ROWS:
             return np.arange(self.n_rows)
         return np.sort(stream(0).choice(self.n_rows, SAMPLE_ROWS, replace=False))
 
     def sample(self, values: Array) -> Array:
-        """Return, together, the values of the `sample_positions` rows, and any extremes they may lack."""
-        some = self.gather(self.sample_positions, values.__getitem__)
-        return some if len(some) == self.n_rows else np.concatenate([some, self.extremes(values)])
+        """Return the values at `sample_positions`, plus any extremes they may lack. Collective."""
+        sample = self.gather(self.sample_positions, values.__getitem__)
+        return (
+            sample
+            if len(sample) == self.n_rows
+            else np.concatenate([sample, self.extremes(values)])
+        )
 
     def extremes(self, values: Array) -> Array:
-        """Return, together, the least and the greatest of the rows' values."""
-        own = np.array([values.min(axis=0), values.max(axis=0)]) if len(values) else values
-        ends = self.comm.concatenate(own)
+        """Return the minimum and the maximum of the values over all workers. Collective."""
+        local = np.array([values.min(axis=0), values.max(axis=0)]) if len(values) else values
+        ends = self.comm.concatenate(local)
         return np.array([ends.min(axis=0), ends.max(axis=0)])
 
     @cached_property
     def _shifts(self) -> I64:
-        """For a partition that is held, how many rows before it are not."""
+        """For each local partition, the number of earlier rows that other workers hold."""
         absent = self.sizes.copy()
         absent[self.local_partitions] = 0
         return absent.cumsum()
 
 
 class ShardedInput(NamedTuple):
-    """The X of a peer that holds some of the rows."""
+    """What a worker passes as X to `fit` when it holds some of the rows."""
 
     data: Any
     shard: Shard
 
 
 class ReplicatedInput(NamedTuple):
-    """The X of a peer that holds all the rows, as the others do."""
+    """What a worker passes as X to `fit` when every worker holds all the rows."""
 
     data: Any
     comm: Communicator

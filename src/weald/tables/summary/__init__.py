@@ -1,1 +1,1 @@
-"""What a model keeps about its training rows, in place of the rows themselves."""
+"""The summary of its training rows that a model keeps in place of the rows themselves."""

@@ -1,4 +1,4 @@
-"""What a model keeps in place of its training rows: a digest of them, and synthetic rows."""
+"""`RowSample`: hashes that recognise a model's training rows, and synthetic rows for SHAP."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -14,21 +14,22 @@ from weald.tables.table import Table
 
 BACKGROUND_ROWS = 64
 
-_MOST_MARKS = 1024
+_MAX_HASHES = 1024
 _FEW_SEEN = 0.1
 _BLOCK_VALUES = 2**19
 
 
 @dataclass(frozen=True, eq=False)
 class RowSample:
-    """Of `n_rows` training rows.
+    """What stands in for a model's training rows.
 
     Attributes:
-        digest: that of them all together, if it is known.
+        n_rows: the number of training rows.
+        digest: the hash of the whole training table, if it is known.
         background: synthetic rows, which Shapley values start from. Axis-parallel trees need
             none, as their nodes know how many rows they held.
-        marks: the hashes of some, drawn at random, each with its target. These would tell whether
-            a person was in the table, so they are no part of the state and stay in memory.
+        row_hashes: the hashes of a random sample of rows, each with its target. They would reveal
+            whether a person was in the table, so they stay in memory and are never saved.
     """
 
     n_rows: int
@@ -38,45 +39,43 @@ class RowSample:
 
     @classmethod
     def learn(cls, train: Examples, drawn: Examples, background: F64x2) -> Self:
-        """Summarise the rows, of which some have been `drawn` at random."""
-        row_hashes = np.sort(
-            hash_rows(drawn.table.block(slice(_MOST_MARKS)), drawn.y[:_MOST_MARKS])
-        )
-        shard = train.shard
-        return cls(shard.n_rows, digest(train.table, train.y, shard.comm), background, row_hashes)
+        """Summarise the training rows. `drawn` is a random sample of them."""
+        hashes = np.sort(hash_rows(drawn.table.block(slice(_MAX_HASHES)), drawn.y[:_MAX_HASHES]))
+        table_hash = digest(train.table, train.y, train.shard.comm)
+        return cls(train.shard.n_rows, table_hash, background, hashes)
 
     def fraction_seen(self, table: Table, y: Array) -> float:
-        """Estimate the share of these rows that were in training, or NaN if that cannot be told.
+        """Estimate the fraction of these rows that were in training, or NaN if it is unclear.
 
-        Where rows repeat, a new one matches a mark as often as one mark does another.
+        In a table whose rows repeat, a new row matches a kept hash by chance, as often as the kept
+        hashes match each other. The estimate corrects for that.
         """
         assert self.row_hashes is not None
         parts = blocks(table.n_rows, max(_BLOCK_VALUES // table.n_columns, 1))
         hashes = np.concatenate([hash_rows(table.block(rows), y[rows]) for rows in parts])
-        n, n_marks, met = len(hashes), len(self.row_hashes), np.isin(self.row_hashes, hashes)
-        if met.all() and n >= self.n_rows:
+        n, n_kept, matched = len(hashes), len(self.row_hashes), np.isin(self.row_hashes, hashes)
+        if matched.all() and n >= self.n_rows:
             return self.n_rows / n
-        marked = n_marks / self.n_rows
-        if (at_most := met.sum() / marked / n) < _FEW_SEEN:
-            return float(at_most) if n * marked >= 3 else np.nan
+        kept_fraction = n_kept / self.n_rows
+        if (at_most := matched.sum() / kept_fraction / n) < _FEW_SEEN:
+            return float(at_most) if n * kept_fraction >= 3 else np.nan
         repeats = np.unique(self.row_hashes, return_counts=True)[1]
-        by_chance = repeats[repeats > 1].sum() / n_marks
-        if_all_were = marked * (1 - by_chance)
-        if if_all_were <= 4 * np.sqrt(by_chance * (1 - by_chance) * (1 / n + 2 / n_marks)):
+        by_chance = repeats[repeats > 1].sum() / n_kept
+        if_all_seen = kept_fraction * (1 - by_chance)
+        if if_all_seen <= 4 * np.sqrt(by_chance * (1 - by_chance) * (1 / n + 2 / n_kept)):
             return np.nan
-        return float(
-            np.clip((np.isin(hashes, self.row_hashes).mean() - by_chance) / if_all_were, 0, 1)
-        )
+        match_rate = np.isin(hashes, self.row_hashes).mean()
+        return float(np.clip((match_rate - by_chance) / if_all_seen, 0, 1))
 
     def to_state(self) -> State:
         return {"n_rows": self.n_rows, "digest": self.digest, "background": self.background}
 
     @classmethod
     def from_state(cls, state: State, n_levels: I64) -> Self:
-        n_rows, known = state["n_rows"], state["digest"]
+        n_rows, table_hash = state["n_rows"], state["digest"]
         background = array(state, "background", np.float64, (None, len(n_levels)))
         codes = np.nan_to_num(background[:, n_levels > 0])
         are_levels = (codes >= 0) & (codes <= n_levels[n_levels > 0]) & (codes == codes.round())
-        valid = type(n_rows) is int and 0 < n_rows < 2**40 and isinstance(known, int | None)
+        valid = type(n_rows) is int and 0 < n_rows < 2**40 and isinstance(table_hash, int | None)
         require(valid and are_levels.all(), "its summary of the training rows is invalid")
-        return cls(n_rows, known, background)
+        return cls(n_rows, table_hash, background)

@@ -1,4 +1,4 @@
-"""A small summary of where the training rows lie, and how far a new row is from them."""
+"""`TrainingSummary`: cluster centres and ranges of the training rows, to measure novelty."""
 
 import math
 from collections.abc import Callable
@@ -22,25 +22,26 @@ from weald.tables.summary.synthetic import MIN_DISTINCT_ROWS, synthetic_rows
 from weald.tables.table import Table
 from weald.tables.targets import Target
 
-_MOST_COLUMNS = 256
-_MOST_ROWS = 3000
-_MOST_VALUES = 2**19
-_FARTHEST = 1e6  # In standard deviations.
-_STRANGE = 3.0  # The novelty of a level or a gap that training never saw.
+_MAX_COLUMNS = 256
+_MAX_ROWS = 3000
+_MAX_VALUES = 2**19
+_MAX_DISTANCE = 1e6  # In standard deviations.
+_UNSEEN_NOVELTY = 3.0  # The novelty of a level or a missing value that training never saw.
 _BY_COLUMN = ("ranges", "sentinels", "usual")
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSummary:
-    """The centres of clusters of rows, each column standardised.
+    """Where a model's training rows lie.
 
     Attributes:
+        centres: the centres of clusters of rows, in the standardised space of `embedding`.
         median_distance: the median distance to the nearest centre, of a row like those in training.
         radius: the distance within which 99% of such rows lie.
-        ranges: each column's range without its wild values, or NaN, (2, n_columns).
-        sentinels: a wild value below that range and one above it, or NaN, (2, n_columns). Training
-            had each several times, so it counts as a gap and is not off the data.
-        usual_ranges: each column's middle 98% and as much again on either side, or NaN, (2, n_columns).
+        ranges: each column's range without its outliers, or NaN, (2, n_columns).
+        sentinels: a code such as -999 below that range and one above it, or NaN, (2, n_columns).
+            Training had each several times, so it counts as missing and not as novel.
+        usual_ranges: each column's middle 98%, tripled in width, or NaN, (2, n_columns).
         target_range: the least and the greatest target of each of a regressor's outputs, (2, d).
     """
 
@@ -61,93 +62,93 @@ class TrainingSummary:
     ) -> Self:
         """Summarise a sample of the rows and, of a wide table, the most important columns."""
         shard, columns = train.shard, np.arange(schema.n_columns)
-        target_range = shard.extremes(train.y) if train.y.dtype.kind == "f" else np.empty((2, 0))
-        if len(columns) > _MOST_COLUMNS:
-            columns = np.sort(np.argsort(-importances(), kind="stable")[:_MOST_COLUMNS])
-        n_rows = min(shard.n_rows, _MOST_ROWS, max(_MOST_VALUES // schema.n_columns, 16))
+        y_range = shard.extremes(train.y) if train.y.dtype.kind == "f" else np.empty((2, 0))
+        if len(columns) > _MAX_COLUMNS:
+            columns = np.sort(np.argsort(-importances(), kind="stable")[:_MAX_COLUMNS])
+        n_rows = min(shard.n_rows, _MAX_ROWS, max(_MAX_VALUES // schema.n_columns, 16))
         drawn = train.gather(stream(0).choice(shard.n_rows, n_rows, replace=False))
-        values = drawn.table.block(slice(None))
-        ranges, sentinels = _without_wild_values(schema, values, columns)
-        is_wild = ((values < ranges[0]) | (values > ranges[1])) & ~schema.is_categorical
-        block = np.where(is_wild, np.nan, values) if is_wild.any() else values
+        values = drawn.table.block()
+        ranges, sentinels = _inlier_ranges(schema, values, columns)
+        is_outlier = ((values < ranges[0]) | (values > ranges[1])) & ~schema.is_categorical
+        block = np.where(is_outlier, np.nan, values) if is_outlier.any() else values
         features = Features(Table(block), np.empty((n_rows, 0)))
         embedding = Embedding.learn(features, schema.n_levels, columns.tolist(), np.ones(n_rows))
         usual = embedding.usual_ranges()
-        embedding = _spanning_rare_values(embedding, block, ranges)
+        embedding = _rescale_near_constants(embedding, block, ranges)
         centres, distances = _cluster(_distinct(points := embedding.apply(block)))
-        median_distance, radius = np.sort(distances)[
-            [len(distances) // 2, int(0.99 * len(distances))]
-        ].tolist()
-        span = _FARTHEST * embedding.scale
+        ranks = [len(distances) // 2, int(0.99 * len(distances))]
+        median, radius = np.sort(distances)[ranks].tolist()
+        span = _MAX_DISTANCE * embedding.scale
         unfenced = replace(embedding, low=embedding.centre - span, high=embedding.centre + span)
         background = np.empty((0, schema.n_columns))
         if n_background:
-            is_wild &= ~_is_sentinel(values, sentinels)
-            rows = replace(drawn, table=Table(np.where(is_wild, values.clip(*ranges), values)))
+            is_outlier &= ~_is_sentinel(values, sentinels)
+            rows = replace(drawn, table=Table(np.where(is_outlier, values.clip(*ranges), values)))
             background = synthetic_rows(schema, rows, points, n_background)
         return cls(
-            schema, unfenced, centres, median_distance or 1.0, radius, ranges, sentinels, usual, target_range,
+            schema, unfenced, centres, median or 1.0, radius, ranges, sentinels, usual, y_range,
             RowSample.learn(train, drawn, background),
         )  # fmt: skip
 
     @property
     def trusted_novelty(self) -> float:
-        """Rows like those in training hardly ever have more."""
-        return max(_STRANGE, 1.5 * self.radius / self.median_distance)
+        """The novelty that rows like those in training hardly ever exceed."""
+        return max(_UNSEEN_NOVELTY, 1.5 * self.radius / self.median_distance)
 
     def novelty(self, block: F64x2) -> F64:
+        """Return each row's distance to the nearest centre, in units of `median_distance`."""
         squares = nearest(self._embed(block), self.centres)[1]
-        novelty: F64 = np.sqrt(
-            squares / self.median_distance**2 + _STRANGE**2 * self._strange(block).sum(axis=1)
-        )
-        return novelty
+        penalty = _UNSEEN_NOVELTY**2 * self._unseen(block).sum(axis=1)
+        return np.asarray(np.sqrt(squares / self.median_distance**2 + penalty))
 
     def excess_distance(self, block: F64x2, margin: float = 1.0) -> F64x2:
-        """Return how far each value lies off the data, as a square of standard deviations.
+        """Return each value's squared distance from the data, in standard deviations.
 
-        That is its distance from the column's range, plus its part in the row's distance beyond
-        `margin` times the reach. The latter levels off at 1, as a rare value is no stranger than
-        a missing one.
+        That is the value's distance from its column's range, plus its part in the row's distance
+        beyond `margin` times the radius. The second term levels off at 1, as a rare value is no
+        more novel than a missing value.
         """
-        offsets, outside, share = self._locate(block, margin * self.radius)
-        apart, excess = (share * offsets) ** 2, self._strange(block).astype(np.float64)
+        offsets, outside, beyond = self._locate(block, margin * self.radius)
+        apart, excess = (beyond * offsets) ** 2, self._unseen(block).astype(np.float64)
         by_input = outside**2 + apart / (1 + apart)
         excess[:, self.embedding.feature[self._numbers]] += by_input[:, self._numbers]
         return excess
 
     def excess_gradient(self, block: F64x2, factors: F64x2) -> F64x2:
-        """Return the derivatives by each column of the sum of `factors * excess`."""
-        offsets, outside, share = self._locate(block, self.radius)
+        """Return the gradient of the sum of `factors * excess_distance`, by each column."""
+        offsets, outside, beyond = self._locate(block, self.radius)
         factors = factors[:, self.embedding.feature] * self._numbers
-        by_apart = factors / (1 + (share * offsets) ** 2) ** 2
+        by_apart = factors / (1 + (beyond * offsets) ** 2) ** 2
         squares = np.maximum((offsets**2).sum(axis=1, keepdims=True), 1e-200)
-        by_share = (1 - share) * (by_apart * offsets**2).sum(axis=1, keepdims=True) / squares
-        slopes = 2 * (factors * outside + (by_apart * share + by_share) * share * offsets)
-        by_column = self.embedding.chain_to_features(block, slopes[:, None])[:, 0]
+        by_beyond = (1 - beyond) * (by_apart * offsets**2).sum(axis=1, keepdims=True) / squares
+        gradient = 2 * (factors * outside + (by_apart * beyond + by_beyond) * beyond * offsets)
+        by_column = self.embedding.chain_to_features(block, gradient[:, None])[:, 0]
         return np.where(_is_sentinel(block, self.sentinels), 0.0, by_column)
 
     def typical_rows(self) -> F64x2:
-        """Return the centres in the columns' own units. What is not a number is NaN."""
+        """Return the centres in the columns' own units, with NaN for categories."""
         rows = np.full((len(self.centres), self.schema.n_columns), np.nan)
-        inputs, numbers = self.embedding, self._numbers
-        values = (self.centres * inputs.scale + inputs.centre) * inputs.unit
-        rows[:, inputs.feature[numbers]] = values[:, numbers]
+        embedding, numbers = self.embedding, self._numbers
+        values = (self.centres * embedding.scale + embedding.centre) * embedding.unit
+        rows[:, embedding.feature[numbers]] = values[:, numbers]
         return rows
 
     def _embed(self, block: F64x2) -> F64x2:
         return self.embedding.apply(np.where(_is_sentinel(block, self.sentinels), np.nan, block))
 
     def _locate(self, block: F64x2, radius: float) -> tuple[F64x2, F64x2, F64x2]:
-        """Return each row's offsets from its centre and from the range, and the share of the
-        former that lies beyond reach."""
+        """Return each row's offsets from its nearest centre and from the columns' ranges.
+
+        The third result is the fraction of the distance to the centre that lies beyond `radius`.
+        """
         points = self._embed(block)
         closest, squares = nearest(points, self.centres)
-        share = 1 - radius / np.maximum(np.sqrt(squares)[:, None], radius or 1)
+        beyond = 1 - radius / np.maximum(np.sqrt(squares)[:, None], radius or 1)
         offsets = points - self.centres[closest]
-        return offsets, points - points.clip(*self._range), share
+        return offsets, points - points.clip(*self._range), beyond
 
-    def _strange(self, block: F64x2) -> Maskx2:
-        """Mark unseen levels, gaps where training had none, and changes to what was constant."""
+    def _unseen(self, block: F64x2) -> Maskx2:
+        """Mark unseen levels, missing values where training had none, and changed constants."""
         schema, (low, high) = self.schema, self.ranges
         unseen = (block == schema.n_levels) & (schema.n_levels > 0) & ~schema.is_pooled
         unseen |= (low == high) & ((block < low) | (block > high))
@@ -176,51 +177,40 @@ class TrainingSummary:
     def from_state(cls, state: State, schema: Schema, target: Target) -> Self:
         embedding = Embedding.from_state(state["embedding"], schema.n_levels)
         centres = array(state, "centres", np.float64, (None, len(embedding)))
-        median_distance, radius = float(state["gap"]), float(state["reach"])
+        median, radius = float(state["gap"]), float(state["reach"])
         ranges, sentinels, usual = (
             array(state, name, np.float64, (2, schema.n_columns)) for name in _BY_COLUMN
         )
-        target_range = array(
-            state, "extremes", np.float64, (2, target.n_outputs * (not target.classifies))
-        )
+        n_targets = 0 if target.classifies else target.n_outputs
+        y_range = array(state, "extremes", np.float64, (2, n_targets))
         valid = (
             0 < len(centres) <= MAX_CENTRES
             and np.isfinite(centres).all()
-            and np.isfinite(target_range).all()
+            and np.isfinite(y_range).all()
             and not (np.isinf(ranges).any() or (ranges[0] > ranges[1]).any())
-            and 0 < median_distance < np.inf > radius >= 0
+            and 0 < median < np.inf > radius >= 0
         )
         require(valid, "its summary of the training rows is invalid")
         sample = RowSample.from_state(state["sample"], schema.n_levels)
         return cls(
-            schema,
-            embedding,
-            centres,
-            median_distance,
-            radius,
-            ranges,
-            sentinels,
-            usual,
-            target_range,
-            sample,
+            schema, embedding, centres, median, radius, ranges, sentinels, usual, y_range, sample
         )
 
 
-def _without_wild_values(schema: Schema, block: F64x2, columns: I64) -> tuple[F64x2, F64x2]:
-    """Return the `ranges` and the `sentinels`, from a sample of the rows and the table's ends."""
+def _inlier_ranges(schema: Schema, block: F64x2, columns: I64) -> tuple[F64x2, F64x2]:
+    """Return the `ranges` and `sentinels`, from a sample of rows and each column's extremes."""
     ranges = np.array([schema.low, schema.high])
     sentinels = np.full_like(ranges, np.nan)
     numbers = columns[~schema.is_categorical[columns] & (ranges[0] < ranges[1])[columns]]
-    some, ends = block[:, numbers], ranges[:, numbers]
-    unsampled = np.where([(some == end).any(axis=0) for end in ends], np.nan, ends)
-    for j, column in zip(
-        numbers.tolist(), np.sort(np.vstack([some, unsampled]).T.copy()), strict=True
-    ):
+    sample, ends = block[:, numbers], ranges[:, numbers]
+    unsampled = np.where([(sample == end).any(axis=0) for end in ends], np.nan, ends)
+    by_column = np.sort(np.vstack([sample, unsampled]).T.copy())
+    for j, column in zip(numbers.tolist(), by_column, strict=True):
         values = column[np.isfinite(column)]
         ranges[:, j] = low, high = inlier_range(values)
-        for side, wild in enumerate([values[values < low], values[values > high]]):
-            if len(wild):
-                distinct, counts = np.unique(wild, return_counts=True)
+        for side, outliers in enumerate([values[values < low], values[values > high]]):
+            if len(outliers) >= MIN_DISTINCT_ROWS:
+                distinct, counts = np.unique(outliers, return_counts=True)
                 if counts.max() >= MIN_DISTINCT_ROWS:
                     sentinels[side, j] = distinct[counts.argmax()]
     return ranges, sentinels
@@ -230,22 +220,22 @@ def _is_sentinel(block: F64x2, sentinels: F64x2) -> Maskx2:
     return np.asarray((block == sentinels[0]) | (block == sentinels[1]))
 
 
-def _spanning_rare_values(inputs: Embedding, block: F64x2, ranges: F64x2) -> Embedding:
+def _rescale_near_constants(embedding: Embedding, block: F64x2, ranges: F64x2) -> Embedding:
     """Scale a column that is nearly all one value by its range, of which a sample says little."""
     with np.errstate(over="ignore"):
-        low, high = ranges[:, inputs.feature] / inputs.unit
-        rare = ((inputs.apply(block) == 0).mean(axis=0) > 0.9) & (inputs.level == NUMBER)
+        low, high = ranges[:, embedding.feature] / embedding.unit
+        rare = ((embedding.apply(block) == 0).mean(axis=0) > 0.9) & (embedding.level == NUMBER)
         rare &= (low < high) & (high - low < 1e300)
         return replace(
-            inputs,
-            scale=np.where(rare, (high - low) / 2, inputs.scale),
-            low=np.where(rare, low, inputs.low),
-            high=np.where(rare, high, inputs.high),
+            embedding,
+            scale=np.where(rare, (high - low) / 2, embedding.scale),
+            low=np.where(rare, low, embedding.low),
+            high=np.where(rare, high, embedding.high),
         )
 
 
 def _distinct(points: F64x2) -> F64x2:
-    """Drop repeats, which would make the usual gap 0. They are told by a random projection."""
+    """Drop repeated points, found by a random projection. They would make the median distance 0."""
     keys = (points * stream(0).random(points.shape[1])).sum(axis=1)
     return points[np.sort(np.unique(keys, return_index=True)[1])]
 
@@ -253,20 +243,20 @@ def _distinct(points: F64x2) -> F64x2:
 def _cluster(points: F64x2) -> tuple[F64x2, F64]:
     """Take one step of k-means from the first points, which are in random order.
 
-    A cluster of under FEWEST_ROWS would show its rows, so they go to the nearest others. Return
-    the centres, and each point's distance to the nearest, had it been left out.
+    A cluster of fewer than MIN_DISTINCT_ROWS would reveal its rows, so they join the nearest other
+    clusters. Return the centres, and each point's leave-one-out distance to the nearest centre.
     """
     n_points = len(points)
     seeds = points[: max(min(n_points // MIN_DISTINCT_ROWS, int(2 * math.sqrt(n_points))), 1)]
-    own = nearest(points, seeds)[0]
-    while (sizes := np.bincount(own, minlength=len(seeds))).min() < min(
-        MIN_DISTINCT_ROWS, n_points
-    ):
+    cluster = nearest(points, seeds)[0]
+    min_size = min(MIN_DISTINCT_ROWS, n_points)
+    while (sizes := np.bincount(cluster, minlength=len(seeds))).min() < min_size:
         smallest = sizes.argmin()
-        seeds, orphans = np.delete(seeds, smallest, axis=0), own == smallest
-        own -= own > smallest
-        own[orphans] = nearest(points[orphans], seeds)[0]
-    centres = np.add.reduceat(points[own.argsort(kind="stable")], sizes.cumsum() - sizes)
+        seeds, orphans = np.delete(seeds, smallest, axis=0), cluster == smallest
+        cluster -= cluster > smallest
+        cluster[orphans] = nearest(points[orphans], seeds)[0]
+    centres = np.add.reduceat(points[cluster.argsort(kind="stable")], sizes.cumsum() - sizes)
     centres /= sizes[:, None]
-    to_own = np.linalg.norm(points - centres[own], axis=1) * (sizes / np.maximum(sizes - 1, 1))[own]
-    return centres, np.minimum(to_own, np.sqrt(nearest(points, centres, own)[1]))
+    to_own = np.linalg.norm(points - centres[cluster], axis=1)
+    to_own *= (sizes / np.maximum(sizes - 1, 1))[cluster]
+    return centres, np.minimum(to_own, np.sqrt(nearest(points, centres, cluster)[1]))

@@ -1,1 +1,1 @@
-"""Values written as text: numbers, dates and durations, as people and programs spell them."""
+"""Parse numbers, dates and durations from text, as people and programs write them."""

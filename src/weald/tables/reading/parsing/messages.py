@@ -1,4 +1,4 @@
-"""What the reader says, in the terms of its caller: a Python program or the command line."""
+"""The file reader's notes, and how its messages spell an option in Python or as a flag."""
 
 import shlex
 from collections.abc import Iterator
@@ -10,7 +10,15 @@ _names_flags = ContextVar("names_flags", default=False)
 
 
 class WarningNote(str):
-    """A note that cells were left out, or may be misread. In Python only these are warnings."""
+    """A note that cells were left out or may be misread. `read_table` warns of these alone."""
+
+
+class Notes(list[str]):
+    """What the reader decided or skipped in one file, a line for each."""
+
+    def warn(self, note: str, *, serious: object = True) -> None:
+        """Add a `WarningNote`, or an ordinary note if it is not `serious`."""
+        self.append(WarningNote(note) if serious else note)
 
 
 def option(name: str, value: str | int | None = None) -> str:

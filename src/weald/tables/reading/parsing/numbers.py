@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1,234.5, 1.234,5, $12, 15%, (40)."""
+"""Parse numbers as people write them: 1,234.5, 1.234,5, $12, 15%, (40)."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from weald.runtime.arrays import F64
 from weald.tables.reading.parsing.cells import TEXT, Cells
-from weald.tables.reading.parsing.messages import option
+from weald.tables.reading.parsing.messages import Notes, option
 from weald.tables.reading.parsing.options import ReadOptions
 
 _OTHER_MARK = {".": ",", ",": "."}
@@ -31,8 +31,8 @@ _RESPELLINGS = (
 )
 
 
-def bare(words: pd.Series) -> pd.Series:
-    """The words without currency or percent signs, and with any minus plain and in front."""
+def strip_symbols(words: pd.Series) -> pd.Series:
+    """Return the words without currency or percent signs, and with a plain, leading minus."""
     unusual = words.str.contains(_UNUSUAL)
     if not unusual.any():
         return words
@@ -46,7 +46,7 @@ def bare(words: pd.Series) -> pd.Series:
 def with_accounting_zeros(cells: pd.Series) -> pd.Series:
     """Write 0 for the dashes of Excel's accounting format where it has no currency sign.
 
-    Only the padding tells them from gaps: three spaces after a dash, and one after a number.
+    Only padding tells them from missing values: three spaces after a dash, and one after a number.
     """
     if cells.dtype != TEXT or not (dashes := cells.str.fullmatch(" *-   ")).any():
         return cells
@@ -55,6 +55,7 @@ def with_accounting_zeros(cells: pd.Series) -> pd.Series:
 
 
 def _pattern(decimal: str, thousands: str | None = None) -> str:
+    """Return the regular expression for a number with these decimal and thousands marks."""
     group = f"[{thousands}]" if thousands else f"[{_OTHER_MARK[decimal]}' ]"
     indian = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if "," in group else ""
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+{indian})"
@@ -63,22 +64,22 @@ def _pattern(decimal: str, thousands: str | None = None) -> str:
 
 
 def are_numbers(words: pd.Series) -> pd.Series:
-    """Which words are numbers under either decimal mark."""
-    return bare(words).str.fullmatch(f"(?:{_pattern('.')}|{_pattern(',')})")
+    """Mark the words that are numbers under either decimal mark."""
+    return strip_symbols(words).str.fullmatch(f"(?:{_pattern('.')}|{_pattern(',')})")
 
 
 def are_quantities(words: pd.Series) -> pd.Series:
-    """Which words are numbers, or stand for one, as do <0.1, 1.2K and THB 1.50."""
+    """Mark the words that are numbers or stand for one, as do <0.1, 1.2K and THB 1.50."""
     plain = are_numbers(words)
     prices = words.str.fullmatch(r"[A-Z]{3} ?-?\d[\d.,' ]*[.,]\d\d")
     rough = words.str.fullmatch(r"[<>≤≥~≈]=? ?-?\d[\d.,]*|[$€£]?-?\d[\d.,]* ?(?:[kKmMB]|bn)")
-    # Alone, whole ones are as likely the names of bands or rooms: <30, >30, 2B.
+    # With no plain number beside them, integers may well name bands or rooms: <30, >30, 2B.
     measured = plain.any() or words[rough].str.contains("[.,]").any()
     return plain | prices | (rough & measured)
 
 
 def have_unit(words: pd.Series) -> bool:
-    """Whether most words are a number with a unit, like 12 kg, or with one and the same suffix."""
+    """Tell whether most words are a number with a unit, like 12 kg, or with one common suffix."""
     measures = words[words.str.fullmatch(r"[+-]?\d[\d.,]* ?[^\d .,+-]{1,8}[23]?")]
     units = measures.str.replace(r"^[+-]?[\d.,]+", "", regex=True)
     apart = units.str.startswith(" ").sum() > len(words) / 2
@@ -86,14 +87,14 @@ def have_unit(words: pd.Series) -> bool:
 
 
 def decimal_marks(words: pd.Series) -> set[str]:
-    """The marks under which every word is a number."""
-    digits = bare(words)
+    """Return the decimal marks under which every word is a number."""
+    digits = strip_symbols(words)
     return {mark for mark in ".," if digits.str.fullmatch(_pattern(mark)).all()}
 
 
 def parse(words: pd.Series, decimal: str) -> pd.Series:
-    """The values of words that are all numbers under this mark, correctly rounded."""
-    plain = bare(words).str.replace(f"^[+]|[{_OTHER_MARK[decimal]}' ]", "", regex=True)
+    """Return the correctly rounded values of words that are all numbers under this mark."""
+    plain = strip_symbols(words).str.replace(f"^[+]|[{_OTHER_MARK[decimal]}' ]", "", regex=True)
     if decimal == ",":
         plain = plain.str.replace(",", ".", regex=False)
     # Moving the point of a percentage in the text rounds once; dividing would round twice.
@@ -106,8 +107,8 @@ def parse(words: pd.Series, decimal: str) -> pd.Series:
     return pd.Series(pa.array(plain).cast("float64").to_numpy(), words.index)
 
 
-def narrow(numbers: pd.Series) -> pd.Series:
-    """Whole numbers as integers (nullable ones if there are gaps), and all others as floats."""
+def downcast(numbers: pd.Series) -> pd.Series:
+    """Return whole numbers as integers, nullable if any is missing, and others as floats."""
     if not pd.api.types.is_signed_integer_dtype(numbers) or not numbers.count():
         numbers = numbers.astype(float)
         known = numbers.dropna()
@@ -117,9 +118,9 @@ def narrow(numbers: pd.Series) -> pd.Series:
 
 
 def read_numbers(
-    cells: Cells, options: ReadOptions, file_marks: Callable[[bool], set[str]], notes: list[str]
+    cells: Cells, options: ReadOptions, file_marks: Callable[[bool], set[str]], notes: Notes
 ) -> pd.Series:
-    """The value of each word that is a number.
+    """Return the value of each word in a file's column that is a number.
 
     `file_marks` gives the decimal marks that the rest of the file uses. It is asked only about
     a column that reads both ways, and is told whether the column has commas.
@@ -127,14 +128,12 @@ def read_numbers(
     stored = cells.words.index.isin(cells.stored.index)
     words = cells.words[~stored]
     decimal = options.decimal or _OTHER_MARK.get(options.thousands or "")
-    digits = bare(words)
+    digits = strip_symbols(words)
     decimal = decimal or _find_decimal(cells, digits, file_marks)
     words = words[digits.str.fullmatch(_pattern(decimal, options.thousands))]
-    symbol, others = _in_other_units(words)
+    symbol, others = _find_other_units(words)
     if others.any():
-        raise ValueError(
-            f"{cells.cite(others)}, among numbers in {symbol}: write them all in one unit"
-        )
+        raise ValueError(f"{cells.cite(others)}, among numbers in {symbol}: write them in one unit")
     if decimal == "," and words.str.contains("[.,]").any():
         notes.append(f"read numbers with a decimal comma ({option('decimal')})")
     elif words.str.contains(",").any():
@@ -148,6 +147,7 @@ def read_numbers(
 
 
 def _find_decimal(cells: Cells, digits: pd.Series, file_marks: Callable[[bool], set[str]]) -> str:
+    """Infer a column's decimal mark from its words, or else from the rest of the file."""
     if mark := _likelier_mark(digits):
         return mark
     ambiguous = digits.str.fullmatch(_AMBIGUOUS)
@@ -165,14 +165,14 @@ def _find_decimal(cells: Cells, digits: pd.Series, file_marks: Callable[[bool], 
 def read_words(words: Sequence[str], decimal: str) -> tuple[F64, str]:
     """Return each word's value, or NaN, and the decimal mark if it was given or can be told."""
     text = pd.Series(words, dtype=TEXT)
-    digits = bare(text)
+    digits = strip_symbols(text)
     decimal = decimal or _likelier_mark(digits)
     for word in text[digits.str.fullmatch(_AMBIGUOUS) & digits.str.contains(",") & (not decimal)]:
         raise ValueError(
             f"it holds {word!r}, which may have decimals or thousands; convert it to numbers"
         )
     numbers = text[digits.str.fullmatch(_pattern(decimal or "."))]
-    numbers = numbers[~_in_other_units(numbers)[1]]
+    numbers = numbers[~_find_other_units(numbers)[1]]
     values = parse(numbers, decimal or ".").astype(float).reindex(text.index)
     return values.to_numpy(), decimal
 
@@ -184,11 +184,12 @@ def only_decimal_mark(words: Sequence[str]) -> str:
 
 
 def _likelier_mark(digits: pd.Series) -> str:
+    """Return the decimal mark under which more words are numbers, or "" for a tie."""
     point, comma = (digits.str.fullmatch(_pattern(mark)).sum() for mark in ".,")
     return "" if point == comma else "." if point > comma else ","
 
 
-def _in_other_units(words: pd.Series) -> tuple[str, pd.Series]:
+def _find_other_units(words: pd.Series) -> tuple[str, pd.Series]:
     """Return the first currency or percent sign, and which numbers do not go with it."""
     marked = words[words.str.contains(_SYMBOL)]
     if marked.empty:

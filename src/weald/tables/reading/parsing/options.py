@@ -1,6 +1,6 @@
-"""What a user can say about a table file."""
+"""`ReadOptions`: the user's options for reading a table file, and the words that mean missing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from itertools import chain
 from typing import Any, Self
@@ -14,17 +14,27 @@ SPREADSHEET_ERRORS = frozenset(
 MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null"})
 MISSING |= SPREADSHEET_ERRORS
 NO_VALUE = MISSING | {"None", "none", "na", "NAN", "Null", "?"}
-"""These may be levels of a text column, but cannot be numbers, dates or truth values."""
+"""Words that mean missing among numbers, dates or booleans, but may be levels among text."""
 
 ATTRIBUTE = "weald"
 """The key in a DataFrame's `attrs` under which the reader leaves the options that it was given."""
 
 _NAMED_CHARACTERS = {"tab": "\t", "\\t": "\t", "space": " "}
+_CHECKS: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "separator": (
+        "one ASCII character, tab or space",
+        lambda x: len(x.encode()) == 1 and x not in '"\r\n',
+    ),
+    "header_row": ("a number that counts from 1", lambda x: x >= 1),
+    "decimal": ("a point or a comma", lambda x: x in (".", ",")),
+    "thousands": ("a point, comma, apostrophe or space", lambda x: x in (".", ",", "'", " ")),
+    "date_format": ("a pattern such as %d/%m/%Y", lambda x: "%" in x),
+}
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Each field stands for the flag of its name. What is left unset is found from the file."""
+    """The options of `read_table` and the command line. An unset one is inferred from the file."""
 
     encoding: str | None = None
     separator: str | None = None
@@ -40,31 +50,11 @@ class ReadOptions:
         for field in ("separator", "thousands"):
             given = getattr(self, field)
             object.__setattr__(self, field, _NAMED_CHARACTERS.get(given, given))
-        if self.separator is not None and (
-            len(self.separator.encode()) != 1 or self.separator in '"\r\n'
-        ):
-            raise ValueError(
-                f"{option('separator')} takes one ASCII character, tab or space, "
-                f"not {self.separator!r}"
-            )
-        if self.header_row is not None and self.header_row < 1:
-            raise ValueError(
-                f"{option('header_row')} counts from 1, so it cannot be {self.header_row}"
-            )
-        if self.decimal not in (None, ".", ","):
-            raise ValueError(f"{option('decimal')} takes a point or a comma, not {self.decimal!r}")
-        if self.thousands not in (None, ".", ",", "'", " "):
-            raise ValueError(
-                f"{option('thousands')} takes a point, comma, apostrophe or space, "
-                f"not {self.thousands!r}"
-            )
+        for field, (expected, is_valid) in _CHECKS.items():
+            if (given := getattr(self, field)) is not None and not is_valid(given):
+                raise ValueError(f"{option(field)} takes {expected}, not {given!r}")
         if self.decimal is not None and self.decimal == self.thousands:
             raise ValueError(f"{option('decimal')} and {option('thousands')} must differ")
-        if self.date_format is not None and "%" not in self.date_format:
-            raise ValueError(
-                f"{option('date_format')} takes a pattern such as %d/%m/%Y, "
-                f"not {self.date_format!r}"
-            )
 
     def to_state(self) -> dict[str, Any]:
         """Return the options that are set, as JSON values."""
@@ -80,8 +70,8 @@ class ReadOptions:
         require(all(isinstance(x, str) for x in words), "a reading option is not text")
         return cls(**state | lists)
 
-    def refuse(self, file_format: str, *fields: str) -> None:
+    def reject(self, file_format: str, *fields: str) -> None:
         """Raise if one of these options, which mean nothing for the format, was given."""
         for field in fields:
             if getattr(self, field) is not None:
-                raise ValueError(f"{option(field)} does not apply to {file_format}")
+                raise ValueError(f"{option(field)} does not apply to {file_format}: leave it out")

@@ -1,4 +1,4 @@
-"""Dates, times of day and durations written as text."""
+"""Parse dates, times of day and durations from text in many formats."""
 
 import datetime as dt
 import re
@@ -80,9 +80,10 @@ _UNSURE_DURATION = re.compile(rf"-?{_AMOUNT}(?: ?[mw]|[ds])|\d:\d\d|p\d+[wd]")
 
 
 class UnclearDateError(ValueError):
-    """The word at `position` may mean two times. The message continues a sentence that cites it.
+    """The word at `position` is an ambiguous time.
 
-    `remedy` says how to rewrite the word, or is empty if naming a pattern would settle it.
+    The message continues a sentence that cites the word. `remedy` says how to rewrite the word, or
+    is empty if a date format would settle it.
     """
 
     def __init__(self, message: str, position: int, remedy: str = "") -> None:
@@ -91,7 +92,7 @@ class UnclearDateError(ValueError):
 
 
 class Dates(NamedTuple):
-    """What some words say, with NaT for each that is no date."""
+    """The parsed values of some words, with NaT for each word that is not a date."""
 
     values: Array  # In UTC, if they have offsets.
     zone: str  # As `name_zone` gives it.
@@ -137,10 +138,8 @@ def read_dates(words: Sequence[str], settled: Collection[str] = ()) -> Dates:
     if None in zones and len(zones) > 1:
         problem = "has no UTC offset, though other times there have one"
         raise UnclearDateError(problem, zones[None], "give it one")
-    epoch, tick = (
-        dt.datetime(1970, 1, 1, tzinfo=dt.UTC if any(zones) else None),
-        dt.timedelta(0, 0, 1),
-    )
+    epoch = dt.datetime(1970, 1, 1, tzinfo=dt.UTC if any(zones) else None)
+    tick = dt.timedelta(microseconds=1)
     ticks = [-(2**63) if x is None else (x - epoch) // tick for x in moments]
     values = np.array(ticks, np.int64).view("M8[us]")
     return Dates(values, name_zone(zones), tuple(filter(None, used)))
@@ -166,6 +165,7 @@ def _match_moment(word: str) -> re.Match[str] | None:
 
 
 def _require_century_and_zone(day: dt.datetime, moment: re.Match[str], position: int) -> None:
+    """Raise if a time's two-digit year or its zone's abbreviation is ambiguous."""
     text, *_, zone, sign, _, _ = moment.groups()
     if day.year in _DOUBTFUL_YEARS and str(day.year) not in text:
         problem = f"may be in {day.year - 100} or {day.year}"
@@ -200,6 +200,7 @@ def _read_day(text: str) -> dict[str, dt.datetime | None]:
 
 
 def _choose_pattern(days_of: dict[int, dict[str, dt.datetime | None]]) -> str:
+    """Return the order of day and month that parses the most words. An ambiguous tie raises."""
     patterns = next(iter(days_of.values()))
     counts = {x: sum(days[x] is not None for days in days_of.values()) for x in patterns}
     best = max(counts, key=counts.__getitem__)
@@ -222,16 +223,17 @@ def _at_time(day: dt.datetime, *parts: str) -> dt.datetime | None:
 
 
 def _since_midnight(hours: str, minutes: str, seconds: str, half: str) -> Decimal | None:
+    """Return a clock time in seconds, or None if it is invalid. `half` is "a", "p" or empty."""
     hour = int(hours) % 12 + 12 * (half == "p") if half else int(hours)
     total = 3600 * hour + 60 * int(minutes or 0) + Decimal((seconds or "0").replace(",", "."))
     return None if total > 86_400 or (half and int(hours) > 12) else total
 
 
 def _seconds(word: str) -> Decimal | None:
-    if found := re.fullmatch(_CLOCK, word, re.ASCII):
-        with_seconds = _since_midnight(*found.groups())
-        if with_seconds is not None:
-            return with_seconds
+    """Return a duration or a time of day in seconds, or None if the word is neither."""
+    found = re.fullmatch(_CLOCK, word, re.ASCII)
+    if found and (time_of_day := _since_midnight(*found.groups())) is not None:
+        return time_of_day
     if found := _DAYS_AND_CLOCK.fullmatch(word):
         days, minus, hours, minutes, seconds = found.groups()
         clock = 3600 * int(hours) + 60 * int(minutes) + Decimal(seconds)
