@@ -43,9 +43,9 @@ def test_of_two_classes_the_second_is_explained_unless_asked(fit, run, penguins_
 def test_of_more_classes_each_row_s_likeliest_is(fit, run, penguins_csv):
     fit(penguins_csv, "species", "--model", "forest")
     table = run("explain", "model.weald", penguins_csv).table
-    shares = run("predict", "model.weald", penguins_csv).table.filter(like="probability_")
+    probabilities = run("predict", "model.weald", penguins_csv).table.filter(like="probability_")
     assert table["explained_species"].equals(table["predicted_species"])
-    np.testing.assert_allclose(sums(table), shares.astype(float).max(axis=1))
+    np.testing.assert_allclose(sums(table), probabilities.astype(float).max(axis=1))
 
 
 def test_a_background_sets_the_base_and_permutations_the_method(run, penguins_csv):

@@ -83,7 +83,7 @@ def test_parquet_types(saved):
     assert pd.isna(row[7])
 
 
-def test_nested_columns_can_only_be_passengers(saved):
+def test_nested_columns_can_only_be_passed_through(saved):
     frame = pd.DataFrame({"a": [1, 2], "tags": [[1], [2, 3]]})
     with pytest.raises(ValueError, match=r"'tags'.*drop="):
         saved(frame, ".parquet")

@@ -33,8 +33,8 @@ VALUES = {
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 @given(st.lists(st.fixed_dictionaries(VALUES), min_size=1, max_size=4), st.booleans())
-def test_every_kind_comes_back(read, tmp_path, suffix, rows, has_gaps):
-    frame = pd.DataFrame(rows + [{"text": "a"}] * has_gaps).assign(half=0.5)
+def test_every_kind_comes_back(read, tmp_path, suffix, rows, has_missing):
+    frame = pd.DataFrame(rows + [{"text": "a"}] * has_missing).assign(half=0.5)
     write_table(frame, path := tmp_path / f"written{suffix}")
     back = read(path.read_bytes(), name=f"table{suffix}").frame
     for name, column in frame.items():

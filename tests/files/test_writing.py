@@ -53,7 +53,7 @@ def test_text_is_no_formula_in_excel(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".parquet", ".xlsx"])
-def test_passengers_are_numbers_only_if_nothing_is_lost(read, tmp_path, suffix):
+def test_unread_columns_are_numbers_only_if_nothing_is_lost(read, tmp_path, suffix):
     table = read("n,id,long,version\n-5,007,12345678901234567890,1.1\n2.5,8,1,1.10\n", kinds={})
     write_table(table.frame, path := tmp_path / f"out{suffix}")
     back = pd.read_parquet(path) if suffix == ".parquet" else pd.read_excel(path, dtype=object)
@@ -75,7 +75,7 @@ def test_paths_are_checked_first(tmp_path):
         check_writable(tmp_path / "absent" / "out.csv")
 
 
-def test_defused_text_is_read_back(tmp_path):
+def test_escaped_text_is_read_back(tmp_path):
     frame = pd.DataFrame({"=test": ["+ve", "-ve", "@home", "=A1", "'tis"]})
     write_table(frame, path := tmp_path / "out.csv")
     assert read_file(path, ReadOptions()).frame.to_dict("list") == frame.to_dict("list")

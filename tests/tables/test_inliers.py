@@ -12,7 +12,7 @@ SPREAD = np.linspace(100, 500, 200)
 
 
 @pytest.mark.parametrize(
-    ("usual", "wild"),
+    ("usual", "outliers"),
     [
         (SPREAD, [1e9]),
         (SPREAD, [-9999] * 40),
@@ -30,8 +30,8 @@ SPREAD = np.linspace(100, 500, 200)
         ([3.0], []),
     ],
 )
-def test_only_wild_values_are_passed_over(usual, wild):
-    assert inlier_range(np.sort(np.r_[usual, wild].astype(float))) == (min(usual), max(usual))
+def test_only_outliers_are_left_out(usual, outliers):
+    assert inlier_range(np.sort(np.r_[usual, outliers].astype(float))) == (min(usual), max(usual))
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=60))
@@ -42,9 +42,9 @@ def test_most_values_are_inliers(values):
     assert np.count_nonzero((values < low) | (values > high)) <= 0.3 * len(values)
 
 
-def spoilt(n_rows, wild):
+def spoilt(n_rows, outliers):
     X, y = numbers(n_rows)
-    X[: len(wild), 0] = wild
+    X[: len(outliers), 0] = outliers
     return X, y
 
 
@@ -53,9 +53,9 @@ _WIDENING = "AutoRegressor", "GradientBoostingRegressor", "SoftForestRegressor"
 
 @pytest.mark.filterwarnings("ignore::weald.UnseenValueWarning")
 @over([family for family in FAMILIES if family.name in _WIDENING])
-@pytest.mark.parametrize(("n_rows", "wild"), [(60, [1e9]), (200, [1e9] + [-9999] * 12)])
-def test_intervals_and_novelty_grow_on_the_side_of_a_wild_value(family, n_rows, wild, tmp_path):
-    model = reloaded(family.holding_out().fit(*spoilt(n_rows, wild)), tmp_path)
+@pytest.mark.parametrize(("n_rows", "outliers"), [(60, [1e9]), (200, [1e9] + [-9999] * 12)])
+def test_intervals_and_novelty_grow_on_the_side_of_an_outlier(family, n_rows, outliers, tmp_path):
+    model = reloaded(family.holding_out().fit(*spoilt(n_rows, outliers)), tmp_path)
     rows = np.outer([0, -30, 30], [1, 0, 0, 0])
     usual, *far = model.predict(rows, return_std=True)[1]
     assert min(far) > 10 * usual

@@ -53,9 +53,9 @@ def test_a_rare_level_leaves_no_name_and_no_target(cls, n_rare):
     exported = weald.to_onnx(model).SerializeToString()
     assert b"Person" not in pickle.dumps(model) + exported + weald.export_text(model).encode()
     with warnings.catch_warnings(action="ignore"):
-        answers = model.predict(pd.DataFrame({"c": [*X.c[400:], "anyone"]}))
-    assert np.ptp(answers) == 0
-    assert answers[0] > 100 if n_rare > 2 else answers[0] < 60
+        predictions = model.predict(pd.DataFrame({"c": [*X.c[400:], "anyone"]}))
+    assert np.ptp(predictions) == 0
+    assert predictions[0] > 100 if n_rare > 2 else predictions[0] < 60
 
 
 @pytest.mark.parametrize("n_rows", [25, 300])

@@ -12,12 +12,7 @@ import weald
 from weald import files
 from weald.cli import arguments as args
 from weald.cli.estimator_options import Family, Task, choose_task, make_estimator
-from weald.cli.fit_summary import (
-    describe_inputs,
-    describe_problems,
-    describe_target,
-    describe_trial,
-)
+from weald.cli.fit_summary import describe_inputs, describe_target, describe_trial, list_warnings
 from weald.cli.messages import printable, report, tell
 from weald.estimators.wrapping import Rows
 from weald.explain.wording import count
@@ -102,9 +97,7 @@ def fit(
         trial = Trial.of_folds(estimator, rows)
         report(*describe_trial(trial, estimator))
     weald.save(estimator, output)
-    report(
-        *describe_problems(estimator, X, labels, trial), f"Saved the model to {printable(output)}."
-    )
+    report(*list_warnings(estimator, X, labels, trial), f"Saved the model to {printable(output)}.")
     if page is not None:
         from weald.reporting.page import write_page  # Matplotlib is slow to import.
 

@@ -14,7 +14,7 @@ from weald.reporting.scores import digits, main_scores
 from weald.reporting.trial import Trial
 from weald.tables.schema import Schema
 
-_MOST_CODES = 10
+_MAX_CODES = 10
 
 
 def describe_inputs(X: pd.DataFrame, categorical_features: Any) -> Iterator[str]:
@@ -33,19 +33,16 @@ def describe_target(y: pd.DataFrame, classify: bool) -> str:
         return f"Targets {names}: taken as numbers."
     if classify:
         return f"Target {names}: taken as a class ({count(n_values, 'class')})."
-    may_be_codes = n_values <= _MOST_CODES and y.dtypes.iloc[0].kind == "i"
+    may_be_codes = n_values <= _MAX_CODES and y.dtypes.iloc[0].kind == "i"
     hint = " (--task classification takes it as a class)" if may_be_codes else ""
     return f"Target {names}: taken as a number{hint}."
 
 
-def describe_problems(
-    estimator: Any, X: pd.DataFrame, y: Any, trial: Trial | None
-) -> Iterator[str]:
+def list_warnings(estimator: Any, X: pd.DataFrame, y: Any, trial: Trial | None) -> Iterator[str]:
     """Yield warnings of identifier columns, target leaks and poor scores."""
     model = estimator.model_
-    yield from cautions.about_columns(
-        model, model.schema.read(X), read_truth(model.target, y, len(X))
-    )
+    truth = read_truth(model.target, y, len(X))
+    yield from cautions.about_columns(model, model.schema.read(X), truth)
     if trial is not None:
         yield from cautions.about_trial(trial, main_scores(trial, estimator))
 

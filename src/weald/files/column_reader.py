@@ -82,9 +82,7 @@ class ColumnReader:
         self.markers.update(cells.words.drop(filled.words.index))
         values = self._values(filled, kind)
         if len(values) < len(filled.words):
-            raise ValueError(
-                self._invalid_cell_message(filled, values, kind, inferred=wanted is None)
-            )
+            raise ValueError(self._error_message(filled, values, kind, inferred=wanted is None))
         if not wanted and (codes := filled.words.str.fullmatch(r"'?(?:0\d+|\d{20,})")).any():
             note = f"{filled.cite(codes)}: read as a {kind} ({option('categorical')} keeps codes)"
             self.notes.warn(note)
@@ -167,8 +165,8 @@ class ColumnReader:
             self.notes.warn(f"read column {inferred_name!r} as numbers, which {_DAY_NUMBERS}")
         return numbers.downcast(column)
 
-    def _invalid_cell_message(
-        self, cells: Cells, values: pd.Series, kind: ColumnType, *, inferred: bool
+    def _error_message(
+        self, cells: Cells, values: pd.Series, kind: ColumnType, inferred: bool
     ) -> str:
         """Return the error message for the first word that got no value."""
         invalid = cells.words.drop(values.index)

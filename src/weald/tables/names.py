@@ -52,7 +52,7 @@ def match_names(
     """Return where each wanted name is among those given, or None if columns go by position.
 
     They go by position when one side has no names, or has only pandas' default numbering and
-    shares none of it with the other. An `optional` name that is not given is at -1.
+    has no name in common with the other. An `optional` name that is not given is at -1.
     """
     if wanted is None or given is None or wanted == given:
         return None

@@ -35,11 +35,8 @@ def pool_rare_levels(
     """
     if groups is not None and comm.max(groups.max(initial=0)) < _MAX_FEW:
         groups = None
-    levels, orders, unseen_rate = (
-        dict(schema.levels),
-        dict(schema.orders),
-        schema.unseen_rate.copy(),
-    )
+    levels, orders = dict(schema.levels), dict(schema.orders)
+    unseen_rate = schema.unseen_rate.copy()
     columns, all_rows = {}, Table(table.data)
     for j in (j for j in schema.levels if schema.n_levels[j] and j not in exempt):
         n_levels, column = len(levels[j]), table.column(j)
@@ -61,9 +58,8 @@ def pool_rare_levels(
         unseen_code = np.count_nonzero(kept) or np.nan
         # A code of their own would reveal so few rows' targets, so they join the commonest level.
         pooled_code = unseen_code if n_pooled > _MAX_RARE else renumbered[(counts * kept).argmax()]
-        recoded = np.r_[np.where(kept, renumbered, pooled_code), unseen_code, np.nan].astype(
-            np.float32
-        )
+        new_codes = np.where(kept, renumbered, pooled_code)
+        recoded = np.r_[new_codes, unseen_code, np.nan].astype(np.float32)
         columns[j] = recoded[np.nan_to_num(all_rows.column(j), nan=-1).astype(np.intp)]
         levels[j] = tuple(level for level, is_kept in zip(levels[j], kept, strict=True) if is_kept)
         if j in orders:

@@ -87,10 +87,8 @@ class Schema:
         _require_data(source, rows, comm)
         declared, inferences = find_declared(categorical_features, source), {}
         for j in range(source.n_columns) if source.matrix is None else sorted(declared or ()):
-            label, is_declared = (
-                _label(source.names, j),
-                None if declared is None else j in declared,
-            )
+            label = _label(source.names, j)
+            is_declared = None if declared is None else j in declared
             with error_context(f"column {label!r}"):
                 column = source.column(j)
                 if is_declared is None and label in source.file_options.categorical:
@@ -242,9 +240,8 @@ class Schema:
             levels[j] += _find_levels(labels.keep(is_new), None, LOCAL)
         schema = replace(self, levels=levels)
         ranges = find_ranges(schema.read(source))
-        return replace(
-            schema, **ranges._replace(is_integer=np.zeros_like(self.is_integer))._asdict()
-        )
+        ranges.is_integer[:] = False
+        return replace(schema, **ranges._asdict())
 
     def to_state(self) -> State:
         """Return the schema as JSON values and arrays."""

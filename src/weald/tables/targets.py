@@ -80,9 +80,7 @@ class Target:
         )
         if not self.classifies:
             return _read_values(columns)
-        codes = [
-            output._read_codes(x, rows) for output, x in zip(self.outputs, columns, strict=True)
-        ]
+        codes = [each._read_codes(x, rows) for each, x in zip(self.outputs, columns, strict=True)]
         return np.column_stack(codes) if self.subtargets else codes[0]
 
     @property
@@ -114,11 +112,8 @@ class Target:
 
     def split_columns(self, by_class: Array) -> list[Array]:
         """Split an array whose last axis has every class of every output into one per output."""
-        return np.split(
-            by_class,
-            np.cumsum([len(output.codes) for output in self.subtargets[:-1]], dtype=int),
-            -1,
-        )
+        ends = np.cumsum([len(output.codes) for output in self.subtargets[:-1]], dtype=int)
+        return np.split(by_class, ends, axis=-1)
 
     def decode(self, by_class: F64x2) -> Array:
         """Return the class with the highest score in each row, for each output."""
@@ -172,9 +167,7 @@ class Target:
         classes = state.get("classes")
         if isinstance(classes, list):
             classes = np.fromiter(map(_label_from_state, classes), object)
-        subtargets = tuple(
-            cls.from_state(output | {"heads": []}) for output in state.get("heads", ())
-        )
+        subtargets = tuple(cls.from_state(x | {"heads": []}) for x in state.get("heads", ()))
         if subtargets:
             have_classes = all(output.classes is not None for output in subtargets)
             require(have_classes and 1 < len(subtargets) == n_outputs, "an output has no classes")

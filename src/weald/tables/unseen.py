@@ -67,9 +67,7 @@ def read_new_rows(schema: Schema, X: Any) -> Table:
         if findings:
             more = f"; and {len(findings) - _MAX_FINDINGS} more" * (len(findings) > _MAX_FINDINGS)
             message = f"{'; '.join(findings[:_MAX_FINDINGS])}{more}."
-            advice = (
-                " Check the spelling and the units: the predictions for those rows are guesses."
-            )
+            advice = " Check the spelling and the units: those rows' predictions are guesses."
             warn("unseen", message[0].upper() + message[1:] + advice, UnseenValueWarning)
     return table
 

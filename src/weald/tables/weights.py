@@ -31,9 +31,8 @@ def read_weights(
         return None
     if isinstance(sample_weight, numbers.Real):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = np.array(
-        read_real_numbers(open_column(sample_weight, n_rows, name), name), np.float64
-    )
+    column = open_column(sample_weight, n_rows, name)
+    weights = np.array(read_real_numbers(column, name), np.float64)
     remedy = "Weight 0 leaves a row out."
     refuse_rows(~np.isfinite(weights), f"{name} is missing (NaN) or infinite", remedy)
     refuse_rows(weights < 0, f"{name} is negative", remedy)
@@ -139,8 +138,6 @@ def _read_factors(by_label: Mapping[Any, Any], target: Target) -> F64:
             factors[code] = factor
     # A fold may lack a class, so an unknown label counts as a mistake only if a class has no entry.
     if unknown and np.isnan(factors).any():
-        classes = quote_list(list(target.codes))
-        raise ValueError(
-            f"class_weight names {quote_list(unknown)}, but the classes are {classes}."
-        )
+        named, classes = quote_list(unknown), quote_list(list(target.codes))
+        raise ValueError(f"class_weight names {named}, but the classes are {classes}.")
     return np.where(np.isnan(factors), 1.0, factors)

@@ -59,7 +59,7 @@ def test_joined_files_with_units(table):
 @pytest.mark.parametrize(
     "row", ["north,NA,N/A", "east,,", "m,NA,", ",NA,nan", "east,inf,inf", "kg,?,", "east,5,NA"]
 )
-def test_a_first_row_of_gaps_is_data(table, row):
+def test_a_first_row_of_missing_values_is_data(table, row):
     found = table(f"{HEADER}{row}\n{NORTH}{SOUTH}")
     assert (len(found.frame), cautions(found)) == (5, "")
 

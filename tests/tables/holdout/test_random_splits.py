@@ -41,7 +41,7 @@ def test_hold_out(rows, fraction, seed, grouped):
 
 
 @pytest.mark.parametrize("n_groups", [None, 100, 3000])
-def test_sizes_and_class_shares(n_groups):
+def test_sizes_and_class_proportions(n_groups):
     rng = default_rng(0)
     if n_groups:
         groups = np.arange(n_groups).repeat(5 + 500 // np.arange(20, n_groups + 20))

@@ -112,7 +112,7 @@ def test_a_large_table_is_judged_by_a_sample_and_grouped_whole():
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.integers(0, 2**32), st.integers(2, 5))
-def test_gaps_signed_zeros_and_sparse_storage_make_no_difference(seed, times):
+def test_missing_values_signed_zeros_and_sparse_storage_make_no_difference(seed, times):
     rng = np.random.default_rng(seed)
     X = np.c_[rng.random(40), rng.choice([0.0, np.nan, 1.0, np.inf], (40, 3))].repeat(times, axis=0)
     groups = groups_of(X)
@@ -122,7 +122,7 @@ def test_gaps_signed_zeros_and_sparse_storage_make_no_difference(seed, times):
     np.testing.assert_array_equal(groups_of(sparse.csr_array(X)), groups)
 
 
-def test_peers_find_the_replicates_behind_an_id():
+def test_workers_find_the_replicates_behind_an_id():
     origin = np.tile(np.arange(200), 3)
     X = np.c_[measured()[origin], 10 * np.arange(600)]
     parts = among_peers(

@@ -63,7 +63,7 @@ def test_what_differs_stays_apart(levels, value, code):
         ({"007": 1, "7": 500, "1.10": 1, "1.1": 500}, ("007", "1.1", "1.10", "7")),
     ],
 )
-def test_slips_merge_in_training(counts, levels):
+def test_typos_merge_in_training(counts, levels):
     assert merge_spellings(counts) == levels
 
 

@@ -137,7 +137,7 @@ def test_times_come_back_in_their_zone():
     assert "+01:00" in weald.export_text(weald.DecisionTreeRegressor().fit(X, [0, 1, 1]))
 
 
-def test_records_from_json_get_the_answers_of_typed_rows():
+def test_records_from_json_get_the_predictions_of_typed_rows():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(
         {

@@ -42,7 +42,7 @@ def test_no_background_row_is_a_training_row(X):
     assert not np.isclose(background[:, None], block, equal_nan=True).all(axis=2).any()
 
 
-def test_it_has_the_tables_levels_gaps_and_correlations():
+def test_it_has_the_tables_levels_missing_values_and_correlations():
     X, y = mixed(1000)
     block, summary = summarised(X.assign(twin=X["count"] + RNG.normal(0, 0.3, 1000)), y)
     background = summary.sample.background
@@ -51,7 +51,7 @@ def test_it_has_the_tables_levels_gaps_and_correlations():
     assert np.corrcoef(background[:, 1], background[:, 5])[0, 1] > 0.7
 
 
-def test_where_rows_repeat_by_nature_it_keeps_their_shares():
+def test_where_rows_repeat_by_nature_it_keeps_their_frequencies():
     X = (RNG.random((2000, 2)) < [0.2, 0.7]) * 1.0
     background = summarised(X, X @ [1, 2])[1].sample.background
     np.testing.assert_allclose(background.mean(axis=0), [0.2, 0.7], atol=0.04)

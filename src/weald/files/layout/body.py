@@ -15,7 +15,7 @@ from weald.tables.reading.parsing.messages import Notes
 _ERROR_VALUE = r"#(?:N/A|NA|[A-Z/0]+[!?])"
 _REMARK = re.compile(r"#[ #](?!\d+$|of )")  # Not "# 7" or "# of faults".
 _FOOTNOTE = re.compile(r"(?i)(?:sources?|notes?) ?:.*|[*†‡©].* .*|```|\(\d+ rows?.*\)")
-_MOST_FOOTNOTES = 50
+_MAX_FOOTNOTES = 50
 
 
 def clean_body(body: pd.DataFrame, header: Header, notes: Notes) -> pd.DataFrame:
@@ -82,7 +82,7 @@ def _comments(body: pd.DataFrame) -> list[int]:
 def _footnotes(body: pd.DataFrame) -> list[int]:
     """Find the footnotes: last rows of one text cell each, from one set apart or labelled so."""
     lines, found = body.index, len(body)
-    for position in range(len(body) - 1, max(len(body) - _MOST_FOOTNOTES, 0), -1):
+    for position in range(len(body) - 1, max(len(body) - _MAX_FOOTNOTES, 0), -1):
         cells = [cell for cell in map(to_text, body.iloc[position]) if cell.strip()]
         if len(cells) != 1 or is_numeric(cells[0]):
             break

@@ -5,14 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 
-from weald.files.layout.rows import (
-    Rows,
-    cite_lines,
-    is_comment,
-    is_numeric,
-    n_filled,
-    numeric_columns,
-)
+from weald.files.layout.rows import Rows, cite_lines, is_comment, is_numeric, n_filled, numeric_at
 from weald.files.layout.units import WordRow, is_unit
 from weald.tables.reading.parsing.cells import normalise
 from weald.tables.reading.parsing.messages import Notes, option
@@ -79,7 +72,7 @@ def find_header(
 
 def _completes(above: Sequence[str], names: Sequence[str]) -> bool:
     """Tell whether the row above names unnamed columns, or groups columns of the same name."""
-    if n_filled(above) < 2 or numeric_columns(above) or is_comment(above) or above[0].endswith(":"):
+    if n_filled(above) < 2 or numeric_at(above) or is_comment(above) or above[0].endswith(":"):
         return False
     named = [name for name in names if name]
     fills_gap = any(word.strip() and not name for word, name in zip(above, names, strict=False))
@@ -138,7 +131,7 @@ def _row_with_known_names(head: Rows, known: Collection[str]) -> int | None:
         return len(found[line]), not n_filled(row[width:]), not is_comment(row), n_filled(row)
 
     found = {line: named(row) for line, row in islice(head.items(), _TITLE_ROWS)}
-    lines = [line for line in found if found[line] and not numeric_columns(head[line])]
+    lines = [line for line in found if found[line] and not numeric_at(head[line])]
     if not lines:
         return None
     best = max(lines, key=rank)
@@ -154,10 +147,10 @@ def _guess_header_row(head: Rows, unit: str) -> int:
     most = max(n_filled(row) for row in rows if len(row) == width)
     # A title fills half of the columns at most. The first, of row labels, often has no name.
     wide = [line for line, row in head.items() if 2 * (1 + n_filled(row[1:])) > most]
-    data = (line for line in wide if numeric_columns(head[line]) and not is_comment(head[line]))
+    data = (line for line in wide if numeric_at(head[line]) and not is_comment(head[line]))
     start = next(data, wide[-1] + 1)
     if start == wide[0]:  # Names such as 2023 and 2024 pass only beside a word over numbers.
-        if len(wide) == 1 or numeric_columns(head[wide[1]]) <= numeric_columns(head[start]):
+        if len(wide) == 1 or numeric_at(head[wide[1]]) <= numeric_at(head[start]):
             raise ValueError(
                 f"{unit} {start} has numbers where the column names should be: add a header, "
                 f"or name its {unit} with {option('header_row')}"

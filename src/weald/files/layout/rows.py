@@ -14,7 +14,8 @@ def is_numeric(cell: str) -> bool:
     return bool(_NUMERIC.fullmatch(cell))
 
 
-def numeric_columns(row: Sequence[str]) -> set[int]:
+def numeric_at(row: Sequence[str]) -> set[int]:
+    """Return the positions of the row's numeric cells."""
     return {j for j, cell in enumerate(row) if is_numeric(cell)}
 
 

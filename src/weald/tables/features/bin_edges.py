@@ -18,7 +18,7 @@ def find_edges(values: Array, counts: Array, n_bins: int) -> F64:
     """Return the upper edges of at most `n_bins` bins for sorted, distinct values.
 
     Bins hold about equal counts, but a value that fills two gets one to itself, and the rest
-    share what it leaves. The last edge is infinite.
+    divide the remaining bins. The last edge is infinite.
     """
     cuts = np.arange(len(values) - 1)
     if len(values) > n_bins:

@@ -111,9 +111,8 @@ class Embedding:
         feature = array(state, "feature", np.int64, (None,))
         level = array(state, "level", np.int64, feature.shape)
         require(((feature >= 0) & (feature < len(n_levels))).all(), "an input has no feature")
-        require(
-            ((level >= IS_MISSING) & (level < n_levels[feature])).all(), "an input has no level"
-        )
+        is_level = (level >= IS_MISSING) & (level < n_levels[feature])
+        require(is_level.all(), "an input has no level")
         numbers = [array(state, name, np.float64, feature.shape) for name in _FLOAT_FIELDS]
         unit, _, scale, low, high = numbers
         valid = np.isfinite(numbers).all() and ((unit > 0) & (scale > 0) & (low <= high)).all()

@@ -95,9 +95,8 @@ def _hold_out_groups(wanted: float, rng: np.random.Generator, strata: Array, gro
     The groups are queued and taken from the front, but for the last of each stratum.
     """
     sizes = np.bincount(groups)
-    priorities = _interleave(_rarest_strata(strata, groups), rng) + np.where(
-        sizes > wanted, sizes, 0
-    )
+    priorities = _interleave(_rarest_strata(strata, groups), rng)
+    priorities += np.where(sizes > wanted, sizes, 0)  # Groups that are too large go last.
     last = _max_by_code(priorities[groups], strata)
     indispensable = last[last == -_max_by_code(-priorities[groups], strata)]
     priorities[np.isin(priorities, indispensable)] = np.inf  # These stay, so that others may go.

@@ -61,9 +61,8 @@ def _repeat_by_chance(distinct: F64x2, counts: I64, n_rows: int, schema: Schema)
     is_discrete = schema.is_integer & (schema.kinds != Kind.DATETIME)
     # The chance that two rows agree in every column, if the columns were independent.
     chance = math.prod(map(_collision_rate, by_column, is_discrete))
-    if _are_underdispersed(
-        counts
-    ):  # A design. It is harmless if no new combination is left to try.
+    if _are_underdispersed(counts):
+        # This is a designed experiment, which is harmless if no new combination is left to try.
         is_complete_grid = n_distinct * chance > 0.95
         is_one_per_level = bool((schema.n_levels >= n_distinct).any())
         return is_complete_grid or (is_exhausted and is_one_per_level)

@@ -14,14 +14,8 @@ from weald.runtime.communicator import Communicator
 from weald.runtime.state import require
 from weald.runtime.warning import warn
 from weald.tables.names import find_position
-from weald.tables.reading.columns import (
-    Column,
-    Labels,
-    column_zone,
-    is_category_dtype,
-    read_labels,
-    typed_numbers,
-)
+from weald.tables.reading import columns
+from weald.tables.reading.columns import Column, Labels, column_zone
 from weald.tables.reading.levels import appearance
 from weald.tables.reading.parsing import times
 from weald.tables.reading.scalars import Kind, kind_of, name_zone
@@ -69,13 +63,14 @@ class ColumnInference:
     comm: Communicator
 
     def __post_init__(self) -> None:
-        self.is_category = is_category_dtype(self.column)
-        self.numbers = None if self.is_declared or self.is_category else typed_numbers(self.column)
+        self.is_category = columns.is_category_dtype(self.column)
+        is_labels = self.is_declared or self.is_category
+        self.numbers = None if is_labels else columns.typed_numbers(self.column)
         self.contents = self.comm.allreduce(self._local_contents(), _join_contents)
 
     @cached_property
     def labels(self) -> Labels:
-        return read_labels(self.column)
+        return columns.read_labels(self.column)
 
     @cached_property
     def words(self) -> list[str]:
@@ -97,16 +92,14 @@ class ColumnInference:
             mixture = " and ".join(f"{x.name.lower()}s" for x in sorted(kinds))
             raise ValueError(f"it mixes {mixture}; convert them to one kind")
         typed = min(kinds - {Kind.CATEGORY}, default=None)
-        as_levels = self.is_declared is None and (
-            self.is_category or (only_booleans and bool(kinds))
-        )
+        has_levels = self.is_category or (only_booleans and bool(kinds))
         kind, notation = Kind.NUMBER if typed is None else typed, Notation()
         if self.is_declared or (typed is None and kinds and not self.words):
             return Kind.CATEGORY, notation
         if self.words:
             with _suggest_categorical():
                 kind, notation = self._infer_from_words(typed, decimal, is_untyped)
-        elif kind is not Kind.DATETIME and as_levels:
+        elif kind is not Kind.DATETIME and self.is_declared is None and has_levels:
             kind = Kind.CATEGORY
         if kind is Kind.DATETIME:
             zones = zones | {notation.zone or ""} if self.words else zones
@@ -210,10 +203,10 @@ class ColumnInference:
         return len(set().union(*self.comm.allgather(local[:_MIN_NUMBERS])))
 
 
-def table_notation(columns: Sequence[ColumnInference], source: Source) -> tuple[str, bool]:
+def table_notation(table: Sequence[ColumnInference], source: Source) -> tuple[str, bool]:
     """Return the decimal mark that a table's text uses, and whether all its numbers are text."""
-    marks = {column.decimal for column in columns if column.words} - {""}
-    is_all_text = all(Kind.NUMBER not in x.contents.kinds for x in columns)
+    marks = {column.decimal for column in table if column.words} - {""}
+    is_all_text = all(Kind.NUMBER not in x.contents.kinds for x in table)
     return "".join(marks) * (len(marks) == 1), source.all_text or (is_all_text and bool(marks))
 
 

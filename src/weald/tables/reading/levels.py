@@ -134,10 +134,8 @@ def _variants(spellings: list[Level], counts: Mapping[Level, int]) -> set[Level]
     for spelling in sorted(spellings, key=lambda x: -counts[x]):
         commonest.setdefault(form := appearance(spelling), spelling)
         totals[form] += counts[spelling]
-    (top, top_count), *others = totals.most_common()
-    max_typos = min(
-        2 + max(math.sqrt(top_count), top_count / 20), max(top_count / 3, top_count > 1)
-    )
+    (top, n_top), *others = totals.most_common()
+    max_typos = min(2 + max(math.sqrt(n_top), n_top / 20), max(n_top / 3, n_top > 1))
     are_typos = all(count <= max_typos for _, count in others)
     return set(spellings) - ({commonest[top]} if are_typos else set(commonest.values()))
 

@@ -112,11 +112,9 @@ def open_per_row(data: Any, n_rows: int, what: str) -> tuple[Names | None, list[
         columns = [frame.column(j) for j in range(frame.n_columns)]
     else:
         values = _to_array(data)
-        require(
-            values.ndim in (1, 2), f"{what} should be a 1d array, but has shape {values.shape}."
-        )
-        length, ndim = len(values), values.ndim
-        columns = [values] if ndim == 1 else list(values.T)
+        ndim = values.ndim
+        require(ndim in (1, 2), f"{what} should be a 1d array, but has shape {values.shape}.")
+        length, columns = len(values), [values] if ndim == 1 else list(values.T)
     if length != n_rows:
         raise ValueError(
             f"Found inconsistent numbers of samples: X has {n_rows} rows and {what} has {length}."

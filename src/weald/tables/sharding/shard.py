@@ -88,11 +88,9 @@ class Shard:
     def sample(self, values: Array) -> Array:
         """Return the values at `sample_positions`, plus any extremes they may lack. Collective."""
         sample = self.gather(self.sample_positions, values.__getitem__)
-        return (
-            sample
-            if len(sample) == self.n_rows
-            else np.concatenate([sample, self.extremes(values)])
-        )
+        if len(sample) == self.n_rows:
+            return sample
+        return np.concatenate([sample, self.extremes(values)])
 
     def extremes(self, values: Array) -> Array:
         """Return the minimum and the maximum of the values over all workers. Collective."""
