@@ -45,10 +45,13 @@ def assert_alike(printed, shown):
     np.testing.assert_allclose(*numbers, rtol=0.01)
 
 
+def case_of(page):
+    marks = [pytest.mark.slow] * (page == ROOT / "README.md")  # It fits Auto at its defaults.
+    return pytest.param(page, id=page.relative_to(ROOT).as_posix(), marks=marks)
+
+
 @pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize(
-    "page", list(filter(blocks_of, PAGES)), ids=lambda page: page.relative_to(ROOT).as_posix()
-)
+@pytest.mark.parametrize("page", [case_of(page) for page in PAGES if blocks_of(page)])
 def test_a_page_runs(page, tmp_path, monkeypatch, capsys):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)

@@ -23,6 +23,7 @@ QUICK = [
 ]
 
 
+@pytest.mark.slow
 def test_memory_and_threads_stay_flat_over_200_fits(monkeypatch):
     monkeypatch.setattr(threads, "_pool", threads._Pool())  # Other tests have enlarged it.
     X, y = numbers(200)

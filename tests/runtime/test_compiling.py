@@ -49,6 +49,7 @@ def test_a_kernel_has_one_signature():
             first(other)
 
 
+@pytest.mark.slow
 def test_processes_that_share_a_cold_cache_agree_with_one_that_reads_it(tmp_path):
     script, cache = tmp_path / "fit.py", tmp_path / "cache"
     script.write_text(PROGRAM)
