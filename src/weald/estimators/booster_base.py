@@ -36,13 +36,12 @@ from weald.tables.reading.sources import is_dask
 from weald.tables.schema import Schema
 from weald.tables.targets import Target
 from weald.training.boosting.calibration import calibrate
-from weald.training.boosting.defaults import UNCONSTRAINED, candidates
+from weald.training.boosting.defaults import candidates
 from weald.training.boosting.fitting import LATE_KERNELS, Fit
 from weald.training.boosting.history import History, LearningCurve
 from weald.training.boosting.losses.base import Loss
+from weald.training.boosting.losses.registry import loss_class
 from weald.training.boosting.settings import BoosterSettings, FitOptions, LearningTask
-
-_BY_QUANTILES = ("absolute_error", "huber", "quantile")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -148,12 +147,12 @@ class BoostingEstimator(WithHistory[History]):
         return self
 
     def _screen(self, rows: Examples, target: Target, what: str = "y") -> Examples:
-        self._make_loss(target).check(rows)
+        self._make_loss(target).check_targets(rows)
         return super()._screen(rows, target, what)
 
     def _calibrate(self, rows: Examples) -> None:
         model, seed, n_threads = self.model_, self._history.seed, count_threads(self.n_jobs)
-        aims_at_mean = getattr(self, "loss", None) not in _BY_QUANTILES
+        aims_at_mean = self._loss_class.aims_at_mean
         trials = [(model, rows)]
         self.model_ = calibrate(model, trials, model.n_training_rows, aims_at_mean, seed, n_threads)
 
@@ -162,12 +161,12 @@ class BoostingEstimator(WithHistory[History]):
     ) -> tuple[Model, Features]:
         """Return the trees of all these rows, with the features that they were trained on."""
         task = self._task(schema, target, False)
-        task.make_loss().check(train)
+        task.make_loss().check_targets(train)
         plan = replace(self._plan(False, False), early_stopping=False)
         fit = Fit(task, plan, target, None, report)
         fit.run(train, None)
-        assert fit.last is not None
-        return fit.result()[0], fit.last.data.parts[0]
+        assert fit.final is not None
+        return fit.result()[0], fit.final.data.features[0]
 
     def _keep_rounds(self, fit: Fit, train: Examples) -> None:
         model, history = fit.result()
@@ -175,24 +174,18 @@ class BoostingEstimator(WithHistory[History]):
 
     def _cluster_strategy(self, has_validation: bool) -> Strategy:
         plan = self._plan(has_validation, self.warm_start and self._is_fitted)
-        races = plan.early_stopping is not False and len(candidates(plan.given, 0)) > 1
+        races = plan.early_stopping is not False and len(candidates(plan.fixed, 0)) > 1
         return Strategy.DATA_PARALLEL_IF_LARGE if races else Strategy.DATA_PARALLEL
 
     def _check_for_cluster(self) -> None:
-        """Workers add up sums, and no sums give a leaf's quantile."""
+        """Refuse a loss that workers cannot fit by adding up their sums."""
         loss = getattr(self, "loss", None)
         what = f"loss={loss!r}" if isinstance(loss, str) else type(self).__name__
-        remedy = "Use a built-in loss of the mean, or fit on a sample in memory."
-        require(
-            not callable(loss),
-            f"A loss function of your own cannot run on a Dask cluster, where it would see only "
-            f"some of the rows. {remedy}",
-        )
-        require(
-            loss is not None and loss not in _BY_QUANTILES,
-            f"{what} cannot run on a Dask cluster, as each leaf needs a quantile of all its rows. "
-            f"{remedy}",
-        )
+        if reason := self._loss_class.why_not_distributed:
+            raise ValueError(
+                f"{what} cannot run on a Dask cluster, as {reason}. Use a built-in loss of the "
+                "mean, or fit on a sample in memory."
+            )
 
     def _idle_parameters(self) -> dict[str, str]:
         """Return the parameters that were set in vain, each with the setting that overrules it."""
@@ -201,16 +194,23 @@ class BoostingEstimator(WithHistory[History]):
         ]
         return {} if self.early_stopping else dict.fromkeys(stopping, "early_stopping=False")
 
+    @property
+    def _loss_class(self) -> type[Loss]:
+        """The class of the loss, whose attributes hold what is known of it before a fit."""
+        return loss_class(getattr(self, "loss", None))
+
     @abstractmethod
     def _make_loss(self, target: Target) -> Loss: ...
 
     def _task(self, schema: Schema, target: Target, is_warm: bool) -> LearningTask:
         directions = read_directions(self.monotonic_cst, schema, target)
+        interaction_sets, max_path_columns = read_interactions(self.interaction_cst, schema)
         return LearningTask(
-            schema,
-            partial(self._make_loss, target),
-            directions,
-            *read_interactions(self.interaction_cst, schema),
+            schema=schema,
+            make_loss=partial(self._make_loss, target),
+            monotonic_cst=directions,
+            interaction_sets=interaction_sets,
+            max_path_columns=max_path_columns,
             max_bins=int(self.max_bins),
             seed=self._history.seed if is_warm else root_seed(self.random_state),
             n_threads=count_threads(self.n_jobs),
@@ -219,7 +219,7 @@ class BoostingEstimator(WithHistory[History]):
     def _plan(self, has_validation: bool, is_warm: bool) -> FitOptions:
         """Collect what is not "auto". On a warm start, that keeps the values it came to before."""
         explicit = {k: plain(v) for k, v in self.get_params().items() if not is_auto(v)}
-        given = asdict(self._history.settings) if is_warm else dict(UNCONSTRAINED)
+        given = asdict(self._history.settings) if is_warm else {}
         if given.get("max_depth") != self.max_depth:
             given.pop("max_leaf_nodes", None)
         if self.goss is not None:
@@ -232,7 +232,7 @@ class BoostingEstimator(WithHistory[History]):
             elif "n_estimators" in explicit:
                 early_stopping = False
         return FitOptions(
-            given=given,
+            fixed=given,
             n_rounds=explicit.get("n_estimators"),
             early_stopping=early_stopping,
             patience=explicit.get("n_iter_no_change"),

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from sklearn.utils import Tags
@@ -13,8 +12,9 @@ from weald.estimators.booster_base import BoostingEstimator
 from weald.estimators.parameters import documented
 from weald.runtime.arrays import Array, F64x2
 from weald.tables.targets import Target
-from weald.training.boosting.losses import base as losses
-from weald.training.boosting.losses.custom import CustomLoss, LossFunction
+from weald.training.boosting.losses.base import Loss
+from weald.training.boosting.losses.custom import LossFunction
+from weald.training.boosting.losses.registry import LOSS_PARAMETERS, make_loss
 
 
 class RegressionBooster(Regressor, BoostingEstimator):
@@ -44,29 +44,17 @@ class GradientBoostingRegressor(RegressionBooster):
 
     def _idle_parameters(self) -> dict[str, str]:
         idle = super()._idle_parameters()
-        for name, users in {"alpha": ("huber", "quantile"), "power": ("tweedie",)}.items():
-            if getattr(self, name) != getattr(type(self), name) and self.loss not in users:
+        for name in sorted(LOSS_PARAMETERS.difference(self._loss_class.parameters)):
+            if getattr(self, name) != getattr(type(self), name):
                 idle[name] = f"loss={self.loss!r}"
         return idle
 
-    def _make_loss(self, target: Target) -> losses.Loss:
-        if callable(self.loss):
-            return CustomLoss(self.loss, losses.SquaredError(target.n_outputs))
-        by_name: dict[str, Any] = {
-            "squared_error": losses.SquaredError,
-            "absolute_error": partial(losses.Quantile, level=0.5, factor=2.0),
-            "quantile": partial(losses.Quantile, level=float(self.alpha)),
-            "huber": partial(losses.Huber, alpha=float(self.alpha)),
-            "poisson": partial(losses.Tweedie, power=1.0),
-            "gamma": partial(losses.Tweedie, power=2.0),
-            "tweedie": partial(losses.Tweedie, power=float(self.power)),
-        }
-        loss: losses.Loss = by_name[self.loss](target.n_outputs)
-        return loss
+    def _make_loss(self, target: Target) -> Loss:
+        return make_loss(self.loss, target, self.get_params())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss in ("poisson", "gamma", "tweedie")
+        tags.target_tags.positive_only = self._loss_class.positive_only
         return tags
 
 
@@ -107,6 +95,5 @@ class GradientBoostingClassifier(Classifier, BoostingEstimator):
     def _scores(self, raw: F64x2) -> Array:
         return raw[:, 0] if len(self.classes_) == 2 else raw
 
-    def _make_loss(self, target: Target) -> losses.Loss:
-        standard = losses.LogLoss(len(target.codes))
-        return CustomLoss(self.loss, standard) if callable(self.loss) else standard
+    def _make_loss(self, target: Target) -> Loss:
+        return make_loss(self.loss, target, self.get_params())

@@ -17,7 +17,7 @@ from weald.models.noise.quantiles import QuantileNoise
 from weald.runtime.arrays import F64, Array
 from weald.runtime.state import State, require
 from weald.tables.targets import Target
-from weald.training.boosting.losses import base as losses
+from weald.training.boosting.losses.robust import MultiQuantile
 
 _ALWAYS = (0.16, 0.5, 0.84)  # The median, and a normal's mean less and plus its deviation.
 
@@ -50,6 +50,7 @@ class QuantileBoostingRegressor(RegressionBooster):
     quantiles: Sequence[float] | Array = field(default=_ALWAYS, kw_only=False)
 
     _meanings = _QUANTILE_BOOSTING
+    _loss_class = MultiQuantile
 
     @lazy
     def predict_quantiles(self, X: Any) -> Array:
@@ -75,8 +76,8 @@ class QuantileBoostingRegressor(RegressionBooster):
             found = model.noise.widen(model, features.table, found)
         return found[:, np.searchsorted(model.levels, wanted)]
 
-    def _make_loss(self, target: Target) -> losses.Loss:
-        return losses.Quantiles(target.n_outputs, np.union1d(_rounded(self.quantiles), _ALWAYS))
+    def _make_loss(self, target: Target) -> MultiQuantile:
+        return MultiQuantile(target.n_outputs, np.union1d(_rounded(self.quantiles), _ALWAYS))
 
     def _history_from_state(self, state: State) -> None:
         require(self.model_.levels is not None, "it has no quantiles")

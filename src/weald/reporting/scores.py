@@ -34,9 +34,8 @@ def main_scores(trial: Trial, estimator: Any) -> list[Score]:
     if trial.outcomes.target.classifies:
         return list(_of_classes(trial))
     fitted = predicting(estimator)
-    return list(
-        _of_numbers(trial, fitted.alpha if getattr(fitted, "loss", 0) == "quantile" else None)
-    )
+    is_quantile = hasattr(fitted, "_loss_class") and fitted._loss_class.metric == "quantile"
+    return list(_of_numbers(trial, fitted.alpha if is_quantile else None))
 
 
 def further_scores(trial: Trial) -> Iterator[Score]:

@@ -65,6 +65,8 @@ class Judge:
 def _levels_of(estimator: Any) -> Any:
     """Return those of the quantiles that it aims at, if it does not aim at the mean."""
     aim = getattr(estimator, "loss", getattr(estimator, "criterion", None))
+    if hasattr(estimator, "_loss_class"):  # A booster of weald's own.
+        aim = estimator._loss_class.metric
     if hasattr(estimator, "predict_quantiles"):
         return np.array(estimator.quantiles)
     if aim == "quantile":

@@ -1,4 +1,4 @@
-"""Peers that hold the rows between them must grow the very trees that one machine does."""
+"""Workers that hold the rows between them must grow the very trees that one machine does."""
 
 import numpy as np
 import pytest
@@ -38,7 +38,7 @@ def problems(draw):
     holders = [draw(st.integers(0, 2)) for _ in sizes]
     seed, n = draw(st.integers(0, 99)), sum(sizes)
     (X, signal), rng = mixed(n, seed), np.random.default_rng(seed)
-    if draw(st.booleans()):  # Then a peer has classes and levels that the others lack.
+    if draw(st.booleans()):  # Then a worker has classes and levels that the others lack.
         X, signal = X.iloc[signal.argsort()], np.sort(signal)
     options = {name: draw(st.sampled_from(values)) for name, values in OPTIONS.items()}
     kind = draw(st.sampled_from(["squared", "outputs", "poisson", "binary", "classes"]))
@@ -65,7 +65,7 @@ def problems(draw):
 
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(problems())
-def test_peers_grow_the_model_of_one_machine(problem):
+def test_workers_grow_the_model_of_one_machine(problem):
     model, sizes, holders, X, y, weights = problem
     found = fit_among_peers(model, sizes, holders, X, y, weights)
     assert_same_model(found, model.fit(X, y, weights))
@@ -117,7 +117,7 @@ def test_with_sampling_and_hold_outs_it_does_not_matter_who_holds_what(sampling,
     assert one.score(new, truth) > model.fit(X, y, groups=groups).score(new, truth) - 0.03
 
 
-def test_best_first_takes_far_fewer_trips_than_it_has_leaves():
+def test_best_first_takes_far_fewer_round_trips_than_it_has_leaves():
     X, y = numbers(20_000)
     model = weald.GradientBoostingRegressor(max_leaf_nodes=63, random_state=0)
 

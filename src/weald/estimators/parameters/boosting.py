@@ -20,16 +20,7 @@ from weald.estimators.parameters.kinds import (
     whole,
 )
 from weald.tables.features.bin_edges import MAX_BINS
-
-REGRESSION_LOSSES = [
-    "squared_error",
-    "absolute_error",
-    "huber",
-    "quantile",
-    "poisson",
-    "gamma",
-    "tweedie",
-]
+from weald.training.boosting.losses.registry import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 
 
 def _are_goss_rates(pair: Any) -> bool:
@@ -48,7 +39,7 @@ BOOSTING: Meanings = COMMON | {
         "Several threads may call it at once.",
     ),
     "classifier.loss": (
-        one_of("log_loss") | FUNCTION,
+        one_of(*CLASSIFICATION_LOSSES) | FUNCTION,
         "What to minimise. A function takes (positions in `classes_`, raw predictions) and returns "
         "(gradient, hessian), unweighted and of the predictions' shape: log-odds (n,) for two "
         "classes, and else softmax inputs (n, n_classes).",

@@ -21,7 +21,7 @@ from weald.training.boosting import settings as boosting
 from weald.training.boosting.assembly import as_model
 from weald.training.boosting.booster import Booster
 from weald.training.boosting.data.dataset import Dataset
-from weald.training.boosting.losses import base as losses
+from weald.training.boosting.losses.registry import default_loss
 from weald.training.boosting.racing import Candidate, Race
 from weald.training.cart import settings as cart
 from weald.training.cart.forest.fitting import ForestFit
@@ -59,41 +59,37 @@ class Boosting(Member):
     def choose(self, splits: Sequence[tuple[Examples, Examples]], report: ProgressFn) -> None:
         task, n_rows = self._task(None, self.task.n_threads), len(splits[0][0])
         self.raced: list[Model] = []
-        datasets = [Dataset(task, *split, None) for split in splits]
-        recipes = defaults.candidates(defaults.UNCONSTRAINED, n_rows)[: self.task.effort.n_recipes]
-        entrants = [Candidate([Booster(data, x) for data in datasets], None) for x in recipes]
+        datasets = [Dataset(task, *split) for split in splits]
+        recipes = defaults.candidates({}, n_rows)[: self.task.effort.n_recipes]
+        entrants = [Candidate(datasets, x, patience=None, n_earlier=0) for x in recipes]
         race, n_outputs = Race(entrants, task.n_threads), task.make_loss().n_outputs
-        race.run(defaults.most_rounds(n_rows, n_outputs, defaults.TRIAL_RATE), report, "Choosing")
+        race.run(report, "Choosing", defaults.max_rounds(n_rows, n_outputs, defaults.TRIAL_RATE))
         winner = race.leader
-        self.settings, self.n_rounds = winner.boosters[0].settings, winner.best
+        self.settings, self.n_rounds = winner.settings, winner.best_round
         if self.task.effort.slows_down and n_rows <= defaults.LARGE_TABLE:
-            self.settings, self.n_rounds = winner.slowed()
-        if self.n_rounds == winner.best:
-            self.raced = [as_model(x, winner.best, self.task.target) for x in winner.boosters]
+            self.settings, self.n_rounds = winner.final_settings()
+        if self.n_rounds == winner.best_round:
+            self.raced = [as_model(x, winner.best_round, self.task.target) for x in winner.boosters]
 
     def assume(self, n_rows: int) -> None:
         """Take the textbook settings, where no rows can be held out."""
         hessian = self._task(None, 1).make_loss().row_hessian
-        self.settings = defaults.plain(defaults.UNCONSTRAINED, n_rows, hessian)
+        self.settings = defaults.plain({}, n_rows, hessian)
         self.n_rounds, self.raced = defaults.PLAIN_ROUNDS, []
 
     def fit(self, train: Examples, fold: int | None, n_threads: int, report: ProgressFn) -> Model:
         if fold is not None and fold < len(self.raced):
             return self.raced[fold]
-        booster = Booster(Dataset(self._task(fold, n_threads), train, None, None), self.settings)
+        booster = Booster(Dataset(self._task(fold, n_threads), train), self.settings)
         for done in range(1, self.n_rounds + 1):
-            booster.advance()
+            booster.add_round()
             report(self.name, done, self.n_rounds, "")
         return as_model(booster, self.n_rounds, self.task.target)
 
     def _task(self, fold: int | None, n_threads: int) -> boosting.LearningTask:
-        schema, target = self.task.schema, self.task.target
-        make_loss = partial(
-            losses.LogLoss if target.classifies else losses.SquaredError, target.n_columns
-        )
-        free, together = np.zeros(schema.n_columns, np.int64), np.ones((1, schema.n_columns), bool)
+        make_loss = partial(default_loss, self.task.target)
         return boosting.LearningTask(
-            schema, make_loss, free, together, schema.n_columns, 255, self._seed(fold), n_threads
+            schema=self.task.schema, make_loss=make_loss, seed=self._seed(fold), n_threads=n_threads
         )
 
 

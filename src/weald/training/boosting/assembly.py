@@ -1,4 +1,4 @@
-"""From trees on bins, in standard units, to a `TreeEnsemble` in the user's own."""
+"""Converting a booster's trees, on bins and scaled targets, to a `Model` in the user's units."""
 
 from dataclasses import replace
 from typing import Any
@@ -13,14 +13,15 @@ from weald.tables.features.bin_edges import MISSING_BIN
 from weald.tables.targets import Target
 from weald.training.boosting.booster import Booster
 from weald.training.boosting.data.dataset import Dataset
-from weald.training.boosting.state import NODE, TERM
+from weald.training.boosting.records import NODE, TERM
 
 
 def as_model(booster: Booster, n_rounds: int, target: Target) -> Model:
+    """Return the uncalibrated model of the booster's first `n_rounds`."""
     data, trees = booster.data, assemble(booster, n_rounds)
     link, levels, noise = booster.loss.link, booster.loss.levels, None
     if levels is not None and target.n_outputs == 1:
-        noise = QuantileNoise(np.ldexp(0.5, np.frexp(data.units.scale[:1])[1]))
+        noise = QuantileNoise(np.ldexp(0.5, np.frexp(data.scaling.scale[:1])[1]))
     return Model(
         data.task.schema, target, data.feature_map, (trees,), (1.0,), link, noise, levels=levels
     )
@@ -28,16 +29,16 @@ def as_model(booster: Booster, n_rounds: int, target: Target) -> Model:
 
 def assemble(booster: Booster, n_rounds: int) -> TreeEnsemble:
     """Return any earlier trees and the booster's first `n_rounds`, each scaled by its rate."""
-    data, bins, units = booster.data, booster.data.bins, booster.data.units
+    data, bins, scaling = booster.data, booster.data.bins, booster.data.scaling
     trees = [tree for round_ in booster.rounds[:n_rounds] for tree in round_.trees]
     nodes = np.frombuffer(b"".join(tree.nodes for tree in trees), NODE)
     side_bytes = np.frombuffer(b"".join(tree.sides for tree in trees), np.uint8)
-    sides = side_bytes.astype(bool).reshape(len(nodes), -1)[:, : bins.widest_category]
+    sides = side_bytes.astype(bool).reshape(len(nodes), -1)[:, : bins.max_categorical_bins]
     tree_size = np.array([len(tree.nodes) // NODE.itemsize for tree in trees], np.int32)
     tree_output = np.arange(len(trees), dtype=np.int32) % booster.loss.n_outputs
     output = np.repeat(tree_output, tree_size)
     rate = booster.rates(n_rounds).repeat(booster.loss.n_outputs).repeat(tree_size)
-    scale = rate * units.scale[output]
+    scale = rate * scaling.scale[output]
 
     split = np.flatnonzero(nodes["left"])
     k = nodes["feature"][split]
@@ -45,11 +46,12 @@ def assemble(booster: Booster, n_rounds: int) -> TreeEnsemble:
     feature[split] = bins.feature[k]
     numeric = ~bins.categorical[k]
     threshold[split[numeric]] = bins.upper[(bins.first_bin[k] + nodes["cut"][split])[numeric]]
-    gain[split] = nodes["gain"][split] * (units.gradient / units.gradient.max())[output[split]] ** 2
+    unit = scaling.gradient / scaling.gradient.max()
+    gain[split] = nodes["gain"][split] * unit[output[split]] ** 2
     is_level = np.arange(1, sides.shape[1]) < bins.n_bins[k[~numeric], None]
 
     terms = np.frombuffer(b"".join(tree.terms for tree in trees), TERM)
-    has_slope = terms["slope"] != 0  # Any other term does nothing, and may hold one row's value.
+    has_slope = terms["slope"] != 0  # A term without one does nothing, and may reveal a row.
     node_of_term = np.arange(len(nodes)).repeat(nodes["n_terms"])[has_slope]
     added = TreeEnsemble(
         n_levels=data.feature_map.feature_levels,
@@ -68,16 +70,17 @@ def assemble(booster: Booster, n_rounds: int) -> TreeEnsemble:
         **_assemble_terms(terms[has_slope], scale[node_of_term], data),
     )
     if data.earlier is None:
-        return replace(added, baseline=units.centre + units.scale * booster.constant)
+        return replace(added, baseline=scaling.centre + scaling.scale * booster.constant)
     return TreeEnsemble.joined([data.earlier.trees, added])
 
 
 def _assemble_terms(terms: Array, leaf_scale: F64, data: Dataset) -> dict[str, Any]:
+    """Return the `term_*` arrays of a `TreeEnsemble`, undoing the features' standardisation."""
     feature, centre, scale = np.empty(0, np.int32), np.empty(0), np.empty(0)
     if len(terms):
-        regressors, column = data.regressors, terms["column"]
-        feature = data.bins.feature[regressors.column >= 0][column].astype(np.int32)
-        centre, scale = regressors.centre[column], regressors.scale[column]
+        inputs, column = data.affine_features, terms["column"]
+        feature = data.bins.feature[inputs.column >= 0][column].astype(np.int32)
+        centre, scale = inputs.centre[column], inputs.scale[column]
     return {
         "term_feature": feature,
         "term_output": np.zeros_like(feature),

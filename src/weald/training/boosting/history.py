@@ -1,4 +1,4 @@
-"""What a fit leaves besides the model: its losses, and what a warm start needs to go on."""
+"""What a fitted booster keeps beside its model: its settings, learning curve and seed."""
 
 from dataclasses import asdict, dataclass
 from typing import NamedTuple, Self
@@ -24,11 +24,13 @@ class LearningCurve(NamedTuple):
 
 @dataclass(frozen=True)
 class History:
+    """The record of a fit, which the estimator reports and a warm start continues from."""
+
     settings: BoosterSettings
-    train_loss: F64  # After each of the model's rounds.
+    train_loss: F64  # The mean loss after each of the model's rounds.
     curve: LearningCurve
     seed: int
-    saw_every_row: bool
+    saw_every_row: bool  # If so, a warm start has no unseen rows to hold out.
 
     def followed_by(self, later: Self) -> Self:
         """Return the history of a warm start that added `later`'s rounds to these."""
@@ -53,6 +55,7 @@ class History:
         train = array(curve, "train", np.float64, (None,))
         validation = array(curve, "validation", np.float64, train.shape)
         best, rate = curve["best_round"], float(curve["learning_rate"])
+        require(settings.keys() == vars(BoosterSettings()).keys(), "its settings are incomplete")
         require(type(seed) is int and 0 <= seed < 2**63, "its seed is invalid")
         require(type(best) is int and 0 < best <= len(train), "its best round is invalid")
         require(0 < rate < np.inf, "its curve's learning rate is invalid")

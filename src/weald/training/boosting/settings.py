@@ -1,4 +1,4 @@
-"""What a booster is asked to do."""
+"""The three inputs of a boosting fit: the learning task, the booster's settings, and options."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,51 +9,54 @@ from weald.tables.schema import Schema
 from weald.training.boosting.losses.base import Loss
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LearningTask:
-    """What to learn, whichever rows it is learnt from. Constraints go by column of the table."""
+    """What to learn, from whichever rows. Constraints are by column; the default is none."""
 
     schema: Schema
     make_loss: Callable[[], Loss]
-    directions: I64
-    interactions: Maskx2  # (n_sets, n_columns): a path's columns all lie in one set.
-    max_path_columns: int
-    max_bins: int
     seed: int
     n_threads: int
+    monotonic_cst: I64 | None = None  # -1, 0 or 1 for each column.
+    interaction_sets: Maskx2 | None = None  # (n_sets, n_columns): a path stays within one set.
+    max_path_columns: int | None = None  # The most distinct columns on a path from the root.
+    max_bins: int = 255
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class BoosterSettings:
-    """How trees are grown: the estimators' parameters of the same names, with no "auto" left."""
+    """How trees are grown: the estimators' parameters of the same names, with "auto" resolved.
 
-    learning_rate: float
-    max_leaf_nodes: int | None
-    max_depth: int | None
-    min_samples_leaf: int
-    min_child_weight: float
-    min_split_gain: float
-    reg_alpha: float
-    reg_lambda: float
-    subsample: float
-    colsample_bytree: float
-    max_features: float | str | None
-    goss: tuple[float, float] | None
-    dropout: float
-    split_noise: float
-    grow_policy: str
-    second_order: bool
-    leaf_type: str
+    The defaults are those of a textbook booster.
+    """
+
+    learning_rate: float = 0.1
+    max_leaf_nodes: int | None = 31
+    max_depth: int | None = None
+    min_samples_leaf: int = 20
+    min_child_weight: float = 1e-3
+    min_split_gain: float = 0.0
+    reg_alpha: float = 0.0
+    reg_lambda: float = 1.0
+    subsample: float = 1.0
+    colsample_bytree: float = 1.0
+    max_features: float | str | None = 1.0
+    goss: tuple[float, float] | None = None
+    dropout: float = 0.0
+    split_noise: float = 0.0
+    grow_policy: str = "best_first"
+    second_order: bool = True
+    leaf_type: str = "constant"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FitOptions:
-    """The user's wishes. What is None here, or absent from `given`, is left to weald."""
+    """How to run a fit: rounds, early stopping and calibration. None stands for "auto"."""
 
-    given: dict[str, Any]  # Fields of `BoosterSettings`.
-    n_rounds: int | None
-    early_stopping: bool | None
-    patience: int | None
-    validation_fraction: float | None
-    may_refit: bool  # Whether rows that were held out may be trained on in the end.
-    calibrate: bool
+    fixed: dict[str, Any]  # The fields of `BoosterSettings` that are not "auto".
+    n_rounds: int | None = None
+    early_stopping: bool | None = None
+    patience: int | None = None
+    validation_fraction: float | None = None
+    may_refit: bool = True  # Whether the final model may train on rows that were held out.
+    calibrate: bool = True

@@ -13,12 +13,14 @@ from weald.tables.schema import Schema
 from weald.tables.sharding.shard import Shard
 from weald.training.boosting.data.binning import bin_columns, learn_bins
 from weald.training.boosting.data.bundling import CODES_PER_BYTE, pack_rows
+from weald.training.boosting.settings import LearningTask
 
 
 def binned(X, max_bins=255):
     schema, table = Schema.learn(X)
     features = Features(table, np.empty((table.n_rows, 0)))
-    bins = learn_bins(features, schema, [], max_bins, Shard.whole(features.n_rows), 2)
+    task = LearningTask(schema=schema, make_loss=None, seed=0, n_threads=2, max_bins=max_bins)
+    bins = learn_bins(features, task, [], Shard.whole(features.n_rows))
     columns = bin_columns([features], bins, 2)
     return bins, columns, pack_rows(columns, bins, 2)
 

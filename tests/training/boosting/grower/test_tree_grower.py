@@ -1,4 +1,4 @@
-"""The grower against a slow one that tries every split in floating point, and against a peer."""
+"""The grower against a slow one that tries every split in floating point, and scikit-learn."""
 
 import itertools
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ def one_tree(X, y, weights=None, **parameters):
     return model.fit(X, y, weights)
 
 
-def questions(X):
+def all_splits(X):
     """Yield every way to split the rows: by a threshold with missing values on either side."""
     for x in X.T:
         for threshold in np.unique(x[~np.isnan(x)]):
@@ -70,10 +70,10 @@ class SlowGrower:
         return sum(self.value(rows) * rows for rows in leaves)
 
 
-def slow_tree(splits, y, weights, policy, max_leaves, **rules):
+def slow_tree(splits, y, weights, policy, max_leaves, **params):
     weights = weights / np.minimum(weights, np.sort(weights)[int(0.95 * (len(y) - 1))]).mean()
     mean = np.average(y, weights=weights)
-    return mean + SlowGrower(weights * (mean - y), weights, **rules).grow(
+    return mean + SlowGrower(weights * (mean - y), weights, **params).grow(
         splits, policy, max_leaves
     )
 
@@ -85,7 +85,7 @@ def slow_tree(splits, y, weights, policy, max_leaves, **rules):
     max_leaves=st.sampled_from([2, 4, 8]),
     weighted=st.booleans(),
     steps=st.sampled_from([1, 6, 25]),
-    rules=st.fixed_dictionaries(
+    params=st.fixed_dictionaries(
         {
             "reg_alpha": st.sampled_from([0.0, 3.0]),
             "reg_lambda": st.sampled_from([0.0, 1.0, 20.0]),
@@ -95,26 +95,26 @@ def slow_tree(splits, y, weights, policy, max_leaves, **rules):
         }
     ),
 )
-def test_it_grows_the_slow_growers_tree(seed, policy, max_leaves, weighted, steps, rules):
+def test_the_grower_grows_the_slow_growers_tree(seed, policy, max_leaves, weighted, steps, params):
     rng = np.random.default_rng(seed)
     X = rng.integers(-3 * steps, 3 * steps + 1, (200, 3)) / steps
     y = X[:, 0] * X[:, 1] + np.abs(X[:, 2]) + rng.normal(size=200)
     X[rng.random(200) < 0.2, 0] = np.nan
     weights = rng.uniform(0.5, 2, 200) if weighted else np.ones(200)
-    model = one_tree(X, y, weights, grow_policy=policy, max_leaf_nodes=max_leaves, **rules)
-    expected = slow_tree(list(questions(X)), y, weights, policy, max_leaves, **rules)
+    model = one_tree(X, y, weights, grow_policy=policy, max_leaf_nodes=max_leaves, **params)
+    expected = slow_tree(list(all_splits(X)), y, weights, policy, max_leaves, **params)
     np.testing.assert_allclose(model.predict(X), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_it_finds_the_best_of_all_sets_of_levels(seed):
+def test_a_categorical_split_is_the_best_of_all_sets_of_levels(seed):
     rng = np.random.default_rng(seed)
     codes = rng.integers(7, size=300)
     y, levels = rng.normal(size=7)[codes] + rng.normal(size=300), np.array([*"abcdef", None])
     sets = [np.array(left)[codes] for left in itertools.product([False, True], repeat=7)]
-    X, rules = pd.DataFrame({"kind": levels[codes]}), {"reg_lambda": 0.0, "min_samples_leaf": 1}
-    expected = slow_tree(sets, y, np.ones(300), "best_first", 4, **rules)
-    found = one_tree(X, y, max_leaf_nodes=4, **rules).predict(X)
+    X, params = pd.DataFrame({"kind": levels[codes]}), {"reg_lambda": 0.0, "min_samples_leaf": 1}
+    expected = slow_tree(sets, y, np.ones(300), "best_first", 4, **params)
+    found = one_tree(X, y, max_leaf_nodes=4, **params).predict(X)
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
@@ -124,7 +124,7 @@ def test_bundled_and_listed_columns_give_the_slow_growers_tree(form):
     X = rng.integers(-1, 3, (6000, 30)) * (rng.random((6000, 30)) < rng.uniform(0.003, 0.1, 30))
     X, ones = X.astype(float), np.ones(6000)
     y = X @ rng.normal(size=30) + rng.normal(size=6000)
-    expected = slow_tree(list(questions(X)), y, ones, "best_first", 6, min_samples_leaf=20)
+    expected = slow_tree(list(all_splits(X)), y, ones, "best_first", 6, min_samples_leaf=20)
     found = one_tree(form(X), y, max_leaf_nodes=6).predict(X)
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
@@ -135,9 +135,9 @@ def test_one_extreme_row_does_not_hide_the_others(outlier, weight):
     X, weights = rng.integers(4, size=(9000, 3)).astype(float), np.ones(9000)
     y = X[:, 0] * X[:, 1] + rng.normal(size=9000)
     X[0, 2], y[0], weights[0] = 9, y[0] + outlier, weight
-    rules = {"reg_lambda": 0.0, "min_samples_leaf": 1}
-    expected = slow_tree(list(questions(X)), y, weights, "best_first", 6, **rules)
-    found = one_tree(X, y, weights, max_leaf_nodes=6, clip_outliers=False, **rules).predict(X)
+    params = {"reg_lambda": 0.0, "min_samples_leaf": 1}
+    expected = slow_tree(list(all_splits(X)), y, weights, "best_first", 6, **params)
+    found = one_tree(X, y, weights, max_leaf_nodes=6, clip_outliers=False, **params).predict(X)
     np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-4)
 
 
@@ -148,9 +148,9 @@ def test_many_rounds_on_many_rows_match_scikit_learn(n_columns, n_threads):
     X = rng.integers(12, size=(70_000, n_columns)).astype(float)
     y = np.sin(X[:, 0]) + X[:, -1] * X[:, n_columns // 2] / 30 > rng.logistic(size=len(X))
     shape = {"max_leaf_nodes": 7, "min_samples_leaf": 20, "early_stopping": False}
-    peer = ensemble.HistGradientBoostingClassifier(max_iter=4, l2_regularization=1.0, **shape)
+    reference = ensemble.HistGradientBoostingClassifier(max_iter=4, l2_regularization=1.0, **shape)
     model = GradientBoostingClassifier(n_estimators=4, reg_lambda=1.0, n_jobs=n_threads, **shape)
-    expected = peer.fit(X, y).decision_function(X)
+    expected = reference.fit(X, y).decision_function(X)
     np.testing.assert_allclose(model.fit(X, y).decision_function(X), expected, atol=1e-5)
 
 

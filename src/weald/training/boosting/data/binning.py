@@ -1,4 +1,4 @@
-"""Features as one-byte bin numbers, stored feature by feature."""
+"""Binning for histograms: choosing bin edges, and storing each feature as a column of bytes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,17 +12,17 @@ from weald.runtime.arrays import F64, I64, U8, U32, Array, Mask, U8x2
 from weald.runtime.threads import blocks, parallel_map
 from weald.tables.features.bin_edges import BIN_BLOCK, MAX_BINS, assign_bins, find_edges
 from weald.tables.features.feature_map import Features
-from weald.tables.schema import Schema
 from weald.tables.sharding.shard import Shard
+from weald.training.boosting.settings import LearningTask
 
 MOSTLY_ZERO = 1 / 16
-"""A feature that is non-zero in no more than this share of rows is stored as a list of them."""
+"""A feature that is non-zero in no more than this fraction of rows is stored sparsely."""
 
-_MAX_BUNDLED_BINS = MAX_BINS - 1  # A shared byte keeps one value for "all zero".
+_MAX_BUNDLED_BINS = MAX_BINS - 1  # A bundle's byte keeps one value for "all zero".
 _BLOCK_VALUES = 2**17
 
 
-class Columns(NamedTuple):
+class BinnedColumns(NamedTuple):
     """The bin of each feature in each row.
 
     Feature k is `dense[position[k]]`. Where `position[k]` is -1, it is `zero_bin[k]` but for
@@ -39,13 +39,13 @@ class Columns(NamedTuple):
 
 @dataclass(frozen=True)
 class Bins:
-    """The features worth splitting, numbered from 0, with their bins laid end to end.
+    """The bin edges of the features worth splitting, which are numbered from 0.
 
     Attributes:
-        feature: each one's number among the encoder's features.
-        categorical: whether its bins are levels, and so have no order.
+        feature: each feature's index in the feature map.
+        categorical: whether the feature's bins are levels, and so have no order.
         zero_bin: the bin of zero if the feature is mostly zero, else -1.
-        first_bin: where its bins start in `upper`, and at the end their total.
+        first_bin: where each feature's bins start in `upper`, and lastly the number of bins.
         upper: each bin's largest value; NaN for the missing bin.
     """
 
@@ -63,50 +63,43 @@ class Bins:
         return np.diff(self.first_bin)
 
     @cached_property
-    def widest_category(self) -> int:
-        """The most bins of any category; if there is none, 1, for the missing bin."""
+    def max_categorical_bins(self) -> int:
+        """The most bins of any categorical feature; if there is none, 1, for the missing bin."""
         return int(self.n_bins[self.categorical].max(initial=1))
 
     def locate(self, k: int, values: F64) -> U8:
+        """Return the bin of each value of feature k. Missing values go in bin 0."""
         edges = self.upper[self.first_bin[k] + 1 : self.first_bin[k + 1]]
         return np.where(np.isnan(values), 0, 1 + np.searchsorted(edges, values)).astype(np.uint8)
 
 
-def learn_bins(
-    features: Features,
-    schema: Schema,
-    skipped: Sequence[int],
-    max_bins: int,
-    shard: Shard,
-    n_threads: int,
-) -> Bins:
-    """Cut each feature by its quantiles in a sample of rows. Constant features are left out.
+def learn_bins(features: Features, task: LearningTask, skipped: list[int], shard: Shard) -> Bins:
+    """Choose each feature's bin edges from its quantiles in a sample of rows.
 
-    So are the `skipped` ones, which must include each category that has no room for a bin per
-    level, one for an unseen level and one for missing values.
+    Constant features are left out, and so are the `skipped` ones. These must include each
+    categorical feature that has no room for a bin per level, one for unseen levels and one for
+    missing values.
     """
-    n_rows, n_statistics = shard.n_rows, features.statistics.shape[1]
-    if features.table.sparse is None and len(shard.sample_positions) < n_rows:
-        n_rows, features = (
-            len(shard.sample_positions),
-            features.take(shard.find(shard.sample_positions)[1]),
-        )
+    schema, n_rows, n_statistics = task.schema, shard.n_rows, features.statistics.shape[1]
+    if features.table.sparse is None and len(sample := shard.sample_positions) < n_rows:
+        n_rows, features = len(sample), features.take(shard.find(sample)[1])
     n_levels = np.append(schema.n_levels, np.zeros(n_statistics, np.int64))
     wanted = np.isin(np.arange(len(n_levels)), skipped, invert=True)
     matrix = None if features.table.sparse is None else features.to_sparse().tocsc()
     if matrix is not None:
         wanted &= np.diff(matrix.indptr) > 0
 
-    def cut(j: int) -> tuple[F64, int] | None:
+    def find_cuts(j: int) -> tuple[F64, int] | None:
         if n_levels[j]:
             return np.append(np.arange(n_levels[j]) + 0.5, np.inf), -1
         column = features.column(j) if matrix is None else _entries(matrix, j)[1]
         # The sample may lack a rare value, but the schema has seen the extremes.
         extremes = [schema.low[j], schema.high[j]] if j < schema.n_columns else []
-        return _cut_numbers(shard.comm.concatenate(column), n_rows, extremes, max_bins)
+        return _numeric_edges(shard.comm.concatenate(column), n_rows, extremes, task.max_bins)
 
     candidates = np.flatnonzero(wanted).tolist()
-    cuts = parallel_map(cut, candidates, n_threads if matrix is None and shard.is_whole else 1)
+    n_threads = task.n_threads if matrix is None and shard.is_whole else 1
+    cuts = parallel_map(find_cuts, candidates, n_threads)
     kept = {j: found for j, found in zip(candidates, cuts, strict=True) if found is not None}
     feature = np.array(list(kept), np.int64)
     upper = [np.append(np.nan, edges) for edges, _ in kept.values()]
@@ -119,28 +112,31 @@ def learn_bins(
     )
 
 
-def _cut_numbers(
+def _numeric_edges(
     stored: F64, n_rows: int, extremes: list[float], max_bins: int
 ) -> tuple[F64, int] | None:
-    """Return the edges and the zero bin of a column whose unstored values are zero."""
+    """Return the edges and the zero bin (or -1) of a numeric column, or None if it is constant.
+
+    The column has `n_rows` values, and those that are not `stored` are zero.
+    """
     nonzero = stored[stored != 0]
-    share, missing = len(nonzero) / n_rows, np.isnan(nonzero)
-    zero = [0.0] if share < 1 else []
+    density, missing = len(nonzero) / n_rows, np.isnan(nonzero)
+    zero = [0.0] if density < 1 else []
     present = np.concatenate([nonzero[~missing], zero, [x for x in extremes if np.isfinite(x)]])
     values, counts = np.unique(present, return_counts=True)
     if len(values) + missing.any() < 2:
         return None
     counts[values == 0] += n_rows - len(nonzero)
-    if share > MOSTLY_ZERO:
+    if density > MOSTLY_ZERO:
         return find_edges(values, counts, max_bins), -1
     # Scanning bins would cost more than summing rows, so few entries get few bins.
-    n_bins = max(8, int(_MAX_BUNDLED_BINS * share / MOSTLY_ZERO))
+    n_bins = max(8, int(_MAX_BUNDLED_BINS * density / MOSTLY_ZERO))
     edges = find_edges(values, counts, min(n_bins, max_bins))
     return edges, 1 + int(np.searchsorted(edges, 0.0))
 
 
-def bin_columns(parts: Sequence[Features], bins: Bins, n_threads: int) -> Columns:
-    """Bin the rows of several tables, one below the other. The first decides on sparse storage."""
+def bin_columns(parts: Sequence[Features], bins: Bins, n_threads: int) -> BinnedColumns:
+    """Bin the rows of several tables, stacked. The storage is sparse if the first table is."""
     if parts[0].table.sparse is not None:
         return _bin_sparse(sparse.vstack([part.to_sparse() for part in parts]).tocsc(), bins)
     offsets = np.cumsum([0] + [part.n_rows for part in parts]).tolist()
@@ -156,10 +152,11 @@ def bin_columns(parts: Sequence[Features], bins: Bins, n_threads: int) -> Column
     jobs = [(i, rows) for i, part in enumerate(parts) for rows in blocks(part.n_rows, size)]
     parallel_map(fill, jobs, n_threads)
     no_entries = np.zeros(len(bins) + 1, np.int64), np.empty(0, np.uint32), np.empty(0, np.uint8)
-    return Columns(dense, np.arange(len(bins)), bins.zero_bin, *no_entries)
+    return BinnedColumns(dense, np.arange(len(bins)), bins.zero_bin, *no_entries)
 
 
-def _bin_sparse(matrix: Any, bins: Bins) -> Columns:
+def _bin_sparse(matrix: Any, bins: Bins) -> BinnedColumns:
+    """Bin a CSC matrix. Only the features that are mostly zero stay sparse."""
     is_dense = bins.zero_bin < 0
     position = np.where(is_dense, np.cumsum(is_dense) - 1, -1)
     dense = np.empty((is_dense.sum(), matrix.shape[0]), np.uint8)
@@ -173,15 +170,16 @@ def _bin_sparse(matrix: Any, bins: Bins) -> Columns:
         else:
             entries = slice(entry_start[k], entry_start[k + 1])
             entry_row[entries], entry_bin[entries] = rows, bins.locate(k, values)
-    return Columns(dense, position, bins.zero_bin, entry_start, entry_row, entry_bin)
+    return BinnedColumns(dense, position, bins.zero_bin, entry_start, entry_row, entry_bin)
 
 
 def _entries(matrix: Any, column: int) -> tuple[Array, F64]:
+    """Return the rows and the values stored in one column of a CSC matrix."""
     entries = slice(matrix.indptr[column], matrix.indptr[column + 1])
     return matrix.indices[entries], matrix.data[entries]
 
 
-def nonzero_entries(columns: Columns, k: int) -> tuple[Array, U8]:
+def nonzero_entries(columns: BinnedColumns, k: int) -> tuple[Array, U8]:
     """Return the rows where a mostly zero feature is outside its zero bin, and their bins."""
     if columns.position[k] >= 0:
         column = columns.dense[columns.position[k]]

@@ -1,42 +1,43 @@
-"""Growing best first among peers, for whom each step takes a round trip.
+"""Best-first growth on a cluster: splitting leaves in batches, to save network round trips.
 
-Which leaf is best is known only once the last one's children have been searched. So peers split a
-batch of likely leaves at a time, and in the end undo the splits that one machine would not have
-made. That gives the same tree in about as many steps as it is deep.
+Which leaf is best is known only once the last split's children have been searched. So the workers
+split a batch of likely leaves at a time, and in the end prune the splits that one machine would
+not have made. That gives the same tree in about as many round trips as it is deep.
 """
 
 import heapq
 
 import numpy as np
 
-from weald.training.boosting.state import Nodes, Tree
+from weald.training.boosting.records import Nodes, Tree
 
-ROOM = 2
-"""A tree may have this many times its leaves before it is cut back."""
+OVERGROWTH = 2
+"""A tree may have this many times its leaves before it is pruned."""
 
-_BOLDNESS = 0.1  # Of the leaves, in one batch. More would waste sums, and save few trips.
+_BATCH_FRACTION = 0.1  # Of the leaves. A larger batch wastes histograms and saves few round trips.
 
 
 def choose_batch(tree: Tree, n_nodes: int, max_leaves: int) -> int:
-    """Defer all leaves but those to split next or, if there are none, cut the tree back.
+    """Defer all leaves but the next batch or, if no split remains to be made, prune the tree.
 
     Returns the number of nodes.
     """
     nodes = tree.nodes[:n_nodes]
     splits = _best_first(nodes, max_leaves)
-    unmade = np.flatnonzero(nodes["left"][splits] == 0)
+    pending = np.flatnonzero(nodes["left"][splits] == 0)
     nodes["deferred"] = True
-    if not len(unmade):
-        return _cut_back(tree, nodes, splits)
-    n_open = max_leaves - 1 - unmade[0]  # The first of the batch is certain, as are those before.
+    if not len(pending):
+        return _prune(tree, nodes, splits)
+    # The first pending split is certain to be made, as are the splits before it.
+    n_open = max_leaves - 1 - pending[0]
     n_spare = (len(tree.nodes) - n_nodes) // 2 - n_open
-    size = 1 + min(max(int(_BOLDNESS * max_leaves), 3), max(n_spare, 0))
-    nodes["deferred"][np.take(splits, unmade[:size])] = False
+    size = 1 + min(max(int(_BATCH_FRACTION * max_leaves), 3), max(n_spare, 0))
+    nodes["deferred"][np.take(splits, pending[:size])] = False
     return n_nodes
 
 
 def _best_first(nodes: Nodes, max_leaves: int) -> list[int]:
-    """Return the nodes that one machine would split, in order, if there were no others."""
+    """Return the nodes that one machine would split, in order, among the nodes made so far."""
     gains, lefts, splits = nodes["gain"].tolist(), nodes["left"].tolist(), list[int]()
     queue = [(-gains[0], 0, 0)]  # Of equal gains, the node that one machine made first wins.
     while queue and len(splits) < max_leaves - 1 and queue[0][0] < 0:
@@ -47,8 +48,8 @@ def _best_first(nodes: Nodes, max_leaves: int) -> list[int]:
     return splits
 
 
-def _cut_back(tree: Tree, nodes: Nodes, splits: list[int]) -> int:
-    """Keep only these splits, and number their children in the same order."""
+def _prune(tree: Tree, nodes: Nodes, splits: list[int]) -> int:
+    """Keep only these splits, renumber their children in that order, and count the nodes."""
     kept = np.append(0, nodes["left"][splits][:, None] + [0, 1])
     for node in nodes[np.setdiff1d(kept, splits)]:
         if node["left"]:

@@ -1,25 +1,26 @@
-"""Moving rows down a split, in two steps so that threads can share one node's rows.
+"""Partitioning a node's rows between its two children.
 
-`divide` sorts a stretch of rows into spare memory; `gather` copies its two halves back to where
-they belong. Both keep the rows ascending, so that every later pass reads memory forwards.
+There are two steps, so that several threads can work on one node. `split_rows` sorts a range
+of rows into a buffer, and `gather_rows` copies its two halves to their places. Both keep the rows
+ascending, so that every later pass reads memory forwards.
 """
 
 import numpy as np
 
 from weald.runtime.arrays import U8, U32
 from weald.runtime.compiling import helper
-from weald.training.boosting.data.binning import Columns
+from weald.training.boosting.data.binning import BinnedColumns
 
 ROW_BLOCK = 2**14
 """A pass over every leaf's rows takes this many row numbers at a time, to stay in the cache.
 
-As it visits them out of order, it fetches the next block itself, row for row.
+Such a pass visits the rows out of order, so it prefetches the next block itself, row for row.
 """
 
 
 @helper
-def divide(spare: U32, rows: U32, columns: Columns, feature: int, sides: U8) -> int:
-    """Fill `spare` with the left rows from its start and the right rows from its end.
+def split_rows(buffer: U32, rows: U32, columns: BinnedColumns, feature: int, sides: U8) -> int:
+    """Fill `buffer` with the left rows from its start and the right rows from its end.
 
     Returns the number of left rows. Each row is written to both places and only one place
     advances, which costs less than a branch that cannot be predicted.
@@ -30,7 +31,7 @@ def divide(spare: U32, rows: U32, columns: Columns, feature: int, sides: U8) -> 
         for i in range(len(rows)):
             row = rows[i]
             goes_left = sides[bins[row]]
-            spare[np.uint64(left)] = spare[np.uint64(right)] = row
+            buffer[np.uint64(left)] = buffer[np.uint64(right)] = row
             left += goes_left
             right += goes_left - 1
         return left
@@ -42,24 +43,24 @@ def divide(spare: U32, rows: U32, columns: Columns, feature: int, sides: U8) -> 
             if columns.entry_row[np.uint64(entry)] == row:
                 goes_left = sides[columns.entry_bin[np.uint64(entry)]]
             entry += 1
-        spare[np.uint64(left)] = spare[np.uint64(right)] = row
+        buffer[np.uint64(left)] = buffer[np.uint64(right)] = row
         left += goes_left
         right += goes_left - 1
     return left
 
 
 @helper
-def gather(order: U32, left_start: int, right_start: int, spare: U32, n_left: int) -> None:
-    """Copy the two halves that `divide` wrote into `order`."""
+def gather_rows(order: U32, left_start: int, right_start: int, buffer: U32, n_left: int) -> None:
+    """Copy the two halves that `split_rows` wrote into `order`."""
     for i in range(n_left):
-        order[np.uint64(left_start + i)] = spare[i]
-    for i in range(len(spare) - n_left):
-        order[np.uint64(right_start + i)] = spare[np.uint64(len(spare) - 1 - i)]
+        order[np.uint64(left_start + i)] = buffer[i]
+    for i in range(len(buffer) - n_left):
+        order[np.uint64(right_start + i)] = buffer[np.uint64(len(buffer) - 1 - i)]
 
 
 @helper
-def first_at_least(order: U32, start: int, stop: int, row: int) -> int:
-    """Return the first place in the ascending `order[start:stop]` that holds `row` or more."""
+def lower_bound(order: U32, start: int, stop: int, row: int) -> int:
+    """Return the first index in the ascending `order[start:stop]` that holds `row` or more."""
     if start == stop or order[np.uint64(stop - 1)] < row:
         return stop
     while order[np.uint64(start)] < row:

@@ -1,6 +1,7 @@
-"""Drawing the rows and the features of one tree.
+"""Sampling each tree's rows (`subsample` or GOSS) and features (`colsample_bytree`).
 
-Each partition of the table has its own quota and stream, so it does not matter who holds it.
+Each partition of the table has its own quota and random stream, so the sample does not depend on
+which worker holds the partition.
 """
 
 from typing import Annotated, TypeAlias
@@ -11,19 +12,20 @@ from weald.runtime.arrays import U32, Array, Layout, Mask
 from weald.runtime.compiling import kernel
 from weald.runtime.streams import derive_seed
 from weald.tables.sharding.shard import Shard
-from weald.training.boosting.splits.feature_mask import thin_out
-from weald.training.boosting.state import Gradients
+from weald.training.boosting.records import Gradients
+from weald.training.boosting.settings import BoosterSettings
+from weald.training.boosting.splits.feature_mask import sample_features
 
-QUOTA = np.dtype(
+QUOTA = np.dtype(  # How many rows to sample from one partition.
     [
         ("partition", np.int64),
-        ("start", np.int64),  # Its rows, among those here.
+        ("start", np.int64),  # The partition's rows, among this worker's.
         ("stop", np.int64),
-        ("n_top", np.int64),  # Keep so many rows of largest gradient,
-        ("n_drawn", np.int64),  # and draw so many of the others,
+        ("n_top", np.int64),  # Keep this many rows of largest gradient,
+        ("n_drawn", np.int64),  # and draw this many of the others,
         ("amplification", np.float64),  # whose gradients are multiplied by this.
-        ("least", np.float64),  # The least size of a gradient that is kept,
-        ("n_ties", np.int64),  # and how many of that size are.
+        ("threshold", np.float64),  # The least |g| among the rows kept,
+        ("n_ties", np.int64),  # and how many rows with just that |g| are kept.
     ]
 )
 
@@ -31,71 +33,68 @@ Quotas: TypeAlias = Annotated[Array, Layout(QUOTA)]
 
 
 class Sampler:
-    """Each tree gets `n_sampled` of the rows that are here, and `n_all_sampled` of all."""
+    """Draws each tree's sample: `n_sampled` rows on this worker, and `n_all_sampled` in all."""
 
-    def __init__(
-        self, shard: Shard, subsample: float, goss: tuple[float, float] | None, feature_share: float
-    ) -> None:
-        n_rows, (top, drawn) = shard.sizes, goss or (0, subsample)
+    def __init__(self, shard: Shard, settings: BoosterSettings) -> None:
+        n_rows, goss = shard.sizes, settings.goss
+        top, drawn = goss or (0, settings.subsample)
         n_top = np.minimum(np.rint(top * n_rows), np.maximum(n_rows - 1, 0))
         n_drawn = np.minimum(np.maximum(np.rint(drawn * n_rows), 1), n_rows - n_top)
         factors = (n_rows - n_top) / np.maximum(n_drawn, 1) if goss else np.ones(len(n_rows))
-        held, self.feature_share = shard.local_partitions, float(feature_share)
-        self.quotas = quotas = np.zeros(len(held), QUOTA)
-        quotas["partition"], quotas["stop"] = held, n_rows[held].cumsum()
-        quotas["start"], quotas["least"] = quotas["stop"] - n_rows[held], np.inf
-        quotas["n_top"], quotas["n_drawn"] = n_top[held], n_drawn[held]
-        quotas["amplification"] = factors[held]
-        self.n_sampled = int((n_top + n_drawn)[held].sum())
+        local, self.feature_fraction = shard.local_partitions, float(settings.colsample_bytree)
+        self.quotas = quotas = np.zeros(len(local), QUOTA)
+        quotas["partition"], quotas["stop"] = local, n_rows[local].cumsum()
+        quotas["start"], quotas["threshold"] = quotas["stop"] - n_rows[local], np.inf
+        quotas["n_top"], quotas["n_drawn"] = n_top[local], n_drawn[local]
+        quotas["amplification"] = factors[local]
+        self.n_sampled = int((n_top + n_drawn)[local].sum())
         self.n_all_sampled = int((n_top + n_drawn).sum())
         self.with_top = [quota for quota in quotas if quota["n_top"]]
 
-    def draw(self, order: U32, usable: Mask, gradients: Gradients, seed: int, number: int) -> int:
-        """Put the sampled rows first in `order`, thin out `usable`, and return the tree's seed.
+    def draw(self, order: U32, by_tree: Mask, gradients: Gradients, seed: int, number: int) -> int:
+        """Put the sampled rows first in `order`, sample the features, and return the tree's seed.
 
-        `gradients` covers the training rows, and `order` the validation rows too.
+        `gradients` covers the training rows, and `order` the validation rows too. `by_tree` is
+        the mask of features to sample from, in place. `number` counts the model's trees.
         """
         for quota in self.with_top:
-            sizes, n_top = np.abs(gradients["g"][quota["start"] : quota["stop"]]), quota["n_top"]
-            sizes.partition(-n_top)
-            quota["least"] = sizes[-n_top]
-            quota["n_ties"] = np.count_nonzero(sizes[-n_top:] == sizes[-n_top])
-        return _draw(
-            order, usable, gradients, self.quotas, self.n_sampled, self.feature_share, seed, number
-        )
+            g, n_top = np.abs(gradients["g"][quota["start"] : quota["stop"]]), quota["n_top"]
+            g.partition(-n_top)
+            quota["threshold"] = g[-n_top]
+            quota["n_ties"] = np.count_nonzero(g[-n_top:] == g[-n_top])
+        sample = self.quotas, self.n_sampled, self.feature_fraction
+        return _draw(order, by_tree, gradients, *sample, seed, number)
 
 
 @kernel
 def _draw(
     order: U32,
-    usable: Mask,
+    by_tree: Mask,
     gradients: Gradients,
     quotas: Quotas,
     n_sampled: int,
-    feature_share: float,
+    feature_fraction: float,
     seed: int,
     tree_number: int,
 ) -> int:
-    """Selection sampling, in one pass that leaves both parts of `order` ascending."""
+    """Draw by selection sampling, in one pass that leaves both parts of `order` ascending."""
     seed = derive_seed(seed, tree_number)
-    if feature_share < 1:
-        thin_out(usable, feature_share, len(usable), derive_seed(seed, 1))
+    if feature_fraction < 1:
+        sample_features(by_tree, feature_fraction, len(by_tree), derive_seed(seed, 1))
     for row in range(len(order)):
         order[row] = row
     inside, outside = 0, n_sampled
     for k in range(len(quotas) if n_sampled < len(gradients) else 0):
         quota = quotas[k]
-        start, least, n_ties, amplification = (
-            quota.start, quota.least, quota.n_ties, quota.amplification
-        )  # fmt: skip
+        start, threshold, n_ties = quota.start, quota.threshold, quota.n_ties
         n_wanted, n_left = quota.n_drawn, quota.stop - start - quota.n_top
-        row_seed = derive_seed(seed, 2 + quota.partition)
+        row_seed, amplification = derive_seed(seed, 2 + quota.partition), quota.amplification
         for row in range(start, quota.stop):
             pair = gradients[np.uint64(row)]
-            tied = (abs(pair.g) == least) & (n_ties > 0)
-            top = (abs(pair.g) > least) | tied
-            lot = derive_seed(row_seed, row - start) & 0xFFFFFFFF
-            drawn = (lot * n_left >> 32 < n_wanted) & (not top)
+            tied = (abs(pair.g) == threshold) & (n_ties > 0)
+            top = (abs(pair.g) > threshold) | tied
+            random = derive_seed(row_seed, row - start) & 0xFFFFFFFF
+            drawn = (random * n_left >> 32 < n_wanted) & (not top)
             n_ties, n_left, n_wanted = n_ties - tied, n_left - 1 + top, n_wanted - drawn
             order[np.uint64(inside if top | drawn else outside)] = row
             inside, outside = inside + top + drawn, outside + 1 - top - drawn

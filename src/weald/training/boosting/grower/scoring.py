@@ -1,11 +1,11 @@
-"""Adding a finished tree to the scores of all rows, sampled or not."""
+"""Updating the scores of all rows, sampled or not, with a finished tree's predictions."""
 
 from weald.runtime.arrays import F64, U32, F32x2, I64x2, Record
 from weald.runtime.compiling import helper, kernel
 from weald.runtime.intrinsics import prefetch
-from weald.training.boosting.data.binning import Columns
-from weald.training.boosting.grower.partition import ROW_BLOCK, divide, first_at_least, gather
-from weald.training.boosting.state import Terms, Tree
+from weald.training.boosting.data.binning import BinnedColumns
+from weald.training.boosting.grower.partition import ROW_BLOCK, gather_rows, lower_bound, split_rows
+from weald.training.boosting.records import Terms, Tree
 
 
 @kernel
@@ -14,37 +14,37 @@ def add_tree(
     tree: Tree,
     n_nodes: int,
     rate: float,
-    columns: Columns,
+    columns: BinnedColumns,
     values: F32x2,
     spans: I64x2,
     first: int,
     stop: int,
 ) -> None:
-    """Add `rate` times the tree to `scores[first:stop]`. `spans` is scratch, (n_nodes, 2).
+    """Add `rate` times the tree to `scores[first:stop]`.
 
-    The sampled rows already lie leaf by leaf. The others are now divided by the same splits, a
+    `values` is `AffineFeatures.values`, or empty. `spans` is scratch space, (n_nodes, 2).
+
+    The sampled rows already lie leaf by leaf. The others are now partitioned by the same splits, a
     block at a time. That keeps each block's rows together, so threads can take different blocks.
     """
     order, n_sampled = tree.order, tree.nodes[0].stop
     for low in range(first, stop, ROW_BLOCK):
         high = min(low + ROW_BLOCK, stop)
-        spans[0, 0] = first_at_least(order, n_sampled, len(order), low)
-        spans[0, 1] = first_at_least(order, spans[0, 0], len(order), high)
+        spans[0, 0] = lower_bound(order, n_sampled, len(order), low)
+        spans[0, 1] = lower_bound(order, spans[0, 0], len(order), high)
         for i in range(n_nodes):
             node, start, end = tree.nodes[i], spans[i, 0], spans[i, 1]
             if node.left:
-                spare = tree.spare[start:end]
-                middle = start + divide(
-                    spare, order[start:end], columns, node.feature, tree.sides[i]
-                )
-                gather(order, start, middle, spare, middle - start)
+                buffer, rows = tree.buffer[start:end], order[start:end]
+                middle = start + split_rows(buffer, rows, columns, node.feature, tree.sides[i])
+                gather_rows(order, start, middle, buffer, middle - start)
                 spans[node.left, 0], spans[node.left, 1] = start, middle
                 spans[node.left + 1, 0], spans[node.left + 1, 1] = middle, end
                 continue
             for sampled in range(2):
                 if sampled:
-                    start = first_at_least(order, node.start, node.stop, low)
-                    end = first_at_least(order, start, node.stop, high)
+                    start = lower_bound(order, node.start, node.stop, low)
+                    end = lower_bound(order, start, node.stop, high)
                 _add_leaf(scores, order[start:end], node, tree.terms, values, rate)
 
 
@@ -52,6 +52,7 @@ def add_tree(
 def _add_leaf(
     scores: F64, rows: U32, leaf: Record, terms: Terms, values: F32x2, rate: float
 ) -> None:
+    """Add `rate` times a leaf's value and affine terms to the scores of these rows."""
     step = rate * leaf.value
     for r in range(len(rows)):
         prefetch(scores, rows[r] + ROW_BLOCK)

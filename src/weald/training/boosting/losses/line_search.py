@@ -1,17 +1,17 @@
-"""Leaf values that minimise a loss with no useful second derivative."""
+"""Line search for the robust losses: setting each leaf from a quantile of its residuals."""
 
 import math
 
 import numpy as np
 
-from weald.runtime.arrays import F32, F64
+from weald.runtime.arrays import F32, F64, F64x2
 from weald.runtime.compiling import helper, kernel
 from weald.runtime.streams import derive_seed
-from weald.training.boosting.state import Gradients, Tree
+from weald.training.boosting.records import RowState, Tree
 
 
 def weighted_quantile(values: F64, weights: F32, level: float) -> float:
-    """Return the value of least pinball loss; where a range of them ties, its middle."""
+    """Return the value of least pinball loss or, where a range of values ties, its middle."""
     return _quantile_in_place(values.astype(np.float64), weights.astype(np.float64), level)
 
 
@@ -22,22 +22,16 @@ def _quantile_in_place(values: F64, weights: F64, level: float) -> float:
 
 @kernel
 def search_leaves(
-    tree: Tree,
-    n_nodes: int,
-    targets: F32,
-    scores: F64,
-    gradients: Gradients,
-    level: float,
-    delta: float,
-    residuals: F64,
-    weights: F64,
+    tree: Tree, n_nodes: int, state: RowState, k: int, level: float, delta: float, scratch: F64x2
 ) -> None:
-    """Set each leaf to a quantile of its residuals, plus their mean pull within `delta` of it.
+    """Set each leaf to a quantile of output k's residuals, plus their mean deviation from it.
 
-    The second term is Friedman's step toward the least Huber loss; for a quantile, `delta` is 0.
-    Rows weigh their Hessian, which includes any weight from sampling. The last two arguments
-    are scratch space, one element per row.
+    Deviations are clipped at `delta`. The second term is Friedman's step toward the least Huber
+    loss; for a quantile, `delta` is 0. Rows weigh their Hessian, which includes any weight from
+    sampling. `scratch` is (2, n_rows).
     """
+    targets, scores, gradients = state.targets[k], state.scores[k], state.gradients[k]
+    residuals, weights = scratch[0], scratch[1]
     for i in range(n_nodes):
         node = tree.nodes[i]
         if not node.left:
@@ -46,16 +40,16 @@ def search_leaves(
                 residuals[j] = targets[rows[j]] - scores[rows[j]]
                 weights[j] = gradients[rows[j]].h
             centre = _select(residuals[: len(rows)], weights[: len(rows)], level)
-            pull, weight = 0.0, 0.0
+            clipped, weight = 0.0, 0.0
             for j in range(len(rows)):
-                pull += weights[j] * min(max(residuals[j] - centre, -delta), delta)
+                clipped += weights[j] * min(max(residuals[j] - centre, -delta), delta)
                 weight += weights[j]
-            node.value = centre + pull / weight
+            node.value = centre + clipped / weight
 
 
 @helper
 def _select(values: F64, weights: F64, level: float) -> float:
-    """Weighted quickselect. It reorders both arrays alike."""
+    """Return a weighted quantile by quickselect, which reorders both arrays alike."""
     wanted = 0.0
     for i in range(len(weights)):
         wanted += weights[i]
@@ -63,11 +57,11 @@ def _select(values: F64, weights: F64, level: float) -> float:
     start, stop, next_above = 0, len(values), math.inf
     while True:
         pivot = values[start + (derive_seed(start, stop) & 0x7FFFFFFF) % (stop - start)]
-        end_below, below = _move_first(values, weights, start, stop, pivot, False)
+        end_below, below = _partition(values, weights, start, stop, pivot, False)
         if end_below > start and wanted <= below + slack:
             stop, next_above = end_below, pivot
             continue
-        start, equal = _move_first(values, weights, end_below, stop, pivot, True)
+        start, equal = _partition(values, weights, end_below, stop, pivot, True)
         wanted -= below + equal
         if start == stop or wanted <= slack:
             for i in range(start, stop if wanted >= -slack else start):
@@ -77,7 +71,7 @@ def _select(values: F64, weights: F64, level: float) -> float:
 
 
 @helper
-def _move_first(
+def _partition(
     values: F64, weights: F64, start: int, stop: int, pivot: float, or_equal: bool
 ) -> tuple[int, float]:
     """Move values below the pivot to the front, without branches. Return their end and weight."""

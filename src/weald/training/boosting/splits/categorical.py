@@ -1,31 +1,34 @@
-"""Ordering a category's levels, so that a split into two sets is a cut like any other."""
+"""Categorical splits: sorting a feature's levels by G / H, so that a cut makes two sets."""
 
 import numpy as np
 
 from weald.runtime.arrays import I64, F64x2, Record
 from weald.runtime.compiling import helper
-from weald.training.boosting.state import KEYS, RANKED, Search
+from weald.training.boosting.splits.context import KEYS, RANKED, SplitContext
 
 
 @helper
-def in_bin(sums: F64x2, quantity: int, start: int, b: int) -> float:
-    """Return what one bin holds, by undoing the running sum."""
+def bin_sum(sums: F64x2, quantity: int, start: int, b: int) -> float:
+    """Return g, h or n (`quantity` 0, 1 or 2) of bin b alone, by undoing the cumulative sum."""
     total: float = sums[quantity, np.uint64(start + b)]
     return total - sums[quantity, np.uint64(start + b - 1)] if b else total
 
 
 @helper
-def rank_levels(scratch: F64x2, search: Search, group: I64, feature: Record) -> None:
-    """Sort the bins by G / H into `scratch[RANKED]`, taking G relative to each leaf's mean."""
+def sort_categories(scratch: F64x2, context: SplitContext, group: I64, feature: Record) -> None:
+    """Write the feature's bins to `scratch[RANKED]`, sorted by G / H over the `group` of leaves.
+
+    G is taken relative to each leaf's mean, so that the leaves' own values do not affect the order.
+    """
     keys, ranked = scratch[KEYS], scratch[RANKED]
-    penalty = search.rules.l2 / search.resolution.hessian_unit
+    penalty = context.params.l2 / context.units.hessian_unit
     for b in range(feature.n_bins):
         g, h = 0.0, 0.0
         for i in range(len(group)):
-            node = search.nodes[group[i]]
-            sums = search.histograms[node.slot]
-            level_h = in_bin(sums, 1, feature.first_bin, b)
-            g += in_bin(sums, 0, feature.first_bin, b) - level_h * node.g / max(node.h, 1.0)
+            node = context.nodes[group[i]]
+            sums = context.histograms[node.slot]
+            level_h = bin_sum(sums, 1, feature.first_bin, b)
+            g += bin_sum(sums, 0, feature.first_bin, b) - level_h * node.g / max(node.h, 1.0)
             h += level_h
         key, place = g / max(h + penalty, 1.0), b
         while place > 0 and keys[place - 1] > key:
@@ -40,7 +43,7 @@ def sum_in_rank_order(scratch: F64x2, sums: F64x2, feature: Record) -> None:
     g, h, n = 0.0, 0.0, 0.0
     for place in range(feature.n_bins):
         b = int(scratch[RANKED, place])
-        g += in_bin(sums, 0, feature.first_bin, b)
-        h += in_bin(sums, 1, feature.first_bin, b)
-        n += in_bin(sums, 2, feature.first_bin, b)
+        g += bin_sum(sums, 0, feature.first_bin, b)
+        h += bin_sum(sums, 1, feature.first_bin, b)
+        n += bin_sum(sums, 2, feature.first_bin, b)
         scratch[0, place], scratch[1, place], scratch[2, place] = g, h, n

@@ -1,66 +1,71 @@
-"""The formulas of second-order boosting: a node's value, and a split's gain."""
+"""The formulas of second-order boosting: a leaf's value, and a split's gain."""
 
 from typing import NamedTuple
 
 from weald.runtime.arrays import Record
 from weald.runtime.compiling import inlined
-from weald.training.boosting.state import Resolution, Rules
+from weald.training.boosting.splits.context import TreeParams
+from weald.training.boosting.splits.quantization import Quantization
 
 
 class Parent(NamedTuple):
-    """A node about to be split, held in registers. `bar` is the score that a split must beat."""
+    """The fields of a node that `split_gain` reads, copied so that they stay in registers."""
 
     g: float
     h: float
     n: float
     low: float
     high: float
-    bar: float
+    score: float
     g_unit: float
     h_unit: float
 
 
 @inlined
-def shrink(g: float, l1: float) -> float:
-    """T(G) = sign(G) max(|G| - alpha, 0)."""
+def soft_threshold(g: float, l1: float) -> float:
+    """Return T(G) = sign(G) max(|G| - alpha, 0), which applies the L1 penalty."""
     return g - min(max(g, -l1), l1)
 
 
 @inlined
-def best_value(g: float, h: float, rules: Rules) -> float:
-    return -shrink(g, rules.l1) / (h + rules.l2) if h + rules.l2 > 0 else 0.0
+def leaf_value(g: float, h: float, params: TreeParams) -> float:
+    """Return the penalised Newton step, -T(G) / (H + lambda)."""
+    return -soft_threshold(g, params.l1) / (h + params.l2) if h + params.l2 > 0 else 0.0
 
 
 @inlined
 def _score(t: float, d: float, value: float) -> float:
-    """Twice the fall in loss from `value`; T(G)² / (H + lambda) if no bound holds it back."""
+    """Return twice the fall in loss from a leaf of this value, for t = T(G) and d = H + lambda.
+
+    That is t² / d if no monotonic bound clips the value.
+    """
     return -(2 * t + d * value) * value
 
 
 @inlined
-def score_to_beat(node: Record, resolution: Resolution, rules: Rules) -> float:
+def unsplit_score(node: Record, units: Quantization, params: TreeParams) -> float:
     """Return the node's own score, with a margin that keeps rounding error from being a gain."""
-    g, h = node.g * resolution.gradient_unit, node.h * resolution.hessian_unit
-    value = min(max(best_value(g, h, rules), node.low), node.high)
-    return _score(shrink(g, rules.l1), h + rules.l2, value) * (1 + 1e-12)
+    g, h = node.g * units.gradient_unit, node.h * units.hessian_unit
+    value = min(max(leaf_value(g, h, params), node.low), node.high)
+    return _score(soft_threshold(g, params.l1), h + params.l2, value) * (1 + 1e-12)
 
 
 @inlined
-def as_parent(node: Record, resolution: Resolution) -> Parent:
-    g_unit, h_unit = resolution.gradient_unit, resolution.hessian_unit
-    return Parent(node.g, node.h, node.n, node.low, node.high, node.bar, g_unit, h_unit)
+def as_parent(node: Record, units: Quantization) -> Parent:
+    g_unit, h_unit = units.gradient_unit, units.hessian_unit
+    return Parent(node.g, node.h, node.n, node.low, node.high, node.score, g_unit, h_unit)
 
 
 @inlined
 def split_gain(
-    g: float, h: float, n: float, parent: Parent, direction: int, rules: Rules, monotone: bool
+    g: float, h: float, n: float, parent: Parent, direction: int, params: TreeParams, monotone: bool
 ) -> float:
-    """Return the gain of sending the sums g, h and n left, or 0 if that breaks a rule."""
-    t_left = shrink(g * parent.g_unit, rules.l1)
-    t_right = shrink((parent.g - g) * parent.g_unit, rules.l1)
+    """Return the gain of sending the sums g, h and n left, or 0 if a constraint forbids it."""
+    t_left = soft_threshold(g * parent.g_unit, params.l1)
+    t_right = soft_threshold((parent.g - g) * parent.g_unit, params.l1)
     h_left, h_right = h * parent.h_unit, (parent.h - h) * parent.h_unit
-    d_left, d_right = h_left + rules.l2, h_right + rules.l2
-    valid = (min(n, parent.n - n) >= rules.min_rows) & (min(h_left, h_right) >= rules.min_hessian)
+    d_left, d_right = h_left + params.l2, h_right + params.l2
+    valid = (min(n, parent.n - n) >= params.min_rows) & (min(h_left, h_right) >= params.min_hessian)
     if monotone:
         left = min(max(-t_left / d_left, parent.low), parent.high)
         right = min(max(-t_right / d_right, parent.low), parent.high)
@@ -68,5 +73,5 @@ def split_gain(
         valid &= (right - left) * direction >= 0
     else:
         score = (t_left * t_left * d_right + t_right * t_right * d_left) / (d_left * d_right)
-    gain = score - parent.bar
-    return gain if valid & (gain > rules.min_gain) else 0.0
+    gain = score - parent.score
+    return gain if valid & (gain > params.min_gain) else 0.0
