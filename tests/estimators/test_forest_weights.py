@@ -104,7 +104,7 @@ def test_a_stored_forest_keeps_no_weights_and_still_starts_warm(tmp_path):
         copy.deepcopy(first).estimators_samples_, first.estimators_samples_
     )
     for stored in reloaded(first, tmp_path), pickle.loads(pickle.dumps(first)):
-        assert stored._history.bags[0].chances is None
+        assert stored._history.bags[0].probabilities is None
         with pytest.raises(AttributeError, match="does not keep the weights"):
             _ = stored.estimators_samples_
         assert_same(stored.set_params(n_estimators=6).fit(*rows), whole, X)

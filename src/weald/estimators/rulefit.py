@@ -27,6 +27,7 @@ from weald.runtime.threads import count_threads
 from weald.tables.examples import Examples
 from weald.tables.reading.sources import is_dask
 from weald.training.boosting.calibration import calibrate
+from weald.training.rules.settings import RuleFitSettings
 
 MAX_RULES = 500
 
@@ -80,7 +81,7 @@ class RuleFit(Estimator):
         The arguments are those of a forest's `fit`.
         """
         # Imported here, as its solvers would slow `load` down.
-        from weald.training.rules.fitting import RuleFitSettings, fit
+        from weald.training.rules.fitting import fit
 
         check_parameters(self)
         if is_dask(X):

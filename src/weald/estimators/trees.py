@@ -75,9 +75,7 @@ class SingleTree(CartEstimator, Student, TreeShape):
         task = self._task(recipe, schema, target, root_seed(self.random_state))
         settings = self._plan(recipe).tree
         with progress_bar(bool(self.verbose)) as report:
-            alphas, impurities = pruning_path(
-                Dataset(task, settings, train, None), settings, report
-            )
+            alphas, impurities = pruning_path(Dataset(task, settings, train, None), report)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
     def _recipe(self) -> dict[str, Any]:

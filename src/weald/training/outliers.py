@@ -1,9 +1,9 @@
-"""Targets so far from all others that they must be slips, such as 99999 for a missing value.
+"""Finding and clipping gross outliers in a regression target, such as 99999 for "missing".
 
-A long tail is not that, and neither is a rare group that the inputs set apart. Both belong in
-the mean. So a target is an outlier only if it lies beyond a gap that the tail below it cannot
-explain, and no column singles out its row. A code of nines needs only a gap, however many rows
-have it.
+A long tail is no such error, and neither is a rare group that the inputs set apart. Both belong
+in the mean. So a target is an outlier only if it lies beyond a gap that the tail below it cannot
+explain, and no column singles out its row. A sentinel of nines needs only a gap, however many
+rows have it.
 """
 
 from dataclasses import replace
@@ -18,19 +18,19 @@ from weald.tables.examples import Examples
 from weald.tables.names import quote_list
 from weald.tables.targets import Target
 
-# An outlier's distance from the median, over that of the farthest other target. It must be ten
-# times as much for each further fortieth of the rows that lies out there.
-_LEAST_GAP, _TENFOLD_SHARE = 5.0, 0.025
-_CHANCE = 1e-3  # That a Pareto tail leaves a gap wide enough.
-_FEWEST_IN_TAIL, _MOST_IN_TAIL = 5, 30  # The targets below a gap by which the tail is judged.
-_MOST_SHARE, _MOST_OUTLIERS = 0.05, 50_000
-_MOST_DIFFERENT = 10  # More outliers must all be one value, as a code for "missing" is.
-_CODES = [10.0**digits - 1 for digits in range(2, 13)]  # For "missing", with either sign.
+# The least ratio of an outlier's distance from the median to that of the farthest other target.
+# The ratio must be ten times as large for each further fortieth of the rows that are outliers.
+_MIN_GAP, _TENFOLD_FRACTION = 5.0, 0.025
+_SIGNIFICANCE = 1e-3  # The probability that a Pareto tail leaves a gap wide enough.
+_MIN_TAIL, _MAX_TAIL = 5, 30  # The targets below a gap by which the tail is judged.
+_MAX_FRACTION, _MAX_OUTLIERS = 0.05, 50_000
+_MAX_DISTINCT = 10  # More outliers must all be one value, as a sentinel for "missing" is.
+_SENTINELS = [10.0**digits - 1 for digits in range(2, 13)]  # For "missing", with either sign.
 _COMPARED_ROWS, _COMPARED_VALUES = 1_000, 2**22
 
 
 class Wording(NamedTuple):
-    """How a warning names the rows, and the setting that keeps their targets."""
+    """How the warning numbers the rows, and how it spells the setting that turns clipping off."""
 
     numbers: Array
     counting: str = "counting from 0"
@@ -40,7 +40,7 @@ class Wording(NamedTuple):
 def clip_outliers(
     rows: Examples, target: Target, what: str = "y", wording: Wording | None = None
 ) -> Examples:
-    """Move each outlier to the nearest of the other targets, and warn of the first output's."""
+    """Clip each outlier to the range of the other targets, and warn about the first such output."""
     limits = np.array([_find_limits(column, rows) for column in rows.y.T]).T
     if np.isinf(limits).all():
         return rows
@@ -66,36 +66,36 @@ def _find_limits(y: F64, rows: Examples) -> Array:
     """Return the range of one output's targets without its outliers; infinite if it has none."""
     shard = rows.shard
     n_rows = shard.n_rows
-    most = min(max(int(_MOST_SHARE * n_rows), min(n_rows // 10, 3), 1), _MOST_OUTLIERS)
+    max_k = min(max(int(_MAX_FRACTION * n_rows), min(n_rows // 10, 3), 1), _MAX_OUTLIERS)
     # Distances are halved, so that none overflows.
     distances = np.abs(y / 2 - np.quantile(shard.sample(y), 0.5, method="lower") / 2)
-    if (codes := _find_codes(y, distances, rows)) is not None:
-        return shard.extremes(y[~codes])
-    n_own = min(most + _MOST_IN_TAIL + 1, len(y))
+    if (sentinels := _find_sentinels(y, distances, rows)) is not None:
+        return shard.extremes(y[~sentinels])
+    n_own = min(max_k + _MAX_TAIL + 1, len(y))
     least = np.partition(distances, -n_own)[-n_own] if n_own else 0.0
     own = np.flatnonzero((distances >= least) & (distances > 0))
     own = own[np.argsort(-distances[own], kind="stable")[:n_own]]
     found = shard.comm.concatenate(np.c_[-distances[own], shard.positions()[own], y[own]])
     found = found[np.lexsort(found.T[::-1])]
     farthest, positions, values = -found[:, 0], found[:, 1].astype(np.int64), found[:, 2]
-    for k in _wide_gaps(farthest, most, n_rows)[::-1].tolist():
-        are_few = len(np.unique(values[:k])) <= (_MOST_DIFFERENT if k <= _MOST_DIFFERENT else 1)
-        if are_few and not _are_set_apart(rows, positions[:k]):
+    for k in _wide_gaps(farthest, max_k, n_rows)[::-1].tolist():
+        are_few = len(np.unique(values[:k])) <= (_MAX_DISTINCT if k <= _MAX_DISTINCT else 1)
+        if are_few and not _are_clustered(rows, positions[:k]):
             return shard.extremes(y[distances <= farthest[k]])
     return np.array([-np.inf, np.inf])
 
 
-def _find_codes(y: F64, distances: F64, rows: Examples) -> Mask | None:
-    """Mark the targets such as -999 that lie far beyond all others, unless there are none."""
+def _find_sentinels(y: F64, distances: F64, rows: Examples) -> Mask | None:
+    """Return a mask of the targets such as -999 that lie far beyond all others, or None."""
     shard = rows.shard
-    farthest = shard.comm.max(distances[~np.isin(np.abs(y), _CODES)].max(initial=0))
-    codes: Mask = distances / _LEAST_GAP > farthest
-    some = np.sort(shard.comm.concatenate(shard.positions()[codes][:_COMPARED_ROWS]))
+    farthest = shard.comm.max(distances[~np.isin(np.abs(y), _SENTINELS)].max(initial=0))
+    sentinels: Mask = distances / _MIN_GAP > farthest
+    some = np.sort(shard.comm.concatenate(shard.positions()[sentinels][:_COMPARED_ROWS]))
     some = stream(0).permutation(some[:_COMPARED_ROWS])
-    return codes if farthest and len(some) and not _are_set_apart(rows, some) else None
+    return sentinels if farthest and len(some) and not _are_clustered(rows, some) else None
 
 
-def _wide_gaps(farthest: F64, most: int, n_rows: int) -> I64:
+def _wide_gaps(farthest: F64, max_k: int, n_rows: int) -> I64:
     """Return each k for which the first k of these descending distances lie beyond a wide gap.
 
     In a Pareto tail, the k-th gap between logs times k is exponential, with the same mean for
@@ -103,25 +103,25 @@ def _wide_gaps(farthest: F64, most: int, n_rows: int) -> I64:
     """
     gaps = -np.diff(np.log(farthest))
     scaled, wide = gaps * np.arange(1, len(farthest)), []
-    least = np.log(_LEAST_GAP) + np.log(10) * np.arange(len(gaps)) / n_rows / _TENFOLD_SHARE
-    for i in np.flatnonzero((gaps >= least)[:most]).tolist():
-        tail = scaled[i + 1 :][: int(np.clip(n_rows // 3, _FEWEST_IN_TAIL, _MOST_IN_TAIL))]
-        needed = tail.sum() * (_CHANCE ** (-1 / len(tail)) - 1) if len(tail) else np.inf
-        if len(tail) >= _FEWEST_IN_TAIL and scaled[i] > needed:
+    least = np.log(_MIN_GAP) + np.log(10) * np.arange(len(gaps)) / n_rows / _TENFOLD_FRACTION
+    for i in np.flatnonzero((gaps >= least)[:max_k]).tolist():
+        tail = scaled[i + 1 :][: int(np.clip(n_rows // 3, _MIN_TAIL, _MAX_TAIL))]
+        needed = tail.sum() * (_SIGNIFICANCE ** (-1 / len(tail)) - 1) if len(tail) else np.inf
+        if len(tail) >= _MIN_TAIL and scaled[i] > needed:
             wide.append(i + 1)
     return np.array(wide, np.int64)
 
 
-def _are_set_apart(rows: Examples, positions: I64) -> bool:
-    """Tell whether some column has the rows at these positions closer together than chance would.
+def _are_clustered(rows: Examples, positions: I64) -> bool:
+    """Return whether any column has the rows at these positions closer together than chance would.
 
-    Of k random rows, the range holds at most a share s of all with a chance below k s ** (k - 1).
+    Of k random rows, the range holds at most a fraction s with probability below k s ** (k - 1).
     """
     n_rows, n_columns = rows.shard.n_rows, rows.table.n_columns
     size = min(n_rows, _COMPARED_ROWS, max(_COMPARED_VALUES // n_columns, 50))
     own, others = (
         rows.gather(some).table.block(slice(None))
-        for some in (positions[:_MOST_DIFFERENT], stream(0).choice(n_rows, size, replace=False))
+        for some in (positions[:_MAX_DISTINCT], stream(0).choice(n_rows, size, replace=False))
     )
     k = len(np.unique(np.nan_to_num(own), axis=0))  # Copies of one row are no evidence.
     outside: Mask = (others < own.min(axis=0)) | (others > own.max(axis=0))

@@ -53,7 +53,7 @@ class TreeSettings:
         return self.split_type == "oblique"
 
     @property
-    def projects(self) -> bool:
+    def is_randomised(self) -> bool:
         """Whether the tree is one of a forest, or draws its thresholds at random."""
         return self.in_forest or self.splitter == "random"
 

@@ -1,8 +1,4 @@
-"""A whole fit: let rows held out say how many terms to keep and how far to trust them."""
-
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+"""Fitting RuleFit: rank the terms, and let held-out folds choose how many to keep and calibrate."""
 
 import numpy as np
 
@@ -10,62 +6,46 @@ from weald.models.model import Model
 from weald.runtime.arrays import F64
 from weald.runtime.progress import ProgressFn
 from weald.tables.examples import Examples
-from weald.tables.features.feature_map import Features
 from weald.training.boosting.calibration import calibrate
 from weald.training.calibrating import as_counts
 from weald.training.cart.forest.held_out import make_folds
 from weald.training.residuals import weights_of
-from weald.training.rules.ranked_terms import Shortlist
+from weald.training.rules.ranked_terms import RankedTerms
+from weald.training.rules.settings import RuleFitSettings
 
-_LEAST_ROWS, _ENOUGH_HELD, _MOST_TRIALS = 5, 300, 3
+_MIN_ROWS, _ENOUGH_HELD_OUT, _MAX_FOLDS = 5, 300, 3
 _TINY_TABLE = 50  # With fewer rows, every fold is tried.
-_SHORTER = 0.7  # Each size that is tried, over the last.
+_SIZE_RATIO = 0.7  # Of each number of terms that is tried to the one before.
 
 
-@dataclass(frozen=True, kw_only=True)
-class RuleFitSettings:
-    """`fit_ensemble` fits the ensemble, and returns it with the features that it was trained on."""
-
-    fit_ensemble: Callable[[Examples], tuple[Model, Features]]
-    max_rules: int
-    calibrate: bool
-    seed: int
-    n_threads: int
-
-
-def fit(train: Examples, plan: RuleFitSettings, report: ProgressFn) -> Model:
-    def shortlist(rows: Examples) -> Shortlist:
-        tick = partial(report, "Choosing rules", 0, None, "")
-        return Shortlist(
-            *plan.fit_ensemble(rows), rows, plan.max_rules, plan.seed, plan.n_threads, tick
-        )
-
-    whole, trials = shortlist(train), []
-    enough = _ENOUGH_HELD * len(train) / as_counts(weights_of(train)).sum()
-    folds = make_folds(train, plan.seed, enough) if len(train) >= _LEAST_ROWS else []
-    for rest, unseen in train.split_by(folds if len(train) < _TINY_TABLE else folds[:_MOST_TRIALS]):
-        trials.append((shortlist(rest), unseen))
+def fit(train: Examples, settings: RuleFitSettings, report: ProgressFn) -> Model:
+    """Return a RuleFit model of these rows. Each fold grows and ranks rules of its own."""
+    whole, seed = RankedTerms(train, settings, report), settings.seed
+    enough = _ENOUGH_HELD_OUT * len(train) / as_counts(weights_of(train)).sum()
+    folds = make_folds(train, seed, enough) if len(train) >= _MIN_ROWS else []
+    splits = train.split_by(folds if len(train) < _TINY_TABLE else folds[:_MAX_FOLDS])
+    trials = [(RankedTerms(rest, settings, report), held_out) for rest, held_out in splits]
     size = _choose_size(trials, len(whole), whole.scale) if trials else len(whole)
-    if not (plan.calibrate and trials):
+    if not (settings.calibrate and trials):
         return whole.model(size)
     tried = [(trial.model(size), rows) for trial, rows in trials]
-    return calibrate(whole.model(size), tried, len(train), True, plan.seed, plan.n_threads)
+    return calibrate(whole.model(size), tried, len(train), True, seed, settings.n_threads)
 
 
-def _choose_size(trials: list[tuple[Shortlist, Examples]], most: int, scale: F64) -> int:
+def _choose_size(trials: list[tuple[RankedTerms, Examples]], max_size: int, scale: F64) -> int:
     """Return the fewest terms whose held-out loss is within half a standard error of the least.
 
-    Rules that were made to fit some rows look better on those than they are, so only others can
-    tell. Fewer are tried until they are clearly worse.
+    Rules look too good on the rows that they were grown from, so only held-out rows can judge
+    them. Ever fewer terms are tried, until they are clearly worse.
     """
     counts = as_counts(np.concatenate([weights_of(rows) for _, rows in trials]))
 
     def losses(size: int) -> F64:
         return np.concatenate([_losses(x.model(size), rows, scale) for x, rows in trials])
 
-    size, chosen, least = most, most, losses(most)
+    size, chosen, least = max_size, max_size, losses(max_size)
     while size:
-        found = losses(size := int(size * _SHORTER))
+        found = losses(size := int(size * _SIZE_RATIO))
         excess = np.average(found - least, weights=counts)
         error = np.sqrt(np.average((found - least - excess) ** 2, weights=counts) / counts.sum())
         if excess > 3 * error:
@@ -75,7 +55,8 @@ def _choose_size(trials: list[tuple[Shortlist, Examples]], most: int, scale: F64
 
 
 def _losses(model: Model, rows: Examples, scale: F64) -> F64:
-    answers = model.answer(rows.table, 1)
+    """Return each row's log loss, or its squared error in units of `scale`."""
+    predictions = model.answer(rows.table, 1)
     if model.target.classifies:
-        return np.asarray(-np.log(answers[np.arange(len(rows)), rows.y].clip(1e-6)))
-    return np.asarray((((answers - rows.y) / scale).clip(-1e50, 1e50) ** 2).sum(axis=1))
+        return np.asarray(-np.log(predictions[np.arange(len(rows)), rows.y].clip(1e-6)))
+    return np.asarray((((predictions - rows.y) / scale).clip(-1e50, 1e50) ** 2).sum(axis=1))

@@ -1,10 +1,10 @@
-"""A rule as a tree: the chain of splits that leads to one node of an ensemble.
+"""RuleFit's rules as trees: each is a copy of the path of splits to one node of an ensemble.
 
 Every other branch ends at once, in a leaf of value 0. So a model of rules is a `TreeEnsemble`.
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,54 +13,52 @@ from weald.models.hard.predictor import Predictor
 from weald.runtime.arrays import I64, Maskx2
 from weald.tables.features.feature_map import Features
 
-_MOST_CONDITIONS = 6
-_MOST_CANDIDATES = 1500
+_MAX_CONDITIONS = 6
+_MAX_CANDIDATES = 1500
 
 
 def candidate_nodes(source: TreeEnsemble) -> I64:
     """Return the nodes below the splits of most gain, those of fewer conditions first."""
-    nodes = np.concatenate([np.empty(0, np.int64), *source.levels[1 : _MOST_CONDITIONS + 1]])
+    nodes = np.concatenate([np.empty(0, np.int64), *source.levels[1 : _MAX_CONDITIONS + 1]])
     best = np.argsort(-source.gain[source.parent[nodes]].astype(np.float32), kind="stable")
-    return np.asarray(nodes[np.sort(best[:_MOST_CANDIDATES])])
+    return np.asarray(nodes[np.sort(best[:_MAX_CANDIDATES])])
 
 
-class Chains(NamedTuple):
-    """A row meets rule t if it reaches the leaf `ends[t]`."""
+class RuleTrees(NamedTuple):
+    """One tree for each rule. A row satisfies rule t if it reaches the leaf `leaves[t]`."""
 
     trees: TreeEnsemble
-    ends: I64
+    leaves: I64
 
     @classmethod
-    def to(cls, source: TreeEnsemble, nodes: I64) -> "Chains":
-        copied, left, sizes, ends = (list[int]() for _ in range(4))
+    def of(cls, source: TreeEnsemble, nodes: I64) -> Self:
+        """Copy the path to each of these nodes, with the sibling of every node on it."""
+        copied, left, sizes, leaves = (list[int]() for _ in range(4))
         for node in nodes.tolist():
             path = [node]
             while (parent := source.parent.item(path[0])) >= 0:
                 path.insert(0, parent)
-            own, own_left, place = [path[0]], [0], 0
+            own, own_left, index = [path[0]], [0], 0
             for step in path[1:]:
-                first = source.left.item(own[place]) + path[0]
-                own_left[place], place = len(own), len(own) + step - first
+                first = source.left.item(own[index]) + path[0]
+                own_left[index], index = len(own), len(own) + step - first
                 own, own_left = [*own, first, first + 1], [*own_left, 0, 0]
-            ends.append(len(copied) + place)
+            leaves.append(len(copied) + index)
             copied, left, sizes = copied + own, left + own_left, [*sizes, len(own)]
         trees = _copy(source, np.array(copied, np.int64), np.array(left, np.int32), sizes)
-        return cls(trees.tidied(), np.array(ends, np.int64))
+        return cls(trees.tidied(), np.array(leaves, np.int64))
 
-    def met(self, features: Features, n_threads: int) -> Maskx2:
-        """Return whether each row meets each rule, (n_rows, n_rules)."""
-        return np.asarray(Predictor(self.trees).reach(features, n_threads) == self.ends)
+    def indicators(self, features: Features, n_threads: int) -> Maskx2:
+        """Return whether each row satisfies each rule, (n_rows, n_rules)."""
+        return np.asarray(Predictor(self.trees).reach(features, n_threads) == self.leaves)
 
 
 def _copy(source: TreeEnsemble, nodes: I64, left: Any, sizes: list[int]) -> TreeEnsemble:
     """Return trees of these nodes, with no values. Where `left` is 0, a node becomes a leaf."""
     splits = nodes[left > 0]
-    cuts = {
-        "level": _stretches(source.set_start, splits),
-        "term": _stretches(source.term_start, splits),
-    }
+    kept = {"level": _ranges(source.set_start, splits), "term": _ranges(source.term_start, splits)}
     parts = {
-        name: getattr(source, name)[cuts.get(name.split("_")[0], nodes)]
+        name: getattr(source, name)[kept.get(name.split("_")[0], nodes)]
         for name in PER_PART
         if not name.startswith("tree")
     }
@@ -75,9 +73,8 @@ def _copy(source: TreeEnsemble, nodes: I64, left: Any, sizes: list[int]) -> Tree
     return replace(source, baseline=np.zeros(1), averaged=False, **parts)
 
 
-def _stretches(starts: I64, items: I64) -> I64:
-    """Return all the places from `starts[i]` to `starts[i + 1]`, for each of the items in turn."""
+def _ranges(starts: I64, items: I64) -> I64:
+    """Return all the indices from `starts[i]` to `starts[i + 1]`, for each of the items in turn."""
     sizes = starts[items + 1] - starts[items]
-    return np.asarray(
-        np.arange(sizes.sum()) + (starts[items] - sizes.cumsum() + sizes).repeat(sizes)
-    )
+    offsets = starts[items] - sizes.cumsum() + sizes
+    return np.asarray(np.arange(sizes.sum()) + offsets.repeat(sizes))

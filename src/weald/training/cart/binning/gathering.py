@@ -1,4 +1,4 @@
-"""Fetching a node's ranks in one feature, from a dense table or a sparse one."""
+"""Kernels that copy one feature's ranks for a node's rows, from a dense table or a sparse one."""
 
 from typing import NamedTuple
 
@@ -8,86 +8,86 @@ from weald.runtime.arrays import F64, U32, I64x2
 from weald.runtime.compiling import helper, inlined
 from weald.training.cart.binning.exact import rank_range
 from weald.training.cart.data.float_keys import are_far_apart
-from weald.training.cart.data.ranking import Ranks
-from weald.training.cart.state import Sample, Summary, Workspace
+from weald.training.cart.state import NodeStats, Ranks, Samples, Workspace
 
-_MOST_READ_BY_ROW = 4096  # So few rows stay in the cache, where their columns would not.
+_MAX_READ_BY_ROW = 4096  # So few rows stay in the cache, where their columns would not.
 
 
-class Span(NamedTuple):
-    """The least and greatest rank that is not missing; or key, if they are `rounded`."""
+class RankRange(NamedTuple):
+    """The least and the greatest rank, or key, of one feature in a node, without missing values."""
 
     low: int
     high: int
     any_missing: bool
-    rounded: bool
+    uses_keys: bool
 
 
 @inlined
-def fetch(
-    sample: Sample,
-    ranks: Ranks,
-    feature: int,
-    rows: U32,
-    n_runs: int,
-    condensing: bool,
-    work: Workspace,
-) -> Span:
-    """Fill in `sample.rank`, with keys where they are fine enough. If `condensing`, fill it all."""
-    rounded, n = ranks.is_rounded[feature], len(rows)
-    if condensing:
-        n_hits, zero = find_entries(ranks, feature, rows, work.keys), ranks.zero[feature]
-        if not n_hits:
-            return Span(zero, zero, False, False)
-        condense(sample, work.sample, work.summary, n_runs, zero, work.keys, n_hits)
-        n = sample.run_start[n_runs]
+def load_feature(
+    ranks: Ranks, feature: int, rows: U32, n_runs: int, compress: bool, work: Workspace
+) -> RankRange:
+    """Fill `work.samples.rank` or, if `compress`, all of `work.compressed`. Return the range.
+
+    Keys take the place of ranks where the feature has them and they are fine enough in this node.
+    """
+    samples = work.compressed if compress else work.samples
+    uses_keys, n = ranks.has_keys[feature], len(rows)
+    if compress:
+        n_found, zero = _find_entries(ranks, feature, rows, work.scratch), ranks.zero[feature]
+        if not n_found:
+            return RankRange(zero, zero, False, False)
+        _compress_zeros(samples, work.samples, work.stats, n_runs, zero, work.scratch, n_found)
+        n = samples.run_start[n_runs]
     while True:
-        if not condensing:
-            gather(sample.rank, ranks, feature, rows, rounded, work.keys)
-        low, high, any_missing = rank_range(sample.rank[:n])
+        if not compress:
+            gather(samples.rank, ranks, feature, rows, uses_keys, work.scratch)
+        low, high, any_missing = rank_range(samples.rank[:n])
         constant = low >= high and not (any_missing or ranks.is_lossy[feature])
-        if not rounded or constant or are_far_apart(low, high):
-            return Span(low, high, any_missing, rounded)
-        rounded = False
+        if not uses_keys or constant or are_far_apart(low, high):
+            return RankRange(low, high, any_missing, uses_keys)
+        uses_keys = False
 
 
 @inlined
-def gather(out: U32, ranks: Ranks, feature: int, rows: U32, rounded: bool, keys: I64x2) -> None:
+def gather(out: U32, ranks: Ranks, feature: int, rows: U32, as_keys: bool, scratch: I64x2) -> None:
+    """Write to `out` the rank, or the key, of each of the rows."""
     if not len(ranks.dense):
         for i in range(len(rows)):
             out[i] = ranks.zero[feature]
-        for hit in range(find_entries(ranks, feature, rows, keys)):
-            out[keys[0, hit]] = keys[1, hit]
-    elif len(rows) <= _MOST_READ_BY_ROW and rounded == ranks.is_rounded[feature]:
+        for entry in range(_find_entries(ranks, feature, rows, scratch)):
+            out[scratch[0, entry]] = scratch[1, entry]
+    elif len(rows) <= _MAX_READ_BY_ROW and as_keys == ranks.has_keys[feature]:
         for i in range(len(rows)):
             out[i] = ranks.by_row[rows[i], np.uint64(feature)]
     else:
-        column = ranks.keys[feature] if rounded else ranks.dense[feature]
+        column = ranks.keys[feature] if as_keys else ranks.dense[feature]
         for i in range(len(rows)):
             out[i] = column[rows[i]]
 
 
 @helper
-def find_entries(ranks: Ranks, feature: int, rows: U32, keys: I64x2) -> int:
-    """Write the places in `rows` of a sparse feature's entries to `keys[0]`, and their ranks to
-    `keys[1]`. Return how many there are."""
+def _find_entries(ranks: Ranks, feature: int, rows: U32, found: I64x2) -> int:
+    """Intersect a sparse feature's entries with the rows, and return how many are in both.
+
+    Their indices in `rows` go to `found[0]`, and their ranks to `found[1]`.
+    """
     first = ranks.entry_start[feature]
     entries = ranks.entry_row[first : ranks.entry_start[feature + 1]]
-    place, entry, n_hits = 0, 0, 0
-    while place < len(rows) and entry < len(entries):
-        if rows[place] < entries[entry]:
-            place = gallop(rows, place, entries[entry])
-        elif entries[entry] < rows[place]:
-            entry = gallop(entries, entry, rows[place])
+    i, entry, n_found = 0, 0, 0
+    while i < len(rows) and entry < len(entries):
+        if rows[i] < entries[entry]:
+            i = galloping_search(rows, i, entries[entry])
+        elif entries[entry] < rows[i]:
+            entry = galloping_search(entries, entry, rows[i])
         else:
-            keys[0, n_hits], keys[1, n_hits] = place, ranks.entry_rank[first + entry]
-            place, entry, n_hits = place + 1, entry + 1, n_hits + 1
-    return n_hits
+            found[0, n_found], found[1, n_found] = i, ranks.entry_rank[first + entry]
+            i, entry, n_found = i + 1, entry + 1, n_found + 1
+    return n_found
 
 
 @inlined
-def gallop(ascending: U32, start: int, wanted: int) -> int:
-    """Return the first place after `start` that holds `wanted` or more, or else the length."""
+def galloping_search(ascending: U32, start: int, wanted: int) -> int:
+    """Return the first index after `start` that holds `wanted` or more, or else the length."""
     step, last = 1, len(ascending) - 1
     if ascending[np.uint64(last)] < wanted:
         return last + 1
@@ -100,35 +100,34 @@ def gallop(ascending: U32, start: int, wanted: int) -> int:
 
 
 @helper
-def condense(
-    out: Sample, sample: Sample, summary: Summary, n_runs: int, zero: int, keys: I64x2, n_hits: int
+def _compress_zeros(
+    out: Samples, full: Samples, stats: NodeStats, n_runs: int, zero: int, found: I64x2, size: int
 ) -> None:
-    """Copy the rows that `find_entries` found, and let one row stand for the rest of each run.
+    """Copy the `size` rows that were `found`, and merge the rest of each run into one row.
 
-    A split search then takes time for the entries alone, however many zeros there are.
+    A split search then takes time for the stored entries alone, however many zeros there are.
     """
-    hit, n = 0, 0
+    entry, n = 0, 0
     for run in range(n_runs):
         first = out.run_start[run] = n
-        while hit < n_hits and keys[0, hit] < sample.run_start[run + 1]:
-            out.rank[n], out.n_rows[n] = keys[1, hit], 1.0
-            out.weight[n] = sample.weight[keys[0, hit]]
-            for column in range(len(out.amounts)):
-                out.amounts[column, n] = sample.amounts[column, keys[0, hit]]
-            hit, n = hit + 1, n + 1
-        n_zeros = sample.run_start[run + 1] - sample.run_start[run] - (n - first)
+        while entry < size and found[0, entry] < full.run_start[run + 1]:
+            out.rank[n], out.n_rows[n] = found[1, entry], 1.0
+            out.weight[n] = full.weight[found[0, entry]]
+            for k in range(len(out.weighted_y)):
+                out.weighted_y[k, n] = full.weighted_y[k, found[0, entry]]
+            entry, n = entry + 1, n + 1
+        n_zeros = full.run_start[run + 1] - full.run_start[run] - (n - first)
         if n_zeros:
             out.rank[n], out.n_rows[n] = zero, n_zeros
-            out.weight[n] = _less(summary.run_weight[run], out.weight[first:n])
-            for column in range(len(out.amounts)):
-                total = summary.run_amounts[column, run]
-                out.amounts[column, n] = _less(total, out.amounts[column, first:n])
+            out.weight[n] = _subtract(stats.run_weight[run], out.weight[first:n])
+            for k in range(len(out.weighted_y)):
+                out.weighted_y[k, n] = _subtract(stats.run_sum[k, run], out.weighted_y[k, first:n])
             n += 1
     out.run_start[n_runs] = n
 
 
 @inlined
-def _less(total: float, terms: F64) -> float:
+def _subtract(total: float, terms: F64) -> float:
     for term in terms:
         total -= term
     return total

@@ -1,4 +1,4 @@
-"""The gain of every cut between cells, under any criterion."""
+"""Kernels that compute the impurity decrease of every cut between a node's bins, by criterion."""
 
 import math
 
@@ -8,114 +8,110 @@ from weald.runtime.arrays import F64, U32, Record
 from weald.runtime.compiling import helper, inlined
 from weald.runtime.elementary import log
 from weald.runtime.intrinsics import add_in_any_order, bits_of, from_bits
+from weald.training.cart import state
 from weald.training.cart.criteria.absolute_error import add_median_gains
-from weald.training.cart.state import (
-    ABSOLUTE,
-    FORBIDDEN,
-    POISSON,
-    SQUARED,
-    Rules,
-    Sample,
-    Scan,
-    Workspace,
-)
+from weald.training.cart.state import ABSOLUTE, FORBIDDEN, Histogram, Params, Samples, Workspace
 
 
 @inlined
-def score_cuts(sample: Sample, n_runs: int, n_cells: int, rules: Rules, work: Workspace) -> None:
-    """Set each cut's gain, from the sums S and weights W on its left and right.
+def score_cuts(samples: Samples, n_runs: int, n_bins: int, params: Params, work: Workspace) -> None:
+    """Set each cut's gain in `work.hist`, from the sums S and weights W on its left and right.
 
     For the squared error that is (S_left - mean W_left)² W / (W_left W_right), and for entropy and
     the Poisson deviance, the sum over both sides of S log(S / (mean W)). Outputs and classes add.
     """
-    scan, n, last = work.scan, sample.run_start[n_runs], np.uint64(n_cells - 1)
-    gains, left, squared = scan.gains, scan.weight, rules.criterion == SQUARED
-    _sum_to_each_cut(left, n_cells, scan.cell[:n], sample.weight)
-    weight, mirrored = left[last], squared and n_runs == 2  # Then one class tells of the other.
+    hist, n, last = work.hist, samples.run_start[n_runs], np.uint64(n_bins - 1)
+    gains, left, squared = hist.gains, hist.left_weight, params.criterion == state.SQUARED
+    _cumulate(left, n_bins, hist.bins[:n], samples.weight)
+    weight, binary = left[last], squared and n_runs == 2  # Then both classes gain the same.
     for cut in range(last):
         gains[cut] = 0.0
-    if rules.criterion == ABSOLUTE:
-        add_median_gains(n, n_cells, work)
-    for column in range(0 if rules.criterion == ABSOLUTE else len(sample.amounts)):
-        for run in range(1 if mirrored else 0, n_runs):
-            start, stop = np.uint64(sample.run_start[run]), np.uint64(sample.run_start[run + 1])
-            _sum_to_each_cut(
-                scan.amount, n_cells, scan.cell[start:stop], sample.amounts[column, start:]
-            )
+    if params.criterion == ABSOLUTE:
+        add_median_gains(n, n_bins, work)
+    for k in range(0 if params.criterion == ABSOLUTE else len(samples.weighted_y)):
+        for run in range(1 if binary else 0, n_runs):
+            start, stop = np.uint64(samples.run_start[run]), np.uint64(samples.run_start[run + 1])
+            _cumulate(hist.left_sum, n_bins, hist.bins[start:stop], samples.weighted_y[k, start:])
             if squared:
-                mean = scan.amount[last] / weight
+                mean = hist.left_sum[last] / weight
                 for cut in range(last):
-                    excess = scan.amount[cut] - mean * left[cut]
+                    excess = hist.left_sum[cut] - mean * left[cut]
                     gains[cut] += excess * excess
-            elif scan.amount[last] > 0:
-                _add_deviance_gains(scan, n_cells - 1, rules.criterion == POISSON)
-    factor, least = weight * (1 + mirrored), max(rules.min_weight, 1e-300)
+            elif hist.left_sum[last] > 0:
+                _add_deviance_gains(hist, n_bins - 1, params.criterion == state.POISSON)
+    factor, min_weight = weight * (1 + binary), max(params.min_weight_leaf, 1e-300)
     for cut in range(last):
         right = weight - left[cut]
         gain = gains[cut] * factor / (left[cut] * right) if squared else gains[cut]
-        allowed = (min(left[cut], right) >= least) & (gain > -math.inf)
+        allowed = (min(left[cut], right) >= min_weight) & (gain > -math.inf)
         gains[cut] = max(gain, 0.0) if allowed else FORBIDDEN
-    if rules.min_rows > 1:
-        _sum_to_each_cut(scan.n_rows, n_cells, scan.cell[:n], sample.n_rows)
-        count = scan.n_rows[last]
+    if params.min_samples_leaf > 1:
+        _cumulate(hist.left_count, n_bins, hist.bins[:n], samples.n_rows)
+        count = hist.left_count[last]
         for cut in range(last):
-            fewest = min(scan.n_rows[cut], count - scan.n_rows[cut])
-            gains[cut] = gains[cut] if fewest >= rules.min_rows else FORBIDDEN
+            fewest = min(hist.left_count[cut], count - hist.left_count[cut])
+            gains[cut] = gains[cut] if fewest >= params.min_samples_leaf else FORBIDDEN
 
 
 @inlined
-def _sum_to_each_cut(sums: F64, n_cells: int, cell: U32, terms: F64) -> None:
-    if n_cells == 2:  # Adding to two cells in memory, each addition would wait for the last.
+def _cumulate(sums: F64, n_bins: int, bins: U32, terms: F64) -> None:
+    """Set `sums[b]` to the sum of the terms of the rows in the bins up to b."""
+    if n_bins == 2:  # Adding to two bins in memory, each addition would wait for the last.
         right = whole = 0.0
-        for i in range(len(cell)):
-            right = add_in_any_order(right, terms[i] * np.int32(cell[i]))
+        for i in range(len(bins)):
+            right = add_in_any_order(right, terms[i] * np.int32(bins[i]))
             whole = add_in_any_order(whole, terms[i])
         sums[0], sums[1] = whole - right, whole
         return
-    for c in range(n_cells):
-        sums[c] = 0.0
-    for i in range(len(cell)):
-        sums[cell[i]] += terms[i]
+    for b in range(n_bins):
+        sums[b] = 0.0
+    for i in range(len(bins)):
+        sums[bins[i]] += terms[i]
     total = 0.0
-    for c in range(n_cells):
-        total += sums[c]
-        sums[c] = total
+    for b in range(n_bins):
+        total += sums[b]
+        sums[b] = total
 
 
 @helper
-def _add_deviance_gains(scan: Scan, last: int, positive: bool) -> None:
-    """If `positive`, a side whose sum is 0 rules the cut out, as it would predict a rate of 0."""
-    amount, weight = scan.amount[last], scan.weight[last]
-    for cut in range(last):
-        left, right = scan.amount[cut], amount - scan.amount[cut]
-        expected = max(amount * scan.weight[cut] / weight, 1e-300)
+def _add_deviance_gains(hist: Histogram, n_cuts: int, is_poisson: bool) -> None:
+    """Add one class's gain in entropy, or one output's in Poisson deviance, to each cut.
+
+    A Poisson cut is ruled out if either side's sum is 0, as that side would predict a rate of 0.
+    """
+    total, weight = hist.left_sum[n_cuts], hist.left_weight[n_cuts]
+    for cut in range(n_cuts):
+        left, right = hist.left_sum[cut], total - hist.left_sum[cut]
+        expected = max(total * hist.left_weight[cut] / weight, 1e-300)
         gain = left * log(max(left / expected, 1e-300))
-        gain += right * log(max(right / max(amount - expected, 1e-300), 1e-300))
-        barren = positive & (min(left, right) <= 1e-13 * amount)
-        scan.gains[cut] += -math.inf if barren else gain
+        gain += right * log(max(right / max(total - expected, 1e-300), 1e-300))
+        predicts_zero = is_poisson & (min(left, right) <= 1e-13 * total)
+        hist.gains[cut] += -math.inf if predicts_zero else gain
 
 
 @helper
-def enforce_direction(
-    node: Record, direction: int, scan: Scan, last: int, centre: float, rules: Rules
+def enforce_monotonic(
+    node: Record, direction: int, hist: Histogram, n_cuts: int, centre: float, params: Params
 ) -> None:
-    """Forbid the cuts whose sides are in the wrong order, or outside the node's bounds."""
-    for cut in range(last):
-        if rules.criterion != ABSOLUTE:  # The last sums were those of the output, or of class 1.
-            amount, weight = scan.amount[cut], scan.weight[cut]
-            scan.left_value[cut] = centre + amount / weight
-            scan.right_value[cut] = centre + (scan.amount[last] - amount) / (
-                scan.weight[last] - weight
-            )
-        left, right = scan.left_value[cut], scan.right_value[cut]
-        inside = node.low <= min(left, right) and max(left, right) <= node.high
+    """Forbid the cuts whose sides' values are in the wrong order, or outside the node's bounds."""
+    sums, weights = hist.left_sum, hist.left_weight
+    for cut in range(n_cuts):
+        if params.criterion != ABSOLUTE:  # The last sums were those of the output, or of class 1.
+            total, weight = sums[cut], weights[cut]
+            hist.left_value[cut] = centre + total / weight
+            hist.right_value[cut] = centre + (sums[n_cuts] - total) / (weights[n_cuts] - weight)
+        left, right = hist.left_value[cut], hist.right_value[cut]
+        inside = node.lower_bound <= min(left, right) and max(left, right) <= node.upper_bound
         if not (inside and (right - left) * direction >= 0):
-            scan.gains[cut] = FORBIDDEN
+            hist.gains[cut] = FORBIDDEN
 
 
 @inlined
-def greatest(gains: F64) -> float:
-    """The bits of the floats that are not negative sort as they do, and their max vectorises."""
+def max_gain(gains: F64) -> float:
+    """Return the greatest gain, found among the floats' bits, since a max of integers vectorises.
+
+    The bits of the floats that are not negative sort as the floats do.
+    """
     best = bits_of(FORBIDDEN)
     for cut in range(len(gains)):
         best = max(best, bits_of(gains[cut]))

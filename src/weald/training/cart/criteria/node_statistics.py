@@ -1,4 +1,4 @@
-"""A node by itself: its rows gathered, its value and its impurity."""
+"""The kernel that computes a node's weight, value and impurity, before its split is searched."""
 
 import math
 
@@ -7,69 +7,63 @@ import numpy as np
 from weald.runtime.arrays import F64, U32, Record
 from weald.runtime.compiling import inlined
 from weald.runtime.intrinsics import add_in_any_order
-from weald.training.cart.binning.gathering import gallop
+from weald.training.cart.binning.gathering import galloping_search
 from weald.training.cart.criteria.absolute_error import find_median
-from weald.training.cart.state import ABSOLUTE, SQUARED, Rules, Targets, Workspace
+from weald.training.cart.state import ABSOLUTE, SQUARED, Params, Targets, Tree, Workspace
 
 
 @inlined
-def summarise(
-    node: Record,
-    value: F64,
-    rows: U32,
-    weights: F64,
-    targets: Targets,
-    rules: Rules,
-    work: Workspace,
-) -> int:
-    """Fill in the node, its value, and the workspace's sample and summary. Return how many runs."""
-    sample, summary = work.sample, work.summary
-    criterion, weighted = rules.criterion, rules.weighted
-    for i in range(len(rows) if weighted else 0):
-        sample.weight[i] = weights[rows[i]]
+def evaluate_node(i: int, tree: Tree, targets: Targets, params: Params, work: Workspace) -> int:
+    """Set node i's weight, impurity and value, and fill in the workspace's `samples` and `stats`.
+
+    Return the number of runs, which is that of the classes in the node, or 1 for a regressor.
+    """
+    node, value, samples, stats = tree.nodes[i], tree.values[i], work.samples, work.stats
+    rows, criterion = tree.order[node.start : node.stop], params.criterion
+    for r in range(len(rows) if params.weighted else 0):
+        samples.weight[r] = tree.weights[rows[r]]
     n_runs, start, label = 0, 0, 0
     node.weight = node.impurity = 0.0
     while start < len(rows):
         while rows[start] >= targets.class_stop[label]:
             label += 1
-        stop = gallop(rows, start, targets.class_stop[label])
-        total = _sum(sample.weight[start:stop]) if weighted else float(stop - start)
-        sample.run_start[n_runs], summary.run_class[n_runs] = start, label
-        summary.run_weight[n_runs] = summary.run_amounts[0, n_runs] = total
+        stop = galloping_search(rows, start, targets.class_stop[label])
+        total = _sum(samples.weight[start:stop]) if params.weighted else float(stop - start)
+        samples.run_start[n_runs], stats.run_class[n_runs] = start, label
+        stats.run_weight[n_runs] = stats.run_sum[0, n_runs] = total
         node.weight += total
         n_runs, start = n_runs + 1, stop
-    sample.run_start[n_runs] = len(rows)
+    samples.run_start[n_runs] = len(rows)
     if len(targets.values):
-        for column in range(len(value)):
-            value[column] = _summarise_values(node, column, rows, targets, criterion, work)
+        for output in range(len(value)):
+            value[output] = _evaluate_output(node, output, rows, targets, criterion, work)
         return n_runs
     for k in range(len(value)):
         value[k] = 0.0
     for run in range(n_runs):
-        share = summary.run_weight[run] / node.weight
-        value[summary.run_class[run]] = share
-        error = 1 - share if criterion == SQUARED else -math.log(share)
-        node.impurity += summary.run_weight[run] * error
+        probability = value[stats.run_class[run]] = stats.run_weight[run] / node.weight
+        error = 1 - probability if criterion == SQUARED else -math.log(probability)
+        node.impurity += stats.run_weight[run] * error
     return n_runs
 
 
 @inlined
-def _summarise_values(
-    node: Record, column: int, rows: U32, targets: Targets, criterion: int, work: Workspace
+def _evaluate_output(
+    node: Record, output: int, rows: U32, targets: Targets, criterion: int, work: Workspace
 ) -> float:
-    """Add one output's impurity to the node's, and return its value.
+    """Add one output's impurity to the node's, and return the output's mean or median.
 
-    Sums are taken about one of the values, so that equal ones give that very value and no impurity.
+    Sums are taken about the first target, so that equal ones give that very value and no impurity.
     """
-    n, weight, y = len(rows), work.sample.weight, work.sample.amounts[column]
-    values, total, impurity = targets.values[column], 0.0, 0.0
+    n, weight, y = len(rows), work.samples.weight, work.samples.weighted_y[output]
+    values, total, impurity = targets.values[output], 0.0, 0.0
     for i in range(n):
         y[i] = values[rows[i]]
     for i in range(n):
         total = add_in_any_order(total, weight[i] * (y[i] - y[0]))
     value: float = y[0] + total / node.weight
     if criterion == ABSOLUTE:
-        value = find_median(column, rows, y, targets.ranks[column], node.weight, work)
+        value = find_median(output, rows, y, targets.ranks[output], node.weight, work)
     centre = 0.0
     if criterion in (SQUARED, ABSOLUTE):
         centre = value
@@ -85,7 +79,7 @@ def _summarise_values(
     total = _sum(y[:n])
     if criterion == SQUARED:  # Makes up for the rounding of the mean.
         impurity -= total * total / node.weight
-    work.summary.centre[column], work.summary.run_amounts[column, 0] = centre, total
+    work.stats.centre[output], work.stats.run_sum[output, 0] = centre, total
     node.impurity += max(impurity, 0.0)
     return value
 

@@ -1,6 +1,7 @@
-"""The gain of one drawn cut, by squared error: what `criteria` finds, without making cells.
+"""The fast path of extra trees: the squared-error or Gini gain of one threshold, without bins.
 
-Extra trees spend their time on this case, mostly in small nodes, where every loop counts.
+The result is that of `gains.score_cuts`. Extra trees spend their time on this case, mostly in
+small nodes, where every loop counts.
 """
 
 import numpy as np
@@ -8,34 +9,37 @@ import numpy as np
 from weald.runtime.arrays import F64, U32, Record
 from weald.runtime.compiling import inlined
 from weald.runtime.intrinsics import add_in_any_order
-from weald.training.cart.state import FORBIDDEN, Rules, Workspace
+from weald.training.cart.state import FORBIDDEN, Params, Workspace
 
 
 @inlined
-def score_one_cut(
-    node: Record, n_runs: int, boundary: int, classifies: bool, rules: Rules, work: Workspace
+def score_single_cut(
+    node: Record, n_runs: int, boundary: int, classifies: bool, params: Params, work: Workspace
 ) -> float:
-    """Ranks up to the boundary go left. None may be missing, and the sample not condensed."""
-    sample, totals, run_left = work.sample, work.summary.run_amounts, work.scan.weight
+    """Return the gain of sending the ranks up to the boundary left, or FORBIDDEN.
+
+    The ranks are those in `work.samples`, and none may be missing.
+    """
+    samples, totals, run_left = work.samples, work.stats.run_sum, work.hist.left_weight
     left, n_left, last = 0.0, 0, np.uint32(boundary)
     for run in range(n_runs):
-        start, stop = np.uint64(sample.run_start[run]), np.uint64(sample.run_start[run + 1])
+        start, stop = np.uint64(samples.run_start[run]), np.uint64(samples.run_start[run + 1])
         count = np.uint32(0)
         for i in range(start, stop):
-            count = np.uint32(count + (sample.rank[i] <= last))
+            count = np.uint32(count + (samples.rank[i] <= last))
         weight = float(count)
-        if rules.weighted:
-            weight = _sum_left(sample.weight[start:stop], sample.rank[start:], last)
+        if params.weighted:
+            weight = _sum_left(samples.weight[start:stop], samples.rank[start:], last)
         run_left[run], left, n_left = weight, left + weight, n_left + int(count)
-    right, n, squares = node.weight - left, sample.run_start[n_runs], 0.0
-    for column in range(len(totals)):
+    right, n, squares = node.weight - left, samples.run_start[n_runs], 0.0
+    for output in range(len(totals)):
         for run in range(n_runs):
-            amount = run_left[run]
+            left_sum = run_left[run]
             if not classifies:
-                amount = _sum_left(sample.amounts[column, :n], sample.rank, last)
-            squares += (amount - totals[column, run] / node.weight * left) ** 2
-    heavy = min(left, right) >= max(rules.min_weight, 1e-300)
-    allowed = heavy & (min(n_left, n - n_left) >= rules.min_rows)
+                left_sum = _sum_left(samples.weighted_y[output, :n], samples.rank, last)
+            squares += (left_sum - totals[output, run] / node.weight * left) ** 2
+    heavy_enough = min(left, right) >= max(params.min_weight_leaf, 1e-300)
+    allowed = heavy_enough & (min(n_left, n - n_left) >= params.min_samples_leaf)
     return float(squares * node.weight / (left * right)) if allowed else FORBIDDEN
 
 

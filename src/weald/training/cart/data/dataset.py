@@ -1,4 +1,4 @@
-"""The rows of one fit, ranked once for any number of trees."""
+"""`Dataset`: the training rows of a tree or a forest, encoded and ranked once for all its trees."""
 
 import math
 from functools import partial
@@ -14,7 +14,7 @@ from weald.tables.features.feature_map import encode_for_training
 from weald.training.cart import state
 from weald.training.cart.data.ranking import rank_features, rank_values
 from weald.training.cart.settings import LEVELS_STREAM, Task, TreeSettings
-from weald.training.numeric_columns import gather_numbers
+from weald.training.numeric_columns import numeric_columns
 
 _CRITERIA = {
     **dict.fromkeys(["squared_error", "friedman_mse", "gini"], state.SQUARED),
@@ -25,17 +25,18 @@ _CRITERIA = {
 
 
 class Dataset:
-    """The kernel sees the rows sorted by class: its row i is row `order[i]` of the examples.
+    """The examples of one fit, with the arrays that the kernel reads of them in `inputs`.
 
-    Its targets are in `units` and its weights in `weight_unit`, so that no square
-    overflows. `earlier` is a model to add to.
+    The kernel sees the rows sorted by class: its row i is row `order[i]` of the examples. Its
+    targets are in `units` and its weights in `weight_unit`, so that no square overflows.
+    `earlier` is the model that a warm start adds to.
     """
 
     def __init__(
         self, task: Task, settings: TreeSettings, examples: Examples, earlier: Model | None
     ) -> None:
-        self.task, self.examples, self.criterion = task, examples, _CRITERIA[settings.criterion]
-        target, y = task.target, examples.y
+        self.task, self.settings, self.examples = task, settings, examples
+        self.criterion, target, y = _CRITERIA[settings.criterion], task.target, examples.y
         self.monotonic_cst = np.zeros(task.schema.n_columns, np.int64) + task.monotonic_cst
         if self.criterion == state.POISSON:
             examples.refuse_rows(
@@ -44,9 +45,7 @@ class Dataset:
         weights = np.ones(len(y)) if examples.weights is None else examples.weights
         self.weight_unit = float(examples.shard.comm.max(weights.max(initial=0)))
         self.weights: F64 = np.maximum(weights / self.weight_unit, 1e-100)
-        self.scale = (
-            np.ones(1) if target.classifies else _typical_deviations(examples.shard.sample(y))
-        )
+        self.scale = np.ones(1) if target.classifies else _robust_scales(examples.shard.sample(y))
         if earlier is not None and isinstance(earlier.noise, LeafNoise):
             self.scale = earlier.noise.scale
         unit = float(self.scale.max())
@@ -54,7 +53,7 @@ class Dataset:
         per_output = {state.SQUARED: unit * unit, state.ENTROPY: 1 / math.log(2)}
         self.impurity_unit = per_output.get(self.criterion, unit) / target.n_outputs
 
-        # The levels that pooling leaves may be few, but they are small, and sets would overfit.
+        # Once rare levels are pooled, those left may be few but small, and subsets would overfit.
         max_set_levels = np.where(task.schema.is_pooled, 0, task.max_set_levels)
         encode = partial(
             encode_for_training, examples, task.schema.n_levels, max_set_levels,
@@ -63,41 +62,39 @@ class Dataset:
             task.schema.ranks(self.monotonic_cst != 0),
         )  # fmt: skip
         # A tree can learn the very values of the target statistics that it was trained on, and
-        # new rows will not have those. So rows that stand in for new ones use other folds.
+        # new rows will not have those. So held-out rows get `fresh_features`, from other folds.
         (self.feature_map, features), (_, self.fresh_features) = encode(), encode()
         self.order = np.argsort(y, kind="stable") if y.ndim == 1 else np.arange(len(y))
         features = features.take(self.order) if y.ndim == 1 else features
-        ranks = rank_features(
-            features, self.feature_map.feature_levels, settings.splitter == "random", task.n_threads
-        )
-        candidates = self._candidates()
-        most_sides = int(candidates.n_levels.max()) + 2
-        self.ground = state.Ground(ranks, candidates, self._targets(), most_sides)
+        n_levels, with_keys = self.feature_map.feature_levels, settings.splitter == "random"
+        ranks = rank_features(features, n_levels, with_keys, task.n_threads)
+        info = self._feature_info()
+        self.inputs = state.Inputs(ranks, info, self._targets(), int(info.n_levels.max()) + 2)
         self.width = target.n_columns
         self.features = features if settings.is_affine else None
-        self.numbers = None
-        if settings.is_affine or settings.is_oblique:
-            self.numbers = gather_numbers(features.table, task.schema.n_levels)
+        is_linear = settings.is_affine or settings.is_oblique
+        self.numeric = numeric_columns(features.table, task.schema.n_levels) if is_linear else None
 
-    def as_gain(self, alpha: float) -> float:
-        """Turn `ccp_alpha` into the units of the gains."""
-        return alpha / max(self.impurity_unit, 1e-300)
+    def as_gain(self, impurity: float) -> float:
+        """Convert an impurity in the user's units, such as `ccp_alpha`, to those of the gains."""
+        return impurity / max(self.impurity_unit, 1e-300)
 
     def as_columns(self, rows: slice | I64) -> F64x2:
         """Return what leaves average for some of the examples: y, or its classes' indicators."""
         return self.task.target.as_columns(self.examples.y[rows])
 
     def _level_targets(self) -> F64x2:
+        """Return the targets whose means by level are the target statistics, (k, n_rows)."""
         columns = self.as_columns(slice(None))
         if not self.task.target.classifies:
-            columns = (
-                columns - np.median(self.examples.shard.sample(columns), axis=0)
-            ) / self.scale
+            medians = np.median(self.examples.shard.sample(columns), axis=0)
+            columns = (columns - medians) / self.scale
         elif columns.shape[1] == 2:
             columns = columns[:, 1:]
         return columns.T
 
-    def _candidates(self) -> state.Candidates:
+    def _feature_info(self) -> state.FeatureInfo:
+        """Map each column to itself or, if it has target statistics, to those features."""
         source, n_columns = self.feature_map.source, self.task.schema.n_columns
         first, stop = np.arange(n_columns), np.arange(n_columns) + 1
         first[source] = n_columns + np.searchsorted(source, source)
@@ -105,7 +102,7 @@ class Dataset:
         n_levels = self.feature_map.feature_levels.copy()
         n_levels[source] = 0
         directions = self.monotonic_cst[self.feature_map.column_of_feature]
-        return state.Candidates(first, stop, n_levels, directions)
+        return state.FeatureInfo(first, stop, n_levels, directions)
 
     def _targets(self) -> state.Targets:
         y, ranks = self.examples.y, np.empty((0, 0), np.uint32)
@@ -117,11 +114,14 @@ class Dataset:
         return state.Targets(values, ranks, np.array([len(y)]))
 
 
-def _typical_deviations(y: F64x2) -> F64:
-    """Return a power of two for each output, which no outlier or common value can sway."""
-    typical = []
+def _robust_scales(y: F64x2) -> F64:
+    """Return a power of two near each output's median absolute deviation, not counting zeros.
+
+    Neither an outlier nor a very common value can sway it.
+    """
+    scales = []
     for column in y.T:
         centre = np.median(column)
         gaps = np.abs(column[column != centre] - centre)
-        typical.append(max(np.median(gaps), gaps.max() * 1e-50) if len(gaps) else abs(centre) or 1)
-    return np.ldexp(0.5, np.frexp(typical)[1])
+        scales.append(max(np.median(gaps), gaps.max() * 1e-50) if len(gaps) else abs(centre) or 1)
+    return np.ldexp(0.5, np.frexp(scales)[1])

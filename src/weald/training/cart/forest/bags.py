@@ -1,4 +1,4 @@
-"""Which rows and columns each tree of a forest sees."""
+"""Bootstrap samples and subsamples: which rows and columns each tree of a forest is trained on."""
 
 import zlib
 from dataclasses import dataclass
@@ -13,23 +13,23 @@ from weald.runtime.streams import stream
 from weald.tables.examples import Examples
 from weald.training.cart.settings import COLUMNS_STREAM, ROWS_STREAM, Sampling, resolve
 
-_MOST_DRAWS = 100  # Per row, with replacement.
-_LEAST_LEFT_OUT = 0.2  # Of the trees, for a row however heavy.
+_MAX_DRAWS = 100  # Per row, with replacement.
+_MIN_OUT_OF_BAG = 0.2  # The fraction of the trees that do not see a row, however heavy it is.
 
 
 @dataclass(frozen=True, eq=False)
 class Bags:
-    """Tree after tree draws `n_drawn` rows, or whole groups, from its own stream.
+    """The recipe for every tree's sample: `n_drawn` rows or whole groups, from its own stream.
 
-    With replacement, their chances follow their weights. A heavy one would then be in every bag,
-    so a fifth of the trees set it aside, and the others draw it that much more often.
+    With replacement, rows are drawn in proportion to their weights. A heavy row would then be in
+    every bag, so a fifth of the trees exclude it, and the others draw it that much more often.
 
     Attributes:
         counted: for each row of the user's table, whether its weight is positive.
         groups: for each of those rows its group, numbered without gaps; or None.
-        chances: each row's or group's, summing to 1; or None if they are equal. They are never
-            stored, as they would tell each row's weight or class.
-        chances_checksum: None if they are equal.
+        probabilities: of drawing each row or group; or None if they are equal. They are never
+            stored, as they would reveal each row's weight or class.
+        chances_checksum: the probabilities' CRC, which is stored instead; None if they are equal.
     """
 
     seed: int
@@ -38,65 +38,68 @@ class Bags:
     n_drawn: int
     replace: bool
     chances_checksum: int | None = None
-    chances: F64 | None = None
+    probabilities: F64 | None = None
 
     @classmethod
     def of(cls, examples: Examples, sampling: Sampling, seed: int) -> Self:
+        """Return the bags that `sampling` asks for, of these examples."""
         groups = examples.groups
         if groups is not None:
             groups = np.unique(groups, return_inverse=True)[1]
         n_rows, wanted = len(examples), sampling.max_samples
         n_units = n_rows if groups is None else int(groups.max()) + 1
         n_drawn = resolve(wanted, n_units)
+        limit = _MAX_DRAWS * n_rows if sampling.bootstrap else n_rows
         require(
-            resolve(wanted, n_rows) <= (_MOST_DRAWS * n_rows if sampling.bootstrap else n_rows),
-            f"max_samples={wanted} is too many to draw from {n_rows} sample(s).",
+            resolve(wanted, n_rows) <= limit,
+            f"max_samples={wanted} is too many to draw from {n_rows} sample(s). Use up to {limit}.",
         )
         if isinstance(wanted, int):
             n_drawn = max(wanted * n_units // n_rows, 1)
-        chances = _chances(examples.weights, groups) if sampling.bootstrap else None
-        checksum = None if chances is None else zlib.crc32(chances.astype(np.float32).tobytes())
-        return cls(seed, examples.row_mask, groups, n_drawn, sampling.bootstrap, checksum, chances)
+        p = _probabilities(examples.weights, groups) if sampling.bootstrap else None
+        checksum = None if p is None else zlib.crc32(p.astype(np.float32).tobytes())
+        return cls(seed, examples.row_mask, groups, n_drawn, sampling.bootstrap, checksum, p)
 
     @property
     def can_redraw(self) -> bool:
         """Whether `counts` is known, which it is not for weighted bags that were stored."""
-        return self.chances is not None or self.chances_checksum is None
+        return self.probabilities is not None or self.chances_checksum is None
 
     @cached_property
     def n_units(self) -> int:
+        """The number of groups or, without any, of rows."""
         return int(self.counted.sum() if self.groups is None else self.groups.max() + 1)
 
     @cached_property
-    def relative_chances(self) -> F64 | float:
-        """Each counted row's chance, over what it would be if all were equal."""
-        if self.chances is None:
+    def relative_probabilities(self) -> F64 | float:
+        """Each counted row's probability, over what it would be if all were equal."""
+        if (p := self.probabilities) is None:
             return 1.0
-        return self.n_units * (self.chances if self.groups is None else self.chances[self.groups])
+        return self.n_units * (p if self.groups is None else p[self.groups])
 
     @property
-    def share_left_out(self) -> float:
-        """The expected share of the trees that do not see a row, for the row of the least."""
-        n = self.n_units
-        share = (1 - 1 / n) ** self.n_drawn if self.replace else 1 - self.n_drawn / n
-        if self.chances is None:
-            return share
-        return max(float(1 - self.chances.max()) ** self.n_drawn, min(share, _LEAST_LEFT_OUT))
+    def oob_fraction(self) -> float:
+        """The expected fraction of the trees that do not see the most often drawn row."""
+        n, p = self.n_units, self.probabilities
+        fraction = (1 - 1 / n) ** self.n_drawn if self.replace else 1 - self.n_drawn / n
+        if p is None:
+            return fraction
+        return max(float(1 - p.max()) ** self.n_drawn, min(fraction, _MIN_OUT_OF_BAG))
 
     @cached_property
-    def _share_set_aside(self) -> F64:
-        """For each row or group, what its share of the trees left out needs besides chance."""
-        assert self.chances is not None
-        missed = (1 - self.chances) ** self.n_drawn
-        lacking = np.maximum(self.share_left_out - missed, 0)
+    def _excluded_fraction(self) -> F64:
+        """The fraction of trees that must exclude each row or group, to reach `oob_fraction`."""
+        assert self.probabilities is not None
+        missed = (1 - self.probabilities) ** self.n_drawn
+        lacking = np.maximum(self.oob_fraction - missed, 0)
         return np.asarray(lacking / np.maximum(1 - missed, 1e-300))
 
     def counts(self, tree: int) -> I64:
         """Return how often a tree drew each counted row."""
         rng = stream(self.seed, ROWS_STREAM, tree)
-        if self.chances is not None:
-            aside = self._share_set_aside
-            ends = (self.chances / (1 - aside) * (rng.random(self.n_units) >= aside)).cumsum()
+        if self.probabilities is not None:
+            p, excluded = self.probabilities, self._excluded_fraction
+            ends = (p / (1 - excluded) * (rng.random(self.n_units) >= excluded)).cumsum()
             drawn = ends.searchsorted(np.sort(rng.random(self.n_drawn)) * ends[-1], "right")
         elif self.replace:
             drawn = rng.integers(self.n_units, size=self.n_drawn)
@@ -123,17 +126,15 @@ class Bags:
             groups = array(state, "groups", np.int64, (n_rows,))
             require(0 <= groups.min() <= groups.max() < n_rows, "its groups are invalid")
         require(type(seed) is int and 0 <= seed < 2**63, "its seed is invalid")
-        require(
-            type(n_drawn) is int and 0 < n_drawn <= _MOST_DRAWS * n_rows, "its bags are invalid"
-        )
         checksum = state["chances_checksum"]
-        is_checksum = type(checksum) is int and 0 <= checksum < 2**32
-        require(checksum is None or is_checksum, "its bags are invalid")
+        is_checksum = checksum is None or (type(checksum) is int and 0 <= checksum < 2**32)
+        is_count = type(n_drawn) is int and 0 < n_drawn <= _MAX_DRAWS * n_rows
+        require(is_count and is_checksum, "its bags are invalid")
         return cls(seed, counted, groups, n_drawn, bool(state["replace"]), checksum)
 
 
-def _chances(weights: F64 | None, groups: I64 | None) -> F64 | None:
-    """Return chances in proportion to each row's weight or group's mean, or None if all equal.
+def _probabilities(weights: F64 | None, groups: I64 | None) -> F64 | None:
+    """Return probabilities in proportion to rows' weights or groups' means; None if all are equal.
 
     Of n, none has more than 1/√n, so that one huge weight leaves draws for the others.
     """
@@ -154,9 +155,8 @@ def _chances(weights: F64 | None, groups: I64 | None) -> F64 | None:
 def draw_columns(sampling: Sampling, n_columns: int, seed: int, tree: int) -> I64:
     """Return the columns that a tree may use, ascending. Drawing one twice adds nothing."""
     n_drawn = resolve(sampling.max_columns, n_columns)
-    require(
-        n_drawn <= n_columns, f"max_features={n_drawn} is more than the {n_columns} feature(s)."
-    )
+    message = f"max_features={n_drawn} is more than the {n_columns} feature(s). Lower it."
+    require(n_drawn <= n_columns, message)
     if n_drawn == n_columns and not sampling.bootstrap_features:
         return np.arange(n_columns)
     rng = stream(seed, COLUMNS_STREAM, tree)

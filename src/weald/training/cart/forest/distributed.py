@@ -1,4 +1,4 @@
-"""A forest of a table that no one peer can hold: each grows trees on the rows that it has."""
+"""Fitting a forest on a table too large for one worker: each grows trees on its own shard."""
 
 import warnings
 from dataclasses import replace
@@ -20,52 +20,48 @@ from weald.training import residuals
 from weald.training.cart.calibration import MOST_ROWS, recalibrate
 from weald.training.cart.data.dataset import Dataset
 from weald.training.cart.forest.bags import Bags
-from weald.training.cart.forest.collector import join_groves
-from weald.training.cart.forest.fitting import as_model, can_calibrate, columns_of_trees
+from weald.training.cart.forest.collector import concatenate
+from weald.training.cart.forest.fitting import as_model, can_calibrate, column_masks
 from weald.training.cart.forest.history import NO_BAG, History
-from weald.training.cart.forest.parallel import Bed, plant
+from weald.training.cart.forest.parallel import TreeBatch, grow_trees
 from weald.training.cart.settings import FOLDS_STREAM, SHUFFLE_STREAM, ForestSettings, Task
 
-_MOST_HELD = 0.1
+_MAX_HELD = 0.1  # As a fraction of the rows.
 _BLOCK_VALUES = 2**22
-_LEAST_DIVERGENCE = 0.05  # That of a class whose share varies by about a fifth between partitions.
+_MIN_DIVERGENCE = 0.05  # That of a class whose frequency varies by a fifth between partitions.
 
 
 def fit_distributed(
     task: Task, plan: ForestSettings, rows: Examples, report: ProgressFn
 ) -> tuple[Model, History]:
-    """Return the forest to the first peer. A few rows are held out of it, to calibrate on."""
+    """Fit the forest, and return it on the first worker. A few held-out rows calibrate it."""
     train, held = _hold_out(task, plan, rows)
-    if _targets_differ(rows):
+    if _partitions_differ(rows):
         train = _shuffle(train, task.seed)
     data, comm = Dataset(task, plan.tree, train, None), rows.shard.comm
-    groves, gains = [], np.zeros(task.schema.n_columns)
+    own, gains = [], np.zeros(task.schema.n_columns)
+    alpha = data.as_gain(float(plan.tree.ccp_alpha))
     if numbers := _own_trees(data, plan.n_trees):
         bags = Bags.of(train, plan.sampling, task.seed)
-        groves = plant(
-            data, plan.tree, _alpha(data, plan), plan.sampling, bags, [Bed(numbers)], report
-        )
-        gains = len(numbers) * as_model(data, plan, groves[0]).importances()
+        own = grow_trees(data, alpha, plan.sampling, bags, [TreeBatch(numbers)], report)
+        gains = len(numbers) * as_model(data, plan, own[0]).importances()
     n_background = BACKGROUND_ROWS * plan.tree.is_oblique
     summary = TrainingSummary.learn(task.schema, rows, lambda: comm.sum(gains), n_background)
 
-    grove = join_groves([grove for own in comm.gather(groves) for grove in own])
-    model = replace(as_model(data, plan, grove), summary=summary)
+    grown = concatenate([part for parts in comm.gather(own) for part in parts])
+    model = replace(as_model(data, plan, grown), summary=summary)
     if held is not None:
         model = recalibrate(model, held, task.n_threads)
     return model, History(
-        grove.n_rows, grove.impurity, data.impurity_unit, _alpha(data, plan), bags=(),
+        grown.n_rows, grown.impurity, data.impurity_unit, alpha, bags=(),
         bags_of_tree=np.full(plan.n_trees, NO_BAG, np.int32),
-        columns=columns_of_trees(task, plan), checksum=0,
+        columns=column_masks(task, plan), checksum=0,
     )  # fmt: skip
 
 
-def _alpha(data: Dataset, plan: ForestSettings) -> float:
-    return data.as_gain(float(plan.tree.ccp_alpha))
-
-
 def _hold_out(task: Task, plan: ForestSettings, rows: Examples) -> tuple[Examples, Examples | None]:
-    fraction, rng = min(MOST_ROWS / rows.shard.n_rows, _MOST_HELD), stream(task.seed, FOLDS_STREAM)
+    """Return the rows to train on, and those to calibrate on, if any."""
+    fraction, rng = min(MOST_ROWS / rows.shard.n_rows, _MAX_HELD), stream(task.seed, FOLDS_STREAM)
     if can_calibrate(task, plan):
         for train, held in rows.split_by([rows.holdout.split(fraction, rng)]):
             return train, residuals.enough(held)
@@ -73,7 +69,7 @@ def _hold_out(task: Task, plan: ForestSettings, rows: Examples) -> tuple[Example
 
 
 def _own_trees(data: Dataset, n_trees: int) -> range:
-    """Each peer's trees are in proportion to its rows' weight."""
+    """Return the numbers of this worker's trees, which are in proportion to its rows' weight."""
     comm = data.examples.shard.comm
     weights = np.array(comm.allgather(data.weights.sum()))
     ends = np.rint(n_trees * np.append(0, weights.cumsum()) / weights.sum()).astype(int)
@@ -87,10 +83,10 @@ def _own_trees(data: Dataset, n_trees: int) -> range:
 
 
 def _shuffle(rows: Examples, seed: int) -> Examples:
-    """Deal the rows out at random, about as many to each peer as it had, a block at a time."""
+    """Redistribute the rows at random, about as many to each worker as it had, block by block."""
     comm, n_values = rows.shard.comm, rows.shard.n_rows * rows.table.n_columns
-    shares = np.array(comm.allgather(len(rows))) / rows.shard.n_rows
-    owners = stream(seed, SHUFFLE_STREAM, comm.rank).choice(comm.size, len(rows), p=shares)
+    p = np.array(comm.allgather(len(rows))) / rows.shard.n_rows
+    owners = stream(seed, SHUFFLE_STREAM, comm.rank).choice(comm.size, len(rows), p=p)
     received = []
     for block in np.array_split(np.arange(len(rows)), 1 + n_values // _BLOCK_VALUES):
         some = rows.take(block)
@@ -105,8 +101,8 @@ def _shuffle(rows: Examples, seed: int) -> Examples:
     return Examples(Table(matrix), y, weights, groups, shard)
 
 
-def _targets_differ(rows: Examples) -> bool:
-    """Compare each class's counts by partition with those of a shuffled table, by a G-test."""
+def _partitions_differ(rows: Examples) -> bool:
+    """Return whether any class's frequency differs between the partitions, by a G-test."""
     shard, partitions = rows.shard, rows.shard.partitions()
     for column in np.atleast_2d(rows.y.T):
         classes = _as_classes(column, rows)
@@ -115,14 +111,14 @@ def _targets_differ(rows: Examples) -> bool:
         counts = shard.comm.sum(counts)
         totals = counts.sum(axis=0)
         g = 2 * special.rel_entr(counts, np.outer(shard.sizes / shard.n_rows, totals)).sum(axis=0)
-        n_free = max(np.count_nonzero(shard.sizes) - 1, 1)
-        if ((g > special.chdtri(n_free, 1e-7)) & (g - n_free > _LEAST_DIVERGENCE * totals)).any():
+        dof = max(np.count_nonzero(shard.sizes) - 1, 1)
+        if ((g > special.chdtri(dof, 1e-7)) & (g - dof > _MIN_DIVERGENCE * totals)).any():
             return True
     return False
 
 
 def _as_classes(column: Array, rows: Examples) -> I64:
-    """Numbers count by their decile."""
+    """Return a classifier's class codes, or the decile of each of a regressor's targets."""
     if column.dtype.kind != "f":
         return column.astype(np.int64)
     deciles = np.quantile(rows.shard.sample(column), np.arange(1, 10) / 10)

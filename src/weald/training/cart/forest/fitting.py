@@ -1,4 +1,4 @@
-"""A whole fit: grow the trees, and calibrate them on rows that they never saw."""
+"""Fitting a decision tree or a forest: grow the trees, then calibrate them on held-out rows."""
 
 import zlib
 from dataclasses import replace
@@ -18,19 +18,19 @@ from weald.tables.table import Table
 from weald.training.cart import calibration
 from weald.training.cart.data.dataset import Dataset
 from weald.training.cart.forest.bags import Bags, draw_columns
-from weald.training.cart.forest.collector import Grove
-from weald.training.cart.forest.held_out import left_out, make_folds, predict_out_of_bag
+from weald.training.cart.forest.held_out import make_folds, out_of_bag_mask, predict_out_of_bag
 from weald.training.cart.forest.history import History
-from weald.training.cart.forest.parallel import Bed, plant, plant_together
+from weald.training.cart.forest.parallel import TreeBatch, grow_across_workers, grow_trees
 from weald.training.cart.forest.pruning_cv import choose_alpha
 from weald.training.cart.settings import ForestSettings, Task
+from weald.training.cart.tree.assembly import GrownTrees
 
-_SIDE_TREES = 20  # As few as stand for a large forest: on the side, or out of a row's bag.
-_SIDE_ROWS = 1500
+_CALIBRATION_TREES = 20  # So many trees that never saw a row stand in for a large forest.
+_CALIBRATION_ROWS = 1500
 
 
 class ForestFit:
-    """`earlier` is a model to add trees to."""
+    """One fit of a tree or a forest. `earlier` is the model that a warm start adds trees to."""
 
     def __init__(
         self,
@@ -54,33 +54,37 @@ class ForestFit:
             "trees already fitted.",
         )
         require(
-            not plan.out_of_bag or plan.sampling.bootstrap or self.bags.share_left_out > 0,
+            not plan.out_of_bag or plan.sampling.bootstrap or self.bags.oob_fraction > 0,
             "oob_score needs rows that are out of bag: set bootstrap=True, or lower max_samples.",
         )
         require(
             self.same_bags or not plan.out_of_bag,
-            "With oob_score, a warm start needs the same rows and sampling as the trees so far.",
+            "With oob_score, warm_start needs the same rows and sampling as before. Turn one off.",
         )
         self.data = Dataset(task, plan.tree, train, earlier and earlier[0])
 
     def run(self, report: ProgressFn, comm: Communicator = LOCAL) -> tuple[Model, History]:
-        """Any peers have the same rows, and share the trees."""
+        """Grow and calibrate the trees. Any workers have the same rows, and divide the trees.
+
+        Calibration uses the out-of-bag rows, if enough trees leave each row out. If not, a small
+        extra forest is grown without each of a few folds.
+        """
         plan, task, data, alpha = self.plan, self.task, self.data, self._alpha(report)
         calibrates = can_calibrate(task, plan)
-        by_bags = self.same_bags and plan.n_trees * self.bags.share_left_out >= _SIDE_TREES
-        on_the_side = calibrates and not by_bags
-        folds = make_folds(data.examples, task.seed, _SIDE_ROWS) if on_the_side else []
-        beds = [Bed(range(self.n_earlier, plan.n_trees), None, self._earlier_grove())]
-        beds += [Bed(range(min(plan.n_trees, _SIDE_TREES)), held) for held in folds]
-        plant_own = partial(plant, data, plan.tree, alpha, plan.sampling, self.bags, report=report)
-        grove, *sides = plant_together(comm, beds, plant_own)
-        model = as_model(self.data, self.plan, grove)
-        parts = list(map(self._held_out, sides, folds))
+        by_bags = self.same_bags and plan.n_trees * self.bags.oob_fraction >= _CALIBRATION_TREES
+        by_folds = calibrates and not by_bags
+        folds = make_folds(data.examples, task.seed, _CALIBRATION_ROWS) if by_folds else []
+        batches = [TreeBatch(range(self.n_earlier, plan.n_trees), None, self._earlier_trees())]
+        batches += [TreeBatch(range(min(plan.n_trees, _CALIBRATION_TREES)), held) for held in folds]
+        grow = partial(grow_trees, data, alpha, plan.sampling, self.bags, report=report)
+        grown, *without_folds = grow_across_workers(comm, batches, grow)
+        model = as_model(self.data, self.plan, grown)
+        parts = list(map(self._held_out, without_folds, folds))
         if calibrates and by_bags:
             parts = [self._held_out_of_bag(model)]
         if parts:
             model = calibration.calibrate(model, parts, len(data.examples), task.n_threads)
-        return model, self._history(grove, model, alpha)
+        return model, self._history(grown, model, alpha)
 
     def _alpha(self, report: ProgressFn) -> float:
         """Return `ccp_alpha` in the units of the gains."""
@@ -89,51 +93,55 @@ class ForestFit:
             return self.data.as_gain(wanted)
         if self.earlier is not None:
             return self.earlier[1].alpha
-        return choose_alpha(self.data, self.plan.tree, report)
+        return choose_alpha(self.data, report)
 
-    def _earlier_grove(self) -> Grove | None:
+    def _earlier_trees(self) -> GrownTrees | None:
+        """Return the trees that a warm start adds to, in this fit's units of impurity."""
         if self.earlier is None:
             return None
         (model, past), noise = self.earlier, self.earlier[0].noise
-        spread = np.zeros(len(past.n_rows), np.uint8), np.empty((0, 0))
+        covariances = np.zeros(len(past.n_rows), np.uint8), np.empty((0, 0))
         if isinstance(noise, LeafNoise):
-            spread = noise.ranks, noise.factors
+            covariances = noise.ranks, noise.factors
         trees, impurity = model.trees, past.impurity
         if past.impurity_unit != self.data.impurity_unit > 0:  # The criterion has changed.
             ratio = past.impurity_unit / self.data.impurity_unit
             trees, impurity = replace(trees, gain=trees.gain * ratio), impurity * ratio
-        return Grove(trees, past.n_rows, impurity, *spread)
+        return GrownTrees(trees, past.n_rows, impurity, *covariances)
 
     def _held_out_of_bag(self, model: Model) -> calibration.HeldOut:
+        """Return a sample of the rows to calibrate on, each with the trees that never drew it."""
         rows = calibration.sample_rows(np.arange(len(self.data.examples)), model, self.task.seed)
-        unseen = left_out(self.bags, self.plan.n_trees, rows, self.task.n_threads)
+        unseen = out_of_bag_mask(self.bags, self.plan.n_trees, rows, self.task.n_threads)
         usable = unseen.any(axis=1)
         return self._rows(model, rows[usable], unseen[usable])
 
-    def _held_out(self, grove: Grove, held: Mask) -> calibration.HeldOut:
-        model = as_model(self.data, self.plan, grove)
+    def _held_out(self, grown: GrownTrees, held: Mask) -> calibration.HeldOut:
+        """Return a sample of a fold's rows, with the trees that were grown without the fold."""
+        model = as_model(self.data, self.plan, grown)
         rows = calibration.sample_rows(np.flatnonzero(held), model, self.task.seed)
-        return self._rows(model, rows, np.ones((len(rows), len(grove.trees)), bool))
+        return self._rows(model, rows, np.ones((len(rows), len(grown.trees)), bool))
 
     def _rows(self, model: Model, rows: I64, unseen: Maskx2) -> calibration.HeldOut:
         features, y = self.data.fresh_features.take(rows), self.data.examples.y[rows]
         return calibration.HeldOut(model, features, y, self.data.weights[rows], unseen)
 
-    def _history(self, grove: Grove, model: Model, alpha: float) -> History:
+    def _history(self, grown: GrownTrees, model: Model, alpha: float) -> History:
+        """Return the history of all the trees, with that of any earlier ones unchanged."""
         task, plan, past = self.task, self.plan, self.earlier and self.earlier[1]
         bags = (*past.bags, self.bags) if past and not self.same_bags else (self.bags,)
         bags_of_tree = np.full(plan.n_trees, len(bags) - 1, np.int32)
-        columns = columns_of_trees(task, plan)
+        columns = column_masks(task, plan)
         if past:
             bags_of_tree[: self.n_earlier] = past.bags_of_tree
             columns[: self.n_earlier] = past.columns
         return History(
-            grove.n_rows, grove.impurity, self.data.impurity_unit, alpha, bags, bags_of_tree,
+            grown.n_rows, grown.impurity, self.data.impurity_unit, alpha, bags, bags_of_tree,
             columns, self.checksum, self._out_of_bag(model) if plan.out_of_bag else None,
         )  # fmt: skip
 
     def _out_of_bag(self, model: Model) -> F64x2:
-        """A row of weight 0 is in no bag, so the whole model predicts it."""
+        """Predict every row out of bag. A row of weight 0 is in no bag, so all trees predict it."""
         counted, predictor = self.bags.counted, model.predictor
         raw = np.empty((len(counted), self.data.width))
         raw[counted] = predict_out_of_bag(self.data, predictor, self.bags)
@@ -147,17 +155,18 @@ def can_calibrate(task: Task, plan: ForestSettings) -> bool:
     return plan.calibrate and (target.classifies or target.n_outputs <= MAX_JOINT_OUTPUTS)
 
 
-def as_model(data: Dataset, plan: ForestSettings, grove: Grove) -> Model:
+def as_model(data: Dataset, plan: ForestSettings, grown: GrownTrees) -> Model:
+    """Wrap the grown trees in a `Model`, with a regressor's noise as yet uncalibrated."""
     task, scale, noise = data.task, data.scale, None
     if not task.target.classifies and data.width <= MAX_JOINT_OUTPUTS:
         floor, evidence = plan.min_variance / scale / scale, 0 if plan.calibrate else None
-        noise = LeafNoise(scale, floor, grove.ranks, grove.factors, None, evidence)
+        noise = LeafNoise(scale, floor, grown.ranks, grown.factors, None, evidence)
     link = Link.SHARES if task.target.classifies else Link.IDENTITY
-    return Model(task.schema, task.target, data.feature_map, (grove.trees,), (1.0,), link, noise)
+    return Model(task.schema, task.target, data.feature_map, (grown.trees,), (1.0,), link, noise)
 
 
-def columns_of_trees(task: Task, plan: ForestSettings) -> Maskx2:
-    """Mark the columns that each tree may use."""
+def column_masks(task: Task, plan: ForestSettings) -> Maskx2:
+    """Return whether each tree may use each column, (n_trees, n_columns)."""
     columns = np.zeros((plan.n_trees, task.schema.n_columns), bool)
     for t in range(plan.n_trees):
         columns[t, draw_columns(plan.sampling, task.schema.n_columns, task.seed, t)] = True

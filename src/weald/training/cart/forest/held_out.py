@@ -1,4 +1,4 @@
-"""Rows as the trees that never saw them predict them: out of bag, or by trees grown on the side."""
+"""A forest's held-out rows: cross-validation folds, out-of-bag masks and out-of-bag predictions."""
 
 import math
 
@@ -13,28 +13,28 @@ from weald.training.cart.data.dataset import Dataset
 from weald.training.cart.forest.bags import Bags
 from weald.training.cart.settings import FOLDS_STREAM
 
-N_FOLDS = 5
+_MIN_FOLDS, _MAX_FOLDS = 5, 20
 _BLOCK_VALUES = 2**22
 
 
 def make_folds(examples: Examples, seed: int, enough_rows: float = math.inf) -> list[Mask]:
-    """Return up to five disjoint sets of rows to hold out, stopping once they hold enough."""
+    """Return disjoint masks of rows to hold out: the first folds that together have enough rows."""
     rng = stream(seed, FOLDS_STREAM)
-    n_folds = int(np.clip(len(examples) // enough_rows, N_FOLDS, 20))
+    n_folds = int(np.clip(len(examples) // enough_rows, _MIN_FOLDS, _MAX_FOLDS))
     masks = examples.holdout.folds(n_folds, rng)
     return masks[: 1 + np.searchsorted(np.cumsum([held.sum() for held in masks]), enough_rows)]
 
 
-def left_out(bags: Bags, n_trees: int, rows: I64 | slice, n_threads: int) -> Maskx2:
+def out_of_bag_mask(bags: Bags, n_trees: int, rows: I64 | slice, n_threads: int) -> Maskx2:
     """Return whether each of these rows was out of each tree's bag, (n_rows, n_trees)."""
     masks = parallel_map(lambda tree: bags.counts(tree)[rows] == 0, range(n_trees), n_threads)
     return np.array(masks).T
 
 
 def predict_out_of_bag(data: Dataset, predictor: Predictor, bags: Bags) -> F64x2:
-    """Return the mean of the trees that never saw each example, or NaN if there are none."""
+    """Return the mean prediction of the trees that never saw each example, or NaN for none."""
     n_threads, trees = data.task.n_threads, predictor.trees
-    unseen = left_out(bags, len(trees), slice(None), n_threads)
+    unseen = out_of_bag_mask(bags, len(trees), slice(None), n_threads)
 
     def predict(rows: slice) -> F64x2:
         features = data.fresh_features.take(np.arange(rows.start, rows.stop))

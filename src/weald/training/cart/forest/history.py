@@ -1,4 +1,4 @@
-"""What a fit leaves besides the model."""
+"""`History`: what a fitted forest keeps beside its model, for warm starts and fitted attributes."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -15,9 +15,11 @@ NO_BAG = -1
 
 @dataclass(frozen=True)
 class History:
-    """`n_rows` and `impurity` are as in a `Grove`. A warm start on other rows adds other bags.
+    """The node statistics, samples and out-of-bag predictions of a fitted tree or forest.
 
-    A forest of patches has no `bags`, as no one machine knew its rows. Its trees have NO_BAG.
+    `n_rows` and `impurity` are as in `GrownTrees`. A warm start on other rows adds other bags.
+    A forest from `fit_distributed` has no `bags`, as no one machine knew its rows. Its trees have
+    NO_BAG.
     """
 
     n_rows: I32
@@ -32,6 +34,7 @@ class History:
     out_of_bag_score: float | None = None
 
     def of_tree(self, t: int, nodes: slice) -> Self:
+        """Return the history of tree t alone, which has these nodes."""
         return replace(
             self,
             n_rows=self.n_rows[nodes],
@@ -48,6 +51,7 @@ class History:
 
     @classmethod
     def from_state(cls, state: State, model: Model) -> Self:
+        """Restore a history, and check that it fits the model's trees."""
         trees, bags = model.trees, tuple(map(Bags.from_state, state["bags"]))
         whole = len(trees) and trees.averaged and trees.value.shape[1] == len(trees.baseline)
         require(whole and (trees.cover > 0).all(), "its trees are not a forest's")
@@ -64,23 +68,21 @@ class History:
         require((history.n_rows >= 0).all(), "a leaf has a negative number of rows")
         if model.target.classifies:
             totals = [part.sum(axis=1) for part in model.target.split_columns(trees.value)]
-            require(np.allclose(totals, trees.feature < 0), "a leaf's shares do not sum to 1")
-        require(
-            np.isin(history.bags_of_tree, range(len(bags)) or [NO_BAG]).all(), "a tree has no bag"
-        )
+            require(
+                np.allclose(totals, trees.feature < 0), "a leaf's probabilities do not sum to 1"
+            )
+        has_bag = np.isin(history.bags_of_tree, range(len(bags)) or [NO_BAG])
+        require(has_bag.all(), "a tree has no bag")
         splits, tree = trees.feature >= 0, np.arange(len(trees)).repeat(trees.tree_size)
         features = np.append(trees.feature[splits], trees.term_feature)
-        used = (
-            np.append(tree[splits], tree[trees.node_of_term]),
-            model.feature_map.column_of_feature[features],
+        users = np.append(tree[splits], tree[trees.node_of_term])
+        allowed = history.columns[users, model.feature_map.column_of_feature[features]]
+        require(
+            allowed.all() and history.columns.any(axis=1).all(),
+            "a tree uses a column that it lacks",
         )
-        fits = history.columns[used].all() and history.columns.any(axis=1).all()
-        require(fits, "a tree uses a column that it lacks")
         if state["out_of_bag"] is None or not bags:
             return history
-        predictions = array(
-            state, "out_of_bag", np.float64, (len(bags[-1].counted), len(trees.baseline))
-        )
-        return replace(
-            history, out_of_bag=predictions, out_of_bag_score=float(state["out_of_bag_score"])
-        )
+        shape, score = (len(bags[-1].counted), len(trees.baseline)), state["out_of_bag_score"]
+        predictions = array(state, "out_of_bag", np.float64, shape)
+        return replace(history, out_of_bag=predictions, out_of_bag_score=float(score))

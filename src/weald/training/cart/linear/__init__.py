@@ -1,1 +1,1 @@
-"""Affine leaves and oblique splits: what a tree gains from sums of its numeric columns."""
+"""Linear (affine) leaves, as in M5, and the arrays and algebra that oblique splits use too."""

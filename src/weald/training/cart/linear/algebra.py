@@ -1,4 +1,7 @@
-"""Standardised columns, and small symmetric systems, each of whose rows is one value of `lanes`."""
+"""Linear algebra for kernels: standardise a column, and solve small symmetric systems.
+
+Each row of a system is one SIMD value of `runtime.lanes`.
+"""
 
 import math
 
@@ -11,8 +14,8 @@ from weald.runtime.lanes import lanes
 
 
 @outlined
-def standardise(out: F64, spread: Record, column: F64, rows: U32, weights: F64) -> None:
-    """Measure a column in these rows, and write their standard scores, with 0 for missing."""
+def standardise(out: F64, stats: Record, column: F64, rows: U32, weights: F64) -> None:
+    """Write a column's z-scores in these rows to `out`, with 0 for missing, and fill in `stats`."""
     n, low, high = np.uint64(len(rows)), math.inf, -math.inf
     for i in range(n):
         x = out[i] = column[rows[i]]
@@ -26,12 +29,18 @@ def standardise(out: F64, spread: Record, column: F64, rows: U32, weights: F64) 
     for i in range(n):
         out[i] = out[i] - centre if out[i] == out[i] else 0.0
         squares = add_in_any_order(squares, weights[i] * out[i] * out[i])
-    deviation = math.sqrt(squares / weight) if low < high else 0.0
-    factor = 1 / deviation if deviation > 1e-150 else 0.0
+    std = math.sqrt(squares / weight) if low < high else 0.0
+    factor = 1 / std if std > 1e-150 else 0.0
     for i in range(n):
         out[i] *= factor
-    spread.centre, spread.deviation = centre, deviation if factor else 0.0
-    spread.low, spread.high = low, high
+    stats.centre, stats.std = centre, std if factor else 0.0
+    stats.low, stats.high = low, high
+
+
+@inlined
+def copy(out: F64, values: F64) -> None:
+    for j in range(len(out)):
+        out[j] = values[j]
 
 
 @inlined
@@ -44,8 +53,11 @@ def dot(a: F64, b: F64, n: int) -> float:
 
 @inlined
 def eliminate(system: F64x2, pivot: int, size: int) -> None:
-    """Take one step of Gaussian elimination. If the system holds the products of some columns,
-    what follows the pivot becomes the products of their residuals on it."""
+    """Take one step of Gaussian elimination.
+
+    In a Gram matrix, the block after the pivot becomes the Gram matrix of the later columns'
+    residuals on the pivot's column.
+    """
     rows, p = lanes(system), np.uint64(pivot)
     scaled = rows[p] * (1 / system[p, p])
     for i in range(p + np.uint64(1), np.uint64(size)):
@@ -53,8 +65,8 @@ def eliminate(system: F64x2, pivot: int, size: int) -> None:
 
 
 @outlined
-def substitute(system: F64x2, n_unknowns: int, column: int) -> None:
-    """Once the unknowns are eliminated, replace a right-hand column by its solution."""
+def back_substitute(system: F64x2, n_unknowns: int, column: int) -> None:
+    """Replace a right-hand column by its solution, once the unknowns are eliminated."""
     for i in range(n_unknowns - 1, -1, -1):
         for j in range(i + 1, n_unknowns):
             system[i, column] -= system[i, j] * system[j, column]

@@ -1,148 +1,150 @@
-"""A node's equation: a ridge regression that is pulled toward its parent's.
+"""Fitting a node's linear model: a ridge regression that is shrunk toward its parent's model.
 
-The penalty weighs as much as `smoothing` rows that lie on the parent's plane. For uncorrelated
-regressors that gives M5's rule, (n * own + smoothing * parent's) / (n + smoothing), all the way
-down the path. It is scaled by the share of the parent's error that the node's rows cannot explain,
-so that what is exactly linear is fitted exactly.
+The penalty weighs as much as `smoothing` rows that the parent's model fits exactly. For
+uncorrelated regressors that gives M5's rule, (n * own + smoothing * parent's) / (n + smoothing),
+all the way down the path. The penalty is scaled by the fraction of the parent's error that the
+node's rows cannot explain, so that what is exactly linear is fitted exactly.
 """
 
 import math
 
 import numpy as np
 
-from weald.runtime.arrays import F64, U32, F64x2, Record
+from weald.runtime.arrays import U32, F64x2, Record
 from weald.runtime.compiling import inlined, outlined
 from weald.runtime.lanes import lanes
-from weald.training.cart.linear.algebra import eliminate, standardise, substitute
-from weald.training.cart.linear.state import Planes
-from weald.training.cart.state import Sample
-from weald.training.numeric_columns import Numbers
+from weald.training.cart.linear.algebra import back_substitute, eliminate, standardise
+from weald.training.cart.linear.state import Leaves, Linear
+from weald.training.cart.state import Samples
 
-ALL, SOME, SCRATCH = range(3)
-"""The three `grams`."""
+ALL_ROWS, LEFT_ROWS, SCRATCH = range(3)
+"""The indices of the three `Leaves.grams`."""
 
-_DOUBT = 10  # Degrees of freedom. With fewer, a close fit may well be chance.
-_LEAST_PENALTY = 1e-10  # Of the node's weight. It keeps rounding from passing for a slope.
+_PRIOR_DOF = 10  # With fewer degrees of freedom, a close fit may well be chance.
+_MIN_PENALTY = 1e-10  # Times the node's weight. It keeps rounding from passing for a coefficient.
 
 
 @outlined
-def fit_plane(
-    node: Record,
-    i: int,
-    values: F64x2,
-    rows: U32,
-    y: F64x2,
-    numbers: Numbers,
-    planes: Planes,
-    sample: Sample,
-    scratch: F64,
+def fit_linear_leaf(
+    node: Record, i: int, values: F64x2, rows: U32, y: F64x2, linear: Linear, samples: Samples
 ) -> None:
-    """Follow `summarise`: make node i's value, impurity and amounts those of its plane."""
-    n, design, size = len(rows), planes.design, 1 + len(planes.regressors)
+    """Fit node i's linear model to the targets `y` (n_outputs, n_rows), after `evaluate_node`.
+
+    The node's value becomes the intercept. Its impurity and `samples.weighted_y` become those of
+    the residuals.
+    """
+    leaves, z = linear.leaves, samples.weighted_y[0]  # Scratch, until the residuals are known.
+    n, design, size = len(rows), leaves.design, 1 + len(leaves.regressors)
     for r in range(n):
-        design[r, 0] = math.sqrt(sample.weight[r])
+        design[r, 0] = math.sqrt(samples.weight[r])
     for j in range(size - 1):
-        column = numbers.values[planes.regressors[j]]
-        standardise(scratch, planes.spreads[i, j], column, rows, sample.weight)
+        column = linear.numeric.values[leaves.regressors[j]]
+        standardise(z, leaves.stats[i, j], column, rows, samples.weight)
         for r in range(n):
-            design[r, 1 + j] = scratch[r] * design[r, 0]
-    system = planes.grams[SCRATCH]
+            design[r, 1 + j] = z[r] * design[r, 0]
+    system = leaves.grams[SCRATCH]
     for k in range(len(y)):
-        _inherit(i, k, planes.parent[i] if node.impurity else -1, values, planes)
+        _start_from_parent(i, k, leaves.parent[i] if node.impurity else -1, values, leaves)
         for r in range(n):
             design[r, size + k] = (y[k, rows[r]] - values[i, k]) * design[r, 0]
         for j in range(size - 1):
-            system[1 + j, size + k] = planes.slopes[i, k, j] * planes.spreads[i, j].deviation
+            system[1 + j, size + k] = leaves.coef[i, k, j] * leaves.stats[i, j].std
         system[0, size + k] = 0.0
-    _subtract_fit(planes, n, size)
+    _subtract_fit(leaves, n, size)
 
-    penalty = planes.smoothing * _unexplained_share(planes, n, size) / n + _LEAST_PENALTY
-    copy_gram(system, planes.grams[ALL])
+    penalty = leaves.smoothing * _unexplained_fraction(leaves, n, size) / n + _MIN_PENALTY
+    copy_gram(system, leaves.grams[ALL_ROWS])
     for j in range(size):
         system[j, j] += penalty * node.weight
         eliminate(system, j, len(system))
     for k in range(len(y)):
-        substitute(system, size, size + k)
+        back_substitute(system, size, size + k)
         values[i, k] += system[0, size + k]
         for j in range(size - 1):
-            if planes.spreads[i, j].deviation:
-                planes.slopes[i, k, j] += system[1 + j, size + k] / planes.spreads[i, j].deviation
-    _subtract_fit(planes, n, size)
+            if leaves.stats[i, j].std:
+                leaves.coef[i, k, j] += system[1 + j, size + k] / leaves.stats[i, j].std
+    _subtract_fit(leaves, n, size)
 
     impurity = 0.0
     for k in range(len(y)):
-        impurity += planes.grams[ALL, size + k, size + k]
-        planes.noise[i, k] = planes.grams[ALL, size + k, size + k] / node.weight
+        impurity += leaves.grams[ALL_ROWS, size + k, size + k]
+        leaves.mse[i, k] = leaves.grams[ALL_ROWS, size + k, size + k] / node.weight
         for r in range(n):
-            sample.amounts[k, r] = design[r, size + k] * design[r, 0]
+            samples.weighted_y[k, r] = design[r, size + k] * design[r, 0]
     node.impurity = impurity if impurity > 1e-16 * node.impurity else 0.0
 
 
 @inlined
-def _inherit(i: int, k: int, parent: int, values: F64x2, planes: Planes) -> None:
-    """Start from the parent's plane, about this node's centre. The root, and a node whose targets
-    are all equal, start flat at their mean."""
+def _start_from_parent(i: int, k: int, parent: int, values: F64x2, leaves: Leaves) -> None:
+    """Copy the parent's model of output k to node i, about the node's own centre.
+
+    The root, and a node whose targets are all equal, have a `parent` of -1 and start at their mean.
+    """
     if parent >= 0:
         values[i, k] = values[parent, k]
-    for j in range(len(planes.regressors)):
-        here = planes.spreads[i, j]
-        inherits = parent >= 0 and here.low <= here.high
-        slope = planes.slopes[i, k, j] = planes.slopes[parent, k, j] if inherits else 0.0
-        if slope:
-            values[i, k] += slope * (here.centre - planes.spreads[parent, j].centre)
+    for j in range(len(leaves.regressors)):
+        stats = leaves.stats[i, j]
+        inherits = parent >= 0 and stats.low <= stats.high
+        coef = leaves.coef[i, k, j] = leaves.coef[parent, k, j] if inherits else 0.0
+        if coef:
+            values[i, k] += coef * (stats.centre - leaves.stats[parent, j].centre)
 
 
 @outlined
-def _subtract_fit(planes: Planes, n: int, size: int) -> None:
-    """Take the solution in the scratch system off the residuals, and sum the products anew."""
-    design, system, total = planes.design, planes.grams[SCRATCH], planes.grams[ALL]
-    clear_gram(total)
+def _subtract_fit(leaves: Leaves, n: int, size: int) -> None:
+    """Take the solution in the scratch system off the residuals, and redo their Gram matrix."""
+    design, system, gram = leaves.design, leaves.grams[SCRATCH], leaves.grams[ALL_ROWS]
+    clear_gram(gram)
     for r in range(np.uint64(n)):
-        for k in range(np.uint64(size), np.uint64(len(total))):
+        for k in range(np.uint64(size), np.uint64(len(gram))):
             fitted = 0.0
             for j in range(np.uint64(size)):
                 fitted += system[j, k] * design[r, j]
             design[r, k] -= fitted
     for r in range(np.uint64(n)):
-        add_row(total, design, r, 1.0)
+        add_row(gram, design, r, 1.0)
 
 
 @inlined
-def _unexplained_share(planes: Planes, n: int, size: int) -> float:
-    """Compare the variance about a free fit, by its degrees of freedom, with that before."""
-    total, before = planes.grams[ALL], 0.0
-    for k in range(size, len(total)):
-        before += total[k, k]
-    copy_gram(planes.grams[SCRATCH], total)
-    after, used = fit_error(planes, 0.0)
-    if not (n > used and before > 0):
+def _unexplained_fraction(leaves: Leaves, n: int, size: int) -> float:
+    """Return the residual variance of an unpenalised fit over that of the parent's model.
+
+    The ratio is shrunk toward 1 where the fit leaves few degrees of freedom.
+    """
+    gram, before = leaves.grams[ALL_ROWS], 0.0
+    for k in range(size, len(gram)):
+        before += gram[k, k]
+    copy_gram(leaves.grams[SCRATCH], gram)
+    after, n_params = ridge_error(leaves, 0.0)
+    if not (n > n_params and before > 0):
         return 1.0
-    share = min(after / (n - used) / (before / n), 1.0)
-    return math.pow(share, (n - used) / (n - used + _DOUBT))
+    fraction = min(after / (n - n_params) / (before / n), 1.0)
+    return math.pow(fraction, (n - n_params) / (n - n_params + _PRIOR_DOF))
 
 
 @outlined
-def fit_error(planes: Planes, ridge: float) -> tuple[float, float]:
-    """Solve the scratch system. Return the penalised error, and about how many parameters it uses.
+def ridge_error(leaves: Leaves, ridge: float) -> tuple[float, float]:
+    """Return the scratch system's penalised squared error, and its effective parameter count.
 
-    The penalty is the share `ridge` of each regressor's sum of squares.
+    Each regressor's penalty is the fraction `ridge` of its sum of squares.
     """
-    system, penalties, size = planes.grams[SCRATCH], planes.penalties, 1 + len(planes.regressors)
-    used, error = 1.0, 0.0
+    system, penalties, size = leaves.grams[SCRATCH], leaves.penalties, 1 + len(leaves.regressors)
+    n_params, error = 1.0, 0.0
     eliminate(system, 0, len(system))
     for j in range(np.uint64(1), np.uint64(size)):
-        penalties[j] = ridge * max(system[j, j], 0.0) + _LEAST_PENALTY * planes.grams[ALL, 0, 0]
+        penalties[j] = ridge * max(system[j, j], 0.0) + _MIN_PENALTY * leaves.grams[ALL_ROWS, 0, 0]
     for j in range(np.uint64(1), np.uint64(size)):
         system[j, j] = max(system[j, j], 0.0) + penalties[j]
-        used += 1 - penalties[j] / system[j, j]
+        n_params += 1 - penalties[j] / system[j, j]
         eliminate(system, j, len(system))
     for k in range(size, len(system)):
         error += max(system[k, k], 0.0)
-    return error, used
+    return error, n_params
 
 
 @inlined
 def add_row(gram: F64x2, design: F64x2, r: int, sign: float) -> None:
+    """Add the outer product of row r of the design matrix to a Gram matrix, or subtract it."""
     row = lanes(design)[r] * sign
     for a in range(np.uint64(len(gram))):
         lanes(gram)[a] += row * design[r, a]

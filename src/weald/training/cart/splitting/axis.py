@@ -1,4 +1,4 @@
-"""The search for a node's best split. Missing values and categories are dealt with here alone."""
+"""The search for a node's best axis-aligned split, with missing values and categories."""
 
 import math
 
@@ -8,180 +8,166 @@ from weald.runtime.arrays import F64, U8, U32, Record
 from weald.runtime.compiling import helper, inlined
 from weald.runtime.intrinsics import atomic_load
 from weald.runtime.streams import derive_seed
-from weald.training.cart.binning import categorical as levels
-from weald.training.cart.binning import numeric as cells
-from weald.training.cart.binning.exact import exact_cells
-from weald.training.cart.binning.gathering import Span, fetch
-from weald.training.cart.criteria.gains import enforce_direction, greatest, score_cuts
-from weald.training.cart.criteria.single_cut import score_one_cut
-from weald.training.cart.data.ranking import MISSING_RANK
-from weald.training.cart.linear.leaf_gains import score_planes
+from weald.training.cart import state
+from weald.training.cart.binning import categorical, numeric
+from weald.training.cart.binning.exact import exact_bins
+from weald.training.cart.binning.gathering import RankRange, load_feature
+from weald.training.cart.criteria.gains import enforce_monotonic, max_gain, score_cuts
+from weald.training.cart.criteria.single_cut import score_single_cut
+from weald.training.cart.linear.leaf_gains import score_linear_cuts
 from weald.training.cart.linear.state import Linear
-from weald.training.cart.state import (
-    ABSOLUTE,
-    FORBIDDEN,
-    HEAVIER,
-    SQUARED,
-    Ground,
-    Rules,
-    Sample,
-    Tree,
-    Workspace,
-)
-
-TIE = 1e-12
-"""Gains that differ by less than this share of the impurity are equal, and the first one wins.
-
-Else rounding would decide, and a tree would depend on the target's unit or the table's storage.
-"""
+from weald.training.cart.state import HEAVIER, TIE, Inputs, Params, Samples, Tree, Workspace
 
 
 @inlined
 def find_split(
     node: Record,
     n_runs: int,
-    ground: Ground,
-    rules: Rules,
+    inputs: Inputs,
+    params: Params,
     tree: Tree,
     work: Workspace,
     seed: int,
     linear: Linear | None,
 ) -> None:
-    """Try `max_features` columns at random, and more until one varies, or for planes until one
-    gains. Record the best split."""
+    """Record in the node its best split on `max_features` columns, drawn without replacement.
+
+    More are drawn until one varies in the node or, with linear leaves, until one gains.
+    """
     rows, columns, any_varied = tree.order[node.start : node.stop], tree.columns, False
-    ranks, candidates = ground.ranks, ground.candidates
-    has_planes = linear is not None and linear.planes.is_wanted
-    condensing = len(ranks.dense) == 0 and rules.criterion != ABSOLUTE and not has_planes
-    sample = work.condensed if condensing else work.sample
+    ranks, features = inputs.ranks, inputs.features
+    linear_leaves = linear is not None and linear.leaves.enabled
+    compress = len(ranks.dense) == 0 and params.criterion != state.ABSOLUTE and not linear_leaves
+    samples = work.compressed if compress else work.samples
     for n_tried in range(np.uint32(len(columns))):
-        if (any_varied and n_tried >= rules.max_features) or node.gain >= node.impurity * (1 - TIE):
+        has_enough = any_varied and n_tried >= params.max_features
+        if has_enough or node.gain >= node.impurity * (1 - TIE) or atomic_load(work.stop, 0):
             break
-        if atomic_load(work.stop, 0):
-            break
-        drawn = n_tried + (
-            (derive_seed(seed, n_tried) & 0xFFFFFFFF) * (len(columns) - n_tried) >> 32
-        )
+        random_bits = derive_seed(seed, n_tried) & 0xFFFFFFFF
+        drawn = n_tried + (random_bits * (len(columns) - n_tried) >> 32)
         column = columns[np.uint64(drawn)]
         columns[n_tried], columns[np.uint64(drawn)] = column, columns[n_tried]
-        for feature in range(candidates.first[column], candidates.stop[column]):
-            span = fetch(sample, ranks, feature, rows, n_runs, condensing, work)
-            if span.low < span.high or (span.low == span.high and span.any_missing):
-                _try(
-                    node, sample, n_runs, feature, span, ground, rules, tree.sides, work,
+        for feature in range(features.first[column], features.stop[column]):
+            extent = load_feature(ranks, feature, rows, n_runs, compress, work)
+            if extent.low < extent.high or (extent.low == extent.high and extent.any_missing):
+                _try_feature(
+                    node, samples, n_runs, feature, extent, inputs, params, tree.sides, work,
                     derive_seed(seed, -1 - feature), linear,
                 )  # fmt: skip
-                any_varied = node.gain >= 0 or not has_planes
-    if node.gain >= 0 and not rules.random_cuts:
+                any_varied = node.gain >= 0 or not linear_leaves
+    if node.gain >= 0 and not params.random_cuts:
         values = ranks.values[ranks.first_value[node.feature] :]
-        below, above = values[node.below], values[node.above]
+        below, above = values[node.rank_below], values[node.rank_above]
         middle = below / 2 + above / 2
         # Between adjacent floats, or next to infinity, there is no midpoint.
         node.threshold = middle if below <= middle < above else below
-    if node.gain >= 0 and node.above == MISSING_RANK:
+    if node.gain >= 0 and node.rank_above == state.MISSING_RANK:
         node.threshold = math.inf
 
 
 @inlined
-def _try(
+def _try_feature(
     node: Record,
-    sample: Sample,
+    samples: Samples,
     n_runs: int,
     feature: int,
-    span: Span,
-    ground: Ground,
-    rules: Rules,
+    extent: RankRange,
+    inputs: Inputs,
+    params: Params,
     sides: U8,
     work: Workspace,
     seed: int,
     linear: Linear | None,
 ) -> None:
-    """Record any split on this feature that beats the node's best.
+    """Bin the node's rows by one feature, score the cuts, and record any that beats the best.
 
-    A number's missing values get a cell at either end, and are tried in the last, then the first.
+    A numeric feature has an extra bin at either end for missing values, which are tried in the
+    last bin and then in the first. A category has one trial for each way of binning its levels.
     """
-    scan, rank, n_rows = work.scan, sample.rank[: sample.run_start[n_runs]], node.stop - node.start
-    n_levels, direction = ground.candidates.n_levels[feature], ground.candidates.direction[feature]
-    first = 1 if span.any_missing else 0
-    has_planes = linear is not None and linear.planes.is_wanted
-    n_attempts, n_cells, boundary, threshold, as_subset, n_present = 1 + first, 0, 0, 0.0, False, 0
+    hist, rank = work.hist, samples.rank[: samples.run_start[n_runs]]
+    n_levels, direction = inputs.features.n_levels[feature], inputs.features.monotonic_cst[feature]
+    first, n_rows = 1 if extent.any_missing else 0, node.stop - node.start
+    linear_leaves = linear is not None and linear.leaves.enabled
+    n_trials, n_bins, boundary, threshold, as_subset, n_present = 1 + first, 0, 0, 0.0, False, 0
     if n_levels:
-        n_present = levels.list_levels(sample, len(rank), span.high, work.levels)
-        n_attempts, as_subset = levels.plan_attempts(n_present, n_runs, len(sample.amounts), rules)
-    elif rules.random_cuts:
-        n_steps = rules.max_bins if rules.max_bins < n_rows else 0
-        boundary, threshold = cells.draw_cut(ground.ranks, feature, span, n_steps, seed)
-        is_plain = not (span.any_missing or direction or has_planes)
-        if is_plain and rules.criterion == SQUARED and len(ground.ranks.dense):
-            classifies = len(ground.targets.values) == 0
-            gain = score_one_cut(node, n_runs, boundary, classifies, rules, work)
-            if _beats(gain, node):
-                _record(node, gain, feature, span, boundary, threshold)
+        n_present = categorical.list_levels(samples, len(rank), extent.high, work.levels)
+        n_outputs = len(samples.weighted_y)
+        n_trials, as_subset = categorical.plan_trials(n_present, n_runs, n_outputs, params)
+    elif params.random_cuts:
+        n_steps = params.max_bins if params.max_bins < n_rows else 0
+        boundary, threshold = numeric.draw_threshold(inputs.ranks, feature, extent, n_steps, seed)
+        is_plain = not (extent.any_missing or direction or linear_leaves)
+        if is_plain and params.criterion == state.SQUARED and len(inputs.ranks.dense):
+            classifies = len(inputs.targets.values) == 0
+            gain = score_single_cut(node, n_runs, boundary, classifies, params, work)
+            if _beats_best(gain, node):
+                _record_split(node, gain, feature, extent, boundary, threshold)
             return
-        n_cells = cells.two_cells(scan.cell, rank, boundary, first) + first
-    elif 0 < rules.max_bins < min(int(n_rows), span.high - span.low + 1):
-        n_cells = cells.coarse_cells(scan.cell, rank, span, first, rules.max_bins) + first
+        n_bins = numeric.two_bins(hist.bins, rank, boundary, first) + first
+    elif 0 < params.max_bins < min(int(n_rows), extent.high - extent.low + 1):
+        n_bins = numeric.coarse_bins(hist.bins, rank, extent, first, params.max_bins) + first
     else:
-        n_cells = exact_cells(scan.cell, rank, span.low, span.high, first, work.keys) + first
-    for attempt in range(n_attempts):
+        n_bins = exact_bins(hist.bins, rank, extent.low, extent.high, first, work.scratch) + first
+    for trial in range(n_trials):
         if n_levels:
-            n_cells = levels.level_cells(
-                scan.cell, sample, n_runs, n_present, attempt, as_subset, rules.random_cuts, seed,
+            n_bins = categorical.level_bins(
+                hist.bins, samples, n_runs, n_present, trial, as_subset, params.random_cuts, seed,
                 work.levels,
             )  # fmt: skip
-        elif span.any_missing:
-            cells.place_missing(scan.cell, rank, 0 if attempt else n_cells - 1)
-        if linear is not None and linear.planes.is_wanted:
-            score_planes(len(rank), n_cells, linear.planes, rules, scan, work.keys, node.gain)
-        elif n_cells == 2:  # The same call twice, so that the compiler drops this one's loops.
-            score_cuts(sample, n_runs, 2, rules, work)
+        elif extent.any_missing:
+            numeric.bin_missing(hist.bins, rank, 0 if trial else n_bins - 1)
+        if linear is not None and linear.leaves.enabled:
+            leaves = linear.leaves
+            score_linear_cuts(len(rank), n_bins, leaves, params, hist, work.scratch, node.gain)
+        elif n_bins == 2:  # The same call twice, so that the compiler drops this one's loops.
+            score_cuts(samples, n_runs, 2, params, work)
         else:
-            score_cuts(sample, n_runs, n_cells, rules, work)
-        gains = scan.gains[: n_cells - 1]
+            score_cuts(samples, n_runs, n_bins, params, work)
+        gains = hist.gains[: n_bins - 1]
         if direction:
-            enforce_direction(node, direction, scan, len(gains), work.summary.centre[0], rules)
-        if attempt and not n_levels:
-            _forbid_missing_alone(gains, scan.weight)
-        gain = gains[0] if n_cells == 2 else greatest(gains)
-        if _beats(gain, node):
+            enforce_monotonic(node, direction, hist, len(gains), work.stats.centre[0], params)
+        if trial and not n_levels:
+            _forbid_missing_alone(gains, hist.left_weight)
+        gain = gains[0] if n_bins == 2 else max_gain(gains)
+        if _beats_best(gain, node):
             cut = 0
             while gains[cut] < max(gain - TIE * node.impurity, 0.0):
                 cut += 1
-            _record(node, gain, feature, span, boundary, threshold)
-            node.middle = (scan.left_value[cut] + scan.right_value[cut]) / 2
+            _record_split(node, gain, feature, extent, boundary, threshold)
+            node.middle_value = (hist.left_value[cut] + hist.right_value[cut]) / 2
             if n_levels:
-                levels.record_sides(node, sides, n_levels, rank, scan.cell, cut)
-            elif span.any_missing or not rules.random_cuts:
-                _record_neighbours(node, rank, scan.cell, cut)
-                node.missing = attempt if span.any_missing else HEAVIER
+                categorical.record_sides(node, sides, n_levels, rank, hist.bins, cut)
+            elif extent.any_missing or not params.random_cuts:
+                _record_neighbours(node, rank, hist.bins, cut)
+                node.missing = trial if extent.any_missing else HEAVIER
 
 
 @inlined
-def _beats(gain: float, node: Record) -> bool:
+def _beats_best(gain: float, node: Record) -> bool:
     return bool(gain >= 0 and (node.gain < 0 or gain > node.gain + TIE * node.impurity))
 
 
 @inlined
-def _record(
-    node: Record, gain: float, feature: int, span: Span, boundary: int, threshold: float
+def _record_split(
+    node: Record, gain: float, feature: int, extent: RankRange, boundary: int, threshold: float
 ) -> None:
-    node.gain, node.feature, node.rounded, node.missing = gain, feature, span.rounded, HEAVIER
-    node.threshold, node.below, node.above = threshold, boundary, boundary + 1
+    node.gain, node.feature, node.uses_keys, node.missing = gain, feature, extent.uses_keys, HEAVIER
+    node.threshold, node.rank_below, node.rank_above = threshold, boundary, boundary + 1
 
 
 @helper
 def _forbid_missing_alone(gains: F64, left_weight: F64) -> None:
-    """No threshold would leave only missing values on the left."""
+    """Forbid the cuts that leave only missing values on the left, as no threshold does that."""
     for cut in range(len(gains)):
-        gains[cut] = FORBIDDEN if left_weight[cut] == left_weight[0] else gains[cut]
+        gains[cut] = state.FORBIDDEN if left_weight[cut] == left_weight[0] else gains[cut]
 
 
 @inlined
-def _record_neighbours(node: Record, rank: U32, cell: U32, cut: int) -> None:
-    """Find the ranks on either side of the cut. Counting from -1 puts the missing one on top."""
+def _record_neighbours(node: Record, rank: U32, bins: U32, cut: int) -> None:
+    """Record the ranks on either side of the cut. Counting from -1 puts the missing one on top."""
     top, below, last_left = np.uint32(2**32 - 1), np.uint32(0), np.uint32(cut)
     above = top
     for i in range(len(rank)):
-        below = max(below, rank[i] if cell[i] <= last_left else np.uint32(0))
-        above = min(above, np.uint32(rank[i] - 1) if cell[i] > last_left else top)
-    node.below, node.above = below, above + 1
+        below = max(below, rank[i] if bins[i] <= last_left else np.uint32(0))
+        above = min(above, np.uint32(rank[i] - 1) if bins[i] > last_left else top)
+    node.rank_below, node.rank_above = below, above + 1

@@ -1,4 +1,4 @@
-"""A binary heap of numbered items, with the highest priority on top."""
+"""A binary max-heap for kernels, which orders best-first growth and pruning."""
 
 from weald.runtime.arrays import F64, I64
 from weald.runtime.compiling import helper
@@ -6,7 +6,7 @@ from weald.runtime.compiling import helper
 
 @helper
 def push(priorities: F64, items: I64, size: int, priority: float, item: int) -> int:
-    """Add an item to a heap of `size`, and return the new size."""
+    """Add an item to a heap of `size` items, and return the new size."""
     i = size
     while i and priorities[(i - 1) >> 1] < priority:
         priorities[i], items[i] = priorities[(i - 1) >> 1], items[(i - 1) >> 1]
@@ -17,7 +17,7 @@ def push(priorities: F64, items: I64, size: int, priority: float, item: int) -> 
 
 @helper
 def pop(priorities: F64, items: I64, size: int) -> int:
-    """Remove `items[0]`, and return the new size."""
+    """Remove `items[0]`, which has the highest priority, and return the new size."""
     i, last = 0, size - 1
     while 2 * i + 1 < last:
         child = 2 * i + 1 + (priorities[2 * i + 2] > priorities[2 * i + 1])

@@ -1,18 +1,18 @@
-"""Weakest-link pruning: the price per leaf, alpha, at which each split stops being worth it."""
+"""Minimal cost-complexity pruning: the penalty per leaf, alpha, at which each split is removed."""
 
 import numpy as np
 
-from weald.runtime.arrays import F64, I64, F64x2
+from weald.runtime.arrays import F64, I32, I64, F64x2
 from weald.runtime.compiling import inlined, kernel
 from weald.training.cart.state import Nodes, Tree
 from weald.training.cart.tree.heap import pop, push
 
 
 def prune(tree: Tree, alpha: float) -> tuple[Tree, I64]:
-    """Remove the splits that are not worth more than `alpha` a leaf. Say which nodes remain."""
+    """Remove the splits that gain at most `alpha` a leaf. Also return the nodes that remain."""
     nodes, gains = tree.nodes, np.empty(len(tree.nodes))
     _fill_gains(gains, nodes)
-    nodes["left"] *= find_alphas(nodes["left"].astype(np.int64), gains)[0] > alpha * (1 + 1e-12)
+    nodes["left"] *= find_alphas(nodes["left"], gains)[0] > alpha * (1 + 1e-12)
     kept, children = np.arange(len(nodes)) == 0, nodes["left"][nodes["left"] > 0]
     kept[children] = kept[children + 1] = True
     nodes["left"] = (kept.cumsum() - 1)[nodes["left"]]
@@ -21,10 +21,10 @@ def prune(tree: Tree, alpha: float) -> tuple[Tree, I64]:
 
 @inlined
 def gain_of(nodes: Nodes, i: int) -> float:
-    """Return a split's fall in impurity, per unit of the whole tree's weight; 0 for a leaf."""
+    """Return a split's impurity decrease, per unit of the whole tree's weight; 0 for a leaf."""
     node, is_split = nodes[i], nodes[i].left > 0
-    fall = node.impurity - nodes[node.left].impurity - nodes[node.left + is_split].impurity
-    return float(fall / nodes[0].weight) if is_split & (fall > 1e-13 * node.impurity) else 0.0
+    gain = node.impurity - nodes[node.left].impurity - nodes[node.left + is_split].impurity
+    return float(gain / nodes[0].weight) if is_split & (gain > 1e-13 * node.impurity) else 0.0
 
 
 @kernel
@@ -33,10 +33,11 @@ def _fill_gains(gains: F64, nodes: Nodes) -> None:
         gains[i] = gain_of(nodes, i)
 
 
-def find_alphas(left: I64, gain: F64) -> tuple[F64, F64]:
-    """Return for each split the alpha that removes it, and what is lost if it is the top one then.
+def find_alphas(left: I32, gain: F64) -> tuple[F64, F64]:
+    """Return for each split the alpha that removes it, and the rise in impurity at that step.
 
-    `left` is 0 in a leaf. A child's alpha is never above its parent's.
+    The rise is given at the top split of those that go together, and is 0 at the others. `left` is
+    0 in a leaf. A child's alpha is never above its parent's.
     """
     parent = np.full(len(left), -1)
     splits = np.flatnonzero(left)
@@ -48,19 +49,20 @@ def find_alphas(left: I64, gain: F64) -> tuple[F64, F64]:
 
 
 @kernel
-def _merge_blocks(parent: I64, blocks: F64x2, top: I64, priorities: F64, waiting: I64) -> None:
+def _merge_blocks(parent: I64, blocks: F64x2, top: I64, priorities: F64, queue: I64) -> None:
     """Group the splits into blocks that are pruned together, each named by its `top` node.
 
-    The block of highest mean gain outlasts all that are undecided. If the block above it is among
-    those, the two must go together; if not, that mean is its alpha.
+    `blocks` (3, n_nodes) has each block's total gain, its number of splits, and its alpha or -1.
+    The block of highest mean gain outlasts all that are undecided. If the block above it is
+    undecided too, the two must go together; if not, that mean is its alpha.
     """
     gains, counts, alphas, size = blocks[0], blocks[1], blocks[2], 0
     for i in range(len(parent)):
         if counts[i]:
-            size = push(priorities, waiting, size, gains[i], i)
+            size = push(priorities, queue, size, gains[i], i)
     while size:
-        i, mean = waiting[0], priorities[0]
-        size = pop(priorities, waiting, size)
+        i, mean = queue[0], priorities[0]
+        size = pop(priorities, queue, size)
         if top[i] != i or alphas[i] >= 0 or mean != gains[i] / counts[i]:
             continue
         above = parent[i]
@@ -72,6 +74,6 @@ def _merge_blocks(parent: I64, blocks: F64x2, top: I64, priorities: F64, waiting
         top[i] = above
         gains[above], counts[above] = gains[above] + gains[i], counts[above] + counts[i]
         if alphas[above] < 0:
-            size = push(priorities, waiting, size, gains[above] / counts[above], above)
+            size = push(priorities, queue, size, gains[above] / counts[above], above)
     for i in range(len(parent)):
         top[i] = top[top[i]]

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse, special
-from sklearn import tree as peer
+from sklearn import tree as sklearn_tree
 
 import weald
 
@@ -57,7 +57,7 @@ def assert_same_tree(ours, theirs, leaves_only=False):
 
 
 def tie_free(seed, criterion, n_rows=400, n_outputs=1):
-    """Continuous weights keep counts of classes from tying, and float32 keeps the peer exact."""
+    """Continuous weights keep counts of classes from tying, and float32 keeps sklearn exact."""
     rng = np.random.default_rng(seed)
     X = rng.permuted(np.tile(np.linspace(-2, 2, n_rows, dtype=np.float32), (4, 1)), axis=1).T
     y = target(rng, criterion, X[:, 0] * X[:, 1] + X[:, 2], n_outputs, 2 + seed % 3)
@@ -84,7 +84,7 @@ def tie_free(seed, criterion, n_rows=400, n_outputs=1):
 )
 def test_it_grows_scikit_learns_tree(seed, criterion, n_rows, n_outputs, rules):
     X, y, weights = tie_free(seed, criterion, n_rows, n_outputs)
-    ours, theirs = (make(criterion, x, **rules).fit(X, y, weights) for x in (weald, peer))
+    ours, theirs = (make(criterion, x, **rules).fit(X, y, weights) for x in (weald, sklearn_tree))
     assert_same_tree(ours.tree_, theirs.tree_)
     np.testing.assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-9)
     np.testing.assert_allclose(ours.predict(X / 2), theirs.predict(X / 2))
@@ -98,7 +98,9 @@ def test_it_grows_scikit_learns_tree(seed, criterion, n_rows, n_outputs, rules):
 def test_it_grows_scikit_learns_tree_of_medians(seed, n_outputs):
     X, y, weights = tie_free(seed, "absolute_error", 600, n_outputs)
     rules = {"max_depth": 4, "min_samples_leaf": 10}
-    ours, theirs = (make("absolute_error", x, **rules).fit(X, y, weights) for x in (weald, peer))
+    ours, theirs = (
+        make("absolute_error", x, **rules).fit(X, y, weights) for x in (weald, sklearn_tree)
+    )
     assert_same_tree(ours.tree_, theirs.tree_, leaves_only=True)
 
 
@@ -107,7 +109,7 @@ def test_it_grows_scikit_learns_tree_of_medians(seed, n_outputs):
 def test_monotone_constraints_give_scikit_learns_tree(seed, criterion):
     X, y, weights = tie_free(seed, criterion)
     rules = {"monotonic_cst": [1, 0, 1, -1], "min_samples_leaf": 14}
-    ours, theirs = (make(criterion, x, **rules).fit(X, y, weights) for x in (weald, peer))
+    ours, theirs = (make(criterion, x, **rules).fit(X, y, weights) for x in (weald, sklearn_tree))
     np.testing.assert_allclose(ours.predict(X / 2), theirs.predict(X / 2))
 
 
@@ -116,7 +118,9 @@ def test_the_pruning_path_is_scikit_learns_and_each_alpha_gives_its_tree(criteri
     table = tie_free(1, criterion, 1000)
     model = make(criterion, min_samples_leaf=14)
     path = model.cost_complexity_pruning_path(*table)
-    expected = make(criterion, peer, min_samples_leaf=14).cost_complexity_pruning_path(*table)
+    expected = make(criterion, sklearn_tree, min_samples_leaf=14).cost_complexity_pruning_path(
+        *table
+    )
     real = np.diff(expected.impurities, prepend=-1) > 1e-15  # Rounding makes it split pure nodes.
     np.testing.assert_allclose(path.ccp_alphas, expected.ccp_alphas[real], atol=1e-12)
     np.testing.assert_allclose(path.impurities, expected.impurities[real], atol=1e-12)
@@ -130,8 +134,8 @@ def test_the_pruning_path_is_scikit_learns_and_each_alpha_gives_its_tree(criteri
 def slow_impurity(criterion, y, weights):
     """Return the impurity times the weight."""
     if criterion in CLASSIFICATION:
-        shares = np.bincount(y, weights) / weights.sum()
-        each = shares * (1 - shares) if criterion == "gini" else special.entr(shares) / np.log(2)
+        p = np.bincount(y, weights) / weights.sum()
+        each = p * (1 - p) if criterion == "gini" else special.entr(p) / np.log(2)
         return weights.sum() * each.sum()
     if criterion == "absolute_error":
         return (np.abs(y - y[:, None]) @ weights).min()
@@ -139,15 +143,15 @@ def slow_impurity(criterion, y, weights):
     return weights @ ((y - mean) ** 2 if criterion == "squared_error" else special.kl_div(y, mean))
 
 
-def assert_best_of(sets, criterion, X, y, weights, least):
+def assert_best_of(sets, criterion, X, y, weights, min_leaf):
     def error(left):
         return sum(slow_impurity(criterion, y[side], weights[side]) for side in (left, ~left))
 
-    model = make(criterion, max_depth=1, min_samples_leaf=least).fit(X, y, weights)
+    model = make(criterion, max_depth=1, min_samples_leaf=min_leaf).fit(X, y, weights)
     found = model.apply(X) == 1
-    assert min(found.sum(), (~found).sum()) >= least
+    assert min(found.sum(), (~found).sum()) >= min_leaf
     assert error(found) == pytest.approx(
-        min(error(s) for s in sets if least <= s.sum() <= len(y) - least)
+        min(error(s) for s in sets if min_leaf <= s.sum() <= len(y) - min_leaf)
     )
 
 
@@ -155,16 +159,16 @@ def assert_best_of(sets, criterion, X, y, weights, least):
 @given(
     seed=st.integers(0, 999),
     criterion=st.sampled_from(REGRESSION + CLASSIFICATION),
-    least=st.sampled_from([1, 12]),
+    min_leaf=st.sampled_from([1, 12]),
     form=st.sampled_from([np.asarray, sparse.csr_array]),
 )
-def test_a_stump_is_the_best_of_all_with_missing_values_and_zeros(seed, criterion, least, form):
+def test_a_stump_is_the_best_of_all_with_missing_values_and_zeros(seed, criterion, min_leaf, form):
     rng = np.random.default_rng(seed)
     X = rng.integers(-4, 5, (60, 3)) * (rng.random((60, 3)) < 0.6) * 1.0
     y = target(rng, criterion, X[:, 0] / 3)
     X[rng.random(X.shape) < [0.3, 0.1, 0]] = np.nan
     sets = [side for x in X.T for t in range(-4, 5) for side in (x <= t, ~(x > t))]
-    assert_best_of(sets, criterion, form(X), y, rng.uniform(0.5, 2, 60), least)
+    assert_best_of(sets, criterion, form(X), y, rng.uniform(0.5, 2, 60), min_leaf)
 
 
 @quick
@@ -202,8 +206,8 @@ def test_a_full_tree_fits_random_targets_exactly_dense_or_sparse(criterion, spli
     weighted=st.booleans(),
     rules=st.sampled_from([{}, {"min_samples_leaf": 7}, {"min_weight_fraction_leaf": 0.04}]),
 )
-def test_drawn_cuts_score_alike_with_cells_and_without(seed, criterion, width, weighted, rules):
-    """Only a dense table takes the short way."""
+def test_drawn_cuts_score_alike_with_bins_and_without(seed, criterion, width, weighted, rules):
+    """Only a dense table takes the fast path."""
     rng = np.random.default_rng(seed)
     X, weights = rng.normal(size=(300, 4)), rng.uniform(0.5, 2, 300) if weighted else None
     y = target(rng, criterion, X[:, 0], 1 if criterion == "gini" else width - 1, width)

@@ -1,4 +1,4 @@
-"""Forests whose trees are shared among peers: on copies of the table, or on patches of it."""
+"""Forests whose trees are divided among workers: on copies of the table, or on shards of it."""
 
 import pickle
 import warnings
@@ -27,7 +27,7 @@ def fit_on_copies(model, size, X, y):
     ],
     ids=repr,
 )
-def test_peers_with_copies_grow_the_forest_of_one_machine(model):
+def test_workers_with_copies_grow_the_forest_of_one_machine(model):
     X, y = mixed()
     y, model = y > 0 if hasattr(model, "class_weight") else y, model.set_params(random_state=0)
     found = fit_on_copies(model, 3, X, y)
@@ -36,7 +36,7 @@ def test_peers_with_copies_grow_the_forest_of_one_machine(model):
 
 
 @pytest.mark.parametrize("n_trees", [4, 5, 9])
-def test_peers_with_copies_go_on_with_a_warm_start(n_trees):
+def test_workers_with_copies_go_on_with_a_warm_start(n_trees):
     X, y = mixed()
     model = weald.RandomForestRegressor(4, warm_start=True).fit(X, y)
     model.set_params(n_estimators=n_trees)
@@ -44,10 +44,10 @@ def test_peers_with_copies_go_on_with_a_warm_start(n_trees):
 
 
 @pytest.mark.parametrize("options", [{}, {"leaf_type": "affine", "split_type": "oblique"}])
-def test_patches_predict_well_and_are_calibrated(options):
+def test_a_forest_of_shards_predicts_well_and_is_calibrated(options):
     (X, y), (new, truth) = mixed(4000), mixed(2000, seed=1)
     model = weald.RandomForestRegressor(24, min_samples_leaf=3, random_state=0, **options)
-    weights = np.arange(4000) >= 1000  # The second peer is left with no rows.
+    weights = np.arange(4000) >= 1000  # The second worker is left with no rows.
     with warnings.catch_warnings(action="error"):
         found = fit_among_peers(model, [1000, 2000, 0, 1000], [1, 0, 3, 2], X, y, weights)
     assert found.score(new, truth) > 0.9
@@ -61,7 +61,7 @@ def test_patches_predict_well_and_are_calibrated(options):
 
 
 @pytest.mark.parametrize("kind", [weald.RandomForestRegressor, weald.RandomForestClassifier])
-def test_patches_of_a_sorted_table_are_as_good_as_those_of_a_shuffled_one(kind, monkeypatch):
+def test_shards_of_a_sorted_table_are_as_good_as_those_of_a_shuffled_one(kind, monkeypatch):
     monkeypatch.setattr("weald.training.cart.forest.distributed._BLOCK_VALUES", 2000)
     (X, y), (new, truth) = mixed(1500), mixed(1000, seed=1)
     order, sizes, owners = np.argsort(np.asarray(y)), [700, 0, 300, 500], [0, 3, 2, 1]
@@ -73,7 +73,7 @@ def test_patches_of_a_sorted_table_are_as_good_as_those_of_a_shuffled_one(kind, 
     assert ordered > shuffled - 0.03 > 0.7
 
 
-def test_patches_warn_of_rows_that_no_tree_sees():
+def test_a_forest_of_shards_warns_of_rows_that_no_tree_sees():
     with pytest.warns(UserWarning, match="No tree sees 3.% of the rows"):
         fit_among_peers(
             weald.ExtraTreesClassifier(2), [99] * 3, [0, 1, 2], numbers(297)[0], [0, 1, 2] * 99
