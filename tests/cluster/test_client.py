@@ -22,7 +22,7 @@ from threaded_peers import assert_same_model
 import weald
 
 
-def spread(client, table, ends):
+def scatter_rows(client, table, ends):
     """Cut a table into partitions that end at these rows, and give them to the workers in turn."""
     workers = sorted(client.nthreads())
     parts = [table.iloc[start:stop] for start, stop in zip([0, *ends], ends, strict=False)]
@@ -45,7 +45,7 @@ def test_a_booster_is_that_of_one_machine_whatever_only_one_worker_sees(client):
     table["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(signal.round(), "D")
     table["note"] = pd.Series(np.where(signal > 1, "a", "b"), dtype=object).where(table.index < 300)
     lazy, columns = (
-        spread(client, table, [300, 300, 300, 900]),
+        scatter_rows(client, table, [300, 300, 300, 900]),
         list(table.drop(columns=["y", "w"])),
     )
     model = booster(weald.GradientBoostingClassifier, class_weight="balanced", leaf_type="affine")
@@ -61,7 +61,7 @@ def test_text_is_read_by_what_all_the_partitions_hold(client):
     table["name"] = [f"Person {i}" for i in range(300)]
     table["grade"] = pd.cut(signal, 3, labels=["low", "mid", "high"])
     table.loc[290:, "colour"] = "RED "
-    lazy = spread(client, table.assign(y=signal), [80, 150, 220, 300])
+    lazy = scatter_rows(client, table.assign(y=signal), [80, 150, 220, 300])
     model = booster(monotonic_cst={"grade": 1})
     with pytest.warns(UserWarning, match="Left out 'name'"):
         found = clone(model).fit(lazy[list(table)], lazy["y"])
@@ -114,7 +114,7 @@ def test_small_files_with_groups_hold_rows_out_and_show_progress(client, tmp_pat
 )
 def test_a_table_that_fits_gives_the_model_of_one_machine(client, model):
     X, y = mixed(200)
-    lazy = spread(client, X.assign(y=y), [90, 90, 200])
+    lazy = scatter_rows(client, X.assign(y=y), [90, 90, 200])
     found = clone(model.set_params(random_state=0)).fit(lazy[list(X)], lazy["y"])
     assert_same(found, model.fit(X, y), X)
     assert found.get_params()["n_jobs"] is None
@@ -123,7 +123,7 @@ def test_a_table_that_fits_gives_the_model_of_one_machine(client, model):
 def test_a_table_that_does_not_fit_gives_patches_or_is_refused(client):
     X, y = mixed(1000)
     shuffled, ordered = X.assign(y=y), X.assign(y=y).sort_values("y")
-    shuffled, ordered = (spread(client, table, [400, 1000]) for table in (shuffled, ordered))
+    shuffled, ordered = (scatter_rows(client, table, [400, 1000]) for table in (shuffled, ordered))
     with dask.config.set({"weald.max-copied-bytes": "10 kB"}):
         forest = weald.RandomForestRegressor(20).fit(shuffled[list(X)], shuffled["y"])
         assert forest.score(*mixed(seed=1)) > 0.8
@@ -136,13 +136,13 @@ def test_a_table_that_does_not_fit_gives_patches_or_is_refused(client):
             weald.DecisionTreeRegressor().fit(shuffled[list(X)], shuffled["y"])
 
 
-def test_many_workers_meet_through_hubs_above_hubs(monkeypatch):
+def test_many_workers_reduce_through_several_levels_of_actors(monkeypatch):
     """These workers are threads, since so many processes are slow to start."""
-    monkeypatch.setattr("weald.cluster.collective.GROUP", 2)
+    monkeypatch.setattr("weald.cluster.collective.FAN_IN", 2)
     X, y = mixed(500)
     with Client(processes=False, n_workers=5, dashboard_address="127.0.0.1:0") as many:
         table = X.assign(y=y)
-        lazy = spread(many, table, range(100, 501, 100))
+        lazy = scatter_rows(many, table, range(100, 501, 100))
         for model in booster(), weald.RandomForestRegressor(7, random_state=0):
             assert_same_model(clone(model).fit(lazy[list(X)], lazy["y"]), model.fit(X, table["y"]))
 
@@ -150,7 +150,7 @@ def test_many_workers_meet_through_hubs_above_hubs(monkeypatch):
 def test_a_fit_passes_on_every_workers_warnings_and_leaves_nothing_behind(client):
     table = pd.DataFrame({"x": pd.Series(["a", "b"] * 20 + ["a", 1] * 10, dtype=object), "y": 1.0})
     with dask.config.set({"dataframe.convert-string": False}):
-        lazy = spread(client, table, [40, 60])
+        lazy = scatter_rows(client, table, [40, 60])
     gc.disable()
     try:
         with pytest.warns(UserWarning, match="'x' mixes numbers with text"):
@@ -188,8 +188,11 @@ def test_rows_that_may_not_belong_together_and_bad_values_are_refused(client):
     table = X.assign(y=y, gap=np.where(np.arange(200) == 150, np.nan, y))
     table["both"] = pd.Series([1.5] * 100 + [pd.Timestamp(0)] * 100, dtype=object)
     with dask.config.set({"dataframe.convert-string": False}):
-        lazy, other = spread(client, table, [100, 200]), spread(client, table, [90, 200])
-        backwards, nothing = spread(client, table[::-1], [100, 200]), lazy[lazy["count"] > 9]
+        lazy, other = (
+            scatter_rows(client, table, [100, 200]),
+            scatter_rows(client, table, [90, 200]),
+        )
+        backwards, nothing = scatter_rows(client, table[::-1], [100, 200]), lazy[lazy["count"] > 9]
     reordered = lazy.map_partitions(
         lambda x: x[["count", "size"]], meta=X[["size", "count"]], enforce_metadata=False
     )
@@ -210,7 +213,7 @@ def test_rows_that_may_not_belong_together_and_bad_values_are_refused(client):
             booster().fit(*arguments)
 
 
-def at_work(client):
+def are_fitting(client):
     """Return for each worker whether it is fitting."""
     return client.run(lambda dask_worker: bool(dask_worker.state.long_running), on_error="ignore")
 
@@ -224,12 +227,12 @@ def wait_until(condition):
     pytest.fail("The workers never reached the expected state.")
 
 
-def once_at_work(client, action):
+def once_fitting(client, action):
     """Do something from another thread, soon after both workers have begun to fit."""
 
     def watch():
         try:
-            wait_until(lambda: all(at_work(client).values()))
+            wait_until(lambda: all(are_fitting(client).values()))
             time.sleep(0.5)
         finally:
             action()
@@ -243,27 +246,27 @@ ENDLESS = [booster(n_estimators=10**6), weald.RandomForestRegressor(10**6, max_d
 @pytest.mark.parametrize("model", ENDLESS, ids=["booster", "forest"])
 def test_ctrl_c_stops_the_workers(client, model):
     X, y = mixed(2000)
-    lazy = spread(client, X.assign(y=y), [1200, 2000])
-    once_at_work(client, lambda: os.kill(os.getpid(), signal.SIGINT))
+    lazy = scatter_rows(client, X.assign(y=y), [1200, 2000])
+    once_fitting(client, lambda: os.kill(os.getpid(), signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
         model.fit(lazy[list(X)], lazy["y"])
-    wait_until(lambda: not any(at_work(client).values()))
+    wait_until(lambda: not any(are_fitting(client).values()))
     with pytest.raises(NotFittedError):
         model.predict(X)
 
 
-@pytest.mark.parametrize("victim", [0, 1], ids=["the hub's", "another"])
+@pytest.mark.parametrize("victim", [0, 1], ids=["the reducer's", "another"])
 def test_a_killed_worker_is_a_clear_error_and_leaves_the_model_as_it_was(client, victim):
     X, y = mixed(2000)
     y = pd.Series(y, name="y")
     model, before = booster().fit(X, y), booster().fit(X, y)
-    lazy = spread(client, X.assign(y=y), [1200, 2000])
+    lazy = scatter_rows(client, X.assign(y=y), [1200, 2000])
     pid = client.run(os.getpid)[sorted(client.nthreads())[victim]]
-    once_at_work(client, lambda: os.kill(pid, signal.SIGKILL))
+    once_fitting(client, lambda: os.kill(pid, signal.SIGKILL))
     with pytest.raises(RuntimeError, match=r"The worker at .* was lost during the fit"):
         model.set_params(n_estimators=10**6).fit(lazy[list(X)], lazy["y"])
     assert_same_model(model, before)
-    wait_until(lambda: not any(at_work(client).values()))
+    wait_until(lambda: not any(are_fitting(client).values()))
     with pytest.raises(RuntimeError, match="partitions were lost"):
         model.fit(lazy[list(X)], lazy["y"])
     lazy = dd.from_pandas(X.assign(y=y), 4)

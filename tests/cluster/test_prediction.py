@@ -1,4 +1,4 @@
-"""Lazy answers must be those for the same rows in memory."""
+"""Lazy predictions must equal those for the same rows in memory."""
 
 import dask
 import dask.array as da
@@ -9,6 +9,7 @@ import pytest
 from families import every_family, mixed, numbers
 
 import weald
+from weald.cluster.dispatch import lazy as accepts_dask
 
 METHODS = [
     "apply", "decision_function", "path_probabilities", "predict", "predict_full_cov",
@@ -34,7 +35,7 @@ def assert_lazily_equal(found, wanted):
 
 
 @every_family
-def test_every_answer_of_every_model(family):
+def test_every_method_of_every_model(family):
     (X, signal), new = mixed(120), mixed(40, seed=1)[0]
     model, lazy = family.holding_out().fit(X, family.target(signal)), with_an_empty_partition(new)
     for method in (getattr(model, name) for name in METHODS if hasattr(model, name)):
@@ -82,6 +83,47 @@ def test_a_lazy_mixture_has_the_methods_of_a_mixture():
     np.testing.assert_array_equal(draws, again)
     assert draws.shape == (120, 3, 2)
     assert (draws[:60] != draws[60:]).all()
+
+
+class Capped(weald.Mixture):
+    """A subclass of which the lazy wrapper knows nothing."""
+
+    cap = 1.0
+
+    @property
+    def mass_at_cap(self):
+        return self.sf(self.cap)
+
+    def mean(self):
+        return np.minimum(super().mean(), self.cap)
+
+    def between(self, low, *, high):
+        return self.cdf(high) - self.cdf(low)
+
+
+@accepts_dask
+def capped(model, X):
+    dist = model.predict_dist(X)
+    dist.__class__ = Capped
+    return dist
+
+
+def test_a_subclass_of_mixture_works_lazily_with_no_other_edit():
+    X, y = mixed(60)
+    model, table = weald.RandomForestRegressor(5).fit(X, y), X.assign(y=y)
+    lazy = with_an_empty_partition(table)
+    for ask in [
+        lambda x, rows: [x.mean(), x.widened(0.5).mean(), x.mass_at_cap],
+        lambda x, rows: [x.between(-9.0, high=rows["y"]), x.between(rows["y"], high=rows["y"] + 1)],
+    ]:
+        assert_lazily_equal(*(ask(capped(model, rows), rows) for rows in (lazy, table)))
+    dist = capped(model, lazy)
+    assert dist.widened(0.5).mean().max().compute() == dist.cap == 1
+    assert "between" in dir(dist)
+    assert not hasattr(dist, "absent")
+    assert repr(dist) == "LazyMixture(outputs=1)"
+    with pytest.raises(ValueError, match="y must be a Dask"):
+        dist.between(0.0, high=y)
 
 
 def test_shap_values_and_interactions_compute_to_the_usual_results():

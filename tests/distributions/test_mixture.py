@@ -56,7 +56,7 @@ def test_blocks_and_threads_change_no_bit(mixture, simulated, monkeypatch, d, n_
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("scale", "shift"), [(2.0**-600, 0), (2.0**500, 0), (1, 1e9)])
-def test_answers_scale_and_shift_with_the_target(mixture, simulated, scale, shift):
+def test_results_scale_and_shift_with_the_target(mixture, simulated, scale, shift):
     weights, means, covariances = simulated(6, 2, 5)
     means, y = (means * 1024).round() / 1024, np.arange(12).reshape(6, 2) / 4 - 1
     plain = mixture(weights, means, covariances)

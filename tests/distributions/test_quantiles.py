@@ -13,7 +13,7 @@ def test_one_component_is_a_normal(mixture):
 
 
 @pytest.mark.parametrize("n_components", [3, 70])
-def test_they_match_a_library_root_finder(mixture, simulated, n_components):
+def test_quantiles_match_a_library_root_finder(mixture, simulated, n_components):
     parts = simulated(1, 1, n_components)
     weights, means, variances = (part.ravel() for part in parts)
 
@@ -63,7 +63,7 @@ level = st.one_of(st.floats(1e-100, 1, exclude_max=True), st.sampled_from([0.25,
     st.lists(level, min_size=1, max_size=5),
     st.sampled_from([0, 1e9, -1e15]),
 )
-def test_they_ascend_and_invert_the_cdf(mixture, parts, levels, shift):
+def test_quantiles_ascend_and_invert_the_cdf(mixture, parts, levels, shift):
     weights, means, deviations = np.array([(1, 0, 1e-6), *parts], float).T
     dist = mixture([weights / weights.sum()], [means + shift], [deviations])
     q = np.sort(levels)

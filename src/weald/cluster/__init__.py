@@ -1,1 +1,1 @@
-"""Dask collections in, and a fit on their workers or lazy answers out."""
+"""Dask support: fitting on a cluster's workers, and lazy predictions for Dask collections."""

@@ -1,8 +1,9 @@
-"""`Communicator` on a Dask cluster. They meet at hubs, which are actors, in groups of a few.
+"""Allreduce and gather among Dask workers, through a tree of actors.
 
-A hub combines what its group brings, and takes that to a hub above, up to one for all. So no
-worker talks to more than a few others at a time, and a trip grows with the logarithm of their
-number. Each hub lives on the worker of its first guest, who need not use the network.
+Up to FAN_IN workers send their items to one `Reducer`. That combines the items and sends the result
+to its parent, and so on up to a root. No worker therefore talks to more than a few others, and a
+round trip grows with the logarithm of their number. A reducer lives on the worker of its first
+child, whose calls need no network.
 """
 
 import asyncio
@@ -10,7 +11,7 @@ import concurrent.futures
 import itertools
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from distributed import Client, Event, Future, get_worker
 
@@ -18,75 +19,81 @@ from weald.runtime.communicator import Communicator, WorkerStopped, join_lists
 
 T = TypeVar("T")
 
-GROUP = 4
-_PATIENCE = 0.5  # Seconds between looks at whether the fit is still wanted.
+FAN_IN = 4
+_POLL_SECONDS = 0.5  # Between two checks that the client still waits for the fit.
 
 
-class Visit(NamedTuple):
-    turn: int  # How many meetings came before.
-    item: Any
-    combine: Callable[[list[Any]], Any]
-    is_for_all: bool  # Else only the first guest gets the result.
+class ReducerLink:
+    """The connection of a reducer's `index`-th child. Child 0 calls the object, not its actor."""
+
+    def __init__(self, actor: Any, index: int) -> None:
+        self.reducer = get_worker().state.actors[actor.key] if index == 0 else actor
+        self.index = index
+
+    async def reduce(self, *request: Any) -> Any:
+        return await self.reducer.reduce(self.index, *request)
+
+    def close(self) -> None:
+        if self.index == 0:
+            self.reducer.close()
 
 
-class Seat:
-    """A place at a hub. On a worker, `hub` is an actor."""
+class Reducer:
+    """An actor that combines the items of its `size` children, and is `parent`'s `index`-th child.
 
-    def __init__(self, hub: Any, place: int) -> None:
-        self.hub, self.place = get_worker().state.actors[hub.key] if place == 0 else hub, place
+    Its methods run on the worker's event loop, so they take no thread and need no lock.
+    """
 
-    async def visit(self, visit: Visit) -> Any:
-        return await self.hub.meet(self.place, *visit)
-
-    def leave(self) -> None:
-        if self.place == 0:
-            self.hub.close()
-
-
-class Hub:
-    """Its methods run on the worker's event loop, so they take no thread and need no lock."""
-
-    def __init__(self, size: int, above: Any, place: int) -> None:
-        self.size, self.turn, self.is_closed = size, 0, False
-        self.above = None if above is None else Seat(above, place)
+    def __init__(self, size: int, parent: Any = None, index: int = 0) -> None:
+        self.size, self.step, self.is_closed = size, 0, False
+        self.parent = None if parent is None else ReducerLink(parent, index)
         self.items: dict[int, Any] = {}
         self.outcome: asyncio.Future[Any] | None = None
 
-    async def meet(self, place: int, *fields: Any) -> Any:
-        """Wait until every guest has come."""
-        visit = Visit(*fields)
+    async def reduce(
+        self, index: int, step: int, item: T, combine: Callable[[list[T]], T], broadcast: bool
+    ) -> Any:
+        """Wait for every child's item, and return the root's result.
+
+        `step` counts the earlier calls. Without `broadcast`, only child 0 gets the result.
+        """
         if self.is_closed:
             raise WorkerStopped
-        if visit.turn != self.turn:  # Dask has run a lost task again, at the same address.
+        if step != self.step:  # Dask has run a lost task again, at the same address.
             raise RuntimeError("A worker was restarted during the fit; fit again.")
         outcome = self.outcome = self.outcome or asyncio.get_running_loop().create_future()
-        self.items[place] = visit.item
+        self.items[index] = item
         if len(self.items) == self.size:
-            items, self.items, self.outcome, self.turn = self.items, {}, None, self.turn + 1
+            items, self.items, self.outcome, self.step = self.items, {}, None, step + 1
             try:
-                visit = visit._replace(item=visit.combine([items[k] for k in range(self.size)]))
-                outcome.set_result(await self.above.visit(visit) if self.above else visit.item)
+                item = combine([items[k] for k in range(self.size)])
+                if self.parent:
+                    item = await self.parent.reduce(step, item, combine, broadcast)
+                outcome.set_result(item)
             except Exception as error:
                 outcome.set_exception(error)
         result = await outcome
-        return result if visit.is_for_all or place == 0 else None
+        return result if broadcast or index == 0 else None
 
     def close(self) -> None:
-        """Send away those who wait, and any who come."""
+        """Raise `WorkerStopped` in the children that wait, and in any that call later."""
         if self.outcome is not None:
             self.outcome.set_exception(WorkerStopped())
         self.is_closed, self.outcome = True, None
-        if self.above:
-            self.above.leave()
+        if self.parent:
+            self.parent.close()
 
 
-def open_hubs(client: Client, workers: list[str], name: str) -> list[Future]:
-    """Return a hub for each group of workers, then those above. They last as long as these do."""
-    hosts = workers[::GROUP]
-    upper = open_hubs(client, hosts, f"{name}-up") if len(hosts) > 1 else []
+def start_reducers(client: Client, workers: list[str], name: str) -> list[Future]:
+    """Start a reducer for each FAN_IN workers, and return these followed by their ancestors.
+
+    The actors live for as long as the futures do.
+    """
+    hosts = workers[::FAN_IN]
+    upper = start_reducers(client, hosts, f"{name}-up") if len(hosts) > 1 else []
     own = [
         client.submit(
-            Hub, min(len(workers) - k * GROUP, GROUP), *(seat_of(k, upper) if upper else (None, 0)),
+            Reducer, min(len(workers) - k * FAN_IN, FAN_IN), *(link_of(k, upper) if upper else ()),
             actor=True, workers=[host], key=f"{name}-{k}",
         )
         for k, host in enumerate(hosts)
@@ -94,43 +101,46 @@ def open_hubs(client: Client, workers: list[str], name: str) -> list[Future]:
     return own + upper
 
 
-def seat_of(rank: int, hubs: list[Future]) -> tuple[Future, int]:
-    return hubs[rank // GROUP], rank % GROUP
+def link_of(rank: int, reducers: list[Future]) -> tuple[Future, int]:
+    """Return the reducer that a rank sends to, and the rank's index among its children."""
+    return reducers[rank // FAN_IN], rank % FAN_IN
 
 
-class HubPeers(Communicator):
-    """The client keeps `is_wanted` set for as long as it waits for the fit."""
+class DaskCommunicator(Communicator):
+    """A Dask worker's `Communicator`. The client keeps `is_active` set while it awaits the fit."""
 
-    def __init__(self, seat: Seat, rank: int, size: int, is_wanted: Event) -> None:
-        self.seat, self.rank, self.size, self.is_wanted = seat, rank, size, is_wanted
-        self.loop, self.turns = get_worker().loop.asyncio_loop, itertools.count()
-        self.last_look = time.monotonic()
+    def __init__(self, link: ReducerLink, rank: int, size: int, is_active: Event) -> None:
+        self.link, self.rank, self.size, self.is_active = link, rank, size, is_active
+        self.loop, self.steps = get_worker().loop.asyncio_loop, itertools.count()
+        self.last_poll = time.monotonic()
 
     def allreduce(self, item: T, combine: Callable[[list[T]], T]) -> T:
-        result: T = self._meet(Visit(next(self.turns), item, combine, True))
-        return result
+        return self._reduce(item, combine, broadcast=True)
 
     def gather(self, item: T) -> list[T]:
-        items: list[T] = self._meet(Visit(next(self.turns), [item], join_lists, False))
+        items = self._reduce([item], join_lists, broadcast=False)
         if self.rank:
             raise WorkerStopped
         return items
 
-    def check_wanted(self) -> None:
-        if time.monotonic() > self.last_look + _PATIENCE:
-            self.last_look = time.monotonic()
-            if not self.is_wanted.is_set():
+    def check_active(self) -> None:
+        """Raise `WorkerStopped` if the client has given up the fit. It is asked only at times."""
+        if time.monotonic() > self.last_poll + _POLL_SECONDS:
+            self.last_poll = time.monotonic()
+            if not self.is_active.is_set():
                 raise WorkerStopped
 
-    def leave(self) -> None:
-        self.loop.call_soon_threadsafe(self.seat.leave)
+    def close(self) -> None:
+        """Close the reducers on this worker, so that no other worker waits at them."""
+        self.loop.call_soon_threadsafe(self.link.close)
 
-    def _meet(self, visit: Visit) -> Any:
-        reply = asyncio.run_coroutine_threadsafe(self.seat.visit(visit), self.loop)
+    def _reduce(self, item: T, combine: Callable[[list[T]], T], broadcast: bool) -> T:
+        request = self.link.reduce(next(self.steps), item, combine, broadcast)
+        reply: concurrent.futures.Future[T] = asyncio.run_coroutine_threadsafe(request, self.loop)
         try:
-            while not concurrent.futures.wait([reply], _PATIENCE).done:
-                self.check_wanted()
+            while not concurrent.futures.wait([reply], _POLL_SECONDS).done:
+                self.check_active()
         finally:
-            if self.seat.place:  # The first guest's wait ends as it closes the hub.
+            if self.link.index:  # Child 0's wait ends as it closes the reducer.
                 reply.cancel()
         return reply.result()

@@ -1,4 +1,7 @@
-"""Where estimators meet Dask. This alone is imported before a Dask collection turns up."""
+"""The calls by which estimators pass Dask collections on to this package.
+
+Dask is optional, so the modules that need it are imported only once a collection turns up.
+"""
 
 import functools
 from collections.abc import Callable
@@ -12,18 +15,18 @@ E = TypeVar("E")
 
 
 def fit_on_cluster(
-    estimator: E, spread: Strategy, X: Any, y: Any, sample_weight: Any, groups: Any, **others: Any
+    estimator: E, strategy: Strategy, X: Any, y: Any, sample_weight: Any, groups: Any, **extra: Any
 ) -> E:
-    """Do what the estimator's `fit` does for tables in memory."""
+    """Fit the estimator to Dask collections on the current cluster, and return it."""
     from weald.cluster.client import fit
 
-    arguments = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups} | others
-    fit(estimator, spread, {name: x for name, x in arguments.items() if x is not None})
+    arguments = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups} | extra
+    fit(estimator, strategy, {name: x for name, x in arguments.items() if x is not None})
     return estimator
 
 
 def gather_predictions(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
-    """Return y, the model's predictions and the weights, in memory and row by row."""
+    """Return y, the model's predictions and the weights, in memory and in the same order."""
     if not is_dask(X):
         refuse_dask(y, "y")
         refuse_dask(sample_weight, "sample_weight")
@@ -34,14 +37,14 @@ def gather_predictions(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[
 
 
 def lazy(function: F) -> F:
-    """Let a function of a model and X, which answers row by row, take a Dask collection."""
+    """Let a function of a model and X, whose rows are independent, take a Dask collection."""
 
     @functools.wraps(function)
-    def answer(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
         if not is_dask(args[1] if len(args) > 1 else kwargs.get("X")):
             return function(*args, **kwargs)
-        from weald.cluster.prediction import answer_lazily
+        from weald.cluster.prediction import call_lazily
 
-        return answer_lazily(answer, *args, **kwargs)
+        return call_lazily(wrapper, *args, **kwargs)
 
-    return cast(F, answer)
+    return cast(F, wrapper)

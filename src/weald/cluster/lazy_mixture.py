@@ -1,90 +1,89 @@
-"""`LazyMixture`: what `predict_dist` returns for a Dask collection."""
+"""`LazyMixture`: what `predict_dist` returns for a Dask collection.
 
+It defines none of `Mixture`'s methods, and forwards each call to every partition's mixture. A
+method that is added to `Mixture` or to a subclass therefore works on Dask as it stands.
+"""
+
+import functools
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from weald.cluster.partition_map import PerPartition
+from weald.cluster.partition_map import PartitionMap
+from weald.distributions.arguments import RowCountError
 from weald.distributions.mixture import Mixture
-from weald.runtime.streams import RandomState, root_seed, stream
+from weald.runtime.streams import root_seed, stream
 from weald.tables.reading.sources import is_dask
 
 
-class LazyMixture:
-    """Has the methods of `Mixture`, and answers with Dask collections.
+def to_lazy(results: PartitionMap) -> Any:
+    """Return mixtures as a `LazyMixture`, and arrays as Dask collections."""
+    return LazyMixture(results) if isinstance(results.meta, Mixture) else results.collections()
 
-    An argument with a value for each row is a Dask collection with the partitions of X.
+
+class LazyMixture:
+    """The mixtures of a Dask collection's rows, with the methods and attributes of `Mixture`.
+
+    Methods return Dask collections. An argument with a value for each row must be a Dask collection
+    with the partitions of X. Each partition draws from a random stream of its own.
     """
 
-    def __init__(self, mixtures: PerPartition) -> None:
+    def __init__(self, mixtures: PartitionMap) -> None:
         self._mixtures = mixtures
-        self.n_outputs, self.output_names = mixtures.empty.n_outputs, mixtures.empty.output_names
 
     def __repr__(self) -> str:
-        outputs = list(self.output_names) if self.output_names else self.n_outputs
-        return f"LazyMixture(outputs={outputs})"
+        return f"LazyMixture(outputs={list(self.output_names or ()) or self.n_outputs})"
 
-    def mean(self) -> Any:
-        return self._mixtures.map(Mixture.mean).collections()
+    def __dir__(self) -> list[str]:
+        return [name for name in dir(self._mixtures.meta) if not name.startswith("_")]
 
-    def std(self) -> Any:
-        return self._mixtures.map(Mixture.std).collections()
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        value = getattr(self._mixtures.meta, name)  # Of a mixture with no rows.
+        if callable(value):
+            return functools.wraps(value)(functools.partial(self._call, value))
+        if isinstance(value, np.ndarray) and value.shape[:1] == (0,):  # A value for each row.
+            return to_lazy(self._mixtures.map(lambda mixture: getattr(mixture, name)))
+        return value
 
-    def var(self) -> Any:
-        return self._mixtures.map(Mixture.var).collections()
+    def _call(self, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Defer a call of each partition's method, with its own part of each Dask argument."""
+        given = inspect.signature(method).bind(*args, **kwargs)
+        given.apply_defaults()
+        collections: dict[str, Any] = {}
+        fills = {key: _template(x, key, collections) for key, x in given.arguments.items()}
+        seed = root_seed(given.arguments["random_state"]) if "random_state" in fills else None
+        name, keys, signature = method.__name__, list(collections), given.signature
 
-    def cov(self) -> Any:
-        return self._mixtures.map(Mixture.cov).collections()
+        def call(number: int, mixture: Mixture, *parts: Any) -> Any:
+            own = dict(zip(keys, parts, strict=True))
+            bound = signature.bind_partial()
+            bound.arguments.update({key: fill(own) for key, fill in fills.items()})
+            if seed is not None:
+                bound.arguments["random_state"] = stream(seed, number)
+            return getattr(mixture, name)(*bound.args, **bound.kwargs)
 
-    def quantile(self, q: Any) -> Any:
-        return self._mixtures.map(lambda x: x.quantile(q)).collections()
+        try:
+            return to_lazy(self._mixtures.map_with(call, collections))
+        except RowCountError as error:  # An argument in memory did not suit a mixture of no rows.
+            raise ValueError(
+                f"With a Dask collection, {error.argument} must be a Dask collection with the "
+                "partitions of X, so that its rows stay aligned, or one value for all the rows."
+            ) from None
 
-    def interval(self, level: float = 0.9) -> Any:
-        return self._mixtures.map(lambda x: x.interval(level)).collections()
 
-    def logpdf(self, y: Any) -> Any:
-        return self._with(Mixture.logpdf, {"y": y}).collections()
+def _template(value: Any, key: str, collections: dict[str, Any]) -> Callable[[dict[str, Any]], Any]:
+    """Return a function that rebuilds an argument from one partition of each of `collections`.
 
-    def cdf(self, y: Any) -> Any:
-        return self._with(Mixture.cdf, {"y": y}).collections()
-
-    def sf(self, y: Any) -> Any:
-        return self._with(Mixture.sf, {"y": y}).collections()
-
-    def crps(self, y: Any) -> Any:
-        return self._with(Mixture.crps, {"y": y}).collections()
-
-    def expected_improvement(self, best: Any, maximize: bool = True) -> Any:
-        return self._with(
-            lambda x, y: x.expected_improvement(y, maximize), {"best": best}
-        ).collections()
-
-    def sample(self, n_samples: int, random_state: RandomState = None) -> Any:
-        """Each partition has a random stream of its own."""
-        seed = root_seed(random_state)
-        draws = self._mixtures.map(lambda x, i: x.sample(n_samples, stream(seed, i)), numbered=True)
-        return draws.collections()
-
-    def marginal(self, outputs: Any) -> "LazyMixture":
-        return LazyMixture(self._mixtures.map(lambda x: x.marginal(outputs)))
-
-    def condition(self, observed: Mapping[Any, Any]) -> "LazyMixture":
-        outputs = list(observed.keys())
-        named = {f"the observed output {output!r}": observed[output] for output in outputs}
-        given = self._with(lambda x, *y: x.condition(dict(zip(outputs, y, strict=True))), named)
-        return LazyMixture(given)
-
-    def widened(self, std: Any) -> "LazyMixture":
-        return LazyMixture(self._with(Mixture.widened, {"std": std}))
-
-    def _with(self, function: Callable[..., Any], arguments: dict[str, Any]) -> PerPartition:
-        """An argument that is not one value for each row is the same for every partition."""
-        per_row = {k: x for k, x in arguments.items() if is_dask(x) or np.size(x) > self.n_outputs}
-        values = {k: None if k in per_row else x for k, x in arguments.items()}
-        names = list(per_row)
-
-        def call(mixture: Mixture, *parts: Any) -> Any:
-            return function(mixture, *(values | dict(zip(names, parts, strict=True))).values())
-
-        return self._mixtures.map(call, per_row)
+    The argument's Dask collections, also those in a mapping, are added to `collections`.
+    """
+    if isinstance(value, Mapping):
+        fills = {k: _template(x, f"{key}[{k!r}]", collections) for k, x in value.items()}
+        return lambda parts: {k: fill(parts) for k, fill in fills.items()}
+    if is_dask(value):
+        collections[key] = value
+        return lambda parts: parts[key]
+    return lambda parts: value

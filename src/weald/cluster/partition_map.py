@@ -1,4 +1,4 @@
-"""Work to be done on each partition of a table, and its results as Dask collections."""
+"""A deferred function of each partition of a Dask table, and its results as Dask collections."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,122 +10,124 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from weald.cluster.partitions import cut, measure, no_rows
+from weald.cluster.partitions import check_partition, meta_of, to_delayed
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
-    """`function(number, *parts)` makes something of a partition of each of the collections."""
+class PartitionTask:
+    """A `function(number, *parts)` of one partition of each of the named collections."""
 
     function: Callable[..., Any]
     names: tuple[str, ...]
-    empties: tuple[Any, ...]
+    metas: tuple[Any, ...]
 
-    def follow(self, number: int, *parts: Any) -> Any:
+    def run(self, number: int, *parts: Any) -> Any:
+        """Check that the parts line up, and call the function on one thread."""
         if len(parts) > 1:
-            measure(number, *(dict(zip(self.names, x, strict=True)) for x in (parts, self.empties)))
+            check_partition(number, parts, self.names, self.metas)
         with joblib.parallel_config(n_jobs=1):  # Dask gives each thread a partition of its own.
             return self.function(number, *parts)
 
 
 @dataclass(frozen=True)
-class PerPartition:
-    """A recipe for the partitions of X and of what goes with it, and its result for no rows.
+class PartitionMap:
+    """A task to run on each partition of X and its per-row arguments, like `map_partitions`.
 
-    That result is made at once, so mistakes show at once.
+    `meta` is the task's result for no rows. It is computed at once, so that mistakes show at once.
     """
 
     tables: tuple[Any, ...]
-    recipe: Recipe
-    empty: Any
+    task: PartitionTask
+    meta: Any
 
     @classmethod
-    def of(cls, X: Any) -> "PerPartition":
-        cut(X, X, "X")
-        return cls((X,), Recipe(lambda number, part: part, ("X",), (no_rows(X),)), no_rows(X))
+    def of(cls, X: Any) -> "PartitionMap":
+        """Return the identity map of X's partitions."""
+        to_delayed(X, X, "X")  # Refuses what is not a table.
+        meta = meta_of(X)
+        return cls((X,), PartitionTask(lambda number, part: part, ("X",), (meta,)), meta)
 
-    def map(
-        self,
-        function: Callable[..., Any],
-        others: dict[str, Any] | None = None,
-        numbered: bool = False,
-    ) -> "PerPartition":
-        """Call it on each result, the partitions of the `others` and, if asked, their number."""
-        others, before, n = others or {}, self.recipe, len(self.tables)
+    def map(self, function: Callable[[Any], Any]) -> "PartitionMap":
+        """Return the map that also applies `function` to each result."""
+        return self.map_with(lambda number, result: function(result), {})
+
+    def map_with(self, function: Callable[..., Any], others: dict[str, Any]) -> "PartitionMap":
+        """Chain `function(number, result, *parts)`, where `parts` are partitions of `others`."""
+        before, n = self.task, len(self.tables)
         for name, other in others.items():
-            cut(other, self.tables[0], name)
-        empties = tuple(map(no_rows, others.values()))
+            to_delayed(other, self.tables[0], name)
+        metas = tuple(map(meta_of, others.values()))
 
         def chained(number: int, *parts: Any) -> Any:
-            return function(before.function(number, *parts[:n]), *parts[n:], *[number] * numbered)
+            return function(number, before.function(number, *parts[:n]), *parts[n:])
 
-        recipe = Recipe(chained, (*before.names, *others), before.empties + empties)
-        empty = function(self.empty, *empties, *[0] * numbered)
-        return PerPartition((*self.tables, *others.values()), recipe, empty)
+        task = PartitionTask(chained, (*before.names, *others), before.metas + metas)
+        meta = function(0, self.meta, *metas)
+        return PartitionMap((*self.tables, *others.values()), task, meta)
 
     def delayed(self) -> list[Any]:
-        """The recipe, with the model that it holds, travels to each worker only once."""
-        named = zip(self.tables, self.recipe.names, strict=True)
-        each = zip(*(cut(table, self.tables[0], name) for table, name in named), strict=True)
-        recipe, follow = dask.delayed(self.recipe, traverse=False), dask.delayed(Recipe.follow)
-        return [follow(recipe, number, *parts) for number, parts in enumerate(each)]
+        """Return each partition's delayed result. The task and its model reach a worker once."""
+        named = zip(self.tables, self.task.names, strict=True)
+        each = zip(*(to_delayed(table, self.tables[0], name) for table, name in named), strict=True)
+        task, run = dask.delayed(self.task, traverse=False), dask.delayed(PartitionTask.run)
+        return [run(task, number, *parts) for number, parts in enumerate(each)]
 
     def collections(self) -> Any:
-        """Return the result, which is arrays in any lists and tuples, with each of them lazy.
+        """Return the results as Dask collections, nested in lists and tuples as the arrays are.
 
-        A DataFrame's vectors become Series, which stay with their rows through a shuffle.
+        For a DataFrame, vectors become Series, which stay with their rows through a shuffle.
         """
-        flat = self.map(lambda result: list(_leaves(result)))
+        flat = self.map(lambda result: list(_flatten(result)))
         are_frames = not any(isinstance(table, da.Array) for table in self.tables)
-        vectors = [k for k, empty in enumerate(flat.empty) if are_frames and empty.ndim == 1]
+        vectors = [k for k, meta in enumerate(flat.meta) if are_frames and meta.ndim == 1]
         frame = flat._as_frame(vectors) if vectors else {}
-        parts = flat.delayed() if len(vectors) < len(flat.empty) else []
+        parts = flat.delayed() if len(vectors) < len(flat.meta) else []
         lazy = (
-            frame[k].rename(None) if k in vectors else self._as_array([x[k] for x in parts], empty)
-            for k, empty in enumerate(flat.empty)
+            frame[k].rename(None) if k in vectors else self._as_array([x[k] for x in parts], meta)
+            for k, meta in enumerate(flat.meta)
         )
-        return _shaped_like(self.empty, lazy)
+        return _unflatten(self.meta, lazy)
 
     def _as_frame(self, vectors: list[int]) -> Any:
+        """Return the result's arrays at the positions `vectors` as a Dask DataFrame."""
         X, *others = self.tables
         return X.map_partitions(
-            _follow_to_frame, dask.delayed(self.recipe, traverse=False), vectors, *others,
-            meta=_to_frame(self.empty, vectors, no_rows(X).index), enforce_metadata=False,
+            _run_to_frame, dask.delayed(self.task, traverse=False), vectors, *others,
+            meta=_to_frame(self.meta, vectors, meta_of(X).index), enforce_metadata=False,
         )  # fmt: skip
 
-    def _as_array(self, parts: list[Any], empty: Any) -> Any:
+    def _as_array(self, parts: list[Any], meta: Any) -> Any:
         X = self.tables[0]
         sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
         return da.concatenate([
-            da.from_delayed(part, (size, *empty.shape[1:]), meta=empty)
+            da.from_delayed(part, (size, *meta.shape[1:]), meta=meta)
             for part, size in zip(parts, sizes, strict=True)
         ])  # fmt: skip
 
 
-def _follow_to_frame(
-    X: Any, recipe: Recipe, vectors: list[int], *others: Any, partition_info: Any = None
+def _run_to_frame(
+    X: Any, task: PartitionTask, vectors: list[int], *others: Any, partition_info: Any = None
 ) -> pd.DataFrame:
-    return _to_frame(recipe.follow(partition_info["number"], X, *others), vectors, X.index)
+    return _to_frame(task.run(partition_info["number"], X, *others), vectors, X.index)
 
 
 def _to_frame(arrays: list[Any], vectors: list[int], index: Any) -> pd.DataFrame:
-    """Left to itself, pandas would give labels another dtype in a partition without rows."""
-    return pd.DataFrame({k: pd.Series(arrays[k], index, _dtype(arrays[k])) for k in vectors}, index)
+    """Return some vectors as a DataFrame. Labels get one dtype, also in an empty partition."""
+    dtypes = {k: object if arrays[k].dtype.kind in "OSU" else None for k in vectors}
+    return pd.DataFrame({k: pd.Series(arrays[k], index, dtypes[k]) for k in vectors}, index)
 
 
-def _dtype(array: Any) -> Any:
-    return object if array.dtype.kind in "OSU" else None
-
-
-def _leaves(result: Any) -> Iterator[Any]:
+def _flatten(result: Any) -> Iterator[Any]:
+    """Yield the arrays in nested lists and tuples."""
     if isinstance(result, np.ndarray):
         yield result
     else:
         for item in result:
-            yield from _leaves(item)
+            yield from _flatten(item)
 
 
-def _shaped_like(result: Any, leaves: Iterator[Any]) -> Any:
+def _unflatten(result: Any, arrays: Iterator[Any]) -> Any:
+    """Nest the arrays in lists and tuples as those of `result` are."""
     if isinstance(result, np.ndarray):
-        return next(leaves)
-    return getattr(result, "_make", type(result))([_shaped_like(x, leaves) for x in result])
+        return next(arrays)
+    return getattr(result, "_make", type(result))([_unflatten(x, arrays) for x in result])

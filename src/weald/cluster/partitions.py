@@ -1,6 +1,7 @@
-"""A Dask DataFrame, Series or array as partitions of rows, and those as one table again."""
+"""Splitting Dask collections into aligned partitions, checking those, and joining them again."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import dask.array as da
 import dask.dataframe as dd
@@ -14,12 +15,7 @@ from weald.runtime.state import require
 _ALIGN = "Take them from one Dask DataFrame, after any `persist`, or give them the same chunks."
 
 
-class Size(NamedTuple):
-    n_rows: int
-    n_bytes: int
-
-
-def cut(data: Any, like: Any, name: str) -> list[Any]:
+def to_delayed(data: Any, like: Any, name: str) -> list[Any]:
     """Return a delayed object for each partition of `data`, whose rows go with those of `like`.
 
     The graph is not optimised, as that would merge small files differently for X and for y.
@@ -27,12 +23,11 @@ def cut(data: Any, like: Any, name: str) -> list[Any]:
     require(
         isinstance(data, da.Array | dd.DataFrame | dd.Series),
         f"With a Dask collection, {name} must be a Dask DataFrame, Series or array too, so that "
-        f"its rows stay with their own. It is a {type(data).__name__}.",
+        f"its rows stay aligned with X. It is a {type(data).__name__}.",
     )
     if isinstance(data, da.Array):
-        require(data.ndim, f"{name} has no rows: it is a single value.")
-        is_dense = isinstance(data._meta, np.ndarray)
-        require(is_dense, f"The chunks of {name} must be dense NumPy arrays.")
+        require(data.ndim, f"{name} is a single value; give one for each row.")
+        require(isinstance(data._meta, np.ndarray), f"The chunks of {name} must be dense arrays.")
         chunks: dict[int, Any] = dict.fromkeys(range(1, data.ndim), -1)
         if isinstance(like, da.Array) and like.shape[0] == data.shape[0]:
             chunks[0] = like.chunks[0]
@@ -44,35 +39,40 @@ def cut(data: Any, like: Any, name: str) -> list[Any]:
     return parts
 
 
-def no_rows(data: Any) -> Any:
-    """Return what a partition without rows would be."""
+def meta_of(data: Any) -> Any:
+    """Return a collection's meta: an empty array, Series or DataFrame like its partitions."""
     if isinstance(data, da.Array):
         return np.empty((0, *data.shape[1:]), data.dtype)
     return data._meta
 
 
-def measure(number: int, parts: dict[str, Any], empties: dict[str, Any]) -> Size:
-    """Check that a partition's X, y and others are of the same rows, and like the others."""
-    first, X = next(iter(parts.items()))
-    for name, part in parts.items():
+def check_partition(
+    number: int, parts: Sequence[Any], names: Sequence[str], metas: Sequence[Any]
+) -> tuple[int, int]:
+    """Check that one partition of X, y and the rest has the same rows. Return its rows and bytes.
+
+    X comes first. Each DataFrame must also have the columns of its meta.
+    """
+    X, first = parts[0], names[0]
+    for part, name, meta in zip(parts, names, metas, strict=True):
         where = f"Partition {number} of {name}"
         require(
             len(part) == len(X), f"{where} has {len(part)} rows, and of {first} {len(X)}. {_ALIGN}"
         )
         if isinstance(part, pd.DataFrame):
-            is_like = part.columns.equals(empties[name].columns)
-            require(is_like, f"{where} has other columns than the whole says, or in another order.")
+            problem = "has other columns than its meta, or another order. Correct the meta."
+            require(part.columns.equals(meta.columns), f"{where} {problem}")
         if hasattr(part, "index") and hasattr(X, "index"):
             require(part.index.equals(X.index), f"{where} has another index than {first}. {_ALIGN}")
-    return Size(len(X), sum(map(sizeof, parts.values())))
+    return len(X), sum(map(sizeof, parts))
 
 
-def join(parts: list[Any], empty: Any) -> Any:
-    """Return the partitions' rows, one below the other."""
-    parts = [part for part in parts if len(part)] or [empty]
+def concatenate(parts: list[Any], meta: Any) -> Any:
+    """Return the partitions' rows as one table, or `meta` if there are none."""
+    parts = [part for part in parts if len(part)] or [meta]
     if len(parts) == 1:
         return parts[0]
-    if isinstance(empty, np.ndarray):
+    if isinstance(meta, np.ndarray):
         return np.concatenate(parts)
     dtypes = [list(pd.DataFrame(part).dtypes) for part in parts]
     return concat(parts, ignore_order=any(each != dtypes[0] for each in dtypes))

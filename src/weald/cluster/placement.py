@@ -1,4 +1,4 @@
-"""Computing the arguments of `fit` on the cluster, and finding which worker holds which rows."""
+"""Persisting the arguments of `fit` on a Dask cluster, and finding where each partition is."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -8,46 +8,48 @@ from typing import Any, Self
 import numpy as np
 from distributed import Client, Future, futures_of
 
-from weald.cluster.partitions import Size, cut, measure, no_rows
+from weald.cluster.partitions import check_partition, meta_of, to_delayed
 from weald.runtime.arrays import I64
 
 
 @dataclass(frozen=True)
-class Placed:
-    """A table and what goes with its rows, each by its name in `fit`. The table comes first."""
+class Placement:
+    """The partitions of X and of its per-row arguments on a cluster, by name, with X first."""
 
     futures: dict[str, list[Future]]
-    empties: dict[str, Any]
-    sizes: I64
+    metas: dict[str, Any]
+    sizes: I64  # The rows of each partition.
     n_bytes: int
-    holders: list[str]
+    holders: list[str]  # The worker that holds each partition.
 
     @classmethod
     def of(cls, client: Client, collections: dict[str, Any]) -> Self:
+        """Compute the collections on the cluster, and check that their partitions line up."""
         X = next(iter(collections.values()))
-        delayed = {name: cut(data, X, name) for name, data in collections.items()}
-        empties = {name: no_rows(data) for name, data in collections.items()}
+        delayed = {name: to_delayed(data, X, name) for name, data in collections.items()}
+        metas = {name: meta_of(data) for name, data in collections.items()}
         persisted = iter(client.persist(list(chain(*delayed.values())), optimize_graph=False))
         futures = {
             name: [futures_of(next(persisted))[0] for _ in parts] for name, parts in delayed.items()
         }
-        by_partition = [
-            dict(zip(futures, x, strict=True)) for x in zip(*futures.values(), strict=True)
-        ]
-        numbers = range(len(by_partition))
-        measured: list[Size] = client.gather(
-            client.map(measure, numbers, by_partition, empties=empties, pure=False)
-        )
-        sizes, n_bytes = np.array(measured, np.int64).T
+        by_partition = list(map(list, zip(*futures.values(), strict=True)))
+        numbers, about = range(len(by_partition)), {"names": [*metas], "metas": [*metas.values()]}
+        checks = client.map(check_partition, numbers, by_partition, pure=False, **about)
+        sizes, n_bytes = np.array(client.gather(checks), np.int64).T
         holders = _choose_holders(client, next(iter(futures.values())), sizes)
-        return cls(futures, empties, sizes.copy(), int(n_bytes.sum()), holders)
+        return cls(futures, metas, sizes.copy(), int(n_bytes.sum()), holders)
 
     def held_by(self, worker: str) -> I64:
+        """Return the numbers of the partitions, other than empty ones, that a worker holds."""
         return np.flatnonzero((np.array(self.holders) == worker) & (self.sizes > 0))
+
+    def take(self, numbers: I64) -> dict[str, list[Future]]:
+        """Return each argument's futures for these partitions."""
+        return {name: [parts[i] for i in numbers] for name, parts in self.futures.items()}
 
 
 def _choose_holders(client: Client, partitions: list[Future], sizes: I64) -> list[str]:
-    """Of several workers with a copy of a partition, choose that with the fewest rows so far."""
+    """Assign each partition to a worker with a copy of it: the one with the fewest rows so far."""
     copies, loads, holders = client.who_has(partitions), Counter[str](), []
     for partition, size in zip(partitions, sizes.tolist(), strict=True):
         candidates = copies[partition.key] or client.nthreads()  # Dask would compute it again.

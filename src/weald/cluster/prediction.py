@@ -1,4 +1,4 @@
-"""Answers for a Dask collection: nothing is computed until they are."""
+"""Running a fitted model's methods on each partition of a Dask collection."""
 
 import copy
 from collections.abc import Callable
@@ -6,29 +6,28 @@ from typing import Any
 
 import dask
 
-from weald.cluster.lazy_mixture import LazyMixture
-from weald.cluster.partition_map import PerPartition
-from weald.cluster.partitions import join
-from weald.distributions.mixture import Mixture
+from weald.cluster.lazy_mixture import to_lazy
+from weald.cluster.partition_map import PartitionMap
+from weald.cluster.partitions import concatenate
 
 
-def ask(
+def map_model(
     function: Callable[..., Any], model: Any, X: Any, *args: Any, **kwargs: Any
-) -> PerPartition:
-    """Call `function(model, partition, ...)`, with the model as it is now."""
+) -> PartitionMap:
+    """Defer `function(model, partition, ...)` for each partition, with the model as it is now."""
     model = copy.copy(model)
-    return PerPartition.of(X).map(lambda part: function(model, part, *args, **kwargs))
+    return PartitionMap.of(X).map(lambda part: function(model, part, *args, **kwargs))
 
 
-def answer_lazily(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    answers = ask(function, *args, **kwargs)
-    return LazyMixture(answers) if isinstance(answers.empty, Mixture) else answers.collections()
+def call_lazily(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Return `function(model, X, ...)` for a Dask X, with nothing computed yet."""
+    return to_lazy(map_model(function, *args, **kwargs))
 
 
 def compute_predictions(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
-    """Return y, the predictions and the weights. Each partition's are checked to go together."""
+    """Return y, the predictions and the weights in memory, checking that their rows line up."""
     others = {"y": y} | ({} if sample_weight is None else {"sample_weight": sample_weight})
-    together = ask(type(model).predict, model, X).map(lambda *parts: parts, others)
-    (parts,) = dask.compute(together.delayed())
-    predictions, y, *weights = map(join, map(list, zip(*parts, strict=True)), together.empty)
+    aligned = map_model(type(model).predict, model, X).map_with(lambda _, *parts: parts, others)
+    (parts,) = dask.compute(aligned.delayed())
+    predictions, y, *weights = map(concatenate, map(list, zip(*parts, strict=True)), aligned.meta)
     return y, predictions, weights[0] if weights else None

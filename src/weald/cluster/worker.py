@@ -1,4 +1,4 @@
-"""What runs on each worker during a fit: the estimator's own `fit`, among peers."""
+"""The task that each Dask worker runs in a fit: the estimator's own `fit`, on its partitions."""
 
 import time
 import warnings
@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import joblib
 from distributed import Actor, Event, Queue, get_client, get_worker, secede
 
-from weald.cluster.collective import HubPeers, Seat
-from weald.cluster.partitions import join
+from weald.cluster.collective import DaskCommunicator, ReducerLink
+from weald.cluster.partitions import concatenate
 from weald.cluster.strategy import Strategy
 from weald.runtime import progress
 from weald.runtime.arrays import I64
@@ -21,69 +21,72 @@ from weald.tables.sharding.shard import ReplicatedInput, Shard, ShardedInput
 _REPORT_SECONDS = 0.2
 
 
-class Job(NamedTuple):
-    """What all members get. The client's event, and its queue for progress, go by `name`."""
+class FitJob(NamedTuple):
+    """What every worker is told about a fit. `name` also names its Dask event and queue."""
 
     name: str
     estimator: Any
-    spread: Strategy  # With TREES, every member has all the rows.
-    size: int
-    constants: dict[str, Any]
-    empties: list[dict[str, Any]]  # These two have an entry for the training rows,
+    strategy: Strategy  # With TREE_PARALLEL, every worker gets all the rows.
+    size: int  # The number of workers.
+    constants: dict[str, Any]  # The arguments of `fit` that are single numbers.
+    metas: list[dict[str, Any]]  # These two have an entry for the training rows,
     sizes: list[I64]  # and one for any validation rows.
 
 
-class Outcome(NamedTuple):
+class FitResult(NamedTuple):
+    """A worker's warnings and, from rank 0 only, the fitted estimator."""
+
     estimator: Any
     warnings: list[Any]
 
 
-def take_part(
-    job: Job, rank: int, hub: Actor, place: int, held: list[I64], tables: list[dict[str, list[Any]]]
-) -> Outcome:
-    """Fit on the partitions that are `held`. Only the first member returns the estimator."""
+def fit_on_worker(
+    job: FitJob, rank: int, reducer: Actor, index: int, held: list[I64], tables: list[Any]
+) -> FitResult:
+    """Fit a copy of the estimator in step with the other workers.
+
+    For the training rows and any validation rows, `held` has the numbers of this worker's
+    partitions, and `tables` has those partitions by argument name.
+    """
     client, n_threads = get_client(), get_worker().state.nthreads
     secede()  # Two fits at once could otherwise each wait for the other's thread.
-    comm = HubPeers(Seat(hub, place), rank, job.size, Event(job.name, client))
+    comm = DaskCommunicator(ReducerLink(reducer, index), rank, job.size, Event(job.name, client))
     arguments = dict(job.constants)
-    for parts, empties, sizes, numbers in zip(tables, job.empties, job.sizes, held, strict=True):
-        arguments |= {name: join(parts[name], empty) for name, empty in empties.items()}
-        X = next(iter(empties))
-        if job.spread is Strategy.DATA_PARALLEL:
+    for parts, metas, sizes, numbers in zip(tables, job.metas, job.sizes, held, strict=True):
+        arguments |= {name: concatenate(parts[name], meta) for name, meta in metas.items()}
+        X = next(iter(metas))
+        if job.strategy is Strategy.DATA_PARALLEL:
             arguments[X] = ShardedInput(arguments[X], Shard(comm, sizes, numbers))
-        elif job.spread is Strategy.TREE_PARALLEL:
+        elif job.strategy is Strategy.TREE_PARALLEL:
             arguments[X] = ReplicatedInput(arguments[X], comm)
-    estimator, is_done = deepcopy(job.estimator), False  # Workers that are threads would share it.
-    news = Queue(job.name, client) if estimator.verbose and rank == 0 else None
-    token = progress.listener.set(_Reporter(comm, news))
+    estimator, fitted = deepcopy(job.estimator), None  # Workers that are threads would share it.
+    queue = Queue(job.name, client) if estimator.verbose and rank == 0 else None
+    token = progress.listener.set(_ProgressRelay(comm, queue))
     # Only one thread of a process can catch warnings.
-    listens = rank == 0 or not get_worker().address.startswith("inproc")
-    catching: Any = (
-        warnings.catch_warnings(record=True, action="always") if listens else nullcontext([])
-    )
+    records = rank == 0 or not get_worker().address.startswith("inproc")
+    catch: Any = warnings.catch_warnings(record=True, action="always") if records else nullcontext()
     try:
-        with joblib.parallel_config(n_jobs=n_threads), catching as caught, suppress(WorkerStopped):
-            estimator.fit(**arguments)
-            is_done = True
+        with joblib.parallel_config(n_jobs=n_threads), catch as caught, suppress(WorkerStopped):
+            fitted = estimator.fit(**arguments)
     except ValueError as error:
-        if job.spread is Strategy.DATA_PARALLEL and "counting from 0" in str(error):
+        if job.strategy is Strategy.DATA_PARALLEL and "counting from 0" in str(error):
             own = " and ".join(quote_list(numbers.tolist()) or "none" for numbers in held)
             raise ValueError(f"{error} (Only one worker's partitions count here: {own}.)") from None
         raise
     finally:
         progress.listener.reset(token)
-        comm.leave()
-    return Outcome(estimator if is_done and rank == 0 else None, [x.message for x in caught or ()])
+        comm.close()
+    return FitResult(fitted if rank == 0 else None, [x.message for x in caught or ()])
 
 
-class _Reporter:
-    """Passes on progress now and then, and ends a fit that is no longer wanted."""
+class _ProgressRelay:
+    """A progress callback that forwards to the client at times, and ends a cancelled fit."""
 
-    def __init__(self, comm: HubPeers, news: Queue | None) -> None:
-        self.comm, self.news, self.last = comm, news, 0.0
+    def __init__(self, comm: DaskCommunicator, queue: Queue | None) -> None:
+        self.comm, self.queue, self.last = comm, queue, 0.0
 
     def __call__(self, phase: str, done: int, total: int | None, remark: str) -> None:
-        self.comm.check_wanted()
-        if self.news and (done == total or time.monotonic() > self.last + _REPORT_SECONDS):
+        self.comm.check_active()
+        if self.queue and (done == total or time.monotonic() > self.last + _REPORT_SECONDS):
             self.last = time.monotonic()
-            self.news.put([phase, int(done), total and int(total), remark])
+            self.queue.put([phase, int(done), total and int(total), remark])

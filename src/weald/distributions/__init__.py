@@ -1,1 +1,1 @@
-"""Batches of Gaussian mixtures, which a model feeds with components a block of rows at a time."""
+"""Predictive distributions: `Mixture`, a batch of Gaussian mixtures, and its numerics."""

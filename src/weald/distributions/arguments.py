@@ -1,4 +1,4 @@
-"""Reading what users pass to a mixture: values of its outputs, outputs, rows and levels."""
+"""Parsing the arguments of `Mixture`'s methods: target values, outputs, row indices and levels."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,8 +14,19 @@ from weald.tables.reading.scalars import Kind
 from weald.tables.reading.sources import open_per_row, records_to_frame
 
 
+class RowCountError(ValueError):
+    """An argument holds neither one value for all the rows nor one for each row."""
+
+    def __init__(self, message: str, argument: str = "") -> None:
+        super().__init__(message)
+        self.argument = argument
+
+
 def read_values(y: Any, n_rows: int, n_outputs: int, names: Names | None, what: str) -> F64x2:
-    """Return a copy of y, broadcast to (n_rows, n_outputs). Missing is NaN."""
+    """Return a copy of y, broadcast to (n_rows, n_outputs), with NaN for missing values.
+
+    `names` are the outputs' names, and `what` names the argument in messages.
+    """
     require(y is not None, f"{what} must hold numbers, but is None.")
     if isinstance(y, Mapping):
         import pandas as pd
@@ -31,11 +42,13 @@ def read_values(y: Any, n_rows: int, n_outputs: int, names: Names | None, what: 
     shape = np.shape(y)
     if shape == ():
         y = np.full((1, n_outputs), y)
-    shared = shape == () or (n_outputs > 1 and len(shape) == 2 and shape[0] == 1)
+    is_one_row = shape == () or (n_outputs > 1 and len(shape) == 2 and shape[0] == 1)
     wanted = f"({n_rows},)" if n_outputs == 1 else f"({n_rows}, {n_outputs}) or (1, {n_outputs})"
     mismatch = f"{what} must be one number or have shape {wanted}, but has shape {shape}."
-    require(shared or (len(shape) <= 2 and shape[0] == n_rows), mismatch)
-    given, columns, _ = open_per_row(y, 1 if shared else n_rows, what)
+    if not is_one_row and shape[0] != n_rows:
+        raise RowCountError(mismatch, what)
+    require(len(shape) <= 2, mismatch)
+    given, columns, _ = open_per_row(y, 1 if is_one_row else n_rows, what)
     if len(columns) > 1 and (positions := match_names(names, given, what)):
         columns = [columns[j] for j in positions]
     require(len(columns) == n_outputs, mismatch)
@@ -48,9 +61,9 @@ def read_values(y: Any, n_rows: int, n_outputs: int, names: Names | None, what: 
 
 
 def find_outputs(outputs: Any, n_outputs: int, names: Names | None) -> I64:
-    """Return the positions of one output or of several. A tuple may be either."""
+    """Return the positions of one output or of several. A tuple may be one name or a list."""
     positions = find_positions(names, n_outputs, outputs)
-    require(len(set(positions)) == len(positions), f"An output is repeated in {outputs!r}.")
+    require(len(set(positions)) == len(positions), f"{outputs!r} has a repeated output; drop it.")
     return np.array(positions, np.int64)
 
 

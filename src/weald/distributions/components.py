@@ -1,4 +1,4 @@
-"""A block of Gaussian mixtures held in memory, and their linear algebra.
+"""`Components`, a block of Gaussian mixtures as arrays: moments, marginals and conditioning.
 
 The matrices are tiny and many, so they are factored all at once, one output at a time. Every sum
 stays within a row, which makes a row's result independent of the block that it is in.
@@ -25,20 +25,18 @@ class Components(NamedTuple):
     """(n, d, d, K), positive definite and in units of `scale[i] * scale[j]`."""
 
 
-def mean(parts: Components) -> F64x2:
+def mean(block: Components) -> F64x2:
     """Return (n, d) means, which are exact where the components agree."""
-    origin, offsets = _from_heaviest(parts)
-    means: F64x2 = origin + (parts.weights[:, None] * offsets).sum(axis=-1)
-    return means
+    origin, offsets = _from_heaviest(block)
+    return np.asarray(origin + (block.weights[:, None] * offsets).sum(axis=-1))
 
 
-def covariance(parts: Components, scale: F64) -> F64x3:
+def covariance(block: Components, scale: F64) -> F64x3:
     """Return (n, d, d) covariances, in units of the scales."""
-    offsets = _from_heaviest(parts)[1] / scale[:, None]
-    offsets -= (parts.weights[:, None] * offsets).sum(axis=-1, keepdims=True)
-    moments = parts.covariances + offsets[:, :, None] * offsets[:, None]
-    covariances: F64x3 = (parts.weights[:, None, None] * moments).sum(axis=-1)
-    return covariances
+    offsets = _from_heaviest(block)[1] / scale[:, None]
+    offsets -= (block.weights[:, None] * offsets).sum(axis=-1, keepdims=True)
+    moments = block.covariances + offsets[:, :, None] * offsets[:, None]
+    return np.asarray((block.weights[:, None, None] * moments).sum(axis=-1))
 
 
 def centred(raw: Components, scale: F64) -> tuple[F64x2, F64x3]:
@@ -49,62 +47,63 @@ def centred(raw: Components, scale: F64) -> tuple[F64x2, F64x3]:
 
 
 def split_covariance(raw: Components, offsets: F64x3) -> tuple[F64x3, F64x3]:
-    """The law of total variance: the mean of the variances, and the variance of the means."""
+    """Return the mean of the components' covariances, and the covariance of their means.
+
+    By the law of total variance, the two sum to the mixture's covariance.
+    """
     return np.einsum("rk,rijk->rij", raw.weights, raw.covariances), scatter(raw.weights, offsets)
 
 
 def scatter(weights: F64x2, offsets: F64x3) -> F64x3:
-    covariances: F64x3 = np.einsum("rk,rik,rjk->rij", weights, offsets, offsets)
-    return covariances
+    """Return the weighted sum of the offsets' outer products, (n, d, d)."""
+    return np.asarray(np.einsum("rk,rik,rjk->rij", weights, offsets, offsets))
 
 
 def outer(vectors: Array) -> Array:
-    """Return the product of each vector, along the last axis, with itself."""
-    products: Array = vectors[..., None] * vectors[..., None, :]
-    return products
+    """Return the outer product of each vector, along the last axis, with itself."""
+    return np.asarray(vectors[..., None] * vectors[..., None, :])
 
 
-def keep_outputs(parts: Components, outputs: I64) -> Components:
+def keep_outputs(block: Components, outputs: I64) -> Components:
     """Return the marginal mixtures of some outputs."""
-    covariances = parts.covariances.take(outputs, axis=1).take(outputs, axis=2)
-    return Components(parts.weights, parts.means.take(outputs, axis=1), covariances)
+    covariances = block.covariances.take(outputs, axis=1).take(outputs, axis=2)
+    return Components(block.weights, block.means.take(outputs, axis=1), covariances)
 
 
-def observe(parts: Components, scale: F64, y: F64x2) -> tuple[Components, F64]:
+def observe(block: Components, scale: F64, y: F64x2) -> tuple[Components, F64]:
     """Condition on the finite entries of y. Return the new mixtures, and the log density of y.
 
     Of the new mixtures, only the outputs that were not observed have a meaning.
     """
-    seen = np.isfinite(y)
-    floors = pivot_floors(parts.covariances)
-    residuals = (np.where(seen, y, 0.0)[:, :, None] - parts.means) / scale[:, None]
+    observed = np.isfinite(y)
+    floors = pivot_floors(block.covariances)
+    residuals = (np.where(observed, y, 0.0)[:, :, None] - block.means) / scale[:, None]
     with np.errstate(divide="ignore", over="ignore"):
-        scores = np.log(parts.weights)
-        for j in np.flatnonzero(seen.any(axis=0)).tolist():
-            deviation, column = eliminate(parts.covariances, floors, j, seen[:, j])
+        scores = np.log(block.weights)
+        for j in np.flatnonzero(observed.any(axis=0)).tolist():
+            deviation, column = eliminate(block.covariances, floors, j, observed[:, j])
             z = residuals[:, j] / deviation
             residuals -= column * z[:, None]
-            surprise = np.minimum(z * z / 2, 1e300) + np.log(deviation)
-            np.subtract(scores, surprise, out=scores, where=seen[:, j, None])
+            negative_log = np.minimum(z * z / 2, 1e300) + np.log(deviation)
+            np.subtract(scores, negative_log, out=scores, where=observed[:, j, None])
     best = scores.max(axis=1)
     weights = np.exp(scores - best[:, None])
     total = weights.sum(axis=1)
-    constant = (seen * (np.log(scale) + _LOG_ROOT_2_PI)).sum(axis=1)
-    given = Components(weights / total[:, None], residuals * -scale[:, None], parts.covariances)
+    constant = (observed * (np.log(scale) + _LOG_ROOT_2_PI)).sum(axis=1)
+    given = Components(weights / total[:, None], residuals * -scale[:, None], block.covariances)
     return given, best + np.log(total) - constant
 
 
 def pivot_floors(covariances: F64x4) -> F64x3:
     """Return (n, d, K) variances below which a conditional variance is mere rounding error."""
-    floors: F64x3 = np.einsum("njjk->njk", covariances) * 2.0**-52
-    return floors
+    return np.asarray(np.einsum("njjk->njk", covariances) * 2.0**-52)
 
 
 def eliminate(covariances: F64x4, floors: F64x3, j: int, rows: Mask) -> tuple[F64x2, F64x3]:
-    """Take a step of Cholesky's method: in some rows, leave the covariances given output j.
+    """Take one Cholesky step in place: in `rows`, condition the covariances on output j.
 
-    Return that output's deviation, (n, K), and how far one such deviation moves each output,
-    (n, d, K), which is zero in the other rows.
+    Return that output's standard deviation, (n, K), and how far one such deviation moves each
+    output, (n, d, K), which is zero in the other rows.
     """
     deviation = np.sqrt(covariances[:, j, j])
     column = covariances[:, j] * (rows[:, None] / deviation)[:, None]
@@ -128,7 +127,7 @@ def invert(covariances: F64x4) -> tuple[F64x4, F64x2]:
     return -swept, log_determinants
 
 
-def _from_heaviest(parts: Components) -> tuple[F64x2, F64x3]:
+def _from_heaviest(block: Components) -> tuple[F64x2, F64x3]:
     """Return the mean of each row's heaviest component, and all the means' offsets from it."""
-    origin = np.take_along_axis(parts.means, parts.weights.argmax(axis=1)[:, None, None], axis=2)
-    return origin[:, :, 0], parts.means - origin
+    origin = np.take_along_axis(block.means, block.weights.argmax(axis=1)[:, None, None], axis=2)
+    return origin[:, :, 0], block.means - origin

@@ -1,10 +1,11 @@
-"""A lazy batch of Gaussian mixtures: the answer of every regressor's `predict_dist`."""
+"""`Mixture`: the predictive distribution that every regressor's `predict_dist` returns."""
 
+import copy
 import math
 import numbers
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -23,12 +24,13 @@ from weald.tables.targets import refuse_rows
 __all__ = ["Components", "Mixture", "Source"]
 
 Source: TypeAlias = Callable[[I64], Components]
-"""Returns fresh components for row numbers, in any order and with repeats, from any thread."""
+"""A thread-safe function from row numbers, in any order and with repeats, to new components."""
+_Compute: TypeAlias = Callable[[Components, slice], Array]  # Of a block and its rows.
 
 _BLOCK_VALUES = 2**20  # The size of a block's largest array.
-_BLOCK_TERMS = 2**27  # The normal tails that a block may take, so that Ctrl-C is heard.
+_BLOCK_TERMS = 2**27  # The normal tails that a block may take, so that Ctrl-C is seen.
 _BLOCK_ROWS = 2**16  # A source takes time and memory for each row, however few its components.
-_SHARED_TERMS = 2**14  # Less than this is not worth another thread.
+_MIN_THREAD_TERMS = 2**14  # Less than this is not worth another thread.
 
 
 class Mixture:
@@ -53,17 +55,21 @@ class Mixture:
         names: Names | None,
         n_threads: int,
     ) -> None:
-        """`scale` holds a power of two for each output, near its spread, so that squares fit."""
+        """Wrap a source of `n_components` components for each of `n_rows` rows.
+
+        `scale` holds a power of two for each output, near its spread, so that squares cannot
+        overflow.
+        """
         self.n_outputs, self.output_names = len(scale), names
         self._source, self._n_rows, self._n_components = source, n_rows, n_components
         self._scale, self._n_threads = np.array(scale, np.float64), n_threads
         self._row_size = n_components * self.n_outputs**2
 
     @classmethod
-    def of(cls, parts: Components, scale: F64, n_threads: int) -> "Mixture":
+    def of(cls, block: Components, scale: F64, n_threads: int) -> "Mixture":
         """Return the mixtures of components that are already in memory."""
-        n_rows, n_components = parts.weights.shape
-        return cls(partial(_stored, parts), n_rows, n_components, scale, None, n_threads)
+        n_rows, n_components = block.weights.shape
+        return cls(partial(_stored, block), n_rows, n_components, scale, None, n_threads)
 
     def __len__(self) -> int:
         return self._n_rows
@@ -72,28 +78,27 @@ class Mixture:
         outputs = list(self.output_names) if self.output_names else self.n_outputs
         return f"Mixture(rows={len(self)}, components={self._n_components}, outputs={outputs})"
 
-    def __getitem__(self, rows: Any) -> "Mixture":
+    def __getitem__(self, rows: Any) -> Self:
         """Select rows by a slice, a mask or integers. One integer gives a batch of one."""
         chosen = find_rows(rows, len(self), "outputs with marginal()")
-        source = partial(_of_rows, self._source, chosen)
-        return self._derive(source, len(chosen), np.arange(self.n_outputs))
+        return self._derive(partial(_take_rows, self._source, chosen), len(chosen))
 
     def mean(self) -> Array:
         """Return the means, (n,) or (n, d)."""
-        return self._per_output(lambda parts, _: components.mean(parts))
+        return self._per_output(lambda block, _: components.mean(block))
 
     def std(self) -> Array:
         """Return the standard deviations, (n,) or (n, d)."""
-        return self._per_output(lambda parts, _: np.sqrt(self._variances(parts)) * self._scale)
+        return self._per_output(lambda block, _: np.sqrt(self._variances(block)) * self._scale)
 
     def var(self) -> Array:
         """Return the variances, (n,) or (n, d)."""
-        return self._per_output(lambda parts, _: self._variances(parts) * self._scale * self._scale)
+        return self._per_output(lambda block, _: self._variances(block) * self._scale * self._scale)
 
     def cov(self) -> Array:
         """Return the covariances, (n, d, d), or for one output the variances, (n,)."""
         scale, d = self._scale, self.n_outputs
-        result = self._map(lambda parts, _: components.covariance(parts, scale), (d, d))
+        result = self._map(lambda block, _: components.covariance(block, scale), (d, d))
         result *= scale
         result *= scale[:, None]
         return result[:, 0, 0] if d == 1 else result
@@ -101,18 +106,17 @@ class Mixture:
     def quantile(self, q: Any) -> Array:
         """Return each output's quantiles: (n[, d]) for one level, (n, len(q)[, d]) for a list."""
         levels = read_levels(q, "q")
+        flat = levels.ravel()
         result = self._per_output(
-            lambda parts, _: quantiles(parts, self._scale, levels.ravel()),
-            shape=(levels.size,),
-            passes=20 * levels.size,
+            lambda block, _: quantiles(block, self._scale, flat), flat.shape, passes=20 * len(flat)
         )
         return result if levels.ndim else result[:, 0]
 
     def interval(self, level: float = 0.9) -> tuple[Array, Array]:
         """Return the lower and upper ends of each output's central interval."""
-        share = read_levels(level, "level")
-        require(share.ndim == 0, "level must be one number; quantile() takes a list.")
-        ends = self.quantile([(1 - share) / 2, (1 + share) / 2])
+        mass = read_levels(level, "level")
+        require(mass.ndim == 0, "level must be one number; quantile() takes a list.")
+        ends = self.quantile([(1 - mass) / 2, (1 + mass) / 2])
         return ends[:, 0].copy(), ends[:, 1].copy()
 
     def logpdf(self, y: Any) -> Array:
@@ -122,7 +126,7 @@ class Mixture:
         """
         values = self._read(y, "y")
         result = self._map(
-            lambda parts, rows: components.observe(parts, self._scale, values[rows])[1], ()
+            lambda block, rows: components.observe(block, self._scale, values[rows])[1], ()
         )
         result[np.isinf(values).any(axis=1)] = -np.inf
         result[np.isnan(values).all(axis=1)] = np.nan
@@ -147,22 +151,20 @@ class Mixture:
 
     def sample(self, n_samples: int, random_state: RandomState = None) -> Array:
         """Return independent draws, (n, n_samples[, d]), in which the outputs vary jointly."""
-        require(
-            isinstance(n_samples, numbers.Integral) and n_samples >= 0,
-            f"n_samples must be a whole number of at least 0, not {n_samples!r}.",
-        )
+        if not isinstance(n_samples, numbers.Integral) or n_samples < 0:
+            raise ValueError(f"n_samples must be a whole number of at least 0, not {n_samples!r}.")
         seed, count = root_seed(random_state), int(n_samples)
         return self._per_output(
-            lambda parts, rows: draw(parts, self._scale, count, seed, rows.start), shape=(count,)
+            lambda block, rows: draw(block, self._scale, count, seed, rows.start), shape=(count,)
         )
 
-    def marginal(self, outputs: Any) -> "Mixture":
+    def marginal(self, outputs: Any) -> Self:
         """Return the mixture of one output or a list of them, each by name or position."""
         kept = find_outputs(outputs, self.n_outputs, self.output_names)
         require(len(kept), "marginal() needs at least one output.")
-        return self._derive(partial(_of_outputs, self._source, kept), len(self), kept)
+        return self._derive(partial(_take_outputs, self._source, kept), len(self), kept)
 
-    def condition(self, observed: Mapping[Any, Any]) -> "Mixture":
+    def condition(self, observed: Mapping[Any, Any]) -> Self:
         """Return the mixture of the other outputs, given `{output: values}`.
 
         The values are one number or one per row, with NaN where a row was not observed.
@@ -178,96 +180,97 @@ class Mixture:
             what = f"the observed output {output!r}"
             y[:, j] = read_values(observed[output], len(self), 1, None, what)[:, 0]
             refuse_rows(np.isinf(y[:, j]), f"{what} is infinite", "Use NaN for an unknown value.")
-        given = partial(_given, self._source, self._scale, y)
-        return self._derive(partial(_of_outputs, given, kept), len(self), kept)
+        given = partial(_conditioned, self._source, self._scale, y)
+        return self._derive(partial(_take_outputs, given, kept), len(self), kept)
 
-    def computed(self) -> "Mixture":
+    def computed(self) -> Self:
         """Return the same mixtures with their components in memory, to answer many questions."""
         size = max(-(-len(self) // self._n_threads), 256)
         rows = [np.r_[part] for part in blocks(len(self), size)] or [np.arange(0)]
         found = parallel_map(self._source, rows, self._n_threads)
-        parts = Components(*map(np.concatenate, zip(*found, strict=True)))
-        return self._derive(partial(_stored, parts), len(self), np.arange(self.n_outputs))
+        block = Components(*map(np.concatenate, zip(*found, strict=True)))
+        return self._derive(partial(_stored, block), len(self))
 
-    def widened(self, std: Any) -> "Mixture":
+    def widened(self, std: Any) -> Self:
         """Return the mixtures with independent normal noise added, given like `y`."""
         deviations = self._read(std, "std")
-        require((deviations >= 0).all() and np.isfinite(deviations).all(), "std must be 0 or more.")
+        is_valid = np.isfinite(deviations) & (deviations >= 0)
+        require(is_valid.all(), "std must be finite and 0 or more.")
         source = partial(_with_noise, self._source, (deviations / self._scale) ** 2)
-        return self._derive(source, len(self), np.arange(self.n_outputs))
+        return self._derive(source, len(self))
 
-    def _derive(self, source: Source, n_rows: int, outputs: I64) -> "Mixture":
-        names = self.output_names and tuple(self.output_names[j] for j in outputs)
-        scale = self._scale[outputs]
-        derived = Mixture(source, n_rows, self._n_components, scale, names, self._n_threads)
-        derived._row_size = self._row_size  # The first source still makes every output.
+    def _derive(self, source: Source, n_rows: int, outputs: Any = slice(None)) -> Self:
+        """Return a copy, of the same class, with another source, rows and outputs.
+
+        `_row_size` stays, since the first source still makes every output.
+        """
+        derived = copy.copy(self)
+        derived._source, derived._n_rows, derived._scale = source, n_rows, self._scale[outputs]
+        derived.n_outputs, names = len(derived._scale), self.output_names
+        derived.output_names = names and tuple(names[j] for j in np.arange(len(names))[outputs])
         return derived
 
     def _read(self, y: Any, what: str) -> F64x2:
         return read_values(y, len(self), self.n_outputs, self.output_names, what)
 
-    def _variances(self, parts: Components) -> F64x2:
-        return components.covariance(parts, self._scale).diagonal(axis1=1, axis2=2)
+    def _variances(self, block: Components) -> F64x2:
+        return components.covariance(block, self._scale).diagonal(axis1=1, axis2=2)
 
     def _integrate(
         self, integral: Callable[..., None], y: F64x2, *options: float, passes: int = 1
     ) -> Array:
-        def compute(parts: Components, rows: slice) -> F64x2:
+        """Run one of the kernels of `integrals` at y. The result is NaN where y is."""
+
+        def compute(block: Components, rows: slice) -> F64x2:
             values = y[rows].copy()
             out = np.empty_like(values)
-            integral(parts, self._scale, values, out, *options)
+            integral(block, self._scale, values, out, *options)
             return np.where(np.isnan(values), np.nan, out)
 
         return self._per_output(compute, passes=passes)
 
-    def _per_output(
-        self,
-        compute: Callable[[Components, slice], Array],
-        shape: tuple[int, ...] = (),
-        passes: int = 1,
-    ) -> Array:
-        """Like `_map`, with a last axis of outputs that a single output does without."""
+    def _per_output(self, compute: _Compute, shape: tuple[int, ...] = (), passes: int = 1) -> Array:
+        """Call `_map` with a last axis of outputs, and drop that axis for a single output."""
         result = self._map(compute, (*shape, self.n_outputs), passes)
         return result[..., 0] if self.n_outputs == 1 else result
 
-    def _map(
-        self, compute: Callable[[Components, slice], Array], shape: tuple[int, ...], passes: int = 1
-    ) -> Array:
+    def _map(self, compute: _Compute, shape: tuple[int, ...], passes: int = 1) -> Array:
         """Compute an array of `shape` for each row, which takes `passes` over its components."""
         result = np.empty((len(self), *shape))
         d, n_components = self.n_outputs, self._n_components
         values = max(self._row_size, d * math.prod(shape))
         terms = max(values, passes * d * n_components)
-        share = max(math.ceil(len(self) / self._n_threads), _SHARED_TERMS // terms)
-        size = max(1, min(share, _BLOCK_ROWS, _BLOCK_VALUES // values, _BLOCK_TERMS // terms))
+        split = max(math.ceil(len(self) / self._n_threads), _MIN_THREAD_TERMS // terms)
+        size = max(1, min(split, _BLOCK_ROWS, _BLOCK_VALUES // values, _BLOCK_TERMS // terms))
 
         def fill(rows: slice) -> None:
-            parts, n = self._source(np.arange(rows.start, rows.stop)), rows.stop - rows.start
+            block, n = self._source(np.arange(rows.start, rows.stop)), rows.stop - rows.start
             shapes = [(n, *[d] * n_axes, n_components) for n_axes in range(3)]
-            require([part.shape for part in parts] == shapes, "The components have wrong shapes.")
-            result[rows] = compute(parts, rows)
+            require([part.shape for part in block] == shapes, "The source gave misshapen arrays.")
+            result[rows] = compute(block, rows)
 
         parallel_map(fill, blocks(len(self), size), self._n_threads)
         return result
 
 
-def _stored(parts: Components, rows: I64) -> Components:
-    return Components(*(part[rows] for part in parts))
+def _stored(block: Components, rows: I64) -> Components:
+    return Components(*(part[rows] for part in block))
 
 
 def _with_noise(source: Source, variances: F64x2, rows: I64) -> Components:
-    parts = source(rows)
-    np.einsum("njjk->njk", parts.covariances)[:] += variances[rows, :, None]
-    return parts
+    """Return the source's components, with `variances` added to their diagonals."""
+    block = source(rows)
+    np.einsum("njjk->njk", block.covariances)[:] += variances[rows, :, None]
+    return block
 
 
-def _of_rows(source: Source, chosen: I64, rows: I64) -> Components:
+def _take_rows(source: Source, chosen: I64, rows: I64) -> Components:
     return source(chosen[rows])
 
 
-def _of_outputs(source: Source, outputs: I64, rows: I64) -> Components:
+def _take_outputs(source: Source, outputs: I64, rows: I64) -> Components:
     return components.keep_outputs(source(rows), outputs)
 
 
-def _given(source: Source, scale: F64, y: F64x2, rows: I64) -> Components:
+def _conditioned(source: Source, scale: F64, y: F64x2, rows: I64) -> Components:
     return components.observe(source(rows), scale, y[rows])[0]

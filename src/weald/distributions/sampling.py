@@ -1,4 +1,4 @@
-"""Exact draws from a block of mixtures: pick a component, then draw from it."""
+"""Random samples from Gaussian mixtures: pick a component, then draw from its normal."""
 
 import numpy as np
 from scipy.special import ndtri
@@ -9,26 +9,32 @@ from weald.runtime.compiling import kernel
 from weald.runtime.streams import derive_seed, uniform
 
 
-def draw(parts: Components, scale: F64, n_samples: int, seed: int, first_row: int) -> F64x3:
+def draw(block: Components, scale: F64, n_samples: int, seed: int, first_row: int) -> F64x3:
     """Return (n, n_samples, d) draws. Each row of the whole batch has a stream of its own."""
-    n_rows, n_outputs, _ = parts.means.shape
+    n_rows, n_outputs, _ = block.means.shape
     picks = np.empty((n_rows, n_samples), np.int64)
-    levels = np.empty((n_rows, n_outputs, n_samples))
-    _roll(parts.weights.cumsum(axis=1), seed, first_row, picks, levels)
-    covariances = np.take_along_axis(parts.covariances, picks[:, None, None], axis=3)
+    uniforms = np.empty((n_rows, n_outputs, n_samples))
+    _draw_uniforms(block.weights.cumsum(axis=1), seed, first_row, picks, uniforms)
+    covariances = np.take_along_axis(block.covariances, picks[:, None, None], axis=3)
     floors, every_row = pivot_floors(covariances), np.ones(n_rows, bool)
-    noise = np.zeros_like(levels)
+    noise = np.zeros_like(uniforms)
     for j in range(n_outputs):
         _, column = eliminate(covariances, floors, j, every_row)
-        noise[:, j:] += column[:, j:] * ndtri(levels[:, j, None])
-    draws: F64x3 = np.take_along_axis(parts.means, picks[:, None], axis=2) + noise * scale[:, None]
+        noise[:, j:] += column[:, j:] * ndtri(uniforms[:, j, None])
+    draws: F64x3 = np.take_along_axis(block.means, picks[:, None], axis=2) + noise * scale[:, None]
     return draws.transpose(0, 2, 1)
 
 
 @kernel
-def _roll(cumulative: F64x2, seed: int, first_row: int, picks: I64x2, levels: F64x3) -> None:
-    """Pick components by their cumulative weights, and fill `levels` uniformly within (0, 1)."""
-    n_rows, n_outputs, n_samples = levels.shape
+def _draw_uniforms(
+    cumulative: F64x2, seed: int, first_row: int, picks: I64x2, uniforms: F64x3
+) -> None:
+    """Pick each sample's component, and draw a uniform number in (0, 1) for each of its outputs.
+
+    `cumulative` (n, K) holds the cumulative weights. The results go to `picks` (n, n_samples) and
+    `uniforms` (n, d, n_samples).
+    """
+    n_rows, n_outputs, n_samples = uniforms.shape
     for i in range(n_rows):
         row_seed = derive_seed(seed, first_row + i)
         for sample in range(n_samples):
@@ -41,4 +47,4 @@ def _roll(cumulative: F64x2, seed: int, first_row: int, picks: I64x2, levels: F6
                 n_left -= half
             picks[i, sample] = pick
             for j in range(n_outputs):
-                levels[i, j, sample] = max(uniform(row_seed, position + 1 + j), 2.0**-54)
+                uniforms[i, j, sample] = max(uniform(row_seed, position + 1 + j), 2.0**-54)
