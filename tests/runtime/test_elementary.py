@@ -23,7 +23,7 @@ def test_whole_numbers_become_floats_exactly():
     np.testing.assert_array_equal(out, whole)
 
 
-def test_they_match_numpy():
+def test_exp_log_and_rounding_match_numpy():
     rng = np.random.default_rng(0)
     x = np.r_[rng.uniform(-700, 700, 9999), 10 ** rng.uniform(-300, 1, 9999), 0.5, 1, 1.5, -2.5]
     out = np.empty((3, len(x)))

@@ -27,7 +27,7 @@ def old(request, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o640, 0o664])
-def test_the_draft_is_never_less_private(old, mode):
+def test_the_temporary_file_is_never_less_private(old, mode):
     old.chmod(mode)
     with atomic_write(old) as stream:
         assert stat.S_IMODE(os.fstat(stream.fileno()).st_mode) & ~mode == 0
@@ -85,7 +85,7 @@ def end(*_): signal.raise_signal(signal.{name})
 @pytest.mark.parametrize(
     ("name", "setup"), [("SIGTERM", ""), ("SIGTERM", NO_UNNAMED), ("SIGHUP", NO_UNNAMED)]
 )
-def test_a_signal_leaves_no_draft(tmp_path, name, setup):
+def test_a_signal_leaves_no_temporary_file(tmp_path, name, setup):
     (tmp_path / "old").write_text("old")
     assert ended_by(name, f"{setup}\nwith files.atomic_write('old') as stream: end()", tmp_path)
     assert [(x.name, x.read_text()) for x in tmp_path.iterdir()] == [("old", "old")]

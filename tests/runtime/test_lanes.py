@@ -4,19 +4,28 @@ import numpy as np
 
 from weald.runtime.arrays import F32x2
 from weald.runtime.compiling import kernel
-from weald.runtime.lanes import WIDTH, aligned_lanes, exp, if_positive, lanes, larger, log, total
+from weald.runtime.lanes import (
+    WIDTH,
+    aligned_lanes,
+    exp,
+    if_positive,
+    lane_sum,
+    lanes,
+    log,
+    maximum,
+)
 
 
 @kernel
 def formulas(given: F32x2, found: F32x2) -> float:
     (a, b), out = (lanes(given)[0], lanes(given)[1]), lanes(found)
     out[0] = (2 - a) * b / (abs(b) + 1) + -a
-    out[1] = larger(a, b)
+    out[1] = maximum(a, b)
     out[2] = if_positive(a, b, 7.0)
     out[3] = math.sqrt(abs(a))
     out[4] = exp(-abs(a))
     out[5] = log(abs(b))
-    return total(a)
+    return lane_sum(a)
 
 
 def test_every_operation_agrees_with_numpy():

@@ -50,7 +50,7 @@ def test_blocks_cover_the_range():
     assert blocks(0, 2) == []
 
 
-def test_work_that_is_run_aside_is_on_another_thread_and_its_error_comes_back():
+def test_interruptible_work_is_on_another_thread_and_its_error_comes_back():
     threads = []
     run_interruptibly(lambda: threads.append(threading.current_thread()), StopSignal())
     assert len(threads) == 1

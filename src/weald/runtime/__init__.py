@@ -1,1 +1,1 @@
-"""What every kernel stands on: the compile policy, threads, intrinsics and random streams."""
+"""Infrastructure for every layer: compiling kernels, threads, random streams, warnings, files."""

@@ -1,4 +1,4 @@
-"""Array types for annotations. On a kernel they are also the one signature that is compiled.
+"""Type aliases for NumPy arrays, which also give each kernel its compiled signature.
 
 `F64` is a vector of float64 and `F64x2` a matrix. All are C-contiguous and writable; a kernel
 argument marked `Const[...]` also accepts read-only arrays.
@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 
 class Layout(NamedTuple):
-    """What the compiler must know about an array."""
+    """The dtype and the number of axes of an array, as the compiler needs them."""
 
     dtype: DTypeLike
     ndim: int = 1

@@ -1,7 +1,8 @@
-"""Processes that run the same code on different rows, and now and then pool what they found.
+"""`Communicator`: the collective operations, such as allreduce, among the workers of a fit.
 
-Every peer must make the same calls in the same order, from one thread. On one machine there is
-only `LOCAL`, so code for a cluster and for one machine is the same code.
+Workers run the same code on different rows. Every worker must make the same calls in the same
+order, from one thread. On one machine the only worker is `LOCAL`, so the code for a cluster and for
+one machine is the same code.
 """
 
 from collections.abc import Callable
@@ -16,26 +17,28 @@ T = TypeVar("T")
 
 
 class WorkerStopped(Exception):
-    """This peer's work is no longer needed."""
+    """Raised to end a worker's fit once its work is no longer needed."""
 
 
 class Communicator:
-    """One peer's view of all `size` of them. A transport overrides `allreduce` and `gather`."""
+    """One worker's link to all `size` workers. A transport overrides `allreduce` and `gather`."""
 
     rank, size = 0, 1
 
     def allreduce(self, item: T, combine: Callable[[list[T]], T]) -> T:
-        """Return to all what `combine` makes of their items. Nobody may change either afterwards.
+        """Return `combine` of all the workers' items, on every worker.
 
-        It gets them in order of rank, perhaps a few at a time, and then its own results.
+        `combine` gets the items in order of rank, perhaps a few at a time, and then its own
+        results. Nobody may change an item or the result afterwards.
         """
         return combine([item])
 
     def gather(self, item: T) -> list[T]:
-        """Return all the items to the first peer. In the others, raise `WorkerStopped`."""
+        """Return all the workers' items on rank 0. On the others, raise `WorkerStopped`."""
         return [item]
 
     def allgather(self, item: T) -> list[T]:
+        """Return all the workers' items, in order of rank, on every worker."""
         return self.allreduce([item], join_lists)
 
     def concatenate(self, values: Array) -> Array:
@@ -53,7 +56,7 @@ def join_lists(parts: list[list[T]]) -> list[T]:
 
 
 def _concatenate(parts: list[Array]) -> Array:
-    """An empty part has no say in the dtype."""
+    """Concatenate arrays, ignoring the dtype of empty ones."""
     filled = [part for part in parts if len(part)] or parts[:1]
     return np.concatenate(filled) if len(filled) > 1 else filled[0]
 

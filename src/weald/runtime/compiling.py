@@ -1,4 +1,7 @@
-"""The compile policy: `@kernel` for what Python calls, `@helper` for what kernels call.
+"""The decorators that compile functions with Numba, and the disk cache of their machine code.
+
+`@kernel` is for functions that Python calls. `@helper`, `@inlined` and `@outlined` are for
+functions that kernels call.
 
 A kernel compiles on its first call, to the one signature that its annotations state, releases
 the GIL, and is cached on disk. It allocates nothing: the caller owns every array. That lets the
@@ -38,25 +41,30 @@ _KERNEL_LAYERS = ("runtime", "tables", "distributions", "models", "training", "e
 _compiling = threading.Lock()
 
 KERNELS: "list[Kernel[..., Any]]" = []
-"""All that have been imported."""
+"""Every kernel of the modules that have been imported."""
 
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:
     """Make a function callable from kernels. It is compiled and cached as part of each."""
-    register_jitable(pipeline_class=HelperCompiler, **_OPTIONS)(function)
-    return function
+    return _register(function)
 
 
 def inlined(function: Callable[P, R]) -> Callable[P, R]:
-    """Like `helper`, for a formula inside a loop: a call would stop the loop from vectorising."""
-    register_jitable(pipeline_class=HelperCompiler, forceinline=True, **_OPTIONS)(function)
-    return function
+    """Make a helper that is always inlined: a call inside a loop would stop it from vectorising."""
+    return _register(function, forceinline=True)
 
 
 def outlined(function: Callable[P, R]) -> Callable[P, R]:
-    """Like `helper`, for a long one of many callers. Numba copies a plain helper into every
-    caller that is itself inlined, and then the kernel takes minutes to compile."""
-    register_jitable(pipeline_class=HelperCompiler, forceinline=False, **_OPTIONS)(function)
+    """Make a helper that is not forced inline, for a long function with many callers.
+
+    Numba copies a plain helper into every caller that is itself inlined, and then the kernel takes
+    minutes to compile.
+    """
+    return _register(function, forceinline=False)
+
+
+def _register(function: Callable[P, R], **options: bool) -> Callable[P, R]:
+    register_jitable(pipeline_class=HelperCompiler, **_OPTIONS, **options)(function)
     return function
 
 
@@ -66,19 +74,20 @@ class Kernel(Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         self.function, self.module, self.name = function, function.__module__, function.__name__
         self.compiled: Callable[P, R] | None = None
-        self.busy = threading.Lock()  # Held while it compiles, in this process or for it.
+        self.busy = threading.Lock()  # Held while any process compiles it for this one.
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return (self.compiled or self.load())(*args, **kwargs)
 
     def load(self) -> Callable[P, R]:
+        """Compile the function or read it from the cache, unless that is done, and return it."""
         with self.busy, _compiling:
             self.compiled = self.compiled or _compile(self.function)
         return self.compiled
 
 
 def _hold_locks() -> None:
-    """A forked child cannot take over a compiler that is in mid-stride."""
+    """Wait for the compiler before a fork, since a child cannot finish a half-done compile."""
     _compiling.acquire()
     LLVM_LOCK.__enter__()
 
@@ -89,7 +98,7 @@ def _release_locks() -> None:
 
 
 def _release_locks_in_child() -> None:
-    """It has none of the threads that kept kernels busy."""
+    """Release every lock in a forked child, which lacks the threads that held them."""
     _release_locks()
     for each in KERNELS:
         each.busy = threading.Lock()
@@ -108,16 +117,17 @@ def kernel(function: Callable[P, R]) -> Kernel[P, R]:
 
 
 def variant(function: Callable[P, R], name: str, **annotations: Any) -> Kernel[P, R]:
-    """Return a kernel of a function, with other types for some of its arguments.
+    """Return a second kernel of a function, with other types for some of its arguments.
 
-    Where one is None, the compiler drops unread each branch that tests it against None.
+    Where a type is None, the compiler drops each branch that tests that argument against None.
     """
     copy = FunctionType(function.__code__, function.__globals__, name)
     copy.__annotations__ = function.__annotations__ | annotations
     return kernel(copy)
 
 
-def _compile(function: Callable[P, R]) -> Callable[P, R]:
+def _compile(function: Callable[..., Any]) -> Any:
+    """Return Numba's dispatcher for the annotated signature, cached on disk where possible."""
     hints = get_type_hints(function, include_extras=True)
     signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
     layer = function.__module__.removeprefix("weald.").partition(".")[0]
@@ -127,7 +137,7 @@ def _compile(function: Callable[P, R]) -> Callable[P, R]:
         dispatcher = jit(cache=True)(function)
     except RuntimeError:  # No directory is writable.
         dispatcher = jit()(function)
-    with on_compiling(lambda _: _give_notice()), _without_collecting_garbage(), deferring_ctrl_c():
+    with on_compiling(lambda _: _announce_compiling()), _gc_disabled(), deferring_ctrl_c():
         try:
             dispatcher.compile(signature)
         except (OSError, EOFError, pickle.UnpicklingError):  # The cache is full or damaged.
@@ -137,11 +147,11 @@ def _compile(function: Callable[P, R]) -> Callable[P, R]:
                 dispatcher = jit()(function)
                 dispatcher.compile(signature)
     dispatcher.disable_compile()
-    compiled: Callable[P, R] = dispatcher
-    return compiled
+    return dispatcher
 
 
 def _numba_type(hint: Any) -> Any:
+    """Return the Numba type for an annotation: an array alias, a scalar or a NamedTuple of them."""
     if get_origin(hint) is Annotated:
         _, layout, *marks = get_args(hint)
         element = numba.from_dtype(np.dtype(layout.dtype))
@@ -165,39 +175,41 @@ def _fingerprint(own_layer: str) -> str:
     for layer in _KERNEL_LAYERS:
         for path in sorted((Path(__file__).parents[1] / layer).rglob("*.py")):
             digest.update(path.read_bytes())
-        if layer == own_layer:  # It imports nothing from those above.
+        if layer == own_layer:  # A layer imports nothing from the layers above.
             break
     return digest.hexdigest()[:12]
 
 
 @contextmanager
-def on_compiling(act: Callable[[Any], object]) -> Iterator[None]:
-    """Call `act` with each of Numba's dispatchers that finds nothing in the cache."""
-    with event.install_listener("numba:compile", _Listener(act)):
+def on_compiling(callback: Callable[[Any], object]) -> Iterator[None]:
+    """Call `callback` with each of Numba's dispatchers that finds nothing in the cache."""
+    with event.install_listener("numba:compile", _Listener(callback)):
         yield
 
 
 class _Listener(event.Listener):  # type: ignore[misc]
-    def __init__(self, act: Callable[[Any], object]) -> None:
-        self.act = act
+    """A Numba listener that passes each dispatcher to a callback as it starts to compile."""
 
-    def on_start(self, happening: Any) -> None:
-        self.act(happening.data["dispatcher"])
+    def __init__(self, callback: Callable[[Any], object]) -> None:
+        self.callback = callback
 
-    def on_end(self, happening: Any) -> None:
+    def on_start(self, compile_event: Any) -> None:
+        self.callback(compile_event.data["dispatcher"])
+
+    def on_end(self, compile_event: Any) -> None:
         """Numba requires this method."""
 
 
 @functools.cache
-def _give_notice() -> None:
+def _announce_compiling() -> None:
     """Tell a person at a terminal, once, why the first call is slow."""
     if sys.stderr is not None and sys.stderr.isatty():
         print("weald: compiling for this machine; later runs skip this.", file=sys.stderr)
 
 
 @contextmanager
-def _without_collecting_garbage() -> Iterator[None]:
-    """The compiler makes millions of objects, and searching them takes a tenth of its time."""
+def _gc_disabled() -> Iterator[None]:
+    """Pause the garbage collector, whose scans would take a tenth of the compiler's time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

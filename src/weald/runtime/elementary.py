@@ -1,7 +1,7 @@
-"""Rounding, and `exp` and `log` as polynomials that are good to float32 precision or better.
+"""Scalar `exp`, `log` and rounding for kernels, written so that loops over them vectorise.
 
-The library's versions are calls, which stop a loop from vectorising, and their last bit differs
-between platforms.
+The C library's versions are calls, which stop a loop from vectorising, and their last bit differs
+between platforms. These are polynomials, good to float32 precision or better.
 """
 
 import math
@@ -24,7 +24,7 @@ def nearest_integer(x: float) -> int:
 
 @inlined
 def as_float(whole: int) -> float:
-    """The reverse of `nearest_integer`. Before AVX-512, a plain conversion does not vectorise."""
+    """Convert an integer below 2**51 to a float. Before AVX-512, a cast does not vectorise."""
     return from_bits(whole + bits_of(_ROUNDER)) - _ROUNDER
 
 
@@ -41,7 +41,7 @@ def exp(x: float) -> float:
 
 @inlined
 def precise_exp(x: float) -> float:
-    """Like `exp`, to float64 precision. Terms are summed in groups, which can run side by side."""
+    """Return e**x to float64 precision. Terms are summed in groups that can run in parallel."""
     x = min(max(x, -700.0), 700.0)
     rounded = x * (1 / _LOG_2) + _ROUNDER
     k = rounded - _ROUNDER

@@ -1,4 +1,4 @@
-"""Writing a file so that it is either whole or untouched."""
+"""Atomic file writes, which leave the old file untouched unless the new one is complete."""
 
 import os
 import secrets
@@ -17,78 +17,79 @@ _TERMINATING = [x for x in signal.Signals if x.name in ("SIGTERM", "SIGHUP")]
 
 
 def check_destination(file: Path) -> None:
-    """Raise now, and not after a long fit, if no file can be put there."""
+    """Raise if no file can be written at this path, so that a long fit is not wasted."""
     if file.is_dir():
-        raise IsADirectoryError(f"{file} is a folder")
+        raise IsADirectoryError(f"{file} is a folder; give the name of a file")
     if not file.parent.is_dir():
-        raise FileNotFoundError(f"{file}: there is no folder {file.parent}")
+        raise FileNotFoundError(f"{file}: there is no folder {file.parent}; create it first")
     if not (file.is_char_device() or os.access(file.parent, os.W_OK)):
-        raise PermissionError(f"{file}: the folder {file.parent} cannot be written to")
+        raise PermissionError(f"{file}: the folder {file.parent} is read-only; choose another")
 
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Open a draft beside `path`, which takes its place only if the block ends without error.
+    """Open a temporary file that replaces `path` only if the block ends without error.
 
-    The draft is never less private than the file that it replaces, and no signal that asks the
-    process to end leaves it behind.
+    The temporary file is never less private than the file that it replaces, and no signal that asks
+    the process to end leaves it behind.
     """
     file = Path(path)
-    is_device = file.exists() and not file.is_file()  # It, or a pipe, cannot be replaced.
+    is_device = file.exists() and not file.is_file()  # A device or pipe cannot be replaced.
     try:
         with (
             _unwinding_on_termination(),
-            file.open("wb") if is_device else _drafting(file.resolve()) as stream,
+            file.open("wb") if is_device else _temporary_replacement(file.resolve()) as stream,
         ):
             yield stream
     except OSError as error:
-        if error.errno:  # It names the draft or, on a full disk, no file at all.
+        if error.errno:  # The error names the temporary file or, on a full disk, no file at all.
             raise OSError(error.errno, error.strerror, os.fspath(path)) from error
         raise
 
 
 @contextmanager
-def _drafting(target: Path) -> Iterator[BinaryIO]:
-    draft = target.with_name(f".weald-{secrets.token_hex(6)}.part")
+def _temporary_replacement(target: Path) -> Iterator[BinaryIO]:
+    """Yield a new file beside `target`, then sync it and rename it to `target`."""
+    temporary = target.with_name(f".weald-{secrets.token_hex(6)}.part")
     mode = 0o600 if target.exists() else 0o666
     try:
         unnamed = _open_unnamed(target.parent, mode)
-        with unnamed or open(draft, "xb", opener=partial(os.open, mode=mode)) as stream:
+        with unnamed or open(temporary, "xb", opener=partial(os.open, mode=mode)) as stream:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
             if unnamed:
                 # Any src_dir_fd makes Python call linkat, which follows the link to the file.
-                os.link(_DESCRIPTORS / str(stream.fileno()), draft, src_dir_fd=stream.fileno())
+                os.link(_DESCRIPTORS / str(stream.fileno()), temporary, src_dir_fd=stream.fileno())
         if target.exists():
-            _copy_access(target, draft)
-        draft.replace(target)
+            _copy_access(target, temporary)
+        temporary.replace(target)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def _open_unnamed(folder: Path, mode: int) -> BinaryIO | None:
-    """Open a file that vanishes with the process, even a killed one, if the system has such."""
+    """Open a file that vanishes even if the process is killed, or return None if unsupported."""
     if hasattr(os, "O_TMPFILE") and _DESCRIPTORS.is_dir():
         with suppress(OSError):
             return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_WRONLY, mode), "wb")
     return None
 
 
-def _copy_access(source: Path, draft: Path) -> None:
-    """Give the draft the source's group, owner, access list and mode, as far as is allowed."""
+def _copy_access(source: Path, temporary: Path) -> None:
+    """Copy the source's group, owner, access list and mode, as far as the system allows."""
     old = source.stat()
     if hasattr(os, "chown"):
         with suppress(OSError):
-            os.chown(draft, -1, old.st_gid)
-            os.chown(draft, old.st_uid, -1)
+            os.chown(temporary, -1, old.st_gid)
+            os.chown(temporary, old.st_uid, -1)
     if hasattr(os, "setxattr"):
         with suppress(OSError):
-            os.removexattr(draft, _ACCESS_LIST)  # The folder's default.
+            os.removexattr(temporary, _ACCESS_LIST)  # The folder's default.
         with suppress(OSError):
-            os.setxattr(draft, _ACCESS_LIST, os.getxattr(source, _ACCESS_LIST))
-    withheld = 0 if draft.stat().st_gid == old.st_gid else stat.S_IRWXG
-    draft.chmod(stat.S_IMODE(old.st_mode) & ~withheld)
+            os.setxattr(temporary, _ACCESS_LIST, os.getxattr(source, _ACCESS_LIST))
+    withheld = 0 if temporary.stat().st_gid == old.st_gid else stat.S_IRWXG
+    temporary.chmod(stat.S_IMODE(old.st_mode) & ~withheld)
 
 
 @contextmanager
@@ -118,6 +119,6 @@ def _unwinding_on_termination() -> Iterator[None]:
 
 
 def silence(stream: TextIO) -> None:
-    """Send what is still to come on a broken stream nowhere, or Python complains as it exits."""
+    """Redirect a broken stream to the null device, or Python would complain as it exits."""
     with Path(os.devnull).open("wb") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())

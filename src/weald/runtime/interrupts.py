@@ -1,4 +1,4 @@
-"""Ctrl-C while Numba is at work.
+"""Deferring Ctrl-C while Numba compiles, until it is safe to raise KeyboardInterrupt.
 
 A KeyboardInterrupt inside one of LLVM's callbacks is lost, and can leave a kernel without its
 machine code. So the signal is held back until the compiler is between two passes.
@@ -15,8 +15,9 @@ from numba.core import event
 
 @contextmanager
 def deferring_ctrl_c() -> Iterator[None]:
+    """Within the block, deliver SIGINT only between compiler passes, or at the block's end."""
     handler = signal.getsignal(signal.SIGINT)
-    if not (callable(handler) and _hears_signals()):
+    if not (callable(handler) and _is_main_thread()):
         yield
         return
     held = _HeldSignal(handler)
@@ -30,6 +31,8 @@ def deferring_ctrl_c() -> Iterator[None]:
 
 
 class _HeldSignal(event.Listener):  # type: ignore[misc]
+    """A Numba listener that stores a signal, and calls the real handler between two passes."""
+
     def __init__(self, handler: Callable[..., object]) -> None:
         self.handler = handler
         self.arguments: tuple[Any, ...] = ()
@@ -38,12 +41,12 @@ class _HeldSignal(event.Listener):  # type: ignore[misc]
         self.arguments = arguments
 
     def release(self, *_: object) -> None:
-        if self.arguments and _hears_signals():
+        if self.arguments and _is_main_thread():
             arguments, self.arguments = self.arguments, ()
             self.handler(*arguments)
 
     on_start = on_end = release
 
 
-def _hears_signals() -> bool:
+def _is_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()

@@ -1,4 +1,4 @@
-"""The few instructions that Numba does not offer, in portable LLVM IR. For kernels only."""
+"""Processor instructions that Numba lacks, for kernels: prefetch, atomics and bit casts."""
 
 import sys
 from collections.abc import Callable
@@ -87,7 +87,7 @@ prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
 """Start loading the flattened array's element into the cache. Any index is safe."""
 
 four_bytes: Callable[[U8, int], int] = intrinsic(_four_bytes)
-"""The bytes from an index on, in one load. The first is the lowest on all that Numba runs on."""
+"""Load four bytes from an index on. The first is the lowest, on every platform of Numba."""
 
 atomic_load: Callable[[I64, int], int] = intrinsic(_atomic_load)
 
@@ -98,13 +98,13 @@ atomic_swap: Callable[[I64, int, int], int] = _atomic("xchg")
 """Replace an element, and return what it was."""
 
 add_in_any_order: Callable[[float, float], float] = intrinsic(_add_in_any_order)
-"""An addition that lets a sum vectorise, without the rest of fast math."""
+"""Add two floats with reassociation allowed, so a sum vectorises without full fast math."""
 
 lowest_bit: Callable[[Any], Any] = intrinsic(_lowest_bit)
-"""The position of the lowest bit that is set in a word, which must not be 0."""
+"""Return the position of the lowest bit that is set in a word, which must not be 0."""
 
 bits_of: Callable[[float], int] = _reinterpret(types.float64, types.int64)
-"""A float's bit pattern. For non-negative floats it sorts as they do, and its max vectorises."""
+"""Return a float's bits. They sort as non-negative floats do, and their max vectorises."""
 
 from_bits: Callable[[int], float] = _reinterpret(types.int64, types.float64)
 

@@ -1,8 +1,8 @@
-"""Arithmetic on WIDTH floats at once, as one value. For kernels only.
+"""SIMD vectors for kernels: arithmetic on WIDTH floats ("lanes") as one value.
 
 `lanes(array)` views a float array whose last axis is WIDTH long as an array of such values.
 They take `+ - * /` with each other and with numbers. LLVM maps them to whatever vector registers
-the machine has, so a formula needs no inner loop and cannot fail to vectorise. `spread`, `exp` and
+the machine has, so a formula needs no inner loop and cannot fail to vectorise. `splat`, `exp` and
 `log` are for float32 only.
 """
 
@@ -25,7 +25,6 @@ from weald.runtime.compiling import inlined
 WIDTH = 32
 
 Lanes: TypeAlias = Any
-LaneArray: TypeAlias = Any
 
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
 _ROUNDER = 1.5 * 2**23  # Adding this rounds a float32 to an integer.
@@ -40,6 +39,8 @@ def aligned_lanes(*shape: int, dtype: DTypeLike = np.float32) -> Array:
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
+    """Numba's type for WIDTH floats in one LLVM vector."""
+
     def __init__(self, element: Any) -> None:
         super().__init__(f"lanes of {element}")
         self.element = element
@@ -52,11 +53,13 @@ class _LanesType(types.Type):  # type: ignore[misc]
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
 
 
-def _kind_among(*kinds: Any) -> _LanesType | None:
+def _lanes_type(*kinds: Any) -> _LanesType | None:
+    """Return the first of some Numba types that is lanes, or None."""
     return next((kind for kind in kinds if isinstance(kind, _LanesType)), None)
 
 
 def _view(typing_context: Any, array: Any) -> Any:
+    """Type and lower `lanes(array)`, which reads the array's last axis as one vector."""
     result = types.Array(_LanesType(array.dtype), array.ndim - 1, "C", aligned=False)
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -64,17 +67,16 @@ def _view(typing_context: Any, array: Any) -> Any:
         view = context.make_array(result)(context, builder)
         shape, strides = (cgutils.unpack_tuple(builder, x) for x in (source.shape, source.strides))
         data = builder.bitcast(source.data, view.data.type)
-        populate_array(
-            view, data, shape[:-1], strides[:-1], array.dtype.bitwidth // 8 * WIDTH, None
-        )
+        size = array.dtype.bitwidth // 8 * WIDTH
+        populate_array(view, data, shape[:-1], strides[:-1], size, None)
         return view._getvalue()
 
     return result(array), lower
 
 
-def _widened(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+def _splat_numbers(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
     """Return the arguments, with each plain number copied to all lanes."""
-    wide = _kind_among(*signature.args, signature.return_type)
+    wide = _lanes_type(*signature.args, signature.return_type)
     assert wide is not None
 
     def widen(value: Any, kind: Any) -> Any:
@@ -90,44 +92,44 @@ def _define(function: Any, build: Callable[..., Any]) -> None:
     """Let kernels call a function of one to three arguments, if at least one of them is lanes."""
 
     def resolve(a: Any, b: Any = None, c: Any = None) -> Any:
-        kind = _LanesType(types.float32) if function is spread else _kind_among(a, b, c)
-        return kind.element if kind and function is total else kind
+        kind = _LanesType(types.float32) if function is splat else _lanes_type(a, b, c)
+        return kind.element if kind and function is lane_sum else kind
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return build(builder, *_widened(context, builder, signature, args))
+        return build(builder, *_splat_numbers(context, builder, signature, args))
 
     type_callable(function)(lambda context: resolve)
     lower_builtin(function, _LanesType, types.VarArg(types.Any))(lower)
     lower_builtin(function, types.Number, _LanesType)(lower)
-    if function is spread:
+    if function is splat:
         lower_builtin(function, types.Number)(lower)
 
 
-def spread(number: float) -> Lanes:
-    """The number in every lane."""
+def splat(number: float) -> Lanes:
+    """Return the number in every lane."""
 
 
-def total(x: Lanes) -> Any:
-    """The sum of the lanes, always in the same order."""
+def lane_sum(x: Lanes) -> Any:
+    """Return the sum of the lanes, always added in the same order."""
 
 
-def larger(a: Lanes, b: Lanes) -> Lanes:
-    """The larger of two, lane by lane; `b` if either is NaN."""
+def maximum(a: Lanes, b: Lanes) -> Lanes:
+    """Return the larger value in each lane, or `b` where either is NaN."""
 
 
 def if_positive(condition: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
-    """Choose lane by lane. NaN is not positive."""
+    """Return `then` in the lanes where the condition is positive, else (or for NaN) `otherwise`."""
 
 
 def _exponent(x: Lanes) -> Lanes:
-    """floor(log2(x)), of a positive x."""
+    """Return floor(log2(x)) for a positive x."""
 
 
 def _ldexp(x: Lanes, k: Lanes) -> Lanes:
-    """x * 2**k for a whole k, if the result is a normal float32."""
+    """Return x * 2**k for a whole k, if the result is a normal float32."""
 
 
-def _total(builder: Any, x: Any) -> Any:
+def _build_lane_sum(builder: Any, x: Any) -> Any:
     while (half := x.type.count // 2) > 0:
         halves = (ir.VectorType(cgutils.int32_t, half)([*range(i, i + half)]) for i in (0, half))
         x = builder.fadd(*(builder.shuffle_vector(x, x, mask) for mask in halves))
@@ -135,12 +137,13 @@ def _total(builder: Any, x: Any) -> Any:
 
 
 def _llvm(name: str) -> Callable[[Any, Any], Any]:
+    """Return the builder of a call to LLVM's vector intrinsic of this name."""
+
     def build(builder: Any, x: Any) -> Any:
         prototype = ir.FunctionType(x.type, [x.type])
         full_name = f"llvm.{name}.v{WIDTH}{x.type.element.intrinsic_name}"
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, prototype, full_name), [x]
-        )
+        function = cgutils.get_or_insert_function(builder.module, prototype, full_name)
+        return builder.call(function, [x])
 
     return build
 
@@ -149,7 +152,7 @@ def _arithmetic(name: str) -> Callable[[Any, Any, Any], Any]:
     return lambda builder, a, b: getattr(builder, name)(a, b, flags=("contract",))
 
 
-def _choose(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+def _select_if_greater(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
 
 
@@ -159,13 +162,13 @@ def _build_exponent(builder: Any, x: Any) -> Any:
 
 
 def _build_ldexp(builder: Any, x: Any, k: Any) -> Any:
-    """The power is a factor, and is not added to x's bits, so that NaN stays NaN."""
+    """Multiply x by 2**k. Adding k to x's exponent bits instead would not preserve NaN."""
     rounded = builder.fadd(k, _FLOATS([_ROUNDER + 127] * WIDTH))
     power = builder.shl(builder.bitcast(rounded, _INTEGERS), _INTEGERS([23] * WIDTH))
     return builder.fmul(x, builder.bitcast(power, _FLOATS))
 
 
-lanes: Callable[[Array], LaneArray] = intrinsic(_view)
+lanes: Callable[[Array], Any] = intrinsic(_view)
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     _define(getattr(operator, _name), _arithmetic(_instruction))
@@ -173,18 +176,18 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
 _define(operator.neg, lambda builder, x: builder.fneg(x))
 _define(abs, _llvm("fabs"))
 _define(math.sqrt, _llvm("sqrt"))
-_define(spread, lambda builder, x: x)
-_define(total, _total)
-_define(larger, lambda builder, a, b: _choose(builder, a, b, a, b))
-_define(if_positive, lambda builder, x, a, b: _choose(builder, x, x.type(None), a, b))
+_define(splat, lambda builder, x: x)
+_define(lane_sum, _build_lane_sum)
+_define(maximum, lambda builder, a, b: _select_if_greater(builder, a, b, a, b))
+_define(if_positive, lambda builder, x, a, b: _select_if_greater(builder, x, x.type(None), a, b))
 _define(_exponent, _build_exponent)
 _define(_ldexp, _build_ldexp)
 
 
 @inlined
 def exp(x: Lanes) -> Lanes:
-    """e**x for x <= 0, but at least e**-30: products of smaller numbers can be slow subnormals."""
-    x = larger(-30.0, x)
+    """Return e**x for x <= 0, but at least e**-30, lest products become slow subnormals."""
+    x = maximum(-30.0, x)
     k = (x * (1 / _LOG_2) + _ROUNDER) - _ROUNDER
     r = x - k * _LOG_2
     series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
@@ -193,7 +196,7 @@ def exp(x: Lanes) -> Lanes:
 
 @inlined
 def log(x: Lanes) -> Lanes:
-    """The logarithm of a positive x = 2**k m, by the series of 2 atanh((m - 1) / (m + 1))."""
+    """Return the logarithm of a positive x = 2**k m, by the series of 2 atanh((m-1) / (m+1))."""
     k = _exponent(x * _ROOT_2)
     m = _ldexp(x, -k)
     s = (m - 1) / (m + 1)

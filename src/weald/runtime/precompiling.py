@@ -1,6 +1,7 @@
-"""Compiling on several cores. Numba uses one, so other processes fill the cache meanwhile.
+"""Compiling kernels in background processes, to shorten the wait on a first run.
 
-They are only a shortcut: whatever they leave undone, a kernel's first call does.
+Numba compiles on one core, so other processes fill the disk cache meanwhile. They are only a
+shortcut: a kernel that they leave undone compiles on its first call.
 """
 
 import contextlib
@@ -16,35 +17,35 @@ from typing import Any
 
 from weald.runtime.compiling import Kernel, on_compiling
 
-_MOST_PROCESSES = 3  # Each takes some 300 MB, and the longest kernel soon sets the pace.
+_MAX_PROCESSES = 3  # Each takes some 300 MB, and the longest kernel soon sets the pace.
 
 
 @contextlib.contextmanager
 def compiling_ahead(kernels: Sequence[Kernel[..., Any]], n_threads: int) -> Iterator[None]:
-    """If the block has to compile anything, have spare cores compile these, in this order."""
-    crew = _Crew([kernel for kernel in kernels if kernel.compiled is None])
+    """If the block has to compile anything, compile `kernels` in order on spare cores too."""
+    pool = _CompilerPool([kernel for kernel in kernels if kernel.compiled is None])
     # In a frozen or embedding application, the executable is no interpreter.
     is_python = Path(sys.executable).name.lower().startswith("python")
-    size = min(n_threads - 1, len(crew.queue), _MOST_PROCESSES) if is_python else 0
+    size = min(n_threads - 1, len(pool.queue), _MAX_PROCESSES) if is_python else 0
     unused = threading.Lock()
 
     def start(dispatcher: Any) -> None:
         if size and dispatcher.stats.cache_path and unused.acquire(blocking=False):
-            crew.start(size)
+            pool.start(size)
 
     try:
         with on_compiling(start):
             yield
     finally:
-        crew.stop()
+        pool.stop()
 
 
-class _Crew:
-    """Processes, each with a thread here that hands it one kernel after another."""
+class _CompilerPool:
+    """Compiler processes, each with a thread here that sends it one kernel after another."""
 
     def __init__(self, kernels: list[Kernel[..., Any]]) -> None:
         self.queue = deque(kernels)
-        self.members: list[tuple[subprocess.Popen[bytes], threading.Thread]] = []
+        self.processes: list[tuple[subprocess.Popen[bytes], threading.Thread]] = []
 
     def start(self, size: int) -> None:
         command = [sys.executable, "-P", "-m", __name__]
@@ -53,18 +54,18 @@ class _Crew:
         with contextlib.suppress(OSError):
             for _ in range(size):
                 process = subprocess.Popen(command, bufsize=0, env=environment, **pipes)  # type: ignore[call-overload]
-                thread = threading.Thread(target=self._employ, args=[process], daemon=True)
+                thread = threading.Thread(target=self._feed, args=[process], daemon=True)
                 thread.start()
-                self.members.append((process, thread))
+                self.processes.append((process, thread))
 
     def stop(self) -> None:
-        for process, thread in self.members:
+        for process, thread in self.processes:
             with process:
                 process.kill()
                 thread.join()
 
-    def _employ(self, process: Any) -> None:
-        """Keep each kernel busy until the process says that it is cached, or ends."""
+    def _feed(self, process: Any) -> None:
+        """Send kernels to a process, holding each one's lock until the process answers or ends."""
         with contextlib.suppress(IndexError, OSError):
             while True:
                 kernel = self.queue.popleft()

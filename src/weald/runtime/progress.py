@@ -1,4 +1,4 @@
-"""A progress bar on standard error, which costs nothing when it is not wanted."""
+"""The progress bar of `verbose=True`, on standard error, and the callback that drives it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,15 +6,15 @@ from contextvars import ContextVar
 from typing import TypeAlias
 
 ProgressFn: TypeAlias = Callable[[str, int, int | None, str], None]
-"""Takes the phase, the steps done, the steps in all if that is known, and a remark."""
+"""A callback that takes the phase, the steps done, the total steps or None, and a remark."""
 
 listener: ContextVar[ProgressFn | None] = ContextVar("listener", default=None)
-"""Where this is set, as on a cluster's worker, it takes the place of every bar."""
+"""A callback that replaces every bar while it is set, as on a Dask worker."""
 
 
 @contextmanager
 def progress_bar(shown: bool) -> Iterator[ProgressFn]:
-    """Yield the function to report to. Each phase gets a line of its own."""
+    """Yield the callback to report progress to. If `shown`, each phase gets a bar of its own."""
     if listener.get() or not shown:
         yield listener.get() or (lambda phase, done, total, remark: None)
         return

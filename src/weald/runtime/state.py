@@ -1,4 +1,4 @@
-"""What a saved object is made of, and the checks that stand between a file and the kernels.
+"""`State`, the saved form of an object, and the checks `require` and `array`.
 
 Every persistent class has `to_state()` and a classmethod `from_state(state)`. The latter validates
 everything, because kernels do no bounds checks.
@@ -15,10 +15,10 @@ State: TypeAlias = dict[str, Any]
 """Nested dicts and lists of JSON values and NumPy arrays. No array has the object dtype."""
 
 
-def require(condition: object, what: str) -> None:
-    """Raise `ValueError(what)` unless the condition holds."""
+def require(condition: object, message: str) -> None:
+    """Raise `ValueError(message)` unless the condition holds."""
     if not condition:
-        raise ValueError(what)
+        raise ValueError(message)
 
 
 def array(state: State, key: str, dtype: DTypeLike, shape: tuple[int | None, ...]) -> Array:
@@ -27,8 +27,6 @@ def array(state: State, key: str, dtype: DTypeLike, shape: tuple[int | None, ...
     if not isinstance(value, np.ndarray):
         raise ValueError(f"the array {key!r} is missing")
     require(value.dtype == dtype, f"{key!r} has dtype {value.dtype}, not {np.dtype(dtype)}")
-    fits = value.ndim == len(shape) and all(
-        wanted in (None, found) for wanted, found in zip(shape, value.shape, strict=True)
-    )
-    require(fits, f"{key!r} has shape {value.shape}, not {shape}")
+    fits = all(wanted in (None, found) for wanted, found in zip(shape, value.shape, strict=False))
+    require(fits and value.ndim == len(shape), f"{key!r} has shape {value.shape}, not {shape}")
     return np.require(value, requirements=["C", "ALIGNED", "WRITEABLE", "ENSUREARRAY"])

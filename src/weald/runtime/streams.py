@@ -1,4 +1,4 @@
-"""Random streams that do not depend on which thread asks, or when."""
+"""Seeds and random streams that give the same numbers on any number of threads."""
 
 import numbers
 
@@ -15,7 +15,7 @@ def root_seed(random_state: RandomState) -> int:
         return int(random_state) % 2**63
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**32))
-    from sklearn.utils import check_random_state  # Processes that only compile do without it.
+    from sklearn.utils import check_random_state  # Slow, and compiler processes need none.
 
     return int(check_random_state(random_state).randint(2**32, dtype=np.int64))
 

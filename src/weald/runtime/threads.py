@@ -1,4 +1,4 @@
-"""One pool of threads for kernels that release the GIL.
+"""The shared thread pool, and parallel loops over kernels that release the GIL.
 
 The caller always works too, and never waits for a thread that has not started. Calls may
 therefore nest, come from many threads at once, or meet a busy machine, and still finish.
@@ -24,7 +24,7 @@ _MAX_THREADS = 256
 
 
 class _Pool:
-    """An executor that is as large as the greatest demand so far.
+    """A thread pool that is as large as the greatest demand so far.
 
     A larger one would fill up over many calls, as it loses count of its idle threads.
     """
@@ -35,6 +35,7 @@ class _Pool:
 
     @contextmanager
     def reserving(self, n_threads: int) -> Iterator[None]:
+        """Count `n_threads` in the demand during the block, and enlarge the pool if need be."""
         with self.lock:
             self.demand += n_threads
             if self.size < (wanted := min(self.demand, _MAX_THREADS)):
@@ -49,20 +50,21 @@ class _Pool:
         return self.executor.submit(copy_context().run, work, worker)
 
 
-def _open_pool() -> None:
+def _reset_pool() -> None:
     global _pool
     _pool = _Pool()
 
 
 _pool = _Pool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_open_pool)  # A child inherits no threads.
+    os.register_at_fork(after_in_child=_reset_pool)  # A child inherits no threads.
 
 
 def count_threads(n_jobs: int | None) -> int:
-    """Resolve `n_jobs`, of which -2 is all cores but one.
+    """Return the number of threads that `n_jobs` stands for. -2 is all cores but one.
 
-    None is one in a joblib worker, and else what `joblib.parallel_config` says, or every core.
+    None is one thread in a joblib worker, and elsewhere what `joblib.parallel_config` says, or
+    every core.
     """
     if n_jobs is None:
         backend, configured = joblib.parallel.get_active_backend()
@@ -73,50 +75,48 @@ def count_threads(n_jobs: int | None) -> int:
 
 
 def run_on_threads(
-    work: Callable[[int], object], n_threads: int, dismiss: Callable[[], object]
+    work: Callable[[int], object], n_threads: int, stop: Callable[[], object]
 ) -> None:
     """Run `work(0)` here, and `work(1)`, `work(2)`, ... on threads that start before it ends.
 
-    `dismiss` must make the others return soon. It is called when any of them fails, and when
-    `work(0)` ends, by Ctrl-C too.
+    `stop` must make the other calls return soon. It is called when any call fails, and when
+    `work(0)` ends, even by Ctrl-C.
     """
 
-    def assist(worker: int) -> None:
+    def run_other(worker: int) -> None:
         try:
             work(worker)
         except BaseException:
-            dismiss()
+            stop()
             raise
 
-    assistants = []
+    futures: list[Future[None]] = []
     with _pool.reserving(max(n_threads - 1, 0)):
         try:
-            for worker in range(1, n_threads):
-                assistants.append(_pool.submit(assist, worker))
+            futures.extend(_pool.submit(run_other, worker) for worker in range(1, n_threads))
             work(0)
         finally:
-            dismiss()
-            for assistant in assistants:
-                if not assistant.cancel():
-                    assistant.result()
+            stop()
+            for future in futures:
+                if not future.cancel():
+                    future.result()
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T], n_threads: int) -> list[R]:
     """Return `[function(item) for item in items]`.
 
-    Each thread starts on its own stretch of the items, whose data it may have in its cache from
+    Each thread starts on its own range of the items, whose data it may have in its cache from
     the last call, and then helps the others from their far ends.
     """
-    n_items = len(items)
-    n_threads = min(n_threads, n_items)
+    n_threads = min(n_threads, len(items))
     if n_threads <= 1:
         return [function(item) for item in items]
     results: dict[int, R] = {}
-    ends = [worker * n_items // n_threads for worker in range(n_threads + 1)]
-    stretches = [deque(range(start, stop)) for start, stop in pairwise(ends)]
+    ends = [worker * len(items) // n_threads for worker in range(n_threads + 1)]
+    queues = [deque(range(*pair)) for pair in pairwise(ends)]
 
     def work(worker: int) -> None:
-        for take in [stretches[worker].popleft, *(other.pop for other in stretches)]:
+        for take in [queues[worker].popleft, *(other.pop for other in queues)]:
             while True:
                 try:
                     position = take()
@@ -124,36 +124,37 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], n_threads: int)
                     break
                 results[position] = function(items[position])
 
-    def dismiss() -> None:
-        for stretch in stretches:
-            stretch.clear()
+    def stop() -> None:
+        for queue in queues:
+            queue.clear()
 
-    run_on_threads(work, n_threads, dismiss)
+    run_on_threads(work, n_threads, stop)
     return [results[position] for position in range(len(items))]
 
 
-class _Abandoned(Exception):
-    """Another of the jobs has failed."""
+class _Cancelled(Exception):
+    """Raised inside a job of `cancellable_map` because another job has failed."""
 
 
 def cancellable_map(
     function: Callable[[T, Callable[..., None]], R], items: Sequence[T], n_threads: int
 ) -> list[R]:
-    """Like `parallel_map`, but a failure or Ctrl-C need not wait for the other threads' jobs.
+    """Map long jobs like `parallel_map`, but cancel the others on a failure or Ctrl-C.
 
-    Each job is given a function to call now and then, with any arguments, which then ends it.
+    Each job gets a second argument: a function to call now and then, with any arguments, which
+    raises once the job is cancelled.
     """
     failed = threading.Event()
 
-    def listen(*_: object) -> None:
+    def check_cancelled(*_: object) -> None:
         if failed.is_set():
-            raise _Abandoned
+            raise _Cancelled
 
     def run(item: T) -> Any:
         try:
-            listen()
-            return function(item, listen)
-        except _Abandoned:
+            check_cancelled()
+            return function(item, check_cancelled)
+        except _Cancelled:
             return None
         except BaseException:
             failed.set()
@@ -163,7 +164,7 @@ def cancellable_map(
 
 
 class StopSignal:
-    """Like `threading.Event`, but a kernel can read its `flag` too, by `atomic_load`."""
+    """A flag like `threading.Event`, which a kernel can read too, by `atomic_load(flag, 0)`."""
 
     def __init__(self) -> None:
         self.flag = np.zeros(1, np.int64)
@@ -176,9 +177,9 @@ class StopSignal:
 
 
 def run_interruptibly(work: Callable[[], object], stop: StopSignal) -> None:
-    """Call `work` on another thread, so that this one is in no kernel and hears Ctrl-C at once.
+    """Call `work` on another thread, so that this one is in no kernel and sees Ctrl-C at once.
 
-    Then `stop` is set, which must make the work end soon.
+    `stop` is set on the way out, also by Ctrl-C, and must make the work end soon.
     """
     with ThreadPoolExecutor(1, thread_name_prefix="weald") as pool:
         try:

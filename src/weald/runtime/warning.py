@@ -1,4 +1,4 @@
-"""Warnings about a user's table: one of each topic for a call, and none from weald's own calls."""
+"""Issuing warnings about a user's data: once per topic in a call, at the caller's line."""
 
 import sys
 import warnings
@@ -8,21 +8,20 @@ from contextvars import ContextVar
 from types import FrameType
 
 _EVERY_TOPIC = "*"
-_closed: ContextVar[set[str] | None] = ContextVar("closed_topics", default=None)
+_muted: ContextVar[set[str] | None] = ContextVar("muted_topics", default=None)
 
 
 def is_enabled(topic: str) -> bool:
     """Tell whether a warning of this topic would be issued now."""
-    closed = _closed.get()
-    return closed is None or closed.isdisjoint((topic, _EVERY_TOPIC))
+    return {topic, _EVERY_TOPIC}.isdisjoint(_muted.get() or ())
 
 
 def warn(topic: str, message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn at the line that called into weald, unless `once` or `quietly` has closed the topic."""
+    """Warn at the line that called into weald, unless `once` or `quietly` has muted the topic."""
     if not is_enabled(topic):
         return
-    if (closed := _closed.get()) is not None:
-        closed.add(topic)
+    if (muted := _muted.get()) is not None:
+        muted.add(topic)
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").startswith(("weald.", "contextlib")):
@@ -33,22 +32,22 @@ def warn(topic: str, message: str, category: type[Warning] = UserWarning) -> Non
 @contextmanager
 def once() -> Iterator[None]:
     """Let only the first warning of each topic through, in a block or a decorated function."""
-    closed = _closed.get()
-    with _closing(set() if closed is None else closed):
+    muted = _muted.get()
+    with _muting(set() if muted is None else muted):
         yield
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Let no warning through, for rows or copies of a model that weald made itself."""
-    with _closing({_EVERY_TOPIC}):
+    """Mute every warning in a block that works on rows or models that weald made itself."""
+    with _muting({_EVERY_TOPIC}):
         yield
 
 
 @contextmanager
-def _closing(topics: set[str]) -> Iterator[None]:
-    token = _closed.set(topics)
+def _muting(topics: set[str]) -> Iterator[None]:
+    token = _muted.set(topics)
     try:
         yield
     finally:
-        _closed.reset(token)
+        _muted.reset(token)

@@ -229,6 +229,7 @@ def _fit_forest(data: Dataset, n_pulls: int, n_rows: float, plan: Plan) -> SoftE
         gamma_max=2.0,
         gamma_step=2 / n_epochs,
         weight_decay=(3 + 2000 / n_rows) * len(data.targets) / n_rows,
+        whiten=False,
         min_deviation=min(max(20 / n_rows, 0.02), 0.7),
     )
     training = ForestTrainer(data, settings, plan)

@@ -1,4 +1,4 @@
-"""The leaves of an ensemble, laid out for the predictors."""
+"""The leaf values and affine terms of hard trees, packed for the prediction kernels."""
 
 from typing import Annotated, NamedTuple, TypeAlias
 
@@ -8,14 +8,14 @@ from weald.models.hard.ensemble import TreeEnsemble
 from weald.runtime.arrays import I32, I64, Array, F64x2, Layout, Record
 from weald.runtime.compiling import inlined
 
-_TERM = np.dtype(
-    [(name, np.uint32) for name in ("feature", "output")]
-    + [(name, np.float64) for name in ("slope", "centre", "low", "high")]
-)
+_TERM: list[tuple[str, type]] = [(name, np.uint32) for name in ("feature", "output")]
+_TERM += [(name, np.float64) for name in ("slope", "centre", "low", "high")]
 _Terms: TypeAlias = Annotated[Array, Layout(_TERM)]
 
 
 class PackedLeaves(NamedTuple):
+    """The arrays of a `TreeEnsemble` that give a leaf's value, with each term as one record."""
+
     roots: I64
     tree_output: I32
     value: F64x2
@@ -25,14 +25,14 @@ class PackedLeaves(NamedTuple):
     @classmethod
     def of(cls, trees: TreeEnsemble) -> "PackedLeaves":
         terms = np.empty(len(trees.term_feature), _TERM)
-        for name in _TERM.names or ():
+        for name, _ in _TERM:
             terms[name] = getattr(trees, f"term_{name}")
         return cls(trees.roots, trees.tree_output, trees.value, trees.term_start, terms)
 
 
 @inlined
 def term_value(term: Record, x: float) -> float:
-    """A missing value counts as the term's centre."""
+    """Return a term's slope times x, clipped and centred. A missing x counts as the centre."""
     return float(term.slope * (min(max(x, term.low), term.high) - term.centre)) if x == x else 0.0
 
 

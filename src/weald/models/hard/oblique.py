@@ -1,6 +1,7 @@
-"""The predictor for oblique splits, and for affine leaves of several values: a row at a time.
+"""Prediction kernels for trees with oblique splits, or with affine leaves of several outputs.
 
-These have kernels of their own so that other trees pay nothing for them, in time or in compiling.
+These go one row at a time. They are kernels of their own so that other trees pay nothing for them,
+in running or in compiling.
 """
 
 from typing import Any
@@ -15,7 +16,7 @@ from weald.runtime.compiling import inlined, kernel
 
 @kernel
 def traverse_oblique(
-    paths: PackedSplits,
+    splits: PackedSplits,
     leaves: PackedLeaves,
     first_tree: int,
     stop_tree: int,
@@ -24,19 +25,19 @@ def traverse_oblique(
     reached: I32x2,
     leaf: F64,
 ) -> None:
-    """Do what `walk` does. `leaf` is scratch space, as wide as one."""
+    """Add the trees' leaf values to `sums`, or write the leaves to `reached`, as `traverse` does.
+
+    `leaf` is scratch space, as wide as one leaf's value.
+    """
     for tree in range(first_tree, stop_tree):
         for row in range(len(block)):
             node: Any = np.uint32(leaves.roots[tree])
-            while paths.steps[node].left != node:
-                step = paths.steps[node]
-                is_oblique = leaves.term_start[node] < leaves.term_start[node + 1]
-                x = (
-                    affine_part(leaves, node, block, row)
-                    if is_oblique
-                    else block[row, step.feature]
-                )
-                node = np.uint32(step.left + goes_right(paths, node, x))
+            while splits.nodes[node].left != node:
+                if leaves.term_start[node] < leaves.term_start[node + 1]:  # An oblique split.
+                    x = affine_part(leaves, node, block, row)
+                else:
+                    x = block[row, splits.nodes[node].feature]
+                node = np.uint32(splits.nodes[node].left + goes_right(splits, node, x))
             if reached.size:
                 reached[tree, row] = node
                 continue
@@ -47,7 +48,7 @@ def traverse_oblique(
 
 @kernel
 def evaluate_leaves(leaves: PackedLeaves, block: Const[F64x2], nodes: I32x2, values: F64x3) -> None:
-    """Set `values` (n_rows, k, width) to what the leaves `nodes` (n_rows, k) give their rows."""
+    """Set `values` (n_rows, k, width) to the predictions of the leaves `nodes` (n_rows, k)."""
     for row in range(len(block)):
         for k in range(nodes.shape[1]):
             _evaluate(values[row, k], leaves, nodes[row, k], block, row)
@@ -55,6 +56,7 @@ def evaluate_leaves(leaves: PackedLeaves, block: Const[F64x2], nodes: I32x2, val
 
 @inlined
 def _evaluate(out: F64, leaves: PackedLeaves, node: int, block: F64x2, row: int) -> None:
+    """Set `out` to a leaf's prediction for one row: its terms plus its constant."""
     for j in range(len(out)):
         out[j] = 0.0
     for i in range(leaves.term_start[node], leaves.term_start[node + 1]):

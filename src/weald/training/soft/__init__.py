@@ -1,1 +1,1 @@
-"""Soft trees and forests of them, trained by gradient descent."""
+"""Training soft trees and soft forests by gradient descent. Start reading at `fitting`."""

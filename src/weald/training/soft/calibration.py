@@ -14,10 +14,10 @@ from weald.runtime.arrays import F64, F64x2
 from weald.runtime.streams import stream
 from weald.training.calibrating import Marginals, Prior, as_counts, fit_stretch, fit_tempering
 from weald.training.soft.dataset import EncodedRows, pack, standardised
-from weald.training.soft.kernel.adam import Schedule
+from weald.training.soft.kernel.adam import Problem, Schedule
 from weald.training.soft.kernel.arrays import Objective, TreeShape, raw_factors
 from weald.training.soft.settings import SAMPLE_STREAM
-from weald.training.soft.tree_trainer import Problem, TreeTrainer, run_epochs
+from weald.training.soft.tree_trainer import TreeTrainer, run_epochs
 from weald.training.soft.whitening import Whitening
 
 FEWEST_TUNING_ROWS = 20

@@ -1,4 +1,4 @@
-"""The rows as the training kernel reads them: standardised, perhaps whitened, in float32."""
+"""Training data for soft trees: encoded features, scaled targets, and the kernel's packed rows."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -19,10 +19,12 @@ from weald.training.soft.whitening import Whitening
 MAX_VALUES = 2**31
 
 _BLOCK_VALUES = 2**18
-_MOST_SHARE = 0.05
+_MAX_WEIGHT_FRACTION = 0.05
 
 
 class EncodedRows(NamedTuple):
+    """Some rows' features, with their unscaled targets and their weights."""
+
     features: Features
     y: Array
     weights: F64
@@ -32,17 +34,18 @@ class EncodedRows(NamedTuple):
 
 
 class TargetScaler(NamedTuple):
-    """Targets are (y - centre) / deviation. A classifier's arrays are empty."""
+    """The scaling (y - centre) / deviation of each output. A classifier's arrays are empty."""
 
     centre: F64
     deviation: F64
 
 
 class Dataset:
+    """The training rows, with the feature map, embedding and target scaler fitted to them."""
+
     def __init__(self, n_levels: I64, target: Target, train: Examples, seed: int) -> None:
-        self.target, weights = target, training_weights(train)
+        self.target, y, weights = target, train.y, training_weights(train)
         _require_room(len(train), len(n_levels))
-        y = train.y
         self.scaler, targets = _standardise(target, y)
         self.feature_map, features = encode_for_training(
             train, n_levels, MAX_SET_LEVELS, lambda: _level_targets(target, targets).T,
@@ -54,50 +57,44 @@ class Dataset:
         self.train, self.targets = EncodedRows(features, y, weights), targets
 
     def constant(self) -> F64:
-        """Return the weighted means of `targets`, or the logs of the classes' shares."""
+        """Return the best constant: the weighted means of `targets`, or the log class priors."""
         y, weights = self.train.y, self.train.weights
         if self.target.classifies:
-            return np.asarray(
-                np.log(np.bincount(y, weights, self.target.n_columns) / len(y) + 1e-12)
-            )
+            frequencies = np.bincount(y, weights, self.target.n_columns) / len(y)
+            return np.asarray(np.log(frequencies + 1e-12))
         return np.asarray(np.average(self.targets, axis=0, weights=weights))
 
-    def standardised(self, y: Array) -> F64x2:
-        """Return other rows' targets in the form of `targets`."""
-        return standardised(y, *self.scaler)
+    def standard_slopes(self, dydx: F64x3) -> F64x2:
+        """Convert derivatives by the columns to standard units, (n_rows, d * (1 + n_inputs)).
 
-    def standard_slopes(self, dydx: F64x3) -> F64x3:
-        """Turn derivatives by the columns into those by (1, inputs); NaN for all but numbers."""
+        They are NaN for the constant, and for each input that is not a numeric column.
+        """
         inputs, deviation = self.embedding, self.scaler.deviation
         numbers = np.flatnonzero((inputs.level == NUMBER) & (inputs.feature < dydx.shape[2]))
         slopes = np.full((*dydx.shape[:2], 1 + len(inputs)), np.nan)
         per_input = dydx[:, :, inputs.feature[numbers]] * (inputs.unit * inputs.scale)[numbers]
         slopes[:, :, 1 + numbers] = per_input / np.where(deviation > 0, deviation, np.nan)[:, None]
-        return slopes
+        return slopes.reshape(len(slopes), -1)
 
 
 def standardised(y: Array, centre: F64, deviation: F64) -> F64x2:
+    """Return scaled targets (n_rows, d), or a classifier's class codes as one column."""
     if y.ndim == 1:
         return y[:, None].astype(np.float64)
     return np.asarray(np.clip((y - centre) / np.where(deviation > 0, deviation, 1.0), -1e6, 1e6))
 
 
 def input_blocks(embedding: Embedding, features: Features) -> Iterator[tuple[slice, F64x2]]:
+    """Yield the rows of each block and their embedded inputs, to bound the memory in use."""
     size = max(_BLOCK_VALUES // max(len(embedding), len(embedding.n_levels)), 1)
     return ((rows, embedding.apply(features.block(rows))) for rows in blocks(features.n_rows, size))
 
 
 def pack(
-    embedding: Embedding,
-    whitening: Whitening,
-    rows: EncodedRows,
-    targets: F64x2,
-    slopes: F64x3 | None = None,
+    embedding: Embedding, whitening: Whitening, rows: EncodedRows, targets: F64x2, *slopes: F64x2
 ) -> F32x2:
-    """Return the rows as `Objective` describes them."""
-    after = [rows.weights[:, None], targets] + (
-        [] if slopes is None else [slopes.reshape(len(slopes), -1)]
-    )
+    """Return the rows in float32, laid out as `Objective` describes."""
+    after = [rows.weights[:, None], targets, *slopes]
     n_inputs = 1 + len(embedding)
     packed = np.ones((len(targets), n_inputs + sum(part.shape[1] for part in after)), np.float32)
     for part, inputs in input_blocks(embedding, rows.features):
@@ -107,24 +104,28 @@ def pack(
 
 
 def training_weights(examples: Examples) -> F64:
-    """Return weights of mean 1, of which none is over _MOST_SHARE of the total or ten rows' share.
+    """Return sample weights of mean 1, capped at a fraction of their total.
 
-    A heavier row is fitted closely in any case, and its gradient would drown all the others.
+    The cap is _MAX_WEIGHT_FRACTION, or ten average rows if that is more. A heavier row is fitted
+    closely in any case, and its gradient would drown all the others.
     """
     if examples.weights is None:
         return np.ones(len(examples))
     weights = examples.weights / examples.weights.max()
-    ordered, share = np.sort(weights), max(_MOST_SHARE, 10 / len(weights))
-    totals = ordered.cumsum() + ordered * np.arange(len(ordered))[::-1]  # If each were the cap.
-    n_kept = np.count_nonzero(ordered <= share * totals)
+    ordered, limit = np.sort(weights), max(_MAX_WEIGHT_FRACTION, 10 / len(weights))
+    totals = ordered.cumsum() + ordered * np.arange(len(ordered))[::-1]  # With each as the cap.
+    n_kept = np.count_nonzero(ordered <= limit * totals)
     if n_kept < len(ordered):
-        cap = share * ordered[:n_kept].sum() / (1 - share * (len(ordered) - n_kept))
+        cap = limit * ordered[:n_kept].sum() / (1 - limit * (len(ordered) - n_kept))
         weights = np.minimum(weights, cap)
     return np.asarray((weights / weights.mean()).astype(np.float32), np.float64)
 
 
 def _standardise(target: Target, y: Array) -> tuple[TargetScaler, F64x2]:
-    """Differences from a middle value come first, so that a shift of y changes no bit."""
+    """Fit the target scaler, and return it with the scaled targets.
+
+    The median is subtracted first, so that a shift of y changes no bit of the result.
+    """
     if target.classifies:
         return TargetScaler(np.empty(0), np.empty(0)), y[:, None].astype(np.float64)
     middle = np.quantile(y, 0.5, axis=0, method="lower")
@@ -136,6 +137,7 @@ def _standardise(target: Target, y: Array) -> tuple[TargetScaler, F64x2]:
 
 
 def _level_targets(target: Target, targets: F64x2) -> F64x2:
+    """Return the columns that target statistics average: scaled targets, or class indicators."""
     if not target.classifies:
         return targets
     return target.as_columns(targets.astype(np.intp))[:, int(target.n_columns == 2) :]
@@ -145,5 +147,5 @@ def _require_room(n_rows: int, n_inputs: int) -> None:
     require(
         n_rows * n_inputs <= MAX_VALUES,
         f"Soft trees train on a dense copy of the table, and {n_rows:,} rows of {n_inputs:,} "
-        f"inputs are over the limit of {MAX_VALUES:,} values. Use fewer of either, or boosting.",
+        f"inputs are over the limit of {MAX_VALUES:,} values. Use fewer of either, or a booster.",
     )

@@ -1,4 +1,4 @@
-"""A whole fit: hold rows out, settle the settings, train, calibrate."""
+"""Fitting a soft tree or forest from start to end: hold rows out, train, and calibrate."""
 
 import math
 from dataclasses import replace
@@ -29,7 +29,7 @@ from weald.training.soft.mean_correction import correct_mean
 from weald.training.soft.settings import HOLD_OUT_STREAM, Plan
 
 _MIN_FOLD_TREES = 4  # The fewest trees whose mixture can stand for a forest's.
-_ENOUGH_HELD, _MAX_FOLDS = 60, 10  # For a small table.
+_ENOUGH_HELD_OUT, _MAX_FOLDS = 60, 10  # For a small table.
 
 
 def fit(
@@ -42,56 +42,59 @@ def fit(
     plan: Plan,
     report: ProgressFn,
 ) -> tuple[Model, History]:
-    """`given` has the settings that are not "auto"."""
-    data, everyone = Dataset(schema.n_levels, target, train, plan.seed), np.arange(len(train))
-    own = None if validation is None else as_rows(data.feature_map, validation)
-    if own is not None:
-        folds = [Fold(slice(0, plan.n_trees), own)]
-        splits = [RowSplit(everyone, len(train) + np.arange(len(own.y)))] * plan.n_trees
+    """Fit soft trees, and return the model with its history.
+
+    `given` holds the settings that are not "auto". The trees are calibrated on `validation` if
+    there is one. Otherwise they form folds, each of which holds out other rows of `train`.
+    """
+    data, all_rows = Dataset(schema.n_levels, target, train, plan.seed), np.arange(len(train))
+    encoded = None if validation is None else _encode(data.feature_map, validation)
+    if encoded is not None:
+        folds = [Fold(slice(0, plan.n_trees), encoded)]
+        splits = [RowSplit(all_rows, len(train) + np.arange(len(encoded.y)))] * plan.n_trees
     elif plan.calibrate and (held_out := _hold_out(train, plan)):
-        ends = _fold_ends(plan.n_trees, len(held_out))
-        folds = [
-            Fold(slice(*ends[k : k + 2]), data.train.take(rows)) for k, rows in enumerate(held_out)
-        ]
-        by_fold = [RowSplit(np.delete(everyone, rows), rows) for rows in held_out]
-        splits = [by_fold[k] for k in np.arange(len(held_out)).repeat(np.diff(ends))]
+        folds, splits = [], []
+        for trees, rows in zip(_trees_of_folds(plan.n_trees, len(held_out)), held_out, strict=True):
+            folds.append(Fold(trees, data.train.take(rows)))
+            splits += [RowSplit(np.delete(all_rows, rows), rows)] * (trees.stop - trees.start)
     else:
-        folds, splits = [], [RowSplit(everyone, everyone[:0])] * plan.n_trees
+        folds, splits = [], [RowSplit(all_rows, all_rows[:0])] * plan.n_trees
 
     settings = resolve(given, target, len(splits[0].train), len(data.embedding), plan.max_steps)
-    training = ForestTrainer(data, settings, plan, splits, own, dydx)
-    training.run(lambda done: report("training", done, settings.n_epochs, ""))
-    trained = training.ensemble()
+    trainer = ForestTrainer(data, settings, plan, splits, encoded, dydx)
+    trainer.run(lambda done: report("training", done, settings.n_epochs, ""))
+    trained = trainer.ensemble()
     model = _model(schema, data, trained.take(slice(plan.n_trees)), plan).with_summary(train)
     if plan.calibrate and folds:
         model = calibrate(model, trained, folds, plan.is_forest, plan.n_threads)
-    model = _centred(model, data.train, train.y)
+    model = _unbiased(model, data.train, train.y)
     deviation = data.scaler.deviation
-    losses = training.losses() + np.log(np.where(deviation > 0, deviation, 1.0)).sum()
+    losses = trainer.losses() + np.log(np.where(deviation > 0, deviation, 1.0)).sum()
     return model, History(settings, *losses.T.copy())
 
 
 def recalibrate(model: Model, examples: Examples, is_forest: bool, n_threads: int) -> Model:
-    """Calibrate on rows that no tree saw."""
-    rows = as_rows(model.feature_map, examples)
+    """Return the model, calibrated anew on rows that no tree saw."""
+    rows = _encode(model.feature_map, examples)
     fold = Fold(slice(0, len(model.soft)), rows)
     calibrated = calibrate(model, model.soft, [fold], is_forest, n_threads)
-    return _centred(calibrated, rows, model.sum(rows.features, n_threads))
+    return _unbiased(calibrated, rows, model.sum(rows.features, n_threads))
 
 
-def as_rows(feature_map: FeatureMap, examples: Examples) -> EncodedRows:
+def _encode(feature_map: FeatureMap, examples: Examples) -> EncodedRows:
     return EncodedRows(feature_map.encode(examples.table), examples.y, training_weights(examples))
 
 
 def _hold_out(train: Examples, plan: Plan) -> list[I64]:
-    """Return other rows for each team of trees to hold out, as far as rows can be spared.
+    """Return disjoint rows for each fold of trees to hold out, as far as rows can be spared.
 
-    In a small table the model's own teams hold out too few, so further teams train on the side.
+    In a small table the model's own folds hold out too few rows. Extra folds are then trained,
+    which serve only the calibration.
     """
     rng, left = stream(plan.seed, HOLD_OUT_STREAM), np.arange(len(train))
     wanted, n_folds = plan.validation_fraction * len(train), max(plan.n_trees // _MIN_FOLD_TREES, 1)
     if wanted < FEWEST_TUNING_ROWS:
-        n_folds = max(n_folds, min(math.ceil(_ENOUGH_HELD / wanted), _MAX_FOLDS))
+        n_folds = max(n_folds, min(math.ceil(_ENOUGH_HELD_OUT / wanted), _MAX_FOLDS))
     held_out: list[I64] = []
     while not held_out or (len(held_out) < n_folds and len(left) > 1.5 * wanted):
         held = train.holdout.take(left).split(min(wanted / len(left), 1.0), rng)
@@ -102,14 +105,14 @@ def _hold_out(train: Examples, plan: Plan) -> list[I64]:
     return held_out
 
 
-def _fold_ends(n_trees: int, n_folds: int) -> list[int]:
-    """Return where each team's trees start and end. Those beyond `n_trees` are on the side."""
+def _trees_of_folds(n_trees: int, n_folds: int) -> list[slice]:
+    """Return each fold's trees. Trees beyond `n_trees` serve only the calibration."""
     n_own = min(n_folds, max(n_trees // _MIN_FOLD_TREES, 1))
-    return [k * n_trees // n_own for k in range(n_folds + 1)]
+    return [slice(k * n_trees // n_own, (k + 1) * n_trees // n_own) for k in range(n_folds)]
 
 
-def _centred(model: Model, rows: EncodedRows, wanted: Array) -> Model:
-    """If the rows' targets are skewed, make the answers for them average as `wanted` does."""
+def _unbiased(model: Model, rows: EncodedRows, wanted: Array) -> Model:
+    """If the rows' targets are skewed, shift the predictions to have the mean of `wanted`."""
     soft = model.soft
     if soft.classifies or not is_skewed(rows.y, rows.weights):
         return model
@@ -118,16 +121,14 @@ def _centred(model: Model, rows: EncodedRows, wanted: Array) -> Model:
 
 
 def _model(schema: Schema, data: Dataset, soft: SoftEnsemble, plan: Plan) -> Model:
+    """Return the trees as an uncalibrated `Model`, with their importances and noise model."""
     predictor = SoftPredictor(soft)
     block = sensitivity.sample_block(predictor, data.train.features)
-    variances = sensitivity.variances(
-        predictor, block, data.feature_map.column_of_feature, plan.n_threads
-    )
+    columns = data.feature_map.column_of_feature
+    variances = sensitivity.variances(predictor, block, columns, plan.n_threads)
     soft, link, noise = replace(soft, sensitivity=variances.sum(axis=1)), Link.SHARES, None
     if not soft.classifies:
         growth = sensitivity.growth(predictor, block, variances)
-        link, noise = (
-            Link.IDENTITY,
-            SoftNoise(soft.scale, None, growth, 0 if plan.calibrate else None),
-        )
+        noise = SoftNoise(soft.scale, None, growth, 0 if plan.calibrate else None)
+        link = Link.IDENTITY
     return Model(schema, data.target, data.feature_map, (soft,), (1.0,), link, noise)

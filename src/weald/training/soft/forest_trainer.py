@@ -1,4 +1,4 @@
-"""Training soft trees with fixed settings: the start, the warm-up, the rest, and the result."""
+"""Training a set of soft trees with fixed settings, from initialisation to a `SoftEnsemble`."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,27 +10,29 @@ from weald.models.soft.ensemble import SoftEnsemble
 from weald.runtime.arrays import I64, Array, F64x2, F64x3, Maskx2
 from weald.runtime.state import require
 from weald.runtime.streams import stream
-from weald.training.soft.dataset import Dataset, EncodedRows, input_blocks, pack
-from weald.training.soft.kernel.adam import Schedule
+from weald.training.soft.dataset import Dataset, EncodedRows, input_blocks, pack, standardised
+from weald.training.soft.kernel.adam import Problem, Schedule
 from weald.training.soft.kernel.arrays import Objective, TreeShape, raw_factors
 from weald.training.soft.settings import TREE_STREAM, Plan, Settings
-from weald.training.soft.tree_trainer import Problem, TreeTrainer, run_epochs
+from weald.training.soft.tree_trainer import TreeTrainer, run_epochs
 from weald.training.soft.whitening import Whitening
 
 MAX_PARAMETERS = 2**26
 
 _NORMAL = math.log(2 * math.pi * math.e) / 2  # The loss of a standard normal.
-_DIVERGED = 3.0  # Nats per output above the loss of a model that knows nothing.
+_DIVERGED = 3.0  # Nats per output above the loss of a constant model.
 
 
 class RowSplit(NamedTuple):
-    """The rows of one tree. Numbers beyond the training rows are those of the user's own."""
+    """One tree's training and held-out rows. Validation rows are numbered after the others."""
 
     train: I64
     held_out: I64
 
 
 class ForestTrainer:
+    """Soft trees in training: construct it, call `run`, and then take its `ensemble`."""
+
     def __init__(
         self,
         data: Dataset,
@@ -40,14 +42,12 @@ class ForestTrainer:
         validation: EncodedRows | None = None,
         dydx: F64x3 | None = None,
     ) -> None:
-        """`splits` has an entry for each tree. By default, every tree trains on every row."""
+        """Initialise a tree for each split, or by default `plan.n_trees` on all the rows."""
         splits = splits or [RowSplit(np.arange(len(data.targets)), np.arange(0))] * plan.n_trees
         self.data, self.settings, self.plan = data, settings, plan
-        target, n_inputs = data.target, 1 + len(data.embedding)
+        n_inputs, d = 1 + len(data.embedding), data.target.n_columns
         affine = settings.leaf_type == "affine"
-        self.shape = TreeShape(
-            settings.depth, n_inputs, target.n_columns, affine, target.classifies
-        )
+        self.shape = TreeShape(settings.depth, n_inputs, d, affine, data.target.classifies)
         require(
             len(splits) * self.shape.size <= MAX_PARAMETERS,
             f"{len(splits):,} soft tree(s) of depth {settings.depth} would have "
@@ -59,15 +59,18 @@ class ForestTrainer:
             len(data.targets), settings.whiten,
         )  # fmt: skip
         self.problem = self._problem(max(len(split.train) for split in splits), validation, dydx)
-        self.trainers = [self._start(t, split) for t, split in enumerate(splits)]
+        self.trainers = [self._initialise(t, split) for t, split in enumerate(splits)]
 
     def allow_slopes(self, allowed: Maskx2) -> None:
-        """Keep at 0 each affine leaf's slopes but these, (d, n_inputs)."""
+        """Freeze at 0 the affine leaves' slopes that `allowed`, (d, n_inputs), leaves out."""
         for trainer in self.trainers:
             trainer.trainable.leaves[:, 1:] *= np.tile(allowed, (self.shape.n_leaves, 1))
 
     def run(self, report: Callable[[int], object]) -> None:
-        """The variances stay frozen during the warm-up, so that they cannot collapse."""
+        """Train for all the epochs, and raise FloatingPointError if the fit diverges.
+
+        The variances stay frozen during the warm-up, so that they cannot collapse.
+        """
         n_epochs, n_threads = self.settings.n_epochs, self.plan.n_threads
         n_warm = int(self.settings.warmup_fraction * n_epochs)
         run_epochs(self.trainers, range(n_warm), n_threads, report)
@@ -84,17 +87,16 @@ class ForestTrainer:
             )
 
     def losses(self) -> F64x2:
-        """Return the trees' mean losses on their own and on held-out rows, (n_epochs, 2)."""
+        """Return the trees' mean losses on training and on held-out rows, (n_epochs, 2)."""
         weights = self.problem.rows[:, self.shape.n_inputs]
-        tree_rows = [x.tree_rows for x in self.trainers]
-        totals = [[weights[rows].sum(dtype=float) or np.nan for rows in x[:2]] for x in tree_rows]
-        losses: F64x2 = np.mean(
-            [x.losses / total for x, total in zip(tree_rows, totals, strict=True)], 0
-        )
-        return losses
+        by_tree = [
+            losses / [weights[rows].sum(dtype=float) or np.nan for rows in (train, held_out)]
+            for train, held_out, _, losses in (x.tree_rows for x in self.trainers)
+        ]
+        return np.asarray(np.mean(by_tree, axis=0))
 
     def ensemble(self) -> SoftEnsemble:
-        """Return the trees as they are, for the plain inputs and a scale that is a power of two."""
+        """Return the trees, for unwhitened inputs and a target scale that is a power of two."""
         shape, n_trees, (centre, deviation) = self.shape, len(self.trainers), self.data.scaler
 
         def stacked(part: str) -> Array:
@@ -121,34 +123,32 @@ class ForestTrainer:
         )
 
     def _problem(self, n_rows: int, validation: EncodedRows | None, dydx: F64x3 | None) -> Problem:
-        data = self.data
-        settings = self.settings
-        objective = Objective(self.settings.min_deviation)
-        slopes = (
-            data.standard_slopes(dydx) if dydx is not None and settings.jacobian_weight else None
-        )
-        rows = pack(data.embedding, self.whitening, data.train, data.targets, slopes)
+        """Pack the rows, and build the objective and a schedule for `n_rows` rows a tree."""
+        data, settings, whitening = self.data, self.settings, self.whitening
+        objective, slopes = Objective(settings.min_deviation), []
+        if dydx is not None and settings.jacobian_weight:
+            slopes, mixing = [data.standard_slopes(dydx)], whitening.matrix().astype(np.float32)
+            objective = Objective(settings.min_deviation, settings.jacobian_weight, mixing)
+        rows = pack(data.embedding, whitening, data.train, data.targets, *slopes)
         if validation is not None:
-            own = pack(data.embedding, self.whitening, validation, data.standardised(validation.y))
-            rows = np.vstack([rows, np.pad(own, [(0, 0), (0, rows.shape[1] - own.shape[1])])])
-        if slopes is not None:
-            objective = Objective(
-                settings.min_deviation,
-                settings.jacobian_weight,
-                self.whitening.matrix().astype(np.float32),
-            )
-        rising = settings.gamma_init + settings.gamma_step * np.arange(settings.n_epochs)
+            targets = standardised(validation.y, *data.scaler)
+            more = pack(data.embedding, whitening, validation, targets)
+            rows = np.vstack([rows, np.pad(more, [(0, 0), (0, rows.shape[1] - more.shape[1])])])
+        gammas = settings.gamma_init + settings.gamma_step * np.arange(settings.n_epochs)
         schedule = Schedule(
             n_batches=math.ceil(n_rows / settings.batch_size),
-            gammas=np.minimum(rising, settings.gamma_max),
-            rate=settings.learning_rate,
+            gammas=np.minimum(gammas, settings.gamma_max),
+            learning_rate=settings.learning_rate,
             cosine=settings.learning_rate_schedule == "cosine",
             max_norm=settings.max_gradient_norm,
         )
         return Problem(self.shape, objective, rows, schedule)
 
-    def _start(self, t: int, split: RowSplit) -> TreeTrainer:
-        """Gates start nearly flat, so that the rows choose their directions, and variances at 1."""
+    def _initialise(self, t: int, split: RowSplit) -> TreeTrainer:
+        """Return tree t with its starting parameters.
+
+        Gates start nearly flat, so that the rows choose their directions. Variances start at 1.
+        """
         rng, shape = stream(self.plan.seed, TREE_STREAM, t), self.shape
         trainer = TreeTrainer(self.problem, *split, int(rng.integers(2**63)))
         tree, trainable, penalty = trainer.tree, trainer.trainable, trainer.penalty
@@ -157,12 +157,9 @@ class ForestTrainer:
         tree.leaves[:, 0] = rng.normal(0, 0.5, len(tree.leaves))
         tree.factors[:] = raw_factors(np.eye(tree.factors.shape[1]))
         trainable.gates[1:] = trainable.leaves[:] = 1
-        penalty.gates[1:, 1:] = penalty.leaves[:, 1:] = self.settings.weight_decay / len(
-            split.train
-        )
+        decay = self.settings.weight_decay / len(split.train)
+        penalty.gates[1:, 1:] = penalty.leaves[:, 1:] = decay
         if not self.whitening.mixing.any():  # No column varies, and the best constant is known.
-            trainable.leaves[:], tree.leaves[:, 0] = (
-                0,
-                np.tile(self.data.constant(), shape.n_leaves),
-            )
+            tree.leaves[:, 0] = np.tile(self.data.constant(), shape.n_leaves)
+            trainable.leaves[:] = 0
         return trainer

@@ -1,4 +1,4 @@
-"""What a fit leaves besides the model."""
+"""What a soft model's fit records besides the model: resolved settings and loss curves."""
 
 from dataclasses import asdict
 from typing import NamedTuple, Self
@@ -11,7 +11,7 @@ from weald.training.soft.settings import Settings
 
 
 class History(NamedTuple):
-    """The losses have an entry for each epoch."""
+    """The settings that were used, and the mean training and held-out loss of each epoch."""
 
     settings: Settings
     train_loss: F64

@@ -1,4 +1,4 @@
-"""Known derivatives of the targets by the columns, as users pass them to `fit`."""
+"""Reading the `dydx` argument of `fit`: known derivatives of the targets by the columns."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,9 +16,10 @@ from weald.tables.targets import Target, refuse_rows
 
 
 def read_derivatives(dydx: Any, schema: Schema, target: Target, train: Examples) -> F64x3:
-    """Return (n_rows, n_outputs, n_columns) for the rows that count. Unknown is NaN.
+    """Return (n_rows, n_outputs, n_columns) for the rows of nonzero weight, NaN where unknown.
 
-    One output's are a table, matched by any names. Several outputs' may be a dict of such tables.
+    For one output `dydx` is a table, whose columns are matched by name if they have names. For
+    several outputs it may be a dict of such tables.
     """
     counted, d, p = train.row_mask, target.n_outputs, schema.n_columns
     if d > 1 and isinstance(dydx, Mapping):
@@ -43,6 +44,7 @@ def read_derivatives(dydx: Any, schema: Schema, target: Target, train: Examples)
 
 
 def _read_table(dydx: Any, schema: Schema, n_rows: int) -> F64x2:
+    """Return one output's derivatives, with the columns in the schema's order."""
     names, columns, _ = open_per_row(dydx, n_rows, "dydx")
     positions = match_names(schema.names, names, "dydx") if len(columns) > 1 else None
     with error_context("dydx"):

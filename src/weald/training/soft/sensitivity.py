@@ -1,4 +1,4 @@
-"""How much each column moves a soft model's answers, within the data and as it leaves them."""
+"""A soft model's feature importances, and how fast its variance grows away from the data."""
 
 import numpy as np
 
@@ -11,19 +11,16 @@ from weald.tables.features.feature_map import Features
 from weald.training.soft.settings import SAMPLE_STREAM
 
 _PREDICTIONS = 2**12
-_MOST_VALUES = 2**22
-_STEEPEST = 9.0  # Nearly collinear columns have huge slopes that cancel within the data.
+_MAX_VALUES = 2**22
+_MAX_GROWTH = 9.0  # Nearly collinear columns have huge slopes that cancel within the data.
 
 
 def sample_block(predictor: SoftPredictor, features: Features) -> F64x2:
-    """Return enough of the rows, in random order."""
+    """Return the features of a random sample of up to 512 rows, in random order."""
     soft = predictor.soft
-    most = min(
-        _PREDICTIONS // features.table.n_columns, _MOST_VALUES // soft.leaves[..., 0].size, 512
-    )
-    rows = stream(0, SAMPLE_STREAM).choice(
-        features.n_rows, min(max(most, 32), features.n_rows), False
-    )
+    most = min(_PREDICTIONS // features.table.n_columns, _MAX_VALUES // soft.leaves[..., 0].size)
+    size = min(max(most, 32), 512, features.n_rows)
+    rows = stream(0, SAMPLE_STREAM).choice(features.n_rows, size, replace=False)
     return features.take(rows).block(slice(None))
 
 
@@ -46,10 +43,10 @@ def variances(
 def growth(predictor: SoftPredictor, block: F64x2, variances: F64x2) -> F64x2:
     """Return the variance that one standard deviation off the data adds, by column and output.
 
-    Out there the truth may go on changing at the column's usual rate, in either direction.
+    Off the data, the target may go on changing at the column's usual rate, in either direction.
     """
     inputs, rates = predictor.soft.embedding, np.zeros_like(variances)
     numbers = (inputs.level == NUMBER) & (inputs.feature < len(rates))
     squares = (predictor.slopes(predictor.route(block)) ** 2).mean(axis=0)
     rates[inputs.feature[numbers]] = squares.T[numbers]
-    return np.asarray(np.clip(rates, variances, _STEEPEST * variances))
+    return np.asarray(np.clip(rates, variances, _MAX_GROWTH * variances))

@@ -18,13 +18,13 @@ class Settings:
     gamma_max: float = 5.0
     gamma_step: float
     weight_decay: float
-    whiten: bool = False
+    whiten: bool
     warmup_fraction: float = 0.0
     min_deviation: float = 0.0
     jacobian_weight: float = 0.0
 
     def __post_init__(self) -> None:
-        """The kernel takes no integer in place of a float."""
+        """Convert integers that were given for floats, since the kernel takes only floats."""
         for name in (field.name for field in fields(self) if field.type is float):
             object.__setattr__(self, name, float(getattr(self, name)))
 
@@ -39,8 +39,8 @@ class Plan:
     is_forest: bool = False  # Whether the mixture as a whole is calibrated too.
     calibrate: bool = False
     validation_fraction: float = 0.0
-    max_steps: int = 12_000  # Of Adam, where `n_epochs` is "auto".
+    max_steps: int = 12_000  # The most Adam steps, if `n_epochs` is "auto".
 
 
-# The purposes of random streams.
+# Each use of randomness has a stream of its own.
 LEVELS_STREAM, HOLD_OUT_STREAM, TREE_STREAM, SAMPLE_STREAM = range(4)

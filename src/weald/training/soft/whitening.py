@@ -1,4 +1,4 @@
-"""The coordinates that trees are trained in. They are folded into the fitted gates and leaves."""
+"""Centring and whitening a soft tree's inputs for training, and folding that into its weights."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self
@@ -12,7 +12,7 @@ MAX_WHITENED = 2048
 
 
 class Whitening(NamedTuple):
-    """Coordinates are (inputs - mean) @ mixing. That is a matrix, or the diagonal of one.
+    """The map (inputs - mean) @ mixing, where `mixing` is a matrix or the diagonal of one.
 
     An input that never varied is multiplied by 0, so that the model cannot come to depend on it.
     """
@@ -26,7 +26,7 @@ class Whitening(NamedTuple):
 
     @classmethod
     def learn(cls, read: Callable[[], Iterable[F64x2]], n_rows: int, whiten: bool) -> Self:
-        """`read` yields the inputs, a block of rows at a time.
+        """Fit the map to the inputs, which `read` yields a block of rows at a time.
 
         Whitening gives every direction the same variance, but for a floor: with few rows per
         input, the thinnest directions are noise.
@@ -50,16 +50,15 @@ class Whitening(NamedTuple):
         return self._mixed(inputs - self.mean)
 
     def fold(self, weights: Array) -> Array:
-        """Turn weights on (1, coordinates), along the last axis, into those on (1, inputs)."""
+        """Convert weights on (1, whitened inputs), in the last axis, to weights on (1, inputs)."""
         if weights.shape[-1] == 1:
             return weights
         slopes = self._mixed(weights[..., 1:])  # The matrix is symmetric.
         return np.concatenate([weights[..., :1] - slopes @ self.mean[:, None], slopes], axis=-1)
 
     def matrix(self) -> F64x2:
-        """Return the mixing, with a first row and column of zeros for the constant."""
+        """Return `mixing` as a matrix, with a first row and column of zeros for the constant."""
         return np.pad(np.diag(self.mixing) if self.mixing.ndim == 1 else self.mixing, (1, 0))
 
     def _mixed(self, values: Array) -> Array:
-        mixed: Array = values * self.mixing if self.mixing.ndim == 1 else values @ self.mixing
-        return mixed
+        return np.asarray(values * self.mixing if self.mixing.ndim == 1 else values @ self.mixing)

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy.special import log_softmax, logsumexp, softmax
 from soft_reference import depths, differences, log_normals, log_paths
 
-from weald.training.soft.kernel.adam import Schedule, adam_steps
+from weald.training.soft.kernel.adam import Problem, Schedule, adam_steps
 from weald.training.soft.kernel.arrays import Objective, Parameters, TreeShape, Workspace
-from weald.training.soft.tree_trainer import Problem, TreeTrainer
+from weald.training.soft.tree_trainer import TreeTrainer
 
 GAMMA, FLOOR = 1.7, 0.05
 
@@ -17,8 +17,8 @@ GAMMA, FLOOR = 1.7, 0.05
 def plain_loss(flat, problem):
     shape, objective, rows, _ = problem
     n_leaves, d, p = shape.n_leaves, shape.n_outputs, shape.n_inputs
-    pieces = np.split(flat, np.cumsum([np.prod(part) for part in shape.parts]))
-    gates, leaves, raw, log_scales = map(np.reshape, pieces, shape.parts)
+    pieces = np.split(flat, np.cumsum([np.prod(part) for part in shape.shapes]))
+    gates, leaves, raw, log_scales = map(np.reshape, pieces, shape.shapes)
     leaves, total = leaves.reshape(n_leaves, d, -1), 0.0
     factors = np.tril(raw, -1) + np.eye(raw.shape[1]) * (FLOOR + np.logaddexp(0, raw))
     covariances = np.exp(log_scales[-1]) * factors @ factors.swapaxes(1, 2)
@@ -38,7 +38,7 @@ def plain_loss(flat, problem):
     return total
 
 
-def random_learner(shape, n_rows, seed, matches=False, **schedule):
+def random_trainer(shape, n_rows, seed, matches=False, **schedule):
     rng, d, p = np.random.default_rng(seed), shape.n_outputs, shape.n_inputs
     y = rng.integers(0, d, (n_rows, 1)) if shape.classifies else rng.normal(size=(n_rows, d))
     columns = [np.ones((n_rows, 1)), rng.normal(size=(n_rows, p - 1)), rng.random((n_rows, 1)), y]
@@ -49,7 +49,7 @@ def random_learner(shape, n_rows, seed, matches=False, **schedule):
         objective = Objective(FLOOR, 0.6, np.pad(mixing + mixing.T, (1, 0)).astype(np.float32))
     schedule = {
         "gammas": np.array([GAMMA]),
-        "rate": 0.0,
+        "learning_rate": 0.0,
         "cosine": False,
         "max_norm": 1e9,
     } | schedule
@@ -92,23 +92,23 @@ def assert_right_gradient(trainer):
     seed=st.integers(0, 999),
 )
 def test_every_gradient_matches_finite_differences(shape, n_rows, seed):
-    assert_right_gradient(random_learner(shape, n_rows, seed))
+    assert_right_gradient(random_trainer(shape, n_rows, seed))
 
 
 @pytest.mark.parametrize(
     "shape", [TreeShape(2, 3, 2, True, False), TreeShape(1, 4, 1, True, False)]
 )
 def test_the_jacobian_loss_has_its_gradient(shape):
-    assert_right_gradient(random_learner(shape, 5, 0, matches=True))
+    assert_right_gradient(random_trainer(shape, 5, 0, matches=True))
 
 
 @pytest.mark.parametrize("n_rows", [32, 33, 300])
 def test_rows_that_fill_tiles_and_chunks_or_spill_over(n_rows):
-    assert_right_gradient(random_learner(TreeShape(1, 2, 2, True, True), n_rows, 0))
+    assert_right_gradient(random_trainer(TreeShape(1, 2, 2, True, True), n_rows, 0))
 
 
 def test_a_path_too_unlikely_for_float32_still_explains_its_row():
-    trainer = random_learner(TreeShape(1, 2, 1, False, False), 1, 0)
+    trainer = random_trainer(TreeShape(1, 2, 1, False, False), 1, 0)
     trainer.problem.rows[0] = 1, 1, 1, 50
     trainer.tree.gates[1], trainer.tree.leaves[:, 0], trainer.tree.log_scales[:] = (
         (0, 100),
@@ -121,8 +121,13 @@ def test_a_path_too_unlikely_for_float32_still_explains_its_row():
 @pytest.mark.parametrize("cosine", [False, True])
 def test_the_steps_are_those_of_adam_with_clipping_a_penalty_and_frozen_parameters(cosine):
     shape, n_steps = TreeShape(1, 2, 1, True, False), 6
-    options = {"gammas": np.full(n_steps, GAMMA), "rate": 0.05, "cosine": cosine, "max_norm": 0.2}
-    trainer = random_learner(shape, 8, 1, **options)
+    options = {
+        "gammas": np.full(n_steps, GAMMA),
+        "learning_rate": 0.05,
+        "cosine": cosine,
+        "max_norm": 0.2,
+    }
+    trainer = random_trainer(shape, 8, 1, **options)
     trainer.trainable.factors[:], trainer.trainable.gates[0], trainer.penalty.leaves[:] = 0, 0, 0.3
     x, trainable, penalty = (
         values(part, shape) for part in (trainer.tree, trainer.trainable, trainer.penalty)
@@ -143,21 +148,12 @@ def test_the_steps_are_those_of_adam_with_clipping_a_penalty_and_frozen_paramete
 
 def test_an_epoch_meets_every_row_once_in_a_new_order_and_then_the_held_out_rows():
     shape = TreeShape(2, 3, 1, False, False)
-    first = random_learner(shape, 100, 0)
+    first = random_trainer(shape, 100, 0)
     problem = first.problem._replace(schedule=Schedule(7, np.full(2, GAMMA), 0.0, False, 1.0))
     tree_rows, orders = TreeTrainer(problem, np.arange(90), np.arange(90, 100), 5).tree_rows, []
     scratch = first.adam, Parameters.zeros(shape), Workspace.of(shape, problem.rows.shape[1], False)
     for start in 0, 7:
-        adam_steps(
-            first.tree,
-            problem.objective,
-            problem.rows,
-            tree_rows,
-            problem.schedule,
-            *scratch,
-            start,
-            start + 7,
-        )
+        adam_steps(first.tree, problem, tree_rows, *scratch, start, start + 7)
         orders.append(tree_rows.train.tolist())
     assert sorted(orders[0]) == sorted(orders[1]) == list(range(90)) != orders[0] != orders[1]
     parts = problem._replace(rows=problem.rows[:90]), problem._replace(rows=problem.rows[90:])

@@ -1,9 +1,9 @@
-"""TreeSHAP against a background, where an unknown column takes a background row's value.
+"""Interventional TreeSHAP, where an unknown column takes its value from a background row.
 
 At a leaf, a row's pattern has a bit for each player whose conditions it fails. A row and a
-background row together can reach the leaf only if their patterns share no bit. Then each of the a
-players that the background row fails must come from the row, and gains the leaf's value times
-(a - 1)! b! / (a + b)!. Each of the b that the row fails loses the like.
+background row together can reach the leaf only if their patterns have no common bit. Then each of
+the a players that the background row fails must come from the row, and gains the leaf's value times
+(a - 1)! b! / (a + b)!. Each of the b that the row fails loses the same, with a and b swapped.
 
 Rows of one pattern are handled once, so the cost grows with rows plus background, and with the
 pairs of distinct patterns that match. An affine leaf's term counts as two leaves: one that only
@@ -17,56 +17,50 @@ import numpy as np
 from scipy.special import beta
 
 from weald.models.hard.leaves import term_value
-from weald.models.hard.treeshap.edge_list import NUMBER, TERM, EdgeList, depth_of, level_passes
-from weald.runtime.arrays import (
-    F64,
-    I32,
-    I64,
-    U32,
-    F64x2,
-    F64x3,
-    Record,
-    U32x2,
-    U32x3,
-    U64x2,
-)
+from weald.models.hard.treeshap.edge_list import NUMBER, TERM, EdgeList, level_passes
+from weald.runtime.arrays import F64, I32, I64, U32, F64x2, F64x3, Record, U32x2, U32x3, U64x2
 from weald.runtime.compiling import helper, inlined, kernel
 from weald.runtime.intrinsics import lowest_bit
 from weald.runtime.lanes import WIDTH, aligned_lanes, lanes
 
-_ODD = np.uint64(0x9E3779B97F4A7C15)
+_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 
 
 class _Groups(NamedTuple):
-    """The rows of one side, grouped by pattern."""
+    """The explained rows or the background rows, grouped by their pattern at one leaf."""
 
     of_row: U32
     first_row: U32
     n_rows: U32
     size: U32  # The number of bits in each group's pattern.
-    amount: F64  # Of a row, its factor; of a background group, the sum of its rows' factors.
+    factor: F64  # Of a row, its factor; of a background group, the sum of its rows' factors.
     slots: F64x3  # (n_groups, n_words, WIDTH): a background pattern's bits, or a row's gains.
 
 
-class _Work(NamedTuple):
+class _Workspace(NamedTuple):
+    """The kernel's scratch arrays, and its table of Shapley weights."""
+
     patterns: U32x3  # (n_levels, n_words, n_rows + n_background). A word has WIDTH slots.
     players: I64  # By slot.
     rows: _Groups
     background: _Groups
     table: I32  # An open hash table of groups; -1 where free.
-    places: U32  # Each group's in it.
+    places: U32  # Each group's place in `table`.
     failing: U64x2  # By slot, a bit for each background group. The last row is scratch.
-    shares: F64x2  # [b, a] is (a - 1)! b! / (a + b)!, and 0 if a is.
+    weights: F64x2  # [b, a] is (a - 1)! b! / (a + b)!, and 0 if a is.
 
 
 def interventional_shap(
-    tour: EdgeList, background: F64x2, n_players: int, n_outputs: int
+    trees: EdgeList, background: F64x2, n_players: int, n_outputs: int
 ) -> Callable[..., F64x3]:
-    """Return the function from the used features of some rows to their values, summed over the
-    background, (n_rows, n_players, n_outputs). Both tables are (n_features, n_rows)."""
-    n_slots, n_levels = int(tour.n_slots.max(initial=0)), depth_of(tour) + 1
+    """Return a function that computes some rows' SHAP values, summed over the background.
+
+    The function takes the used features, (n_features, n_rows) like `background`, and returns
+    (n_rows, n_players, n_outputs).
+    """
+    n_slots, n_levels = int(trees.n_slots.max(initial=0)), trees.count_levels()
     n_words, n_background, sizes = n_slots // WIDTH + 1, background.shape[1], np.arange(n_slots + 1)
-    shares = beta(np.maximum(sizes, 1), sizes[:, None] + 1) * (sizes > 0)
+    weights = beta(np.maximum(sizes, 1), sizes[:, None] + 1) * (sizes > 0)
 
     def groups(n: int) -> _Groups:
         slots = aligned_lanes(n, n_words, dtype=np.float64)
@@ -76,45 +70,48 @@ def interventional_shap(
     def match(features: F64x2) -> F64x3:
         n_rows = features.shape[1]
         most = max(n_rows, n_background)
-        work = _Work(
+        work = _Workspace(
             np.zeros((n_levels, n_words, n_rows + n_background), np.uint32),
             np.empty(n_slots, np.int64), groups(n_rows), groups(n_background),
             np.full(max(8 << most.bit_length(), 4096), -1, np.int32), np.empty(most, np.uint32),
-            np.empty((n_slots + 1, n_background // 64 + 1), np.uint64), shares,
+            np.empty((n_slots + 1, n_background // 64 + 1), np.uint64), weights,
         )  # fmt: skip
-        found = np.zeros((n_rows, n_players, n_outputs))
-        _match(tour, np.ascontiguousarray(np.hstack([features, background])), work, found)
-        return found
+        out = np.zeros((n_rows, n_players, n_outputs))
+        _match(trees, np.ascontiguousarray(np.hstack([features, background])), work, out)
+        return out
 
     return match
 
 
 @kernel
-def _match(tour: EdgeList, features: F64x2, work: _Work, found: F64x3) -> None:
-    """Add to `found`. The columns of `features` are its rows, and then the background's."""
-    leaves, n_rows = tour.leaves, len(found)
-    for tree in range(len(tour.outputs)):
-        for i in range(tour.starts[tree], tour.starts[tree + 1]):
-            edge = tour.edges[i]
+def _match(trees: EdgeList, features: F64x2, work: _Workspace, out: F64x3) -> None:
+    """Add the SHAP values to `out` (n_rows, n_players, n_outputs), one leaf at a time.
+
+    The columns of `features` are the explained rows, and then the background rows.
+    """
+    leaves, n_rows = trees.leaves, len(out)
+    for tree in range(len(trees.outputs)):
+        for i in range(trees.starts[tree], trees.starts[tree + 1]):
+            edge = trees.edges[i]
             work.players[edge.slot], x = edge.player, features[edge.feature]
             patterns = work.patterns[edge.level][: (edge.n_slots - 1) // WIDTH + 1]
-            for turn in range(2 if edge.kind == TERM else 1):
-                _descend(tour, edge, x, work.patterns, n_rows, turn)
-                if not edge.pays or (edge.kind != TERM and _is_zero(leaves.value[edge.target])):
+            for side in range(2 if edge.kind == TERM else 1):
+                _descend(trees, edge, x, work.patterns, n_rows, side)
+                if not edge.terminal or (edge.kind != TERM and _is_zero(leaves.value[edge.target])):
                     continue
                 n_groups = _group(patterns, 0, edge.n_slots, work.rows, work)
                 n_others = _group(patterns, n_rows, edge.n_slots, work.background, work)
-                _weigh(tour, edge, x, turn, work, n_others)
-                _index(patterns, edge.n_slots, n_others, work)
+                _set_factors(trees, edge, x, side, work, n_others)
+                _index_background(patterns, edge.n_slots, n_others, work)
                 for group in range(n_groups):
-                    _settle(patterns, group, n_others, work)
+                    _match_group(patterns, group, n_others, work)
                 for k in range(leaves.value.shape[1]):
                     if edge.kind == TERM:
                         value = 1.0 * (leaves.terms[edge.target].output == k)
                     else:
                         value = leaves.value[edge.target, k]
                     if value:
-                        _pay(value, edge.n_slots, work, found, tour.outputs[tree] + k)
+                        _add_gains(value, edge.n_slots, work, out, trees.outputs[tree] + k)
 
 
 @inlined
@@ -126,8 +123,13 @@ def _is_zero(values: F64) -> bool:
 
 
 @helper
-def _descend(tour: EdgeList, edge: Record, x: F64, patterns: U32x3, n_rows: int, turn: int) -> None:
-    """Extend the patterns of the level above. A term fails the background, and then the rows."""
+def _descend(
+    trees: EdgeList, edge: Record, x: F64, patterns: U32x3, n_rows: int, side: int
+) -> None:
+    """Copy the patterns of the level above, and set the edge's bit for the rows that fail it.
+
+    For a term, the background fails on side 0 and the explained rows on side 1.
+    """
     for w in range(patterns.shape[1]):
         above, here = patterns[edge.level - 1, w], patterns[edge.level, w]
         bit, none = np.uint32((edge.slot // WIDTH == w) << edge.slot % WIDTH), np.uint32(0)
@@ -139,23 +141,26 @@ def _descend(tour: EdgeList, edge: Record, x: F64, patterns: U32x3, n_rows: int,
                 here[r] = above[r] | (known if x[r] == x[r] else if_missing)
         elif edge.kind == TERM:
             for r in range(len(x)):
-                here[r] = above[r] | (none if (r < n_rows) != turn else bit)
+                here[r] = above[r] | (none if (r < n_rows) != side else bit)
         else:
             for r in range(len(x)):
-                here[r] = above[r] | (none if level_passes(edge, tour.level_left, x[r]) else bit)
+                here[r] = above[r] | (none if level_passes(edge, trees.level_left, x[r]) else bit)
 
 
 @helper
-def _group(patterns: U32x2, start: int, n_slots: int, groups: _Groups, work: _Work) -> int:
-    """Number the distinct patterns of the side whose rows begin at `start`, and count them."""
+def _group(patterns: U32x2, start: int, n_slots: int, groups: _Groups, work: _Workspace) -> int:
+    """Group one side's rows, which begin at `start`, by pattern. Return the number of groups.
+
+    A pattern of few bits indexes the hash table directly.
+    """
     table, mask, n_groups = work.table, np.uint64(len(work.table) - 1), np.uint32(0)
-    is_own_place = n_slots < WIDTH and 1 << n_slots <= len(table)
+    is_direct = n_slots < WIDTH and 1 << n_slots <= len(table)
     for r in range(np.uint64(len(groups.of_row))):
         row = r + np.uint64(start)
         place = np.uint64(patterns[0, row])
-        if not is_own_place:
+        if not is_direct:
             for w in range(len(patterns)):
-                place = (place * _ODD + np.uint64(patterns[w, row])) * _ODD
+                place = (place * _HASH_FACTOR + np.uint64(patterns[w, row])) * _HASH_FACTOR
             place = (place >> np.uint64(40)) & mask
             while table[place] >= 0 and _differ(patterns, row, groups.first_row[table[place]]):
                 place = (place + np.uint64(1)) & mask
@@ -181,25 +186,26 @@ def _differ(patterns: U32x2, row: Any, other: int) -> bool:
 
 
 @helper
-def _weigh(tour: EdgeList, edge: Record, x: F64, turn: int, work: _Work, n_others: int) -> None:
-    """Set the amounts. Every row's factor is 1, but for the side that supplies a term's value."""
+def _set_factors(
+    trees: EdgeList, edge: Record, x: F64, side: int, work: _Workspace, n_others: int
+) -> None:
+    """Set each row's factor: 1, or a term's value on the side that supplies that value."""
     rows, others, n_rows = work.rows, work.background, len(work.rows.of_row)
-    others.amount[:n_others], rows.amount[:] = 0.0, 1.0
-    if edge.kind == TERM and turn:
+    others.factor[:n_others], rows.factor[:] = 0.0, 1.0
+    if edge.kind == TERM and side:
+        term, background = trees.leaves.terms[edge.target], x[n_rows:]
         for r in range(len(others.of_row)):
-            others.amount[others.of_row[r]] += term_value(
-                tour.leaves.terms[edge.target], x[n_rows:][r]
-            )
+            others.factor[others.of_row[r]] += term_value(term, background[r])
         return
     for group in range(np.uint64(n_others)):
-        others.amount[group] = others.n_rows[group]
+        others.factor[group] = others.n_rows[group]
     for r in range(n_rows if edge.kind == TERM else 0):
-        rows.amount[r] = term_value(tour.leaves.terms[edge.target], x[r])
+        rows.factor[r] = term_value(trees.leaves.terms[edge.target], x[r])
 
 
 @helper
-def _index(patterns: U32x2, n_slots: int, n_others: int, work: _Work) -> None:
-    """Spell out the background's patterns, by group and by slot."""
+def _index_background(patterns: U32x2, n_slots: int, n_others: int, work: _Workspace) -> None:
+    """Unpack the background groups' patterns: as floats by group, and as bit sets by slot."""
     others, one = work.background, np.uint64(1)
     work.failing[:n_slots, : n_others // 64 + 1] = 0
     for group in range(np.uint64(n_others)):
@@ -217,8 +223,11 @@ def _index(patterns: U32x2, n_slots: int, n_others: int, work: _Work) -> None:
 
 
 @inlined
-def _settle(patterns: U32x2, group: int, n_others: int, work: _Work) -> None:
-    """Find what each slot gains for one of the rows' patterns. Size 0 marks that none matches."""
+def _match_group(patterns: U32x2, group: int, n_others: int, work: _Workspace) -> None:
+    """Compute each slot's gain for one group of rows, from the background groups that match it.
+
+    The group's size is set to 0 if none matches.
+    """
     rows, others, one, n_words = work.rows, work.background, np.uint64(1), n_others // 64 + 1
     row, matching, b, any_match = rows.first_row[group], work.failing[-1], 0, np.uint64(0)
     for word in range(np.uint64(n_words)):
@@ -240,20 +249,21 @@ def _settle(patterns: U32x2, group: int, n_others: int, work: _Work) -> None:
             bits = matching[word]
             while bits:
                 other = word * np.uint64(64) + lowest_bit(bits)
-                a, amount = others.size[other], others.amount[other]
-                gains += lanes(others.slots)[other, w] * (amount * work.shares[np.uint64(b), a])
-                loss, bits = loss + amount * work.shares[a, np.uint64(b)], bits & (bits - one)
+                a, factor = others.size[other], others.factor[other]
+                gains += lanes(others.slots)[other, w] * (factor * work.weights[np.uint64(b), a])
+                loss, bits = loss + factor * work.weights[a, np.uint64(b)], bits & (bits - one)
         lanes(rows.slots)[group, w], bits = gains, np.uint64(patterns[w, row])
         while bits:
             rows.slots[group, w, lowest_bit(bits)], bits = -loss, bits & (bits - one)
 
 
 @helper
-def _pay(value: float, n_slots: int, work: _Work, found: F64x3, output: int) -> None:
+def _add_gains(value: float, n_slots: int, work: _Workspace, out: F64x3, output: int) -> None:
+    """Add a leaf's value times each row's gains to the players of the row's slots."""
     rows = work.rows
-    for r in range(np.uint64(len(found))):
+    for r in range(np.uint64(len(out))):
         if rows.size[rows.of_row[r]]:
-            gains, factor = rows.slots[rows.of_row[r]], value * rows.amount[r]
+            gains, scale = rows.slots[rows.of_row[r]], value * rows.factor[r]
             for slot in range(np.uint64(n_slots)):
                 place = np.uint64(work.players[slot])
-                found[r, place, np.uint64(output)] += factor * gains.flat[slot]
+                out[r, place, np.uint64(output)] += scale * gains.flat[slot]

@@ -1,30 +1,39 @@
-"""The training kernel: shuffling, the gradient, clipping and Adam, for a stretch of steps."""
+"""The kernel that trains one soft tree by mini-batch Adam, with shuffling and gradient clipping."""
 
 import math
 from typing import NamedTuple
 
-from weald.runtime.arrays import F64, U32, Const, F32x2, F64x2
+from weald.runtime.arrays import F64, U32, F32x2, F64x2
 from weald.runtime.compiling import helper, kernel
-from weald.runtime.lanes import lanes, spread, total
+from weald.runtime.lanes import lane_sum, lanes, splat
 from weald.runtime.streams import uniform
-from weald.training.soft.kernel.arrays import Objective, Parameters, Workspace
+from weald.training.soft.kernel.arrays import Objective, Parameters, TreeShape, Workspace
 from weald.training.soft.kernel.likelihood import batch_loss
 
-_MOMENTUM, _MEMORY, _EPSILON = 0.9, 0.999, 1e-8
+_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
 
 
 class Schedule(NamedTuple):
-    """An epoch cuts the rows into `n_batches` of nearly equal size."""
+    """The optimiser's schedule. An epoch cuts the rows into `n_batches` of nearly equal size."""
 
     n_batches: int
-    gammas: F64  # Per epoch.
-    rate: float
-    cosine: bool  # Whether the rate falls to 0.
-    max_norm: float
+    gammas: F64  # The gates' steepness in each epoch.
+    learning_rate: float
+    cosine: bool  # Whether the learning rate decays to 0 along a cosine.
+    max_norm: float  # The gradient is clipped to this norm.
+
+
+class Problem(NamedTuple):
+    """What all the trees of one run have in common."""
+
+    shape: TreeShape
+    objective: Objective
+    rows: F32x2  # (n_rows, row size), laid out as `Objective` describes.
+    schedule: Schedule
 
 
 class Adam(NamedTuple):
-    """Each has the layout of `Parameters.flat`."""
+    """Adam's moments, and each parameter's mask and L2 penalty, laid out like `Parameters.flat`."""
 
     mean: F32x2
     square: F32x2
@@ -33,35 +42,39 @@ class Adam(NamedTuple):
 
 
 class TreeRows(NamedTuple):
-    """The rows that one tree is trained and judged on."""
+    """The numbers of one tree's training and held-out rows, its shuffling seed and its losses."""
 
     train: U32
     held_out: U32
     seed: int
-    losses: F64x2  # Their weighted sums in each epoch, (n_epochs, 2).
+    losses: F64x2  # The weighted sums over both sets in each epoch, (n_epochs, 2).
 
 
 @kernel
 def adam_steps(
     tree: Parameters,
-    objective: Objective,
-    rows: Const[F32x2],
-    tree_rows: TreeRows,
-    schedule: Schedule,
+    problem: Problem,
+    own: TreeRows,
     adam: Adam,
     gradient: Parameters,
     work: Workspace,
     first_step: int,
     stop_step: int,
 ) -> None:
-    n_rows, n_batches = len(tree_rows.train), schedule.n_batches
+    """Update `tree` by the Adam steps from `first_step` to `stop_step`, counted over all epochs.
+
+    The last step of each epoch also scores the held-out rows. `gradient` and `work` are scratch
+    space.
+    """
+    _, objective, rows, schedule = problem
+    n_rows, n_batches = len(own.train), schedule.n_batches
     for step in range(first_step, stop_step):
         epoch, k = step // n_batches, step % n_batches
         start, stop = k * n_rows // n_batches, (k + 1) * n_rows // n_batches
-        _draw(tree_rows.train, start, stop, tree_rows.seed, epoch * n_rows)
+        _shuffle(own.train, start, stop, own.seed, epoch * n_rows)
         for held in range(2 if k == n_batches - 1 else 1):
-            batch = tree_rows.held_out if held else tree_rows.train[start:stop]
-            tree_rows.losses[epoch, held] += batch_loss(
+            batch = own.held_out if held else own.train[start:stop]
+            own.losses[epoch, held] += batch_loss(
                 tree, schedule.gammas[epoch], objective, rows, batch, gradient, not held, work
             )
             if not held:
@@ -69,7 +82,7 @@ def adam_steps(
 
 
 @helper
-def _draw(order: U32, start: int, stop: int, seed: int, n_drawn: int) -> None:
+def _shuffle(order: U32, start: int, stop: int, seed: int, n_drawn: int) -> None:
     """Take the steps of a Fisher-Yates shuffle that settle `order[start:stop]`."""
     for i in range(start, stop):
         j = i + int(uniform(seed, n_drawn + i) * (len(order) - i))
@@ -78,21 +91,22 @@ def _draw(order: U32, start: int, stop: int, seed: int, n_drawn: int) -> None:
 
 @helper
 def _update(
-    tree: Parameters, gradient: Parameters, share: float, schedule: Schedule, adam: Adam, step: int
+    tree: Parameters, gradient: Parameters, scale: float, schedule: Schedule, adam: Adam, step: int
 ) -> None:
-    values, slopes, squares = lanes(tree.flat), lanes(gradient.flat), spread(0.0)
+    """Take one Adam step on `scale` times the gradient, plus the penalty's, masked and clipped."""
+    values, grads, squares = lanes(tree.flat), lanes(gradient.flat), splat(0.0)
     mean, square = lanes(adam.mean), lanes(adam.square)
     trainable, penalty = lanes(adam.trainable), lanes(adam.penalty)
     for i in range(len(values)):
-        slopes[i] = slope = (slopes[i] * share + penalty[i] * values[i]) * trainable[i]
-        squares += slope * slope
-    clip = min(schedule.max_norm / math.sqrt(total(squares) + 1e-30), 1.0)
-    rate = schedule.rate / (1 - _MOMENTUM ** (step + 1.0))
+        grads[i] = grad = (grads[i] * scale + penalty[i] * values[i]) * trainable[i]
+        squares += grad * grad
+    clip = min(schedule.max_norm / math.sqrt(lane_sum(squares) + 1e-30), 1.0)
+    rate = schedule.learning_rate / (1 - _BETA_1 ** (step + 1.0))
     if schedule.cosine:
         rate *= (1 + math.cos(math.pi * step / (schedule.n_batches * len(schedule.gammas)))) / 2
-    correction = 1 / (1 - _MEMORY ** (step + 1.0))
+    correction = 1 / (1 - _BETA_2 ** (step + 1.0))
     for i in range(len(values)):
-        slope = slopes[i] * clip
-        mean[i] = _MOMENTUM * mean[i] + (1 - _MOMENTUM) * slope
-        square[i] = _MEMORY * square[i] + (1 - _MEMORY) * slope * slope
+        grad = grads[i] * clip
+        mean[i] = _BETA_1 * mean[i] + (1 - _BETA_1) * grad
+        square[i] = _BETA_2 * square[i] + (1 - _BETA_2) * grad * grad
         values[i] -= rate * mean[i] / (math.sqrt(square[i] * correction) + _EPSILON)
