@@ -29,7 +29,7 @@ quick:
 floors: $(FLOORS)/installed
 	NUMBA_CACHE_DIR=$(FLOORS)/kernels LOKY_MAX_CPU_COUNT=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 		$(FLOORS)/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder -p no:cacheprovider \
-		tests/test_dependencies.py tests/files tests/tables/test_schema.py tests/tables/test_sources.py
+		tests/test_dependencies.py tests/files tests/tables/test_schema.py tests/tables/reading/test_sources.py
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
