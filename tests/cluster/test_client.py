@@ -17,7 +17,7 @@ from distributed import Client
 from families import assert_same, mixed, numbers
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from threaded_peers import assert_same_model
+from threaded_workers import assert_same_model
 
 import weald
 

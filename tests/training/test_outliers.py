@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from threaded_peers import among_peers, own_rows
+from threaded_workers import own_rows, run_on_workers
 
 from weald.tables.examples import learn_examples
 from weald.training.outliers import clip_outliers
@@ -107,4 +107,4 @@ def test_peers_clip_the_codes_that_one_machine_does():
         _, target, rows = learn_examples(own["X"], own["y"], None, None, **options)
         return clip_outliers(rows, target).y[:, 0]
 
-    np.testing.assert_array_equal(np.concatenate(among_peers(3, work)), y.clip(Y[90:].min()))
+    np.testing.assert_array_equal(np.concatenate(run_on_workers(3, work)), y.clip(Y[90:].min()))

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
-from threaded_peers import among_peers, own_rows
+from threaded_workers import own_rows, run_on_workers
 
 from weald.tables.examples import learn_examples
 
@@ -125,7 +125,7 @@ def test_missing_values_signed_zeros_and_sparse_storage_make_no_difference(seed,
 def test_workers_find_the_replicates_behind_an_id():
     origin = np.tile(np.arange(200), 3)
     X = np.c_[measured()[origin], 10 * np.arange(600)]
-    parts = among_peers(
+    parts = run_on_workers(
         3, lambda x: groups_of_part(own_rows(x, [250, 0, 350], [0, 1, 2], X=X, y=X[:, 0]))
     )
     assert same_partition(np.concatenate(parts), origin)

@@ -6,11 +6,11 @@ from families import mixed, numbers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
-from threaded_peers import (
-    among_peers,
+from threaded_workers import (
     assert_same_model,
-    fit_among_peers,
+    fit_on_workers,
     own_rows,
+    run_on_workers,
 )
 
 import weald
@@ -67,7 +67,7 @@ def problems(draw):
 @given(problems())
 def test_workers_grow_the_model_of_one_machine(problem):
     model, sizes, holders, X, y, weights = problem
-    found = fit_among_peers(model, sizes, holders, X, y, weights)
+    found = fit_on_workers(model, sizes, holders, X, y, weights)
     assert_same_model(found, model.fit(X, y, weights))
     np.testing.assert_allclose(found.train_score_, model.train_score_, rtol=1e-9, atol=1e-12)
 
@@ -77,7 +77,7 @@ def test_a_table_too_large_to_take_quantiles_of_all_gives_the_same_model():
     weights = np.random.default_rng(0).lognormal(size=len(y))
     model = weald.GradientBoostingRegressor(n_estimators=3, leaf_type="affine", n_jobs=2)
     model.set_params(random_state=0)
-    found = fit_among_peers(model, [50_000, 20_000, 70_000], [1, 0, 1], X, y, weights)
+    found = fit_on_workers(model, [50_000, 20_000, 70_000], [1, 0, 1], X, y, weights)
     assert_same_model(found, model.fit(X, y, weights))
 
 
@@ -89,7 +89,7 @@ def test_validation_rows_stop_and_calibrate_as_on_one_machine(kind):
     if kind is weald.GradientBoostingClassifier:
         y, y_val = np.digitize(y, [-1, 1]), np.digitize(y_val, [-1, 1])
     model = kind(learning_rate=0.5, subsample=1.0, n_iter_no_change=3, random_state=0)
-    found = fit_among_peers(model, [100, 500], [1, 0], X, y, validation=(X_val, y_val))
+    found = fit_on_workers(model, [100, 500], [1, 0], X, y, validation=(X_val, y_val))
     assert_same_model(found, model.fit(X, y, X_val=X_val, y_val=y_val))
     assert len(found.learning_curve_.validation) == found.n_estimators_ + 3
 
@@ -98,7 +98,7 @@ def test_a_warm_start_goes_on_as_on_one_machine():
     X, y = mixed(400)
     model = weald.GradientBoostingRegressor(n_estimators=3, warm_start=True).fit(X, y)
     model.set_params(n_estimators=6)
-    assert_same_model(fit_among_peers(model, [150, 250], [0, 1], X, y), model.fit(X, y))
+    assert_same_model(fit_on_workers(model, [150, 250], [0, 1], X, y), model.fit(X, y))
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(900) % 50])
@@ -110,7 +110,7 @@ def test_with_sampling_and_hold_outs_it_does_not_matter_who_holds_what(sampling,
         random_state=0, **sampling,
     )  # fmt: skip
     one, other = (
-        fit_among_peers(model, [300, 100, 500], holders, X, y, groups=groups)
+        fit_on_workers(model, [300, 100, 500], holders, X, y, groups=groups)
         for holders in ([0, 0, 0], [2, 0, 1])
     )
     assert_same_model(one, other)
@@ -127,6 +127,6 @@ def test_best_first_takes_far_fewer_round_trips_than_it_has_leaves():
             clone(model).set_params(n_estimators=n_trees).fit(**rows)
             return comm.n_trips
 
-        return among_peers(2, fit)[0]
+        return run_on_workers(2, fit)[0]
 
     assert (trips(11) - trips(1)) / 10 < 18

@@ -7,14 +7,14 @@ from copy import deepcopy
 import numpy as np
 import pytest
 from families import mixed, numbers
-from threaded_peers import among_peers, assert_same_model, fit_among_peers
+from threaded_workers import assert_same_model, fit_on_workers, run_on_workers
 
 import weald
 from weald.tables.sharding.shard import ReplicatedInput
 
 
 def fit_on_copies(model, size, X, y):
-    return among_peers(size, lambda comm: deepcopy(model).fit(ReplicatedInput(X, comm), y))[0]
+    return run_on_workers(size, lambda comm: deepcopy(model).fit(ReplicatedInput(X, comm), y))[0]
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_a_forest_of_shards_predicts_well_and_is_calibrated(options):
     model = weald.RandomForestRegressor(24, min_samples_leaf=3, random_state=0, **options)
     weights = np.arange(4000) >= 1000  # The second worker is left with no rows.
     with warnings.catch_warnings(action="error"):
-        found = fit_among_peers(model, [1000, 2000, 0, 1000], [1, 0, 3, 2], X, y, weights)
+        found = fit_on_workers(model, [1000, 2000, 0, 1000], [1, 0, 3, 2], X, y, weights)
     assert found.score(new, truth) > 0.9
     lower, upper = found.predict_dist(new).interval(0.9)
     assert 0.85 < np.mean((lower <= truth) & (truth <= upper)) < 0.95
@@ -67,7 +67,7 @@ def test_shards_of_a_sorted_table_are_as_good_as_those_of_a_shuffled_one(kind, m
     order, sizes, owners = np.argsort(np.asarray(y)), [700, 0, 300, 500], [0, 3, 2, 1]
     y, truth, weights = np.digitize(y, [-1, 1]), np.digitize(truth, [-1, 1]), 1 + order % 2
     shuffled, ordered = (
-        fit_among_peers(kind(18, random_state=0), sizes, owners, *rows).score(new, truth)
+        fit_on_workers(kind(18, random_state=0), sizes, owners, *rows).score(new, truth)
         for rows in ((X, y, weights), (X.iloc[order], y[order], weights[order]))
     )
     assert ordered > shuffled - 0.03 > 0.7
@@ -75,7 +75,7 @@ def test_shards_of_a_sorted_table_are_as_good_as_those_of_a_shuffled_one(kind, m
 
 def test_a_forest_of_shards_warns_of_rows_that_no_tree_sees():
     with pytest.warns(UserWarning, match="No tree sees 3.% of the rows"):
-        fit_among_peers(
+        fit_on_workers(
             weald.ExtraTreesClassifier(2), [99] * 3, [0, 1, 2], numbers(297)[0], [0, 1, 2] * 99
         )
 
@@ -83,4 +83,4 @@ def test_a_forest_of_shards_warns_of_rows_that_no_tree_sees():
 @pytest.mark.parametrize("option", [{"oob_score": True}, {"warm_start": True}, {"ccp_alpha": "cv"}])
 def test_what_needs_the_whole_table_is_refused_by_name(option):
     with pytest.raises(ValueError, match=f"{next(iter(option))}.* needs the whole table"):
-        fit_among_peers(weald.RandomForestRegressor(**option), [150, 150], [0, 1], *numbers())
+        fit_on_workers(weald.RandomForestRegressor(**option), [150, 150], [0, 1], *numbers())

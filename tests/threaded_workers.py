@@ -1,4 +1,4 @@
-"""Peers that are threads, so that fits among peers are quick to test in many shapes."""
+"""Workers that are threads, so that distributed fits are quick to test in many shapes."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +12,7 @@ from weald.runtime.communicator import Communicator, WorkerStopped
 from weald.tables.sharding.shard import Shard, ShardedInput
 
 
-class ThreadPeers(Communicator):
+class ThreadCommunicator(Communicator):
     def __init__(self, rank, items, barrier):
         self.rank, self.size, self.items, self.barrier = rank, len(items), items, barrier
         self.n_trips = 0
@@ -23,7 +23,7 @@ class ThreadPeers(Communicator):
         self.barrier.wait()
         items, combines = zip(*self.items, strict=True)
         self.barrier.wait()
-        assert len(set(combines)) == 1, "the peers are out of step"
+        assert len(set(combines)) == 1, "the workers are out of step"
         return combine(list(deepcopy(items)))
 
     def gather(self, item):
@@ -33,13 +33,13 @@ class ThreadPeers(Communicator):
         return items
 
 
-def among_peers(size, work):
-    """Return what `work(peers)` gives in each of so many threads, or None if it is dismissed."""
+def run_on_workers(size, work):
+    """Return what `work(comm)` gives in each of so many threads, or None if it stops."""
     items, barrier = [None] * size, threading.Barrier(size, timeout=120)
 
     def run(rank):
         try:
-            return work(ThreadPeers(rank, items, barrier))
+            return work(ThreadCommunicator(rank, items, barrier))
         except (WorkerStopped, threading.BrokenBarrierError):
             return None
         except BaseException:
@@ -51,7 +51,7 @@ def among_peers(size, work):
 
 
 def own_rows(comm, sizes, holders, **columns):
-    """Return a peer's rows of each argument of `fit`. The first is the table."""
+    """Return a worker's rows of each argument of `fit`. The first is the table."""
     shard = Shard(comm, np.array(sizes), np.flatnonzero(np.array(holders) == comm.rank))
     rows = shard.positions()
     own = {name: None if x is None else _safe_indexing(x, rows) for name, x in columns.items()}
@@ -59,8 +59,8 @@ def own_rows(comm, sizes, holders, **columns):
     return own | {table: ShardedInput(own[table], shard)}
 
 
-def fit_among_peers(model, sizes, holders, X, y, sample_weight=None, groups=None, validation=None):
-    """Fit on partitions of these sizes, each held by the peer of that rank."""
+def fit_on_workers(model, sizes, holders, X, y, sample_weight=None, groups=None, validation=None):
+    """Fit on partitions of these sizes, each held by the worker of that rank."""
 
     def fit(comm):
         own = own_rows(comm, sizes, holders, X=X, y=y, sample_weight=sample_weight, groups=groups)
@@ -69,7 +69,7 @@ def fit_among_peers(model, sizes, holders, X, y, sample_weight=None, groups=None
             own |= own_rows(comm, [len(y_val)], [comm.size - 1], X_val=X_val, y_val=y_val)
         return deepcopy(model).fit(**own)
 
-    return among_peers(max(holders) + 1, fit)[0]
+    return run_on_workers(max(holders) + 1, fit)[0]
 
 
 def assert_same_model(fitted, other):
