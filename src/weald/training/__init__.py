@@ -1,1 +1,4 @@
-"""The learners. They fill in the fitted forms of `weald.models`."""
+"""The training algorithms: boosting, CART and forests, soft trees, RuleFit and Auto.
+
+Each builds a fitted `Model` of `weald.models`.
+"""

@@ -101,7 +101,7 @@ class Targets(NamedTuple):
 
 
 class Inputs(NamedTuple):
-    """The training rows, which all trees share and none changes."""
+    """The training rows, which all trees read and none changes."""
 
     ranks: Ranks
     features: FeatureInfo

@@ -1,4 +1,7 @@
-"""Fitting a forest on a table too large for one worker: each grows trees on its own shard."""
+"""Fitting a forest on a table too large for one worker: each grows trees on its own shard.
+
+The manual calls this a forest on patches. Sorted rows are first shuffled among the workers.
+"""
 
 import warnings
 from dataclasses import replace

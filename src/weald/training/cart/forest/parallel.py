@@ -47,7 +47,7 @@ def grow_trees(
     cancelled, all_taken = StopSignal(), threading.Event()
     collectors = [Collector(batch.numbers, batch.earlier) for batch in batches]
     jobs = [(b, t) for b, batch in enumerate(batches) for t in batch.numbers]
-    queue = iter(jobs)  # The threads share it, and so take the trees nearly in order.
+    queue = iter(jobs)  # All threads read it, and so take the trees nearly in order.
 
     def work(thread: int) -> None:
         grower = Grower(data, cancelled)
