@@ -40,7 +40,7 @@ def positive(signal):
 
 def paths(model):
     """Return each tree's paths from root to leaf, as tuples of (feature, threshold)."""
-    trees = model.model_.trees
+    trees = model.model_.member.trees
 
     def below(root, node, path):
         at = root + node

@@ -33,7 +33,7 @@ def interactions(game, n_players):
 
 def cover_game(model, row):
     """The mean raw sum of a `Model` of hard trees, if unknown columns follow the covers."""
-    trees, column_of = model.trees, model.feature_map.column_of_feature
+    trees, column_of = model.member.trees, model.feature_map.column_of_feature
     x = model.read(row).block(slice(None))[0]
 
     def expect(root, node, known):
@@ -64,7 +64,7 @@ def cover_game(model, row):
         total = trees.baseline.copy()
         for root, first in zip(trees.roots[:-1], trees.tree_output, strict=True):
             total[first : first + trees.value.shape[1]] += expect(root, root, known)
-        return model.weights[0] * total / (len(trees) if trees.averaged else 1)
+        return model.output.factor * total / (len(trees) if trees.averaged else 1)
 
     return game
 

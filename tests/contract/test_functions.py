@@ -109,7 +109,7 @@ def export_text(model, y):
         assert text == weald.export_rules(model)
     else:
         leaves = re.findall(r"(class|value|adds|adds to quantile 0\.(16|5|84)): ", text)
-        assert len(leaves) == (estimator.model_.trees.feature < 0).sum()
+        assert len(leaves) == (estimator.model_.member.trees.feature < 0).sum()
 
 
 def export_rules(model, y):
@@ -117,7 +117,7 @@ def export_rules(model, y):
     if hasattr(model, "n_rules_"):
         assert 0 < model.n_rules_ <= len(rules) <= model.max_rules + 1
     else:
-        assert len(rules) == (model.model_.trees.feature < 0).sum()
+        assert len(rules) == (model.model_.member.trees.feature < 0).sum()
         reached = enumerate(np.ravel(model.apply(X[:1])))
         assert set(reached) <= {(rule.tree, rule.leaf) for rule in rules}
 
@@ -254,7 +254,7 @@ def remedy(function, family):
         ((suggest,), family.classifies, "needs a regressor"),
         (
             (to_onnx,),
-            family.variant and fitted(family).model_.trees.is_oblique,
+            family.variant and fitted(family).model_.member.trees.is_oblique,
             "split_type='axis'",
         ),
         ((tune,), family.is_blend or family.is_wrapper or family.is_rules, "pass your own `space`"),

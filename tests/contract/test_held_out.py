@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import weald
-from weald.training import residuals
+from weald.training.calibration import residuals
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:Only . held-out", "ignore::weald.UnseenValueWarning"
@@ -81,13 +81,13 @@ def test_a_table_that_repeats_by_nature_is_fitted_as_if_each_row_stood_alone():
 
 def test_calibrate_keeps_groups_whole_in_the_noise_model(monkeypatch):
     model = weald.AutoRegressor(effort="fast", cv=2, random_state=0).fit(*numbers(100))
-    seen, fit_noise = [], residuals._fit_noise
+    seen, fit_noise = [], residuals._fit_residual_model
 
     def watched(model, features, errors, plan):
         seen.append(set(errors.groups))
         return fit_noise(model, features, errors, plan)
 
-    monkeypatch.setattr(residuals, "_fit_noise", watched)
+    monkeypatch.setattr(residuals, "_fit_residual_model", watched)
     model.calibrate(*numbers(300, seed=1), groups=np.arange(300) % 30)
     everyone, one, other = seen
     assert one | other == everyone

@@ -49,7 +49,7 @@ def assert_no_row(model, tmp_path):
     weald.save(model, tmp_path / "m.weald")
     states = [read_archive(tmp_path / "m.weald"), numbers_at_every_byte(pickle.dumps(model))]
     core = inner(model).model_
-    if model is inner(model) and not (core.is_hard and core.trees.is_oblique):
+    if model is inner(model) and not (core.is_hard and core.member.trees.is_oblique):
         states.append(numbers_at_every_byte(weald.to_onnx(model).SerializeToString()))
     hashes = hash_rows(X, SIGNAL > 0 if core.target.classifies else SIGNAL)
     for state in states:
@@ -75,7 +75,7 @@ def test_planted_rows_are_in_no_file_pickle_or_export(family, tmp_path):
     ids=["booster", "tree"],
 )
 def test_the_terms_of_small_nodes_show_no_row(model, tmp_path):
-    trees = model.fit(X, SIGNAL).model_.trees
+    trees = model.fit(X, SIGNAL).model_.member.trees
     assert_no_row(model, tmp_path)
     sizes = trees.cover[trees.node_of_term] / trees.cover[0] * len(X)
     assert sizes.min() > 2.5
@@ -94,7 +94,7 @@ def test_auto_keeps_its_held_out_predictions_but_no_targets(tmp_path):
 
 def test_the_centres_of_nested_oblique_splits_do_not_give_the_row_between_them():
     model = weald.ExtraTreesRegressor(10, split_type="oblique", random_state=0, calibration=None)
-    trees = model.fit(X, SIGNAL).model_.trees
+    trees = model.fit(X, SIGNAL).model_.member.trees
     sizes = (trees.cover[trees.node_of_term] / trees.cover[0] * len(X)).round()
     is_pair = (sizes[:, None] == sizes + 1) & (trees.term_feature[:, None] == trees.term_feature)
     sums = sizes * trees.term_centre

@@ -112,8 +112,9 @@ def test_a_class_that_an_early_fold_lacks():
 def test_without_calibration_it_is_the_plain_blend_until_calibrated():
     X, y = numbers(2300, noise=1)
     model = regressor(calibration=None).fit(X[:300], y[:300])
-    parts = [part.finish(part.raw(X, 1))[:, 0] for part in model.model_.parts]
-    np.testing.assert_allclose(model.predict(X), np.array(model.model_.weights) @ parts)
+    blend, table = model.model_.member, model.model_.schema.read(X)
+    parts = [member.predict(table, 1)[:, 0] for member in blend.members.values()]
+    np.testing.assert_allclose(model.predict(X), np.array(blend.weights) @ parts)
     with pytest.raises(ValueError, match="calibrate"):
         model.predict_dist(X)
     assert 0.86 < coverage(model.calibrate(X[300:1000], y[300:1000]), X[1000:], y[1000:]) < 0.94

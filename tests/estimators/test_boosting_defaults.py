@@ -79,7 +79,7 @@ def test_max_depth_alone_is_not_undercut_by_a_default_limit_on_leaves():
 @pytest.mark.parametrize("extra", [{}, {"early_stopping": False}])
 def test_a_set_number_of_rounds_is_run_on_all_rows(extra):
     model = GradientBoostingRegressor(n_estimators=100, subsample=1.0, **extra)
-    trees = model.fit(*numbers(noise=100)).model_.trees
+    trees = model.fit(*numbers(noise=100)).model_.member.trees
     assert model.n_estimators_ == len(trees) == 100
     np.testing.assert_allclose(trees.cover[trees.roots[:-1]], 300)
 

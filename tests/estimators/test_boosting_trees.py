@@ -99,7 +99,7 @@ def test_max_bins_limits_the_thresholds(max_bins):
     ids=str,
 )
 def test_each_tree_sees_its_share_of_the_rows(sampling, n_rows):
-    trees = regressor(**sampling).fit(*numbers()).model_.trees
+    trees = regressor(**sampling).fit(*numbers()).model_.member.trees
     np.testing.assert_allclose(trees.cover[trees.roots[:-1]], n_rows)
 
 
@@ -128,7 +128,7 @@ def test_goss_is_stable(loss, rates):
 def test_goss_on_three_rows_draws_at_least_one(rates):
     X, y = [[0], [1], [2]], [0, 1, 5]
     model = regressor(goss=rates, min_samples_leaf=1, reg_lambda=1.0).fit(X, y)
-    assert (model.model_.trees.cover >= 1).all()
+    assert (model.model_.member.trees.cover >= 1).all()
     assert model.train_score_.max() < 3 * np.var(y)
 
 

@@ -109,7 +109,7 @@ def test_a_monotone_constraint_holds():
     model = weald.RandomForestRegressor(
         5, split_type="oblique", monotonic_cst=[0, 1, 0, 0], random_state=0
     ).fit(X, y)
-    assert model.model_.trees.is_oblique
+    assert model.model_.member.trees.is_oblique
     assert (np.diff(weald.partial_dependence(model, X[:50], [1]).individual) >= -1e-12).all()
 
 

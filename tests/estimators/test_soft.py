@@ -276,7 +276,7 @@ def test_calibration_finds_the_likeliest_steepness_and_variance_scale():
     state = model.__getstate__()
 
     def loss(logs):
-        member = state["fitted"]["model"]["members"][0]
+        member = state["fitted"]["model"]["member"]
         member["steepness"] = model.steepness_[None] * np.exp(logs[:3])
         member["variance_scale"] = model.variance_scale_ * np.exp(logs[3:])
         (twin := SoftTreeRegressor()).__setstate__(state)

@@ -27,7 +27,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(never saw|range)")
 def said(estimator):
     """Return what a model says beyond its predictions for the stored rows."""
     model, far = inner(estimator), ROWS.assign(size=30.0)
-    sampling = {} if model.model_.is_axis_parallel else {"n_permutations": 2, "random_state": 0}
+    sampling = {} if model.model_.has_exact_shap else {"n_permutations": 2, "random_state": 0}
     found = {
         "shap": weald.shap_values(model, ROWS[:1], **sampling).values,
         "novelty": weald.novelty(model, pd.concat([ROWS, far])),

@@ -181,8 +181,8 @@ def test_an_edited_number_is_refused_or_harmless(state, load_state):
         (("estimator",), "os.system", "'os.system', which this release lacks"),
         (("parameters", "novelty"), 1, "novelty"),
         (("parameters", "n_jobs"), "all", "n_jobs must be"),
-        (("model", "link"), "probit", "probit"),
-        (("model", "members", 0, "kind"), "net", "unknown members"),
+        (("model", "output", "link"), "probit", "probit"),
+        (("model", "member", "kind"), "net", "unknown kind 'net'"),
         (("history", "settings", "max_leaf_nodes"), -5, "max_leaf_nodes must be"),
         (("history", "settings", "subsample"), 7.0, "subsample must be"),
         (("history", "settings", "subsample"), "auto", "auto"),
@@ -197,7 +197,7 @@ def test_the_error_names_the_file_and_the_cause(booster, path, place, value, cau
 
 def test_one_kind_of_model_cannot_pass_for_the_other(booster, load_state):
     (other,) = {"GradientBoostingRegressor", "GradientBoostingClassifier"} - {booster["estimator"]}
-    with pytest.raises(ValueError, match="the model is not a"):
+    with pytest.raises(ValueError, match="its model does not fit a"):
         load_state(booster | {"estimator": other, "parameters": {}})
 
 

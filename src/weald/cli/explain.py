@@ -47,7 +47,7 @@ def explain(
     code = None if label is None else _find_class(fitted.target, label)
     if permutations is not None and permutations < 1:
         raise ValueError(f"--permutations takes a number of at least 1, not {permutations}")
-    if permutations is not None and fitted.is_axis_parallel:
+    if permutations is not None and fitted.has_exact_shap:
         tell("--permutations has no effect: a model of hard trees is explained exactly")
         permutations = None
     file, X = read_inputs(fitted.schema, table, options)
@@ -61,7 +61,7 @@ def explain(
         verbose=sys.stderr.isatty(),
     )
     rows = file.copy_for(typed_format=files.stores_types(output))
-    predictions = fitted.answer(fitted.schema.read(X), estimator.n_jobs)
+    predictions = fitted.predict(fitted.schema.read(X), estimator.n_jobs)
     add_columns(rows, _contributions(fitted.target, values, predictions, code))
     write_output(rows, output)
     how = "exact" if values.exact else "sampled"

@@ -75,9 +75,7 @@ class Prospects:
         model, known = self.model, self.known(points)
         features = model.feature_map.encode(Table(known))
         dist = uncertainty.distribution(model, features, self.n_threads).marginal([self.output])
-        is_calibrated = getattr(model.noise, "evidence", 0) is not None
-        grows = is_calibrated and getattr(model.noise, "growth", None) is not None
-        if model.summary is None or grows:
+        if model.summary is None or uncertainty.noise_of(model).extrapolates:
             return dist
         # An uncalibrated spread does not grow off the data, so a new level would seem a safe bet.
         low, high = model.summary.target_range[:, self.output]

@@ -11,9 +11,9 @@ from weald.design.wanted import Label, Range
 from weald.distributions.arguments import find_outputs, read_values
 from weald.distributions.mixture import Mixture
 from weald.models import uncertainty
-from weald.models.model import Model
+from weald.models.model import Model, has_member
 from weald.models.noise.soft import SoftNoise
-from weald.models.soft.ensemble import SoftEnsemble
+from weald.models.soft.member import SoftTrees
 from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.state import require
 from weald.runtime.threads import blocks, parallel_map
@@ -43,24 +43,24 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class Goal(ABC):
-    model: Model
+    model: Model[Any]
     n_threads: int
 
     @property
     def has_gradient(self) -> bool:
         """Whether `score` works, and says all that there is to say."""
-        return isinstance(self.model.members[0], SoftEnsemble)
+        return has_member(self.model, SoftTrees)
 
     def score(self, points: F64x2) -> tuple[F64, F64x2]:
         """Return each point's log-likelihood of the goal, and its derivatives by the columns."""
-        features, soft = self._features(points), self.model.soft
+        features, soft = self._features(points), self.model.member.soft
         parts = blocks(len(points), max(_BLOCK_VALUES // (soft.n_leaves * soft.leaves.shape[2]), 1))
         found = parallel_map(lambda rows: self._score(features.block(rows)), parts, self.n_threads)
         values, slopes = map(np.concatenate, zip(*found, strict=True))
         return values, slopes[:, : points.shape[1]]
 
     def predict(self, points: F64x2) -> F64x2:
-        return self.model.finish(self.model.sum(self._features(points), self.n_threads))
+        return self.model.predict(Table(points), self.n_threads)
 
     @abstractmethod
     def judge(self, points: F64x2) -> Verdict: ...
@@ -163,7 +163,9 @@ class Values(Goal):
 
     def _score(self, block: F64x2) -> tuple[F64, F64x2]:
         assert isinstance(self.model.noise, SoftNoise)
-        return self.model.noise.log_density(self.model, block, self.outputs, self.values)
+        return self.model.noise.log_density(
+            self.model.member, self.model.summary, block, self.outputs, self.values
+        )
 
     def _distribution(self, model: Model, points: F64x2) -> Mixture:
         return uncertainty.distribution(model, self._features(points), self.n_threads)
@@ -203,8 +205,9 @@ class Classes(Goal):
                 )
 
     def _score(self, block: F64x2) -> tuple[F64, F64x2]:
-        code, tempering = int(self.codes[0]), self.model.tempering
-        return self.model.soft_predictor.log_probability(block, code, tempering)
+        code, tempering = int(self.codes[0]), self.model.output.tempering
+        soft: SoftTrees = self.model.member
+        return soft.log_probability(block, code, tempering)
 
     def _own_and_best(self, points: F64x2) -> tuple[F64x2, F64x2]:
         by_output = self.model.target.split_columns(self.predict(points))

@@ -156,7 +156,7 @@ def _warn_if_unheard_of(model: Model, point: F64x2) -> None:
     """Inputs can each be ordinary, and together promise what no training row came near."""
     if model.target.classifies or model.summary is None:
         return
-    answers = model.answer(Table(point), 1)[0]
+    answers = model.predict(Table(point), 1)[0]
     for label, y, low, high in zip(
         model.target.labels, answers, *model.summary.target_range, strict=True
     ):

@@ -81,10 +81,10 @@ class Regressor(ScoredByR2, Estimator):
         features = model.read(X)
         parts = uncertainty.split_variance(model, features, self.n_jobs, full)
         assert model.noise is not None
-        return self._answer(model.sum(features, self.n_jobs)), parts, model.noise.scale
+        return self._answer(model.predict_raw(features, self.n_jobs)), parts, model.noise.scale
 
     def _answer(self, raw: F64x2) -> Array:
-        return squeezed(self.model_.finish(raw))
+        return squeezed(self.model_.output.transform(raw))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -111,7 +111,7 @@ class Classifier(ScoredByAccuracy, Estimator):
     def predict(self, X: Any) -> Array:
         """Return each row's most probable class."""
         model = self._model
-        return model.target.decode(model.link.invert(model.raw(X, self.n_jobs)))
+        return model.target.decode(model.output.link.invert(model.raw(X, self.n_jobs)))
 
     @lazy
     def predict_proba(self, X: Any) -> Any:
@@ -123,13 +123,13 @@ class Classifier(ScoredByAccuracy, Estimator):
         """Return the logarithms of the probabilities."""
         model = self._model
         with np.errstate(divide="ignore"):
-            return self._by_class(np.log(model.finish(model.raw(X, self.n_jobs))))
+            return self._by_class(np.log(model.output.transform(model.raw(X, self.n_jobs))))
 
-    def _predict_proba(self, model: Model, X: Any, return_components: bool) -> Any:
+    def _predict_proba(self, model: Model[Any], X: Any, return_components: bool) -> Any:
         if not return_components:
-            return self._by_class(model.finish(model.raw(X, self.n_jobs)))
+            return self._by_class(model.output.transform(model.raw(X, self.n_jobs)))
         features = model.read(X)
-        shares = model.finish(model.sum(features, self.n_jobs))
+        shares = model.output.transform(model.predict_raw(features, self.n_jobs))
         parts = uncertainty.split_entropy(model, features, shares, self.n_jobs)
         return self._by_class(shares), Parts(*map(squeezed, parts))
 

@@ -14,6 +14,7 @@ from weald.estimators.base import WithHistory
 from weald.estimators.parameters import Auto, check_parameters, documented
 from weald.estimators.parameters.common import COMMON, SPLITS
 from weald.estimators.parameters.kinds import AUTO, NONE, Meanings, one_of, whole
+from weald.models.blend import Blend
 from weald.runtime.arrays import Array
 from weald.runtime.progress import progress_bar
 from weald.runtime.state import State
@@ -22,9 +23,8 @@ from weald.runtime.threads import count_threads
 from weald.tables.examples import Examples
 from weald.tables.holdout.user_folds import is_count, read_folds
 from weald.tables.reading.sources import is_dask
-from weald.tables.unseen import read_new_rows
-from weald.training.auto.fitting import Fit, own_folds, recalibrate
-from weald.training.auto.history import Checks, History
+from weald.training.auto.fitting import AutoFit, make_folds, recalibrate
+from weald.training.auto.history import History, IntervalChecks
 from weald.training.auto.settings import EFFORTS, Task
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ _AUTO: Meanings = COMMON | {
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class _Auto(WithHistory[History]):
+class _Auto(WithHistory[History, Blend]):
     effort: str = "standard"
     cv: Any = None
     categorical_features: Sequence[Any] | Array | str | None = None
@@ -59,6 +59,7 @@ class _Auto(WithHistory[History]):
     verbose: bool | int = False
 
     _meanings = _AUTO
+    _member_type = Blend
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the members on folds, weigh them, and fit those that count to all rows.
@@ -78,27 +79,29 @@ class _Auto(WithHistory[History]):
             return fit_on_cluster(self, Strategy.SINGLE_WORKER, X, y, sample_weight, groups)
         schema, target, train = self._learn(X, y, sample_weight, groups)
         seed, n_threads = root_seed(self.random_state), count_threads(self.n_jobs)
-        effort, calibrates = EFFORTS[self.effort], self.calibration is not None
-        task = Task(schema, target, effort, calibrates, seed, n_threads)
+        task = Task(
+            schema=schema,
+            target=target,
+            effort=EFFORTS[self.effort],
+            calibrate=self.calibration is not None,
+            seed=seed,
+            n_threads=n_threads,
+        )
         if self.cv is None or is_count(self.cv):
-            folds = own_folds(task, train, self.cv and int(self.cv))
+            folds = make_folds(task, train, self.cv and int(self.cv))
             if not folds and train.groups is not None:
                 warnings.warn("There are too few groups to hold any out for a score.", stacklevel=2)
         else:
             folds = read_folds(self.cv, (X, y, groups), train.row_mask, train.groups)
         with progress_bar(bool(self.verbose)) as report:
-            model, history = Fit(task, train, folds, report).run(may_skip_refit=self.cv is None)
+            model, history = AutoFit(task, train, folds, report).run(may_skip_refit=self.cv is None)
         self._keep(model.with_summary(train), history)
         return self
 
     @lazy
     def apply(self, X: Any) -> Array:
         """Return each row's leaf in each of the booster's trees, and then in any extra trees."""
-        table = read_new_rows(self._model.schema, X)
-        hard = [part for part in self.model_.parts if part.is_hard]
-        return np.hstack(
-            [x.predictor.apply(x.feature_map.encode(table), self.n_jobs) for x in hard]
-        )
+        return self._model.member.apply(self._model.read(X), self.n_jobs)
 
     @property
     def members_(self) -> "pd.DataFrame":
@@ -107,7 +110,7 @@ class _Auto(WithHistory[History]):
 
         history, score = self._history, "rmse" if self._role == "regressor" else "log_loss"
         index = pd.Index(history.names, name="member")
-        return pd.DataFrame({score: history.scores, "weight": history.shares}, index, copy=True)
+        return pd.DataFrame({score: history.scores, "weight": history.weights}, index, copy=True)
 
     @property
     def held_out_score_(self) -> float:
@@ -121,13 +124,15 @@ class _Auto(WithHistory[History]):
         A row that was never held out has NaN.
         """
         history = self._history
-        answers = np.full((history.n_rows, history.answers.shape[1]), np.nan)
-        answers[history.rows] = history.answers
-        return squeezed(answers) if self._role == "regressor" else answers
+        predictions = np.full((history.n_rows, history.predictions.shape[1]), np.nan)
+        predictions[history.rows] = history.predictions
+        return squeezed(predictions) if self._role == "regressor" else predictions
 
     def _calibrate(self, rows: Examples) -> None:
-        model = recalibrate(self.model_, rows, self._history.seed, count_threads(self.n_jobs))
-        self._keep(model, self._history._replace(checks=Checks.none(model.target.n_outputs)))
+        model = recalibrate(self.model_, rows, self._calibration(seed=self._history.seed))
+        self._keep(
+            model, self._history._replace(checks=IntervalChecks.none(model.target.n_outputs))
+        )
 
     def _history_from_state(self, state: State) -> None:
         self._keep(self.model_, History.from_state(state, self.model_))

@@ -4,26 +4,30 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
+from typing_extensions import TypeVar
 
 from weald.estimators.constraints import constrained_columns
 from weald.estimators.parameters import kinds_of
 from weald.estimators.parameters.foreign import hint
 from weald.estimators.parameters.kinds import Meanings
 from weald.estimators.trials import pop_trials, restore_trials, trials_to_state
+from weald.models.member import Member
 from weald.models.migration import FORMAT_VERSION, migrate_estimator
 from weald.models.model import Model
 from weald.models.storing import model_from_state, model_to_state
 from weald.runtime.arrays import F64, Array
 from weald.runtime.state import State, require
+from weald.runtime.threads import count_threads
 from weald.tables.examples import Examples, learn_examples, read_examples
 from weald.tables.schema import Schema
 from weald.tables.targets import Target
+from weald.training.calibration.settings import Calibration
 from weald.training.outliers import clip_outliers
 
 _REMEDIES = {
@@ -40,6 +44,7 @@ class _Storable(Protocol):
 
 
 H = TypeVar("H", bound=_Storable)
+M = TypeVar("M", bound=Member, default=Any)
 
 
 class Stored(BaseEstimator, ABC):  # type: ignore[misc]
@@ -124,11 +129,12 @@ class Stored(BaseEstimator, ABC):  # type: ignore[misc]
             self._restore_fit(fitted)
 
 
-class Estimator(Stored):
+class Estimator(Stored, Generic[M]):
     """An estimator of one `Model`, from which its other fitted attributes derive."""
 
     _fitted_attributes: ClassVar[tuple[str, ...]] = ("model_",)
-    model_: Model
+    _member_type: ClassVar[type[Member]]
+    model_: Model[M]
     categorical_features: Sequence[Any] | Array | str | None
 
     def calibrate(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -166,7 +172,7 @@ class Estimator(Stored):
         return self._model.importances()
 
     @property
-    def _model(self) -> Model:
+    def _model(self) -> Model[M]:
         self._require_fit()
         return self.model_
 
@@ -232,6 +238,10 @@ class Estimator(Stored):
     def _calibrate(self, rows: Examples) -> None:
         """Replace the model by one that is calibrated on these rows."""
 
+    def _calibration(self, **options: Any) -> Calibration:
+        n_trained, n_threads = self.model_.n_training_rows, count_threads(self.n_jobs)
+        return Calibration(n_trained=n_trained, n_threads=n_threads, **options)
+
     def _history_to_state(self) -> State:
         """Return what the estimator knows of its training, beyond the model."""
         return {}
@@ -244,13 +254,15 @@ class Estimator(Stored):
         return {"model": model_to_state(self.model_), "history": self._history_to_state()}
 
     def _restore_fit(self, state: State) -> None:
-        self.model_ = model_from_state(state["model"])
-        classifies = self.model_.target.classifies
-        require(classifies == (self._role == "classifier"), f"the model is not a {self._role}'s")
+        model: Model[Any] = model_from_state(state["model"])
+        fits = model.target.classifies == (self._role == "classifier")
+        fits &= isinstance(model.member, self._member_type)
+        require(fits, f"its model does not fit a {type(self).__name__}")
+        self.model_ = model
         self._history_from_state(state["history"])
 
 
-class WithHistory(Estimator, Generic[H]):
+class WithHistory(Estimator[M], Generic[H, M]):
     """An estimator that also keeps what its learner tells of the training."""
 
     _fitted_attributes: ClassVar[tuple[str, ...]] = ("model_", "_kept_history")
@@ -260,7 +272,7 @@ class WithHistory(Estimator, Generic[H]):
         self._require_fit()
         return self._kept_history
 
-    def _keep(self, model: Model, history: H) -> None:
+    def _keep(self, model: Model[M], history: H) -> None:
         if "_kept_history" in vars(self):
             pop_trials(self)
         self.model_, self._kept_history = model, history

@@ -23,6 +23,7 @@ from weald.estimators.parameters import (
 )
 from weald.estimators.parameters.boosting import BOOSTING
 from weald.estimators.parameters.foreign import refuse_in_fit
+from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.precompiling import compiling_ahead
@@ -35,17 +36,18 @@ from weald.tables.features.feature_map import Features
 from weald.tables.reading.sources import is_dask
 from weald.tables.schema import Schema
 from weald.tables.targets import Target
-from weald.training.boosting.calibration import calibrate
 from weald.training.boosting.defaults import candidates
 from weald.training.boosting.fitting import LATE_KERNELS, Fit
 from weald.training.boosting.history import History, LearningCurve
 from weald.training.boosting.losses.base import Loss
 from weald.training.boosting.losses.registry import loss_class
 from weald.training.boosting.settings import BoosterSettings, FitOptions, LearningTask
+from weald.training.calibration.calibrate import calibrate
+from weald.training.held_out import HeldOut
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BoostingEstimator(WithHistory[History]):
+class BoostingEstimator(WithHistory[History, HardTrees]):
     n_estimators: int | Auto = "auto"
     learning_rate: float | Auto = "auto"
     max_leaf_nodes: int | Auto | None = "auto"
@@ -77,6 +79,7 @@ class BoostingEstimator(WithHistory[History]):
     verbose: bool | int = False
 
     _meanings = BOOSTING
+    _member_type = HardTrees
 
     def fit(
         self,
@@ -151,14 +154,13 @@ class BoostingEstimator(WithHistory[History]):
         return super()._screen(rows, target, what)
 
     def _calibrate(self, rows: Examples) -> None:
-        model, seed, n_threads = self.model_, self._history.seed, count_threads(self.n_jobs)
         aims_at_mean = self._loss_class.aims_at_mean
-        trials = [(model, rows)]
-        self.model_ = calibrate(model, trials, model.n_training_rows, aims_at_mean, seed, n_threads)
+        settings = self._calibration(seed=self._history.seed, aims_at_mean=aims_at_mean)
+        self.model_ = calibrate(self.model_, [HeldOut.sampled(self.model_, rows)], settings)
 
     def _grow_plainly(
         self, schema: Schema, target: Target, train: Examples, report: ProgressFn
-    ) -> tuple[Model, Features]:
+    ) -> tuple[Model[HardTrees], Features]:
         """Return the trees of all these rows, with the features that they were trained on."""
         task = self._task(schema, target, False)
         task.make_loss().check_targets(train)
@@ -243,11 +245,11 @@ class BoostingEstimator(WithHistory[History]):
 
     def _has_rounds_to_add(self, loss: Loss, plan: FitOptions) -> bool:
         require(
-            loss.link is self.model_.link,
+            loss.link is self.model_.output.link,
             "A warm start cannot change to a loss with another link; fit a new model.",
         )
         require(
-            np.array_equal(loss.levels, self.model_.levels),  # type: ignore[arg-type]
+            np.array_equal(loss.levels, self.model_.output.levels),  # type: ignore[arg-type]
             "A warm start cannot change the quantiles; fit a new model.",
         )
         require(
@@ -260,7 +262,7 @@ class BoostingEstimator(WithHistory[History]):
     @property
     def n_estimators_(self) -> int:
         """The number of rounds in the model."""
-        trees = self._model.trees
+        trees = self._model.member.trees
         return len(trees) // len(trees.baseline)
 
     @property
@@ -290,18 +292,17 @@ class BoostingEstimator(WithHistory[History]):
 
     def _staged_raw(self, X: Any) -> Iterator[F64x2]:
         model = self._model
-        predictor, (weight,) = model.predictor, model.weights
-        stages = predictor.staged(model.read(X), len(predictor.trees.baseline))
-        return (weight * raw for raw in stages)
+        stages = model.member.staged(model.read(X), model.output.n_sums)
+        return map(model.output.scaled, stages)
 
     def _leaves(self, X: Any) -> Array:
-        predictor = self._model.predictor
+        predictor = self._model.member
         leaves = predictor.apply(self._model.read(X), self.n_jobs)
         return leaves.reshape(len(leaves), self.n_estimators_, len(predictor.trees.baseline))
 
     def _history_from_state(self, state: State) -> None:
         self._keep(self.model_, History.from_state(state))
-        trees = self.model_.trees
+        trees = self.model_.member.trees
         whole_rounds = len(trees) == len(self._history.train_loss) * len(trees.baseline)
         require(len(trees) and whole_rounds, "its trees do not match its rounds")
         settings = asdict(self._history.settings)  # A warm start hands these to the kernels.

@@ -81,7 +81,7 @@ class GradientBoostingClassifier(Classifier, BoostingEstimator):
 
     def staged_predict_proba(self, X: Any) -> Iterator[F64x2]:
         """Yield the probabilities after each round."""
-        return map(self._model.link.invert, self._staged_raw(X))
+        return map(self._model.output.link.invert, self._staged_raw(X))
 
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
         """Yield `decision_function` after each round."""

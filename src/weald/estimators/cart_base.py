@@ -14,6 +14,7 @@ from weald.estimators.answers import Classifier, Regressor
 from weald.estimators.base import WithHistory
 from weald.estimators.constraints import read_directions
 from weald.estimators.parameters import Auto, check_parameters, plain
+from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.runtime.arrays import Array
 from weald.runtime.communicator import LOCAL
@@ -27,9 +28,10 @@ from weald.tables.reading.sources import is_dask
 from weald.tables.schema import Schema
 from weald.tables.sharding.shard import ReplicatedInput
 from weald.tables.targets import Target
-from weald.training.cart.calibration import recalibrate
+from weald.training.calibration.calibrate import calibrate
 from weald.training.cart.forest.distributed import fit_distributed
 from weald.training.cart.forest.fitting import ForestFit
+from weald.training.cart.forest.held_out import calibration_sample
 from weald.training.cart.forest.history import History
 from weald.training.cart.linear.state import MAX_OUTPUTS
 from weald.training.cart.settings import ForestSettings, Sampling, Task, TreeSettings
@@ -59,13 +61,14 @@ class LeafShape:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class CartEstimator(WithHistory[History]):
+class CartEstimator(WithHistory[History, HardTrees]):
     categorical_features: Sequence[Any] | Array | str | None = None
     random_state: RandomState = None
     n_jobs: int | None = None
     verbose: bool | int = False
 
     _fitted_attributes = (*WithHistory._fitted_attributes, "_views")
+    _member_type = HardTrees
     _cluster_strategy: ClassVar[Strategy] = Strategy.SINGLE_WORKER
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -126,7 +129,7 @@ class CartEstimator(WithHistory[History]):
     def _recipe(self) -> dict[str, Any]:
         """Return the parameters of a tree, with those of `Sampling` and others of a forest."""
 
-    def _scored(self, model: Model, history: History, train: Examples) -> History:
+    def _scored(self, model: Model[HardTrees], history: History, train: Examples) -> History:
         return history
 
     @property
@@ -143,7 +146,8 @@ class CartEstimator(WithHistory[History]):
         return self._recipe()["monotonic_cst"]
 
     def _calibrate(self, rows: Examples) -> None:
-        self._keep(recalibrate(self.model_, rows, count_threads(self.n_jobs)), self._history)
+        held_out = [calibration_sample(self.model_, rows)]
+        self._keep(calibrate(self.model_, held_out, self._calibration()), self._history)
 
     def _task(self, recipe: dict[str, Any], schema: Schema, target: Target, seed: int) -> Task:
         directions = read_directions(recipe["monotonic_cst"], schema, target)
@@ -184,7 +188,7 @@ class CartEstimator(WithHistory[History]):
             out_of_bag=bool(recipe.get("oob_score")),
         )
 
-    def _keep(self, model: Model, history: History) -> None:
+    def _keep(self, model: Model[HardTrees], history: History) -> None:
         super()._keep(model, history)
         self._views: dict[str, Any] = {}
 

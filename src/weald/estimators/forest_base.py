@@ -17,7 +17,9 @@ from weald.estimators.cart_base import CartEstimator
 from weald.estimators.scoring import as_predicted, default_score, needs_codes
 from weald.estimators.tree_view import find_leaves, find_paths
 from weald.estimators.trees import SingleTree
+from weald.models.hard.member import HardTrees
 from weald.models.model import Model
+from weald.models.noise.leaves import LeafNoise
 from weald.runtime.arrays import I64, Array, F64x2
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import MAX_SET_LEVELS
@@ -48,8 +50,8 @@ class Forest(CartEstimator):
             for t, columns in enumerate(self.estimators_features_):
                 members.append(member := clone(template))
                 member._keep(
-                    model.of_tree(t, columns),
-                    self._history.of_tree(t, model.trees.nodes_of(t)),
+                    _model_of_tree(model, t, columns),
+                    self._history.of_tree(t, model.member.trees.nodes_of(t)),
                 )
             self._views["members"] = members
         return list(self._views["members"])
@@ -91,7 +93,7 @@ class Forest(CartEstimator):
         """Return a sparse matrix of the nodes that each row passes, and where each tree's start."""
         return find_paths(
             self._model, self._model.read(X), self.n_jobs
-        ), self.model_.trees.roots.copy()
+        ), self.model_.member.trees.roots.copy()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Copy it as a pickle would, but keep the weights that its bags were drawn by."""
@@ -102,7 +104,7 @@ class Forest(CartEstimator):
         return twin
 
     def __len__(self) -> int:
-        return len(self._model.trees)
+        return len(self._model.member.trees)
 
     def __bool__(self) -> bool:
         return True
@@ -178,3 +180,17 @@ class OutOfBagClasses(Forest):
         """Each training row's probabilities by the trees that never saw it, or NaN if all did."""
         probabilities, target = self._out_of_bag(), self._model.target
         return target.split_columns(probabilities) if target.subtargets else probabilities
+
+
+def _model_of_tree(forest: Model[HardTrees], t: int, columns: I64) -> Model[HardTrees]:
+    """Return the uncalibrated model of one tree of a forest, for a table of these columns."""
+    trees, noise = forest.member.trees, forest.noise
+    noise = noise.of_nodes(trees.nodes_of(t)) if isinstance(noise, LeafNoise) else None
+    model = replace(forest, member=HardTrees(trees.tree(t)), noise=noise).with_output(
+        tempering=None
+    )
+    if len(columns) == forest.schema.n_columns:
+        return model
+    feature_map, features = forest.feature_map.take(columns)
+    member = HardTrees(model.member.trees.on_features(features))
+    return Model(forest.schema.take(columns), feature_map, member, model.output, noise)

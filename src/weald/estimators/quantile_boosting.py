@@ -65,22 +65,26 @@ class QuantileBoostingRegressor(RegressionBooster):
         return squeezed(median), squeezed(upper / 2 - lower / 2)
 
     def _at(self, model: Model, X: Any, levels: Any) -> Array:
-        assert model.levels is not None
+        assert model.output.levels is not None
         wanted = _rounded(levels)
-        require(np.isin(wanted, model.levels).all(), "quantiles has changed since the fit; refit.")
+        require(
+            np.isin(wanted, model.output.levels).all(),
+            "quantiles has changed since the fit; refit.",
+        )
         features = model.read(X)
-        found = model.quantiles(model.sum(features, self.n_jobs))
+        found = model.output.quantiles(model.predict_raw(features, self.n_jobs))
         given = self.monotonic_cst
         is_monotone = np.any(list(given.values()) if isinstance(given, dict) else given)
         if isinstance(model.noise, QuantileNoise) and not is_monotone:
-            found = model.noise.widen(model, features.table, found)
-        return found[:, np.searchsorted(model.levels, wanted)]
+            variances = model.noise.extra_covariances(model.summary, features.table)
+            found = model.noise.widen(found, variances)
+        return found[:, np.searchsorted(model.output.levels, wanted)]
 
     def _make_loss(self, target: Target) -> MultiQuantile:
         return MultiQuantile(target.n_outputs, np.union1d(_rounded(self.quantiles), _ALWAYS))
 
     def _history_from_state(self, state: State) -> None:
-        require(self.model_.levels is not None, "it has no quantiles")
+        require(self.model_.output.levels is not None, "it has no quantiles")
         super()._history_from_state(state)
 
 

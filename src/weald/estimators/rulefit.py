@@ -19,6 +19,7 @@ from weald.estimators.parameters import Auto, check_parameters, documented
 from weald.estimators.parameters.common import COMMON
 from weald.estimators.parameters.kinds import AUTO, NONE, Kind, Meanings, whole
 from weald.estimators.trials import pop_trials
+from weald.models.hard.member import HardTrees
 from weald.runtime.arrays import I64, Array
 from weald.runtime.progress import progress_bar
 from weald.runtime.state import State, require
@@ -26,7 +27,8 @@ from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
 from weald.tables.examples import Examples
 from weald.tables.reading.sources import is_dask
-from weald.training.boosting.calibration import calibrate
+from weald.training.calibration.calibrate import calibrate
+from weald.training.held_out import HeldOut
 from weald.training.rules.settings import RuleFitSettings
 
 MAX_RULES = 500
@@ -63,7 +65,7 @@ _RULEFIT: Meanings = COMMON | {
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class RuleFit(Estimator):
+class RuleFit(Estimator[HardTrees]):
     estimator: BoostingEstimator | CartEstimator | None = field(default=None, kw_only=False)
     max_rules: int = 30
     categorical_features: Sequence[Any] | Array | str | None = None
@@ -73,6 +75,7 @@ class RuleFit(Estimator):
     verbose: bool | int = False
 
     _meanings = _RULEFIT
+    _member_type = HardTrees
     _booster: ClassVar[type[BoostingEstimator]]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -114,28 +117,27 @@ class RuleFit(Estimator):
     def apply(self, X: Any) -> Array:
         """Return 1 where a row meets a rule and else 0, (n_rows, n_rules)."""
         model = self._model
-        reached = model.predictor.reach(model.read(X), self.n_jobs)[:, :-1]
+        reached = model.member.reach(model.read(X), self.n_jobs)[:, :-1]
         return np.asarray(reached == self._ends, np.intp)
 
     @property
     def n_rules_(self) -> int:
         """The number of rules, without the linear terms."""
-        return len(self._model.trees) - 1
+        return len(self._model.member.trees) - 1
 
     @property
     def _ends(self) -> I64:
         """Each rule's leaf: of its tree's last two, the one with a weight."""
-        trees = self._model.trees
+        trees = self._model.member.trees
         last = trees.roots[1:-1] - 1
         return np.asarray(last - trees.value[last - 1].any(axis=1))
 
     def _calibrate(self, rows: Examples) -> None:
-        seed, n_threads = root_seed(self.random_state), count_threads(self.n_jobs)
-        model, trials = self.model_, [(self.model_, rows)]
-        self.model_ = calibrate(model, trials, model.n_training_rows, True, seed, n_threads)
+        settings = self._calibration(seed=root_seed(self.random_state))
+        self.model_ = calibrate(self.model_, [HeldOut.sampled(self.model_, rows)], settings)
 
     def _history_from_state(self, state: State) -> None:
-        trees = self.model_.trees
+        trees = self.model_.member.trees
         sizes, is_whole = trees.tree_size, trees.value.shape[1] == len(trees.baseline)
         are_rules = len(sizes) and sizes[-1] == 1 and (sizes[:-1] > 1).all() and not trees.averaged
         require(are_rules and is_whole and (trees.cover > 0).all(), "its trees are not rules")

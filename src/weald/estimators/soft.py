@@ -8,6 +8,8 @@ from weald.estimators.answers import Classifier, Regressor, squeezed
 from weald.estimators.base import Student
 from weald.estimators.parameters import Auto, documented
 from weald.estimators.soft_base import SoftEstimator
+from weald.models.model import Model
+from weald.models.soft.member import SoftTrees
 from weald.runtime.arrays import Array, F64x2
 
 
@@ -36,8 +38,8 @@ class _Regressor(Regressor, SoftEstimator):
 
         They include the gates' part. Those by a category or a missing value are 0.
         """
-        model = self._model
-        predictor, features = model.soft_predictor, model.read(X)
+        model: Model[SoftTrees] = self._model
+        predictor, features = model.member, model.read(X)
 
         def by_column(block: F64x2) -> Array:
             return predictor.jacobian(block)[:, :, : model.schema.n_columns]
@@ -47,7 +49,7 @@ class _Regressor(Regressor, SoftEstimator):
     @property
     def variance_scale_(self) -> Any:
         """The calibrated factor on a tree's leaves' covariances."""
-        return self._by_tree(self._model.soft.variance_scale)
+        return self._by_tree(self._model.member.soft.variance_scale)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from weald.estimators.parameters import Auto, check_parameters, check_values, is
 from weald.estimators.parameters.soft import SOFT
 from weald.estimators.soft_view import Gates, Leaves, input_names
 from weald.models.model import Model
+from weald.models.soft.member import SoftTrees
 from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.progress import progress_bar
 from weald.runtime.state import State, require
@@ -21,14 +23,16 @@ from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import count_threads
 from weald.tables.examples import Examples
 from weald.tables.reading.sources import is_dask
+from weald.training.calibration.calibrate import calibrate
+from weald.training.calibration.settings import Calibration
 from weald.training.soft.fitting import fit, recalibrate
 from weald.training.soft.history import History
 from weald.training.soft.known_derivatives import read_derivatives
-from weald.training.soft.settings import Plan, Settings
+from weald.training.soft.settings import Calibrator, Plan, Settings
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SoftEstimator(WithHistory[History]):
+class SoftEstimator(WithHistory[History, SoftTrees]):
     """The defaults are the published ones of a single tree."""
 
     depth: int | Auto = 5
@@ -51,6 +55,7 @@ class SoftEstimator(WithHistory[History]):
     verbose: bool | int = False
 
     _meanings = SOFT
+    _member_type = SoftTrees
     _is_forest: ClassVar[bool] = False
 
     def fit(
@@ -95,8 +100,7 @@ class SoftEstimator(WithHistory[History]):
         given = {f.name: parameters[f.name] for f in fields(Settings) if f.name in parameters}
         plan = Plan(
             n_trees=parameters.get("n_estimators", 1),
-            is_forest=self._is_forest,
-            calibrate=self.calibration is not None,
+            calibrate=None if self.calibration is None else self._calibrator(len(train)),
             validation_fraction=parameters["validation_fraction"],
             seed=root_seed(self.random_state),
             n_threads=count_threads(self.n_jobs),
@@ -134,7 +138,7 @@ class SoftEstimator(WithHistory[History]):
     @property
     def steepness_(self) -> Any:
         """The calibrated steepness of each depth, from the root down."""
-        return self._by_tree(self._model.soft.steepness)
+        return self._by_tree(self._model.member.soft.steepness)
 
     @property
     def loss_curve_(self) -> F64:
@@ -166,13 +170,17 @@ class SoftEstimator(WithHistory[History]):
             if getattr(self, name, None) != getattr(type(self), name, None):
                 warnings.warn(f"{name} has no effect with {cause}.", stacklevel=3)
 
-    def _routed(self, hard: bool) -> Model:
+    def _routed(self, hard: bool) -> Model[SoftTrees]:
         model = self._model
-        return replace(model, members=(replace(model.soft, hard=True),)) if hard else model
+        return (
+            replace(model, member=SoftTrees(replace(model.member.soft, hard=True)))
+            if hard
+            else model
+        )
 
     def _over_leaves(self, X: Any, hard: bool, reduce: Any) -> Array:
         model = self._routed(hard)
-        predictor, shape = model.soft_predictor, model.soft.leaves.shape[:2]
+        predictor, shape = model.member, model.member.soft.leaves.shape[:2]
 
         def of_block(block: F64x2) -> Array:
             return np.asarray(reduce(shape[0] * predictor.route(block).weights.reshape(-1, *shape)))
@@ -184,9 +192,15 @@ class SoftEstimator(WithHistory[History]):
         return None if values is None else values[... if self._is_forest else 0].copy()
 
     def _calibrate(self, rows: Examples) -> None:
-        self.model_ = recalibrate(self.model_, rows, self._is_forest, count_threads(self.n_jobs))
+        calibrator = self._calibrator(self.model_.n_training_rows)
+        self.model_ = recalibrate(self.model_, rows, calibrator, count_threads(self.n_jobs))
+
+    def _calibrator(self, n_trained: int) -> Calibrator:
+        n_threads = count_threads(self.n_jobs)
+        settings = Calibration(n_trained=n_trained, n_threads=n_threads, is_forest=self._is_forest)
+        return partial(calibrate, settings=settings)
 
     def _history_from_state(self, state: State) -> None:
         self._keep(self.model_, History.from_state(state))
-        require(len(self.model_.soft) == 1 or self._is_forest, "it holds more than one tree")
+        require(len(self.model_.member.soft) == 1 or self._is_forest, "it holds more than one tree")
         check_values(self, self.params_)

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from weald.models.model import Model
+from weald.models.soft.member import SoftTrees
 from weald.runtime.arrays import Array
 from weald.tables.features.embedding import IS_MISSING, NUMBER, Embedding
 
@@ -17,8 +18,8 @@ class Gates(NamedTuple):
     slopes: Array  # (n_gates, n_inputs)
 
     @classmethod
-    def of(cls, model: Model) -> Self:
-        return cls(*_unstandardised(model.soft.gates, model.soft.embedding))
+    def of(cls, model: Model[SoftTrees]) -> Self:
+        return cls(*_unstandardised(model.member.soft.gates, model.member.soft.embedding))
 
 
 class Leaves(NamedTuple):
@@ -29,8 +30,8 @@ class Leaves(NamedTuple):
     covariances: Array | None  # (n_leaves, n_outputs, n_outputs), times the variance scale.
 
     @classmethod
-    def of(cls, model: Model) -> Self:
-        soft = model.soft
+    def of(cls, model: Model[SoftTrees]) -> Self:
+        soft = model.member.soft
         leaves = np.zeros((*soft.leaves.shape[:3], soft.gates.shape[2]))
         leaves[..., : soft.leaves.shape[3]] = soft.leaves
         if soft.classifies:
@@ -41,17 +42,13 @@ class Leaves(NamedTuple):
         )
 
 
-def input_names(model: Model) -> list[str]:
-    schema, inputs, names = model.schema, model.soft.embedding, []
+def input_names(model: Model[SoftTrees]) -> list[str]:
+    schema, inputs, names = model.schema, model.member.soft.embedding, []
+    features = model.feature_map.names(list(map(schema.label, range(schema.n_columns))))
     for feature, level in zip(inputs.feature.tolist(), inputs.level.tolist(), strict=True):
-        column = int(model.feature_map.column_of_feature[feature])
-        name = schema.label(column)
-        if feature != column:
-            siblings = np.flatnonzero(model.feature_map.source == column)
-            which = f" {feature - schema.n_columns - siblings[0]}" * (len(siblings) > 1)
-            name = f"mean{which} by {name}"
+        name = features[feature]
         if level != NUMBER:
-            name += " is missing" if level == IS_MISSING else f" = {schema.levels[column][level]}"
+            name += " is missing" if level == IS_MISSING else f" = {schema.levels[feature][level]}"
         names.append(name)
     return names
 

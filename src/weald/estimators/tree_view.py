@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.runtime.arrays import F64, I64, Array, F64x3, Mask
 from weald.tables.features.feature_map import Features
@@ -42,12 +43,12 @@ class TreeView:
     node_count: int
     n_leaves: int
     max_depth: int
-    _model: Model
+    _model: Model[HardTrees]
     _n_jobs: int | None
 
     @classmethod
-    def of(cls, model: Model, history: History, n_jobs: int | None) -> Self:
-        trees, target = model.trees, model.target
+    def of(cls, model: Model[HardTrees], history: History, n_jobs: int | None) -> Self:
+        trees, target = model.member.trees, model.target
         split, column = trees.feature >= 0, model.feature_map.column_of_feature[trees.feature]
         n_classes = [len(head.codes) for head in target.outputs]
         impurity = trees.sum_upward(history.impurity + trees.gain) * (trees.cover[0] / trees.cover)
@@ -97,7 +98,9 @@ class TreeView:
 
     def predict(self, X: Any) -> Array:
         """Return what each row's leaf gives it, shaped as `value`, but one output has no axis."""
-        values = _by_output(self._model.sum(self._read(X), self._n_jobs), self._model.target)
+        values = _by_output(
+            self._model.predict_raw(self._read(X), self._n_jobs), self._model.target
+        )
         return values[:, 0] if self.n_outputs == 1 else values
 
     def compute_node_depths(self) -> I64:
@@ -122,14 +125,14 @@ class TreeView:
         return f"<a tree of {self.n_leaves:,} leaves and depth {self.max_depth}>"
 
 
-def find_leaves(model: Model, features: Features, n_jobs: int | None) -> Array:
+def find_leaves(model: Model[HardTrees], features: Features, n_jobs: int | None) -> Array:
     """Return each row's leaf in each tree, (n_rows, n_trees)."""
-    return model.predictor.apply(features, n_jobs).astype(np.intp)
+    return model.member.apply(features, n_jobs).astype(np.intp)
 
 
-def find_paths(model: Model, features: Features, n_jobs: int | None) -> Any:
+def find_paths(model: Model[HardTrees], features: Features, n_jobs: int | None) -> Any:
     """Return a sparse matrix (n_rows, n_nodes) of the nodes that each row passes, in all trees."""
-    trees, leaves = model.trees, find_leaves(model, features, n_jobs)
+    trees, leaves = model.member.trees, find_leaves(model, features, n_jobs)
     steps = list(trees.climb((leaves + trees.roots[:-1]).ravel())) or [(leaves[:, 0],) * 2]
     places, nodes = map(np.concatenate, zip(*steps, strict=True))
     shape = len(leaves), len(trees.feature)

@@ -52,11 +52,11 @@ class SingleTree(CartEstimator, Student, TreeShape):
 
     def get_depth(self) -> int:
         """Return the most splits on the way to a leaf."""
-        return len(self._model.trees.levels) - 1
+        return len(self._model.member.trees.levels) - 1
 
     def get_n_leaves(self) -> int:
         """Return the number of leaves."""
-        return len(self._model.trees.feature) // 2 + 1
+        return len(self._model.member.trees.feature) // 2 + 1
 
     @lazy
     def apply(self, X: Any) -> Array:
@@ -82,7 +82,7 @@ class SingleTree(CartEstimator, Student, TreeShape):
         return {**self.get_params(deep=False), "max_set_levels": MAX_SET_LEVELS}
 
     def _history_from_state(self, state: State) -> None:
-        require(len(self.model_.trees) == 1, "it holds more than one tree")
+        require(len(self.model_.member.trees) == 1, "it holds more than one tree")
         super()._history_from_state(state)
 
 

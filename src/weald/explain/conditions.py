@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from weald.estimators.parameters.kinds import BOOLEAN, COLLECTION, NONE, whole
 from weald.explain.wording import shown
-from weald.models.model import Model
+from weald.models.hard.member import HardTrees
+from weald.models.model import Model, has_member
 from weald.runtime.arrays import F64, Mask
 from weald.runtime.state import require
 from weald.tables.reading.scalars import Kind
@@ -62,7 +64,7 @@ class Narrator:
         decimals: int | None,
         show_limits: bool = False,
     ) -> None:
-        if not model.is_hard:
+        if not has_member(model, HardTrees):
             raise TypeError(
                 "Only hard trees can be put into words, and not a soft model or Auto. Draw it with "
                 "weald.plot.tree, or turn it into one tree with weald.distill."
@@ -71,10 +73,11 @@ class Narrator:
         BOOLEAN.check(show_limits=show_limits)
         require(class_names is None or model.target.classifies, "class_names is for classifiers.")
         self.model, self.decimals, self.show_limits = model, decimals, show_limits
-        self.trees, schema, target = self.model.trees, self.model.schema, self.model.target
+        self.trees, schema, target = self.model.member.trees, self.model.schema, self.model.target
         names = [schema.label(j) for j in range(schema.n_columns)]
         self.names = _renamed(names, feature_names, "feature_names")
         labels = [list(head.classes) for head in target.outputs if head.classes is not None]
+        self._by_level = cache(model.feature_map.by_level)
         self.classes = [_renamed(each, class_names, "class_names") for each in labels]
         self.outputs = [shown(name) for name in target.names or ()] or [
             f"y{k}" for k in range(target.n_outputs)
@@ -95,7 +98,7 @@ class Narrator:
             return left, replace(left, missing=not missing, low=threshold, high=None)
         levels = trees.level_left[trees.set_start[node] : trees.set_start[node + 1]]
         if feature != column:
-            statistics = feature_map.stretch(feature - self.model.schema.n_columns)
+            statistics = self._by_level(int(feature))
             passes = np.where(np.isnan(statistics), missing, statistics <= threshold)
             levels, missing = passes[:-1], bool(passes[-1])
         return Condition(column, missing, levels=levels), Condition(

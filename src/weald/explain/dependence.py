@@ -203,7 +203,7 @@ def sweep(
         for some in blocks(len(points), max(most // len(block), 1)):
             varied = np.repeat(block[:, None], some.stop - some.start, axis=1)
             varied[:, :, columns] = points[some]
-            answers = model.answer(Table(np.concatenate(varied)), 1)
+            answers = model.predict(Table(np.concatenate(varied)), 1)
             answers = answers.reshape(*varied.shape[:2], -1)
             if keeps_rows:
                 individual[rows, some] = answers

@@ -14,6 +14,8 @@ from weald.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from weald.estimators.unwrapping import predicting
 from weald.estimators.wrapping import seeded, take
 from weald.explain.munge import mix_rows, pair_rows, without_left_out
+from weald.models.hard.member import HardTrees
+from weald.models.model import has_member
 from weald.runtime.arrays import F64, I64, Array
 from weald.runtime.communicator import LOCAL
 from weald.runtime.state import require
@@ -95,8 +97,8 @@ def distill(
     if isinstance(teacher, Estimator):  # X may be a bare matrix of its columns.
         named = replace(student.model_.schema, names=teacher.model_.schema.names or schema.names)
         student.model_ = replace(student.model_, schema=named)
-    if student.model_.is_hard:
-        student.model_ = replace(student.model_, members=(student.model_.trees.tidied(),))
+    if has_member(model := student.model_, HardTrees):
+        student.model_ = replace(model, member=HardTrees(model.member.trees.tidied()))
     student.model_ = replace(student.model_, fidelity=_fidelity(teacher, student, held))
     return student
 

@@ -86,7 +86,7 @@ def impurity_importance(model: Any) -> Importances:
     """
     fitted = explained_model(model)
     names = feature_names(fitted)
-    measure = "share of the splits' gains" if fitted.is_hard else "share of the model's reliance"
+    measure = f"share of {fitted.member.importance_measure}"
     return Importances(fitted.importances()[:, None], names, [[x] for x in names], measure)
 
 

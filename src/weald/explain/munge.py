@@ -28,8 +28,8 @@ _DEVIATION = 0.5  # Of a number's move, as a share of the way to the neighbour's
 def pair_rows(schema: Schema, table: Table, own: I64, among: I64, rng: np.random.Generator) -> I64:
     """Return for each of the rows `own` its nearest in a random few of those `among`."""
     columns = np.sort(rng.permutation(schema.n_columns)[:_MOST_COLUMNS])
-    block = Features(table.take(among), np.empty((len(among), 0))).columns(columns).copy()
-    features, levels = Features(Table(block), np.empty((len(among), 0))), schema.n_levels[columns]
+    block = Features.of(table.take(among)).columns(columns).copy()
+    features, levels = Features.of(Table(block)), schema.n_levels[columns]
     points = Embedding.learn(features, levels, range(len(columns)), np.ones(len(block))).apply(
         block
     )

@@ -46,7 +46,7 @@ class Outcomes:
         model = explained_model(estimator)
         table, target = read_new_rows(model.schema, X), model.target
         require(table.n_rows, "X has no rows.")
-        answers = model.answer(table, count_threads(estimator.n_jobs))
+        answers = model.predict(table, count_threads(estimator.n_jobs))
         unknown = y is None and not target.classifies
         truth = np.nan * answers if unknown else read_truth(target, y, table.n_rows)
         if target.classifies or level is None:

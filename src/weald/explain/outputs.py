@@ -7,7 +7,7 @@ import numpy as np
 from weald.estimators.base import model_of
 from weald.estimators.unwrapping import predicting
 from weald.models.model import Model
-from weald.runtime.arrays import Array, Mask
+from weald.runtime.arrays import Array
 from weald.runtime.state import require
 from weald.tables.names import quote_list
 from weald.tables.targets import Target
@@ -84,14 +84,6 @@ def for_every_answer(values: Array, target: Target, n_axes: int, total: Any) -> 
 def feature_names(model: Model) -> list[Any]:
     schema = model.schema
     return list(schema.names or map(schema.label, range(schema.n_columns)))
-
-
-def used_columns(model: Model) -> Mask:
-    """Mark the columns that can change an answer."""
-    if model.parts:
-        return np.asarray(np.any([used_columns(part) for part in model.parts], axis=0))
-    features = model.trees.used_features if model.is_hard else model.soft.embedding.feature
-    return np.isin(np.arange(model.schema.n_columns), model.feature_map.column_of_feature[features])
 
 
 def without_lone_output(values: Array) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from weald.estimators.rulefit import RuleFit
 from weald.explain.conditions import Narrator, conjoin
-from weald.models.links import Link
+from weald.models.output import Link
 from weald.runtime.arrays import F64
 
 _MOST_COLUMNS = 4  # With more outputs, a rule's line names only its extreme weights.
@@ -31,7 +31,7 @@ class WeightedRule(NamedTuple):
 
 def list_terms(model: RuleFit, narrator: Narrator) -> list[WeightedRule]:
     """Return the baseline, and then the rules and linear terms, the most important first."""
-    trees, factor = narrator.trees, narrator.model.weights[0]
+    trees, factor = narrator.trees, narrator.model.output.factor
     whole, found, last = float(trees.gains().sum()) or 1.0, [], len(trees.feature) - 1
 
     def add(kind: str, words: tuple[str, ...], weight: F64, cover: float, gain: float) -> None:
@@ -60,7 +60,7 @@ def lay_out(terms: list[WeightedRule], narrator: Narrator) -> str:
     title = {
         Link.LOGISTIC: f"The log-odds of {names[-1]} are",
         Link.SOFTMAX: "Each class's score is",
-    }.get(narrator.model.link, "The prediction is")
+    }.get(narrator.model.output.link, "The prediction is")
     width = np.size(terms[0].weight)
     header = names if 1 < width <= _MOST_COLUMNS else ["weight"]
     table = [[*header, "cover", "importance", "rule"]]

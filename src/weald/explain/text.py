@@ -81,7 +81,7 @@ def _leaf(narrator: Narrator, t: int, node: int) -> str:
     trees = narrator.trees
     if trees.averaged:
         return f"{'class' if narrator.classes else 'value'}: {narrator.outcome(node)}"
-    d, levels = narrator.model.target.n_outputs, narrator.model.levels
+    d, levels = narrator.model.target.n_outputs, narrator.model.output.levels
     whose = f" to output {trees.tree_output[t]}" if len(trees.baseline) > 1 else ""
     if levels is not None:
         level, output = divmod(trees.tree_output[t], d)

@@ -20,22 +20,27 @@ def migrate_estimator(state: State) -> State:
     """Return an estimator's fitted state and its `parameters` in the current format."""
     if _version(state.get("format")) == FORMAT_VERSION:
         return state
-    state = state | {"format": FORMAT_VERSION, "parameters": _parameters(state["parameters"])}
+    state = state | {"format": FORMAT_VERSION}
     if "record" in state:
         return state | {"record": _conformal_record(state["record"])}
-    model = migrate_model(state["model"])
-    return state | {"model": model, "history": _history(state["history"], model)}
+    return state | {"model": migrate_model(state["model"]), "history": _history(state["history"])}
 
 
 def migrate_model(state: State) -> State:
     """Return a `Model`'s state in the current format. In format 1 it carried no version."""
     if _version(state.get("format", 1)) == FORMAT_VERSION:
         return state
-    return state | {
+    core, noise = _core(state, state["levels"]), state["noise"]
+    noise = noise and _noise(noise, core["member"])
+    if noise and core["member"]["kind"] == "blend":
+        core["member"]["residual_model"], noise["kind"] = noise.pop("residual_model"), "blend"
+    return core | {
         "format": FORMAT_VERSION,
         "schema": _schema(state["schema"]),
-        "noise": state["noise"] and _noise(state["noise"]),
-        "footprint": state["footprint"] and _footprint(state["footprint"], state["schema"]),
+        "target": state["target"],
+        "noise": noise,
+        "summary": state["footprint"] and _summary(state["footprint"], state["schema"]),
+        "fidelity": state["fidelity"],
     }
 
 
@@ -49,13 +54,39 @@ def _version(version: Any) -> int:
     return int(version)
 
 
-def _parameters(parameters: dict[str, Any]) -> dict[str, Any]:
-    """Migrate the constructor's arguments. One that is new takes its default, with no step."""
-    return parameters
+def _core(state: State, levels: Any) -> State:
+    """Regroup a model's `encoder`, `members`, `weights`, `link` and `tempering` by stage."""
+    members, weights = state["members"], array(state, "weights", np.float64, (None,)).tolist()
+    if members[0]["kind"] == "model":
+        named = [
+            {"name": _member_name(x["members"][0]), "weight": weight, **_core(x, None)}
+            for x, weight in zip(members, weights, strict=True)
+        ]
+        member, factor = {"kind": "blend", "members": named, "residual_model": None}, 1.0
+    else:
+        (member,), (factor,) = members, weights
+    link = "probability" if state["link"] == "shares" else state["link"]
+    statistics = {"kind": "target_statistics", **state["encoder"]}
+    return {
+        "feature_map": [statistics] if len(statistics["source"]) else [],
+        "member": member,
+        "output": {
+            "link": link,
+            "factor": factor,
+            "levels": levels,
+            "tempering": state["tempering"],
+        },
+    }
+
+
+def _member_name(member: State) -> str:
+    if member["kind"] == "soft":
+        return "soft_forest"
+    return "extra_trees" if member["averaged"] else "boosting"
 
 
 def _schema(schema: State) -> State:
-    """Format 1 knew no zones, so a time is taken with or without one, and no tails."""
+    """Add what format 1 lacked. With no zones known, a time is taken with or without one."""
     low, high = schema["low"], schema["high"]
     with np.errstate(over="ignore"):
         width = np.where(low < high, high - low, np.fmax(np.abs(high), 1))
@@ -71,23 +102,41 @@ def _schema(schema: State) -> State:
     }
 
 
-def _noise(noise: State) -> State:
-    """Leaves and quantiles had no growth off the data, and a leaf kept its whole covariance."""
-    noise = {"growth": None} | noise
-    if noise["kind"] == "residuals":
-        noise["centring"] = "shift" if noise.pop("is_centred") else "none"
-    if noise["kind"] != "leaves":
-        return noise
+def _noise(noise: State, member: State) -> State:
+    """Rename a noise's keys. In format 1, leaves and quantiles did not widen off the data."""
+    kind = noise["kind"]
+    new = {"kind": kind, "extrapolation": noise.get("growth"), "n_held_out": noise.get("evidence")}
+    if kind == "residuals":
+        scale = np.ldexp(0.5, np.frexp(noise["gauge"]["unit"])[1])
+        return new | {"scale": scale, "residual_model": _residual_model(noise)}
+    new["scale"] = (member if kind == "soft" else noise)["scale"]
+    if kind != "quantiles":
+        new["calibration"] = noise["stretch"]
+    return new | _leaf_factors(noise) if kind == "leaves" else new
+
+
+def _residual_model(noise: State) -> State:
+    return {key: noise[key] for key in ("features", "forest", "variance")} | {
+        "noise_scale": noise["gauge"],
+        "outlier_weight": noise["stray"],
+        "leaf_weight": noise["leaf_share"],
+        "centring": "shift" if noise["is_centred"] else "none",
+    }
+
+
+def _leaf_factors(noise: State) -> State:
+    """Factorise the leaves' covariances, which format 1 kept whole."""
     is_spread = array(noise, "is_spread", np.bool_, (None,)) != 0
     covariances = array(noise, "covariances", np.float64, (None, None, None))
     require(np.isfinite(covariances).all(), "a leaf's covariance is invalid")
     variances, axes = np.linalg.eigh(covariances)
     factors, d = axes.swapaxes(1, 2) * np.sqrt(variances.clip(0))[:, :, None], covariances.shape[1]
-    return noise | {"ranks": (is_spread * d).astype(np.uint8), "factors": factors.reshape(-1, d)}
+    ranks = (is_spread * d).astype(np.uint8)
+    return {"floor": noise["floor"], "ranks": ranks, "factors": factors.reshape(-1, d)}
 
 
-def _footprint(summary: State, schema: State) -> State:
-    """Drop the rows' hashes. The centres and the background stay, as answers depend on them."""
+def _summary(summary: State, schema: State) -> State:
+    """Drop the rows' hashes. The centres and the background stay, as results depend on them."""
     ranges, sample = np.array([schema["low"], schema["high"]]), summary["sample"]
     return summary | {
         "ranges": ranges,
@@ -96,9 +145,9 @@ def _footprint(summary: State, schema: State) -> State:
     }
 
 
-def _history(history: State, model: State) -> State:
+def _history(history: State) -> State:
     if "bags" in history:
-        return _forest_history(history, model)
+        return history | {"bags": [bags | {"chances_checksum": None} for bags in history["bags"]]}
     return _auto_history(history) if "truth" in history else history
 
 
@@ -106,16 +155,12 @@ def _auto_history(history: State) -> State:
     """Replace the held-out targets by their checksum, and their ranks by the coverage."""
     history, checks = dict(history), dict(history["checks"])
     checks["coverage"] = coverage(checks.pop("ranks"))
-    truth = history.pop("truth")
-    return history | {"checksum": checksum(truth), "checks": checks}
-
-
-def _forest_history(history: State, model: State) -> State:
-    """Migrate the history of a hard tree or forest. `model` is already migrated."""
-    return history | {"bags": [bags | {"chances_checksum": None} for bags in history["bags"]]}
+    history["weights"], history["predictions"] = history.pop("shares"), history.pop("answers")
+    history["checksum"] = checksum(history.pop("truth"))
+    return history | {"checks": checks}
 
 
 def _conformal_record(record: State) -> State:
-    """In format 1 the new row weighed as much as a mean one, and "aps" drew no random numbers."""
+    """Normalise the weights, as a new row weighed as much as a mean one. "aps" had no seed."""
     weights = np.ones(len(record["scores"])) if record["weights"] is None else record["weights"]
     return record | {"weights": (weights / weights.mean())[:, None], "seed": None}

@@ -1,18 +1,19 @@
 """How sure a model is: predictive distributions, and the parts of their variance or entropy."""
 
 import warnings
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import entr
 
 from weald.distributions.mixture import Components, Mixture
+from weald.models.member import Member
 from weald.models.model import Model
-from weald.models.noise.leaves import MAX_JOINT_OUTPUTS, Noise
-from weald.models.soft.ensemble import SoftEnsemble
+from weald.models.noise.base import MAX_JOINT_OUTPUTS, Noise
 from weald.runtime.arrays import I64, Array, F64x2
-from weald.runtime.threads import blocks, count_threads, parallel_map
+from weald.runtime.threads import count_threads
 from weald.tables.features.feature_map import Features
 
 _BLOCK_VALUES = 2**20
@@ -34,88 +35,79 @@ class Parts(NamedTuple):
     epistemic: Array
 
 
+class Ensemble(Member, Protocol):
+    """A classifying member whose entropy has parts."""
+
+    def entropies(
+        self, features: Features, entropy: Callable[[Array], Array], n_jobs: int | None
+    ) -> Array:
+        """Return the mean entropy of its leaves, that of its trees or members, and the entropy of
+        their mean, (n_rows, 3, n_outputs). `entropy` takes probabilities on a last axis."""
+
+
 def distribution(model: Model, features: Features, n_jobs: int | None) -> Mixture:
+    """Return the rows' distributions, which are computed a block at a time when they are used."""
     noise = _trusted_noise(model)
     source, names = partial(_components, model, features.detached()), model.target.names
-    n_components, n_threads = noise.n_components(model), count_threads(n_jobs)
+    n_components, n_threads = noise.n_components(model.member), count_threads(n_jobs)
     return Mixture(source, features.n_rows, n_components, noise.scale, names, n_threads)
 
 
 def _components(model: Model, features: Features, rows: I64) -> Components:
-    return noise_of(model).components(model, features.take(rows))
+    noise, block = noise_of(model), features.take(rows)
+    parts = noise.components(noise.inputs(model.member, model.output, block))
+    extra = noise.extra_covariances(model.summary, block.table)
+    return parts._replace(covariances=parts.covariances + extra[..., None])
 
 
 def split_variance(model: Model, features: Features, n_jobs: int | None, full: bool) -> Parts:
     """Return variances (n_rows, d) or `full` covariances, in units of the noise's scale squared."""
     noise = _trusted_noise(model)
 
-    def split(rows: slice) -> Array:
-        parts = noise.split(model, features.take(np.r_[rows]))
-        return parts if full else np.diagonal(parts, axis1=2, axis2=3).copy()
+    def split(block: Features) -> Array:
+        parts = noise.variance_parts(noise.inputs(model.member, model.output, block))
+        parts[2] += noise.extra_covariances(model.summary, block.table)
+        return (parts if full else parts.diagonal(0, 2, 3).copy()).swapaxes(0, 1)
 
-    stretches = _blocks(features.n_rows, noise.n_components(model) * model.target.n_outputs**2)
-    parts = np.concatenate(parallel_map(split, stretches, count_threads(n_jobs)), axis=1)
-    return Parts(parts.sum(axis=0), *parts)
+    row_size = noise.n_components(model.member) * model.target.n_outputs**2
+    parts = features.map_blocks(split, _BLOCK_VALUES // row_size, count_threads(n_jobs))
+    return Parts(parts.sum(axis=1), *parts.swapaxes(0, 1))
 
 
-def split_entropy(model: Model, features: Features, shares: F64x2, n_jobs: int | None) -> Parts:
+def split_entropy(
+    model: Model[Ensemble], features: Features, probabilities: F64x2, n_jobs: int | None
+) -> Parts:
     """Return a classifier's entropies in nats, (n_rows, n_outputs), given its probabilities.
 
-    The parts are the steps from the mean entropy of the leaves, to that of the trees, to the
-    entropy of their mean. Tempering scales all parts alike.
+    The parts are the steps between the member's `entropies`. Tempering scales all parts alike.
     """
 
     def entropy(probabilities: Array) -> Array:
         return np.stack([p.sum(-1) for p in model.target.split_columns(entr(probabilities))], -1)
 
-    def of_hard(rows: slice) -> Array:
-        values = model.trees.value[model.predictor.reach(features.take(np.r_[rows]), 1)]
-        leaves = entropy(values).mean(axis=1)
-        return np.stack([leaves, leaves, entropy(values.mean(axis=1))], axis=1)
-
-    def of_soft(block: F64x2) -> Array:
-        routing = model.soft_predictor.route(block)
-        leaves = routing._replace(outputs=entr(routing.outputs)).mean()
-        steps = leaves, entr(routing.by_tree()).mean(axis=2), entr(routing.by_tree().mean(axis=2))
-        return np.asarray(np.stack(steps, axis=1).sum(axis=2, keepdims=True))
-
-    def of_blend() -> Array:
-        each = [part.answer(features.table, n_jobs) for part in model.parts]
-        within = np.average(list(map(entropy, each)), axis=0, weights=model.weights)
-        return np.stack([within, within, entropy(np.average(each, 0, model.weights))], axis=1)
-
-    if model.parts:
-        steps = of_blend()
-    elif isinstance(model.members[0], SoftEnsemble):
-        steps = model.soft_predictor.map(of_soft, features, n_jobs)
-    else:
-        stretches = _blocks(features.n_rows, len(model.trees) * model.trees.value.shape[1])
-        steps = np.concatenate(parallel_map(of_hard, stretches, count_threads(n_jobs)))
-    steps, total = np.swapaxes(steps, 0, 1), entropy(shares)
+    steps = model.member.entropies(features, entropy, n_jobs).swapaxes(0, 1)
+    total = entropy(probabilities)
     ends = total * np.divide(steps, steps[2], out=np.ones_like(steps), where=steps < steps[2])
     return Parts(total, *np.diff(np.maximum.accumulate(ends), axis=0, prepend=0.0))
 
 
-def _blocks(n_rows: int, values_per_row: int) -> list[slice]:
-    return blocks(n_rows, max(_BLOCK_VALUES // values_per_row, 1)) or [slice(0, 0)]
-
-
-def _trusted_noise(model: Model) -> Noise:
+def _trusted_noise(model: Model) -> Noise[Any]:
+    """Like `noise_of`, with a warning if too few rows calibrated it."""
     noise = noise_of(model)
-    evidence = getattr(noise, "evidence", None)
-    if evidence is not None and evidence < _FEW_ROWS:
+    if noise.n_held_out is not None and noise.n_held_out < _FEW_ROWS:
         warnings.warn(
-            f"Only {evidence} held-out row(s) calibrated this model, so its spread may be "
+            f"Only {noise.n_held_out} held-out row(s) calibrated this model, so its spread may be "
             "far too small. Fit on more rows or groups, or call calibrate with rows of your own.",
             stacklevel=4,
         )
     return noise
 
 
-def noise_of(model: Model) -> Noise:
+def noise_of(model: Model) -> Noise[Any]:
+    """Return a regressor's noise model, or explain why it has none."""
     if model.noise is not None:
         return model.noise
-    if model.levels is not None:
+    if model.output.levels is not None:
         raise ValueError(
             "Quantiles of several outputs make no joint distribution. Use predict_quantiles or "
             "return_std, or fit a model to each output."

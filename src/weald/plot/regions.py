@@ -11,6 +11,8 @@ from weald.explain.dependence import sweep
 from weald.explain.outcomes import some_rows
 from weald.explain.outputs import choose_target, explained_model
 from weald.explain.wording import cell, shown
+from weald.models.hard.member import HardTrees
+from weald.models.model import has_member
 from weald.plot import style
 from weald.plot.scales import Scale, spread_out, without_outliers
 from weald.runtime.arrays import F64, Array
@@ -47,7 +49,8 @@ def partition(
     if y is not None:
         truth = read_truth(target, y, table.n_rows).reshape(table.n_rows, -1)[rows, k]
 
-    is_one_tree, has_others = fitted.is_hard and len(fitted.trees) == 1, schema.n_columns > 2
+    trees = fitted.member.trees if has_member(fitted, HardTrees) else None
+    is_one_tree, has_others = trees is not None and len(trees) == 1, schema.n_columns > 2
     n_pixels = _PIXELS if is_one_tree or not has_others else _PIXELS // 3
     values = [table.take(rows).column(j) for j in columns]
     scales = [Scale(schema, j, x) for j, x in zip(columns, values, strict=True)]
@@ -65,7 +68,7 @@ def partition(
     else:
         answers = answers[:, :, [k]]
         paint = _shade_numbers(ax, edges, answers[:, :, 0], shown(target.labels[k]), truth)
-    if is_one_tree and not (fitted.trees.is_affine or (fitted.trees.is_oblique and has_others)):
+    if trees and is_one_tree and not (trees.is_affine or (trees.is_oblique and has_others)):
         _outline(ax, edges, answers)
     rim = "white" if truth is not None and target.classifies else style.INK
     ax.scatter(*_dots(scales, values), 14, paint, edgecolors=rim, linewidths=0.3)

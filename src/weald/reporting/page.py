@@ -81,7 +81,7 @@ def report(
             "some. Pass rows that it never saw.",
         )
         remarks.append("If these rows calibrated the intervals, their coverage proves nothing.")
-    is_auto = bool(fitted.parts) and predicting(model) is model
+    is_auto = hasattr(model, "held_out_predictions_")
     trial = Trial.of_folds(model, rows) if is_auto and not held_out else None
     if groups is not None and (held_out or trial):
         cause = "these rows are new to the model" if held_out else "Auto's own folds are scored"

@@ -100,7 +100,7 @@ def _is_too_accurate(model: Model, table: Table, truth: Array) -> bool:
     rows = some_rows(table.n_rows, _MOST_ROWS)
     table, truth = table.take(rows), truth[rows].reshape(len(rows), -1)
     if model.target.classifies:
-        shares = model.target.split_columns(model.answer(table, None))[0]
+        shares = model.target.split_columns(model.predict(table, None))[0]
         expected, n_missed = (1 - shares.max(axis=1)).sum(), (shares.argmax(1) != truth[:, 0]).sum()
         if not expected:  # Pure leaves are sure of every row, and on many new ones miss some.
             return not n_missed and len(rows) >= _MANY_ROWS

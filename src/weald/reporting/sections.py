@@ -62,7 +62,7 @@ class Explained:
         self.table, self.show_rows, n_rows = read.table, show_rows, len(read)
         X, y = indexable(X)[0], as_indexable(y)
         rows = some_rows(n_rows, self._affordable_rows())
-        n_orders = None if self.model.is_axis_parallel else 2
+        n_orders = None if self.model.has_exact_shap else 2
         explain = partial(shap_values, estimator, n_permutations=n_orders, random_state=seed)
         values = explain(take(X, rows))
         if isinstance(values.inputs.index, np.ndarray):  # Positions, which should be those in X.
@@ -79,7 +79,7 @@ class Explained:
             self._examples = partial(
                 pictures.of_synthetic_rows,
                 explain(self._curve_rows[examples]),
-                answers=self.model.answer(Table(block[examples]), estimator.n_jobs),
+                answers=self.model.predict(Table(block[examples]), estimator.n_jobs),
             )
 
     def sections(self, trial: Trial | None) -> Iterator[Section]:
@@ -104,7 +104,7 @@ class Explained:
     def _affordable_rows(self) -> int:
         model, p = self.model, self.model.schema.n_columns
         most = min(_EXACT_ROWS, _MOST_VALUES // (p * model.target.n_columns))
-        if not model.is_axis_parallel:
+        if not model.has_exact_shap:
             most = min(_SAMPLED_ROWS, _MOST_PREDICTIONS // (2 * p * BACKGROUND_ROWS))
         return max(most, _FEWEST_ROWS)
 

@@ -167,7 +167,7 @@ class Target:
         classes = state.get("classes")
         if isinstance(classes, list):
             classes = np.fromiter(map(_label_from_state, classes), object)
-        subtargets = tuple(cls.from_state(x | {"heads": []}) for x in state.get("heads", ()))
+        subtargets = tuple(cls.from_state(x | {"heads": []}) for x in state["heads"])
         if subtargets:
             have_classes = all(output.classes is not None for output in subtargets)
             require(have_classes and 1 < len(subtargets) == n_outputs, "an output has no classes")

@@ -13,6 +13,7 @@ from shapley_reference import background_game, cover_game, interactions, shapley
 
 import weald
 from weald.explain.shapley import computing
+from weald.models.hard.member import HardTrees
 
 X, SIGNAL = mixed()
 THREE = np.digitize(SIGNAL, [-1, 1])
@@ -176,10 +177,10 @@ def test_a_value_at_a_threshold_takes_the_branch_that_predict_does(with_backgrou
 def test_single_leaves_empty_nodes_and_unreached_ones_stay_additive():
     table, y = numbers()
     model = weald.GradientBoostingRegressor(n_estimators=40, learning_rate=1, min_split_gain=3)
-    trees = model.fit(table, y).model_.trees
+    trees = model.fit(table, y).model_.member.trees
     assert trees.tree_size.min() == 1 < trees.tree_size.max()
     cover = np.where(np.arange(len(trees.cover)) % 3, trees.cover, 0.0)
-    model.model_ = replace(model.model_, members=(replace(trees, cover=cover),))
+    model.model_ = replace(model.model_, member=HardTrees(replace(trees, cover=cover)))
     for background in None, table[:1]:
         found = weald.shap_values(model, table, background)
         np.testing.assert_allclose(found.base_values + found.values.sum(1), model.predict(table))

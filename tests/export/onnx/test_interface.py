@@ -170,7 +170,7 @@ def test_levels_that_no_tensor_holds_are_refused(levels, words):
 def test_classes_that_are_spelt_alike_are_refused():
     model = weald.DecisionTreeClassifier().fit(np.eye(2), [0, 1])
     alike = replace(model.model_.target, classes=np.array([1, "1"], object))  # As format 1 allowed.
-    model.model_ = replace(model.model_, target=alike)
+    model.model_ = model.model_.with_output(target=alike)
     with pytest.raises(ValueError, match="spelt alike"):
         weald.to_onnx(model)
 

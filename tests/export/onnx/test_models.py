@@ -12,7 +12,7 @@ from sklearn.frozen import FrozenEstimator
 
 import weald
 from weald.export.onnx import assembly
-from weald.models.noise.residuals import Centring
+from weald.models.noise.residual_model import Centring
 
 STORED = Path(__file__).parents[1] / "stored" / "1"
 AXIS_PARALLEL = {"split_type": "axis"}
@@ -38,7 +38,8 @@ def strange_rows():
 
 def beside_thresholds(model, X):
     """Return rows with a value on each threshold, and on the floats at either side of it."""
-    trees = (model.model_.parts or [model.model_])[0].trees
+    member = model.model_.member
+    trees = (member.members["boosting"].member if member.kind == "blend" else member).trees
     splits = np.flatnonzero(trees.feature >= 0)[:300]
     rows = np.resize(X, (3, len(splits), X.shape[1]))
     at = trees.threshold[splits]
@@ -76,7 +77,7 @@ def test_values_on_and_beside_the_thresholds(name):
 def test_kinds_of_booster(parameters):
     X, signal = mixed()
     model = make("GradientBoostingRegressor", **parameters).fit(X, np.exp(signal / 3))
-    assert len(model.model_.feature_map.statistics)
+    assert model.model_.feature_map.transforms
     assert_matches(model, strange_rows())
 
 
@@ -118,27 +119,28 @@ def test_tempered_probabilities_of_several_outputs():
     X, signal = mixed()
     y = pd.DataFrame({"band": np.digitize(signal, [-1, 1]), "sign": np.where(signal > 0, "+", "-")})
     model = make("RandomForestClassifier", n_estimators=40, calibration="auto").fit(X, y)
-    assert model.model_.tempering is not None
+    assert model.model_.output.tempering is not None
     exported = assert_matches(model, strange_rows())
     names = [x.name for x in exported.graph.output]
     assert names == ["label_0", "probabilities_0", "label_1", "probabilities_1"]
 
 
-def test_auto_includes_the_shift_of_its_noise():
+def test_auto_includes_the_mean_of_its_residual_model():
     X, signal = mixed()
     model = make("AutoRegressor").fit(X, np.exp(signal / 2))
     blend, rows = model.model_, strange_rows()
-    unshifted = blend.blend([x.answer(blend.schema.read(rows), 1) for x in blend.parts])[:, 0]
+    unshifted = replace(blend.member, residual_model=None).predict(blend.read(rows), 1)[:, 0]
     assert np.abs(model.predict(rows) - unshifted).max() > 1e-2
     assert_matches(model, rows)
 
 
 @pytest.mark.parametrize("centring", [Centring.NONE, Centring.TILT])
-@pytest.mark.parametrize("leaf_share", [0.0, 0.4])
-def test_auto_with_each_kind_of_noise(centring, leaf_share):
+@pytest.mark.parametrize("leaf_weight", [0.0, 0.4])
+def test_auto_with_each_kind_of_noise(centring, leaf_weight):
     model = weald.load(STORED / "AutoRegressor.weald")
-    noise = replace(model.model_.noise, centring=centring, leaf_share=leaf_share)
-    model.model_ = replace(model.model_, noise=noise)
+    blend = model.model_.member
+    residuals = replace(blend.residual_model, centring=centring, leaf_weight=leaf_weight)
+    model.model_ = replace(model.model_, member=replace(blend, residual_model=residuals))
     assert_matches(model, strange_rows())
 
 

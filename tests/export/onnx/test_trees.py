@@ -53,5 +53,5 @@ def test_sets_of_hundreds_of_levels_below_each_other():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.integers(0, 250, (3000, 3))).astype(str)
     model = weald.DecisionTreeRegressor().fit(X[:2000], rng.normal(size=2000))
-    assert len(model.model_.trees.level_left) > 100_000
+    assert len(model.model_.member.trees.level_left) > 100_000
     assert_matches(model, X)

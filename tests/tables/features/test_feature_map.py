@@ -1,41 +1,93 @@
+"""A new kind of derived feature is one class: this one is a ratio, which has two source columns."""
+
+from dataclasses import dataclass, replace
+
 import numpy as np
+import pandas as pd
+import pytest
 
-from weald.tables.features.feature_map import learn_encoder
-from weald.tables.sharding.shard import Shard
-from weald.tables.table import Table
-
-N_LEVELS = 50
-
-
-def learn(codes, y):
-    folds = np.arange(len(y)) % 5
-    table = Table(codes[:, None].astype(float))
-    return learn_encoder(
-        table, np.array([N_LEVELS]), [0], y[None], np.ones(len(y)), folds, Shard.whole(len(y))
-    )
+import weald
+from weald.runtime.state import array
+from weald.tables.features.feature_map import TRANSFORMS, FeatureMap, Transform
+from weald.tables.features.target_statistics import TargetStatistics
 
 
-def test_a_rows_statistic_never_sees_its_own_target():
-    rng = np.random.default_rng(0)
-    codes, y = rng.integers(N_LEVELS, size=500), rng.normal(size=500)
-    before = learn(codes, y)[1].statistics[:, 0]
-    y[7] += 100
-    after = learn(codes, y)[1].statistics[:, 0]
-    assert after[7] == before[7]
-    assert (after != before).any()
+@dataclass(frozen=True, eq=False)
+class Ratios(Transform):
+    kind = "ratios"
+
+    pairs: np.ndarray
+
+    @property
+    def sources(self):
+        return list(map(tuple, self.pairs.tolist()))
+
+    def names(self, columns):
+        return [f"{columns[a]} / {columns[b]}" for a, b in self.sources]
+
+    def transform(self, table):
+        return np.divide(*table.block().T[self.pairs.T]).T
+
+    def take(self, columns):
+        return Ratios(np.searchsorted(columns, self.pairs[np.isin(self.pairs, columns).all(1)]))
+
+    def to_state(self):
+        return {"pairs": self.pairs}
+
+    @classmethod
+    def from_state(cls, state, n_levels):
+        return cls(array(state, "pairs", np.int64, (None, 2)))
 
 
-def test_means_are_shrunk_as_far_as_the_levels_are_alike():
-    rng = np.random.default_rng(0)
-    codes, noise = np.arange(1000) % N_LEVELS, rng.normal(size=1000)
-    effects = rng.normal(0, 5, N_LEVELS)
-    strong = learn(codes, effects[codes] + noise)[0].statistics[:N_LEVELS]
-    absent = learn(codes, noise)[0].statistics[:N_LEVELS]
-    assert np.polyfit(effects, strong, 1)[0] > 0.9
-    assert absent.std() < 0.3 * (np.bincount(codes, noise) / 20).std()
+X = pd.DataFrame(
+    np.random.default_rng(0).uniform(1, 2, (200, 3)), columns=["debt", "age", "assets"]
+)
+RATIO = X.debt / X.assets
+MAP = FeatureMap(np.zeros(3, np.int64), (Ratios(np.array([[0, 2]])),))
 
 
-def test_what_training_never_saw_is_missing():
-    feature_map, _ = learn(np.arange(200) % N_LEVELS, np.arange(200.0))
-    new = feature_map.encode(Table(np.array([[3.0], [N_LEVELS], [np.nan]])))
-    assert np.isnan(new.statistics[:, 0]).tolist() == [False, True, True]
+@pytest.fixture
+def booster(monkeypatch):
+    """A booster of X, whose trees split on the ratio alone."""
+    monkeypatch.setitem(TRANSFORMS, Ratios.kind, Ratios)
+    model = weald.GradientBoostingRegressor(n_estimators=60, learning_rate=0.2, calibration=None)
+    wide = model.fit((0 * X).assign(ratio=RATIO), RATIO).model_
+    model.model_ = replace(model.fit(X, RATIO).model_, feature_map=MAP, member=wide.member)
+    return model
+
+
+def test_a_feature_has_a_readable_name():
+    assert MAP.names(list(X)) == ["debt", "age", "assets", "debt / assets"]
+
+
+def test_predictions_use_it_even_for_a_small_matrix(booster):
+    np.testing.assert_allclose(booster.predict(X), RATIO, atol=0.2)
+    with pytest.warns(UserWarning, match="names"):
+        np.testing.assert_array_equal(booster.predict(X[:3].to_numpy()), booster.predict(X[:3]))
+
+
+def test_explanations_speak_of_its_source_columns(booster):
+    np.testing.assert_allclose(booster.feature_importances_, [0.5, 0, 0.5])
+    found = weald.shap_values(booster, X[:20], X[20:30])
+    np.testing.assert_allclose(found.base_values + found.values.sum(1), booster.predict(X[:20]))
+    assert found.values.any(axis=0).tolist() == [True, False, True]
+
+
+def test_it_is_saved_and_onnx_refuses_it_by_name(booster, tmp_path):
+    weald.save(booster, tmp_path / "m.weald")
+    np.testing.assert_array_equal(weald.load(tmp_path / "m.weald").predict(X), booster.predict(X))
+    with pytest.raises(ValueError, match="'ratios' cannot be exported"):
+        weald.to_onnx(booster)
+
+
+@pytest.mark.parametrize(("columns", "features"), [([0, 2], [0, 2, 3]), ([0, 1], [0, 1])])
+def test_a_map_of_some_columns_keeps_the_features_that_have_all_their_sources(columns, features):
+    narrow, kept = MAP.take(np.array(columns))
+    assert kept.tolist() == features
+    assert narrow.names(list(X.columns[columns])) == [MAP.names(list(X))[j] for j in features]
+
+
+def test_a_categorys_feature_is_listed_by_level():
+    n_levels, values = np.array([0, 2]), np.array([5.0, 7.0, np.nan, 6.0])
+    feature_map = FeatureMap(n_levels, (TargetStatistics(n_levels, np.array([1]), values),))
+    np.testing.assert_array_equal(feature_map.by_level(2), values)

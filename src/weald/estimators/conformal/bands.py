@@ -79,7 +79,7 @@ class QuantileTrio(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 def _has_spread(fitted: Any) -> bool:
     last = last_step(fitted)[1]
     if isinstance(last, Estimator):
-        return last.model_.noise is not None or last.model_.levels is not None
+        return last.model_.noise is not None or last.model_.output.levels is not None
     return "return_std" in inspect.signature(last.predict).parameters
 
 

@@ -55,7 +55,7 @@ def members_predictions(copies: list[Any], X: Any) -> F64x3:
     if resampled:
         return np.stack([by_output(copy.predict(X)) for copy in resampled], axis=2)
     if isinstance(whole, Forest):
-        predictor, features = whole.model_.predictor, whole.model_.read(X)
+        predictor, features = whole.model_.member, whole.model_.read(X)
         return predictor.evaluate(features, predictor.reach(features, whole.n_jobs)).swapaxes(1, 2)
     whole.predict(X[:1])  # Its trees know no names, so this checks those.
     matrix = check_array(X, accept_sparse="csr", dtype=np.float32, ensure_all_finite=False)

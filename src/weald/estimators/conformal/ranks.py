@@ -9,6 +9,7 @@ import warnings
 import numpy as np
 
 from weald.runtime.arrays import F64, I64, Array, F64x2
+from weald.tables.weighted_quantile import weighted_quantile
 
 _SLACK = 1e-9  # 0.9 times 10 must not round up to the tenth.
 
@@ -44,9 +45,7 @@ def conformal_quantile(values: Array, weights: F64, level: float) -> Array:
     if not np.ptp(weights):
         k = min(max(math.ceil(needed / weights[0]), 1), n)
         return np.partition(values, k - 1, axis=-1)[..., k - 1]
-    order = values.argsort(axis=-1)
-    place = (weights[order].cumsum(axis=-1) < needed).sum(axis=-1, keepdims=True).clip(max=n - 1)
-    return np.take_along_axis(values, np.take_along_axis(order, place, -1), -1)[..., 0]
+    return weighted_quantile(values, weights, needed / weights.sum())
 
 
 def is_bounded(weights: F64, level: float) -> bool:

@@ -1,4 +1,4 @@
-"""Choosing the method for a model, and sharing its work among threads."""
+"""Compute SHAP values on threads, by the member's own method or else from coalitions."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -8,30 +8,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.explain.outputs import explained_outputs, used_columns
+from weald.explain.outputs import explained_outputs
 from weald.explain.shapley.coalitions import Games
-from weald.models.hard.treeshap.edge_list import ExplainedTrees
-from weald.models.hard.treeshap.interventional import interventional_shap
-from weald.models.hard.treeshap.path_dependent import path_dependent_shap
-from weald.models.links import Link
+from weald.models.member import Explainer
 from weald.models.model import Model
+from weald.models.output import Link
 from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.lanes import WIDTH
 from weald.runtime.progress import ProgressFn
 from weald.runtime.threads import blocks, cancellable_map, parallel_map
-from weald.tables.features.feature_map import Features
 from weald.tables.table import Table
 
 _BLOCK_VALUES = 2**21
-_INTEGRATED_ROWS, _INTEGRATED_EDGES = 256, 2**15
-_MATCHED_ROWS, _MATCHED_EDGES = 4096, 2**11
-_PLAYED_ROWS = 256
+_COALITION_ROWS = 256
 _UNITS = {
     Link.IDENTITY: "target",
     Link.LOG: "log of the target",
     Link.LOGISTIC: "log-odds",
     Link.SOFTMAX: "logits",
-    Link.SHARES: "probability",
+    Link.PROBABILITY: "probability",
 }
 
 
@@ -52,50 +47,42 @@ class Job:
     n_threads: int
     report: ProgressFn
 
-    def by_cover(self) -> Found:
-        forest, features = self._forest(), self.model.feature_map.encode(self.table)
-        edge_lists, base = forest.edge_lists(_INTEGRATED_EDGES)
-        parts = [
-            path_dependent_shap(x, len(forest.columns), forest.n_outputs, self.pairs)
-            for x in edge_lists
-        ]
-        read = partial(_used_features, features, forest.features)
-        values = self._add_up(read, parts, forest.columns, _INTEGRATED_ROWS, forest.scale)
-        return Found(values, base, self._raw_units(), True)
+    def exactly(self, explainer: Explainer, background: Table | None) -> Found:
+        """Use the member's own method. It cannot find interactions against a background."""
+        model, sums = self.model, _explained_sums(self.model)
+        features = model.feature_map.encode(self.table)
+        others = None if background is None else model.feature_map.encode(background)
+        tasks = explainer(sums, others, self.pairs)
+        scale, base = model.output.factor * tasks.scale, model.output.factor * tasks.base
+        if others is not None:
+            scale, base = (
+                scale / others.n_rows,
+                model.predict_raw(others, self.n_threads)[:, sums].mean(axis=0),
+            )
 
-    def by_pattern(self, background: Table) -> Found:
-        model, forest, n_others = self.model, self._forest(), background.n_rows
-        features, others = (
-            model.feature_map.encode(self.table),
-            model.feature_map.encode(background),
-        )
-        edge_lists, shape = (
-            forest.edge_lists(_MATCHED_EDGES)[0],
-            (len(forest.columns), forest.n_outputs),
-        )
-        some = [_used_features(others, forest.features, x) for x in blocks(n_others, _MATCHED_ROWS)]
-        parts = [interventional_shap(tour, block, *shape) for tour in edge_lists for block in some]
-        read = partial(_used_features, features, forest.features)
-        values = self._add_up(read, parts, forest.columns, _MATCHED_ROWS, forest.scale / n_others)
-        base = model.sum(others, self.n_threads)[:, _raw_outputs(model)].mean(axis=0)
+        def read(rows: slice) -> Array:
+            return tasks.read(features.block(rows))
+
+        values = self._add_up(read, tasks.parts, tasks.columns, tasks.block_rows, scale)
         return Found(values, base, self._raw_units(), True)
 
     def by_coalition(self, background: Table, n_orders: int | None, seed: int) -> Found:
-        """Hard trees are asked for the same sums as the other two methods explain."""
-        model, n_others = self.model, background.n_rows
+        """Enumerate or sample coalitions of columns, which works for any member."""
+        model, n_others, is_raw = self.model, background.n_rows, self.model.member.explains_raw_sums
 
-        def answer(points: F64x2) -> F64x2:
-            if model.is_hard:
-                return model.sum(model.feature_map.encode(Table(points)), 1)[:, _raw_outputs(model)]
-            return model.answer(Table(points), 1)[:, explained_outputs(model)]
+        def predict(points: F64x2) -> F64x2:
+            raw = model.predict_raw(model.feature_map.encode(Table(points)), 1)
+            if is_raw:
+                return raw[:, _explained_sums(model)]
+            return model.output.transform(raw)[:, explained_outputs(model)]
 
         others = background.block(slice(None))
-        games = Games(answer, used_columns(model), others, n_orders, self.pairs, seed)
+        games = Games(predict, model.used_columns(), others, n_orders, self.pairs, seed)
         parts = [partial(games.play, b=b) for b in range(n_others)]
         columns = np.arange(self.table.n_columns)
-        values = self._add_up(self.table.block, parts, columns, _PLAYED_ROWS, 1 / n_others)
+        values = self._add_up(self.table.block, parts, columns, _COALITION_ROWS, 1 / n_others)
         units = "probability" if model.target.classifies else "target"
-        units = self._raw_units() if model.is_hard else units
+        units = self._raw_units() if is_raw else units
         return Found(values, games.base.mean(axis=0), units, games.were_exact)
 
     def _add_up(
@@ -134,13 +121,9 @@ class Job:
         cancellable_map(fill, some if len(columns) else [], self.n_threads // n_inner)
         return values
 
-    def _forest(self) -> ExplainedTrees:
-        model = self.model
-        column_of_feature = model.feature_map.column_of_feature
-        return ExplainedTrees(model.trees, column_of_feature, _raw_outputs(model), model.weights[0])
-
     def _raw_units(self) -> str:
-        return "uncalibrated " * (self.model.tempering is not None) + _UNITS[self.model.link]
+        output = self.model.output
+        return "uncalibrated " * (output.tempering is not None) + _UNITS[output.link]
 
 
 def _heed(part: Callable[[Any], Array], block: Any, listen: Callable[[], None]) -> Array:
@@ -148,13 +131,8 @@ def _heed(part: Callable[[Any], Array], block: Any, listen: Callable[[], None]) 
     return part(block)
 
 
-def _raw_outputs(model: Model) -> slice:
-    """Return the outputs of a hard model's sum that its explained answers are made of."""
-    if model.levels is not None:
-        first = int(np.searchsorted(model.levels, 0.5)) * model.target.n_outputs
-        return slice(first, first + model.target.n_outputs)
-    return slice(0, 1) if model.link is Link.LOGISTIC else explained_outputs(model)
-
-
-def _used_features(features: Features, used: I64, rows: slice) -> F64x2:
-    return np.ascontiguousarray(features.block(rows)[:, used].T)
+def _explained_sums(model: Model) -> slice:
+    """Return the raw sums that the explained predictions are made of."""
+    output = model.output
+    has_sum_per_class = model.target.classifies and output.link is not Link.LOGISTIC
+    return explained_outputs(model) if has_sum_per_class else output.predicted_sums

@@ -116,17 +116,16 @@ def _explain(
         output_names(model),
     )
     _check_size(table, pairs, len(names))
-    is_sampled = others is not None and (pairs or not model.is_axis_parallel)
-    if n_orders is not None and not is_sampled:
+    explainer = None if pairs and others else model.member.contributions(model.feature_map)
+    if n_orders is not None and explainer is not None:
         warnings.warn("n_permutations has no effect: these values are exact.", stacklevel=3)
     with progress_bar(verbose) as report:
         job = Job(model, table, pairs, count_threads(estimator.n_jobs), report)
-        if others is None:
-            found = job.by_cover()
-        elif is_sampled:
-            found = job.by_coalition(others, n_orders and int(n_orders), seed)
+        if explainer is not None:
+            found = job.exactly(explainer, others)
         else:
-            found = job.by_pattern(others)
+            assert others is not None
+            found = job.by_coalition(others, n_orders and int(n_orders), seed)
     if pairs:
         _leave_own_effects(found)
     base = without_lone_output(np.tile(found.base, (table.n_rows, 1)))
@@ -136,7 +135,7 @@ def _explain(
 
 def _background(model: Model, given: Any) -> Table | None:
     if given is None:
-        if model.is_axis_parallel:
+        if model.has_exact_shap:
             return None
         kept = model.summary.sample.background if model.summary else np.empty((0, 0))
         require(len(kept), "This model keeps no rows to compare with; pass a background.")

@@ -1,4 +1,4 @@
-"""`to_onnx`."""
+"""`to_onnx`: export a fitted estimator as an ONNX model."""
 
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -33,12 +33,7 @@ def to_onnx(model: Any, *, missing_text: str = "") -> "ModelProto":
     from weald.export.onnx.assembly import assemble
 
     require(isinstance(missing_text, str), f"missing_text must be a string, not {missing_text!r}.")
-    fitted = model_of(inner := predicting(model))
-    require(
-        not any(x.is_hard and x.trees.is_oblique for x in fitted.parts or [fitted]),
-        f"This {type(inner).__name__} has oblique splits, which ONNX's trees lack. Refit it with "
-        "split_type='axis', or use a soft tree.",
-    )
+    fitted = model_of(predicting(model))
     shown = fitted.target
     if shown.classes is not None:  # A conformal one can know classes that its estimator never saw.
         shown = Target(shown.names, 1, model.classes_)

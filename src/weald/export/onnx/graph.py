@@ -52,11 +52,11 @@ class Tensor:
         return self.op("Sum", by)
 
     def sigmoid(self) -> "Tensor":
-        """ONNX Runtime's `Sigmoid` loses the digits of small values, whose logs a blend takes."""
+        """Avoid ONNX Runtime's `Sigmoid`, which loses the digits of the small values in a blend."""
         return (self.op("Neg").op("Exp") + 1.0).op("Reciprocal")
 
     def clip(self, low: Any, high: Any) -> "Tensor":
-        """What becomes of NaN depends on the runtime."""
+        """Clip to bounds that may be tensors. What becomes of NaN depends on the runtime."""
         return self.op("Max", low).op("Min", high)
 
     def where(self, then: Any, otherwise: Any) -> "Tensor":
@@ -82,7 +82,7 @@ class Tensor:
     def sum(self, axis: int, keepdims: bool = False) -> "Tensor":
         return self.op("ReduceSum", [axis], keepdims=int(keepdims))
 
-    def shares(self) -> "Tensor":
+    def normalised(self) -> "Tensor":
         """Scale each row to a sum of 1."""
         return self / self.sum(1, keepdims=True)
 
@@ -106,7 +106,7 @@ def concatenate(parts: Sequence[Any], axis: int) -> Tensor:
 
 @dataclass
 class _File:
-    """What a graph shares with those inside it."""
+    """The names, domains and size that a graph shares with its subgraphs."""
 
     reserved: set[str]
     domains: set[str] = field(default_factory=set)
@@ -128,7 +128,7 @@ class _File:
 
 @dataclass(frozen=True)
 class Graph:
-    """It is written in place in its model, since a forest's is too large to copy lightly."""
+    """A graph under construction. It is built inside its model, as a forest's is slow to copy."""
 
     model: onnx.ModelProto
     proto: onnx.GraphProto
@@ -195,7 +195,7 @@ class Graph:
         return self.model
 
     def _tensor(self, values: Array) -> onnx.TensorProto:
-        """An array of objects is text."""
+        """Convert an array, which holds text if its dtype is object."""
         if values.dtype != object:
             self.file.spend(values.nbytes)
             return numpy_helper.from_array(values)
@@ -212,7 +212,7 @@ class Integers:
 
     @property
     def n_bytes(self) -> int:
-        """Each has a byte for its tag, and one for every seven bits."""
+        """Their size: a byte for each one's tag, and one for every seven bits."""
         return sum(
             int(np.count_nonzero(self.values >= x)) for x in (0, 0, 2**7, 2**14, 2**21, 2**28)
         )

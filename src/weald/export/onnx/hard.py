@@ -1,4 +1,4 @@
-"""What an ensemble of hard trees sums.
+"""The ONNX graph of hard trees: their sums, and the values of a forest's leaves.
 
 ONNX's leaves hold one number. So trees with vectors or equations in theirs give each leaf's place
 in a table, and the rest is looked up there.
@@ -10,28 +10,45 @@ import numpy as np
 
 from weald.export.onnx.graph import Tensor
 from weald.export.onnx.splits import add_leaves
+from weald.export.onnx.tracing import trace
 from weald.models.hard.ensemble import TreeEnsemble
+from weald.models.hard.member import HardTrees
+from weald.models.model import Model
+from weald.models.spread import Spread
 from weald.runtime.arrays import I64, Array, Mask
+from weald.runtime.state import require
+
+
+def sums(model: Model[HardTrees], features: Tensor) -> Tensor:
+    outputs = np.arange(model.output.n_sums)[model.output.predicted_sums]
+    return tree_sums(model.member.trees, features, outputs)
+
+
+def spread(model: Model[HardTrees], features: Tensor) -> Spread | None:
+    if not (trees := model.member.trees).averaged:
+        return None
+    leaves = leaf_values(trees, np.ones(len(trees), bool), features).op("Transpose", perm=[0, 2, 1])
+    return Spread.of_leaves(trace(leaves, model.target.n_outputs, len(trees)))
 
 
 def tree_sums(trees: TreeEnsemble, features: Tensor, outputs: I64) -> Tensor:
     """Return the sums of these outputs, (N, len(outputs)). Other outputs' trees are left out."""
     n_sums, width = len(trees.baseline), trees.value.shape[1]
     group = trees.tree_output // width
-    needed, is_rich = np.isin(group, outputs // width), _is_rich(trees)
+    needed, needs_lookup = np.isin(group, outputs // width), _needs_lookup(trees)
     parts = []
-    if (plain := needed & ~is_rich).any():
+    if (plain := needed & ~needs_lookup).any():
         parts.append(add_leaves(trees, plain, features, trees.value[:, 0], group, n_sums))
-    if (rich := needed & is_rich).any():
-        values = leaf_values(trees, rich, features)
-        belongs = np.eye(n_sums // width)[:, group[rich]]
+    if (looked_up := needed & needs_lookup).any():
+        values = leaf_values(trees, looked_up, features)
+        belongs = np.eye(n_sums // width)[:, group[looked_up]]
         parts.append(values.graph.op("MatMul", belongs, values).reshape(n_sums))
     if not parts:  # A 0 for each row.
         parts.append(features.columns([0]).op("IsNaN").cast(float) * 0.0)
-    sums = reduce(Tensor.__add__, parts).shifted(trees.baseline)
+    total = reduce(Tensor.__add__, parts).shifted(trees.baseline)
     if len(outputs) < n_sums:
-        sums = sums.columns(outputs)
-    return sums / float(len(trees)) if trees.averaged else sums
+        total = total.columns(outputs)
+    return total / float(len(trees)) if trees.averaged else total
 
 
 def leaf_values(trees: TreeEnsemble, chosen: Mask, features: Tensor) -> Tensor:
@@ -52,13 +69,19 @@ def leaf_values(trees: TreeEnsemble, chosen: Mask, features: Tensor) -> Tensor:
     return values
 
 
-def values_per_row(trees: TreeEnsemble) -> int:
+def values_per_row(member: HardTrees) -> int:
     """Return the size for one row of the largest tensor that `tree_sums` looks up."""
+    trees = member.trees
+    require(
+        not trees.is_oblique,
+        "This model has oblique splits, which ONNX's trees lack. Refit it with split_type='axis', "
+        "or use a soft tree.",
+    )
     most_terms = int(_count_terms(trees).max(initial=1))
-    return int(_is_rich(trees).sum()) * int(trees.value.shape[1]) * most_terms
+    return int(_needs_lookup(trees).sum()) * int(trees.value.shape[1]) * most_terms
 
 
-def _is_rich(trees: TreeEnsemble) -> Mask:
+def _needs_lookup(trees: TreeEnsemble) -> Mask:
     """Mark the trees whose leaves hold more than one number."""
     has_terms = np.diff(trees.term_start[trees.roots]) > 0
     return np.asarray(has_terms | (trees.value.shape[1] > 1))
@@ -72,7 +95,7 @@ def _distinct(rows: Array) -> tuple[Array, Array]:
 
 
 def _equation_of_term(trees: TreeEnsemble) -> I64:
-    """Each node has an equation for each of its values."""
+    """Return each term's equation. A node has one for each of its values."""
     return np.asarray(trees.node_of_term * trees.value.shape[1] + trees.term_output)
 
 

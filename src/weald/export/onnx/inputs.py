@@ -1,6 +1,6 @@
-"""From a graph's inputs to the features that models read: what `Schema` and `FeatureMap` do."""
+"""The ONNX graph from a model's inputs to its features, which mirrors `Schema` and `FeatureMap`."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from weald.export.onnx.graph import Graph, Tensor, as_texts, concatenate
 from weald.runtime.state import require
 from weald.tables.features.feature_map import FeatureMap
+from weald.tables.features.target_statistics import TargetStatistics
 from weald.tables.reading.levels import plain_text
 from weald.tables.reading.parsing.options import MISSING
 from weald.tables.reading.scalars import Kind, Level
@@ -58,18 +59,26 @@ def read_table(graph: Graph, schema: Schema, names: list[str], missing_text: str
 
 
 def encode(feature_map: FeatureMap, table: Tensor) -> Tensor:
-    """Return the table followed by its target statistics, (N, n_features)."""
-    if not len(feature_map.source):
-        return table
-    sizes, codes = feature_map.n_levels[feature_map.source] + 2, table.columns(feature_map.source)
-    slots = codes.op("IsNaN").where(sizes - 1.0, codes).cast(np.int64)
-    return concatenate(
-        [table, (slots + (sizes.cumsum() - sizes)).look_up(feature_map.statistics)], 1
-    )
+    """Return the table followed by its derived features, (N, n_features)."""
+    derived = []
+    for transform in feature_map.transforms:
+        kind = transform.kind
+        require(kind in TRANSFORMS, f"Features of the kind {kind!r} cannot be exported to ONNX.")
+        derived.append(TRANSFORMS[kind](transform, table))
+    return concatenate([table, *derived], 1) if derived else table
+
+
+def _target_statistics(transform: TargetStatistics, table: Tensor) -> Tensor:
+    codes = table.columns(transform.source)
+    slots = codes.op("IsNaN").where(transform.n_levels[transform.source] + 1.0, codes)
+    return (slots.cast(np.int64) + transform.starts).look_up(transform.statistics)
+
+
+TRANSFORMS: dict[str, Callable[[Any, Tensor], Tensor]] = {TargetStatistics.kind: _target_statistics}
 
 
 def _is_text(schema: Schema, j: int) -> bool:
-    """Text is sorted last. A category that was empty in training is taken to be of text."""
+    """Tell whether a column has a text level, which sorts last, or had no level in training."""
     return j in schema.levels and all(isinstance(x, str) for x in schema.levels[j][-1:])
 
 

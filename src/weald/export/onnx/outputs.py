@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from weald.export.onnx.answers import by_output, temper
 from weald.export.onnx.graph import Tensor, as_texts
+from weald.export.onnx.links import by_output, temper
 from weald.models.model import Model
 from weald.runtime.arrays import Array
 from weald.runtime.state import require
@@ -24,32 +24,37 @@ def describe_targets(target: Target) -> list[dict[str, Any]]:
     if not target.classifies:
         return [{"name": name} for name in target.labels]
     named = zip(target.labels, target.outputs, strict=True)
-    return [{"name": name, "classes": _labels(head).tolist()} for name, head in named]
+    return [{"name": name, "classes": _labels(output).tolist()} for name, output in named]
 
 
-def write_outputs(model: Model, shown: Target, answers: Tensor) -> None:
-    """Declare the outputs, given the untempered answers. `shown` may have further classes."""
-    graph, target, names = answers.graph, model.target, iter(output_names(shown))
+def write_outputs(model: Model, shown: Target, predictions: Tensor) -> None:
+    """Declare the outputs, given the untempered predictions. `shown` may have further classes."""
+    graph, target, names = predictions.graph, model.target, iter(output_names(shown))
     if not target.classifies:
         shape = [target.n_outputs] if target.n_outputs > 1 else []
-        graph.output(next(names), answers.reshape(*shape), float, *shape)
+        graph.output(next(names), predictions.reshape(*shape), float, *shape)
         return
-    votes, tempered = by_output(target, answers), by_output(target, temper(model, answers))
-    for own, head, vote, shares in zip(target.outputs, shown.outputs, votes, tempered, strict=True):
-        labels, codes = _labels(head), [head.codes[label] for label in own.codes]
+    votes, tempered = (
+        by_output(target, predictions),
+        by_output(target, temper(model.output, predictions)),
+    )
+    for own, output, vote, probabilities in zip(
+        target.outputs, shown.outputs, votes, tempered, strict=True
+    ):
+        labels, codes = _labels(output), [output.codes[label] for label in own.codes]
         best = vote.op("ArgMax", axis=1, keepdims=0)
         graph.output(next(names), best.look_up(labels[codes]), labels.dtype)
-        if list(own.codes) != list(head.codes):
-            shares @= np.eye(len(labels))[codes]
-        graph.output(next(names), shares, float, len(labels))
+        if list(own.codes) != list(output.codes):
+            probabilities @= np.eye(len(labels))[codes]
+        graph.output(next(names), probabilities, float, len(labels))
 
 
-def _labels(head: Target) -> Array:
+def _labels(output: Target) -> Array:
     """Return the classes as booleans, int64 or float64 if they are such, and else as text."""
-    assert head.classes is not None
-    if head.classes.dtype.kind == "f":
-        return head.classes.astype(np.float64)
-    levels = list(map(to_level, head.classes))
+    assert output.classes is not None
+    if output.classes.dtype.kind == "f":
+        return output.classes.astype(np.float64)
+    levels = list(map(to_level, output.classes))
     if all(isinstance(level, bool) for level in levels):
         return np.array(levels, bool)
     if all(isinstance(level, int) and -(2**63) <= level < 2**63 for level in levels):

@@ -1,16 +1,44 @@
-"""What an ensemble of soft trees answers: what `Embedding` and `SoftPredictor` do."""
+"""The ONNX graph of soft trees, which mirrors `Embedding` and `SoftPredictor`."""
+
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
 from weald.export.onnx.graph import Tensor, concatenate
+from weald.export.onnx.tracing import trace
+from weald.models.model import Model
 from weald.models.soft.ensemble import SoftEnsemble
+from weald.models.soft.member import SoftTrees
+from weald.models.soft.predictor import Routing
+from weald.models.spread import Spread
 from weald.runtime.arrays import Array
 from weald.tables.features.embedding import IS_MISSING, NUMBER, Embedding
 
 
-class Routes:
-    """What N rows meet in T trees of L leaves.
+def sums(model: Model[SoftTrees], features: Tensor) -> Tensor:
+    return _Routes(model.member.soft, features).mean()
+
+
+def spread(model: Model[SoftTrees], features: Tensor) -> Spread:
+    routes, d = _Routes(model.member.soft, features), model.target.n_outputs
+    return Spread.of(trace(routes.mean(), d), trace(routes.deviation().expand(2), d, 1))
+
+
+def values_per_row(soft: SoftEnsemble) -> int:
+    return soft.n_leaves * (soft.leaves.shape[2] if soft.is_affine else 1) + len(soft.embedding)
+
+
+def traced_routing(soft: SoftEnsemble, features: Any) -> Routing:
+    """Like `SoftPredictor.route` for traced features, with no gates and leaves in another order."""
+    routes, (k, d) = _Routes(soft, features.tensor), (soft.n_leaves, soft.leaves.shape[2])
+    outputs = routes.outputs.reshape(k, d).op("Transpose", perm=[0, 2, 1])
+    weights = routes.weights.reshape(k) / float(len(soft))
+    return Routing(np.empty((1, 0, 0)), trace(weights, k), trace(outputs, d, k))
+
+
+class _Routes:
+    """The path probabilities and leaf outputs of N rows in T trees of L leaves.
 
     Each depth lists all left children and then all right ones, so that going down a level is two
     products side by side. The parameters are put in that order beforehand.
@@ -31,10 +59,10 @@ class Routes:
         assert weights is not None
         self.weights, self.outputs = weights.expand(1), self._outputs(inputs)
 
-    def answer(self) -> Tensor:
+    def mean(self) -> Tensor:
         """Return the means or the probabilities, (N, d)."""
         soft, mean = self.soft, self._mean(self.outputs)
-        return mean.shares() if soft.classifies else (mean * soft.scale).shifted(soft.centre)
+        return mean.normalised() if soft.classifies else (mean * soft.scale).shifted(soft.centre)
 
     def deviation(self) -> Tensor:
         """Return a regressor's standard deviations, (N, d)."""

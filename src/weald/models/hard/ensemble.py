@@ -192,7 +192,7 @@ class TreeEnsemble:
         return replace(parts[0], baseline=np.sum([part.baseline for part in parts], 0), **arrays)
 
     def to_state(self) -> State:
-        return {"kind": "trees", **{name: getattr(self, name) for name in _STORED}}
+        return {name: getattr(self, name) for name in _STORED}
 
     @classmethod
     def from_state(cls, state: State, n_levels: I64, n_outputs: int) -> Self:

@@ -1,4 +1,4 @@
-"""Running an ensemble over a table: which kernel, in what blocks, on how many threads."""
+"""`Predictor`: run hard trees over a table, choosing the kernel, block size and threads."""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -14,7 +14,7 @@ from weald.runtime.arrays import F64x2, F64x3, I32x2
 from weald.runtime.threads import blocks, count_threads, parallel_map
 from weald.tables.features.feature_map import Features
 
-_LEAST_SWEPT_ROWS = 64
+_FEWEST_BINNED_ROWS = 64
 _STEPS_PER_THREAD = 100_000  # Of rows times trees; fewer do not repay waking a thread.
 _BLOCK_ROWS = 4096
 _BLOCK_VALUES = 2**21
@@ -32,10 +32,10 @@ class Predictor:
     def predict_block(self, block: F64x2) -> F64x2:
         """Return the sums (n_rows, n_outputs) for a matrix of features, on this thread."""
         sums = self._baseline.repeat(len(block), 1)
-        if len(block) >= _LEAST_SWEPT_ROWS and self._sweep is not None:
-            self._sweep.add(self._leaves, block, sums)
+        if len(block) >= _FEWEST_BINNED_ROWS and self._binned is not None:
+            self._binned.add(self._leaves, block, sums)
         else:
-            self._walk(0, len(self.trees), block, sums, _NO_LEAVES)
+            self._traverse(0, len(self.trees), block, sums, _NO_LEAVES)
         return sums.T / len(self.trees) if self.trees.averaged else sums.T
 
     def predict(self, features: Features, n_jobs: int | None) -> F64x2:
@@ -59,7 +59,7 @@ class Predictor:
 
         def fill(predictor: Predictor, rows: slice, block: F64x2) -> None:
             by_tree = np.empty((len(self.trees), len(block)), np.int32)
-            predictor._walk(0, len(self.trees), block, np.empty((0, 0)), by_tree)
+            predictor._traverse(0, len(self.trees), block, np.empty((0, 0)), by_tree)
             reached[rows] = by_tree.T
 
         self._for_each_block(fill, features, n_jobs)
@@ -85,7 +85,7 @@ class Predictor:
         for first in range(0, len(self.trees), trees_per_stage):
             for ends, part in sums.items():
                 block = read(slice(*ends))
-                predictor._walk(first, first + trees_per_stage, block, part, _NO_LEAVES)
+                predictor._traverse(first, first + trees_per_stage, block, part, _NO_LEAVES)
             yield np.concatenate([self._baseline[:, :0], *sums.values()], axis=1).T
 
     def _for_each_block(
@@ -102,21 +102,21 @@ class Predictor:
         parallel_map(lambda rows: work(predictor, rows, read(rows)), parts, n_threads)
 
     def _reader(self, features: Features) -> tuple["Predictor", Callable[[slice], F64x2]]:
-        """Of a sparse table, only the used features of one block at a time are made dense."""
+        """Return a predictor, and a reader of its blocks. A sparse table gives only used features."""
         if features.table.sparse is None or len(self.trees.used_features) == 0:
             return self, features.block
         matrix = features.to_sparse()[:, self.trees.used_features]
         return self._narrow, lambda rows: matrix[rows].toarray()
 
-    def _walk(self, first: int, stop: int, block: F64x2, sums: F64x2, reached: I32x2) -> None:
-        if self._descends:
+    def _traverse(self, first: int, stop: int, block: F64x2, sums: F64x2, reached: I32x2) -> None:
+        if self._needs_oblique_kernel:
             leaf = np.empty(self.trees.value.shape[1])
             return traverse_oblique(
-                self._paths, self._leaves, first, stop, block, sums, reached, leaf
+                self._splits, self._leaves, first, stop, block, sums, reached, leaf
             )
         n_lanes = max(LANES, len(block))
         scratch = np.empty(block.size, np.float32), np.empty((6, n_lanes), np.uint32)
-        return traverse(self._paths, self._leaves, first, stop, block, sums, reached, *scratch)
+        return traverse(self._splits, self._leaves, first, stop, block, sums, reached, *scratch)
 
     @cached_property
     def _block_size(self) -> int:
@@ -127,15 +127,15 @@ class Predictor:
         return max(min(by_memory, by_time, by_size), 1)
 
     @cached_property
-    def _descends(self) -> bool:
+    def _needs_oblique_kernel(self) -> bool:
         return self.trees.is_oblique or (self.trees.is_affine and self.trees.value.shape[1] > 1)
 
     @cached_property
-    def _paths(self) -> PackedSplits:
+    def _splits(self) -> PackedSplits:
         return PackedSplits.of(self.trees)
 
     @cached_property
-    def _sweep(self) -> BinnedTrees | None:
+    def _binned(self) -> BinnedTrees | None:
         return BinnedTrees.of(self.trees) if BinnedTrees.suits(self.trees) else None
 
     @cached_property

@@ -1,81 +1,62 @@
-"""How a regressor's targets scatter about its answers, and a forest's way of saying so."""
+"""`LeafNoise`: a forest's distribution, which is the mixture of the leaves that a row reaches."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from weald.distributions.components import Components, centred, split_covariance
-from weald.models.noise.extrapolation import added_covariances, read_growth
-from weald.models.noise.spread_calibration import SpreadCalibration, are_sizes
-from weald.runtime.arrays import F64, I64, U8, Array, F64x2, F64x3, F64x4
+from weald.models.hard.predictor import Predictor
+from weald.models.noise.base import NOISES, TINY, Noise, are_sizes
+from weald.models.noise.spread_calibration import SpreadCalibration
+from weald.models.output import Output
+from weald.runtime.arrays import F64, I64, U8, Array, F64x2, F64x3, F64x4, I32x2
 from weald.runtime.state import State, array, require
-from weald.tables.features.feature_map import Features
-
-if TYPE_CHECKING:
-    from weald.models.model import Model
-
-MAX_JOINT_OUTPUTS = 64
-"""With more outputs a row's covariances would take too long, so leaves keep none."""
-
-TINY = 1e-12  # Added to each variance, in units of the scale squared, so that densities exist.
+from weald.tables.features.feature_map import FeatureMap, Features
 
 
-class Noise(Protocol):
-    @property
-    def scale(self) -> F64:
-        """A power of two for each output. Covariances are in units of its square."""
-
-    def n_components(self, model: "Model") -> int: ...
-
-    def components(self, model: "Model", features: Features) -> Components:
-        """Return the rows' mixtures, on this thread."""
-
-    def split(self, model: "Model", features: Features) -> Array:
-        """Return their aleatoric, routing and epistemic covariances, (3, n_rows, d, d)."""
-
-    def to_state(self) -> State: ...
+class Reached(NamedTuple):
+    leaves: I32x2  # (n_rows, n_trees)
+    values: F64x3  # (n_rows, n_trees, d)
 
 
-@dataclass(frozen=True, eq=False)
-class LeafNoise:
-    """A row's distribution is the mixture of the leaves that it reaches, each a normal one.
+@NOISES.register
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LeafNoise(Noise[Reached]):
+    """Each leaf is a normal distribution, with the covariance FᵀF.
 
-    All variances are in units of `scale` squared. A leaf's covariance is FᵀF, and F has no more
-    rows than the leaf, so that a small leaf of many outputs stays small.
+    F has no more rows than the leaf, so that a small leaf of many outputs stays small.
 
     Attributes:
         floor: the least variance of a leaf.
         ranks: for each node, the number of rows of its F; 0 unless its targets differ.
         factors: those rows, node after node, (sum of ranks, d).
-        evidence: the number of rows behind `stretch`, if one was wanted.
     """
 
-    scale: F64
+    kind = "leaves"
+
     floor: F64
     ranks: U8
     factors: F64x2
-    stretch: SpreadCalibration | None = None
-    evidence: int | None = None
-    growth: F64x2 | None = None
+    calibration: SpreadCalibration | None = None
 
-    def n_components(self, model: "Model") -> int:
-        return len(model.trees)
+    def n_components(self, member: Predictor) -> int:
+        return len(member.trees)
 
-    def components(self, model: "Model", features: Features) -> Components:
-        raw = self._reached(model, features)
-        parts = raw if self.stretch is None else self.stretch.apply(raw, self.scale)
-        parts.covariances[:] += added_covariances(model, features.table, self.growth)[..., None]
-        return parts
+    def inputs(self, member: Predictor, output: Output, features: Features) -> Reached:
+        leaves = member.reach(features, 1)
+        return Reached(leaves, member.evaluate(features, leaves))
 
-    def split(self, model: "Model", features: Features) -> Array:
-        raw = self._reached(model, features)
+    def components(self, inputs: Reached) -> Components:
+        raw = self._uncalibrated(inputs)
+        return raw if self.calibration is None else self.calibration.apply(raw, self.scale)
+
+    def variance_parts(self, inputs: Reached) -> Array:
+        raw = self._uncalibrated(inputs)
         within, between = split_covariance(raw, centred(raw, self.scale)[1])
         parts = np.array([within, 0 * within, between])
-        parts = parts if self.stretch is None else self.stretch.apply_to_parts(parts)
-        parts[2] += added_covariances(model, features.table, self.growth)
-        return parts
+        return parts if self.calibration is None else self.calibration.apply_to_parts(parts)
 
     def variances(self, leaves: I64) -> F64x3:
         """Return the uncalibrated variances of these nodes, (n_rows, k), as (n_rows, d, k)."""
@@ -86,19 +67,20 @@ class LeafNoise:
 
     def of_nodes(self, nodes: slice) -> Self:
         """Return the uncalibrated noise of one of the trees."""
-        own = slice(self._starts[nodes.start], self._starts[nodes.stop])
-        return type(self)(self.scale, self.floor, self.ranks[nodes], self.factors[own])
+        ranks, own = self.ranks[nodes], slice(self._starts[nodes.start], self._starts[nodes.stop])
+        return type(self)(
+            scale=self.scale, floor=self.floor, ranks=ranks, factors=self.factors[own]
+        )
 
-    def _reached(self, model: "Model", features: Features) -> Components:
-        leaves = model.predictor.reach(features, 1)
+    def _uncalibrated(self, inputs: Reached) -> Components:
+        leaves, values = inputs
         factors = self._factor_rows(leaves, np.arange(self._most_rank))
         covariances = factors.swapaxes(2, 3) @ factors
         variances = np.einsum("rkii->rki", covariances)
         variances[:] = self._floored(variances)
-        parts = model.predictor.evaluate(features, leaves), covariances
         return Components(
-            np.full(leaves.shape, 1 / len(model.trees)),
-            *(np.ascontiguousarray(np.moveaxis(x, 1, -1)) for x in parts),
+            np.full(leaves.shape, 1 / leaves.shape[1]),
+            *(np.ascontiguousarray(np.moveaxis(x, 1, -1)) for x in (values, covariances)),
         )
 
     def _factor_rows(self, leaves: I64, rows: I64) -> F64x4:
@@ -118,38 +100,20 @@ class LeafNoise:
     def _most_rank(self) -> int:
         return int(self.ranks.max())
 
-    def to_state(self) -> State:
-        plain = ("scale", "floor", "ranks", "factors", "evidence", "growth")
-        return {
-            "kind": "leaves",
-            **{name: getattr(self, name) for name in plain},
-            "stretch": self.stretch and self.stretch._asdict(),
-        }
+    def own_state(self) -> State:
+        arrays = {"floor": self.floor, "ranks": self.ranks, "factors": self.factors}
+        return arrays | {"calibration": self.calibration and self.calibration._asdict()}
 
-    @classmethod
-    def from_state(cls, state: State, model: "Model") -> Self:
-        trees, d = model.trees, model.target.n_outputs
+    @staticmethod
+    def read_own_state(
+        state: State, member: Predictor, feature_map: FeatureMap, output: Output
+    ) -> dict[str, Any]:
+        trees, d = member.trees, output.target.n_outputs
         require(len(trees) and trees.value.shape[1] == d, "its noise does not fit its trees")
-        scale, floor = (array(state, name, np.float64, (d,)) for name in ("scale", "floor"))
+        floor = array(state, "floor", np.float64, (d,))
         ranks = array(state, "ranks", np.uint8, trees.feature.shape)
         factors = array(state, "factors", np.float64, (int(ranks.sum()), d))
-        require(scale.all() and are_sizes(scale, floor), "its noise has no scale")
-        valid = ranks.max() <= d and (np.abs(factors) < 1e150).all()
+        valid = are_sizes(floor) and ranks.max() <= d and (np.abs(factors) < 1e150).all()
         require(valid, "a leaf's covariance is invalid")
-        stretch, evidence = read_calibration(state, d)
-        return cls(scale, floor, ranks, factors, stretch, evidence, read_growth(state, model))
-
-
-def read_calibration(state: State, d: int) -> tuple[SpreadCalibration | None, int | None]:
-    """Check and return a noise's `stretch` and `evidence`."""
-    stretch = state["stretch"]
-    return None if stretch is None else SpreadCalibration.from_state(stretch, d), read_evidence(
-        state
-    )
-
-
-def read_evidence(state: State) -> int | None:
-    evidence: int | None = state["evidence"]
-    valid = evidence is None or (type(evidence) is int and evidence >= 0)
-    require(valid, "its calibration has no count")
-    return evidence
+        calibration = SpreadCalibration.from_state(state["calibration"], d)
+        return {"floor": floor, "ranks": ranks, "factors": factors, "calibration": calibration}

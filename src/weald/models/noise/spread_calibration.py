@@ -1,10 +1,11 @@
-"""The calibration of an ensemble's mixture: a few numbers that narrow or widen it."""
+"""`SpreadCalibration`: a few numbers that narrow or widen the mixture of an ensemble's leaves."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from weald.distributions.components import Components, centred, outer, split_covariance
+from weald.models.noise.base import are_sizes
 from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.state import State, array, require
 
@@ -25,23 +26,17 @@ class SpreadCalibration(NamedTuple):
         return Components(raw.weights, means, covariances)
 
     def apply_to_parts(self, parts: Array) -> Array:
-        """Stretch the parts of covariances, (3, n_rows, d, d). The constant joins the first."""
-        stretched: Array = (outer(self.shrink) + outer(self.widen)) * parts
-        stretched[0] += self.constant
-        return stretched
+        """Calibrate the parts of covariances, (3, n_rows, d, d). The constant joins the first."""
+        calibrated: Array = (outer(self.shrink) + outer(self.widen)) * parts
+        calibrated[0] += self.constant
+        return calibrated
 
     @classmethod
-    def from_state(cls, state: State, d: int) -> "SpreadCalibration":
+    def from_state(cls, state: State | None, d: int) -> Self | None:
+        if state is None:
+            return None
         shrink, widen = (array(state, name, np.float64, (d,)) for name in ("shrink", "widen"))
         constant = array(state, "constant", np.float64, (d, d))
-        valid = shrink.all() and are_sizes(shrink, widen) and are_covariances(constant)
+        valid = shrink.all() and are_sizes(shrink, widen, np.abs(constant), constant.diagonal())
         require(valid, "its calibration is invalid")
         return cls(shrink, widen, constant)
-
-
-def are_sizes(*arrays: Array) -> bool:
-    return all(((values >= 0) & (values < np.inf)).all() for values in arrays)
-
-
-def are_covariances(matrices: Array) -> bool:
-    return are_sizes(np.abs(matrices), np.diagonal(matrices, axis1=-2, axis2=-1))

@@ -75,7 +75,7 @@ class SoftEnsemble:
 
     def to_state(self) -> State:
         arrays = {name: getattr(self, name) for name in _ARRAYS}
-        return {"kind": "soft", "embedding": self.embedding.to_state(), **arrays}
+        return {"embedding": self.embedding.to_state(), **arrays}
 
     @classmethod
     def from_state(cls, state: State, feature_map: FeatureMap, target: Target) -> Self:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from weald.models.output import UNTEMPERED, Tempering
 from weald.models.soft.ensemble import SoftEnsemble
-from weald.models.tempering import UNTEMPERED, Tempering
 from weald.runtime.arrays import F64, Array, F64x2, F64x3
 from weald.runtime.compiling import kernel
 from weald.runtime.elementary import precise_exp

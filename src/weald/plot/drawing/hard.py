@@ -3,7 +3,9 @@
 import numpy as np
 
 from weald.explain.conditions import Condition, Narrator
+from weald.explain.outputs import output_names
 from weald.explain.wording import cell, count, figure, shown
+from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.plot import style
 from weald.plot.drawing.cards import Card, Divide, Rows, share_of_rows
@@ -32,10 +34,29 @@ class HardTree:
         widths: the number of cards that would end the tree, if cut at each depth.
     """
 
-    def __init__(self, model: Model, t: int, k: int, rows: Rows) -> None:
+    noun, remarks = "tree", ()
+
+    @staticmethod
+    def count_trees(model: Model[HardTrees]) -> int:
+        return len(model.member.trees)
+
+    @property
+    def subject(self) -> str:
+        """What the tree predicts: a target or, in a booster, one of its raw sums."""
+        model, names = self.model, output_names(self.model)
+        if self.tree.averaged or self.tree.value.shape[1] > 1:
+            return shown(model.target.labels[self.k])
+        level, output = divmod(int(self.tree.tree_output[0]), len(names))
+        name, levels = (
+            "the score of " * model.target.classifies + cell(names[output]),
+            model.output.levels,
+        )
+        return name if levels is None else f"quantile {levels[level]:g} of {name}"
+
+    def __init__(self, model: Model[HardTrees], t: int, k: int, rows: Rows) -> None:
         self.model, self.k, self.rows = model, k, rows
-        self.narrator, self.root = _Brief(model, None, None, None), int(model.trees.roots[t])
-        tree = self.tree = model.trees.tree(t)
+        self.narrator, self.root = _Brief(model, None, None, None), int(model.member.trees.roots[t])
+        tree = self.tree = model.member.trees.tree(t)
         self.values = tree.node_values()
         self.n_splits = tree.sum_upward((tree.feature >= 0).astype(np.int64))
         self.widths = np.cumsum([1, *(len(level) // 2 for level in tree.levels[1:])]).tolist()
@@ -75,7 +96,10 @@ class HardTree:
 
     def _divide(self, condition: Condition, values: F64, own: F64) -> Divide:
         if condition.oblique is not None:
-            cut, shift = self.model.trees.threshold[condition.oblique], self._constant(condition)
+            cut, shift = (
+                self.model.member.trees.threshold[condition.oblique],
+                self._constant(condition),
+            )
             return Divide(values - shift, cut - shift, np.r_[own, np.nan][0] - shift)
         both = np.r_[own, values]
         scale = Scale(self.model.schema, condition.column, both, len(both))
@@ -99,11 +123,13 @@ class HardTree:
     def _say_outcome(self, node: int) -> list[str]:
         tree, classifies = self.tree, self.model.target.classifies
         k = int(self.values[node].argmax()) if classifies else min(self.k, tree.value.shape[1] - 1)
-        terms = [i for i in self.model.trees.terms(self.root + node) if tree.feature[node] < 0]
-        terms = [i for i in terms if self.model.trees.term_output[i] == k]
+        terms = [
+            i for i in self.model.member.trees.terms(self.root + node) if tree.feature[node] < 0
+        ]
+        terms = [i for i in terms if self.model.member.trees.term_output[i] == k]
         slopes = [f"and {count(len(terms), 'slope')}"] * bool(terms)
         if not tree.averaged:
-            adds = f"adds {style.signed(self.model.weights[0] * self.values[node, k])}"
+            adds = f"adds {style.signed(self.model.output.factor * self.values[node, k])}"
             if classifies and tree.value.shape[1] > 1 and self.values[node, k]:
                 adds += f" to {self.narrator.classes[0][k]}"
             return [adds, *slopes]
@@ -114,7 +140,7 @@ class HardTree:
 
     def _constant(self, condition: Condition) -> float:
         """Return what the words for an oblique split move across to its threshold."""
-        return self.narrator.sum_of(self.model.trees.terms(condition.oblique or 0))[1]
+        return self.narrator.sum_of(self.model.member.trees.terms(condition.oblique or 0))[1]
 
     def _say_value(self, condition: Condition, value: F64) -> str:
         if condition.oblique is not None:

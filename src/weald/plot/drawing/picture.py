@@ -8,9 +8,12 @@ from matplotlib.axes import Axes
 from weald.estimators.parameters.kinds import NONE, one_of, whole
 from weald.estimators.scoring import read_truth
 from weald.explain.outcomes import some_rows
-from weald.explain.outputs import choose_target, explained_model, output_names
-from weald.explain.wording import cell, count, shown
-from weald.models.model import Model
+from weald.explain.outputs import choose_target, explained_model
+from weald.explain.wording import cell, count
+from weald.models.blend import Blend
+from weald.models.hard.member import HardTrees
+from weald.models.model import Model, has_member
+from weald.models.soft.member import SoftTrees
 from weald.plot import style
 from weald.plot.drawing.cards import Card, Rows
 from weald.plot.drawing.hard import HardTree
@@ -25,6 +28,10 @@ from weald.tables.unseen import read_new_rows
 MAX_ENDS = 128
 """The most leaves in one picture, which is then about 4 metres wide."""
 
+_SKETCHES: dict[str, type[HardTree | SoftTree]] = {
+    HardTrees.kind: HardTree,
+    SoftTrees.kind: SoftTree,
+}
 _WHOLE_TREE, _USUAL_ENDS, _USUAL_DEPTH = 16, 8, 4
 _MOST_SOFT_ROWS = 5000
 
@@ -57,30 +64,35 @@ def tree(
     """
     whole_model = explained_model(model)
     fitted, k = _member(whole_model, member), choose_target(whole_model.target, output)
-    n_trees = len(fitted.trees if fitted.is_hard else fitted.soft)
+    require(
+        fitted.member.kind in _SKETCHES,
+        f"A member of the kind {fitted.member.kind!r} has no trees.",
+    )
+    kind = _SKETCHES[fitted.member.kind]
+    n_trees = kind.count_trees(fitted)
     whole(-n_trees, n_trees - 1).check(index=index)
     (NONE | whole(0)).check(max_depth=max_depth)
-    t, rows = int(index) % n_trees, _read_rows(whole_model, fitted.is_hard, X, y, row, k)
-    sketch = (HardTree if fitted.is_hard else SoftTree)(fitted, t, k, rows)
+    t, rows = int(index) % n_trees, _read_rows(whole_model, kind is HardTree, X, y, row, k)
+    sketch = kind(fitted, t, k, rows)
     depth = _choose_depth(sketch.widths, max_depth)
-    root = sketch.cards(depth)
-    heading = [
-        _title(fitted, t, n_trees, k),
-        _remarks(fitted, rows, y is None, depth, len(sketch.widths) - 1),
-    ]
+    root, noun = sketch.cards(depth), sketch.noun
+    title = f"{noun.capitalize()} {t} of {n_trees:,}," if n_trees > 1 else f"A {noun}"
+    remarks = [f"Cut at depth {depth} of {len(sketch.widths) - 1}."] * (
+        depth < len(sketch.widths) - 1
+    )
+    remarks += [*sketch.remarks, *_remarks_on_rows(fitted, rows, y is None)]
+    heading = [f"{title} for {sketch.subject}", " ".join(remarks)]
     return paint(root, heading, rows.y, _palette(fitted, k, root, rows), ax)
 
 
-def _member(model: Model, name: str | None) -> Model:
-    if not model.parts:
+def _member(model: Model, name: str | None) -> Model[Any]:
+    """Return a blend's member of this name, by default its first, or else the model itself."""
+    if not has_member(model, Blend):
         require(name is None, "member is for Auto. Choose a tree of an ensemble with index.")
         return model
-    names = [
-        "soft_forest" if not x.is_hard else "extra_trees" if x.trees.averaged else "boosting"
-        for x in model.parts
-    ]
-    (NONE | one_of(*names)).check(member=name)
-    return model.parts[names.index(name) if name else 0]
+    members = model.member.members
+    (NONE | one_of(*members)).check(member=name)
+    return members[name or next(iter(members))]
 
 
 def _read_rows(model: Model, is_hard: bool, X: Any, y: Any, row: Any, k: int) -> Rows:
@@ -105,7 +117,7 @@ def _read_rows(model: Model, is_hard: bool, X: Any, y: Any, row: Any, k: int) ->
     table = table.take(shown_rows)
     if truth is not None:
         return Rows(table, truth.reshape(len(truth), -1)[:, k], highlighted)
-    answers = model.answer(table, None)
+    answers = model.predict(table, None)
     return Rows(
         table,
         target.split_columns(answers)[k].argmax(axis=1) if target.classifies else answers[:, k],
@@ -134,28 +146,13 @@ def _choose_depth(widths: list[int], max_depth: int | None) -> int:
     return depth
 
 
-def _title(model: Model, t: int, n_trees: int, k: int) -> str:
-    kind, name = "tree" if model.is_hard else "soft tree", shown(model.target.labels[k])
-    if model.is_hard and not model.trees.averaged and model.trees.value.shape[1] == 1:
-        level, output = divmod(int(model.trees.tree_output[t]), len(output_names(model)))
-        name = "the score of " * model.target.classifies + cell(output_names(model)[output])
-        name = name if model.levels is None else f"quantile {model.levels[level]:g} of {name}"
-    return (
-        f"{kind.capitalize()} {t} of {n_trees:,}, for {name}"
-        if n_trees > 1
-        else f"A {kind} for {name}"
-    )
-
-
-def _remarks(model: Model, rows: Rows, lacks_y: bool, depth: int, full_depth: int) -> str:
-    remarks = [f"Cut at depth {depth} of {full_depth}."] * (depth < full_depth)
-    if not model.is_hard:
-        remarks.append("A gate sums its standardised inputs; the two largest terms are named.")
+def _remarks_on_rows(model: Model, rows: Rows, lacks_y: bool) -> list[str]:
+    remarks = []
     if rows.table is not None and lacks_y:
         remarks.append("Rows show the model's predictions.")
     if rows.table is not None and not model.target.classifies:
         remarks.append("Dots are rows, with the target upward; red lines are means.")
-    return " ".join(remarks)
+    return remarks
 
 
 def _palette(

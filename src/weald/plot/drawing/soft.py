@@ -5,6 +5,7 @@ import numpy as np
 from weald.estimators.soft_view import input_names
 from weald.explain.wording import cell, count, shown
 from weald.models.model import Model
+from weald.models.soft.member import SoftTrees
 from weald.models.soft.predictor import SoftPredictor
 from weald.plot import style
 from weald.plot.drawing.cards import VISITED, Card, Divide, Rows, share_of_rows
@@ -20,13 +21,21 @@ class SoftTree:
         widths: the number of cards that would end the tree, if cut at each depth.
     """
 
-    def __init__(self, model: Model, t: int, k: int, rows: Rows) -> None:
+    noun = "soft tree"
+    remarks = ("A gate sums its standardised inputs; the two largest terms are named.",)
+
+    @staticmethod
+    def count_trees(model: Model[SoftTrees]) -> int:
+        return len(model.member.soft)
+
+    def __init__(self, model: Model[SoftTrees], t: int, k: int, rows: Rows) -> None:
         self.model, self.k, self.n_rows = model, k, len(rows.y)
-        soft = self.soft = model.soft.take(slice(t, t + 1))
+        soft = self.soft = model.member.soft.take(slice(t, t + 1))
         tables = [table for table in (rows.table, rows.highlighted) if table is not None]
         block = np.vstack([model.feature_map.encode(table).block(slice(None)) for table in tables])
         self.routing, self.names = SoftPredictor(soft).route(block), input_names(model)
         self.logits = soft.logits[0, :, 0] + soft.embedding.apply(block) @ soft.logits[0, :, 1:].T
+        self.subject = shown(model.target.labels[k])
         self.widths = [1 << depth for depth in range(soft.steepness.shape[1] + 1)]
 
     def cards(self, depth: int) -> Card:

@@ -1,48 +1,42 @@
-"""A whole fit: try the members on folds, weigh them, fit them to all rows, and learn the noise."""
+"""Fit Auto: cross-fit the members, weigh them, refit them on all rows, and model the residuals."""
 
 import itertools
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from weald.distributions.coverage import coverage
 from weald.distributions.mixture import Mixture
-from weald.models.links import Link
+from weald.models.blend import Blend, BlendNoise, blend_output
 from weald.models.model import Model
-from weald.models.noise.error_features import ErrorFeatures, MemberPrediction
-from weald.models.noise.residuals import ResidualNoise
-from weald.runtime.arrays import F64, I64, F64x2
+from weald.models.noise.base import MAX_JOINT_OUTPUTS
+from weald.models.noise.residual_model import Centring, ResidualModel
+from weald.models.spread import Spread
+from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.progress import ProgressFn
 from weald.runtime.streams import stream
 from weald.runtime.threads import cancellable_map
 from weald.tables.examples import Examples
 from weald.tables.hashing import checksum
 from weald.tables.holdout.user_folds import Fold
-from weald.training import residuals
+from weald.training import held_out
 from weald.training.auto import blending
-from weald.training.auto.history import Checks, History
-from weald.training.auto.members import Boosting, ExtraTrees, Member, SoftForest
+from weald.training.auto.history import History, IntervalChecks
+from weald.training.auto.learners import LEARNERS, Boosting
 from weald.training.auto.settings import FOLDS_STREAM, Task
 from weald.training.boosting.defaults import LARGE_TABLE
-from weald.training.pooling import fit_sharpness
+from weald.training.calibration.probabilities import fit_inverse_temperature
+from weald.training.calibration.residuals import Residuals, fit_residual_noise, important_features
+from weald.training.calibration.settings import Calibration
 
 _SMALL_TABLE = 1500
-_RACE_ROWS, _MOST_RACE_FOLDS = 1000, 6
 _CHECKED_VALUES = 2000
-_LEAST_SHARE = 0.02  # A member with less is not worth fitting again, or asking.
+_LEAST_WEIGHT = 0.02  # A member with less is not worth refitting, or predicting with.
+_RESIDUAL_TREES = 8
 
 
-class Trial(NamedTuple):
-    """What the members of one fold said of its held-out rows."""
-
-    rows: I64
-    known: F64x2
-    opinions: list[MemberPrediction]
-
-
-def own_folds(task: Task, train: Examples, n_folds: int | None) -> list[Fold]:
+def make_folds(task: Task, train: Examples, n_folds: int | None) -> list[Fold]:
     """Return all of so many folds or, for None, as many as the effort and the table call for."""
     n_rows, effort, enough = len(train), task.effort, math.inf
     if n_folds is None:
@@ -55,152 +49,162 @@ def own_folds(task: Task, train: Examples, n_folds: int | None) -> list[Fold]:
     return list(map(Fold.of, masks[:n_needed]))
 
 
-class Fit:
+class AutoFit:
     def __init__(self, task: Task, train: Examples, folds: list[Fold], report: ProgressFn) -> None:
         self.task, self.train, self.report = task, train, report
         self.folds = sorted(folds, key=lambda fold: -len(fold.train))
-        self.boosting = Boosting(task)
-        self.members: list[Member] = [self.boosting, ExtraTrees(task)]
-        if SoftForest.suits(task):
-            self.members.append(SoftForest(task))
+        self.learners = {x.name: x for x in (cls(task) for cls in LEARNERS) if x.suits_task}
         self.final: dict[str, Model] = {}
-        self.reuses = False
+        self.skips_refit = False
 
-    def run(self, may_skip_refit: bool) -> tuple[Model, History]:
-        """On a large table, the models of a single small fold `may_skip_refit`."""
+    def run(self, may_skip_refit: bool) -> tuple[Model[Blend], History]:
+        """Return the blend. On a large table, a single small fold's models `may_skip_refit`."""
         task, train, folds = self.task, self.train, self.folds
-        self._choose_boosting()
-        self.reuses = may_skip_refit and len(folds) == 1 and len(folds[0].train) > LARGE_TABLE
-        booster = self._final(self.boosting)
-        features = residuals.telling_features(booster)
+        for learner in self.learners.values():
+            learner.tune(train, folds, self.report)
+        self.skips_refit = may_skip_refit and len(folds) == 1 and len(folds[0].train) > LARGE_TABLE
+        features = important_features(self._final(Boosting.name))
         if not folds:
-            shares = np.full(len(self.members), 1 / len(self.members))
-            return self._blend(list(range(len(shares))), shares), self._history(shares)
+            weights = dict.fromkeys(self.learners, 1 / len(self.learners))
+            return self._blend(weights), self._history(weights)
 
-        trials = self._cross_fit(features)
-        rows = np.concatenate([trial.rows for trial in trials])
-        y, counts = train.y[rows], residuals.weights_of(train)[rows]
-        opinions = [
-            MemberPrediction(*map(np.concatenate, zip(*by_fold, strict=True)))
-            for by_fold in zip(*(trial.opinions for trial in trials), strict=True)
-        ]
-        means = [opinion.mean for opinion in opinions]
-        kept = self._worth_keeping(blending.fit_weights(means, y, counts, len(train)))
-        weights = blending.fit_weights([means[m] for m in kept], y, counts, len(train))
-        if not weights.any() or not task.calibrate:
-            weights = (weights + 1e-3) / (weights + 1e-3).sum()
-        model, checks = self._blend(kept, weights), Checks.none(task.target.n_outputs)
+        rows, known, spreads = self._cross_fit(features)
+        y, counts = train.y[rows], held_out.weights_of(train)[rows]
+        means = {name: spread.mean for name, spread in spreads.items()}
+        weights = self._weigh(means, y, counts)
+        model, checks = self._blend(weights), IntervalChecks.none(task.target.n_outputs)
+        raw = model.member.combine([means[name] for name in weights])
         if task.calibrate and not task.target.classifies:
-            known = np.concatenate([trial.known for trial in trials])
-            clues = ErrorFeatures.weigh([opinions[m] for m in kept], model.weights)
-            errors = residuals.Errors(known, clues, y, counts, residuals.groups_of(train)[rows])
-            model = residuals.with_noise(model, features, errors, True, task.seed, task.n_threads)
-            if isinstance(model.noise, ResidualNoise):
-                checks = _check(model.noise, errors, task.n_threads)
+            spread = Spread.blended([spreads[name] for name in weights], model.member.weights)
+            residuals = Residuals(known, spread, y, counts, held_out.groups_of(train)[rows])
+            settings = Calibration(n_trained=len(train), n_threads=task.n_threads, seed=task.seed)
+            model = _stacked(model, features, residuals, settings)
+            if model.member.residual_model is not None:
+                checks = _check_intervals(model.member.residual_model, residuals, task.n_threads)
 
-        answers = model.finish(model.blend([means[m] for m in kept]))
-        return model, self._history(np.bincount(kept, weights, len(means)))._replace(
-            scores=np.array([blending.score(mean, y, counts) for mean in means]),
-            score=blending.score(answers, y, counts),
+        predictions = model.output.transform(raw)
+        return model, self._history(weights)._replace(
+            scores=np.array([blending.score(mean, y, counts) for mean in means.values()]),
+            score=blending.score(predictions, y, counts),
             rows=np.flatnonzero(train.row_mask)[rows],
-            answers=answers,
+            predictions=predictions,
             checksum=checksum(y),
             checks=checks,
         )
 
-    def _choose_boosting(self) -> None:
-        if not self.folds:
-            return self.boosting.assume(len(self.train))
-        n_folds = min(math.ceil(_RACE_ROWS / len(self.folds[0].held)), _MOST_RACE_FOLDS)
-        splits = [(self.train.take(x.train), self.train.take(x.held)) for x in self.folds[:n_folds]]
-        return self.boosting.choose(splits, self.report)
+    def _cross_fit(self, features: I64) -> tuple[I64, F64x2, dict[str, Spread]]:
+        """Return held-out rows, their values of the booster's `features`, and each member's spread.
 
-    def _cross_fit(self, features: I64) -> list[Trial]:
-        """Folds run side by side. Of their models, only what they say is kept."""
-        n_threads, n_folds = self.task.n_threads, len(self.folds)
-        done = itertools.count(1)
-        jobs = [(member, k) for k in range(n_folds) for member in self.members]
-        side_by_side = min(n_threads, n_folds)
-        rows = [residuals.enough_rows(x.held, self.train, 1 / n_folds) for x in self.folds]
+        Folds run side by side, and their models are not kept.
+        """
+        n_threads, n_folds, done = self.task.n_threads, len(self.folds), itertools.count(1)
+        jobs = list(itertools.product(range(n_folds), self.learners))
+        side_by_side, size = (
+            min(n_threads, n_folds),
+            held_out.sample_size(self.train.y, 1 / n_folds),
+        )
+        rows = [held_out.shuffled_sample(fold.held, size) for fold in self.folds]
+        known: dict[int, F64x2] = {}
 
-        def attempt(
-            job: tuple[Member, int], listen: ProgressFn
-        ) -> tuple[MemberPrediction, F64x2 | None]:
-            member, k = job
+        def fit_fold(job: tuple[int, str], report: ProgressFn) -> Spread:
+            k, name = job
             train = self.train.take(self.folds[k].train)
-            model = member.fit(train, k, n_threads // side_by_side, listen)
-            if self.reuses:
-                self.final[member.name] = model
-            read = model.feature_map.encode(self.train.table.take(rows[k]))
+            model = self.learners[name].fit(train, k, n_threads // side_by_side, report)
+            if self.skips_refit:
+                self.final[name] = model
+            tested = model.feature_map.encode(self.train.table.take(rows[k]))
+            if name == Boosting.name:
+                known[k] = tested.columns(features)
             self.report("Cross-fitting", next(done), len(jobs), "")
-            return MemberPrediction.of(model, read), read.columns(
-                features
-            ) if member is self.boosting else None
+            return model.spread(tested)
 
-        found = cancellable_map(attempt, jobs, side_by_side)
-        n = len(self.members)
-        by_fold = [found[start : start + n] for start in range(0, len(jobs), n)]
-        return [
-            Trial(held, np.asarray(each[0][1]), [opinion for opinion, _ in each])
-            for held, each in zip(rows, by_fold, strict=True)
+        found = dict(zip(jobs, cancellable_map(fit_fold, jobs, side_by_side), strict=True))
+        spreads = {x: Spread.joined([found[k, x] for k in range(n_folds)]) for x in self.learners}
+        return np.concatenate(rows), np.concatenate([known[k] for k in range(n_folds)]), spreads
+
+    def _weigh(self, means: dict[str, F64x2], y: Array, counts: F64) -> dict[str, float]:
+        """Return the weights of the members that are worth keeping."""
+        weights = blending.fit_weights(list(means.values()), y, counts, len(self.train))
+        kept = [
+            name
+            for name, weight in zip(means, weights, strict=True)
+            if self.learners[name].is_required or weight > _LEAST_WEIGHT * weights.sum()
         ]
+        weights = blending.fit_weights([means[name] for name in kept], y, counts, len(self.train))
+        if not weights.any() or not self.task.calibrate:
+            weights = (weights + 1e-3) / (weights + 1e-3).sum()
+        return dict(zip(kept, weights.tolist(), strict=True))
 
-    def _worth_keeping(self, weights: F64) -> list[int]:
-        """The booster lends its encoder in any case, and a regressor's extra trees their leaves."""
-        n_needed = 1 if self.task.target.classifies else 2
-        return [
-            m for m, w in enumerate(weights) if m < n_needed or w > _LEAST_SHARE * weights.sum()
-        ]
+    def _final(self, name: str) -> Model:
+        """Return the member as the blend will hold it, fitting it if need be."""
 
-    def _final(self, member: Member) -> Model:
         def report(phase: str, done: int, total: int | None, remark: str) -> None:
-            self.report(f"Fitting {member.name.replace('_', ' ')}", done, total, remark)
+            self.report(f"Fitting {name.replace('_', ' ')}", done, total, remark)
 
-        if member.name not in self.final:
-            fold = 0 if self.reuses else None
-            train = self.train.take(self.folds[0].train) if self.reuses else self.train
-            self.final[member.name] = member.fit(train, fold, self.task.n_threads, report)
-        return self.final[member.name]
+        if name not in self.final:
+            fold = 0 if self.skips_refit else None
+            train = self.train.take(self.folds[0].train) if self.skips_refit else self.train
+            self.final[name] = self.learners[name].fit(train, fold, self.task.n_threads, report)
+        return self.final[name]
 
-    def _blend(self, kept: list[int], weights: F64) -> Model:
-        task, parts = self.task, tuple(self._final(self.members[m]) for m in kept)
-        link = Link.SOFTMAX if task.target.classifies else Link.IDENTITY
-        feature_map, factors = parts[0].feature_map, tuple(weights.tolist())
-        return Model(task.schema, task.target, feature_map, parts, factors, link)
+    def _blend(self, weights: dict[str, float]) -> Model[Blend]:
+        schema, target, members = (
+            self.task.schema,
+            self.task.target,
+            {x: self._final(x) for x in weights},
+        )
+        blend = Blend(members, tuple(weights.values()), target.classifies)
+        return Model(schema, members[Boosting.name].feature_map, blend, blend_output(target))
 
-    def _history(self, weights: F64) -> History:
-        """Return that of a fit with no held-out rows."""
+    def _history(self, weights: dict[str, float]) -> History:
+        """Return the history of a fit with no held-out rows."""
+        each = np.array([weights.get(name, 0.0) for name in self.learners])
         return History(
-            names=[member.name for member in self.members],
-            scores=np.full(len(weights), np.nan),
-            shares=weights / weights.sum(),
+            names=list(self.learners),
+            scores=np.full(len(each), np.nan),
+            weights=each / each.sum(),
             score=np.nan,
             n_rows=len(self.train.row_mask),
             rows=np.empty(0, np.int64),
-            answers=np.empty((0, self.task.target.n_columns)),
+            predictions=np.empty((0, self.task.target.n_columns)),
             checksum=0,
-            checks=Checks.none(self.task.target.n_outputs),
+            checks=IntervalChecks.none(self.task.target.n_outputs),
             seed=self.task.seed,
         )
 
 
-def _check(noise: ResidualNoise, errors: residuals.Errors, n_threads: int) -> Checks:
-    n_rows, d = errors.y.shape
+def recalibrate(model: Model[Blend], rows: Examples, settings: Calibration) -> Model[Blend]:
+    """Refit the residual model, or the sum of a classifier's weights, to rows that are new."""
+    if not model.target.classifies:
+        features = important_features(model)
+        residuals = Residuals.of([held_out.HeldOut.sampled(model, rows)], features)
+        return _stacked(model, features, residuals, settings)
+    fractions = np.array(model.member.weights) / sum(model.member.weights)
+    part = held_out.HeldOut.of(model, rows)
+    blend = replace(model.member, weights=tuple(fractions.tolist()))
+    logits = blend.predict(part.features, settings.n_threads)
+    total = fit_inverse_temperature(logits, *held_out.joined([part]), settings.n_trained)
+    return replace(model, member=replace(blend, weights=tuple((total * fractions).tolist())))
+
+
+def _stacked(
+    model: Model[Blend], features: I64, residuals: Residuals, settings: Calibration
+) -> Model[Blend]:
+    """Give the blend a residual model, for its mean and its noise, unless outputs are too many."""
+    if model.target.n_outputs > MAX_JOINT_OUTPUTS:
+        return model
+    fields = fit_residual_noise(
+        model, features, residuals, settings, _RESIDUAL_TREES, Centring.NONE
+    )
+    blend = replace(model.member, residual_model=fields["residual_model"])
+    return replace(model, member=blend, noise=BlendNoise(weights=blend.weights, **fields))
+
+
+def _check_intervals(model: ResidualModel, residuals: Residuals, n_threads: int) -> IntervalChecks:
+    n_rows, d = residuals.y.shape
     places = np.arange(0, n_rows, n_rows * d * d // _CHECKED_VALUES + 1)
-    some = errors.take(places)
-    dist = Mixture.of(noise.mixtures(some.known, some.clues), noise.scale, n_threads)
+    some = residuals.take(places)
+    dist = Mixture.of(model.mixtures(some.known, some.spread), model.scale, n_threads)
     found = dist.cdf(some.y), *dist.interval(0.9)
     ranks, lower, upper = (np.ascontiguousarray(x).reshape(-1, d) for x in found)
-    return Checks(places, lower, upper, coverage(ranks))
-
-
-def recalibrate(model: Model, rows: Examples, seed: int, n_threads: int) -> Model:
-    """Refit the noise, or the temperature, to rows that the model never saw."""
-    if not model.target.classifies:
-        return residuals.recalibrate(model, rows, seed, n_threads)
-    shares = np.array(model.weights) / sum(model.weights)
-    model = replace(model, weights=tuple(shares.tolist()))
-    scores = model.sum(model.feature_map.encode(rows.table), n_threads)
-    weights, groups = residuals.weights_of(rows), residuals.groups_of(rows)
-    sharpness = fit_sharpness(scores, rows.y, weights, groups, model.n_training_rows)
-    return replace(model, weights=tuple((sharpness * shares).tolist()))
+    return IntervalChecks(places, lower, upper, coverage(ranks))

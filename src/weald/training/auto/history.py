@@ -1,4 +1,4 @@
-"""What cross-fitting leaves besides the model."""
+"""What Auto keeps of its cross-validation: scores, weights and out-of-fold predictions."""
 
 from typing import NamedTuple, Self
 
@@ -10,8 +10,8 @@ from weald.runtime.arrays import F64, I64, F64x2
 from weald.runtime.state import State, array, require
 
 
-class Checks(NamedTuple):
-    """How the noise model fares on some of the held-out rows. It was fitted to them."""
+class IntervalChecks(NamedTuple):
+    """The intervals and coverage of some held-out rows, to which the noise model was fitted."""
 
     places: I64  # Among the held-out rows.
     lower: F64x2  # With `upper`, the 90% interval, (n, d).
@@ -32,17 +32,17 @@ class Checks(NamedTuple):
 
 
 class History(NamedTuple):
-    """The first three have an entry for each member that was tried, kept or not."""
+    """The results of cross-validation. The first three have an entry for each member tried."""
 
     names: list[str]
     scores: F64
-    shares: F64
+    weights: F64
     score: float  # Of the blend.
     n_rows: int  # In the user's table.
     rows: I64  # Those that were held out.
-    answers: F64x2  # The blend's, for each of them.
+    predictions: F64x2  # The blend's, for each of them.
     checksum: int  # Of their targets, which are not kept.
-    checks: Checks
+    checks: IntervalChecks
     seed: int
 
     def to_state(self) -> State:
@@ -52,13 +52,15 @@ class History(NamedTuple):
     def from_state(cls, state: State, model: Model) -> Self:
         names, n_rows, seed = state["names"], state["n_rows"], state["seed"]
         are_names = isinstance(names, list) and all(isinstance(name, str) for name in names)
-        require(are_names and model.parts, "it is no blend")
-        scores, shares = (array(state, x, np.float64, (len(names),)) for x in ("scores", "shares"))
+        require(are_names, "its members' names are invalid")
+        scores, weights = (
+            array(state, x, np.float64, (len(names),)) for x in ("scores", "weights")
+        )
         rows = array(state, "rows", np.int64, (None,))
         valid = type(n_rows) is int and 0 < n_rows < 2**40 and ((rows >= 0) & (rows < n_rows)).all()
         require(valid, "its held-out rows are invalid")
         require(type(seed) is int and 0 <= seed < 2**63, "its seed is invalid")
-        answers = array(state, "answers", np.float64, (len(rows), model.target.n_columns))
-        checks = Checks.from_state(state["checks"], len(rows), model.target.n_outputs)
+        predictions = array(state, "predictions", np.float64, (len(rows), model.target.n_columns))
+        checks = IntervalChecks.from_state(state["checks"], len(rows), model.target.n_outputs)
         score, known = float(state["score"]), int(state["checksum"])
-        return cls(names, scores, shares, score, n_rows, rows, answers, known, checks, seed)
+        return cls(names, scores, weights, score, n_rows, rows, predictions, known, checks, seed)

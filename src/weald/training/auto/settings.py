@@ -1,4 +1,4 @@
-"""What Auto is asked to do, and how much work each effort comes to."""
+"""The settings of an Auto fit, and the amount of work for each value of `effort`."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,23 +8,31 @@ from weald.tables.targets import Target
 
 
 class Effort(NamedTuple):
-    n_folds: int  # For a small table. One of thousands of rows gets half as many.
-    enough_rows: int  # No further fold is fitted once so many rows were held out.
-    n_trees: int
-    n_soft_trees: int
-    soft_steps: int
-    n_recipes: int | None  # Of the booster's, how many are tried.
-    slows_down: bool  # Whether the winner takes more and smaller steps, where it can afford them.
+    n_folds: int = 10  # For a small table. One of thousands of rows gets half as many.
+    enough_rows: int = 12_000  # No further fold is fitted once so many rows were held out.
+    n_trees: int = 100
+    n_soft_trees: int = 12
+    soft_steps: int = 12_000
+    n_candidates: int | None = None  # How many of the booster's candidate settings are raced.
+    slows_down: bool = True  # Whether the winner gets a lower rate, where that is affordable.
 
 
 EFFORTS = {
-    "fast": Effort(5, 3_000, 48, 4, 1_000, 2, False),
-    "standard": Effort(10, 12_000, 100, 12, 12_000, None, True),
-    "best": Effort(20, 50_000, 300, 32, 24_000, None, True),
+    "fast": Effort(
+        n_folds=5,
+        enough_rows=3_000,
+        n_trees=48,
+        n_soft_trees=4,
+        soft_steps=1_000,
+        n_candidates=2,
+        slows_down=False,
+    ),
+    "standard": Effort(),
+    "best": Effort(n_folds=20, enough_rows=50_000, n_trees=300, n_soft_trees=32, soft_steps=24_000),
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Task:
     schema: Schema
     target: Target

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from weald.models.hard.ensemble import TreeEnsemble
+from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.models.noise.quantiles import QuantileNoise
+from weald.models.output import Output
 from weald.runtime.arrays import F64, Array
 from weald.tables.features.bin_edges import MISSING_BIN
 from weald.tables.targets import Target
@@ -16,15 +18,14 @@ from weald.training.boosting.data.dataset import Dataset
 from weald.training.boosting.records import NODE, TERM
 
 
-def as_model(booster: Booster, n_rounds: int, target: Target) -> Model:
+def as_model(booster: Booster, n_rounds: int, target: Target) -> Model[HardTrees]:
     """Return the uncalibrated model of the booster's first `n_rounds`."""
     data, trees = booster.data, assemble(booster, n_rounds)
-    link, levels, noise = booster.loss.link, booster.loss.levels, None
-    if levels is not None and target.n_outputs == 1:
-        noise = QuantileNoise(np.ldexp(0.5, np.frexp(data.scaling.scale[:1])[1]))
-    return Model(
-        data.task.schema, target, data.feature_map, (trees,), (1.0,), link, noise, levels=levels
-    )
+    output, noise = Output(target, booster.loss.link, levels=booster.loss.levels), None
+    if output.levels is not None and target.n_outputs == 1:
+        scale = np.ldexp(0.5, np.frexp(data.scaling.scale[:1])[1])
+        noise = QuantileNoise(scale=scale, levels=output.levels)
+    return Model(data.task.schema, data.feature_map, HardTrees(trees), output, noise)
 
 
 def assemble(booster: Booster, n_rounds: int) -> TreeEnsemble:
@@ -71,7 +72,7 @@ def assemble(booster: Booster, n_rounds: int) -> TreeEnsemble:
     )
     if data.earlier is None:
         return replace(added, baseline=scaling.centre + scaling.scale * booster.constant)
-    return TreeEnsemble.joined([data.earlier.trees, added])
+    return TreeEnsemble.joined([data.earlier.member.trees, added])
 
 
 def _assemble_terms(terms: Array, leaf_scale: F64, data: Dataset) -> dict[str, Any]:

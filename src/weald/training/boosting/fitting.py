@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from weald.models.hard.binned import predict_binned
+from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.runtime.arrays import F64
 from weald.runtime.progress import ProgressFn
@@ -14,13 +15,18 @@ from weald.tables.targets import Target
 from weald.training.boosting import defaults
 from weald.training.boosting.assembly import as_model
 from weald.training.boosting.booster import Booster
-from weald.training.boosting.calibration import calibrate, with_growth
 from weald.training.boosting.data.dataset import HOLDOUT_STREAM, Dataset
 from weald.training.boosting.grower.affine import fit_affine_leaves
 from weald.training.boosting.grower.scoring import add_tree
 from weald.training.boosting.history import History, LearningCurve
 from weald.training.boosting.racing import Candidate, Race
 from weald.training.boosting.settings import BoosterSettings, FitOptions, LearningTask
+from weald.training.calibration.calibrate import calibrate
+from weald.training.calibration.quantiles import with_extrapolation
+from weald.training.calibration.settings import Calibration
+from weald.training.held_out import (
+    HeldOut,
+)
 from weald.training.soft.kernel.adam import adam_steps
 
 LATE_KERNELS = (fit_affine_leaves, add_tree, predict_binned, adam_steps)
@@ -37,7 +43,7 @@ class Fit:
         task: LearningTask,
         options: FitOptions,
         target: Target,
-        earlier: tuple[Model, History] | None,
+        earlier: tuple[Model[HardTrees], History] | None,
         report: ProgressFn,
     ) -> None:
         self.task, self.options, self.target, self.report = task, options, target, report
@@ -128,7 +134,7 @@ class Fit:
         """Whether at least one round is finished, so that there is a `result`."""
         return bool(self.race.leader.best_round if self.race else self.final and self.final.rounds)
 
-    def result(self) -> tuple[Model, History]:
+    def result(self) -> tuple[Model[HardTrees], History]:
         """Return the final booster's model or, if that was cut short or skipped, the winner's."""
         if self.race is not None:
             winner = self.race.leader
@@ -143,18 +149,19 @@ class Fit:
             booster, n_rounds = self.final, len(self.final.rounds)
         model = as_model(booster, n_rounds, self.target)
         if self.options.calibrate and len(watched[0].data.examples) > 1:
-            trials = [
-                (
-                    model if x is booster and best == n_rounds else as_model(x, best, self.target),
-                    x.data.examples[1],
-                )
-                for x in watched
-            ]
-            n_trained, task = booster.data.shard.n_rows, self.task
-            aims_at_mean = booster.loss.aims_at_mean
-            model = calibrate(model, trials, n_trained, aims_at_mean, task.seed, task.n_threads)
+            held_out = []
+            for x in watched:
+                own = model if x is booster and best == n_rounds else as_model(x, best, self.target)
+                held_out.append(HeldOut.sampled(own, x.data.examples[1], 1 / len(watched)))
+            settings = Calibration(
+                n_trained=booster.data.shard.n_rows,
+                n_threads=self.task.n_threads,
+                seed=self.task.seed,
+                aims_at_mean=booster.loss.aims_at_mean,
+            )
+            model = calibrate(model, held_out, settings)
         elif self.options.calibrate:
-            model = with_growth(model, booster.data.examples[0], self.task.n_threads)
+            model = with_extrapolation(model, booster.data.examples[0], self.task.n_threads)
         train, validation = _losses(watched, n_watched)
         history = History(
             settings=booster.settings,

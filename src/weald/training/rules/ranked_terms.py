@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 
 from weald.models.hard.ensemble import TreeEnsemble, terms_of
+from weald.models.hard.member import HardTrees
 from weald.models.hard.predictor import Predictor
-from weald.models.links import Link
 from weald.models.model import Model
+from weald.models.output import Link, Output
 from weald.runtime.arrays import F64, I64, F64x2, Maskx2
 from weald.runtime.progress import ProgressFn
 from weald.runtime.streams import stream
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import Features
 from weald.tables.targets import Target
-from weald.training.calibrating import as_counts
+from weald.training.held_out import (
+    effective_counts,
+)
 from weald.training.numeric_columns import NumericColumns, numeric_columns
 from weald.training.rules.rule_trees import RuleTrees, candidate_nodes
 from weald.training.rules.selection import Problem, select, solve
@@ -41,8 +44,8 @@ class RankedTerms:
         if len(rows) > _SELECTION_ROWS:
             unused = 1 - _SELECTION_ROWS / len(rows)
             rows = rows[~train.holdout.split(unused, stream(settings.seed))]
-        nodes = candidate_nodes(source.trees)
-        rules = RuleTrees.of(source.trees, nodes)
+        nodes = candidate_nodes(source.member.trees)
+        rules = RuleTrees.of(source.member.trees, nodes)
         indicators = rules.indicators(features.take(rows), settings.n_threads)
         self.nodes = nodes[distinct := _distinct(indicators)]
         self.numeric = _screen(numeric_columns(train.table, source.schema.n_levels), self.problem)
@@ -54,10 +57,10 @@ class RankedTerms:
     def __len__(self) -> int:
         return len(self.chosen)
 
-    def model(self, size: int) -> Model:
+    def model(self, size: int) -> Model[HardTrees]:
         """Fit the coefficients of the first `size` terms on all the rows, and return that model."""
         source, problem, chosen = self.source, self.problem, np.sort(self.chosen[:size])
-        rules = RuleTrees.of(source.trees, self.nodes[chosen[chosen < len(self.nodes)]])
+        rules = RuleTrees.of(source.member.trees, self.nodes[chosen[chosen < len(self.nodes)]])
         linear, n = chosen[chosen >= len(self.nodes)] - len(self.nodes), len(rules.leaves)
         design = np.hstack([rules.indicators(self.features, 1), self.z[:, linear]])
         coef, intercepts = _fit_coefficients(design, problem)
@@ -69,8 +72,8 @@ class RankedTerms:
         leaf = replace(leaf, **self._linear_terms(linear, coef[:, n:], gains[:, n:]))
         link = Link.LOGISTIC if source.target.n_columns == 2 else Link.SOFTMAX
         link = link if source.target.classifies else Link.IDENTITY
-        members = (TreeEnsemble.joined([trees, leaf]),)
-        return Model(source.schema, source.target, source.feature_map, members, (1.0,), link)
+        member = HardTrees(TreeEnsemble.joined([trees, leaf]))
+        return Model(source.schema, source.feature_map, member, Output(source.target, link))
 
     def _linear_terms(self, linear: I64, coef: F64x2, gains: F64x2) -> dict[str, Any]:
         """Return the ensemble's fields that give one leaf the linear terms, in the user's units."""
@@ -88,7 +91,9 @@ def _make_problem(train: Examples, target: Target) -> tuple[Problem, F64, F64]:
     y, weights = target.as_columns(train.y), train.relative_weights().astype(np.float64)
     if target.classifies:
         weights = np.minimum(weights, _MAX_WEIGHT)
-        weights *= as_counts(weights).sum() / weights.sum()  # Heavy rows are no more evidence.
+        weights *= (
+            effective_counts(weights).sum() / weights.sum()
+        )  # Heavy rows are no more evidence.
         y = y[:, 1:] if y.shape[1] == 2 else y
         return Problem(y, train.y, weights), np.zeros(y.shape[1]), np.ones(y.shape[1])
     z, centre, scale = _standardise(y.T, weights)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import Features
@@ -15,7 +16,7 @@ class RuleFitSettings:
     `fit_ensemble` returns the trees that the rules come from, with the features that they saw.
     """
 
-    fit_ensemble: Callable[[Examples], tuple[Model, Features]]
+    fit_ensemble: Callable[[Examples], tuple[Model[HardTrees], Features]]
     max_rules: int
     calibrate: bool
     seed: int

@@ -11,8 +11,9 @@ from weald.runtime.streams import stream
 from weald.runtime.threads import blocks
 from weald.tables.examples import Examples
 from weald.tables.features.embedding import NUMBER, Embedding
-from weald.tables.features.feature_map import MAX_SET_LEVELS, Features, encode_for_training
+from weald.tables.features.feature_map import MAX_SET_LEVELS, Features
 from weald.tables.targets import Target
+from weald.training.features.feature_map import learn_features
 from weald.training.soft.settings import LEVELS_STREAM
 from weald.training.soft.whitening import Whitening
 
@@ -47,7 +48,7 @@ class Dataset:
         self.target, y, weights = target, train.y, training_weights(train)
         _require_room(len(train), len(n_levels))
         self.scaler, targets = _standardise(target, y)
-        self.feature_map, features = encode_for_training(
+        self.feature_map, features = learn_features(
             train, n_levels, MAX_SET_LEVELS, lambda: _level_targets(target, targets).T,
             weights, stream(seed, LEVELS_STREAM), None,
         )  # fmt: skip

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from weald.models.links import Link
 from weald.models.model import Model
 from weald.models.noise.soft import SoftNoise
+from weald.models.output import Output
 from weald.models.soft.ensemble import SoftEnsemble
+from weald.models.soft.member import SoftTrees
 from weald.models.soft.predictor import SoftPredictor
 from weald.runtime.arrays import I64, Array, F64x3
 from weald.runtime.progress import ProgressFn
@@ -18,15 +19,17 @@ from weald.tables.examples import Examples
 from weald.tables.features.feature_map import FeatureMap
 from weald.tables.schema import Schema
 from weald.tables.targets import Target
-from weald.training.calibrating import is_skewed
+from weald.training.held_out import (
+    HeldOut,
+    is_skewed,
+)
 from weald.training.soft import sensitivity
-from weald.training.soft.calibration import FEWEST_TUNING_ROWS, Fold, calibrate
 from weald.training.soft.dataset import Dataset, EncodedRows, training_weights
 from weald.training.soft.defaults import resolve
 from weald.training.soft.forest_trainer import ForestTrainer, RowSplit
 from weald.training.soft.history import History
 from weald.training.soft.mean_correction import correct_mean
-from weald.training.soft.settings import HOLD_OUT_STREAM, Plan
+from weald.training.soft.settings import FEWEST_TUNING_ROWS, HOLD_OUT_STREAM, Calibrator, Plan
 
 _MIN_FOLD_TREES = 4  # The fewest trees whose mixture can stand for a forest's.
 _ENOUGH_HELD_OUT, _MAX_FOLDS = 60, 10  # For a small table.
@@ -41,7 +44,7 @@ def fit(
     given: dict[str, Any],
     plan: Plan,
     report: ProgressFn,
-) -> tuple[Model, History]:
+) -> tuple[Model[SoftTrees], History]:
     """Fit soft trees, and return the model with its history.
 
     `given` holds the settings that are not "auto". The trees are calibrated on `validation` if
@@ -50,12 +53,12 @@ def fit(
     data, all_rows = Dataset(schema.n_levels, target, train, plan.seed), np.arange(len(train))
     encoded = None if validation is None else _encode(data.feature_map, validation)
     if encoded is not None:
-        folds = [Fold(slice(0, plan.n_trees), encoded)]
+        folds = [(slice(0, plan.n_trees), encoded)]
         splits = [RowSplit(all_rows, len(train) + np.arange(len(encoded.y)))] * plan.n_trees
-    elif plan.calibrate and (held_out := _hold_out(train, plan)):
+    elif plan.calibrate and (held_out := _choose_held_out_rows(train, plan)):
         folds, splits = [], []
         for trees, rows in zip(_trees_of_folds(plan.n_trees, len(held_out)), held_out, strict=True):
-            folds.append(Fold(trees, data.train.take(rows)))
+            folds.append((trees, data.train.take(rows)))
             splits += [RowSplit(np.delete(all_rows, rows), rows)] * (trees.stop - trees.start)
     else:
         folds, splits = [], [RowSplit(all_rows, all_rows[:0])] * plan.n_trees
@@ -66,26 +69,33 @@ def fit(
     trained = trainer.ensemble()
     model = _model(schema, data, trained.take(slice(plan.n_trees)), plan).with_summary(train)
     if plan.calibrate and folds:
-        model = calibrate(model, trained, folds, plan.is_forest, plan.n_threads)
+        model = plan.calibrate(
+            model, [_held_out(model, trained.take(x), rows) for x, rows in folds]
+        )
     model = _unbiased(model, data.train, train.y)
     deviation = data.scaler.deviation
     losses = trainer.losses() + np.log(np.where(deviation > 0, deviation, 1.0)).sum()
     return model, History(settings, *losses.T.copy())
 
 
-def recalibrate(model: Model, examples: Examples, is_forest: bool, n_threads: int) -> Model:
+def recalibrate(
+    model: Model[SoftTrees], examples: Examples, calibrate: Calibrator, n_threads: int
+) -> Model[SoftTrees]:
     """Return the model, calibrated anew on rows that no tree saw."""
     rows = _encode(model.feature_map, examples)
-    fold = Fold(slice(0, len(model.soft)), rows)
-    calibrated = calibrate(model, model.soft, [fold], is_forest, n_threads)
-    return _unbiased(calibrated, rows, model.sum(rows.features, n_threads))
+    calibrated = calibrate(model, [_held_out(model, model.member.soft, rows)])
+    return _unbiased(calibrated, rows, model.predict_raw(rows.features, n_threads))
+
+
+def _held_out(model: Model[SoftTrees], soft: SoftEnsemble, rows: EncodedRows) -> HeldOut:
+    return HeldOut(replace(model, member=SoftTrees(soft)), *rows, np.arange(len(rows.y)))
 
 
 def _encode(feature_map: FeatureMap, examples: Examples) -> EncodedRows:
     return EncodedRows(feature_map.encode(examples.table), examples.y, training_weights(examples))
 
 
-def _hold_out(train: Examples, plan: Plan) -> list[I64]:
+def _choose_held_out_rows(train: Examples, plan: Plan) -> list[I64]:
     """Return disjoint rows for each fold of trees to hold out, as far as rows can be spared.
 
     In a small table the model's own folds hold out too few rows. Extra folds are then trained,
@@ -111,24 +121,28 @@ def _trees_of_folds(n_trees: int, n_folds: int) -> list[slice]:
     return [slice(k * n_trees // n_own, (k + 1) * n_trees // n_own) for k in range(n_folds)]
 
 
-def _unbiased(model: Model, rows: EncodedRows, wanted: Array) -> Model:
+def _unbiased(model: Model[SoftTrees], rows: EncodedRows, wanted: Array) -> Model[SoftTrees]:
     """If the rows' targets are skewed, shift the predictions to have the mean of `wanted`."""
-    soft = model.soft
+    soft = model.member.soft
     if soft.classifies or not is_skewed(rows.y, rows.weights):
         return model
     y = (wanted - soft.centre) / soft.scale
-    return replace(model, members=(correct_mean(soft, rows.features, y, rows.weights[:, None]),))
+    return replace(
+        model, member=SoftTrees(correct_mean(soft, rows.features, y, rows.weights[:, None]))
+    )
 
 
-def _model(schema: Schema, data: Dataset, soft: SoftEnsemble, plan: Plan) -> Model:
+def _model(schema: Schema, data: Dataset, soft: SoftEnsemble, plan: Plan) -> Model[SoftTrees]:
     """Return the trees as an uncalibrated `Model`, with their importances and noise model."""
     predictor = SoftPredictor(soft)
     block = sensitivity.sample_block(predictor, data.train.features)
     columns = data.feature_map.column_of_feature
     variances = sensitivity.variances(predictor, block, columns, plan.n_threads)
-    soft, link, noise = replace(soft, sensitivity=variances.sum(axis=1)), Link.SHARES, None
+    member, noise = SoftTrees(replace(soft, sensitivity=variances.sum(axis=1))), None
     if not soft.classifies:
-        growth = sensitivity.growth(predictor, block, variances)
-        noise = SoftNoise(soft.scale, None, growth, 0 if plan.calibrate else None)
-        link = Link.IDENTITY
-    return Model(schema, data.target, data.feature_map, (soft,), (1.0,), link, noise)
+        rates, n_held_out = (
+            sensitivity.growth(predictor, block, variances),
+            0 if plan.calibrate else None,
+        )
+        noise = SoftNoise(scale=soft.scale, extrapolation=rates, n_held_out=n_held_out)
+    return Model(schema, data.feature_map, member, Output.averaging(data.target), noise)

@@ -1,6 +1,18 @@
 """The hyperparameters of soft trees (`Settings`), and the options of a whole fit (`Plan`)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
+from typing import TypeAlias
+
+from weald.models.model import Model
+from weald.models.soft.member import SoftTrees
+from weald.training.held_out import HeldOut
+
+FEWEST_TUNING_ROWS = 20
+"""With fewer held-out rows, calibration leaves a tree's steepness and variance as trained."""
+
+Calibrator: TypeAlias = Callable[[Model[SoftTrees], list[HeldOut]], Model[SoftTrees]]
+"""It is passed in, since the calibration package itself trains soft trees."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,13 +43,12 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """How many trees to fit, whether to calibrate them, and with what seed and threads."""
+    """How many trees to fit, how to calibrate them, and with what seed and threads."""
 
     seed: int
     n_trees: int = 1
     n_threads: int = 1
-    is_forest: bool = False  # Whether the mixture as a whole is calibrated too.
-    calibrate: bool = False
+    calibrate: Calibrator | None = None
     validation_fraction: float = 0.0
     max_steps: int = 12_000  # The most Adam steps, if `n_epochs` is "auto".
 

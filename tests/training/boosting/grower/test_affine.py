@@ -15,7 +15,7 @@ def test_each_leaf_is_a_ridge_regression_on_its_paths_columns(reg_lambda):
         n_estimators=1, learning_rate=1, max_leaf_nodes=8, leaf_type="affine", reg_lambda=reg_lambda
     )
     predictions, leaves = model.fit(X, y).predict(X), model.apply(X)[:, 0]
-    trees = model.model_.trees
+    trees = model.model_.member.trees
     paths = {0: set()}
     for node in np.flatnonzero(trees.feature >= 0):
         left = trees.left[node]

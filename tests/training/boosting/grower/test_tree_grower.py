@@ -158,7 +158,7 @@ def test_many_rounds_on_many_rows_match_scikit_learn(n_columns, n_threads):
 def test_leaves_have_their_least_rows_and_cover_counts_them(policy):
     X = np.random.default_rng(0).normal(size=(30_000, 4))
     model = one_tree(X, X[:, 0] ** 3, grow_policy=policy, max_leaf_nodes=64, min_samples_leaf=137)
-    trees = model.model_.trees
+    trees = model.model_.member.trees
     counts = np.bincount(model.apply(X)[:, 0], minlength=len(trees.cover))[trees.feature < 0]
     assert counts.min() >= 137
     np.testing.assert_array_equal(counts, trees.cover[trees.feature < 0])

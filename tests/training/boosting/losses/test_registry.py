@@ -17,7 +17,7 @@ each_loss = pytest.mark.parametrize(("name", "loss"), REGRESSION_LOSSES.items())
 def test_a_loss_aims_at_the_mean_if_and_only_if_it_says_so(name, loss):
     model = GradientBoostingRegressor(loss=name, n_estimators=1).fit(X, Y)
     assert np.isclose(model.predict(X[:1])[0], Y.mean(), rtol=1e-4) == loss.aims_at_mean
-    assert model.model_.link is loss.link
+    assert model.model_.output.link is loss.link
 
 
 @each_loss

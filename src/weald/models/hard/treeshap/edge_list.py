@@ -70,10 +70,10 @@ class ExplainedTrees:
     the model's raw prediction.
     """
 
-    def __init__(self, trees: TreeEnsemble, column_of_feature: I64, outputs: slice, weight: float):
+    def __init__(self, trees: TreeEnsemble, column_of_feature: I64, outputs: slice):
         self.features, self._trees, self._outputs = trees.used_features, trees, outputs
         self.columns = np.unique(column_of_feature[self.features])
-        self.scale = weight / len(trees) if trees.averaged else weight
+        self.scale = 1 / len(trees) if trees.averaged else 1.0
         self.n_outputs = outputs.stop - outputs.start
         self._leaves, first = PackedLeaves.of(trees), trees.tree_output
         if trees.value.shape[1] > 1:

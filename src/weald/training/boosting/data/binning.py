@@ -80,10 +80,10 @@ def learn_bins(features: Features, task: LearningTask, skipped: list[int], shard
     categorical feature that has no room for a bin per level, one for unseen levels and one for
     missing values.
     """
-    schema, n_rows, n_statistics = task.schema, shard.n_rows, features.statistics.shape[1]
+    schema, n_rows, n_derived = task.schema, shard.n_rows, features.derived.shape[1]
     if features.table.sparse is None and len(sample := shard.sample_positions) < n_rows:
         n_rows, features = len(sample), features.take(shard.find(sample)[1])
-    n_levels = np.append(schema.n_levels, np.zeros(n_statistics, np.int64))
+    n_levels = np.append(schema.n_levels, np.zeros(n_derived, np.int64))
     wanted = np.isin(np.arange(len(n_levels)), skipped, invert=True)
     matrix = None if features.table.sparse is None else features.to_sparse().tocsc()
     if matrix is not None:

@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.runtime.arrays import F64, I64, F32x2, F64x2, Maskx2
 from weald.runtime.streams import stream
 from weald.runtime.threads import parallel_map
 from weald.tables.examples import Examples
-from weald.tables.features.feature_map import MAX_SET_LEVELS, encode_for_training
+from weald.tables.features.feature_map import MAX_SET_LEVELS
 from weald.training.boosting.data.binning import bin_columns, learn_bins
 from weald.training.boosting.data.bundling import pack_rows
 from weald.training.boosting.settings import LearningTask
+from weald.training.features.feature_map import learn_features
 
 FOLDS_STREAM, NOISE_STREAM, HOLDOUT_STREAM, DART_STREAM = range(1, 5)
 """The numbers of a fit's independent random streams."""
@@ -47,7 +49,7 @@ class Dataset:
         task: LearningTask,
         train: Examples,
         validation: Examples | None = None,
-        earlier: Model | None = None,
+        earlier: Model[HardTrees] | None = None,
     ) -> None:
         self.task, self.earlier, self.n_train = task, earlier, len(train)
         self.examples = [train] if validation is None else [train, validation]
@@ -63,7 +65,7 @@ class Dataset:
             light, self.max_weight = np.quantile(self.shard.sample(weights), [0.01, 1]).tolist()
             self.weight_bits = math.log2(self.max_weight / light)
 
-        self.feature_map, features = encode_for_training(
+        self.feature_map, features = learn_features(
             train, schema.n_levels, MAX_SET_LEVELS,
             lambda: loss.encoding_targets(self.targets[:, : self.n_train]), weights,
             stream(task.seed, FOLDS_STREAM), None if earlier is None else earlier.feature_map,
@@ -92,7 +94,7 @@ class Dataset:
         """Return the earlier model's scores, (n_outputs, n_rows), or None if there is no model."""
         if self.earlier is None:
             return None
-        predictor = self.earlier.predictor
+        predictor = self.earlier.member
         raw = np.vstack([predictor.predict(part, self.task.n_threads) for part in self.features])
         return np.ascontiguousarray(((raw - self.scaling.centre) / self.scaling.scale).T)
 

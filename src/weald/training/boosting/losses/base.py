@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.models.links import Link
+from weald.models.output import Link
 from weald.runtime.arrays import F32, F64, Array, F32x2, F64x2
 from weald.runtime.threads import blocks, parallel_map
 from weald.tables.examples import Examples

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from weald.models.links import Link
+from weald.models.output import Link
 from weald.runtime.arrays import F32, F64, Array, F32x2
 from weald.tables.sharding.shard import Shard
 from weald.training.boosting.losses import derivatives

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy
 
-from weald.models.links import Link
+from weald.models.output import Link
 from weald.runtime.arrays import F32, F64, Array, F32x2, F64x2
 from weald.runtime.state import require
 from weald.tables.sharding.shard import Shard

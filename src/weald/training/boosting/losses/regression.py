@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from weald.models.links import Link
+from weald.models.output import Link
 from weald.runtime.arrays import F32, F64, Array, F32x2
 from weald.tables.examples import Examples
 from weald.tables.sharding.shard import Shard

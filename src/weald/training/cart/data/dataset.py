@@ -5,15 +5,16 @@ from functools import partial
 
 import numpy as np
 
+from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.models.noise.leaves import LeafNoise
 from weald.runtime.arrays import F64, I64, F64x2
 from weald.runtime.streams import stream
 from weald.tables.examples import Examples
-from weald.tables.features.feature_map import encode_for_training
 from weald.training.cart import state
 from weald.training.cart.data.ranking import rank_features, rank_values
 from weald.training.cart.settings import LEVELS_STREAM, Task, TreeSettings
+from weald.training.features.feature_map import learn_features
 from weald.training.numeric_columns import numeric_columns
 
 _CRITERIA = {
@@ -33,7 +34,11 @@ class Dataset:
     """
 
     def __init__(
-        self, task: Task, settings: TreeSettings, examples: Examples, earlier: Model | None
+        self,
+        task: Task,
+        settings: TreeSettings,
+        examples: Examples,
+        earlier: Model[HardTrees] | None,
     ) -> None:
         self.task, self.settings, self.examples = task, settings, examples
         self.criterion, target, y = _CRITERIA[settings.criterion], task.target, examples.y
@@ -56,7 +61,7 @@ class Dataset:
         # Once rare levels are pooled, those left may be few but small, and subsets would overfit.
         max_set_levels = np.where(task.schema.is_pooled, 0, task.max_set_levels)
         encode = partial(
-            encode_for_training, examples, task.schema.n_levels, max_set_levels,
+            learn_features, examples, task.schema.n_levels, max_set_levels,
             self._level_targets, self.weights, stream(task.seed, LEVELS_STREAM),
             None if earlier is None else earlier.feature_map,
             task.schema.ranks(self.monotonic_cst != 0),

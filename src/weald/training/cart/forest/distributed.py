@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.runtime.arrays import I64, Array
 from weald.runtime.progress import ProgressFn
@@ -19,15 +20,19 @@ from weald.tables.sharding.shard import Shard
 from weald.tables.summary.sample import BACKGROUND_ROWS
 from weald.tables.summary.training_summary import TrainingSummary
 from weald.tables.table import Table
-from weald.training import residuals
-from weald.training.cart.calibration import MOST_ROWS, recalibrate
+from weald.training.calibration.calibrate import calibrate
+from weald.training.calibration.settings import Calibration
 from weald.training.cart.data.dataset import Dataset
 from weald.training.cart.forest.bags import Bags
 from weald.training.cart.forest.collector import concatenate
 from weald.training.cart.forest.fitting import as_model, can_calibrate, column_masks
+from weald.training.cart.forest.held_out import MAX_CALIBRATION_ROWS, calibration_sample
 from weald.training.cart.forest.history import NO_BAG, History
 from weald.training.cart.forest.parallel import TreeBatch, grow_trees
 from weald.training.cart.settings import FOLDS_STREAM, SHUFFLE_STREAM, ForestSettings, Task
+from weald.training.held_out import (
+    gather_sample,
+)
 
 _MAX_HELD = 0.1  # As a fraction of the rows.
 _BLOCK_VALUES = 2**22
@@ -36,7 +41,7 @@ _MIN_DIVERGENCE = 0.05  # That of a class whose frequency varies by a fifth betw
 
 def fit_distributed(
     task: Task, plan: ForestSettings, rows: Examples, report: ProgressFn
-) -> tuple[Model, History]:
+) -> tuple[Model[HardTrees], History]:
     """Fit the forest, and return it on the first worker. A few held-out rows calibrate it."""
     train, held = _hold_out(task, plan, rows)
     if _partitions_differ(rows):
@@ -54,7 +59,8 @@ def fit_distributed(
     grown = concatenate([part for parts in comm.gather(own) for part in parts])
     model = replace(as_model(data, plan, grown), summary=summary)
     if held is not None:
-        model = recalibrate(model, held, task.n_threads)
+        settings = Calibration(n_trained=model.n_training_rows, n_threads=task.n_threads)
+        model = calibrate(model, [calibration_sample(model, held)], settings)
     return model, History(
         grown.n_rows, grown.impurity, data.impurity_unit, alpha, bags=(),
         bags_of_tree=np.full(plan.n_trees, NO_BAG, np.int32),
@@ -64,10 +70,13 @@ def fit_distributed(
 
 def _hold_out(task: Task, plan: ForestSettings, rows: Examples) -> tuple[Examples, Examples | None]:
     """Return the rows to train on, and those to calibrate on, if any."""
-    fraction, rng = min(MOST_ROWS / rows.shard.n_rows, _MAX_HELD), stream(task.seed, FOLDS_STREAM)
+    fraction, rng = (
+        min(MAX_CALIBRATION_ROWS / rows.shard.n_rows, _MAX_HELD),
+        stream(task.seed, FOLDS_STREAM),
+    )
     if can_calibrate(task, plan):
         for train, held in rows.split_by([rows.holdout.split(fraction, rng)]):
-            return train, residuals.enough(held)
+            return train, gather_sample(held)
     return rows, None
 
 

@@ -6,24 +6,35 @@ from functools import partial
 
 import numpy as np
 
-from weald.models.links import Link
+from weald.models.hard.member import HardTrees
 from weald.models.model import Model
-from weald.models.noise.leaves import MAX_JOINT_OUTPUTS, LeafNoise
+from weald.models.noise.base import MAX_JOINT_OUTPUTS
+from weald.models.noise.leaves import LeafNoise
+from weald.models.output import Output
 from weald.runtime.arrays import I64, F64x2, Mask, Maskx2
 from weald.runtime.communicator import LOCAL, Communicator
 from weald.runtime.progress import ProgressFn
 from weald.runtime.state import require
 from weald.tables.examples import Examples
 from weald.tables.table import Table
-from weald.training.cart import calibration
+from weald.training.calibration.calibrate import calibrate
+from weald.training.calibration.settings import Calibration
 from weald.training.cart.data.dataset import Dataset
 from weald.training.cart.forest.bags import Bags, draw_columns
-from weald.training.cart.forest.held_out import make_folds, out_of_bag_mask, predict_out_of_bag
+from weald.training.cart.forest.held_out import (
+    calibration_rows,
+    make_folds,
+    out_of_bag_mask,
+    predict_out_of_bag,
+)
 from weald.training.cart.forest.history import History
 from weald.training.cart.forest.parallel import TreeBatch, grow_across_workers, grow_trees
 from weald.training.cart.forest.pruning_cv import choose_alpha
 from weald.training.cart.settings import ForestSettings, Task
 from weald.training.cart.tree.assembly import GrownTrees
+from weald.training.held_out import (
+    HeldOut,
+)
 
 _CALIBRATION_TREES = 20  # So many trees that never saw a row stand in for a large forest.
 _CALIBRATION_ROWS = 1500
@@ -37,7 +48,7 @@ class ForestFit:
         task: Task,
         plan: ForestSettings,
         train: Examples,
-        earlier: tuple[Model, History] | None,
+        earlier: tuple[Model[HardTrees], History] | None,
     ) -> None:
         self.task, self.plan, self.earlier = task, plan, earlier
         self.bags = Bags.of(train, plan.sampling, task.seed)
@@ -63,7 +74,9 @@ class ForestFit:
         )
         self.data = Dataset(task, plan.tree, train, earlier and earlier[0])
 
-    def run(self, report: ProgressFn, comm: Communicator = LOCAL) -> tuple[Model, History]:
+    def run(
+        self, report: ProgressFn, comm: Communicator = LOCAL
+    ) -> tuple[Model[HardTrees], History]:
         """Grow and calibrate the trees. Any workers have the same rows, and divide the trees.
 
         Calibration uses the out-of-bag rows, if enough trees leave each row out. If not, a small
@@ -83,7 +96,8 @@ class ForestFit:
         if calibrates and by_bags:
             parts = [self._held_out_of_bag(model)]
         if parts:
-            model = calibration.calibrate(model, parts, len(data.examples), task.n_threads)
+            settings = Calibration(n_trained=len(data.examples), n_threads=task.n_threads)
+            model = calibrate(model, parts, settings)
         return model, self._history(grown, model, alpha)
 
     def _alpha(self, report: ProgressFn) -> float:
@@ -103,30 +117,30 @@ class ForestFit:
         covariances = np.zeros(len(past.n_rows), np.uint8), np.empty((0, 0))
         if isinstance(noise, LeafNoise):
             covariances = noise.ranks, noise.factors
-        trees, impurity = model.trees, past.impurity
+        trees, impurity = model.member.trees, past.impurity
         if past.impurity_unit != self.data.impurity_unit > 0:  # The criterion has changed.
             ratio = past.impurity_unit / self.data.impurity_unit
             trees, impurity = replace(trees, gain=trees.gain * ratio), impurity * ratio
         return GrownTrees(trees, past.n_rows, impurity, *covariances)
 
-    def _held_out_of_bag(self, model: Model) -> calibration.HeldOut:
+    def _held_out_of_bag(self, model: Model[HardTrees]) -> HeldOut:
         """Return a sample of the rows to calibrate on, each with the trees that never drew it."""
-        rows = calibration.sample_rows(np.arange(len(self.data.examples)), model, self.task.seed)
+        rows = calibration_rows(np.arange(len(self.data.examples)), model, self.task.seed)
         unseen = out_of_bag_mask(self.bags, self.plan.n_trees, rows, self.task.n_threads)
         usable = unseen.any(axis=1)
         return self._rows(model, rows[usable], unseen[usable])
 
-    def _held_out(self, grown: GrownTrees, held: Mask) -> calibration.HeldOut:
+    def _held_out(self, grown: GrownTrees, held: Mask) -> HeldOut:
         """Return a sample of a fold's rows, with the trees that were grown without the fold."""
         model = as_model(self.data, self.plan, grown)
-        rows = calibration.sample_rows(np.flatnonzero(held), model, self.task.seed)
-        return self._rows(model, rows, np.ones((len(rows), len(grown.trees)), bool))
+        rows = calibration_rows(np.flatnonzero(held), model, self.task.seed)
+        return self._rows(model, rows, None)
 
-    def _rows(self, model: Model, rows: I64, unseen: Maskx2) -> calibration.HeldOut:
+    def _rows(self, model: Model[HardTrees], rows: I64, unseen: Maskx2 | None) -> HeldOut:
         features, y = self.data.fresh_features.take(rows), self.data.examples.y[rows]
-        return calibration.HeldOut(model, features, y, self.data.weights[rows], unseen)
+        return HeldOut(model, features, y, self.data.weights[rows], rows, unseen)
 
-    def _history(self, grown: GrownTrees, model: Model, alpha: float) -> History:
+    def _history(self, grown: GrownTrees, model: Model[HardTrees], alpha: float) -> History:
         """Return the history of all the trees, with that of any earlier ones unchanged."""
         task, plan, past = self.task, self.plan, self.earlier and self.earlier[1]
         bags = (*past.bags, self.bags) if past and not self.same_bags else (self.bags,)
@@ -140,14 +154,14 @@ class ForestFit:
             columns, self.checksum, self._out_of_bag(model) if plan.out_of_bag else None,
         )  # fmt: skip
 
-    def _out_of_bag(self, model: Model) -> F64x2:
+    def _out_of_bag(self, model: Model[HardTrees]) -> F64x2:
         """Predict every row out of bag. A row of weight 0 is in no bag, so all trees predict it."""
-        counted, predictor = self.bags.counted, model.predictor
+        counted, predictor = self.bags.counted, model.member
         raw = np.empty((len(counted), self.data.width))
         raw[counted] = predict_out_of_bag(self.data, predictor, self.bags)
         others = Table(self.data.examples.table.data, np.flatnonzero(~counted))
         raw[~counted] = predictor.predict(model.feature_map.encode(others), self.task.n_threads)
-        return model.finish(raw)
+        return model.output.transform(raw)
 
 
 def can_calibrate(task: Task, plan: ForestSettings) -> bool:
@@ -155,14 +169,19 @@ def can_calibrate(task: Task, plan: ForestSettings) -> bool:
     return plan.calibrate and (target.classifies or target.n_outputs <= MAX_JOINT_OUTPUTS)
 
 
-def as_model(data: Dataset, plan: ForestSettings, grown: GrownTrees) -> Model:
+def as_model(data: Dataset, plan: ForestSettings, grown: GrownTrees) -> Model[HardTrees]:
     """Wrap the grown trees in a `Model`, with a regressor's noise as yet uncalibrated."""
     task, scale, noise = data.task, data.scale, None
     if not task.target.classifies and data.width <= MAX_JOINT_OUTPUTS:
-        floor, evidence = plan.min_variance / scale / scale, 0 if plan.calibrate else None
-        noise = LeafNoise(scale, floor, grown.ranks, grown.factors, None, evidence)
-    link = Link.SHARES if task.target.classifies else Link.IDENTITY
-    return Model(task.schema, task.target, data.feature_map, (grown.trees,), (1.0,), link, noise)
+        noise = LeafNoise(
+            scale=scale,
+            floor=plan.min_variance / scale / scale,
+            ranks=grown.ranks,
+            factors=grown.factors,
+            n_held_out=0 if plan.calibrate else None,
+        )
+    output = Output.averaging(task.target)
+    return Model(task.schema, data.feature_map, HardTrees(grown.trees), output, noise)
 
 
 def column_masks(task: Task, plan: ForestSettings) -> Maskx2:

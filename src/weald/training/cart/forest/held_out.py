@@ -4,15 +4,21 @@ import math
 
 import numpy as np
 
+from weald.models.hard.member import HardTrees
 from weald.models.hard.predictor import Predictor
+from weald.models.model import Model
 from weald.runtime.arrays import I64, F64x2, Mask, Maskx2
 from weald.runtime.streams import stream
 from weald.runtime.threads import blocks, parallel_map
 from weald.tables.examples import Examples
 from weald.training.cart.data.dataset import Dataset
 from weald.training.cart.forest.bags import Bags
-from weald.training.cart.settings import FOLDS_STREAM
+from weald.training.cart.settings import FOLDS_STREAM, SAMPLE_STREAM
+from weald.training.held_out import HeldOut, shuffled_sample
 
+MAX_CALIBRATION_ROWS = 3000
+
+_CALIBRATION_VALUES = 2**24
 _MIN_FOLDS, _MAX_FOLDS = 5, 20
 _BLOCK_VALUES = 2**22
 
@@ -23,6 +29,18 @@ def make_folds(examples: Examples, seed: int, enough_rows: float = math.inf) -> 
     n_folds = int(np.clip(len(examples) // enough_rows, _MIN_FOLDS, _MAX_FOLDS))
     masks = examples.holdout.folds(n_folds, rng)
     return masks[: 1 + np.searchsorted(np.cumsum([held.sum() for held in masks]), enough_rows)]
+
+
+def calibration_rows(rows: I64, model: Model[HardTrees], seed: int) -> I64:
+    """Return enough of the rows to calibrate on, and fewer the more trees and outputs there are."""
+    row_size = len(model.member.trees) * model.target.n_outputs**2
+    size = min(max(_CALIBRATION_VALUES // row_size, 100), MAX_CALIBRATION_ROWS)
+    return shuffled_sample(rows, size, stream(seed, SAMPLE_STREAM))
+
+
+def calibration_sample(model: Model[HardTrees], rows: Examples) -> HeldOut:
+    """Return enough to calibrate on, of rows that none of the trees saw."""
+    return HeldOut.of(model, rows.take(calibration_rows(np.arange(len(rows)), model, 0)))
 
 
 def out_of_bag_mask(bags: Bags, n_trees: int, rows: I64 | slice, n_threads: int) -> Maskx2:

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.runtime.arrays import F64, I32, F64x2, Maskx2
 from weald.runtime.state import State, array, require
@@ -50,9 +51,9 @@ class History:
         return vars(self) | {"bags": [bags.to_state() for bags in self.bags]}
 
     @classmethod
-    def from_state(cls, state: State, model: Model) -> Self:
+    def from_state(cls, state: State, model: Model[HardTrees]) -> Self:
         """Restore a history, and check that it fits the model's trees."""
-        trees, bags = model.trees, tuple(map(Bags.from_state, state["bags"]))
+        trees, bags = model.member.trees, tuple(map(Bags.from_state, state["bags"]))
         whole = len(trees) and trees.averaged and trees.value.shape[1] == len(trees.baseline)
         require(whole and (trees.cover > 0).all(), "its trees are not a forest's")
         history = cls(

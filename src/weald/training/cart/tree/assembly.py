@@ -8,7 +8,7 @@ import numpy as np
 
 from weald.models.hard.ensemble import TreeEnsemble
 from weald.models.hard.predictor import Predictor
-from weald.models.noise.leaves import MAX_JOINT_OUTPUTS
+from weald.models.noise.base import MAX_JOINT_OUTPUTS
 from weald.runtime.arrays import F64, I32, I64, U8, U32, F64x2, Mask
 from weald.runtime.compiling import inlined, kernel
 from weald.training.cart.data.dataset import Dataset

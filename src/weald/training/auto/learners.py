@@ -1,4 +1,4 @@
-"""Auto's three members. Each fits a `Model` to any of the rows, and scales itself to the table."""
+"""The learners of Auto's members. Each fits a `Model`, with settings that suit the table's size."""
 
 import math
 from abc import ABC, abstractmethod
@@ -10,11 +10,12 @@ from typing import ClassVar
 import numpy as np
 
 from weald.models.model import Model
-from weald.models.tempering import Tempering
+from weald.models.output import Tempering
 from weald.runtime.progress import ProgressFn
 from weald.runtime.streams import stream
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import MAX_SET_LEVELS
+from weald.tables.holdout.user_folds import Fold
 from weald.training.auto.settings import MEMBER_STREAM, SAMPLE_STREAM, Task
 from weald.training.boosting import defaults
 from weald.training.boosting import settings as boosting
@@ -29,6 +30,7 @@ from weald.training.soft import fitting as soft
 from weald.training.soft.defaults import FOREST
 from weald.training.soft.settings import Plan
 
+_RACE_ROWS, _MOST_RACE_FOLDS = 1000, 6
 _MOST_ROWS = 200_000  # That one tree of a forest sees.
 _MOST_LEAVES, _MOST_LEAF_VALUES = 50_000, 400_000  # Of one extra tree.
 _MOST_SLOPES = 4000
@@ -36,11 +38,25 @@ _MOST_DENSE_VALUES = 2**25
 _HEAVY = 500_000  # Of rows times slopes. With more, the soft trees are half as many.
 
 
-class Member(ABC):
-    name: ClassVar[str]
+class Learner(ABC):
+    """One entry in `LEARNERS` is all that Auto needs to cross-fit, weigh and keep a member."""
+
+    name: ClassVar[str]  # Of its member, in `members_` and in the model file.
 
     def __init__(self, task: Task) -> None:
         self.task = task
+
+    @property
+    def suits_task(self) -> bool:
+        return True
+
+    @property
+    def is_required(self) -> bool:
+        """Whether its member stays in the blend, however little weight it earns."""
+        return False
+
+    def tune(self, train: Examples, folds: Sequence[Fold], report: ProgressFn) -> None:  # noqa: B027
+        """Choose its settings, before any call of `fit`. There may be no folds."""
 
     @abstractmethod
     def fit(self, train: Examples, fold: int | None, n_threads: int, report: ProgressFn) -> Model:
@@ -51,18 +67,31 @@ class Member(ABC):
         return int(stream(self.task.seed, MEMBER_STREAM, place).integers(2**63))
 
 
-class Boosting(Member):
-    """Its settings and rounds are those that win a race on the first folds."""
+class Boosting(Learner):
+    """A booster, with the settings and the number of rounds that win a race on the first folds."""
 
     name = "boosting"
 
-    def choose(self, splits: Sequence[tuple[Examples, Examples]], report: ProgressFn) -> None:
-        task, n_rows = self._task(None, self.task.n_threads), len(splits[0][0])
+    @property
+    def is_required(self) -> bool:
+        """The blend's residual model reads the booster's features."""
+        return True
+
+    def tune(self, train: Examples, folds: Sequence[Fold], report: ProgressFn) -> None:
+        task = self._task(None, self.task.n_threads)
         self.raced: list[Model] = []
+        if not folds:
+            hessian = task.make_loss().row_hessian
+            self.settings = defaults.plain({}, len(train), hessian)
+            self.n_rounds = defaults.PLAIN_ROUNDS
+            return
+        n_folds = min(math.ceil(_RACE_ROWS / len(folds[0].held)), _MOST_RACE_FOLDS)
+        splits = [(train.take(x.train), train.take(x.held)) for x in folds[:n_folds]]
+        n_rows = len(folds[0].train)
         datasets = [Dataset(task, *split) for split in splits]
-        recipes = defaults.candidates({}, n_rows)[: self.task.effort.n_recipes]
-        entrants = [Candidate(datasets, x, patience=None, n_earlier=0) for x in recipes]
-        race, n_outputs = Race(entrants, task.n_threads), task.make_loss().n_outputs
+        tried = defaults.candidates({}, n_rows)[: self.task.effort.n_candidates]
+        candidates = [Candidate(datasets, x, patience=None, n_earlier=0) for x in tried]
+        race, n_outputs = Race(candidates, task.n_threads), task.make_loss().n_outputs
         race.run(report, "Choosing", defaults.max_rounds(n_rows, n_outputs, defaults.TRIAL_RATE))
         winner = race.leader
         self.settings, self.n_rounds = winner.settings, winner.best_round
@@ -70,12 +99,6 @@ class Boosting(Member):
             self.settings, self.n_rounds = winner.final_settings()
         if self.n_rounds == winner.best_round:
             self.raced = [as_model(x, winner.best_round, self.task.target) for x in winner.boosters]
-
-    def assume(self, n_rows: int) -> None:
-        """Take the textbook settings, where no rows can be held out."""
-        hessian = self._task(None, 1).make_loss().row_hessian
-        self.settings = defaults.plain({}, n_rows, hessian)
-        self.n_rounds, self.raced = defaults.PLAIN_ROUNDS, []
 
     def fit(self, train: Examples, fold: int | None, n_threads: int, report: ProgressFn) -> Model:
         if fold is not None and fold < len(self.raced):
@@ -93,10 +116,15 @@ class Boosting(Member):
         )
 
 
-class ExtraTrees(Member):
-    """Fully grown, unless the table is so large that they would not fit in memory."""
+class ExtraTrees(Learner):
+    """Fully grown extra trees, unless the table is so large that they would not fit in memory."""
 
     name = "extra_trees"
+
+    @property
+    def is_required(self) -> bool:
+        """A regressor's residual model reads the trees' leaves."""
+        return not self.task.target.classifies
 
     def fit(self, train: Examples, fold: int | None, n_threads: int, report: ProgressFn) -> Model:
         schema, target, n_rows = self.task.schema, self.task.target, min(len(train), _MOST_ROWS)
@@ -115,19 +143,19 @@ class ExtraTrees(Member):
         task = cart.Task(schema=schema, target=target, seed=self._seed(fold), n_threads=n_threads)
         model = replace(ForestFit(task, plan, train, None).run(report)[0], noise=None)
         if target.classifies:  # That no tree votes for a class does not rule it out.
-            return replace(model, tempering=Tempering(1.0, 0.3 / plan.n_trees))
+            return model.with_output(tempering=Tempering(1.0, 0.3 / plan.n_trees))
         return model
 
 
-class SoftForest(Member):
-    """A fold gets a third of the trees, which predict nearly as well as all."""
+class SoftForest(Learner):
+    """A soft forest. A fold gets a third of the trees, which predict nearly as well as all."""
 
     name = "soft_forest"
 
-    @staticmethod
-    def suits(task: Task) -> bool:
+    @property
+    def suits_task(self) -> bool:
         """Every leaf has a slope for each input and output, which a wide table cannot afford."""
-        d = task.target.n_columns
+        task, d = self.task, self.task.target.n_columns
         return _count_inputs(task) * d <= _MOST_SLOPES and (task.target.classifies or d <= 16)
 
     def fit(self, train: Examples, fold: int | None, n_threads: int, report: ProgressFn) -> Model:
@@ -146,6 +174,9 @@ class SoftForest(Member):
         )
         model, _ = soft.fit(task.schema, task.target, train, None, None, FOREST, plan, report)
         return replace(model, noise=None, summary=None)
+
+
+LEARNERS: list[type[Learner]] = [Boosting, ExtraTrees, SoftForest]
 
 
 def _count_inputs(task: Task) -> int:

@@ -1,0 +1,34 @@
+"""The ONNX graph of an `Output`: the inverse link, and tempering."""
+
+import numpy as np
+
+from weald.export.onnx.graph import Tensor, concatenate
+from weald.models.output import Link, Output
+from weald.tables.targets import Target
+
+
+def invert(link: Link, raw: Tensor) -> Tensor:
+    """Apply the inverse link as a node, since ONNX Runtime ignores a logistic `post_transform`."""
+    match link:
+        case Link.IDENTITY | Link.PROBABILITY:
+            return raw
+        case Link.LOG:
+            return raw.op("Exp")
+        case Link.LOGISTIC:
+            return (raw * [-1.0, 1.0]).sigmoid()
+        case Link.SOFTMAX:
+            return raw.op("Softmax")
+
+
+def temper(output: Output, probabilities: Tensor) -> Tensor:
+    if output.tempering is None:
+        return probabilities
+    raised = (probabilities + output.tempering.floor).op("Pow", output.tempering.power)
+    return concatenate([part.normalised() for part in by_output(output.target, raised)], 1)
+
+
+def by_output(target: Target, by_class: Tensor) -> list[Tensor]:
+    """Cut a matrix with every class of every output into one for each output."""
+    if not target.subtargets:
+        return [by_class]
+    return [by_class.columns(x) for x in target.split_columns(np.arange(target.n_columns))]

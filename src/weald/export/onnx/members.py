@@ -1,0 +1,87 @@
+"""The ONNX graph of each kind of member, found by the kind's name in `EXPORTERS`."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from weald.export.onnx import hard, soft
+from weald.export.onnx.graph import Tensor
+from weald.export.onnx.inputs import encode
+from weald.export.onnx.links import invert, temper
+from weald.export.onnx.tracing import trace
+from weald.models.blend import Blend
+from weald.models.hard.member import HardTrees
+from weald.models.model import Model
+from weald.models.soft.member import SoftTrees
+from weald.models.spread import Spread
+from weald.runtime.state import require
+
+
+class Exporter(NamedTuple):
+    """Functions of a model whose member is of one kind.
+
+    Attributes:
+        sums: takes the features, and returns the member's sums that predictions are made of.
+        values_per_row: about how many numbers a row needs at once; 0 if memory is no concern.
+        spread: like `Member.spread`, with traced arrays. None if it has only a mean.
+    """
+
+    sums: Callable[[Model[Any], Tensor], Tensor]
+    values_per_row: Callable[[Any], int]
+    spread: Callable[[Model[Any], Tensor], Spread | None] = lambda model, features: None
+
+
+def untempered(model: Model, table: Tensor) -> Tensor:
+    """Return means or medians, or a probability for each class of each output."""
+    sums, factor = (
+        _exporter(model).sums(model, encode(model.feature_map, table)),
+        model.output.factor,
+    )
+    return invert(model.output.link, sums if factor == 1 else sums * factor)
+
+
+def values_per_row(model: Model) -> int:
+    return _exporter(model).values_per_row(model.member)
+
+
+def _exporter(model: Model) -> Exporter:
+    kind = model.member.kind
+    require(kind in EXPORTERS, f"A member of the kind {kind!r} cannot be exported to ONNX.")
+    return EXPORTERS[kind]
+
+
+def _blend_sums(model: Model[Blend], features: Tensor) -> Tensor:
+    """Run the blend's own formulas on its members' traced predictions."""
+    blend, residuals = model.member, model.member.residual_model
+    table = features.columns(range(model.schema.n_columns))
+    if residuals is None:
+        sums: Any = blend.combine([_predictions(x, table) for x in blend.members.values()])
+    else:
+        spread = Spread.blended([_spread(x, table) for x in blend.members.values()], blend.weights)
+        known = trace(features.columns(residuals.features), len(residuals.features))
+        sums = residuals.mean(known, spread, lambda x: soft.traced_routing(residuals.forest, x))
+    result: Tensor = sums.tensor
+    return result
+
+
+def _blend_values(blend: Blend) -> int:
+    own = soft.values_per_row(blend.residual_model.forest) if blend.residual_model else 0
+    return max(own, *map(values_per_row, blend.members.values()))
+
+
+def _predictions(model: Model, table: Tensor) -> Any:
+    return trace(temper(model.output, untempered(model, table)), model.target.n_columns)
+
+
+def _spread(model: Model, table: Tensor) -> Spread:
+    exporter, features = _exporter(model), encode(model.feature_map, table)
+    spread = exporter.spread(model, features) or Spread.of(
+        trace(exporter.sums(model, features), model.target.n_outputs)
+    )
+    return spread.through(model.output)
+
+
+EXPORTERS = {
+    HardTrees.kind: Exporter(hard.sums, hard.values_per_row, hard.spread),
+    SoftTrees.kind: Exporter(soft.sums, lambda x: soft.values_per_row(x.soft), soft.spread),
+    Blend.kind: Exporter(_blend_sums, _blend_values),
+}

@@ -1,0 +1,146 @@
+"""`Output`: how a member's raw sums become means, quantiles or probabilities."""
+
+import enum
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import expit
+
+from weald.runtime.arrays import F64, F64x2, F64x3
+from weald.runtime.state import State, array, require
+from weald.tables.targets import Target
+
+_BOTH_CLASSES = np.array([-1.0, 1.0])
+
+
+class Link(enum.Enum):
+    """The scale of the raw sums. The values are the names in a model file."""
+
+    IDENTITY = "identity"
+    LOG = "log"
+    LOGISTIC = "logistic"
+    SOFTMAX = "softmax"
+    PROBABILITY = "probability"  # The sums are already probabilities.
+
+    def invert(self, raw: F64x2) -> F64x2:
+        """Turn raw sums (n_rows, n_outputs) into means, or into a probability per class."""
+        result = raw
+        if self is Link.LOG:
+            result = np.exp(raw)
+        elif self is Link.LOGISTIC:
+            result = expit(raw * _BOTH_CLASSES)
+        elif self is Link.SOFTMAX:
+            result = np.exp(raw - raw.max(axis=1, keepdims=True))
+            result /= result.sum(axis=1, keepdims=True)
+        return result
+
+
+class Tempering(NamedTuple):
+    """Probabilities become proportional to (p + `floor`) ** `power`, which keeps their order."""
+
+    power: float
+    floor: float
+
+    def apply(self, probabilities: F64x2, target: Target) -> F64x2:
+        parts = target.split_columns((probabilities + self.floor) ** self.power)
+        return np.hstack([part / part.sum(axis=1, keepdims=True) for part in parts])
+
+    def log_probability(self, probabilities: F64x2, code: int) -> tuple[F64, F64x2]:
+        """Return the log of one class's tempered probability, and its gradient."""
+        raised = (probabilities + self.floor) ** self.power
+        tempered = raised / raised.sum(axis=1, keepdims=True)
+        residuals = (np.arange(probabilities.shape[1]) == code) - tempered
+        return np.log(tempered[:, code]), self.power * residuals / (probabilities + self.floor)
+
+
+UNTEMPERED = Tempering(1.0, 1e-300)
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """A prediction is the inverse `link` of `factor` times a member's sums, then tempered.
+
+    Attributes:
+        target: the outputs' names, and a classifier's classes.
+        factor: one over the temperature that calibrates logits, and otherwise 1.
+        levels: those of a quantile model, ascending. It sums every output at each level in turn.
+        tempering: the calibration of a member that gives probabilities.
+    """
+
+    target: Target
+    link: Link
+    factor: float = 1.0
+    levels: F64 | None = None
+    tempering: Tempering | None = None
+
+    @classmethod
+    def averaging(cls, target: Target) -> Self:
+        """Return the output of a member that gives means or probabilities directly."""
+        return cls(target, Link.PROBABILITY if target.classifies else Link.IDENTITY)
+
+    @property
+    def n_sums(self) -> int:
+        """The number of raw sums for each row."""
+        n_levels = 1 if self.levels is None else len(self.levels)
+        return 1 if self.link is Link.LOGISTIC else n_levels * self.target.n_columns
+
+    @property
+    def predicted_sums(self) -> slice:
+        """The sums that predictions are made of: all, or a quantile model's medians."""
+        if self.levels is None:
+            return slice(0, self.n_sums)
+        first = int(np.searchsorted(self.levels, 0.5)) * self.target.n_outputs
+        return slice(first, first + self.target.n_outputs)
+
+    def scaled(self, sums: F64x2) -> F64x2:
+        """Turn a member's sums into the model's raw sums."""
+        return sums if self.factor == 1 else self.factor * sums
+
+    def transform(self, raw: F64x2) -> F64x2:
+        """Turn raw sums into means or medians, or a probability for each class of each output."""
+        values = self.link.invert(raw if self.levels is None else raw[:, self.predicted_sums])
+        return values if self.tempering is None else self.tempering.apply(values, self.target)
+
+    def quantiles(self, raw: F64x2) -> F64x3:
+        """Return a quantile model's quantiles, (n_rows, n_levels, n_outputs).
+
+        From the median outward each is at least as far out as the one before. So they never
+        cross, and as the greatest of monotone functions is monotone, constraints still hold.
+        """
+        assert self.levels is not None
+        sums = raw.reshape(len(raw), len(self.levels), self.target.n_outputs)
+        median = int(np.searchsorted(self.levels, 0.5))
+        lower = np.minimum.accumulate(sums[:, median::-1], axis=1)[:, :0:-1]
+        return np.concatenate([lower, np.maximum.accumulate(sums[:, median:], axis=1)], axis=1)
+
+    def to_state(self) -> State:
+        return {
+            "link": self.link.value,
+            "factor": self.factor,
+            "levels": self.levels,
+            "tempering": self.tempering and self.tempering._asdict(),
+        }
+
+    @classmethod
+    def from_state(cls, state: State, target: Target) -> Self:
+        link, factor, levels, tempering = Link(state["link"]), float(state["factor"]), None, None
+        require(link in _links_for(target), "its link does not fit its target")
+        require(0 <= factor < np.inf, "its temperature is invalid")
+        if state["levels"] is not None:
+            levels = array(state, "levels", np.float64, (None,))
+            valid = (np.diff(levels, prepend=0, append=1) > 0).all() and 0.5 in levels[1:-1]
+            require(valid and not target.classifies, "its quantiles' levels are invalid")
+        if state["tempering"] is not None:
+            tempering = Tempering(*(float(state["tempering"][x]) for x in Tempering._fields))
+            valid = 0 < tempering.power <= 10 and 1e-9 <= tempering.floor <= 10
+            require(valid and link is Link.PROBABILITY, "its calibration is invalid")
+        return cls(target, link, factor, levels, tempering)
+
+
+def _links_for(target: Target) -> list[Link]:
+    if not target.classifies:
+        return [Link.IDENTITY, Link.LOG]
+    if target.classes is None:
+        return [Link.PROBABILITY]
+    return [Link.PROBABILITY, Link.SOFTMAX] + [Link.LOGISTIC] * (len(target.classes) == 2)

@@ -1,0 +1,81 @@
+"""`Spread`: a member's predictions, with the features from which their error is estimated."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from weald.models.output import Link, Output
+from weald.runtime.arrays import F64x2, F64x3
+
+
+class Spread(NamedTuple):
+    """Arrays for n rows and d outputs, in the targets' units. A last axis may be empty.
+
+    Attributes:
+        mean: the predictions, (n, d).
+        deviations: amounts that the error tends to grow with, (n, d, n_deviations).
+        offsets: the way from the mean to other likely values, (n, d, n_offsets).
+        leaves: what each of any averaged trees predicts, (n, d, n_trees).
+    """
+
+    mean: F64x2
+    deviations: F64x3
+    offsets: F64x3
+    leaves: F64x3
+
+    @classmethod
+    def of(cls, mean: F64x2, deviation: F64x3 | None = None, leaves: F64x3 | None = None) -> Self:
+        """Return the spread of a single member, which has no offsets."""
+        none = mean[:, :, None][:, :, :0]
+        return cls(
+            mean, none if deviation is None else deviation, none, none if leaves is None else leaves
+        )
+
+    @classmethod
+    def of_leaves(cls, leaves: F64x3) -> Self:
+        """Return the spread of averaged trees: their leaves' mean absolute deviation."""
+        mean = leaves[:, :, 0] + (leaves - leaves[:, :, :1]).mean(axis=2)
+        return cls.of(mean, np.abs(leaves - mean[:, :, None]).mean(axis=2)[:, :, None], leaves)
+
+    @classmethod
+    def blended(cls, members: Sequence["Spread"], weights: Sequence[float]) -> Self:
+        """Return a blend's spread. Its first offsets lead to each member's mean."""
+        mean = weighted_mean([x.mean for x in members], weights)
+        offsets = np.concatenate([(x.mean - mean)[:, :, None] for x in members], axis=2)
+        deviations = [*(x.deviations for x in members), np.abs(offsets).mean(axis=2)[:, :, None]]
+        leaves = np.concatenate([x.leaves for x in members], axis=2)
+        if leaves.shape[2]:
+            offsets = np.concatenate([offsets, _likely_leaves(leaves - mean[:, :, None])], axis=2)
+        return cls(mean, np.concatenate(deviations, axis=2), offsets, leaves)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Spread"]) -> Self:
+        """Return the spread of all the parts' rows."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def through(self, output: Output) -> "Spread":
+        """Turn a member's sums into predictions. Under a log link, errors grow with the mean."""
+        mean = output.transform(output.scaled(self.mean))
+        if output.link is Link.LOG:
+            return Spread.of(mean, mean[:, :, None])
+        return self._replace(mean=mean)
+
+
+def weighted_mean(values: Sequence[F64x2], weights: Sequence[float]) -> F64x2:
+    """Average with weights that sum to 1. Where the values agree, the result is exactly theirs."""
+    mean = values[0].copy()
+    for weight, value in zip(weights[1:], values[1:], strict=True):
+        mean += weight * (value - values[0])
+    return mean
+
+
+def _likely_leaves(offsets: F64x3) -> F64x3:
+    """Return the offsets of the median leaf, and of the nearest on either side of the mean.
+
+    Full trees' leaves are training targets, so where values repeat, these are the likely ones.
+    """
+    ordered, last = np.sort(offsets, axis=2), offsets.shape[2] - 1
+    n_below = (ordered <= 0).sum(axis=2)[:, :, None]
+    places = n_below * np.array([0, 1, 1]) + np.array([last // 2, -1, 0])
+    return np.take_along_axis(ordered, places.clip(0, last), axis=2)

@@ -1,0 +1,239 @@
+"""Fit a `ResidualModel` to a booster's or a blend's residuals on held-out rows."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from weald.distributions.mixture import Mixture
+from weald.models.model import Model
+from weald.models.noise.base import MAX_JOINT_OUTPUTS
+from weald.models.noise.residual_model import Centring, NoiseScale, ResidualModel
+from weald.models.noise.residuals import ResidualNoise
+from weald.models.soft.ensemble import SoftEnsemble
+from weald.models.spread import Spread
+from weald.runtime.arrays import F64, I64, F64x2, Maskx2
+from weald.runtime.streams import stream
+from weald.tables.examples import Examples
+from weald.tables.features.feature_map import MAX_SET_LEVELS
+from weald.tables.holdout.plan import HoldOutPlan
+from weald.tables.holdout.user_folds import Fold
+from weald.tables.table import Table
+from weald.training.calibration.settings import Calibration
+from weald.training.calibration.spread import extrapolation_of_trees
+from weald.training.held_out import HeldOut, design_effect, effective_counts, is_skewed, joined
+from weald.training.soft.dataset import Dataset
+from weald.training.soft.forest_trainer import ForestTrainer
+from weald.training.soft.settings import HOLD_OUT_STREAM, Plan, Settings
+
+_MOST_FEATURES = 16
+_N_TREES = 4
+_WIDEST_TAIL = 20  # In widths of the middle 98% of the errors.
+_TESTED_ROWS = 750  # In each half, for the weight of averaged trees' leaves.
+
+
+class Residuals(NamedTuple):
+    """Held-out rows, with the predictions of models that never saw them."""
+
+    known: F64x2  # The values of their `important_features`.
+    spread: Spread
+    y: F64x2
+    weights: F64
+    groups: I64
+
+    @classmethod
+    def of(cls, held_out: list[HeldOut], features: I64) -> "Residuals":
+        known = np.concatenate([x.features.columns(features) for x in held_out])
+        spread = Spread.joined([x.model.spread(x.features) for x in held_out])
+        return cls(known, spread, *joined(held_out))
+
+    @property
+    def values(self) -> F64x2:
+        return self.y - self.spread.mean
+
+    def take(self, rows: I64) -> "Residuals":
+        spread = Spread(*(part[rows] for part in self.spread))
+        return Residuals(
+            self.known[rows], spread, self.y[rows], self.weights[rows], self.groups[rows]
+        )
+
+
+def add_residual_noise(model: Model, held_out: list[HeldOut], settings: Calibration) -> Model:
+    """Return the model with the noise that these rows show, unless it has too many outputs."""
+    if model.target.n_outputs > MAX_JOINT_OUTPUTS:
+        return model
+    features = important_features(model)
+    residuals = Residuals.of(held_out, features)
+    fields = fit_residual_noise(model, features, residuals, settings, _N_TREES, Centring.SHIFT)
+    return replace(model, noise=ResidualNoise(**fields))
+
+
+def important_features(model: Model) -> I64:
+    """Return the features of the model's most important columns."""
+    importances, feature_map = model.importances(), model.feature_map
+    columns = np.argsort(-importances, kind="stable")[
+        : min(_MOST_FEATURES, (importances > 0).sum())
+    ]
+    usable = feature_map.feature_levels <= MAX_SET_LEVELS
+    return np.flatnonzero(usable & np.isin(feature_map.column_of_feature, columns))
+
+
+def fit_residual_noise(
+    model: Model,
+    features: I64,
+    residuals: Residuals,
+    settings: Calibration,
+    n_trees: int,
+    centring: Centring,
+) -> dict[str, Any]:
+    """Return the fields of a `ResidualNoise`. A heavy tail overrides `centring`."""
+    plan = Plan(n_trees=n_trees, seed=settings.seed, n_threads=settings.n_threads)
+    fitted, n_rows = _fit_residual_model(model, features, residuals, plan)
+    if not settings.aims_at_mean:
+        centring = Centring.NONE
+    elif _has_unsure_mean(residuals, n_rows):
+        centring = Centring.TILT
+    leaf_weight = _choose_leaf_weight(model, features, residuals, replace(plan, n_trees=_N_TREES))
+    return {
+        "residual_model": replace(fitted, centring=centring, leaf_weight=leaf_weight),
+        "scale": fitted.scale,
+        "extrapolation": extrapolation_of_trees(model, residuals.spread.mean, fitted.scale),
+        "n_held_out": n_rows,
+    }
+
+
+def _fit_residual_model(
+    model: Model, features: I64, residuals: Residuals, plan: Plan
+) -> tuple[ResidualModel, int]:
+    """Also return the effective number of rows."""
+    spread, values, levels = (
+        residuals.spread,
+        residuals.values,
+        model.feature_map.feature_levels[features],
+    )
+    weights = effective_counts(residuals.weights) / design_effect(values, residuals.groups)
+    scale, is_new_level = _fit_scale(spread, np.abs(values), weights), residuals.known == levels
+    inputs = scale.forest_inputs(
+        np.where(is_new_level & (levels > 0), np.nan, residuals.known), spread
+    )
+    rows = Examples(Table(inputs), _clip_tails(values / scale.sizes(spread)), weights)
+    data = Dataset(
+        np.pad(levels, (0, inputs.shape[1] - len(levels))), model.target, rows, plan.seed
+    )
+    forest = _fit_forest(data, spread.offsets.shape[2], weights.sum(), plan)
+    fitted = ResidualModel(
+        features=features,
+        noise_scale=scale,
+        forest=forest,
+        variance=(np.hypot(*data.scaler) / forest.scale) ** 2,
+        outlier_weight=1 / (weights.sum() + 1) + 0.001,
+        n_trees=spread.leaves.shape[2],
+    )
+    return fitted, round(weights.sum())
+
+
+def _clip_tails(errors: F64x2) -> F64x2:
+    """Move in the errors that lie so far beyond the middle 98% that they would flatten the rest."""
+    if len(errors) < 20:
+        return errors
+    tail = math.ceil(len(errors) / 100)
+    first, last = np.sort(errors, axis=0)[[tail, -1 - tail]]
+    margin = np.where(first < last, _WIDEST_TAIL * (last - first), np.inf)
+    return np.asarray(errors.clip(first - margin, last + margin))
+
+
+def _has_unsure_mean(residuals: Residuals, n_rows: int) -> bool:
+    """Tell whether a long tail carries the residuals' mean, and the predictions are unbiased.
+
+    The forest's likelihood then says little about its mean, which is less sure than the prediction.
+    """
+    values, weights = residuals.values, effective_counts(residuals.weights)
+    values = values / np.maximum(np.abs(values).max(axis=0), 1e-300)
+    mean = np.average(values, axis=0, weights=weights)
+    is_biased = n_rows * mean**2 > 9 * np.average((values - mean) ** 2, axis=0, weights=weights)
+    return is_skewed(values, weights) and not is_biased.any()
+
+
+def _choose_leaf_weight(model: Model, features: I64, residuals: Residuals, plan: Plan) -> float:
+    """Minimise the CRPS, a parabola in the weight, of each half under the other half's model.
+
+    Half the rows make a poorer model than all, so the weight is cut, and a small one dropped.
+    """
+    n_rows, tried = len(residuals.y), np.array([0.0, 0.45, 0.9])
+    if not residuals.spread.leaves.size or n_rows < 200:
+        return 0.0
+    holdout, scores = HoldOutPlan.of_groups(n_rows, residuals.groups), np.zeros(len(tried))
+    for train, test in map(Fold.of, holdout.folds(2, stream(plan.seed, HOLD_OUT_STREAM))):
+        fitted, _ = _fit_residual_model(model, features, residuals.take(train), plan)
+        some = residuals.take(test[:: len(test) * model.target.n_outputs // _TESTED_ROWS + 1])
+        for k, weight in enumerate(tried.tolist()):
+            parts = replace(fitted, leaf_weight=weight).mixtures(some.known, some.spread)
+            crps = Mixture.of(parts, fitted.scale, plan.n_threads).crps(some.y)
+            counts = effective_counts(some.weights)
+            scores[k] += np.average(crps / fitted.noise_scale.unit, axis=0, weights=counts).sum()
+    curvature, slope, _ = np.polyfit(tried, scores, 2)
+    best = -slope / 2 / curvature if curvature > 1e-6 * scores[0] else 0.0
+    return round(0.75 * min(float(best), 1.0), 1) if best > 0.25 else 0.0
+
+
+def _fit_scale(spread: Spread, errors: F64x2, weights: F64) -> NoiseScale:
+    """Fit each output's powers by the likelihood of Laplace errors, with a prior at 0."""
+    capped = np.minimum(errors, np.quantile(errors, 0.99, axis=0))
+    candidates = capped.mean(axis=0), errors.max(axis=0), 1e-6 * np.abs(spread.mean).max(axis=0)
+    unit = np.select([x > 1e-300 for x in candidates], candidates, 1.0)
+    scale = NoiseScale(unit, np.zeros(len(unit)), np.zeros(spread.deviations.shape[1:]))
+    logs = scale.log_deviations(spread)
+    for k in range(len(unit) if logs.size else 0):
+        centre = logs[:, k].mean(axis=0)
+        sizes = np.minimum(errors[:, k] / unit[k], 100.0)
+        scale.powers[k] = _fit_powers(logs[:, k] - centre, sizes, weights).round(2)
+        scale.intercept[k] = -scale.powers[k] @ centre
+    return scale
+
+
+def _fit_powers(logs: F64x2, errors: F64, weights: F64) -> F64:
+    terms = np.c_[np.ones(len(logs)), logs]
+
+    def loss(numbers: F64) -> tuple[float, F64]:
+        log_sizes = (terms * numbers).sum(axis=1)
+        ratios = errors * np.exp(-log_sizes)
+        value = (weights * (log_sizes + ratios)).sum() + numbers @ numbers
+        slopes = (terms * (weights * (1 - ratios))[:, None]).sum(axis=0) + 2 * numbers
+        return value / weights.sum(), slopes / weights.sum()
+
+    bounds = [(-30, 30)] + [(0, 1)] * logs.shape[1]
+    return np.asarray(scipy.optimize.minimize(loss, 0 * terms[0], jac=True, bounds=bounds).x[1:])
+
+
+def _fit_forest(data: Dataset, n_offsets: int, n_rows: float, plan: Plan) -> SoftEnsemble:
+    """Fit the soft forest. The fewer the rows, the shallower and smoother its trees are.
+
+    A leaf has slopes only on its own output's offsets, so that it can follow one of them.
+    """
+    size = int(np.searchsorted([150, 1000, 5000], n_rows))
+    n_epochs = math.ceil((200, 600, 600, 1500)[size] / math.ceil(len(data.targets) / 256))
+    settings = Settings(
+        depth=1 + size,
+        leaf_type="affine" if n_offsets else "constant",
+        n_epochs=n_epochs,
+        learning_rate=0.03,
+        gamma_max=2.0,
+        gamma_step=2 / n_epochs,
+        weight_decay=(3 + 2000 / n_rows) * len(data.targets) / n_rows,
+        whiten=False,
+        min_deviation=min(max(20 / n_rows, 0.02), 0.7),
+    )
+    training = ForestTrainer(data, settings, plan)
+    if n_offsets:
+        training.allow_slopes(_own_offsets(data, n_offsets))
+    training.run(lambda done: None)
+    return training.ensemble()
+
+
+def _own_offsets(data: Dataset, n_offsets: int) -> Maskx2:
+    """Mark each output's offsets among the inputs, (d, n_inputs). They are the last features."""
+    d = data.target.n_outputs
+    first = len(data.embedding.n_levels) - d * n_offsets
+    return np.asarray((data.embedding.feature - first) // n_offsets == np.arange(d)[:, None])

@@ -1,0 +1,1 @@
+"""Learn the derived features of a fit."""
