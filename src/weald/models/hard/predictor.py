@@ -102,7 +102,7 @@ class Predictor:
         parallel_map(lambda rows: work(predictor, rows, read(rows)), parts, n_threads)
 
     def _reader(self, features: Features) -> tuple["Predictor", Callable[[slice], F64x2]]:
-        """Return a predictor, and a reader of its blocks. A sparse table gives only used features."""
+        """Return a predictor and its reader of blocks, which skips unused sparse features."""
         if features.table.sparse is None or len(self.trees.used_features) == 0:
             return self, features.block
         matrix = features.to_sparse()[:, self.trees.used_features]

@@ -12,6 +12,7 @@ from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.state import State, array, require
 from weald.tables.features.feature_map import MAX_SET_LEVELS, Features
 from weald.tables.inliers import inlier_range
+from weald.tables.weighted_quantile import weighted_quantile
 
 NUMBER, IS_MISSING = -1, -2
 
@@ -138,12 +139,12 @@ def _learn_inputs(column: F64, n_levels: int, weights: F64) -> Iterator[tuple[fl
 def _standardise(values: F64, weights: F64) -> tuple[float, ...]:
     """Return (unit, centre, scale, low, high) for a numeric feature's known values."""
     order = values.argsort()
-    values, below = values[order], weights[order].cumsum()
+    values, weights = values[order], weights[order]
     finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.array([-1.0, 1.0])
     unit, low, high = fences(finite)
     with np.errstate(over="ignore"):
         values = np.clip(values / unit, low, high)
-    centre = values[below.searchsorted(below[-1] / 2)]
+    centre = float(weighted_quantile(values, weights, 0.5))
     return unit, centre, float((values - centre).std()) or 1.0, low, high
 
 

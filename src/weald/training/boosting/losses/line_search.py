@@ -10,7 +10,7 @@ from weald.runtime.streams import derive_seed
 from weald.training.boosting.records import RowState, Tree
 
 
-def weighted_quantile(values: F64, weights: F32, level: float) -> float:
+def pinball_minimum(values: F64, weights: F32, level: float) -> float:
     """Return the value of least pinball loss or, where a range of values ties, its middle."""
     return _quantile_in_place(values.astype(np.float64), weights.astype(np.float64), level)
 

@@ -9,7 +9,7 @@ from weald.runtime.arrays import F32, F64, Array, F32x2
 from weald.tables.sharding.shard import Shard
 from weald.training.boosting.losses import derivatives
 from weald.training.boosting.losses.base import Loss, TargetScaling
-from weald.training.boosting.losses.line_search import search_leaves, weighted_quantile
+from weald.training.boosting.losses.line_search import pinball_minimum, search_leaves
 from weald.training.boosting.records import RowState, Tree
 
 
@@ -21,7 +21,7 @@ class _Robust(Loss):
     why_not_distributed = "each leaf needs a quantile of all its rows"
 
     def best_constant(self, targets: F32x2, weights: F32, shard: Shard) -> F64:
-        found = [weighted_quantile(y, weights, self._level(k)) for k, y in enumerate(targets)]
+        found = [pinball_minimum(y, weights, self._level(k)) for k, y in enumerate(targets)]
         return np.array(found)
 
     def encoding_targets(self, targets: F32x2) -> Array:
@@ -44,7 +44,7 @@ class _Robust(Loss):
 def _error_quantile(state: RowState, k: int, n_train: int, level: float) -> float:
     """Return a quantile of the absolute residuals of output k on the training rows."""
     errors = np.abs(state.targets[k, :n_train] - state.scores[k, :n_train])
-    return weighted_quantile(errors, state.weights[:n_train], level)
+    return pinball_minimum(errors, state.weights[:n_train], level)
 
 
 class _Pinball(_Robust):
