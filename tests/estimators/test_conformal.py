@@ -22,7 +22,7 @@ from sklearn.svm import LinearSVC
 
 import weald
 from weald.estimators.conformal import bootstrap
-from weald.estimators.conformal.ranks import conformal_quantile, score_weights
+from weald.estimators.conformal.quantile import conformal_quantile, score_weights
 from weald.export.archive import read_archive, write_archive
 
 METHODS = ["split", "cqr", "cv+", "jackknife+", "oob"]

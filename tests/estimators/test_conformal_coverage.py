@@ -19,7 +19,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import weald
-from weald.estimators.conformal.ranks import conformal_quantile, score_weights
+from weald.estimators.conformal.quantile import conformal_quantile, score_weights
 
 
 class Mean(RegressorMixin, BaseEstimator):

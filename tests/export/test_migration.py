@@ -12,7 +12,7 @@ import pytest
 from families import inner, mixed, reloaded
 
 import weald
-from weald.estimators.wrapping import Rows
+from weald.estimators.wrapping.fitting import FitData
 from weald.export.archive import read_archive
 from weald.reporting.recognising import are_new
 from weald.reporting.trial import Trial
@@ -65,7 +65,7 @@ def test_auto_is_scored_on_its_folds_as_before(name):
     path, signal = STORED / f"{name}.weald", mixed(100)[1]
     auto, old = weald.load(path), read_archive(path)["history"]
     classify = name == "AutoClassifier"
-    _, rows = Rows.read(
+    _, rows = FitData.read(
         mixed(100)[0], 1 * (signal > 0) if classify else signal, None, None, classify
     )
     outcomes = Trial.of_folds(auto, rows).outcomes

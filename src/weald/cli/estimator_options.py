@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 import weald
-from weald.estimators.parameters import check_parameters, foreign, kinds_of
+from weald.estimators.parameters import check_parameters, domains_of, foreign
 
 
 class Family(enum.StrEnum):
@@ -90,7 +90,7 @@ def make_estimator(family: Family, task: Task, settings: Iterable[str]) -> Any:
         key, equals, text = (part.strip() for part in setting.partition("="))
         if not equals:
             raise ValueError(f"--set takes KEY=VALUE, not {setting!r}")
-        if words := foreign.hint({key: _value(text)}, kinds_of(estimator)):
+        if words := foreign.name_hint({key: _value(text)}, domains_of(estimator)):
             raise ValueError(f"--set: {type(estimator).__name__} {words}")
         if key not in known:
             hint = "".join(f"; did you mean {x}?" for x in difflib.get_close_matches(key, known, 1))

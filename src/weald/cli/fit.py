@@ -14,7 +14,7 @@ from weald.cli import arguments as args
 from weald.cli.estimator_options import Family, Task, choose_task, make_estimator
 from weald.cli.fit_summary import describe_inputs, describe_target, describe_trial, list_warnings
 from weald.cli.messages import printable, report, tell
-from weald.estimators.wrapping import Rows
+from weald.estimators.wrapping.fitting import FitData
 from weald.explain.wording import count
 from weald.files.column_reader import ColumnType
 from weald.reporting.trial import Trial
@@ -86,7 +86,7 @@ def fit(
         *describe_inputs(X, estimator.categorical_features),
         describe_target(y, task is Task.CLASSIFICATION),
     )
-    rows = Rows.read(X, labels, None, groups, task is Task.CLASSIFICATION)[1]
+    rows = FitData.read(X, labels, None, groups, task is Task.CLASSIFICATION)[1]
     _note_odd_rows(rows, estimator, X.index.to_numpy() + 1, has_groups=group is not None)
     seed = root_seed(estimator.random_state)
     if model is not Family.AUTO:
@@ -105,7 +105,7 @@ def fit(
         report(f"Wrote the report to {printable(page)}.")
 
 
-def _note_odd_rows(rows: Rows, estimator: Any, numbers: Array, *, has_groups: bool) -> None:
+def _note_odd_rows(rows: FitData, estimator: Any, numbers: Array, *, has_groups: bool) -> None:
     """Point out replicates and outliers. `numbers` counts the rows as the file has them."""
     if rows.groups is not None and not has_groups:
         tell(

@@ -14,10 +14,10 @@ from weald.design.evolution import evolve, ranking
 from weald.design.goals import Goal, read_goal
 from weald.design.region import Region
 from weald.design.space import Space
-from weald.estimators.base import model_of
+from weald.estimators.base.estimator import model_of
 from weald.estimators.parameters import read_seed
-from weald.estimators.parameters.kinds import FRACTION, whole
-from weald.estimators.wrapping import thawed
+from weald.estimators.parameters.domains import FRACTION, integers
+from weald.estimators.wrapping.pipelines import unfrozen
 from weald.models.model import Model
 from weald.runtime.arrays import I64, F64x2, Mask
 from weald.runtime.state import require
@@ -95,7 +95,7 @@ def inverse_design(
     n_starts : the number of searches
     level : that of the candidates' intervals
     """
-    fitted, rng = model_of(thawed(model)), stream(read_seed(random_state))
+    fitted, rng = model_of(unfrozen(model)), stream(read_seed(random_state))
     _check(fitted, n_starts, level)
     goal = read_goal(fitted, target, count_threads(model.n_jobs))
     cost = read_cost(goal, minimize, maximize)
@@ -169,7 +169,7 @@ def _warn_if_unheard_of(model: Model, point: F64x2) -> None:
 
 
 def _check(model: Model, n_starts: int, level: float) -> None:
-    whole(1, MAX_STARTS).check(n_starts=n_starts)
+    integers(1, MAX_STARTS).check(n_starts=n_starts)
     FRACTION.check(level=level)
     if model.target.classifies and level != _LEVEL:
         warnings.warn("An interval's level has no effect with a classifier.", stacklevel=3)

@@ -9,14 +9,14 @@ import numpy as np
 from weald.design.limits import Limits
 from weald.design.request import read_limits, read_space
 from weald.design.space import Space
-from weald.estimators.parameters.kinds import NONE, real
+from weald.estimators.parameters.domains import NONE, reals
 from weald.models.model import Model
 from weald.runtime.arrays import F64, F64x2
 from weald.runtime.state import require
 from weald.tables.reading.columns import error_context
 from weald.tables.schema import Schema
 
-_LIMIT = NONE | real("above 0", lambda x: x > 0)
+_LIMIT = NONE | reals("above 0", lambda x: x > 0)
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from weald.design.costs import read_direction
 from weald.design.evolution import evolve
 from weald.design.observed import are_new, read_done
 from weald.design.region import Region
-from weald.estimators.base import model_of
+from weald.estimators.base.estimator import model_of
 from weald.estimators.parameters import read_seed
-from weald.estimators.parameters.kinds import FINITE, whole
-from weald.estimators.wrapping import thawed
+from weald.estimators.parameters.domains import FINITE, integers
+from weald.estimators.wrapping.pipelines import unfrozen
 from weald.models.model import Model
 from weald.runtime.arrays import F64, I64, F64x2, Mask
 from weald.runtime.state import require
@@ -70,8 +70,8 @@ def suggest(
     bounds, fixed, constraints, integer, max_novelty : as in `inverse_design`
         Of `candidates`, only those that obey them are picked.
     """
-    fitted, rng = model_of(thawed(model)), stream(read_seed(random_state))
-    whole(1, MAX_BATCH).check(n=n)
+    fitted, rng = model_of(unfrozen(model)), stream(read_seed(random_state))
+    integers(1, MAX_BATCH).check(n=n)
     output, sign = _read_output(fitted, minimize, maximize)
     name = fitted.target.names[output] if fitted.target.names else maximize or minimize
     name = name if fitted.target.names or isinstance(name, str) else None  # No position is a name.

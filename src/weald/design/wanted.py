@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from weald.estimators.parameters.kinds import FINITE, FRACTION
+from weald.estimators.parameters.domains import FINITE, FRACTION
 from weald.runtime.state import require
 
 PROBABILITY = 0.9

@@ -9,11 +9,11 @@ import numpy as np
 
 from weald.cluster.dispatch import fit_on_cluster, lazy
 from weald.cluster.strategy import Strategy
-from weald.estimators.answers import Classifier, Regressor, squeezed
-from weald.estimators.base import WithHistory
+from weald.estimators.base.estimator import WithHistory
+from weald.estimators.base.prediction import Classifier, Regressor, squeeze_outputs
 from weald.estimators.parameters import Auto, check_parameters, documented
 from weald.estimators.parameters.common import COMMON, SPLITS
-from weald.estimators.parameters.kinds import AUTO, NONE, Meanings, one_of, whole
+from weald.estimators.parameters.domains import AUTO, NONE, ParameterSpecs, integers, one_of
 from weald.models.blend import Blend
 from weald.runtime.arrays import Array
 from weald.runtime.progress import progress_bar
@@ -30,13 +30,13 @@ from weald.training.auto.settings import EFFORTS, Task
 if TYPE_CHECKING:
     import pandas as pd
 
-_AUTO: Meanings = COMMON | {
+_AUTO: ParameterSpecs = COMMON | {
     "effort": (
         one_of(*EFFORTS),
         "How many folds and trees to spend. Each step up takes about three times as long.",
     ),
     "cv": (
-        NONE | whole(2) | SPLITS,
+        NONE | integers(2) | SPLITS,
         "The folds on which members are weighed and errors measured. None chooses them by the "
         "table's size. For rows in time order, pass scikit-learn's TimeSeriesSplit().",
     ),
@@ -58,7 +58,7 @@ class _Auto(WithHistory[History, Blend]):
     n_jobs: int | None = None
     verbose: bool | int = False
 
-    _meanings = _AUTO
+    _specs = _AUTO
     _member_type = Blend
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -126,7 +126,7 @@ class _Auto(WithHistory[History, Blend]):
         history = self._history
         predictions = np.full((history.n_rows, history.predictions.shape[1]), np.nan)
         predictions[history.rows] = history.predictions
-        return squeezed(predictions) if self._role == "regressor" else predictions
+        return squeeze_outputs(predictions) if self._role == "regressor" else predictions
 
     def _calibrate(self, rows: Examples) -> None:
         model = recalibrate(self.model_, rows, self._calibration(seed=self._history.seed))

@@ -5,28 +5,36 @@ from typing import Any, ClassVar
 
 from sklearn.base import clone
 
-from weald.estimators.cart_base import CartClassifier, CartRegressor
-from weald.estimators.forest_base import Forest, OutOfBagClasses, OutOfBagValues
+from weald.estimators.base.cart import CartClassifier, CartRegressor
+from weald.estimators.base.forest import Forest, OutOfBagClasses, OutOfBagValues
+from weald.estimators.base.single_tree import SingleTree
 from weald.estimators.parameters import check_parameters, documented
-from weald.estimators.parameters.kinds import BOOLEAN, NONE, SHARE, Kind, Meanings, whole
+from weald.estimators.parameters.domains import (
+    BOOLEAN,
+    FRACTION_OR_ONE,
+    NONE,
+    Domain,
+    ParameterSpecs,
+    integers,
+)
 from weald.estimators.parameters.trees import FORESTS
-from weald.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
+from weald.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 
 
-def _template_of(cls: type[SingleTree], role: str) -> tuple[Kind, str]:
+def _template_of(cls: type[SingleTree], role: str) -> tuple[Domain, str]:
     return (
-        NONE | Kind(f"a weald {cls.__name__} or ExtraTree{role}", lambda x: isinstance(x, cls)),
+        NONE | Domain(f"a weald {cls.__name__} or ExtraTree{role}", lambda x: isinstance(x, cls)),
         "The template of every tree; None is a default one. The ensemble's `random_state`, "
         "`n_jobs`, `verbose` and `calibration` take the place of the template's, and so do its "
         "`categorical_features` and `class_weight` unless they are None.",
     )
 
 
-_BAGGING: Meanings = FORESTS | {
+_BAGGING: ParameterSpecs = FORESTS | {
     "regressor.estimator": _template_of(DecisionTreeRegressor, "Regressor"),
     "classifier.estimator": _template_of(DecisionTreeClassifier, "Classifier"),
     "max_features": (
-        whole(1) | SHARE,
+        integers(1) | FRACTION_OR_ONE,
         "The number of columns drawn for each tree, or their share.",
     ),
     "bootstrap_features": (BOOLEAN, "Draw each tree's columns with replacement."),
@@ -40,7 +48,7 @@ class _Bagging(Forest):
     max_features: float = 1.0
     bootstrap_features: bool = False
 
-    _meanings = _BAGGING
+    _specs = _BAGGING
     _member: ClassVar[type[SingleTree]]
 
     def _template(self) -> SingleTree:

@@ -7,8 +7,8 @@ from typing import Any
 from sklearn.utils import Tags
 
 from weald.cluster.dispatch import lazy
-from weald.estimators.answers import Classifier, Regressor
-from weald.estimators.booster_base import BoostingEstimator
+from weald.estimators.base.booster import BoostingEstimator
+from weald.estimators.base.prediction import Classifier, Regressor
 from weald.estimators.parameters import documented
 from weald.runtime.arrays import Array, F64x2
 from weald.tables.targets import Target

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from weald.estimators import trees
-from weald.estimators.cart_base import CartClassifier, CartRegressor, LeafShape, TreeShape
-from weald.estimators.forest_base import Forest, OutOfBagClasses, OutOfBagValues
+from weald.estimators.base.cart import CartClassifier, CartRegressor, LeafShape, TreeShape
+from weald.estimators.base.forest import Forest, OutOfBagClasses, OutOfBagValues
+from weald.estimators.base.single_tree import SingleTree
 from weald.estimators.parameters import documented
 from weald.estimators.parameters.trees import FORESTS
 
@@ -16,10 +17,10 @@ class _OfOwnTrees(Forest, TreeShape):
 
     n_estimators: int = field(default=100, kw_only=False)
 
-    _meanings = FORESTS
-    _member: ClassVar[type[trees.SingleTree]]
+    _specs = FORESTS
+    _member: ClassVar[type[SingleTree]]
 
-    def _template(self) -> trees.SingleTree:
+    def _template(self) -> SingleTree:
         own = self.get_params()
         shared = own.keys() & self._member().get_params().keys() - _OF_THE_WHOLE
         return self._member(**{name: own[name] for name in shared})

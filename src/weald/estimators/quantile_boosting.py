@@ -7,11 +7,18 @@ from typing import Any
 import numpy as np
 
 from weald.cluster.dispatch import lazy
-from weald.estimators.answers import squeezed
+from weald.estimators.base.prediction import squeeze_outputs
 from weald.estimators.boosting import RegressionBooster
 from weald.estimators.parameters import documented
 from weald.estimators.parameters.boosting import BOOSTING
-from weald.estimators.parameters.kinds import AUTO, FRACTION, NONE, SEQUENCE, Kind, Meanings
+from weald.estimators.parameters.domains import (
+    AUTO,
+    FRACTION,
+    NONE,
+    SEQUENCE,
+    Domain,
+    ParameterSpecs,
+)
 from weald.models.model import Model
 from weald.models.noise.quantiles import QuantileNoise
 from weald.runtime.arrays import F64, Array
@@ -21,9 +28,9 @@ from weald.training.boosting.losses.robust import MultiQuantile
 
 _ALWAYS = (0.16, 0.5, 0.84)  # The median, and a normal's mean less and plus its deviation.
 
-_QUANTILE_BOOSTING: Meanings = BOOSTING | {
+_QUANTILE_BOOSTING: ParameterSpecs = BOOSTING | {
     "quantiles": (
-        Kind(
+        Domain(
             "a list of numbers in (0, 1)",
             lambda x: SEQUENCE.accepts(x) and len(x) and all(map(FRACTION.accepts, x)),
         ),
@@ -49,7 +56,7 @@ class QuantileBoostingRegressor(RegressionBooster):
 
     quantiles: Sequence[float] | Array = field(default=_ALWAYS, kw_only=False)
 
-    _meanings = _QUANTILE_BOOSTING
+    _specs = _QUANTILE_BOOSTING
     _loss_class = MultiQuantile
 
     @lazy
@@ -62,7 +69,7 @@ class QuantileBoostingRegressor(RegressionBooster):
         if return_components or not return_std:
             return super()._predict(model, X, return_std, return_components)
         lower, median, upper = self._at(model, X, _ALWAYS).swapaxes(0, 1)
-        return squeezed(median), squeezed(upper / 2 - lower / 2)
+        return squeeze_outputs(median), squeeze_outputs(upper / 2 - lower / 2)
 
     def _at(self, model: Model, X: Any, levels: Any) -> Array:
         assert model.output.levels is not None

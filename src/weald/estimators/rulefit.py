@@ -10,15 +10,15 @@ from sklearn.base import clone
 
 from weald.cluster.dispatch import fit_on_cluster, lazy
 from weald.cluster.strategy import Strategy
-from weald.estimators.answers import Classifier, Regressor
-from weald.estimators.base import Estimator
-from weald.estimators.booster_base import BoostingEstimator
+from weald.estimators.base.booster import BoostingEstimator
+from weald.estimators.base.cart import CartEstimator
+from weald.estimators.base.estimator import Estimator
+from weald.estimators.base.prediction import Classifier, Regressor
+from weald.estimators.base.search_results import pop_trials
 from weald.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
-from weald.estimators.cart_base import CartEstimator
 from weald.estimators.parameters import Auto, check_parameters, documented
 from weald.estimators.parameters.common import COMMON
-from weald.estimators.parameters.kinds import AUTO, NONE, Kind, Meanings, whole
-from weald.estimators.trials import pop_trials
+from weald.estimators.parameters.domains import AUTO, NONE, Domain, ParameterSpecs, integers
 from weald.models.hard.member import HardTrees
 from weald.runtime.arrays import I64, Array
 from weald.runtime.progress import progress_bar
@@ -36,23 +36,23 @@ MAX_RULES = 500
 _SMALL_TREES: dict[str, Any] = {"max_leaf_nodes": 6, "n_estimators": 150, "subsample": 0.5}
 
 
-def _source_of(role: str) -> tuple[Kind, str]:
+def _source_of(role: str) -> tuple[Domain, str]:
     def accepts(x: Any) -> bool:
         return isinstance(x, BoostingEstimator | CartEstimator) and x._role == role
 
     return (
-        NONE | Kind(f"a weald {role} that is a tree, a forest or a booster", accepts),
+        NONE | Domain(f"a weald {role} that is a tree, a forest or a booster", accepts),
         "A copy of it is fitted, and the paths to its nodes are the candidate rules. None is a "
         "booster of small trees. It does not stop early or calibrate, and RuleFit's own "
         "`categorical_features`, `class_weight`, `random_state` and `n_jobs` take its place.",
     )
 
 
-_RULEFIT: Meanings = COMMON | {
+_RULEFIT: ParameterSpecs = COMMON | {
     "regressor.estimator": _source_of("regressor"),
     "classifier.estimator": _source_of("classifier"),
     "max_rules": (
-        whole(1, MAX_RULES),
+        integers(1, MAX_RULES),
         "The most rules and linear terms, together. Fewer are kept if they do as well on rows "
         "held out.",
     ),
@@ -74,7 +74,7 @@ class RuleFit(Estimator[HardTrees]):
     n_jobs: int | None = None
     verbose: bool | int = False
 
-    _meanings = _RULEFIT
+    _specs = _RULEFIT
     _member_type = HardTrees
     _booster: ClassVar[type[BoostingEstimator]]
 

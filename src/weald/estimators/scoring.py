@@ -8,7 +8,7 @@ import numpy as np
 import sklearn
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from weald.estimators.wrapping import probabilities
+from weald.estimators.wrapping.fitting import probabilities
 from weald.runtime.arrays import F64, Array
 from weald.tables.names import quote_list
 from weald.tables.targets import Target

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from weald.cluster.dispatch import lazy
-from weald.estimators.answers import Classifier, Regressor, squeezed
-from weald.estimators.base import Student
+from weald.estimators.base.estimator import Distillable
+from weald.estimators.base.prediction import Classifier, Regressor, squeeze_outputs
+from weald.estimators.base.soft import SoftEstimator
 from weald.estimators.parameters import Auto, documented
-from weald.estimators.soft_base import SoftEstimator
 from weald.models.model import Model
 from weald.models.soft.member import SoftTrees
 from weald.runtime.arrays import Array, F64x2
@@ -44,7 +44,7 @@ class _Regressor(Regressor, SoftEstimator):
         def by_column(block: F64x2) -> Array:
             return predictor.jacobian(block)[:, :, : model.schema.n_columns]
 
-        return squeezed(predictor.map(by_column, features, self.n_jobs))
+        return squeeze_outputs(predictor.map(by_column, features, self.n_jobs))
 
     @property
     def variance_scale_(self) -> Any:
@@ -89,13 +89,13 @@ class _Forest(SoftEstimator):
 
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
-class SoftTreeRegressor(_Regressor, Student):
+class SoftTreeRegressor(_Regressor, Distillable):
     """One differentiable tree with Gaussian leaves, for one or several numeric targets."""
 
 
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
-class SoftTreeClassifier(_Classifier, Student):
+class SoftTreeClassifier(_Classifier, Distillable):
     """One differentiable tree whose leaves hold the logits of two or more classes."""
 
 

@@ -5,20 +5,20 @@ from typing import Any
 from sklearn.frozen import FrozenEstimator
 
 from weald.estimators.conformal.base import Conformal
-from weald.estimators.wrapping import last_step, thawed, transformed
+from weald.estimators.wrapping.pipelines import last_step, transformed, unfrozen
 
 
-def predicting(estimator: Any) -> Any:
+def unwrap_predictor(estimator: Any) -> Any:
     """Return the estimator that makes a conformal or a frozen one's predictions."""
-    inner = thawed(estimator)
-    return predicting(inner.estimator_) if isinstance(inner, Conformal) else inner
+    inner = unfrozen(estimator)
+    return unwrap_predictor(inner.estimator_) if isinstance(inner, Conformal) else inner
 
 
-def past_pipelines(estimator: Any, X: Any) -> tuple[Any, Any]:
+def unwrap_pipelines(estimator: Any, X: Any) -> tuple[Any, Any]:
     """Return the estimator that predicts at the end of any pipeline, and X as it reaches that."""
-    inner = predicting(estimator)
+    inner = unwrap_predictor(estimator)
     prefix, last = last_step(inner)
-    return past_pipelines(last, transformed(inner, X)) if prefix else (inner, X)
+    return unwrap_pipelines(last, transformed(inner, X)) if prefix else (inner, X)
 
 
 def is_frozen(estimator: Any) -> bool:

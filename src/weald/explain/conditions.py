@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from weald.estimators.parameters.kinds import BOOLEAN, COLLECTION, NONE, whole
+from weald.estimators.parameters.domains import BOOLEAN, COLLECTION, NONE, integers
 from weald.explain.wording import shown
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model, has_member
@@ -69,7 +69,7 @@ class Narrator:
                 "Only hard trees can be put into words, and not a soft model or Auto. Draw it with "
                 "weald.plot.tree, or turn it into one tree with weald.distill."
             )
-        (NONE | whole(0)).check(decimals=decimals)
+        (NONE | integers(0)).check(decimals=decimals)
         BOOLEAN.check(show_limits=show_limits)
         require(class_names is None or model.target.classifies, "class_names is for classifiers.")
         self.model, self.decimals, self.show_limits = model, decimals, show_limits

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from weald.estimators.parameters.kinds import MAPPING, NONE, PERCENTILES, one_of, whole
+from weald.estimators.parameters.domains import MAPPING, NONE, PERCENTILES, integers, one_of
 from weald.explain.outputs import (
     answer_names,
     explained_model,
@@ -119,7 +119,7 @@ def partial_dependence(
     fitted = explained_model(model)
     schema, table = fitted.schema, read_new_rows(fitted.schema, X)
     require(table.n_rows, "X has no rows.")
-    (NONE | whole(2, 10_000)).check(grid_resolution=grid_resolution)
+    (NONE | integers(2, 10_000)).check(grid_resolution=grid_resolution)
     PERCENTILES.check(percentiles=percentiles)
     (NONE | MAPPING).check(custom_values=custom_values)
     one_of("both", "average").check(kind=kind)

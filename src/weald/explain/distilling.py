@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import r2_score
 
-from weald.estimators.base import Estimator, Student
+from weald.estimators.base.estimator import Distillable, Estimator
 from weald.estimators.parameters import read_seed
-from weald.estimators.parameters.kinds import FRACTION, NONE, whole
+from weald.estimators.parameters.domains import FRACTION, NONE, integers
 from weald.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
-from weald.estimators.unwrapping import predicting
-from weald.estimators.wrapping import seeded, take
+from weald.estimators.unwrapping import unwrap_predictor
+from weald.estimators.wrapping.fitting import seeded, take
 from weald.explain.munge import mix_rows, pair_rows, without_left_out
 from weald.models.hard.member import HardTrees
 from weald.models.model import has_member
@@ -62,9 +62,9 @@ def distill(
     validation_fraction : the share of X that is held out for `fidelity_`
     groups : one label per row; rows with the same label are held out together
     """
-    (NONE | whole(0, MAX_SAMPLES)).check(n_samples=n_samples)
+    (NONE | integers(0, MAX_SAMPLES)).check(n_samples=n_samples)
     FRACTION.check(validation_fraction=validation_fraction)
-    teacher, rng = predicting(model), stream(read_seed(random_state))
+    teacher, rng = unwrap_predictor(model), stream(read_seed(random_state))
     if not hasattr(X := records_to_frame(X), "shape"):
         X = np.asarray(X, object if np.asarray(X).dtype.kind == "U" else None)
     X = X.tocsr() if hasattr(X, "tocsr") else X
@@ -114,7 +114,7 @@ def _student(teacher: Any, template: Any) -> Any:
             n_jobs=teacher.n_jobs if isinstance(teacher, Estimator) else None,
         )
     role = "Classifier" if classifies else "Regressor"
-    if not isinstance(template, Student) or is_classifier(template) != classifies:
+    if not isinstance(template, Distillable) or is_classifier(template) != classifies:
         raise TypeError(
             f"estimator must be a weald DecisionTree{role}, ExtraTree{role} or SoftTree{role}, "
             f"not a {type(template).__name__}."

@@ -9,7 +9,7 @@ import numpy as np
 
 from weald.estimators.parameters import read_seed
 from weald.estimators.parameters.common import SCORING
-from weald.estimators.parameters.kinds import whole
+from weald.estimators.parameters.domains import integers
 from weald.estimators.scoring import default_score, read_truth, scorer_of
 from weald.explain.clusters import correlated_columns
 from weald.explain.outputs import explained_model, feature_names
@@ -116,7 +116,7 @@ def permutation_importance(
     sample_weight : one number per row, for the scorer
     """
     fitted = explained_model(model)
-    whole(1).check(n_repeats=n_repeats)
+    integers(1).check(n_repeats=n_repeats)
     SCORING.check(scoring=scoring)
     table, seed = read_new_rows(fitted.schema, X := records_to_frame(X)), read_seed(random_state)
     require(table.n_rows > 1, "It takes at least two rows to shuffle a column.")

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from weald.estimators.parameters import read_seed
-from weald.estimators.unwrapping import is_frozen, past_pipelines
-from weald.estimators.wrapping import Rows, seeded, take
+from weald.estimators.unwrapping import is_frozen, unwrap_pipelines
+from weald.estimators.wrapping.fitting import FitData, seeded, take
 from weald.explain.outcomes import Outcomes
 from weald.explain.outputs import choose_target
 from weald.runtime.arrays import F64, I64
@@ -25,15 +25,15 @@ def losses_by_size(
     estimator: Any, X: Any, y: Any, groups: Any, output: Any, random_state: RandomState
 ) -> tuple[I64, F64, F64]:
     """Return the numbers of training rows, and the RMSE or log loss on those and on others."""
-    target, rows = Rows.read(X, y, None, groups, is_classifier(estimator), several=True)
+    target, rows = FitData.read(X, y, None, groups, is_classifier(estimator), several=True)
     k = choose_target(target, output)
     require(not is_frozen(estimator), "A frozen estimator cannot be fitted again, to fewer rows.")
     rng = stream(read_seed(random_state))
     template, ((train, held),) = seeded(clone(estimator), rng), rows.folds(0.2, groups, rng)
 
     def loss(fitted: Any, some: I64) -> float:
-        y_some = take(rows.y, rows.counted[some])
-        outcomes = Outcomes.of(*past_pipelines(fitted, rows.inputs(some)), y_some, None)
+        y_some = take(rows.y, rows.row_numbers[some])
+        outcomes = Outcomes.of(*unwrap_pipelines(fitted, rows.inputs(some)), y_some, None)
         if target.classifies:
             codes, shares = outcomes.by_head()[k]
             return score(np.pad(shares, [(0, 0), (0, 1)]).clip(1e-6), codes, np.ones(len(some)))

@@ -8,7 +8,7 @@ import numpy as np
 from weald.distributions.coverage import LEVELS, coverage
 from weald.estimators.conformal.regressor import ConformalRegressor
 from weald.estimators.scoring import read_truth
-from weald.estimators.unwrapping import predicting
+from weald.estimators.unwrapping import unwrap_predictor
 from weald.explain.outputs import explained_model
 from weald.runtime.arrays import I64, Array, F64x2
 from weald.runtime.state import require
@@ -76,7 +76,7 @@ def _intervals(estimator: Any, X: Any, truth: F64x2, level: float) -> Intervals:
         covered = ((lower[1:] <= truth) & (truth <= upper[1:])).mean(axis=1)
         return Intervals(level, np.arange(len(truth)), lower[0], upper[0], covered)
     places = some_rows(len(truth), _MOST_INTERVALS)
-    dist, y = predicting(estimator).predict_dist(X)[places], truth[places]
+    dist, y = unwrap_predictor(estimator).predict_dist(X)[places], truth[places]
     found = dist.cdf(np.nan_to_num(y)), *dist.interval(level)
     ranks, lower, upper = (x.reshape(y.shape) for x in found)
     return Intervals(level, places, lower, upper, coverage(ranks))

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from weald.estimators.base import model_of
-from weald.estimators.unwrapping import predicting
+from weald.estimators.base.estimator import model_of
+from weald.estimators.unwrapping import unwrap_predictor
 from weald.models.model import Model
 from weald.runtime.arrays import Array
 from weald.runtime.state import require
@@ -14,7 +14,7 @@ from weald.tables.targets import Target
 
 
 def explained_model(estimator: Any) -> Model:
-    return model_of(predicting(estimator))
+    return model_of(unwrap_predictor(estimator))
 
 
 def explained_outputs(model: Model) -> slice:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from weald.estimators.cart_base import CartEstimator
+from weald.estimators.base.cart import CartEstimator
 from weald.estimators.rulefit import RuleFit
-from weald.estimators.unwrapping import predicting
+from weald.estimators.unwrapping import unwrap_predictor
 from weald.explain.conditions import Narrator, conjoin
 from weald.explain.outputs import explained_model
 from weald.explain.rule_table import WeightedRule, lay_out, list_terms
@@ -67,7 +67,7 @@ def export_rules(
     Of RuleFit, return the table of its rules and linear terms. The other arguments are as in
     `export_text`.
     """
-    model = predicting(model)
+    model = unwrap_predictor(model)
     narrator = Narrator(explained_model(model), feature_names, class_names, decimals, show_limits)
     if isinstance(model, RuleFit):
         terms = list_terms(model, narrator)

@@ -4,9 +4,9 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from weald.estimators.parameters.kinds import BOOLEAN, NONE, whole
+from weald.estimators.parameters.domains import BOOLEAN, NONE, integers
 from weald.estimators.rulefit import RuleFit
-from weald.estimators.unwrapping import predicting
+from weald.estimators.unwrapping import unwrap_predictor
 from weald.explain.conditions import Narrator
 from weald.explain.outputs import explained_model
 from weald.explain.rule_table import lay_out, list_terms
@@ -38,11 +38,11 @@ def export_text(
     show_weights : add each leaf's training weight, by class for a classifier
     show_limits : add to each term of an equation the range that its column is clipped to
     """
-    (NONE | whole(0)).check(max_depth=max_depth)
-    whole(1).check(spacing=spacing)
+    (NONE | integers(0)).check(max_depth=max_depth)
+    integers(1).check(spacing=spacing)
     BOOLEAN.check(show_weights=show_weights)
     narrator = Narrator(explained_model(model), feature_names, class_names, decimals, show_limits)
-    if isinstance(rules := predicting(model), RuleFit):
+    if isinstance(rules := unwrap_predictor(model), RuleFit):
         if (max_depth, spacing, show_weights) != (None, _SPACING, False):
             message = "max_depth, spacing and show_weights have no effect on RuleFit's table."
             warnings.warn(message, stacklevel=2)

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 import weald
-from weald.estimators.base import Stored
+from weald.estimators.base.persistence import PersistentEstimator
 from weald.estimators.parameters import check_values
 from weald.export.archive import read_archive, write_archive
 from weald.models.migration import migrate_estimator
@@ -23,7 +23,7 @@ _FROZEN = {"frozen": None}  # Stands for the wrapped estimator, which is stored 
 _CONTAINERS = {"dict": dict, "list": list, "set": set, "tuple": tuple}
 
 
-def save(model: Stored, path: str | os.PathLike[str]) -> None:
+def save(model: PersistentEstimator, path: str | os.PathLike[str]) -> None:
     """Write a fitted estimator to a file, whole or not at all.
 
     The file holds no code. A parameter that is a foreign object, such as a loss function, is left
@@ -73,7 +73,7 @@ def _describe(model: Any, left_out: list[str]) -> State:
     return {**state, "estimator": name, "parameters": parameters, "wrapped": wrapped}
 
 
-def _build(state: State) -> Stored:
+def _build(state: State) -> PersistentEstimator:
     state = migrate_estimator(state)
     wrapped = list(map(_build, state["wrapped"]))
     parameters = {
@@ -88,14 +88,14 @@ def _build(state: State) -> Stored:
     return estimator
 
 
-def _make(name: str, parameters: dict[str, Any]) -> Stored:
+def _make(name: str, parameters: dict[str, Any]) -> PersistentEstimator:
     require(name in _ESTIMATORS, f"it holds a {name!r}, which this release lacks; upgrade weald")
-    estimator: Stored = getattr(weald, name)(**parameters)
+    estimator: PersistentEstimator = getattr(weald, name)(**parameters)
     _check(estimator)
     return estimator
 
 
-def _check(estimator: Stored) -> None:
+def _check(estimator: PersistentEstimator) -> None:
     values = estimator.get_params(deep=False)
     kept = {key: x for key, x in values.items() if not (isinstance(x, str) and x == LEFT_OUT)}
     check_values(estimator, kept)

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from weald.estimators.parameters.kinds import NONE, TEXT, Kind
+from weald.estimators.parameters.domains import NONE, TEXT, Domain
 from weald.files.model_inputs import read_for
 from weald.files.reading import read_file
 from weald.tables.names import quote_list
@@ -69,7 +69,7 @@ def read_table(
     drop : str or list of str
         Columns to leave out. Nothing in them is an error.
     """
-    integer = NONE | Kind("an integer", lambda x: isinstance(x, numbers.Integral))
+    integer = NONE | Domain("an integer", lambda x: isinstance(x, numbers.Integral))
     integer.check(header_row=header_row)
     text = NONE | TEXT
     text.check(sheet=sheet, encoding=encoding, separator=separator, date_format=date_format)
@@ -82,7 +82,7 @@ def read_table(
     if model is None:
         file, labels = read_file(path, options, ignore=dropped), {}
     else:
-        from weald.estimators.base import model_of  # Reading alone needs no scikit-learn.
+        from weald.estimators.base.estimator import model_of  # Reading alone needs no scikit-learn.
 
         inner = model.estimator_ if hasattr(model, "n_calibration_rows_") else model  # Conformal.
         with error_context("model"):

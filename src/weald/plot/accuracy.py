@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from weald.distributions.coverage import LEVELS
-from weald.estimators.parameters.kinds import FRACTION
+from weald.estimators.parameters.domains import FRACTION
 from weald.explain.outcomes import Outcomes, some_rows
 from weald.explain.outputs import choose_output, choose_target, explained_model
 from weald.explain.wording import cell, count, shown

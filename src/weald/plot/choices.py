@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.estimators.parameters.kinds import whole
+from weald.estimators.parameters.domains import integers
 from weald.explain.outputs import choose_output
 from weald.explain.shapley.values import ShapValues
 from weald.runtime.arrays import F64, I64, F64x2
@@ -33,7 +33,7 @@ def of_output(values: ShapValues, output: Any) -> tuple[int, F64x2, F64]:
 
 def largest(sizes: F64, max_display: int) -> tuple[I64, I64]:
     """Return the entries to show, largest first, and the rest. Those take a line too, if any."""
-    whole(1, 500).check(max_display=max_display)
+    integers(1, 500).check(max_display=max_display)
     order = np.argsort(-sizes, kind="stable")
     n_shown = len(order) if len(order) <= max_display else max(max_display - 1, 1)
     return order[:n_shown], order[n_shown:]

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
-from weald.estimators.parameters.kinds import BOOLEAN
+from weald.estimators.parameters.domains import BOOLEAN
 from weald.explain import dependence
 from weald.explain.dependence import PartialDependence
 from weald.explain.outcomes import some_rows

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from sklearn.base import is_classifier
 
-from weald.estimators.booster_base import BoostingEstimator
-from weald.estimators.soft_base import SoftEstimator
-from weald.estimators.trees import SingleTree
-from weald.estimators.unwrapping import predicting
+from weald.estimators.base.booster import BoostingEstimator
+from weald.estimators.base.single_tree import SingleTree
+from weald.estimators.base.soft import SoftEstimator
+from weald.estimators.unwrapping import unwrap_predictor
 from weald.explain.learning import losses_by_size
 from weald.plot import style
 from weald.runtime.arrays import Array
@@ -42,7 +42,7 @@ def learning_curve(
     else:
         others = y, groups, output, random_state
         require(all(x is None for x in others), "y, groups, output and random_state go with X.")
-        fitted = predicting(model)
+        fitted = unwrap_predictor(model)
         require(
             isinstance(fitted, BoostingEstimator | SoftEstimator),
             f"A {type(fitted).__name__} keeps no losses by round. Give X and y, to draw them by "

@@ -9,10 +9,11 @@ from typing import Any
 import jinja2
 
 from weald.estimators.parameters import read_seed
-from weald.estimators.parameters.kinds import BOOLEAN, NONE, TEXT
+from weald.estimators.parameters.domains import BOOLEAN, NONE, TEXT
 from weald.estimators.scoring import read_truth
-from weald.estimators.unwrapping import is_frozen, predicting
-from weald.estimators.wrapping import Rows, take, thawed
+from weald.estimators.unwrapping import is_frozen, unwrap_predictor
+from weald.estimators.wrapping.fitting import FitData, take
+from weald.estimators.wrapping.pipelines import unfrozen
 from weald.explain.outputs import explained_model
 from weald.explain.wording import count, shown
 from weald.reporting import cautions
@@ -60,7 +61,7 @@ def report(
     show_rows : show single rows of X and y: four explained in full, and hundreds as dots and curves
         By default no row can be read in the page.
     """
-    model = thawed(model)
+    model = unfrozen(model)
     fitted, seed = explained_model(model), read_seed(random_state)
     (NONE | BOOLEAN).check(held_out=held_out)
     BOOLEAN.check(show_rows=show_rows)
@@ -68,9 +69,9 @@ def report(
     with error_context("path"):
         path = Path(path)
     check_destination(path)
-    rows = Rows.read(X, y, sample_weight, groups, fitted.target.classifies, several=True)[1]
+    rows = FitData.read(X, y, sample_weight, groups, fitted.target.classifies, several=True)[1]
     if len(rows) < len(rows.y):
-        X, y = take(rows.X, rows.counted), take(rows.y, rows.counted)
+        X, y = take(rows.X, rows.row_numbers), take(rows.y, rows.row_numbers)
     remarks: list[str] = []
     if held_out is None:
         held_out, remarks = are_new(fitted, X, y)
@@ -118,7 +119,7 @@ def write_page(
     ]
     scores = sorted([*scores, *(further_scores(trial) if trial else ())], key=lambda x: x.output)
     explained = Explained(estimator, X, y, Examples(table, truth), seed, show_rows)
-    kinds = dict.fromkeys(type(x).__name__ for x in (estimator, predicting(estimator)))
+    kinds = dict.fromkeys(type(x).__name__ for x in (estimator, unwrap_predictor(estimator)))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("weald.reporting", "."),
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from weald.estimators.unwrapping import predicting
+from weald.estimators.unwrapping import unwrap_predictor
 from weald.explain.wording import cell
 from weald.reporting.trial import Trial
 from weald.runtime.arrays import Array, F64x2
@@ -33,7 +33,7 @@ def main_scores(trial: Trial, estimator: Any) -> list[Score]:
     """Return two for each output, and a third for a booster of one quantile."""
     if trial.outcomes.target.classifies:
         return list(_of_classes(trial))
-    fitted = predicting(estimator)
+    fitted = unwrap_predictor(estimator)
     is_quantile = hasattr(fitted, "_loss_class") and fitted._loss_class.metric == "quantile"
     return list(_of_numbers(trial, fitted.alpha if is_quantile else None))
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import indexable
 
-from weald.estimators.wrapping import take
+from weald.estimators.wrapping.fitting import take
 from weald.explain.dependence import PartialDependence, partial_dependence
 from weald.explain.outcomes import Outcomes, some_rows
 from weald.explain.outputs import explained_model

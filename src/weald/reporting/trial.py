@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from weald.estimators.wrapping import Rows, take
+from weald.estimators.wrapping.fitting import FitData, take
 from weald.explain.outcomes import Intervals, Outcomes, has_intervals
 from weald.explain.wording import count
 from weald.runtime.arrays import Array
@@ -43,17 +43,17 @@ class Trial:
 
     @classmethod
     @quietly()
-    def of_folds(cls, auto: Any, rows: Rows) -> Self | None:
+    def of_folds(cls, auto: Any, rows: FitData) -> Self | None:
         """Return what Auto's members said of the rows that they held out.
 
         Auto keeps no targets, so that takes the rows of its fit. For any others, or if no rows
         were held out, return None.
         """
         history, target, intervals = auto._history, auto.model_.target, None
-        places = rows.counted.searchsorted(history.rows).clip(max=len(rows) - 1)
+        places = rows.row_numbers.searchsorted(history.rows).clip(max=len(rows) - 1)
         if len(rows.y) != history.n_rows or not len(places):
             return None
-        truth = rows.learnt_truth(auto)[places]
+        truth = rows.clipped_truth(auto)[places]
         if checksum(truth) != history.checksum:
             return None
         method = (
@@ -68,12 +68,12 @@ class Trial:
 
     @classmethod
     @quietly()
-    def of_copy(cls, estimator: Any, rows: Rows, seed: int) -> Self | None:
+    def of_copy(cls, estimator: Any, rows: FitData, seed: int) -> Self | None:
         """Fit a copy to most of the rows, unless they are too few to hold any out.
 
         Like the model itself, the copy learns from any outliers and is not scored on them.
         """
-        truth = rows.learnt_truth(estimator)
+        truth = rows.clipped_truth(estimator)
         is_outlier = (truth != rows.truth).reshape(len(rows), -1).any(axis=1)
         is_held = rows.holdout.split(_HELD_OUT, stream(seed)) & ~is_outlier
         train, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
@@ -86,7 +86,7 @@ class Trial:
                 f"in the trial fit, on four fifths of the rows ({len(train):,} of {len(rows):,}): "
                 f"{error}"
             ) from error
-        y_held = take(rows.y, rows.counted[held])
+        y_held = take(rows.y, rows.row_numbers[held])
         outcomes = Outcomes.of(
             copy, rows.inputs(held), y_held, LEVEL if has_intervals(copy) else None
         )

@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from weald.estimators.parameters import plain, read_seed
+from weald.estimators.parameters import read_seed, to_builtin
 from weald.estimators.parameters.common import SCORING, SPLITS
-from weald.estimators.parameters.kinds import MAPPING, NONE, SEQUENCE, VERBOSITY, real, whole
-from weald.estimators.wrapping import Rows, last_step, seeded
+from weald.estimators.parameters.domains import MAPPING, NONE, SEQUENCE, VERBOSITY, integers, reals
+from weald.estimators.wrapping.fitting import FitData, seeded
+from weald.estimators.wrapping.pipelines import last_step
 from weald.runtime.progress import progress_bar
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, stream
-from weald.tuning.judging import Judge
+from weald.tuning.cross_validation import Judge
 from weald.tuning.spaces import Space, Span, space_of
 
 
@@ -55,16 +56,16 @@ def tune(
     timeout : the seconds after which no further trial starts
     verbose : whether to show a progress bar on standard error
     """
-    whole(1).check(n_trials=n_trials)
-    (whole(2) | SPLITS).check(cv=cv)
+    integers(1).check(n_trials=n_trials)
+    (integers(2) | SPLITS).check(cv=cv)
     SCORING.check(scoring=scoring)
     (NONE | MAPPING).check(space=space)
-    (NONE | real("of seconds above 0", lambda x: x > 0)).check(timeout=timeout)
+    (NONE | reals("of seconds above 0", lambda x: x > 0)).check(timeout=timeout)
     VERBOSITY.check(verbose=verbose)
     require(not (scoring == "crps" and is_classifier(estimator)), "'crps' is for regressors.")
     rng = stream(read_seed(random_state))
-    target, rows = Rows.read(X, y, sample_weight, groups, is_classifier(estimator))
-    rows = replace(rows, truth=rows.learnt_truth(estimator))
+    target, rows = FitData.read(X, y, sample_weight, groups, is_classifier(estimator))
+    rows = replace(rows, truth=rows.clipped_truth(estimator))
     judge = Judge(target, rows, rows.folds(cv, groups, rng), scoring)
     template, (prefix, last) = seeded(clone(estimator), rng), last_step(estimator)
     if space is None:
@@ -156,7 +157,7 @@ def _suggest(trial: Any, ranges: Space) -> dict[str, Any]:
 
 def _read_range(name: str, given: Any) -> Span | list[Any]:
     if SEQUENCE.accepts(given) and not isinstance(given, tuple) and len(given):
-        return list(map(plain, given))
+        return list(map(to_builtin, given))
     is_span = isinstance(given, tuple) and len(given) > 1 and given[2:] in ((), ("log",))
     require(
         is_span and all(isinstance(end, int | float) for end in given[:2]) and given[0] <= given[1],

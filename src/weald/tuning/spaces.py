@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from weald.estimators.bagging import BaggingClassifier, BaggingRegressor
-from weald.estimators.booster_base import BoostingEstimator
-from weald.estimators.forest_base import Forest
+from weald.estimators.base.booster import BoostingEstimator
+from weald.estimators.base.forest import Forest
+from weald.estimators.base.single_tree import SingleTree
+from weald.estimators.base.soft import SoftEstimator
 from weald.estimators.rulefit import RuleFit
-from weald.estimators.soft_base import SoftEstimator
-from weald.estimators.trees import SingleTree
 
 
 class Span(NamedTuple):

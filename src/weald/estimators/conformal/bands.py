@@ -10,8 +10,9 @@ import numpy as np
 from scipy.special import ndtri
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 
-from weald.estimators.base import Estimator
-from weald.estimators.wrapping import fit_with, last_step, transformed
+from weald.estimators.base.estimator import Estimator
+from weald.estimators.wrapping.fitting import fit_with
+from weald.estimators.wrapping.pipelines import last_step, transformed
 from weald.runtime.arrays import F64, Array, F64x3
 
 TAILS = np.r_[0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, np.arange(2, 11) / 20]

@@ -18,12 +18,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from weald.cluster.dispatch import fit_on_cluster, lazy
 from weald.cluster.strategy import Strategy
-from weald.estimators.base import Estimator, Stored
-from weald.estimators.conformal.ranks import is_bounded, score_weights
-from weald.estimators.conformal.record import Record
+from weald.estimators.base.estimator import Estimator
+from weald.estimators.base.persistence import PersistentEstimator
+from weald.estimators.base.search_results import pop_trials
+from weald.estimators.conformal.quantile import is_bounded, score_weights
+from weald.estimators.conformal.scores import Record
 from weald.estimators.parameters import Auto, check_parameters
-from weald.estimators.trials import pop_trials
-from weald.estimators.wrapping import Rows, last_step, seeded, thawed, transformed
+from weald.estimators.wrapping.fitting import FitData, seeded
+from weald.estimators.wrapping.pipelines import last_step, transformed, unfrozen
 from weald.runtime.arrays import I64, Array, F64x2
 from weald.runtime.progress import progress_bar
 from weald.runtime.state import State, require
@@ -42,7 +44,7 @@ _USUAL_LEVEL = 0.9
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Conformal(Stored):
+class Conformal(PersistentEstimator):
     estimator: Any = field(default=None, kw_only=False)
     method: str
     cv: Any = None
@@ -76,17 +78,19 @@ class Conformal(Stored):
         check_parameters(self)
         if is_dask(X):
             return fit_on_cluster(self, Strategy.SINGLE_WORKER, X, y, sample_weight, groups)
-        target, rows = Rows.read(X, y, sample_weight, groups, self._role == "classifier")
+        target, rows = FitData.read(X, y, sample_weight, groups, self._role == "classifier")
         rng = stream(root_seed(self.random_state))
         template = self._template(rng)
         if isinstance(template, FrozenEstimator):
             require(self.cv is None, "A frozen estimator is scored on all rows, so set cv=None.")
-            check_is_fitted(fitted := thawed(template))
+            check_is_fitted(fitted := unfrozen(template))
             target, copies = self._frozen_target(fitted, target), [fitted]
-            rows = replace(rows, truth=target.read(y, len(rows.y), rows.counted)[rows.counted])
+            rows = replace(
+                rows, truth=target.read(y, len(rows.y), rows.row_numbers)[rows.row_numbers]
+            )
             record = self._score(target, rows, copies, [np.arange(len(rows))], root_seed(rng))
         else:
-            rows.learnt_truth(template)  # Warns of outliers, which a copy would number wrongly.
+            rows.clipped_truth(template)  # Warns of outliers, which a copy would number wrongly.
             copies, record = self._fit_copies(template, target, rows, groups, rng)
         self._keep(copies, record if rows.weights is None else record.with_rounded_weights())
         pop_trials(self)
@@ -96,7 +100,7 @@ class Conformal(Stored):
         """Set parameters. `n_jobs` also reaches the copies that are already fitted."""
         super().set_params(**parameters)
         if "n_jobs" in parameters and self._is_fitted:
-            if self._copies[-1] is thawed(self.estimator):  # The user's own stays as it is.
+            if self._copies[-1] is unfrozen(self.estimator):  # The user's own stays as it is.
                 self._copies = deepcopy(self._copies)
             for copy in self._copies:
                 copy.set_params(**dict.fromkeys(_thread_settings(copy), self.n_jobs))
@@ -135,7 +139,7 @@ class Conformal(Stored):
 
     @abstractmethod
     def _score(
-        self, target: Target, rows: Rows, copies: list[Any], held: list[I64], seed: int
+        self, target: Target, rows: FitData, copies: list[Any], held: list[I64], seed: int
     ) -> Record:
         """Return the conformity scores of the rows that each of the first copies never saw."""
 
@@ -166,7 +170,7 @@ class Conformal(Stored):
         return seeded(template, rng).set_params(**{prefix + name: x for name, x in given.items()})
 
     def _fit_copies(
-        self, template: Any, target: Target, rows: Rows, groups: Any, rng: np.random.Generator
+        self, template: Any, target: Target, rows: FitData, groups: Any, rng: np.random.Generator
     ) -> tuple[list[Any], Record]:
         folds = self._folds(target, rows, groups, rng)
         held = np.concatenate([fold.held for fold in folds])
@@ -182,7 +186,7 @@ class Conformal(Stored):
         return copies, record
 
     def _folds(
-        self, target: Target, rows: Rows, groups: Any, rng: np.random.Generator
+        self, target: Target, rows: FitData, groups: Any, rng: np.random.Generator
     ) -> list[Fold]:
         """By default hold out a quarter, unless groups or weights make it count for too little."""
         if self.cv is not None:
@@ -193,7 +197,7 @@ class Conformal(Stored):
             return [fold]
         return rows.folds(N_FOLDS, groups, rng)
 
-    def _weightings(self, target: Target, rows: Rows, held: I64) -> F64x2:
+    def _weightings(self, target: Target, rows: FitData, held: I64) -> F64x2:
         """Return the `Record`'s weights. Coverage must hold with `class_weight` and without."""
         each = [rows.weights]
         if (class_weight := getattr(self, "class_weight", None)) is not None:
@@ -201,7 +205,7 @@ class Conformal(Stored):
         groups = np.arange(len(rows)) if rows.groups is None else rows.groups
         return np.column_stack([score_weights(weights, groups, held) for weights in each])
 
-    def _fit_each(self, template: Any, rows: Rows, samples: list[I64]) -> list[Any]:
+    def _fit_each(self, template: Any, rows: FitData, samples: list[I64]) -> list[Any]:
         """Copies are fitted side by side, on a thread each, and get their own `n_jobs` back."""
         n_threads, copies = min(count_threads(self.n_jobs), len(samples)), []
         own = _thread_settings(template)
@@ -221,7 +225,7 @@ class Conformal(Stored):
         return copies
 
     def _record_of(
-        self, target: Target, rows: Rows, held: list[I64], scores: list[Array]
+        self, target: Target, rows: FitData, held: list[I64], scores: list[Array]
     ) -> Record:
         judges = np.arange(len(held)).repeat(list(map(len, held)))
         weights = self._weightings(target, rows, np.concatenate(held))
@@ -250,7 +254,7 @@ class Conformal(Stored):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        inner = get_tags(self._default() if self.estimator is None else thawed(self.estimator))
+        inner = get_tags(self._default() if self.estimator is None else unfrozen(self.estimator))
         tags.input_tags = inner.input_tags
         tags.target_tags.multi_output = inner.target_tags.multi_output and self._role == "regressor"
         return tags
@@ -266,7 +270,7 @@ class Conformal(Stored):
 
     def _restore_fit(self, state: State) -> None:
         record = Record.from_state(state["record"], len(self._copies))
-        require(self._meanings["method"][0].accepts(record.method), "its method is unknown")
+        require(self._specs["method"][0].accepts(record.method), "its method is unknown")
         fits = record.target.classifies == (self._role == "classifier")
         require(
             fits and record.scores.shape[1:] == self._scores_shape(record), "its scores are amiss"

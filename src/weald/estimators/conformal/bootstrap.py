@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
+from weald.estimators.base.forest import Forest
 from weald.estimators.conformal.bands import by_output
-from weald.estimators.forest_base import Forest
-from weald.estimators.wrapping import Rows
+from weald.estimators.wrapping.fitting import FitData
 from weald.runtime.arrays import I64, F64x3, Maskx2
 from weald.runtime.streams import stream
 
 
-def is_bagged(template: Any, rows: Rows) -> bool:
+def is_bagged(template: Any, rows: FitData) -> bool:
     """Whether the estimator's own trees are bootstrap fits that leave any row out as often.
 
     Only weald's keep groups whole. Drawn by weight, a heavy row would never be scored.
@@ -26,7 +26,7 @@ def is_bagged(template: Any, rows: Rows) -> bool:
     return bool(is_forest and template.bootstrap and rows.weights is None)
 
 
-def secret_stream(rows: Rows, rng: np.random.Generator) -> np.random.Generator:
+def secret_stream(rows: FitData, rng: np.random.Generator) -> np.random.Generator:
     """Return a stream that also depends on the targets.
 
     With the seed alone, anyone could draw the samples again, and match each score to its row.
@@ -35,7 +35,7 @@ def secret_stream(rows: Rows, rng: np.random.Generator) -> np.random.Generator:
     return stream(int.from_bytes(digest), int(rng.integers(2**32)))
 
 
-def resample(rows: Rows, n_samples: int, rng: np.random.Generator) -> list[I64]:
+def resample(rows: FitData, n_samples: int, rng: np.random.Generator) -> list[I64]:
     """Draw rows, or whole groups, with replacement."""
     everyone = np.arange(len(rows))
     units = everyone if rows.groups is None else np.unique(rows.groups, return_inverse=True)[1]

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from weald.cluster.dispatch import lazy
-from weald.estimators.answers import ScoredByAccuracy
+from weald.estimators.base.prediction import ScoredByAccuracy
 from weald.estimators.boosting import GradientBoostingClassifier
 from weald.estimators.conformal.base import Conformal
-from weald.estimators.conformal.draws import row_draws
 from weald.estimators.conformal.parameters import CLASSIFIER
-from weald.estimators.conformal.ranks import needed_weight, warn_if_unbounded
-from weald.estimators.conformal.record import Record
+from weald.estimators.conformal.quantile import needed_weight, warn_if_unbounded
+from weald.estimators.conformal.row_hash import row_draws
+from weald.estimators.conformal.scores import Record
 from weald.estimators.parameters import documented
-from weald.estimators.parameters.kinds import FRACTION
-from weald.estimators.wrapping import Rows, probabilities
+from weald.estimators.parameters.domains import FRACTION
+from weald.estimators.wrapping.fitting import FitData, probabilities
 from weald.runtime.arrays import I64, F64x2, Maskx2
 from weald.tables.targets import Target
 
@@ -31,7 +31,7 @@ class ConformalClassifier(ScoredByAccuracy, Conformal):
     class_weight: dict[Any, float] | str | None = None
 
     _role = "classifier"
-    _meanings = CLASSIFIER
+    _specs = CLASSIFIER
     _default = GradientBoostingClassifier
 
     @property
@@ -69,7 +69,7 @@ class ConformalClassifier(ScoredByAccuracy, Conformal):
         return Target(found.names, 1, np.asarray(fitted.classes_))
 
     def _score(
-        self, target: Target, rows: Rows, copies: list[Any], held: list[I64], seed: int
+        self, target: Target, rows: FitData, copies: list[Any], held: list[I64], seed: int
     ) -> Record:
         scores = []
         for copy, some in zip(copies, held, strict=False):

@@ -3,14 +3,22 @@
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from weald.estimators.parameters.common import COMMON, SPLITS
-from weald.estimators.parameters.kinds import AUTO, FRACTION, NONE, Kind, Meanings, one_of, whole
+from weald.estimators.parameters.domains import (
+    AUTO,
+    FRACTION,
+    NONE,
+    Domain,
+    ParameterSpecs,
+    integers,
+    one_of,
+)
 
 _HANDED_ON = "Unless it has its default, it is handed on to the estimator."
 _ESTIMATOR = (
     "Any of weald's or scikit-learn's; None is a default booster. One that is already fitted "
     "comes in scikit-learn's FrozenEstimator."
 )
-_SHARED: Meanings = COMMON | {
+_SHARED: ParameterSpecs = COMMON | {
     "categorical_features": (COMMON["categorical_features"][0], _HANDED_ON),
     "class_weight": (
         COMMON["class_weight"][0],
@@ -23,11 +31,11 @@ _SHARED: Meanings = COMMON | {
         "seed of its own.",
     ),
 }
-_CV = NONE | FRACTION | whole(2) | SPLITS
+_CV = NONE | FRACTION | integers(2) | SPLITS
 
-REGRESSOR: Meanings = _SHARED | {
+REGRESSOR: ParameterSpecs = _SHARED | {
     "estimator": (
-        NONE | Kind("a regressor", lambda x: isinstance(x, BaseEstimator) and is_regressor(x)),
+        NONE | Domain("a regressor", lambda x: isinstance(x, BaseEstimator) and is_regressor(x)),
         _ESTIMATOR,
     ),
     "method": (
@@ -43,9 +51,9 @@ REGRESSOR: Meanings = _SHARED | {
         "weights need them, and for 'oob' an unweighted bagged forest's own trees or else 30.",
     ),
 }
-CLASSIFIER: Meanings = _SHARED | {
+CLASSIFIER: ParameterSpecs = _SHARED | {
     "estimator": (
-        NONE | Kind("a classifier", lambda x: isinstance(x, BaseEstimator) and is_classifier(x)),
+        NONE | Domain("a classifier", lambda x: isinstance(x, BaseEstimator) and is_classifier(x)),
         _ESTIMATOR,
     ),
     "method": (

@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 
 from weald.cluster.dispatch import lazy
-from weald.estimators.answers import ScoredByR2, squeezed
-from weald.estimators.base import Estimator
+from weald.estimators.base.estimator import Estimator
+from weald.estimators.base.prediction import ScoredByR2, squeeze_outputs
 from weald.estimators.boosting import GradientBoostingRegressor
 from weald.estimators.conformal import bootstrap
 from weald.estimators.conformal.bands import TAILS, Band, band_of, for_quantiles
 from weald.estimators.conformal.base import N_FOLDS, Conformal
 from weald.estimators.conformal.parameters import REGRESSOR
-from weald.estimators.conformal.ranks import conformal_quantile, warn_if_unbounded
-from weald.estimators.conformal.record import Record
+from weald.estimators.conformal.quantile import conformal_quantile, warn_if_unbounded
+from weald.estimators.conformal.scores import Record
 from weald.estimators.parameters import documented
-from weald.estimators.parameters.kinds import FRACTION, one_of
-from weald.estimators.wrapping import Rows, last_step
+from weald.estimators.parameters.domains import FRACTION, one_of
+from weald.estimators.wrapping.fitting import FitData
+from weald.estimators.wrapping.pipelines import last_step
 from weald.runtime.arrays import I64, Array, F64x2, F64x3
 from weald.runtime.state import require
 from weald.runtime.threads import blocks, count_threads, parallel_map
@@ -39,7 +40,7 @@ class ConformalRegressor(ScoredByR2, Conformal):
     method: str = "split"
 
     _role = "regressor"
-    _meanings = REGRESSOR
+    _specs = REGRESSOR
     _default = GradientBoostingRegressor
 
     @lazy
@@ -69,7 +70,7 @@ class ConformalRegressor(ScoredByR2, Conformal):
         crossed = -lower > upper  # Quantiles that were narrowed past each other.
         lower[crossed] = (lower[crossed] - upper[crossed]) / 2
         upper[crossed] = -lower[crossed]
-        return squeezed(-lower), squeezed(upper)
+        return squeeze_outputs(-lower), squeeze_outputs(upper)
 
     def _band(self, X: Any, t: int) -> Band:
         """Return each copy's or member's band, along the last axis."""
@@ -100,7 +101,7 @@ class ConformalRegressor(ScoredByR2, Conformal):
         return np.concatenate(parallel_map(bound, parts, count_threads(self.n_jobs)))
 
     def _score(
-        self, target: Target, rows: Rows, copies: list[Any], held: list[I64], seed: int
+        self, target: Target, rows: FitData, copies: list[Any], held: list[I64], seed: int
     ) -> Record:
         pairs = zip(copies, held, strict=False)
         scores = [self._misses(copy, rows.inputs(some), rows.truth[some]) for copy, some in pairs]
@@ -127,7 +128,7 @@ class ConformalRegressor(ScoredByR2, Conformal):
         return last.model_.target if isinstance(last, Estimator) else found
 
     def _folds(
-        self, target: Target, rows: Rows, groups: Any, rng: np.random.Generator
+        self, target: Target, rows: FitData, groups: Any, rng: np.random.Generator
     ) -> list[Fold]:
         if self.method == "cv+" and self.cv is None:
             return rows.folds(N_FOLDS, groups, rng)
@@ -144,7 +145,7 @@ class ConformalRegressor(ScoredByR2, Conformal):
         return [Fold.of(units == label) for label in labels]
 
     def _fit_copies(
-        self, template: Any, target: Target, rows: Rows, groups: Any, rng: np.random.Generator
+        self, template: Any, target: Target, rows: FitData, groups: Any, rng: np.random.Generator
     ) -> tuple[list[Any], Record]:
         if self.method != "oob":
             template = for_quantiles(template) if self.method == "cqr" else template

@@ -7,20 +7,20 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
+from weald.estimators.parameters.domains import SEED, Domain
 from weald.estimators.parameters.foreign import value_hint
-from weald.estimators.parameters.kinds import SEED, Kind
 from weald.runtime.streams import RandomState, root_seed
 
 T = TypeVar("T", bound=type)
 Auto: TypeAlias = Literal["auto"]
 
 
-def _entry(cls: Any, name: str) -> tuple[Kind, str]:
-    entry: tuple[Kind, str] = cls._meanings.get(f"{cls._role}.{name}") or cls._meanings[name]
+def _entry(cls: Any, name: str) -> tuple[Domain, str]:
+    entry: tuple[Domain, str] = cls._specs.get(f"{cls._role}.{name}") or cls._specs[name]
     return entry
 
 
-def kinds_of(cls: Any) -> dict[str, Kind]:
+def domains_of(cls: Any) -> dict[str, Domain]:
     """Return what each of an estimator's parameters accepts."""
     return {name: _entry(cls, name)[0] for name in cls._get_param_names()}
 
@@ -49,10 +49,10 @@ def is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-def plain(value: Any) -> Any:
+def to_builtin(value: Any) -> Any:
     """Return NumPy's scalars as Python's, and a list as a tuple."""
     if isinstance(value, list | tuple):
-        return tuple(map(plain, value))
+        return tuple(map(to_builtin, value))
     return value.item() if isinstance(value, np.generic) else value
 
 

@@ -3,21 +3,21 @@
 from typing import Any
 
 from weald.estimators.parameters.common import COMMON
-from weald.estimators.parameters.kinds import (
+from weald.estimators.parameters.domains import (
     AUTO,
     BOOLEAN,
     COLLECTION,
     FRACTION,
+    FRACTION_OR_ONE,
     FUNCTION,
     NON_NEGATIVE,
     NONE,
     POSITIVE,
-    SHARE,
-    Kind,
-    Meanings,
+    Domain,
+    ParameterSpecs,
+    integers,
     one_of,
-    real,
-    whole,
+    reals,
 )
 from weald.tables.features.bin_edges import MAX_BINS
 from weald.training.boosting.losses.registry import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
@@ -27,11 +27,11 @@ def _are_goss_rates(pair: Any) -> bool:
     if not (isinstance(pair, tuple | list) and len(pair) == 2):
         return False
     top, other = pair
-    are_shares = NON_NEGATIVE.accepts(top) and SHARE.accepts(other)
+    are_shares = NON_NEGATIVE.accepts(top) and FRACTION_OR_ONE.accepts(other)
     return bool(are_shares and float(top) + float(other) <= 1 + 1e-6)  # They may be float32.
 
 
-BOOSTING: Meanings = COMMON | {
+BOOSTING: ParameterSpecs = COMMON | {
     "regressor.loss": (
         one_of(*REGRESSION_LOSSES) | FUNCTION,
         "What to minimise. The Poisson, gamma and Tweedie losses have a log link. A function "
@@ -48,17 +48,17 @@ BOOSTING: Meanings = COMMON | {
         FRACTION,
         "The level of the quantile loss, or the share of rows for which Huber's is quadratic.",
     ),
-    "power": (real("from 1 to 2", lambda x: 1 <= x <= 2), "The power of the Tweedie loss."),
+    "power": (reals("from 1 to 2", lambda x: 1 <= x <= 2), "The power of the Tweedie loss."),
     "n_estimators": (
-        AUTO | whole(1),
+        AUTO | integers(1),
         "The number of rounds; with early stopping, the most. A round has a tree for each output.",
     ),
     "learning_rate": (
         AUTO | POSITIVE,
         "The share of each tree that is added to the model.",
     ),
-    "max_leaf_nodes": (AUTO | NONE | whole(2), "The most leaves in a tree."),
-    "min_samples_leaf": (AUTO | whole(1), "The fewest of a tree's sampled rows in a leaf."),
+    "max_leaf_nodes": (AUTO | NONE | integers(2), "The most leaves in a tree."),
+    "min_samples_leaf": (AUTO | integers(1), "The fewest of a tree's sampled rows in a leaf."),
     "min_child_weight": (NON_NEGATIVE, "The least sum of Hessians in a leaf."),
     "min_split_gain": (
         NON_NEGATIVE,
@@ -66,28 +66,34 @@ BOOSTING: Meanings = COMMON | {
     ),
     "reg_alpha": (NON_NEGATIVE, "The L1 penalty on leaf values."),
     "reg_lambda": (AUTO | NON_NEGATIVE, "The L2 penalty on leaf values."),
-    "subsample": (AUTO | SHARE, "The share of rows drawn, without replacement, for each tree."),
-    "colsample_bytree": (SHARE, "The share of columns drawn for each tree."),
+    "subsample": (
+        AUTO | FRACTION_OR_ONE,
+        "The share of rows drawn, without replacement, for each tree.",
+    ),
+    "colsample_bytree": (FRACTION_OR_ONE, "The share of columns drawn for each tree."),
     "max_features": (
-        one_of("auto", "sqrt", "log2") | NONE | whole(1) | SHARE,
+        one_of("auto", "sqrt", "log2") | NONE | integers(1) | FRACTION_OR_ONE,
         "The number of columns drawn for each split, or their share of the tree's. None is all.",
     ),
     "goss": (
-        NONE | Kind("rates (a, b) with b > 0 and a + b <= 1", _are_goss_rates),
+        NONE | Domain("rates (a, b) with b > 0 and a + b <= 1", _are_goss_rates),
         "In place of `subsample`: keep the share a of rows with the largest gradients, and draw "
         "a share b from the others, which are weighted up to stand for them all.",
     ),
     "dropout": (
-        real("from 0 to 1", lambda x: 0 <= x <= 1),
+        reals("from 0 to 1", lambda x: 0 <= x <= 1),
         "DART: every other round, on average, is fitted without this share of the earlier ones, "
         "at most 50, and then shares their weight. It needs more rounds, and each is slower. "
         "Staged predictions use the trees' final weights, so choose rounds by early stopping.",
     ),
     "split_noise": (
-        AUTO | real("from 0 to 10", lambda x: 0 <= x <= 10),
+        AUTO | reals("from 0 to 10", lambda x: 0 <= x <= 10),
         "Varies where a column is cut, by noise of this deviation on the log of each cut's gain.",
     ),
-    "max_bins": (whole(2, MAX_BINS), "The most bins for a column's values; missing has its own."),
+    "max_bins": (
+        integers(2, MAX_BINS),
+        "The most bins for a column's values; missing has its own.",
+    ),
     "grow_policy": (
         one_of("auto", "best_first", "depthwise", "symmetric"),
         "Split the best leaf next; or every leaf of a level; or every leaf of a level alike.",
@@ -110,7 +116,7 @@ BOOSTING: Meanings = COMMON | {
         "Keep the round that is best on `X_val`, or else on rows held out. 'auto' is True unless "
         "`n_estimators` is given without `X_val`, `n_iter_no_change` or `validation_fraction`.",
     ),
-    "n_iter_no_change": (AUTO | whole(1), "Stop after so many rounds without a new best."),
+    "n_iter_no_change": (AUTO | integers(1), "Stop after so many rounds without a new best."),
     "validation_fraction": (AUTO | FRACTION, "The share of rows to hold out."),
     "warm_start": (
         BOOLEAN,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from weald.estimators.parameters.kinds import (
+from weald.estimators.parameters.domains import (
     BOOLEAN,
     COLLECTION,
     DICT,
@@ -11,23 +11,23 @@ from weald.estimators.parameters.kinds import (
     SEQUENCE,
     THREADS,
     VERBOSITY,
-    Kind,
-    Meanings,
+    Domain,
+    ParameterSpecs,
+    integers,
     one_of,
-    whole,
 )
 
-SPLITS = Kind(
+SPLITS = Domain(
     "a splitter, or pairs of row numbers to train on and to hold out",
     lambda x: not isinstance(x, str) and (hasattr(x, "split") or np.iterable(x)),
 )
 
-SCORING = NONE | Kind(
+SCORING = NONE | Domain(
     "the name of one of scikit-learn's scorers, or a function (model, X, y)",
     lambda x: isinstance(x, str) or callable(x),
 )
 
-COMMON: Meanings = {
+COMMON: ParameterSpecs = {
     "class_weight": (
         NONE | one_of("balanced") | DICT,
         "Multiplies each row's weight by its class's. 'balanced' makes the classes' totals equal.",
@@ -37,7 +37,7 @@ COMMON: Meanings = {
         "Take a target that lies far beyond all others, such as 99999 for a missing value, as the "
         "nearest of those, with a warning. A long tail is left as it is.",
     ),
-    "max_depth": (NONE | whole(1), "The most splits on the way to a leaf."),
+    "max_depth": (NONE | integers(1), "The most splits on the way to a leaf."),
     "monotonic_cst": (
         NONE | DICT | SEQUENCE,
         "For each column, or by name: 1 if the prediction may only rise with it, -1 if it may "

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.estimators.parameters.kinds import Kind
+from weald.estimators.parameters.domains import Domain
 from weald.tables.features.bin_edges import MAX_BINS
 
 _THEIRS = {
@@ -65,7 +65,7 @@ _OWN_WORDS = {theirs: ours for ours, words in _THEIR_WORDS.items() for theirs in
 _LONGEST_VALUE = 60  # In characters.
 
 
-def hint(given: Mapping[str, Any], kinds: Mapping[str, Kind]) -> str | None:
+def name_hint(given: Mapping[str, Any], kinds: Mapping[str, Domain]) -> str | None:
     """Return what to write for the first foreign name that stands for one of these parameters."""
     for name, value in given.items():
         if name not in kinds and OWN_NAMES.get(name) in kinds:
@@ -73,13 +73,13 @@ def hint(given: Mapping[str, Any], kinds: Mapping[str, Kind]) -> str | None:
     return None
 
 
-def value_hint(name: str, value: Any, kind: Kind) -> str:
+def value_hint(name: str, value: Any, kind: Domain) -> str:
     """Return what to write for a refused value that another library takes, or else nothing."""
     own = _own_value(name, name, value, kind)
     return f" Use {name}={own!r}." if kind.accepts(own) else ""
 
 
-def refuse_in_fit(given: Mapping[str, Any], kinds: Mapping[str, Kind]) -> None:
+def refuse_in_fit(given: Mapping[str, Any], kinds: Mapping[str, Domain]) -> None:
     """Refuse any keywords that a booster's `fit` does not take."""
     for name, value in given.items():
         remedy = f"; use {_IN_FIT[name]}" if name in _IN_FIT else ""
@@ -88,7 +88,7 @@ def refuse_in_fit(given: Mapping[str, Any], kinds: Mapping[str, Kind]) -> None:
         raise TypeError(f"fit has no argument {name!r}{remedy}.")
 
 
-def _own_setting(name: str, value: Any, kinds: Mapping[str, Kind]) -> str:
+def _own_setting(name: str, value: Any, kinds: Mapping[str, Domain]) -> str:
     """Return weald's name with the value that means the same, or else with those that it takes."""
     ours = name if name in kinds else OWN_NAMES[name]
     if ours == "n_iter_no_change" and (value is None or (_is_number(value) and value <= 0)):
@@ -100,7 +100,7 @@ def _own_setting(name: str, value: Any, kinds: Mapping[str, Kind]) -> str:
     return f"{ours}={own!r}{note}" if len(repr(own)) <= _LONGEST_VALUE else ours
 
 
-def _own_value(name: str, ours: str, value: Any, kind: Kind) -> Any:
+def _own_value(name: str, ours: str, value: Any, kind: Domain) -> Any:
     """Return the value that means for `ours` what this one means for another library's `name`."""
     value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
     if ours == "warm_start" and name != ours:

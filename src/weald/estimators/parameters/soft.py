@@ -1,27 +1,27 @@
 """The parameters of soft trees and soft forests."""
 
 from weald.estimators.parameters.common import COMMON
-from weald.estimators.parameters.kinds import (
+from weald.estimators.parameters.domains import (
     AUTO,
     BOOLEAN,
     FRACTION,
     NON_NEGATIVE,
     NONE,
     POSITIVE,
-    Kind,
-    Meanings,
+    Domain,
+    ParameterSpecs,
+    integers,
     one_of,
-    real,
-    whole,
+    reals,
 )
 from weald.models.soft.ensemble import MAX_DEPTH
 
-_DEPTH = whole(1, MAX_DEPTH)
+_DEPTH = integers(1, MAX_DEPTH)
 
-SOFT: Meanings = COMMON | {
-    "n_estimators": (whole(1), "The number of trees."),
+SOFT: ParameterSpecs = COMMON | {
+    "n_estimators": (integers(1), "The number of trees."),
     "depth": (
-        AUTO | Kind(f"{_DEPTH.words} (a tree has 2**depth leaves)", _DEPTH.accepts),
+        AUTO | Domain(f"{_DEPTH.words} (a tree has 2**depth leaves)", _DEPTH.accepts),
         "The number of gates on the way to every leaf. 'auto' is deeper for more rows.",
     ),
     "leaf_type": (
@@ -29,10 +29,10 @@ SOFT: Meanings = COMMON | {
         "Whether a leaf's means or logits are constant, or linear in the columns.",
     ),
     "n_epochs": (
-        AUTO | whole(1),
+        AUTO | integers(1),
         "The number of passes over the rows. 'auto' aims at a number of steps.",
     ),
-    "batch_size": (whole(1), "The most rows in one step of Adam."),
+    "batch_size": (integers(1), "The most rows in one step of Adam."),
     "learning_rate": (POSITIVE, "Adam's step size, at the start."),
     "learning_rate_schedule": (
         one_of("constant", "cosine"),
@@ -55,11 +55,11 @@ SOFT: Meanings = COMMON | {
         "between columns that are nearly collinear.",
     ),
     "warmup_fraction": (
-        real("in [0, 1)", lambda x: 0 <= x < 1),
+        reals("in [0, 1)", lambda x: 0 <= x < 1),
         "The share of the epochs, at the start, in which the leaves' variances are frozen.",
     ),
     "min_deviation": (
-        real("from 1e-6 to 1", lambda x: 1e-6 <= x <= 1),
+        reals("from 1e-6 to 1", lambda x: 1e-6 <= x <= 1),
         "The least standard deviation of a leaf before calibration, as a share of the target's.",
     ),
     "jacobian_weight": (

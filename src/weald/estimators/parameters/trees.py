@@ -1,23 +1,23 @@
 """The parameters of single trees and of forests."""
 
 from weald.estimators.parameters.common import COMMON
-from weald.estimators.parameters.kinds import (
+from weald.estimators.parameters.domains import (
     AUTO,
     BOOLEAN,
     DICT,
     FRACTION,
+    FRACTION_OR_ONE,
     FUNCTION,
     NON_NEGATIVE,
     NONE,
     SEQUENCE,
-    SHARE,
-    Meanings,
+    ParameterSpecs,
+    integers,
     one_of,
-    real,
-    whole,
+    reals,
 )
 
-TREES: Meanings = COMMON | {
+TREES: ParameterSpecs = COMMON | {
     "regressor.criterion": (
         one_of("squared_error", "friedman_mse", "absolute_error", "poisson"),
         "The impurity to minimise. The first two are the same. With 'absolute_error' a leaf "
@@ -32,20 +32,20 @@ TREES: Meanings = COMMON | {
         "Try every threshold of a column, or one that is drawn uniformly within the node's range.",
     ),
     "min_samples_split": (
-        whole(2) | SHARE,
+        integers(2) | FRACTION_OR_ONE,
         "The fewest rows in a node that is split, or their share.",
     ),
-    "min_samples_leaf": (whole(1) | FRACTION, "The fewest rows in a leaf, or their share."),
+    "min_samples_leaf": (integers(1) | FRACTION, "The fewest rows in a leaf, or their share."),
     "min_weight_fraction_leaf": (
-        real("from 0 to 0.5", lambda x: 0 <= x <= 0.5),
+        reals("from 0 to 0.5", lambda x: 0 <= x <= 0.5),
         "The least share of a tree's weight in a leaf.",
     ),
     "max_features": (
-        one_of("sqrt", "log2") | NONE | whole(1) | SHARE,
+        one_of("sqrt", "log2") | NONE | integers(1) | FRACTION_OR_ONE,
         "The number of columns drawn for each split, or their share. None is all. More are drawn "
         "while all so far are constant.",
     ),
-    "max_leaf_nodes": (NONE | whole(2), "The most leaves in a tree. The best is split first."),
+    "max_leaf_nodes": (NONE | integers(2), "The most leaves in a tree. The best is split first."),
     "min_impurity_decrease": (
         NON_NEGATIVE,
         "The least fall in impurity from a split, times the node's share of the tree's weight.",
@@ -93,18 +93,18 @@ TREES: Meanings = COMMON | {
     ),
 }
 
-FORESTS: Meanings = TREES | {
-    "n_estimators": (whole(1), "The number of trees."),
+FORESTS: ParameterSpecs = TREES | {
+    "n_estimators": (integers(1), "The number of trees."),
     "bootstrap": (
         BOOLEAN,
         "Draw each tree's rows, or whole groups, with replacement and by weight.",
     ),
     "max_samples": (
-        NONE | whole(1) | real("in (0, 100]", lambda x: 0 < x <= 100),
+        NONE | integers(1) | reals("in (0, 100]", lambda x: 0 < x <= 100),
         "The number of rows drawn for each tree, or their share. None is as many as there are.",
     ),
     "max_bins": (
-        NONE | whole(2),
+        NONE | integers(2),
         "The most thresholds tried per column in a node of more rows than this, at even steps of "
         "rank; extra trees draw from as many even steps of value. Smaller nodes, or all if this is "
         "None, are not limited, so no values ever merge.",

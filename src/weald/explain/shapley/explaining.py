@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from weald.estimators.parameters import read_seed
-from weald.estimators.parameters.kinds import NONE, VERBOSITY, whole
+from weald.estimators.parameters.domains import NONE, VERBOSITY, integers
 from weald.explain.inputs import Inputs
 from weald.explain.outputs import explained_model, feature_names, output_names, without_lone_output
 from weald.explain.shapley.computing import Found, Job
@@ -107,7 +107,7 @@ def _explain(
     verbose: bool,
 ) -> tuple[Any, ...]:
     model = explained_model(estimator)
-    (NONE | whole(1, 2**20)).check(n_permutations=n_orders)
+    (NONE | integers(1, 2**20)).check(n_permutations=n_orders)
     VERBOSITY.check(verbose=verbose)
     seed = read_seed(random_state)
     table, others, names = (

@@ -3,8 +3,8 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from weald.estimators.base import model_of
-from weald.estimators.unwrapping import predicting
+from weald.estimators.base.estimator import model_of
+from weald.estimators.unwrapping import unwrap_predictor
 from weald.runtime.state import require
 from weald.tables.targets import Target
 
@@ -33,7 +33,7 @@ def to_onnx(model: Any, *, missing_text: str = "") -> "ModelProto":
     from weald.export.onnx.assembly import assemble
 
     require(isinstance(missing_text, str), f"missing_text must be a string, not {missing_text!r}.")
-    fitted = model_of(predicting(model))
+    fitted = model_of(unwrap_predictor(model))
     shown = fitted.target
     if shown.classes is not None:  # A conformal one can know classes that its estimator never saw.
         shown = Target(shown.names, 1, model.classes_)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from weald.estimators.parameters.kinds import NONE, one_of, whole
+from weald.estimators.parameters.domains import NONE, integers, one_of
 from weald.estimators.scoring import read_truth
 from weald.explain.outcomes import some_rows
 from weald.explain.outputs import choose_target, explained_model
@@ -70,8 +70,8 @@ def tree(
     )
     kind = _SKETCHES[fitted.member.kind]
     n_trees = kind.count_trees(fitted)
-    whole(-n_trees, n_trees - 1).check(index=index)
-    (NONE | whole(0)).check(max_depth=max_depth)
+    integers(-n_trees, n_trees - 1).check(index=index)
+    (NONE | integers(0)).check(max_depth=max_depth)
     t, rows = int(index) % n_trees, _read_rows(whole_model, kind is HardTree, X, y, row, k)
     sketch = kind(fitted, t, k, rows)
     depth = _choose_depth(sketch.widths, max_depth)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from weald.estimators.soft_view import input_names
+from weald.estimators.views.soft_tree import input_names
 from weald.explain.wording import cell, count, shown
 from weald.models.model import Model
 from weald.models.soft.member import SoftTrees

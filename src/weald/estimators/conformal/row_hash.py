@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from weald.estimators.base import Estimator
-from weald.estimators.wrapping import last_step, transformed
+from weald.estimators.base.estimator import Estimator
+from weald.estimators.wrapping.pipelines import last_step, transformed
 from weald.runtime.arrays import F64, Array
 from weald.runtime.streams import uniform
 from weald.tables.table import Table, canonical_sparse

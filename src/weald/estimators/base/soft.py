@@ -10,10 +10,10 @@ import numpy as np
 
 from weald.cluster.dispatch import fit_on_cluster, lazy
 from weald.cluster.strategy import Strategy
-from weald.estimators.base import WithHistory
-from weald.estimators.parameters import Auto, check_parameters, check_values, is_auto, plain
+from weald.estimators.base.estimator import WithHistory
+from weald.estimators.parameters import Auto, check_parameters, check_values, is_auto, to_builtin
 from weald.estimators.parameters.soft import SOFT
-from weald.estimators.soft_view import Gates, Leaves, input_names
+from weald.estimators.views.soft_tree import Gates, Leaves, input_names
 from weald.models.model import Model
 from weald.models.soft.member import SoftTrees
 from weald.runtime.arrays import F64, Array, F64x2
@@ -54,7 +54,7 @@ class SoftEstimator(WithHistory[History, SoftTrees]):
     n_jobs: int | None = None
     verbose: bool | int = False
 
-    _meanings = SOFT
+    _specs = SOFT
     _member_type = SoftTrees
     _is_forest: ClassVar[bool] = False
 
@@ -96,7 +96,9 @@ class SoftEstimator(WithHistory[History, SoftTrees]):
         schema, target, train = self._learn(X, y, sample_weight, groups)
         validation = self._read_validation(schema, target, X_val, y_val, sample_weight_val)
         slopes = None if dydx is None else read_derivatives(dydx, schema, target, train)
-        parameters = {name: plain(x) for name, x in self.get_params().items() if not is_auto(x)}
+        parameters = {
+            name: to_builtin(x) for name, x in self.get_params().items() if not is_auto(x)
+        }
         given = {f.name: parameters[f.name] for f in fields(Settings) if f.name in parameters}
         plan = Plan(
             n_trees=parameters.get("n_estimators", 1),

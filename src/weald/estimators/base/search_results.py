@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from weald.estimators.parameters import plain
+from weald.estimators.parameters import to_builtin
 from weald.runtime.state import State, require
 
 _ATTRIBUTES = "best_params_", "best_score_", "trials_"
@@ -28,9 +28,9 @@ def restore_trials(tuned: Any, state: State) -> None:
     import pandas as pd
 
     require(isinstance(state["best_score"], float), "its best score is not a number")
-    tuned.best_params_ = {name: plain(x) for name, x in state["best_params"]}
+    tuned.best_params_ = {name: to_builtin(x) for name, x in state["best_params"]}
     tuned.best_score_ = state["best_score"]
-    columns = {name: list(plain(values)) for name, values in state["columns"]}
+    columns = {name: list(to_builtin(values)) for name, values in state["columns"]}
     tuned.trials_ = pd.DataFrame(columns).set_index(_INDEX)
 
 

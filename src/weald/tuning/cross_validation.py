@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from weald.estimators.scoring import as_predicted, scorer_of
-from weald.estimators.wrapping import Rows, last_step, probabilities, take, transformed
+from weald.estimators.wrapping.fitting import FitData, probabilities, take
+from weald.estimators.wrapping.pipelines import last_step, transformed
 from weald.runtime.arrays import I64
 from weald.runtime.state import require
 from weald.runtime.warning import quietly
@@ -23,7 +24,7 @@ class Judge:
     """Scores are as in scikit-learn: more is better, so a loss is negated."""
 
     target: Target
-    rows: Rows
+    rows: FitData
     folds: list[Fold]
     scoring: Any
 
@@ -38,7 +39,7 @@ class Judge:
         X, truth = rows.inputs(held), rows.truth[held]
         weights = None if rows.weights is None else rows.weights[held]
         if self.scoring not in (None, "crps"):
-            y = take(rows.y, rows.counted[held])
+            y = take(rows.y, rows.row_numbers[held])
             if (self.target.read(y, len(held)) != truth).any():  # An outlier was clipped.
                 y = as_predicted(self.target, truth)
             return scorer_of(self.scoring, fitted, self.target, y, len(held), weights)(X)

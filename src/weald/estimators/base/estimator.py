@@ -1,24 +1,18 @@
 """What all estimators share: the fitted `Model`, and the state that saves and pickles it."""
 
-import inspect
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar, Generic, Protocol, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from typing_extensions import TypeVar
 
-from weald.estimators.constraints import constrained_columns
-from weald.estimators.parameters import kinds_of
-from weald.estimators.parameters.foreign import hint
-from weald.estimators.parameters.kinds import Meanings
-from weald.estimators.trials import pop_trials, restore_trials, trials_to_state
+from weald.estimators.base.persistence import PersistentEstimator
+from weald.estimators.base.search_results import pop_trials
+from weald.estimators.parameters.constraints import constrained_columns
 from weald.models.member import Member
-from weald.models.migration import FORMAT_VERSION, migrate_estimator
 from weald.models.model import Model
 from weald.models.storing import model_from_state, model_to_state
 from weald.runtime.arrays import F64, Array
@@ -47,89 +41,7 @@ H = TypeVar("H", bound=_Storable)
 M = TypeVar("M", bound=Member, default=Any)
 
 
-class Stored(BaseEstimator, ABC):  # type: ignore[misc]
-    """An estimator whose fit is a versioned state. It is fitted once it has the first of its
-    `_fitted_attributes`."""
-
-    _role: ClassVar[str]
-    _fitted_attributes: ClassVar[tuple[str, ...]]
-    _meanings: ClassVar[Meanings]
-    n_jobs: int | None
-
-    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
-    __metadata_request__score: ClassVar = {"sample_weight": True}
-
-    def __new__(cls, *args: Any, **parameters: Any) -> Self:
-        if parameters and (words := hint(parameters, kinds_of(cls))):
-            raise TypeError(f"{cls.__name__} {words}.")
-        return object.__new__(cls)
-
-    def set_params(self, **parameters: Any) -> Self:
-        """Set parameters, and with `estimator__name` those of an estimator that it holds."""
-        if words := hint(parameters, kinds_of(self)):
-            raise ValueError(f"{type(self).__name__} {words}.")
-        super().set_params(**parameters)
-        return self
-
-    @abstractmethod
-    def _fitted_state(self) -> State: ...
-
-    @abstractmethod
-    def _restore_fit(self, state: State) -> None:
-        """Check and undo `_fitted_state`."""
-
-    def _wrapped(self) -> list[Any]:
-        """Return the fitted estimators that it holds. They are stored beside its own state."""
-        return []
-
-    def _unwrap(self, wrapped: list[Any]) -> None:
-        require(not wrapped, "it holds further estimators")
-
-    def _to_state(self) -> State:
-        """Return all that a model file holds of it, but for its parameters and `_wrapped`."""
-        self._require_fit()
-        tuning = {"tuning": trials_to_state(self)} if "trials_" in vars(self) else {}
-        return {"format": FORMAT_VERSION, **self._fitted_state(), **tuning}
-
-    def _from_state(self, state: State) -> None:
-        """Check and undo `_to_state`."""
-        self._restore_fit(state)
-        if "tuning" in state:
-            restore_trials(self, state["tuning"])
-
-    def _require_fit(self) -> None:
-        if not self._is_fitted:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted; call fit.")
-
-    @property
-    def _is_fitted(self) -> bool:
-        return self._fitted_attributes[0] in vars(self)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return self._is_fitted
-
-    def __getstate__(self) -> dict[str, Any]:
-        attributes = {
-            name: () if _is_used_up(value) else value
-            for name, value in vars(self).items()
-            if name not in self._fitted_attributes
-        }
-        fitted = {"format": FORMAT_VERSION, **self._fitted_state()} if self._is_fitted else None
-        return {"attributes": attributes, "fitted": fitted}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Restore a pickle. A parameter that is newer than the pickle takes its default."""
-        parameters = inspect.signature(type(self).__init__).parameters.values()
-        self.__dict__.update({x.name: x.default for x in parameters if x.default is not x.empty})
-        if state["fitted"] is None:
-            self.__dict__.update(state["attributes"])
-        else:
-            fitted = migrate_estimator(state["fitted"] | {"parameters": state["attributes"]})
-            self.__dict__.update(fitted["parameters"])
-            self._restore_fit(fitted)
-
-
-class Estimator(Stored, Generic[M]):
+class Estimator(PersistentEstimator, Generic[M]):
     """An estimator of one `Model`, from which its other fitted attributes derive."""
 
     _fitted_attributes: ClassVar[tuple[str, ...]] = ("model_",)
@@ -281,7 +193,7 @@ class WithHistory(Estimator[M], Generic[H, M]):
         return self._history.to_state()
 
 
-class Student(Estimator):
+class Distillable(Estimator):
     """One tree, which `distill` can fit."""
 
     @property
@@ -299,8 +211,3 @@ def model_of(estimator: object) -> Model:
         remedy = next((x for name, x in _REMEDIES.items() if hasattr(estimator, name)), "")
         raise TypeError(f"This takes one of weald's models, not a {kind}{remedy}.")
     return estimator._model
-
-
-def _is_used_up(value: object) -> bool:
-    """No generator pickles, but `fit` leaves nothing in one that was given as `cv`."""
-    return inspect.isgenerator(value) and inspect.getgeneratorstate(value) == inspect.GEN_CLOSED

@@ -12,11 +12,11 @@ from sklearn.base import clone
 
 from weald.cluster.dispatch import lazy
 from weald.cluster.strategy import Strategy
-from weald.estimators.answers import squeezed
-from weald.estimators.cart_base import CartEstimator
+from weald.estimators.base.cart import CartEstimator
+from weald.estimators.base.prediction import squeeze_outputs
+from weald.estimators.base.single_tree import SingleTree
 from weald.estimators.scoring import as_predicted, default_score, needs_codes
-from weald.estimators.tree_view import find_leaves, find_paths
-from weald.estimators.trees import SingleTree
+from weald.estimators.views.hard_tree import find_leaves, find_paths
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.models.noise.leaves import LeafNoise
@@ -158,7 +158,7 @@ class Forest(CartEstimator):
 
     def _score(self, model: Model, rows: Examples, predictions: F64x2) -> Any:
         target = model.target
-        found = target.decode(predictions) if target.classifies else squeezed(predictions)
+        found = target.decode(predictions) if target.classifies else squeeze_outputs(predictions)
         if not callable(self.oob_score):
             return default_score(target, rows.y, found, rows.weights)
         y = as_predicted(target, rows.y)
@@ -171,7 +171,7 @@ class OutOfBagValues(Forest):
     @property
     def oob_prediction_(self) -> Array:
         """Each training row's mean over the trees that never saw it, or NaN if all did."""
-        return squeezed(self._out_of_bag())
+        return squeeze_outputs(self._out_of_bag())
 
 
 class OutOfBagClasses(Forest):

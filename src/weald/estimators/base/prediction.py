@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 
 from weald.cluster.dispatch import gather_predictions, lazy
 from weald.distributions.mixture import Mixture
-from weald.estimators.base import Estimator
+from weald.estimators.base.estimator import Estimator
 from weald.estimators.scoring import default_score, read_truth
 from weald.models import uncertainty
 from weald.models.model import Model
@@ -74,8 +74,8 @@ class Regressor(ScoredByR2, Estimator):
         )
         means, parts, scale = self._moments(model, X, full=False)
         if return_std:
-            return means, squeezed(np.sqrt(parts.total) * scale)
-        return means, Parts(*(squeezed(part * scale * scale) for part in parts))
+            return means, squeeze_outputs(np.sqrt(parts.total) * scale)
+        return means, Parts(*(squeeze_outputs(part * scale * scale) for part in parts))
 
     def _moments(self, model: Model, X: Any, full: bool) -> tuple[Array, Parts, Array]:
         features = model.read(X)
@@ -84,7 +84,7 @@ class Regressor(ScoredByR2, Estimator):
         return self._answer(model.predict_raw(features, self.n_jobs)), parts, model.noise.scale
 
     def _answer(self, raw: F64x2) -> Array:
-        return squeezed(self.model_.output.transform(raw))
+        return squeeze_outputs(self.model_.output.transform(raw))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -131,7 +131,7 @@ class Classifier(ScoredByAccuracy, Estimator):
         features = model.read(X)
         shares = model.output.transform(model.predict_raw(features, self.n_jobs))
         parts = uncertainty.split_entropy(model, features, shares, self.n_jobs)
-        return self._by_class(shares), Parts(*map(squeezed, parts))
+        return self._by_class(shares), Parts(*map(squeeze_outputs, parts))
 
     def _by_class(self, columns: F64x2) -> Any:
         target = self.model_.target
@@ -142,6 +142,6 @@ class Classifier(ScoredByAccuracy, Estimator):
         return items if len(items) > 1 else items[0]
 
 
-def squeezed(by_output: F64x2) -> Array:
+def squeeze_outputs(by_output: F64x2) -> Array:
     """A single output adds no axis."""
     return by_output[:, 0] if by_output.shape[1] == 1 else by_output

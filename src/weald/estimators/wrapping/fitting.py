@@ -9,12 +9,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from weald.estimators.wrapping.pipelines import last_step
 from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.state import require
 from weald.runtime.warning import quietly
@@ -30,13 +29,13 @@ from weald.training.outliers import clip_outliers
 
 
 @dataclass(frozen=True)
-class Rows:
+class FitData:
     """The user's own X and y. The other fields are only of the rows of positive weight."""
 
     X: Any
     y: Any
     target: Target
-    counted: I64  # Their numbers in X.
+    row_numbers: I64  # Their numbers in X.
     truth: Array  # (n, d) numbers, or codes of classes.
     weights: F64 | None
     groups: I64 | None
@@ -52,15 +51,15 @@ class Rows:
             n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         require(n_rows, "X has 0 sample(s), while a minimum of 1 is required.")
         weights = read_weights(sample_weight, n_rows)
-        counted = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
-        target, truth = Target.learn(y, n_rows, classify, counted, several)
+        row_numbers = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
+        target, truth = Target.learn(y, n_rows, classify, row_numbers, several)
         examples = _as_examples(X, y, weights, groups, classify)
         codes = read_groups(groups, n_rows)
-        weights, codes = (None if x is None else x[counted] for x in (weights, codes))
+        weights, codes = (None if x is None else x[row_numbers] for x in (weights, codes))
         codes = codes if examples is None else examples.groups
         weights = None if weights is None or not np.ptp(weights) else weights
         X, y = indexable(X)[0], as_indexable(y)
-        return target, cls(X, y, target, counted, truth[counted], weights, codes, examples)
+        return target, cls(X, y, target, row_numbers, truth[row_numbers], weights, codes, examples)
 
     @property
     def holdout(self) -> HoldOutPlan:
@@ -68,7 +67,7 @@ class Rows:
         strata = self.truth if self.truth.ndim == 1 else None
         return HoldOutPlan(Shard.whole(len(self)), strata, self.groups)
 
-    def learnt_truth(self, estimator: Any) -> Array:
+    def clipped_truth(self, estimator: Any) -> Array:
         """Return `truth` as the estimator takes it, and warn of any outliers that it clips."""
         if self.examples is None or not _clips_outliers(estimator):
             return self.truth
@@ -81,8 +80,8 @@ class Rows:
         elif isinstance(cv, float | np.floating):
             masks = [self.holdout.split(float(cv), rng)]
         else:
-            counted = np.isin(np.arange(len(self.y)), self.counted)
-            return read_folds(cv, (self.X, self.y, groups), counted, self.groups)
+            row_numbers = np.isin(np.arange(len(self.y)), self.row_numbers)
+            return read_folds(cv, (self.X, self.y, groups), row_numbers, self.groups)
         require(
             masks and masks[0].any(),
             f"No row can be held out of {len(self)} sample(s): there are too few rows, groups or "
@@ -91,17 +90,17 @@ class Rows:
         return list(map(Fold.of, masks))
 
     def __len__(self) -> int:
-        return len(self.counted)
+        return len(self.row_numbers)
 
     def inputs(self, rows: I64) -> Any:
-        return take(self.X, self.counted[rows])
+        return take(self.X, self.row_numbers[rows])
 
     def fit(self, template: Any, rows: I64) -> Any:
         """Fit a copy. A row that was drawn twice is a group, so that no hold-out leaks."""
         weights, groups = (None if x is None else x[rows] for x in (self.weights, self.groups))
         if groups is None and len(np.unique(rows)) < len(rows):
             groups = rows if has_fit_parameter(last_step(template)[1], "groups") else None
-        y = take(self.y, self.counted[rows])
+        y = take(self.y, self.row_numbers[rows])
         return fit_with(clone(template), self.inputs(rows), y, weights, groups)
 
 
@@ -160,26 +159,6 @@ def seeded(template: Any, rng: np.random.Generator) -> Any:
         k for k, v in template.get_params().items() if k.endswith("random_state") and v is None
     ]
     return template.set_params(**{name: int(rng.integers(2**31)) for name in names})
-
-
-def thawed(estimator: Any) -> Any:
-    return thawed(estimator.estimator) if isinstance(estimator, FrozenEstimator) else estimator
-
-
-def last_step(estimator: Any) -> tuple[str, Any]:
-    """Return the estimator that ends any pipeline, after the prefix of its parameters."""
-    if not isinstance(estimator, Pipeline):
-        return "", estimator
-    name, step = estimator.steps[-1]
-    prefix, last = last_step(step)
-    return f"{name}__{prefix}", last
-
-
-def transformed(fitted: Any, X: Any) -> Any:
-    """Return X as the last step of any pipeline sees it."""
-    if not last_step(fitted)[0]:
-        return X
-    return transformed(fitted[-1], fitted[:-1].transform(X) if len(fitted) > 1 else X)
 
 
 def _complete_requests(estimator: Any, names: Iterable[str]) -> None:

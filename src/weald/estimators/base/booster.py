@@ -11,17 +11,17 @@ import numpy as np
 
 from weald.cluster.dispatch import fit_on_cluster
 from weald.cluster.strategy import Strategy
-from weald.estimators.base import WithHistory
-from weald.estimators.constraints import read_directions, read_interactions
+from weald.estimators.base.estimator import WithHistory
 from weald.estimators.parameters import (
     Auto,
     check_parameters,
     check_values,
+    domains_of,
     is_auto,
-    kinds_of,
-    plain,
+    to_builtin,
 )
 from weald.estimators.parameters.boosting import BOOSTING
+from weald.estimators.parameters.constraints import read_directions, read_interactions
 from weald.estimators.parameters.foreign import refuse_in_fit
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
@@ -78,7 +78,7 @@ class BoostingEstimator(WithHistory[History, HardTrees]):
     n_jobs: int | None = None
     verbose: bool | int = False
 
-    _meanings = BOOSTING
+    _specs = BOOSTING
     _member_type = HardTrees
 
     def fit(
@@ -110,7 +110,7 @@ class BoostingEstimator(WithHistory[History, HardTrees]):
         refused : none is taken
             The error for another library's keyword, such as `eval_set`, names weald's.
         """
-        refuse_in_fit(refused, kinds_of(self))
+        refuse_in_fit(refused, domains_of(self))
         check_parameters(self)
         require(
             self.goss is None or self.subsample in ("auto", 1),
@@ -220,7 +220,7 @@ class BoostingEstimator(WithHistory[History, HardTrees]):
 
     def _plan(self, has_validation: bool, is_warm: bool) -> FitOptions:
         """Collect what is not "auto". On a warm start, that keeps the values it came to before."""
-        explicit = {k: plain(v) for k, v in self.get_params().items() if not is_auto(v)}
+        explicit = {k: to_builtin(v) for k, v in self.get_params().items() if not is_auto(v)}
         given = asdict(self._history.settings) if is_warm else {}
         if given.get("max_depth") != self.max_depth:
             given.pop("max_leaf_nodes", None)

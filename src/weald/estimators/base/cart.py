@@ -10,10 +10,10 @@ from sklearn.utils import Tags
 
 from weald.cluster.dispatch import fit_on_cluster, lazy
 from weald.cluster.strategy import MAX_COPIED, Strategy
-from weald.estimators.answers import Classifier, Regressor
-from weald.estimators.base import WithHistory
-from weald.estimators.constraints import read_directions
-from weald.estimators.parameters import Auto, check_parameters, plain
+from weald.estimators.base.estimator import WithHistory
+from weald.estimators.base.prediction import Classifier, Regressor
+from weald.estimators.parameters import Auto, check_parameters, to_builtin
+from weald.estimators.parameters.constraints import read_directions
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.runtime.arrays import Array
@@ -177,7 +177,9 @@ class CartEstimator(WithHistory[History, HardTrees]):
 
     def _plan(self, recipe: dict[str, Any]) -> ForestSettings:
         def given(cls: Any) -> Any:
-            return cls(**{f.name: plain(recipe[f.name]) for f in fields(cls) if f.name in recipe})
+            return cls(
+                **{f.name: to_builtin(recipe[f.name]) for f in fields(cls) if f.name in recipe}
+            )
 
         return ForestSettings(
             tree=given(TreeSettings),

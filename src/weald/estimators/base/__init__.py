@@ -1,0 +1,1 @@
+"""The base classes of the estimators: what all have in common, and one base for each family."""
