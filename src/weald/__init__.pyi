@@ -2,8 +2,8 @@
 
 from . import plot
 from .design.inverse import Design, inverse_design
-from .design.suggesting import suggest
-from .design.wanted import at_least, at_most, between, in_class
+from .design.requirements import at_least, at_most, between, in_class
+from .design.suggest import suggest
 from .distributions.mixture import Mixture
 from .estimators.auto import AutoClassifier, AutoRegressor
 from .estimators.bagging import BaggingClassifier, BaggingRegressor
@@ -30,14 +30,14 @@ from .estimators.trees import (
     ExtraTreeClassifier,
     ExtraTreeRegressor,
 )
-from .explain.dependence import PartialDependence, partial_dependence
-from .explain.distilling import distill
-from .explain.importance import Importances, impurity_importance, permutation_importance
+from .explain.distillation.distill import distill
+from .explain.importance.importances import Importances, impurity_importance, permutation_importance
 from .explain.novelty import novelty
-from .explain.rules import export_rules
-from .explain.shapley.explaining import shap_interaction_values, shap_values
-from .explain.shapley.values import ShapInteractions, ShapValues
-from .explain.text import export_text
+from .explain.partial_dependence import PartialDependence, partial_dependence
+from .explain.shapley.functions import shap_interaction_values, shap_values
+from .explain.shapley.results import ShapInteractions, ShapValues
+from .explain.text.rules import export_rules
+from .explain.text.trees import export_text
 from .export.onnx.exporting import to_onnx
 from .export.saving import load, save
 from .files.read_table import read_table

@@ -14,8 +14,8 @@ from families import inner, mixed, reloaded
 import weald
 from weald.estimators.wrapping.fitting import FitData
 from weald.export.archive import read_archive
-from weald.reporting.recognising import are_new
-from weald.reporting.trial import Trial
+from weald.reporting.evaluation import Trial
+from weald.reporting.training_overlap import are_new
 
 STORED = Path(__file__).with_name("stored") / "1"
 ROWS = pd.read_csv(STORED.with_name("rows.csv"))

@@ -11,8 +11,8 @@ from matplotlib.colors import to_hex
 
 import weald
 from weald import plot
-from weald.plot.drawing.cards import Card
-from weald.plot.drawing.layout import arrange, width_of
+from weald.plot.trees.cards import Card
+from weald.plot.trees.layout import arrange, width_of
 
 X, Y, KIND = awkward()
 

@@ -14,7 +14,7 @@ from sklearn.frozen import FrozenEstimator
 
 import weald
 from weald.reporting import pictures
-from weald.reporting.recognising import are_new
+from weald.reporting.training_overlap import are_new
 
 X, Y, KIND = awkward(300)
 NEW, NEW_Y, NEW_KIND = awkward(150, seed=1)

@@ -9,7 +9,15 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from weald.design.wanted import PROBABILITY, Label, Range, at_least, at_most, between, in_class
+from weald.design.requirements import (
+    PROBABILITY,
+    Label,
+    Range,
+    at_least,
+    at_most,
+    between,
+    in_class,
+)
 from weald.runtime.state import require
 from weald.tables.names import quote_list
 from weald.tables.reading.levels import LevelIndex

@@ -15,9 +15,9 @@ from weald.cli.estimator_options import Family, Task, choose_task, make_estimato
 from weald.cli.fit_summary import describe_inputs, describe_target, describe_trial, list_warnings
 from weald.cli.messages import printable, report, tell
 from weald.estimators.wrapping.fitting import FitData
-from weald.explain.wording import count
+from weald.explain.formatting import count
 from weald.files.column_reader import ColumnType
-from weald.reporting.trial import Trial
+from weald.reporting.evaluation import Trial
 from weald.runtime.arrays import Array
 from weald.runtime.files import check_destination
 from weald.runtime.streams import root_seed

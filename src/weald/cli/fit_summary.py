@@ -7,11 +7,11 @@ import pandas as pd
 
 from weald.cli.messages import printable
 from weald.estimators.scoring import read_truth
-from weald.explain.wording import count
-from weald.reporting import cautions
+from weald.explain.formatting import count
+from weald.reporting import checks
 from weald.reporting.columns import describe_columns
+from weald.reporting.evaluation import Trial
 from weald.reporting.scores import digits, main_scores
-from weald.reporting.trial import Trial
 from weald.tables.schema import Schema
 
 _MAX_CODES = 10
@@ -42,9 +42,9 @@ def list_warnings(estimator: Any, X: pd.DataFrame, y: Any, trial: Trial | None) 
     """Yield warnings of identifier columns, target leaks and poor scores."""
     model = estimator.model_
     truth = read_truth(model.target, y, len(X))
-    yield from cautions.about_columns(model, model.schema.read(X), truth)
+    yield from checks.about_columns(model, model.schema.read(X), truth)
     if trial is not None:
-        yield from cautions.about_trial(trial, main_scores(trial, estimator))
+        yield from checks.about_trial(trial, main_scores(trial, estimator))
 
 
 def describe_trial(trial: Trial | None, estimator: Any) -> Iterator[str]:

@@ -8,7 +8,7 @@ import pandas as pd
 import weald
 from weald import files
 from weald.cli.messages import printable, tell
-from weald.explain.wording import count
+from weald.explain.formatting import count
 from weald.tables.schema import Schema
 
 

@@ -10,7 +10,7 @@ from weald import files
 from weald.cli import arguments as args
 from weald.cli import design_options
 from weald.cli.inputs import load_model, read_inputs, write_output
-from weald.design.suggesting import MAX_BATCH
+from weald.design.suggest import MAX_BATCH
 from weald.tables.frames import add_columns
 
 _RESULT_COLUMNS = "mean", "std", "expected_improvement"

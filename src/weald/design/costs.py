@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from weald.design.arguments import read_terms
 from weald.design.goals import Goal
-from weald.design.request import read_terms
 from weald.runtime.arrays import F64, F64x2
 from weald.runtime.state import require
 from weald.tables.frames import wrap_frame_function

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.design.wanted import Label, Range
+from weald.design.requirements import Label, Range
 from weald.distributions.arguments import find_outputs, read_values
 from weald.distributions.mixture import Mixture
 from weald.models import uncertainty

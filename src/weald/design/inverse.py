@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from weald.design.ascent import climb
 from weald.design.costs import Cost, read_cost
 from weald.design.evolution import evolve, ranking
 from weald.design.goals import Goal, read_goal
+from weald.design.gradient_ascent import climb
 from weald.design.region import Region
 from weald.design.space import Space
 from weald.estimators.base.estimator import model_of

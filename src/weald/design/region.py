@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from weald.design.limits import Limits
-from weald.design.request import read_limits, read_space
+from weald.design.arguments import read_limits, read_space
+from weald.design.nonlinear_constraints import Limits
 from weald.design.space import Space
 from weald.estimators.parameters.domains import NONE, reals
 from weald.models.model import Model

@@ -4,7 +4,7 @@ import html
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
-from weald.explain.wording import figure, shown
+from weald.explain.formatting import figure, shown
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,14 +4,14 @@ Each function draws on the Matplotlib `ax` that it is given, or else on a new fi
 those axes. `output` names a target or a class; of several targets of classes, also "target: class".
 """
 
-from weald.plot.accuracy import calibration, intervals
-from weald.plot.drawing.picture import tree
-from weald.plot.effects import partial_dependence
-from weald.plot.fitting import learning_curve, pruning_path
-from weald.plot.one_row import force, waterfall
-from weald.plot.rankings import bar, importance
-from weald.plot.regions import partition
-from weald.plot.scatters import beeswarm, dependence
+from weald.plot.bars import bar, importance
+from weald.plot.decision_regions import partition
+from weald.plot.dependence_curves import partial_dependence
+from weald.plot.shap_row import force, waterfall
+from weald.plot.shap_scatter import beeswarm, dependence
+from weald.plot.training_curves import learning_curve, pruning_path
+from weald.plot.trees.tree import tree
+from weald.plot.uncertainty import calibration, intervals
 
 __all__ = [
     "bar",

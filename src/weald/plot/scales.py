@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import dates
 from matplotlib.axis import Axis, YAxis
 
-from weald.explain.wording import cell, shown
+from weald.explain.formatting import cell, shown
 from weald.plot import style
 from weald.runtime.arrays import F64
 from weald.tables.reading.scalars import Kind

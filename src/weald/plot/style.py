@@ -21,7 +21,7 @@ from matplotlib.text import Annotation
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
-from weald.explain.wording import figure
+from weald.explain.formatting import figure
 from weald.runtime.arrays import F64, I64
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.explain.wording import cell, count, shown
+from weald.explain.formatting import cell, count, shown
 from weald.runtime.arrays import F64
 from weald.tables.frames import as_frame
 from weald.tables.reading.scalars import Kind

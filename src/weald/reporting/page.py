@@ -14,14 +14,14 @@ from weald.estimators.scoring import read_truth
 from weald.estimators.unwrapping import is_frozen, unwrap_predictor
 from weald.estimators.wrapping.fitting import FitData, take
 from weald.estimators.wrapping.pipelines import unfrozen
+from weald.explain.formatting import count, shown
 from weald.explain.outputs import explained_model
-from weald.explain.wording import count, shown
-from weald.reporting import cautions
+from weald.reporting import checks
 from weald.reporting.columns import describe_columns
-from weald.reporting.recognising import are_new
+from weald.reporting.evaluation import Trial
 from weald.reporting.scores import digits, further_scores, main_scores
 from weald.reporting.sections import Explained
-from weald.reporting.trial import Trial
+from weald.reporting.training_overlap import are_new
 from weald.runtime.files import atomic_write, check_destination
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState
@@ -112,10 +112,10 @@ def write_page(
     scores = main_scores(trial, estimator) if trial else []
     doubts = [
         *remarks,
-        *cautions.about_left_out(model),
-        *cautions.about_columns(model, table, truth),
-        *cautions.about_classes(model, truth),
-        *cautions.about_trial(trial, scores),
+        *checks.about_left_out(model),
+        *checks.about_columns(model, table, truth),
+        *checks.about_classes(model, truth),
+        *checks.about_trial(trial, scores),
     ]
     scores = sorted([*scores, *(further_scores(trial) if trial else ())], key=lambda x: x.output)
     explained = Explained(estimator, X, y, Examples(table, truth), seed, show_rows)

@@ -12,15 +12,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from weald import plot
-from weald.explain.dependence import PartialDependence
-from weald.explain.outcomes import Outcomes
+from weald.explain.formatting import cell, figure, shown
 from weald.explain.outputs import choose_output, for_every_answer
-from weald.explain.shapley.values import ShapValues
-from weald.explain.wording import cell, figure, shown
-from weald.plot.accuracy import draw_calibration, draw_grouped_intervals, draw_intervals
-from weald.plot.effects import most_changed
+from weald.explain.partial_dependence import PartialDependence
+from weald.explain.predictions import Outcomes
+from weald.explain.shapley.results import ShapValues
+from weald.plot.dependence_curves import most_changed
 from weald.plot.style import list_height
-from weald.reporting.trial import Trial
+from weald.plot.uncertainty import draw_calibration, draw_grouped_intervals, draw_intervals
+from weald.reporting.evaluation import Trial
 from weald.runtime.arrays import F64x2
 from weald.tables.summary.synthetic import MIN_DISTINCT_ROWS
 from weald.tables.targets import Target

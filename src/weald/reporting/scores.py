@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from weald.estimators.unwrapping import unwrap_predictor
-from weald.explain.wording import cell
-from weald.reporting.trial import Trial
+from weald.explain.formatting import cell
+from weald.reporting.evaluation import Trial
 from weald.runtime.arrays import Array, F64x2
 
 _MOST_CLASSES = 12

@@ -9,18 +9,18 @@ import numpy as np
 from sklearn.utils import indexable
 
 from weald.estimators.wrapping.fitting import take
-from weald.explain.dependence import PartialDependence, partial_dependence
-from weald.explain.outcomes import Outcomes, some_rows
+from weald.explain.formatting import shown
 from weald.explain.outputs import explained_model
-from weald.explain.shapley.explaining import shap_values
-from weald.explain.shapley.values import ShapValues
-from weald.explain.wording import shown
+from weald.explain.partial_dependence import PartialDependence, partial_dependence
+from weald.explain.predictions import Outcomes, some_rows
+from weald.explain.shapley.functions import shap_values
+from weald.explain.shapley.results import ShapValues
 from weald.models.model import Model
 from weald.reporting import pictures
 from weald.reporting.columns import common_levels
+from weald.reporting.evaluation import Trial
 from weald.reporting.pictures import Picture
 from weald.reporting.scores import ClassScore, by_class
-from weald.reporting.trial import Trial
 from weald.runtime.arrays import F64x2
 from weald.tables.examples import Examples
 from weald.tables.frames import as_frame

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from shapley_reference import background_game, cover_game, interactions, shapley
 
 import weald
-from weald.explain.shapley import computing
+from weald.explain.shapley import computation
 from weald.models.hard.member import HardTrees
 
 X, SIGNAL = mixed()
@@ -154,7 +154,7 @@ def test_blocks_threads_and_other_rows_change_no_value(background, monkeypatch):
         weald.shap_values(model, X[37:38], background).values, whole[37:38]
     )
     for name in "_INTEGRATED_ROWS", "_INTEGRATED_EDGES", "_MATCHED_ROWS", "_MATCHED_EDGES":
-        monkeypatch.setattr(computing, name, 40)
+        monkeypatch.setattr(computation, name, 40)
     in_parts = weald.shap_values(model, X, background).values
     np.testing.assert_allclose(in_parts, whole, atol=1e-12)
     for n_jobs in 2, 5:

@@ -11,7 +11,7 @@ import numpy as np
 from weald.cluster.partition_map import PartitionMap
 from weald.cluster.partitions import concatenate
 from weald.cluster.prediction import map_model
-from weald.explain.inputs import Inputs
+from weald.explain.shapley.inputs import Inputs
 
 
 class LazyShapValues:

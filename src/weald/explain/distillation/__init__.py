@@ -1,0 +1,1 @@
+"""Distil any model into one small tree."""

@@ -1,0 +1,1 @@
+"""Feature importances, from the splits or by permutation."""

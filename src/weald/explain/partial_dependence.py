@@ -1,0 +1,233 @@
+"""`partial_dependence`: the answers when one or two columns are set to each value of a grid."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from weald.estimators.parameters.domains import MAPPING, NONE, PERCENTILES, integers, one_of
+from weald.explain.formatting import cell, count, shown
+from weald.explain.outputs import (
+    answer_names,
+    explained_model,
+    explained_outputs,
+    feature_names,
+    output_names,
+    without_lone_output,
+)
+from weald.explain.results import Result
+from weald.models.model import Model
+from weald.runtime.arrays import F64, Array, F64x2
+from weald.runtime.state import require
+from weald.runtime.threads import blocks, count_threads, parallel_map
+from weald.runtime.warning import once, warn
+from weald.tables.frames import as_frame
+from weald.tables.names import quote_list
+from weald.tables.reading.columns import error_context
+from weald.tables.reading.scalars import Kind
+from weald.tables.schema import Schema
+from weald.tables.table import Table
+from weald.tables.targets import Target
+from weald.tables.unseen import UnseenValueWarning, read_new_rows
+from weald.tables.weights import read_weights
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_INDIVIDUAL = 2**29
+"""The most numbers in `individual`, which then takes 4 GB."""
+
+_RESOLUTIONS = {1: 50, 2: 20}
+_BLOCK_VALUES, _BLOCK_POINTS = 2**21, 2**13
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PartialDependence(Result):
+    """Predictions, or probabilities: of two classes, that of `classes_[1]`.
+
+    Attributes
+    ----------
+    grid : the values that were set, in the column's own type; for two columns, a pair of such
+    average : (n_grid,) or (n_first, n_second), with a further axis for more classes or outputs
+    individual : the same with a first axis of rows, or None
+    feature_names, output_names : lists
+    """
+
+    grid: Any
+    average: Array
+    individual: Array | None
+    feature_names: list[Any]
+    output_names: list[Any]
+    target: Target
+    schema: Schema  # Of these columns alone.
+    points: list[F64]  # The grids, as that reads them.
+    observed: F64x2  # These columns of the rows.
+
+    def quantity(self, answer: int | None = None) -> str:
+        """Say what is averaged, such as "probability of yes": for all outputs, or one answer."""
+        if answer is None and len(self.output_names) > 1:
+            return "probability" if self.target.classifies else "prediction"
+        name = answer_names(self.target)[-1 if answer is None else answer]
+        return "probability of " * self.target.classifies + shown(name)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a row for each point of the grid, with its `average`, or one for each output."""
+        import pandas as pd
+
+        grids = self.grid if len(self.feature_names) > 1 else [self.grid]
+        frame = pd.DataFrame(itertools.product(*grids))
+        names = self.output_names if len(self.output_names) > 1 else ["average"]
+        frame = pd.concat([frame, pd.DataFrame(self.average.reshape(len(frame), -1))], axis=1)
+        return frame.set_axis([*self.feature_names, *names], axis="columns")
+
+    def _summary(self) -> tuple[str, "pd.DataFrame"]:
+        frame, n = self.to_frame(), len(self.feature_names)
+        points = [", ".join(map(cell, row)) for row in frame.iloc[:, :n].astype(object).to_numpy()]
+        names = " and ".join(map(shown, self.feature_names))
+        rows = count(len(self.observed), "row")
+        heading = f"The mean {self.quantity()} over {rows}, at each value of {names}."
+        return heading, frame.iloc[:, n:].set_axis(points)
+
+
+@once()
+def partial_dependence(
+    model: Any,
+    X: Any,
+    features: Any,
+    *,
+    grid_resolution: int | None = None,
+    percentiles: tuple[float, float] = (0.02, 0.98),
+    custom_values: Mapping[Any, Any] | None = None,
+    kind: str = "both",
+    sample_weight: Any = None,
+) -> PartialDependence:
+    """Return each row's answer, and their mean, with one or two columns overwritten.
+
+    Parameters
+    ----------
+    model : any of weald's fitted estimators
+    features : a column or a list of two, by name or position
+    grid_resolution : the most values of a column; by default 50, or 20 for each of two
+        With no more distinct ones in X, those are the grid. A category gets its commonest levels.
+    percentiles : the shares of X's values between which any other grid is evenly spaced
+    custom_values : {column: values}, in place of its grid
+    kind : "both", or "average" to keep no `individual` curves
+    sample_weight : one number per row, for the average
+    """
+    fitted = explained_model(model)
+    schema, table = fitted.schema, read_new_rows(fitted.schema, X)
+    require(table.n_rows, "X has no rows.")
+    (NONE | integers(2, 10_000)).check(grid_resolution=grid_resolution)
+    PERCENTILES.check(percentiles=percentiles)
+    (NONE | MAPPING).check(custom_values=custom_values)
+    one_of("both", "average").check(kind=kind)
+    columns, weights = _read_features(schema, features), read_weights(sample_weight, table.n_rows)
+    with error_context("custom_values"):
+        custom = {schema.position(name): values for name, values in (custom_values or {}).items()}
+    require(set(custom) <= set(columns), "custom_values names a column that is not in features.")
+    observed = np.column_stack([table.column(j) for j in columns])
+    counted = observed if weights is None else observed[weights > 0]
+    resolution, grids, points = grid_resolution or _RESOLUTIONS[len(columns)], [], []
+    for j, values in zip(columns, counted.T, strict=True):
+        own = schema.take(np.array([j]))
+        if j in custom:
+            frame = _as_column(custom[j])
+        else:
+            frame = as_frame(
+                own, make_grid(own, values, resolution, percentiles)[:, None], own.is_integer
+            )
+        points.append(own.read(frame.set_axis(own.names or [0], axis="columns")).column(0))
+        if own.levels and (is_new := points[-1] == own.n_levels[0]).any():
+            new = quote_list(frame.iloc[is_new, 0].tolist())
+            rarely = ", or too seldom to keep it" if own.unseen_rate[0] else ""
+            message = f"Training never saw {new} in column {own.label(0)!r}{rarely}."
+            warn("unseen", message, UnseenValueWarning)
+        grids.append(frame.iloc[:, 0].to_numpy())
+    n_threads = count_threads(model.n_jobs)
+    found = sweep(fitted, table, columns, points, weights, kind == "both", n_threads)
+    average, curves = (without_lone_output(x[..., explained_outputs(fitted)]) for x in found)
+    individual = curves if kind == "both" else None
+    return PartialDependence(
+        grids[0] if len(grids) == 1 else tuple(grids), average, individual,
+        [feature_names(fitted)[j] for j in columns], output_names(fitted), fitted.target,
+        schema.take(np.array(columns)), points, observed,
+    )  # fmt: skip
+
+
+def make_grid(schema: Schema, values: F64, most: int, percentiles: tuple[float, float]) -> F64:
+    """Return ascending values for a schema's only column. Training's fill in for too few."""
+    values = values[np.isfinite(values)]
+    if schema.is_categorical[0] and schema.n_levels[0]:
+        counts = np.bincount(values.astype(np.intp), minlength=schema.n_levels[0])
+        return np.sort(np.argsort(-counts[: schema.n_levels[0]], kind="stable")[:most]) * 1.0
+    distinct, ends = np.unique(values), np.r_[schema.low, schema.high]
+    if len(distinct) > most:
+        ends = np.quantile(values, percentiles, method="nearest")
+        if np.count_nonzero((ends[0] <= distinct) & (distinct <= ends[1])) < most / 2:
+            ends = np.quantile(distinct, percentiles, method="nearest")
+    elif len(distinct) > 1:
+        return distinct
+    require(np.isfinite(ends).all(), f"Column {schema.label(0)!r} has no values to make a grid of.")
+    grid = 2 * np.linspace(ends[0] / 2, ends[1] / 2, most)
+    if schema.kinds[0] != Kind.NUMBER:  # Whole days, or else seconds, if the values are.
+        step = next((s for s in (86_400, 1) if not (np.r_[distinct, ends] % s).any()), 1e-6)
+        return np.unique((grid / step).round() * step)
+    return np.unique(grid.round() if schema.is_integer[0] else grid)
+
+
+def sweep(
+    model: Model,
+    table: Table,
+    columns: list[int],
+    grids: list[F64],
+    weights: F64 | None,
+    keeps_rows: bool,
+    n_threads: int,
+) -> tuple[Array, Array]:
+    """Return the average and any individual curves, with a last axis of all the answers."""
+    points = np.array(list(itertools.product(*grids)))
+    shape = (*map(len, grids), model.target.n_columns)
+    require(
+        not keeps_rows or table.n_rows * np.prod(shape) <= MAX_INDIVIDUAL,
+        f"The individual curves would take over {MAX_INDIVIDUAL:,} values. Pass fewer rows, or "
+        "kind='average'.",
+    )
+    individual = np.empty((table.n_rows * keeps_rows, len(points), shape[-1]))
+    shares = np.ones(table.n_rows) if weights is None else weights / weights.max()
+    most = max(min(_BLOCK_VALUES // table.n_columns, _BLOCK_POINTS), 1)
+
+    def total(rows: slice) -> Array:
+        block, sums = table.block(rows), []
+        for some in blocks(len(points), max(most // len(block), 1)):
+            varied = np.repeat(block[:, None], some.stop - some.start, axis=1)
+            varied[:, :, columns] = points[some]
+            answers = model.predict(Table(np.concatenate(varied)), 1)
+            answers = answers.reshape(*varied.shape[:2], -1)
+            if keeps_rows:
+                individual[rows, some] = answers
+            sums.append((shares[rows, None, None] * answers).sum(axis=0))
+        return np.concatenate(sums)
+
+    parts = blocks(table.n_rows, max(most // len(points), min(most, 32)))
+    average = np.sum(parallel_map(total, parts, n_threads), axis=0) / shares.sum()
+    return average.reshape(shape), individual.reshape(-1, *shape)
+
+
+def _read_features(schema: Schema, features: Any) -> list[int]:
+    with error_context("features"):
+        columns = schema.positions(features)
+    require(
+        len(columns) == len(set(columns)) in _RESOLUTIONS,
+        f"features must be one column or two different ones, not {features!r}.",
+    )
+    return columns
+
+
+def _as_column(values: Any) -> "pd.DataFrame":
+    import pandas as pd
+
+    is_list = isinstance(values, Iterable) and not isinstance(values, str)
+    require(is_list and len(listed := list(values)), "custom_values needs a list for each column.")
+    return pd.Series(listed).to_frame()

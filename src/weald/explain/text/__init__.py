@@ -1,0 +1,1 @@
+"""Export hard trees as text and as rules."""

@@ -1,0 +1,127 @@
+"""Partial dependence on one column, or on two."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
+
+from weald.estimators.parameters.domains import BOOLEAN
+from weald.explain import partial_dependence as dependence
+from weald.explain.formatting import shown
+from weald.explain.outputs import answer_names, choose_output, for_every_answer
+from weald.explain.partial_dependence import PartialDependence
+from weald.explain.predictions import some_rows
+from weald.plot import style
+from weald.plot.scales import Scale, spread_out
+from weald.runtime.arrays import F64, Array, F64x2
+from weald.runtime.state import require
+
+_MOST_CURVES = 60
+
+
+def partial_dependence(
+    result: Any,
+    X: Any = None,
+    features: Any = None,
+    *,
+    output: Any = None,
+    individual: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw what `weald.partial_dependence` returns, or give its model, X and features instead.
+
+    One column gets a curve, among some rows' `individual` ones, or a curve for each of more than
+    two classes. Two columns get a map.
+    """
+    BOOLEAN.check(individual=individual)
+    if not isinstance(result, PartialDependence):
+        require(X is not None and features is not None, "With a model, give X and features too.")
+        result = dependence.partial_dependence(result, X, features)
+    else:
+        require(X is None and features is None, "X and features go with a model, not a result.")
+    among = choose_output(result.target, output)[1]
+    scales = [Scale(result.schema, j, x, len(x)) for j, x in enumerate(result.points)]
+    places = [scale.place(x) for scale, x in zip(scales, result.points, strict=True)]
+    average = for_every_answer(result.average, result.target, len(places), 1)
+    k = most_changed(average, among)
+    ax = style.prepare(ax, max(6.4, 0.22 * len(scales[0].names)), 4.2)
+    scales[0].mark(ax.xaxis)
+    if len(scales) == 2:
+        orders = [np.argsort(x)[: np.count_nonzero(~np.isnan(x))] for x in places]
+        heights = average[np.ix_(*orders)][:, :, k].T
+        mesh = ax.pcolormesh(
+            *(x[o] for x, o in zip(places, orders, strict=True)),
+            heights,
+            cmap=style.SHADES,
+            rasterized=True,
+        )
+        style.colour_bar(ax, mesh, f"mean {result.quantity(k)}")
+        scales[1].mark(ax.yaxis)
+        style.label(ax, scales[0].name, scales[1].name)
+    elif len(among) > 1:
+        names = [shown(answer_names(result.target)[c]) for c in among]
+        _by_class(ax, scales[0], places[0], average[:, among], names)
+        style.label(ax, scales[0].name, "mean probability")
+    else:
+        curves = np.empty((0, len(average)))
+        if individual and result.individual is not None:
+            rows = some_rows(len(result.individual), _MOST_CURVES)
+            curves = for_every_answer(result.individual[rows], result.target, 2, 1)[:, :, k]
+        _one_curve(ax, scales[0], places[0], average[:, k], curves)
+        style.label(ax, scales[0].name, result.quantity(k))
+    _show_rows(ax, scales, result.observed)
+    return ax
+
+
+def most_changed(average: Array, among: range) -> int:
+    """Return the answer whose average spans the most."""
+    return among[int(np.ptp(average.reshape(-1, average.shape[-1])[:, among], axis=0).argmax())]
+
+
+def _one_curve(ax: Axes, scale: Scale, x: F64, mean: F64, curves: F64x2) -> None:
+    order = np.argsort(x)
+    if scale.is_category:
+        across = spread_out(np.zeros(len(curves)), 0.45)[:, None] + x
+        ax.scatter(across, curves, 7, style.GREY, alpha=0.5, linewidths=0)
+        ax.hlines(mean, x - 0.35, x + 0.35, style.BLUE, lw=3)
+    else:
+        lines = np.stack(np.broadcast_arrays(x[order], curves[:, order]), axis=-1)
+        ax.add_collection(LineCollection(list(lines), colors=style.GREY, linewidths=0.6, alpha=0.4))
+        ax.plot(x[order], mean[order], color=style.BLUE, lw=2.4, marker="o" if len(x) < 12 else "")
+    if len(curves):
+        mean_key = Line2D([], [], color=style.BLUE, lw=2.4)
+        row_key = Line2D([], [], color=style.GREY, lw=0.8)
+        if scale.is_category:
+            row_key.set(ls="", marker="o", ms=2)
+        entries = [("mean", mean_key), ("single rows", row_key)]
+        style.legend(
+            ax, entries, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0
+        )
+
+
+def _by_class(ax: Axes, scale: Scale, x: F64, average: F64x2, names: list[str]) -> None:
+    """The classes that change most get a colour."""
+    entry, entries = style.palette(names, np.ptp(average, axis=0), "classes")
+    order = np.argsort(x)
+    for e, curve in sorted(zip(entry.tolist(), average[order].T, strict=True), key=lambda x: -x[0]):
+        width = 0.7 if e >= len(style.COLOURS) or scale.is_category else 2.0
+        ax.plot(x[order], curve, color=entries[e][1], lw=width, marker="o" * scale.is_category)
+    style.legend(ax, entries)
+
+
+def _show_rows(ax: Axes, scales: list[Scale], observed: F64x2) -> None:
+    """Mark where the rows lie, since elsewhere the model only guesses."""
+    some = observed[some_rows(len(observed), 400)].T
+    limits = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
+    if len(scales) == 2:
+        x, y = (
+            spread_out(s.place(v)) if s.is_category else s.place(v)
+            for s, v in zip(scales, some, strict=True)
+        )
+        ax.scatter(x, y, 5, "white", edgecolors=style.INK, linewidths=0.2, alpha=0.7)
+    elif not scales[0].is_category:
+        x = scales[0].place(some[0])
+        ax.vlines(x, 0, 0.025, style.INK, lw=0.6, alpha=0.4, transform=ax.get_xaxis_transform())
+    ax.set(**limits)

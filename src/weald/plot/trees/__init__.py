@@ -1,0 +1,1 @@
+"""Draw one tree: each node becomes a card, and the cards are laid out and rendered."""
