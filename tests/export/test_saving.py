@@ -140,7 +140,7 @@ def test_an_array_of_another_shape_or_type_is_refused(state, load_state):
         longer = np.concatenate([values, values[-1:]])
         for bad in values[:-1], longer, values[None], values.astype(complex), None, ...:
             if (
-                place[-1] in ("groups", "out_of_bag", "growth") and bad is None
+                place[-1] in ("groups", "out_of_bag", "extrapolation") and bad is None
             ):  # They are optional.
                 continue
             alike = np.ndim(bad) == values.ndim and bad.dtype == values.dtype

@@ -76,6 +76,6 @@ def _likely_leaves(offsets: F64x3) -> F64x3:
     Full trees' leaves are training targets, so where values repeat, these are the likely ones.
     """
     ordered, last = np.sort(offsets, axis=2), offsets.shape[2] - 1
-    n_below = (ordered <= 0).sum(axis=2)[:, :, None]
+    n_below = (ordered <= 0.0).sum(axis=2)[:, :, None]
     places = n_below * np.array([0, 1, 1]) + np.array([last // 2, -1, 0])
     return np.take_along_axis(ordered, places.clip(0, last), axis=2)

@@ -64,7 +64,7 @@ class Trial:
         )
         if len(history.checks.places):
             intervals = Intervals(LEVEL, *history.checks)
-        return cls(Outcomes(target, truth, history.answers, intervals), truth, method)
+        return cls(Outcomes(target, truth, history.predictions, intervals), truth, method)
 
     @classmethod
     @quietly()

@@ -178,7 +178,7 @@ def test_classes_that_are_spelt_alike_are_refused():
 def test_oblique_splits_are_refused():
     X, _ = numbers()
     model = weald.DecisionTreeClassifier(split_type="oblique").fit(X, X[:, 0] > X[:, 1])
-    with pytest.raises(ValueError, match="DecisionTreeClassifier has oblique splits"):
+    with pytest.raises(ValueError, match="This model has oblique splits"):
         weald.to_onnx(model)
 
 
