@@ -25,6 +25,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
 
 import weald
+from weald.estimators.views.hard_tree import TreeView
 from weald.export.archive import read_archive, write_archive
 
 
@@ -47,7 +48,7 @@ def _contents(value):
         return value.to_dict()
     if isinstance(value, BaseEstimator):
         return value.__getstate__()
-    if is_dataclass(value) and not isinstance(value, weald.Model):
+    if isinstance(value, TreeView) or (is_dataclass(value) and not isinstance(value, weald.Model)):
         return {name: x for name, x in vars(value).items() if not name.startswith("_")}
     return value
 

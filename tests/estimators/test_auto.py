@@ -1,3 +1,5 @@
+"""Auto: its blend, its folds and its held-out scores."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,7 +70,7 @@ def test_a_target_of_few_values_gets_its_mass_on_them():
     assert np.mean(np.abs(draws - draws.round()) < 0.1) > 0.8
 
 
-def test_rows_in_time_order_are_judged_by_later_ones():
+def test_rows_in_time_order_are_scored_on_later_ones():
     y = np.random.default_rng(0).normal(size=600).cumsum()
     X = np.arange(600.0)[:, None]
     honest, leaky = (regressor(cv=cv).fit(X, y) for cv in (TimeSeriesSplit(5), None))

@@ -57,7 +57,7 @@ def test_leaves_are_weighted_quantiles(loss, alpha, weighted):
 
 
 @pytest.mark.parametrize("alpha", [0.1, 0.5, 0.9])
-def test_a_default_quantile_model_covers_its_share_of_new_rows(alpha):
+def test_a_default_quantile_model_covers_its_fraction_of_new_rows(alpha):
     X, y = numbers(4000, noise=1)
     model = weald.GradientBoostingRegressor(loss="quantile", alpha=alpha, random_state=0)
     covered = y[1000:] <= model.fit(X[:1000], y[:1000]).predict(X[1000:])
@@ -210,7 +210,7 @@ def test_several_outputs_are_fitted_as_each_would_be_alone(loss):
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
-def test_a_classifiers_answers_agree(n_classes):
+def test_a_classifiers_predictions_agree(n_classes):
     X, signal = numbers()
     y = np.digitize(signal, [0, 1, 2][: n_classes - 1])
     model = classifier(early_stopping=True, reg_lambda=1.0).fit(X, y)

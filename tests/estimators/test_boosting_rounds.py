@@ -89,7 +89,7 @@ def rows_seen(groups=None, **parameters):
     return seen
 
 
-def test_validation_fraction_is_the_share_held_out():
+def test_validation_fraction_is_the_fraction_held_out():
     assert sorted(map(len, rows_seen(validation_fraction=0.3))) == [90, 210, 300]
     assert list(map(len, rows_seen(early_stopping=False))) == [300]
 
@@ -133,7 +133,7 @@ def test_each_stage_is_the_model_of_that_many_rounds(cuts):
         np.testing.assert_array_equal(stages[5], getattr(model, method)(table))
 
 
-def test_the_last_stage_of_a_calibrated_classifier_is_its_answer():
+def test_the_last_stage_of_a_calibrated_classifier_is_its_prediction():
     model = classifier(early_stopping=False, n_estimators=50)
     model.fit(X, Y > 0, X_val=X_VAL, y_val=Y_VAL > 0)
     np.testing.assert_array_equal(list(model.staged_predict_proba(X))[-1], model.predict_proba(X))

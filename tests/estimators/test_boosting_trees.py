@@ -46,7 +46,7 @@ def test_the_formulas_for_a_leaf_and_a_gain(penalties, step, second_order):
     np.testing.assert_allclose(model.predict([[0], [1]]), [103 - step, 103 + step])
 
 
-def test_importances_are_shares_of_the_gain():
+def test_importances_are_fractions_of_the_gain():
     X = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (10, 1))
     model = regressor(n_estimators=1).fit(X, X @ [1.0, 3.0])
     np.testing.assert_allclose(model.feature_importances_, [0.1, 0.9], rtol=1e-4)
@@ -98,7 +98,7 @@ def test_max_bins_limits_the_thresholds(max_bins):
     [({"subsample": 0.4}, 120), ({"goss": (0.2, 0.1)}, 90), ({"goss": (0, 0.5)}, 150)],
     ids=str,
 )
-def test_each_tree_sees_its_share_of_the_rows(sampling, n_rows):
+def test_each_tree_sees_its_fraction_of_the_rows(sampling, n_rows):
     trees = regressor(**sampling).fit(*numbers()).model_.member.trees
     np.testing.assert_allclose(trees.cover[trees.roots[:-1]], n_rows)
 

@@ -56,7 +56,7 @@ def test_members_of_a_subspace_take_the_whole_table_by_name(tmp_path):
 
 @pytest.mark.parametrize("max_samples", [50, 0.25])
 @pytest.mark.parametrize("bootstrap", [False, True])
-def test_pasting_and_patches(bootstrap, max_samples):
+def test_pasting_and_random_patches(bootstrap, max_samples):
     X, y = numbers(200, 20)
     model = weald.BaggingRegressor(
         max_samples=max_samples, bootstrap=bootstrap, bootstrap_features=bootstrap, random_state=0

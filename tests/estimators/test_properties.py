@@ -1,4 +1,4 @@
-"""Any table with any settings gives finite answers, which survive a round trip."""
+"""Any table with any settings gives finite predictions, which survive a round trip."""
 
 import pickle
 
@@ -119,7 +119,7 @@ def forest_problems(draw):
 
 @settings(max_examples=120, deadline=None, derandomize=True, database=None)
 @given(forest_problems())
-def test_any_forest_gives_finite_answers(problem):
+def test_any_forest_gives_finite_predictions(problem):
     model, arguments, new = problem
     answers = answer(model.fit(*arguments), new)
     assert np.isfinite(answers).all()
@@ -160,7 +160,7 @@ def problems(draw):
 
 @settings(max_examples=120, deadline=None, derandomize=True, database=None)
 @given(problems())
-def test_any_booster_gives_finite_answers(problem):
+def test_any_booster_gives_finite_predictions(problem):
     model, arguments, new = problem
     answers = answer(model.fit(*arguments), new)
     assert np.isfinite(answers).all()

@@ -1,3 +1,5 @@
+"""Boosted quantiles: their coverage, their order and their calibration."""
+
 import numpy as np
 import pytest
 from families import mixed, numbers

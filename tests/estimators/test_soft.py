@@ -32,7 +32,7 @@ def covered(model, X, y):
 
 @either_leaf
 @pytest.mark.parametrize("whiten", [False, True])
-def test_a_regressors_answers_follow_from_its_attributes(leaf_type, whiten):
+def test_a_regressors_predictions_follow_from_its_attributes(leaf_type, whiten):
     X, Y = two_outputs()
     model = SoftTreeRegressor(leaf_type=leaf_type, whiten=whiten, **QUICK).fit(X, Y)
     X, Y, covariances = X[:5], Y[:5].to_numpy(), model.leaves_.covariances
@@ -50,7 +50,7 @@ def test_a_regressors_answers_follow_from_its_attributes(leaf_type, whiten):
 
 
 @either_leaf
-def test_a_classifiers_answers_follow_from_its_attributes(leaf_type):
+def test_a_classifiers_predictions_follow_from_its_attributes(leaf_type):
     X, y = numbers()
     model = SoftTreeClassifier(leaf_type=leaf_type, **QUICK).fit(X, np.digitize(y, [-1, 1]))
     shares, parts = model.predict_proba(X[:5], return_components=True)

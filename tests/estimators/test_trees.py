@@ -122,7 +122,7 @@ def test_a_constraint_on_several_outputs_is_refused():
 
 @pytest.mark.parametrize("n_outputs", [1, 2])
 @pytest.mark.parametrize("name", ["DecisionTreeRegressor", "DecisionTreeClassifier"])
-def test_the_methods_of_tree_answer_as_scikit_learn_s_do(name, n_outputs):
+def test_the_methods_of_tree_match_scikit_learn(name, n_outputs):
     X, signal = numbers()
     X, y = X.astype(np.float32), np.c_[signal, X[:, 1]][:, :n_outputs].squeeze()
     y = np.digitize(y, [-1, 1]) if name.endswith("Classifier") else y

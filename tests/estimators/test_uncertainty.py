@@ -30,7 +30,7 @@ def two_outputs(n_rows, seed=0):
 
 
 @every_mean_regressor
-def test_every_answer_agrees_with_the_distribution(family):
+def test_every_prediction_agrees_with_the_distribution(family):
     X, y = two_outputs(300)
     model, new = family.holding_out().fit(X, y), X[:40] / 2
     dist, (mean, parts), (_, full) = (

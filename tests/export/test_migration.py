@@ -65,7 +65,7 @@ def test_auto_is_scored_on_its_folds_as_before(name):
     path, signal = STORED / f"{name}.weald", mixed(100)[1]
     auto, old = weald.load(path), read_archive(path)["history"]
     classify = name == "AutoClassifier"
-    _, rows = FitData.read(
+    rows = FitData.read(
         mixed(100)[0], 1 * (signal > 0) if classify else signal, None, None, classify
     )
     outcomes = Trial.of_folds(auto, rows).outcomes

@@ -36,7 +36,7 @@ def unpickle(path):
     return pickle.loads(lzma.decompress(path.with_suffix(".pickle.xz").read_bytes()))
 
 
-def answers(model):
+def predictions(model):
     """Return all that a model says of the stored rows, as one matrix."""
     if hasattr(model, "predict_set"):
         return model.predict_set(ROWS)
@@ -59,7 +59,7 @@ def test_a_stored_model_predicts_as_it_did(path):
     expected = np.loadtxt(path.with_suffix(".txt"))
     unpickled, model = unpickle(path)
     for estimator in weald.load(path), unpickled:
-        np.testing.assert_allclose(answers(estimator), expected, rtol=1e-9, atol=1e-12)
+        np.testing.assert_allclose(predictions(estimator), expected, rtol=1e-9, atol=1e-12)
     if model is not None:
         np.testing.assert_array_equal(model.raw(ROWS, 1), unpickled.model_.raw(ROWS, 1))
 
@@ -70,7 +70,7 @@ if __name__ == "__main__":
         if not (path := path_of(family)).exists():
             path.parent.mkdir(exist_ok=True)
             weald.save(family.holding_out().fit(X, family.target(signal)), path)
-            np.savetxt(path.with_suffix(".txt"), answers(weald.load(path)))
+            np.savetxt(path.with_suffix(".txt"), predictions(weald.load(path)))
         if not (pickled := path.with_suffix(".pickle.xz")).exists():
             estimator = weald.load(path)
             pair = estimator, getattr(estimator, "model_", None)

@@ -1,3 +1,5 @@
+"""`weald.tune`: its search spaces, scores and trials."""
+
 import pickle
 import subprocess
 import sys

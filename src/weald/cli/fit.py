@@ -86,7 +86,7 @@ def fit(
         *describe_inputs(X, estimator.categorical_features),
         describe_target(y, task is Task.CLASSIFICATION),
     )
-    rows = FitData.read(X, labels, None, groups, task is Task.CLASSIFICATION)[1]
+    rows = FitData.read(X, labels, None, groups, task is Task.CLASSIFICATION)
     _note_odd_rows(rows, estimator, X.index.to_numpy() + 1, has_groups=group is not None)
     seed = root_seed(estimator.random_state)
     if model is not Family.AUTO:

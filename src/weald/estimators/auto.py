@@ -1,25 +1,31 @@
-"""`AutoRegressor` and `AutoClassifier`."""
+"""The public Auto estimators, which fit several kinds of model and blend them."""
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from weald.cluster.dispatch import fit_on_cluster, lazy
 from weald.cluster.strategy import Strategy
-from weald.estimators.base.estimator import WithHistory
-from weald.estimators.base.prediction import Classifier, Regressor, squeeze_outputs
-from weald.estimators.parameters import Auto, check_parameters, documented
+from weald.estimators.base.estimator import Estimator
+from weald.estimators.base.prediction import (
+    EnsembleClassifier,
+    Regressor,
+    squeeze_outputs,
+)
+from weald.estimators.parameters import (
+    check_parameters,
+    public_estimator,
+    with_parameters,
+)
 from weald.estimators.parameters.common import COMMON, SPLITS
 from weald.estimators.parameters.domains import AUTO, NONE, ParameterSpecs, integers, one_of
 from weald.models.blend import Blend
+from weald.models.model import Model
 from weald.runtime.arrays import Array
 from weald.runtime.progress import progress_bar
 from weald.runtime.state import State
-from weald.runtime.streams import RandomState, root_seed
-from weald.runtime.threads import count_threads
+from weald.runtime.streams import root_seed
 from weald.tables.examples import Examples
 from weald.tables.holdout.user_folds import is_count, read_folds
 from weald.tables.reading.sources import is_dask
@@ -33,36 +39,33 @@ if TYPE_CHECKING:
 _AUTO: ParameterSpecs = COMMON | {
     "effort": (
         one_of(*EFFORTS),
-        "How many folds and trees to spend. Each step up takes about three times as long.",
+        "How many folds and trees to fit. Each step up takes about three times as long.",
     ),
     "cv": (
         NONE | integers(2) | SPLITS,
-        "The folds on which members are weighed and errors measured. None chooses them by the "
+        "The folds on which members are weighted and errors measured. None chooses them by the "
         "table's size. For rows in time order, pass scikit-learn's TimeSeriesSplit().",
     ),
     "calibration": (
         AUTO | NONE,
         "'auto' fits a regressor's noise model, or a classifier's temperature. None leaves the "
-        "plain blend.",
+        "blend uncalibrated.",
     ),
 }
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class _Auto(WithHistory[History, Blend]):
+@with_parameters
+class _Auto(Estimator[History, Blend]):
+    """What the Auto regressor and classifier have in common."""
+
     effort: str = "standard"
     cv: Any = None
-    categorical_features: Sequence[Any] | Array | str | None = None
-    calibration: Auto | None = "auto"
-    random_state: RandomState = None
-    n_jobs: int | None = None
-    verbose: bool | int = False
 
     _specs = _AUTO
     _member_type = Blend
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit the members on folds, weigh them, and fit those that count to all rows.
+        """Cross-validate the members, choose their weights, and refit the useful ones on all rows.
 
         Parameters
         ----------
@@ -77,15 +80,14 @@ class _Auto(WithHistory[History, Blend]):
         check_parameters(self)
         if is_dask(X):
             return fit_on_cluster(self, Strategy.SINGLE_WORKER, X, y, sample_weight, groups)
-        schema, target, train = self._learn(X, y, sample_weight, groups)
-        seed, n_threads = root_seed(self.random_state), count_threads(self.n_jobs)
+        schema, target, train = self._read_training(X, y, sample_weight, groups)
         task = Task(
             schema=schema,
             target=target,
             effort=EFFORTS[self.effort],
             calibrate=self.calibration is not None,
-            seed=seed,
-            n_threads=n_threads,
+            seed=root_seed(self.random_state),
+            n_threads=self._n_threads,
         )
         if self.cv is None or is_count(self.cv):
             folds = make_folds(task, train, self.cv and int(self.cv))
@@ -95,7 +97,7 @@ class _Auto(WithHistory[History, Blend]):
             folds = read_folds(self.cv, (X, y, groups), train.row_mask, train.groups)
         with progress_bar(bool(self.verbose)) as report:
             model, history = AutoFit(task, train, folds, report).run(may_skip_refit=self.cv is None)
-        self._keep(model.with_summary(train), history)
+        self._finish_fit(model.with_summary(train), history)
         return self
 
     @lazy
@@ -105,7 +107,10 @@ class _Auto(WithHistory[History, Blend]):
 
     @property
     def members_(self) -> "pd.DataFrame":
-        """Each member's `rmse` or `log_loss` on held-out rows, and its `weight`, which sum to 1."""
+        """A table of each member's held-out `rmse` or `log_loss`, and its `weight` in the blend.
+
+        The weights sum to 1.
+        """
         import pandas as pd
 
         history, score = self._history, "rmse" if self._role == "regressor" else "log_loss"
@@ -114,12 +119,15 @@ class _Auto(WithHistory[History, Blend]):
 
     @property
     def held_out_score_(self) -> float:
-        """The same score of the blend, before any noise model. NaN if no row could be held out."""
+        """The blend's held-out RMSE or log loss, before any noise model.
+
+        It is NaN if no row could be held out.
+        """
         return self._history.score
 
     @property
     def held_out_predictions_(self) -> Array:
-        """The blend's means or probabilities for each training row, by members that never saw it.
+        """The blend's out-of-fold means or probabilities for each training row.
 
         A row that was never held out has NaN.
         """
@@ -129,39 +137,25 @@ class _Auto(WithHistory[History, Blend]):
         return squeeze_outputs(predictions) if self._role == "regressor" else predictions
 
     def _calibrate(self, rows: Examples) -> None:
-        model = recalibrate(self.model_, rows, self._calibration(seed=self._history.seed))
-        self._keep(
-            model, self._history._replace(checks=IntervalChecks.none(model.target.n_outputs))
-        )
+        history, checks = self._history, IntervalChecks.none(self._target.n_outputs)
+        model = recalibrate(self.model_, rows, self._calibration_settings(seed=history.seed))
+        self._set_model(model, history._replace(checks=checks))
 
-    def _history_from_state(self, state: State) -> None:
-        self._keep(self.model_, History.from_state(state, self.model_))
+    def _read_history(self, state: State, model: Model[Blend]) -> History:
+        return History.from_state(state, model)
 
 
-@documented
-@dataclass(kw_only=True, eq=False, repr=False)
+@public_estimator
 class AutoRegressor(Regressor, _Auto):
     """A blend of boosting, extra trees and a soft forest, with a model of its own errors.
 
-    `members_` shows what each contributes.
+    `members_` shows what each member contributes.
     """
 
 
-@documented
-@dataclass(kw_only=True, eq=False, repr=False)
-class AutoClassifier(Classifier, _Auto):
+@public_estimator
+class AutoClassifier(EnsembleClassifier, _Auto):
     """A calibrated blend of boosting, extra trees and a soft forest.
 
-    `members_` shows what each contributes.
+    `members_` shows what each member contributes.
     """
-
-    class_weight: dict[Any, float] | str | None = None
-
-    @lazy
-    def predict_proba(self, X: Any, return_components: bool = False) -> Any:
-        """Return the probabilities, (n_rows, n_classes).
-
-        With `return_components`, also return each row's entropy in nats: `.total`, and the parts
-        `.aleatoric` within members, `.epistemic` between them, and `.routing`, which is 0.
-        """
-        return self._predict_proba(self._model, X, return_components)

@@ -1,14 +1,17 @@
-"""`BaggingRegressor` and `BaggingClassifier`: bagging, pasting, random subspaces and patches."""
+"""The public bagging estimators, which fit copies of a tree to random rows and columns."""
 
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from dataclasses import field
+from typing import Any
 
 from sklearn.base import clone
 
-from weald.estimators.base.cart import CartClassifier, CartRegressor
-from weald.estimators.base.forest import Forest, OutOfBagClasses, OutOfBagValues
+from weald.estimators.base.forest import Forest, ForestClassifier, ForestRegressor
 from weald.estimators.base.single_tree import SingleTree
-from weald.estimators.parameters import check_parameters, documented
+from weald.estimators.parameters import (
+    check_parameters,
+    public_estimator,
+    with_parameters,
+)
 from weald.estimators.parameters.domains import (
     BOOLEAN,
     FRACTION_OR_ONE,
@@ -21,7 +24,7 @@ from weald.estimators.parameters.trees import FORESTS
 from weald.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 
 
-def _template_of(cls: type[SingleTree], role: str) -> tuple[Domain, str]:
+def _estimator_spec(cls: type[SingleTree], role: str) -> tuple[Domain, str]:
     return (
         NONE | Domain(f"a weald {cls.__name__} or ExtraTree{role}", lambda x: isinstance(x, cls)),
         "The template of every tree; None is a default one. The ensemble's `random_state`, "
@@ -31,50 +34,54 @@ def _template_of(cls: type[SingleTree], role: str) -> tuple[Domain, str]:
 
 
 _BAGGING: ParameterSpecs = FORESTS | {
-    "regressor.estimator": _template_of(DecisionTreeRegressor, "Regressor"),
-    "classifier.estimator": _template_of(DecisionTreeClassifier, "Classifier"),
+    "regressor.estimator": _estimator_spec(DecisionTreeRegressor, "Regressor"),
+    "classifier.estimator": _estimator_spec(DecisionTreeClassifier, "Classifier"),
     "max_features": (
         integers(1) | FRACTION_OR_ONE,
-        "The number of columns drawn for each tree, or their share.",
+        "The number or fraction of columns for each tree.",
     ),
     "bootstrap_features": (BOOLEAN, "Draw each tree's columns with replacement."),
 }
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class _Bagging(Forest):
+    """A forest whose trees take their parameters from the template `estimator`."""
+
     estimator: SingleTree | None = field(default=None, kw_only=False)
     n_estimators: int = field(default=10, kw_only=False)
     max_features: float = 1.0
     bootstrap_features: bool = False
 
     _specs = _BAGGING
-    _member: ClassVar[type[SingleTree]]
 
     def _template(self) -> SingleTree:
-        template: SingleTree = self._member() if self.estimator is None else clone(self.estimator)
-        check_parameters(template)
-        return template
+        tree: SingleTree = self._tree_class() if self.estimator is None else clone(self.estimator)
+        check_parameters(tree)
+        return tree
 
-    def _own_recipe(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        for name in ("categorical_features", "class_weight"):
-            if parameters.get(name) is None:
-                parameters.pop(name, None)
-        parameters["max_columns"] = parameters.pop("max_features")
-        return parameters
-
-
-@documented
-@dataclass(kw_only=True, eq=False, repr=False)
-class BaggingRegressor(CartRegressor, OutOfBagValues, _Bagging):
-    """The mean of trees that each see some of the rows, some of the columns, or both."""
-
-    _member = DecisionTreeRegressor
+    def _forest_params(self) -> dict[str, Any]:
+        params = self.get_params(deep=False)
+        params["max_columns"] = params.pop("max_features")  # Per tree; the template's is per split.
+        inherited = "categorical_features", "class_weight"
+        return {name: x for name, x in params.items() if x is not None or name not in inherited}
 
 
-@documented
-@dataclass(kw_only=True, eq=False, repr=False)
-class BaggingClassifier(CartClassifier, OutOfBagClasses, _Bagging):
-    """The mean probabilities of trees that each see some rows, some columns, or both."""
+@public_estimator
+class BaggingRegressor(ForestRegressor, _Bagging):
+    """Bagged regression trees, each fitted to random rows, random columns, or both.
 
-    _member = DecisionTreeClassifier
+    That covers bagging, pasting, random subspaces and random patches.
+    """
+
+    _tree_class = DecisionTreeRegressor
+
+
+@public_estimator
+class BaggingClassifier(ForestClassifier, _Bagging):
+    """Bagged classification trees, each fitted to random rows, random columns, or both.
+
+    That covers bagging, pasting, random subspaces and random patches.
+    """
+
+    _tree_class = DecisionTreeClassifier

@@ -1,87 +1,95 @@
-"""`RandomForest` and `ExtraTrees`, as regressors and classifiers."""
+"""The public forest estimators: random forests and extra trees."""
 
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from dataclasses import field
+from typing import Any
 
 from weald.estimators import trees
-from weald.estimators.base.cart import CartClassifier, CartRegressor, LeafShape, TreeShape
-from weald.estimators.base.forest import Forest, OutOfBagClasses, OutOfBagValues
+from weald.estimators.base.cart import LeafParameters, TreeParameters
+from weald.estimators.base.forest import Forest, ForestClassifier, ForestRegressor
 from weald.estimators.base.single_tree import SingleTree
-from weald.estimators.parameters import documented
+from weald.estimators.parameters import public_estimator, with_parameters
 from weald.estimators.parameters.trees import FORESTS
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class _OfOwnTrees(Forest, TreeShape):
-    """A forest that has its trees' parameters as its own."""
+@with_parameters
+class _RandomizedForest(Forest, TreeParameters):
+    """A forest that takes its trees' parameters directly, where bagging takes a template tree."""
 
     n_estimators: int = field(default=100, kw_only=False)
 
     _specs = FORESTS
-    _member: ClassVar[type[SingleTree]]
 
     def _template(self) -> SingleTree:
         own = self.get_params()
-        shared = own.keys() & self._member().get_params().keys() - _OF_THE_WHOLE
-        return self._member(**{name: own[name] for name in shared})
+        names = own.keys() & self._tree_class().get_params().keys() - _NOT_FOR_TREES
+        return self._tree_class(**{name: own[name] for name in names})
 
-    def _own_recipe(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        return parameters | {"in_forest": True}
-
-
-_OF_THE_WHOLE = {"class_weight", "random_state", "verbose"}
+    def _forest_params(self) -> dict[str, Any]:
+        return dict(self.get_params(deep=False), in_forest=True)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class _Regressor(CartRegressor, OutOfBagValues, _OfOwnTrees, LeafShape):
+_NOT_FOR_TREES = {"class_weight", "random_state", "verbose"}
+
+
+@with_parameters
+class _Regressor(ForestRegressor, _RandomizedForest, LeafParameters):
     criterion: str = "squared_error"
     max_features: float | str | None = 1.0
     min_variance: float = 0.0
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class _Classifier(CartClassifier, OutOfBagClasses, _OfOwnTrees):
+@with_parameters
+class _Classifier(ForestClassifier, _RandomizedForest):
     criterion: str = "gini"
     max_features: float | str | None = "sqrt"
 
 
-@documented
-@dataclass(kw_only=True, eq=False, repr=False)
+@public_estimator
 class RandomForestRegressor(_Regressor):
-    """The mean of trees that each see a bootstrap sample, for one or several numeric targets."""
+    """A random forest for one or several numeric targets.
+
+    It averages trees that are each fitted to a bootstrap sample of the rows.
+    """
 
     max_bins: int | None = 255
 
-    _member = trees.DecisionTreeRegressor
+    _tree_class = trees.DecisionTreeRegressor
 
 
-@documented
-@dataclass(kw_only=True, eq=False, repr=False)
+@public_estimator
 class RandomForestClassifier(_Classifier):
-    """The mean probabilities of trees that see a bootstrap sample, and few columns per split."""
+    """A random forest for classes.
+
+    It averages the probabilities of trees that are each fitted to a bootstrap sample of the rows,
+    and that try a few random columns at each split.
+    """
 
     max_bins: int | None = 255
 
-    _member = trees.DecisionTreeClassifier
+    _tree_class = trees.DecisionTreeClassifier
 
 
-@documented
-@dataclass(kw_only=True, eq=False, repr=False)
+@public_estimator
 class ExtraTreesRegressor(_Regressor):
-    """The mean of trees with random thresholds, for one or several numeric targets."""
+    """Extremely randomised trees for one or several numeric targets.
+
+    It averages trees whose thresholds are drawn at random.
+    """
 
     bootstrap: bool = False
     max_bins: int | None = None
 
-    _member = trees.ExtraTreeRegressor
+    _tree_class = trees.ExtraTreeRegressor
 
 
-@documented
-@dataclass(kw_only=True, eq=False, repr=False)
+@public_estimator
 class ExtraTreesClassifier(_Classifier):
-    """The mean probabilities of trees with random thresholds."""
+    """Extremely randomised trees for classes.
+
+    It averages the probabilities of trees whose thresholds are drawn at random.
+    """
 
     bootstrap: bool = False
     max_bins: int | None = None
 
-    _member = trees.ExtraTreeClassifier
+    _tree_class = trees.ExtraTreeClassifier

@@ -1,4 +1,4 @@
-"""Scoring a fitted estimator against a y that is read as `fit` reads it."""
+"""Score a fitted estimator by R², accuracy or a scikit-learn scorer, reading y as `fit` does."""
 
 import warnings
 from collections.abc import Callable
@@ -15,12 +15,12 @@ from weald.tables.targets import Target
 
 
 def read_truth(target: Target, y: Any, n_rows: int) -> Array:
-    """Like `Target.read`, but a class that is new to the model is -1, and no error."""
+    """Read y as numbers or class codes. A class that the model never saw gets the code -1."""
     return target.read(y, n_rows, np.empty(0, np.int64))
 
 
 def default_score(target: Target, truth: Array, predictions: Array, weights: F64 | None) -> float:
-    """Return R², or the share of rows in which every output's class is predicted right."""
+    """Return R², or the fraction of rows in which every output's class is predicted right."""
     if not target.classifies:
         return float(sklearn.metrics.r2_score(truth, predictions, sample_weight=weights))
     if (truth < 0).all():
@@ -33,24 +33,24 @@ def default_score(target: Target, truth: Array, predictions: Array, weights: F64
 def scorer_of(
     scoring: Any, fitted: Any, target: Target, y: Any, n_rows: int, weights: F64 | None
 ) -> Callable[[Any], float]:
-    """Return a name's or a function's score as a function of X."""
+    """Return a function that scores the estimator on an X, by a scorer or a scorer's name."""
     scorer, truth = sklearn.metrics.check_scoring(fitted, scoring), read_truth(target, y, n_rows)
     options = {} if weights is None else {"sample_weight": weights}
-    if _is_theirs(scorer) or target.n_outputs > 1:
+    if _is_from_sklearn(scorer) or target.n_outputs > 1:
         y = as_predicted(target, truth)
     if needs_codes(scorer, y):
-        fitted, y = _InCodes(fitted, target), truth
+        fitted, y = _CodedClassifier(fitted, target), truth
     return lambda X: float(scorer(fitted, X, y, **options))
 
 
 def needs_codes(metric: Any, y: Array) -> bool:
-    """Tell whether it is scikit-learn's, which takes no labels but text and whole numbers."""
-    if not _is_theirs(metric) or y.dtype.kind in "biufU":
+    """Tell whether the metric needs class codes: scikit-learn's take only strings and integers."""
+    if not _is_from_sklearn(metric) or y.dtype.kind in "biufU":
         return False
     return not all(isinstance(label, str) for label in y.flat)
 
 
-def _is_theirs(metric: Any) -> bool:
+def _is_from_sklearn(metric: Any) -> bool:
     return str(getattr(metric, "__module__", "")).startswith("sklearn.")
 
 
@@ -62,12 +62,12 @@ def as_predicted(target: Target, truth: Array) -> Array:
     return np.where(truth < 0, np.array(None), labels) if (truth < 0).any() else labels
 
 
-class _InCodes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A fitted classifier that names each class by its position."""
+class _CodedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Wraps a fitted classifier so that its labels are their positions in `classes_`."""
 
     def __init__(self, fitted: Any, target: Target) -> None:
         self.fitted, self.target = fitted, target
-        codes = [np.arange(len(head.codes)) for head in target.outputs]
+        codes = [np.arange(len(output.codes)) for output in target.outputs]
         self.classes_ = codes if target.subtargets else codes[0]
 
     def predict(self, X: Any) -> Array:

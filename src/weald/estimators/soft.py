@@ -1,20 +1,21 @@
-"""`SoftTree` and `SoftForest`, as regressors and classifiers."""
+"""The public soft trees and soft forests, whose gates route each row by probability."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from weald.cluster.dispatch import lazy
 from weald.estimators.base.estimator import Distillable
 from weald.estimators.base.prediction import Classifier, Regressor, squeeze_outputs
 from weald.estimators.base.soft import SoftEstimator
-from weald.estimators.parameters import Auto, documented
+from weald.estimators.parameters import Auto, public_estimator, with_parameters
 from weald.models.model import Model
 from weald.models.soft.member import SoftTrees
 from weald.runtime.arrays import Array, F64x2
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class _Regressor(Regressor, SoftEstimator):
+    """A soft regressor, which can also route by sign and differentiate its predictions."""
+
     warmup_fraction: float = 0.25
     min_deviation: float = 0.003
     jacobian_weight: float = 1.0
@@ -27,8 +28,8 @@ class _Regressor(Regressor, SoftEstimator):
 
         With `return_std`, also return the standard deviations of `predict_dist`. With
         `return_components`, also return its variances: `.total`, and the parts `.aleatoric`
-        within leaves, `.routing` between a tree's leaves, and `.epistemic` between trees and off
-        the data. With `hard`, gates route by sign, so that a row reaches one leaf of each tree.
+        within leaves, `.routing` between a tree's leaves, and `.epistemic` between trees and far
+        from the data. With `hard`, gates route by sign, so a row reaches one leaf of each tree.
         """
         return self._predict(self._routed(hard), X, return_std, return_components)
 
@@ -36,25 +37,23 @@ class _Regressor(Regressor, SoftEstimator):
     def predict_jacobian(self, X: Any) -> Array:
         """Return the derivatives of `predict` by the columns: (n_rows, [n_outputs,] n_columns).
 
-        They include the gates' part. Those by a category or a missing value are 0.
+        The derivatives include the gates' effect. They are 0 for a category or a missing value.
         """
         model: Model[SoftTrees] = self._model
-        predictor, features = model.member, model.read(X)
 
         def by_column(block: F64x2) -> Array:
-            return predictor.jacobian(block)[:, :, : model.schema.n_columns]
+            return model.member.jacobian(block)[:, :, : model.schema.n_columns]
 
-        return squeeze_outputs(predictor.map(by_column, features, self.n_jobs))
+        return squeeze_outputs(model.member.map(by_column, model.read(X), self.n_jobs))
 
     @property
     def variance_scale_(self) -> Any:
-        """The calibrated factor on a tree's leaves' covariances."""
+        """The calibrated factor that multiplies the covariances of each tree's leaves."""
         return self._by_tree(self._model.member.soft.variance_scale)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class _Classifier(Classifier, SoftEstimator):
-    class_weight: dict[Any, float] | str | None = None
+    """A soft classifier, which can also route by sign."""
 
     @lazy
     def predict(self, X: Any, hard: bool = False) -> Array:
@@ -64,7 +63,7 @@ class _Classifier(Classifier, SoftEstimator):
 
     @lazy
     def predict_proba(self, X: Any, return_components: bool = False, hard: bool = False) -> Any:
-        """Return the probabilities, (n_rows, n_classes). With `hard`, gates route by sign.
+        """Return the class probabilities, (n_rows, n_classes). With `hard`, gates route by sign.
 
         With `return_components`, also return each row's entropy in nats: `.total`, and the parts
         `.aleatoric` within leaves, `.routing` between a tree's leaves, `.epistemic` between trees.
@@ -72,8 +71,10 @@ class _Classifier(Classifier, SoftEstimator):
         return self._predict_proba(self._routed(hard), X, return_components)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class _Forest(SoftEstimator):
+    """The defaults of a soft forest."""
+
     n_estimators: int = 16
     depth: int | Auto = "auto"
     leaf_type: str = "affine"
@@ -87,31 +88,27 @@ class _Forest(SoftEstimator):
     _is_forest = True
 
 
-@documented
-@dataclass(kw_only=True, eq=False, repr=False)
+@public_estimator
 class SoftTreeRegressor(_Regressor, Distillable):
     """One differentiable tree with Gaussian leaves, for one or several numeric targets."""
 
 
-@documented
-@dataclass(kw_only=True, eq=False, repr=False)
+@public_estimator
 class SoftTreeClassifier(_Classifier, Distillable):
     """One differentiable tree whose leaves hold the logits of two or more classes."""
 
 
-@documented
-@dataclass(kw_only=True, eq=False, repr=False)
+@public_estimator
 class SoftForestRegressor(_Forest, _Regressor):
     """A calibrated mixture of soft trees, whose spread grows away from the training rows.
 
-    Each parameter that is "auto" is chosen from the data; `params_` shows the outcome.
+    Each parameter that is "auto" is chosen from the data. `params_` shows the chosen values.
     """
 
 
-@documented
-@dataclass(kw_only=True, eq=False, repr=False)
+@public_estimator
 class SoftForestClassifier(_Forest, _Classifier):
-    """The calibrated mean probabilities of soft trees.
+    """A forest of soft trees that averages their class probabilities, and calibrates the result.
 
-    Each parameter that is "auto" is chosen from the data; `params_` shows the outcome.
+    Each parameter that is "auto" is chosen from the data. `params_` shows the chosen values.
     """

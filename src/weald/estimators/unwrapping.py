@@ -1,4 +1,4 @@
-"""From what a user passes as a model to the estimator that predicts."""
+"""Find the estimator that predicts inside a conformal, frozen or pipeline wrapper."""
 
 from typing import Any
 
@@ -9,19 +9,19 @@ from weald.estimators.wrapping.pipelines import last_step, transformed, unfrozen
 
 
 def unwrap_predictor(estimator: Any) -> Any:
-    """Return the estimator that makes a conformal or a frozen one's predictions."""
+    """Return the estimator inside any conformal or frozen wrappers."""
     inner = unfrozen(estimator)
     return unwrap_predictor(inner.estimator_) if isinstance(inner, Conformal) else inner
 
 
 def unwrap_pipelines(estimator: Any, X: Any) -> tuple[Any, Any]:
-    """Return the estimator that predicts at the end of any pipeline, and X as it reaches that."""
+    """Like `unwrap_predictor`, but also enter pipelines. Return X too, as they transform it."""
     inner = unwrap_predictor(estimator)
     prefix, last = last_step(inner)
     return unwrap_pipelines(last, transformed(inner, X)) if prefix else (inner, X)
 
 
 def is_frozen(estimator: Any) -> bool:
-    """Whether fitting it again would leave its predictions as they are."""
+    """Tell whether the estimator is frozen, so that a refit leaves its predictions unchanged."""
     inner = estimator.estimator if isinstance(estimator, Conformal) else estimator
     return isinstance(inner, FrozenEstimator)

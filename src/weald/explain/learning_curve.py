@@ -25,16 +25,16 @@ def losses_by_size(
     estimator: Any, X: Any, y: Any, groups: Any, output: Any, random_state: RandomState
 ) -> tuple[I64, F64, F64]:
     """Return the numbers of training rows, and the RMSE or log loss on those and on others."""
-    target, rows = FitData.read(X, y, None, groups, is_classifier(estimator), several=True)
-    k = choose_target(target, output)
+    rows = FitData.read(X, y, None, groups, is_classifier(estimator), several=True)
+    k = choose_target(rows.target, output)
     require(not is_frozen(estimator), "A frozen estimator cannot be fitted again, to fewer rows.")
     rng = stream(read_seed(random_state))
-    template, ((train, held),) = seeded(clone(estimator), rng), rows.folds(0.2, groups, rng)
+    template, ((train, held),) = seeded(clone(estimator), rng), rows.folds(0.2, rng)
 
     def loss(fitted: Any, some: I64) -> float:
         y_some = take(rows.y, rows.row_numbers[some])
         outcomes = Outcomes.of(*unwrap_pipelines(fitted, rows.inputs(some)), y_some, None)
-        if target.classifies:
+        if rows.target.classifies:
             codes, shares = outcomes.by_head()[k]
             return score(np.pad(shares, [(0, 0), (0, 1)]).clip(1e-6), codes, np.ones(len(some)))
         return score(outcomes.answers[:, [k]], outcomes.truth[:, [k]], np.ones(len(some)))

@@ -1,1 +1,1 @@
-"""Fitted estimators as files."""
+"""Write fitted estimators to files: weald's own model file, and ONNX."""

@@ -1,4 +1,4 @@
-"""A state as a file: a zip of `model.json` and `.npy` arrays. Reading it runs no code.
+"""Write and read the model file: a zip of `model.json` and `.npy` arrays. Reading runs no code.
 
 In the JSON, `{"$array": member}` stands for an array and `{"$float": "nan"}` for a float that is
 not finite. A key of the state that begins with `$` gets another in front.
@@ -24,7 +24,7 @@ from weald.runtime.state import State, require
 MAX_UNPACKED_BYTES = 16 * 2**30
 
 _INDEX = "model.json"
-_DAMAGE = (
+_CORRUPTION_ERRORS = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),  # From zipfile.
     *(ValueError, TypeError, OverflowError, SyntaxError, TokenError),  # From JSON and npy headers.
 )
@@ -52,12 +52,13 @@ def read_archive(path: str | os.PathLike[str]) -> State:
             with zipfile.ZipFile(stream) as archive:
                 _check_size(archive)
                 return _Reader(archive).read()
-        except _DAMAGE as error:
+        except _CORRUPTION_ERRORS as error:
             cause = str(error) or "it was cut short"
             raise ValueError(f"Cannot read the model file {os.fspath(path)}: {cause}.") from error
 
 
 def _pack(value: Any, arrays: dict[str, Array]) -> Any:
+    """Return a state as JSON values, and move its arrays into `arrays` under their file names."""
     if isinstance(value, np.ndarray):
         name = f"arrays/{len(arrays)}.npy"
         arrays[name] = np.asarray(value, order="C")
@@ -100,9 +101,7 @@ class _Reader:
         self.unread = {member.filename: member for member in archive.infolist()}
 
     def read(self) -> State:
-        require(
-            _INDEX in self.unread, f"{_INDEX} is missing: it may be a workbook, or other zip file"
-        )
+        require(_INDEX in self.unread, f"{_INDEX} is missing: it may be a workbook or another zip")
         index = self._member(_INDEX)
         state: State = json.loads(index, object_hook=self._unpack, parse_constant=_refuse_constant)
         require(isinstance(state, dict), f"{_INDEX} does not hold a JSON object")

@@ -1,4 +1,4 @@
-"""`save` and `load`: an estimator's class, parameters and fitted state in an archive."""
+"""Save a fitted estimator to a model file, and load it again without running any code."""
 
 import os
 import warnings
@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 import weald
-from weald.estimators.base.persistence import PersistentEstimator
+from weald.estimators.base.common import WealdEstimator
 from weald.estimators.parameters import check_values
 from weald.export.archive import read_archive, write_archive
 from weald.models.migration import migrate_estimator
@@ -23,18 +23,18 @@ _FROZEN = {"frozen": None}  # Stands for the wrapped estimator, which is stored 
 _CONTAINERS = {"dict": dict, "list": list, "set": set, "tuple": tuple}
 
 
-def save(model: PersistentEstimator, path: str | os.PathLike[str]) -> None:
+def save(model: WealdEstimator, path: str | os.PathLike[str]) -> None:
     """Write a fitted estimator to a file, whole or not at all.
 
-    The file holds no code. A parameter that is a foreign object, such as a loss function, is left
-    out with a warning: the loaded model predicts without it, and needs it again to be refitted.
+    The file holds no code. A parameter that is an arbitrary Python object, such as a loss
+    function, is left out with a warning. The loaded model predicts without that parameter, and
+    needs it again only to be refitted.
     """
     left_out: list[str] = []
-    write_archive(_describe(model, left_out), path)
-    left_out = list(dict.fromkeys(left_out))
-    if left_out:
+    write_archive(_estimator_to_state(model, left_out), path)
+    if names := " and ".join(dict.fromkeys(left_out)):
         warnings.warn(
-            f"The model was saved without its {' and '.join(left_out)}, which a file cannot hold "
+            f"The model was saved without its {names}, which a file cannot hold "
             "and prediction does not need. Set that again before a refit, or use pickle.",
             stacklevel=2,
         )
@@ -44,26 +44,27 @@ def load(path: str | os.PathLike[str]) -> Any:
     """Read an estimator that `save` wrote. No code runs, and a damaged file is a ValueError."""
     state = read_archive(path)
     try:
-        return _build(state)
+        return _estimator_from_state(state)
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
-        cause = str(error) if isinstance(error, ValueError) else f"a part is amiss ({error!r})"
+        cause = str(error) if isinstance(error, ValueError) else f"a part is malformed ({error!r})"
         message = f"Cannot read the model file {os.fspath(path)}: {cause.removesuffix('.')}."
         raise ValueError(message) from error
 
 
 def _is_own(value: object) -> bool:
-    """Whether it is one of weald's estimators, and of no subclass."""
+    """Tell whether the value is one of weald's public estimators. A subclass does not count."""
     name = type(value).__name__
     return name in _ESTIMATORS and type(value) is getattr(weald, name)
 
 
-def _describe(model: Any, left_out: list[str]) -> State:
+def _estimator_to_state(model: Any, left_out: list[str]) -> State:
+    """Return an estimator's class, parameters and fit. Add unsaved parameters to `left_out`."""
     name = type(model).__name__
     if not _is_own(model):
         raise TypeError(f"A model file holds only weald's estimators, not a {name}; use pickle.")
     _check(model)
     state, parameters = model._to_state(), {}
-    wrapped = [_describe(inner, left_out) for inner in model._wrapped()]
+    wrapped = [_estimator_to_state(inner, left_out) for inner in model._wrapped()]
     for key, value in model.get_params(deep=False).items():
         try:
             parameters[key] = _FROZEN if isinstance(value, FrozenEstimator) else _pack(value)
@@ -73,32 +74,32 @@ def _describe(model: Any, left_out: list[str]) -> State:
     return {**state, "estimator": name, "parameters": parameters, "wrapped": wrapped}
 
 
-def _build(state: State) -> PersistentEstimator:
+def _estimator_from_state(state: State) -> WealdEstimator:
     state = migrate_estimator(state)
-    wrapped = list(map(_build, state["wrapped"]))
+    wrapped = list(map(_estimator_from_state, state["wrapped"]))
     parameters = {
         key: FrozenEstimator(wrapped[-1])
         if isinstance(x, dict) and _FROZEN.keys() == x.keys()
         else _unpack(x)
         for key, x in state["parameters"].items()
     }
-    estimator = _make(state["estimator"], parameters)
-    estimator._unwrap(wrapped)
+    estimator = _construct(state["estimator"], parameters)
+    estimator._set_wrapped(wrapped)
     estimator._from_state(state)
     return estimator
 
 
-def _make(name: str, parameters: dict[str, Any]) -> PersistentEstimator:
+def _construct(name: str, parameters: dict[str, Any]) -> WealdEstimator:
     require(name in _ESTIMATORS, f"it holds a {name!r}, which this release lacks; upgrade weald")
-    estimator: PersistentEstimator = getattr(weald, name)(**parameters)
+    estimator: WealdEstimator = getattr(weald, name)(**parameters)
     _check(estimator)
     return estimator
 
 
-def _check(estimator: PersistentEstimator) -> None:
-    values = estimator.get_params(deep=False)
-    kept = {key: x for key, x in values.items() if not (isinstance(x, str) and x == LEFT_OUT)}
-    check_values(estimator, kept)
+def _check(estimator: WealdEstimator) -> None:
+    """Validate the parameters, except for those that an earlier `save` left out."""
+    items = estimator.get_params(deep=False).items()
+    check_values(estimator, {k: x for k, x in items if not (isinstance(x, str) and x == LEFT_OUT)})
 
 
 def _pack(value: Any) -> Any:
@@ -125,5 +126,5 @@ def _unpack(value: Any) -> Any:
         return value
     ((kind, items),) = value.items()
     if kind == "estimator":
-        return _make(*map(_unpack, items))
+        return _construct(*map(_unpack, items))
     return _CONTAINERS[kind](map(_unpack, items))

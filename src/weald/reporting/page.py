@@ -69,7 +69,7 @@ def report(
     with error_context("path"):
         path = Path(path)
     check_destination(path)
-    rows = FitData.read(X, y, sample_weight, groups, fitted.target.classifies, several=True)[1]
+    rows = FitData.read(X, y, sample_weight, groups, fitted.target.classifies, several=True)
     if len(rows) < len(rows.y):
         X, y = take(rows.X, rows.row_numbers), take(rows.y, rows.row_numbers)
     remarks: list[str] = []

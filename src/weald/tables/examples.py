@@ -168,7 +168,7 @@ def warn_of_new_levels(schema: Schema, train: Examples) -> None:
         warnings.warn(
             f"The first fit never saw some levels of {quote_list(new)}. A warm start cannot tell "
             "new levels apart, and takes them all as one. Fit from scratch to learn each.",
-            stacklevel=3,
+            stacklevel=4,
         )
 
 

@@ -1,1 +1,1 @@
-"""Searching for the best parameters of an estimator."""
+"""Hyperparameter search: `weald.tune`, its search spaces and its cross-validation."""

@@ -1,4 +1,4 @@
-"""Scoring one choice of parameters, fold by fold."""
+"""Score one choice of parameters by cross-validation, one fold at a time."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,62 +14,60 @@ from weald.runtime.arrays import I64
 from weald.runtime.state import require
 from weald.runtime.warning import quietly
 from weald.tables.holdout.user_folds import Fold
-from weald.tables.targets import Target
 from weald.tables.weights import weigh_classes
 from weald.training.auto.blending import score
 
 
 @dataclass(frozen=True)
-class Judge:
-    """Scores are as in scikit-learn: more is better, so a loss is negated."""
+class CrossValidation:
+    """Rows, folds and a scoring. As in scikit-learn, higher is better: losses are negated."""
 
-    target: Target
     rows: FitData
     folds: list[Fold]
     scoring: Any
 
     def scores(self, estimator: Any) -> Iterator[float]:
+        """Fit a clone to each fold in turn and yield its score, so a trial can stop early."""
         for train, held in self.folds:
             with quietly():
-                found = self._score(self.rows.fit(estimator, train), held)
-            yield found
+                result = self._score(self.rows.fit(estimator, train), held)
+            yield result
 
     def _score(self, fitted: Any, held: I64) -> float:
+        """Score held-out rows by `scoring`, or else by the loss that the estimator minimises."""
         rows, last = self.rows, last_step(fitted)[1]
         X, truth = rows.inputs(held), rows.truth[held]
         weights = None if rows.weights is None else rows.weights[held]
         if self.scoring not in (None, "crps"):
             y = take(rows.y, rows.row_numbers[held])
-            if (self.target.read(y, len(held)) != truth).any():  # An outlier was clipped.
-                y = as_predicted(self.target, truth)
-            return scorer_of(self.scoring, fitted, self.target, y, len(held), weights)(X)
+            if (rows.target.read(y, len(held)) != truth).any():  # An outlier was clipped.
+                y = as_predicted(rows.target, truth)
+            return scorer_of(self.scoring, fitted, rows.target, y, len(held), weights)(X)
         weights = np.ones(len(held)) if weights is None else weights
         if is_classifier(fitted):
-            require(
-                hasattr(fitted, "predict_proba"), "With no probabilities to score, set scoring."
-            )
+            require(hasattr(fitted, "predict_proba"), "Without predict_proba, set scoring.")
             class_weight = getattr(last, "class_weight", None)
             class_weight = "balanced" if isinstance(class_weight, str) else class_weight
-            counts: Any = weigh_classes(class_weight, self.target, truth, weights)
-            return -score(probabilities(self.target, fitted, X).clip(1e-6), truth, counts)
+            counts: Any = weigh_classes(class_weight, rows.target, truth, weights)
+            return -score(probabilities(rows.target, fitted, X).clip(1e-6), truth, counts)
         if self.scoring == "crps":
             losses = last.predict_dist(transformed(fitted, X)).crps(truth)
-        elif (levels := _levels_of(last)) is not None:
-            found = getattr(last, "predict_quantiles", last.predict)(transformed(fitted, X))
-            errors = truth[:, None] - found.reshape(len(held), len(levels), -1)
+        elif (levels := _quantile_levels(last)) is not None:
+            result = getattr(last, "predict_quantiles", last.predict)(transformed(fitted, X))
+            errors = truth[:, None] - result.reshape(len(held), len(levels), -1)
             losses = np.maximum(levels[:, None] * errors, (levels[:, None] - 1) * errors)
         else:
             return -score(fitted.predict(X).reshape(truth.shape), truth, weights)
         return -float(np.average(losses.reshape(len(held), -1).mean(axis=1), weights=weights))
 
 
-def _levels_of(estimator: Any) -> Any:
-    """Return those of the quantiles that it aims at, if it does not aim at the mean."""
-    aim = getattr(estimator, "loss", getattr(estimator, "criterion", None))
-    if hasattr(estimator, "_loss_class"):  # A booster of weald's own.
-        aim = estimator._loss_class.metric
+def _quantile_levels(estimator: Any) -> Any:
+    """Return the levels of the quantiles that a regressor predicts, or None for the mean."""
     if hasattr(estimator, "predict_quantiles"):
         return np.array(estimator.quantiles)
-    if aim == "quantile":
+    metric = getattr(estimator, "loss", getattr(estimator, "criterion", None))
+    if hasattr(estimator, "_loss_class"):  # A booster of weald's own.
+        metric = estimator._loss_class.metric
+    if metric == "quantile":
         return np.array([getattr(estimator, "quantile", None) or estimator.alpha])
-    return np.array([0.5]) if aim == "absolute_error" else None
+    return np.array([0.5]) if metric == "absolute_error" else None

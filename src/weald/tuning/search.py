@@ -1,4 +1,4 @@
-"""`tune`: a search for parameters by Optuna, scored by cross-validation."""
+"""Search for an estimator's best parameters with Optuna, scoring trials by cross-validation."""
 
 import math
 import warnings
@@ -19,8 +19,8 @@ from weald.estimators.wrapping.pipelines import last_step
 from weald.runtime.progress import progress_bar
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, stream
-from weald.tuning.cross_validation import Judge
-from weald.tuning.spaces import Space, Span, space_of
+from weald.tuning.cross_validation import CrossValidation
+from weald.tuning.spaces import Interval, Space, space_of
 
 
 def tune(
@@ -42,7 +42,7 @@ def tune(
 
     The first trial is the estimator as it is. A parameter that differs from its default is not
     varied. The result has `best_params_`, `best_score_` and `trials_`, a DataFrame, best first.
-    A later `fit` of one of weald's estimators removes them.
+    A later `fit` of a weald estimator removes these attributes.
 
     Parameters
     ----------
@@ -51,7 +51,7 @@ def tune(
     scoring : "crps", or a name or a function as in scikit-learn
         By default the negated log loss, RMSE or, for quantiles, pinball loss.
     space : {parameter: a list of choices, (low, high) or (low, high, "log")}
-        In place of the family's own. With it, any estimator can be tuned.
+        Replaces the built-in search space. With it, any estimator can be tuned.
     sample_weight, groups : as in `fit`
     timeout : the seconds after which no further trial starts
     verbose : whether to show a progress bar on standard error
@@ -64,9 +64,9 @@ def tune(
     VERBOSITY.check(verbose=verbose)
     require(not (scoring == "crps" and is_classifier(estimator)), "'crps' is for regressors.")
     rng = stream(read_seed(random_state))
-    target, rows = FitData.read(X, y, sample_weight, groups, is_classifier(estimator))
+    rows = FitData.read(X, y, sample_weight, groups, is_classifier(estimator))
     rows = replace(rows, truth=rows.clipped_truth(estimator))
-    judge = Judge(target, rows, rows.folds(cv, groups, rng), scoring)
+    validation = CrossValidation(rows, rows.folds(cv, rng), scoring)
     template, (prefix, last) = seeded(clone(estimator), rng), last_step(estimator)
     if space is None:
         ranges = {prefix + name: x for name, x in space_of(last, len(rows)).items()}
@@ -83,9 +83,8 @@ def tune(
         for number in range(n_trials):
             trial = study.ask()
             choice = _suggest(trial, ranges) if number else {}
-            trials.append(
-                _attempt(study, trial, judge, clone(template).set_params(**choice), choice)
-            )
+            candidate = clone(template).set_params(**choice)
+            trials.append(_run_trial(study, trial, validation, candidate, choice))
             report("Tuning", number + 1, n_trials, f"best score {_best(trials)['score']:.5g}")
             if perf_counter() > deadline:
                 break
@@ -99,35 +98,39 @@ def tune(
 
 @contextmanager
 def _study(seed: int) -> Iterator[Any]:
+    """Yield a seeded Optuna study, with Optuna's log silenced meanwhile."""
     try:
         import optuna
     except ImportError as error:
         raise ImportError("weald.tune needs Optuna: pip install 'weald[tune]'") from error
-    loudness = optuna.logging.get_verbosity()
+    verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
         sampler, pruner = optuna.samplers.TPESampler(seed=seed), optuna.pruners.MedianPruner(4)
         yield optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner)
     finally:
-        optuna.logging.set_verbosity(loudness)
+        optuna.logging.set_verbosity(verbosity)
 
 
-def _attempt(
-    study: Any, trial: Any, judge: Judge, estimator: Any, choice: dict[str, Any]
+def _run_trial(
+    study: Any, trial: Any, validation: CrossValidation, estimator: Any, choice: dict[str, Any]
 ) -> dict[str, Any]:
-    """A trial is pruned once its folds so far average below those of the median trial."""
+    """Cross-validate one choice of parameters, and return its row of `trials_`.
+
+    The trial is pruned once its mean over the folds so far is below the median trial's.
+    """
     from optuna.trial import TrialState
 
     start, scores, state = perf_counter(), [], TrialState.COMPLETE
     try:
-        for fold, score in enumerate(judge.scores(estimator)):
+        for fold, score in enumerate(validation.scores(estimator)):
             scores.append(score)
             trial.report(float(np.mean(scores)), fold)
-            if len(scores) < len(judge.folds) and trial.should_prune():
+            if len(scores) < len(validation.folds) and trial.should_prune():
                 state = TrialState.PRUNED
                 break
     except (ValueError, FloatingPointError) as error:
-        if not choice and isinstance(error, ValueError):  # The mistake is not the search's.
+        if not choice and isinstance(error, ValueError):  # The user's own settings are invalid.
             raise
         warnings.warn(f"Trial {trial.number} failed: {error}", stacklevel=3)
         state = TrialState.FAIL
@@ -145,26 +148,30 @@ def _attempt(
 
 
 def _suggest(trial: Any, ranges: Space) -> dict[str, Any]:
-    def one(name: str, span: Span | list[Any]) -> Any:
-        if isinstance(span, list):  # By position, since Optuna stores only plain values.
-            return span[trial.suggest_categorical(name, range(len(span)))]
-        is_whole = isinstance(span.low, int) and isinstance(span.high, int)
-        suggest = trial.suggest_int if is_whole else trial.suggest_float
-        return suggest(name, span.low, span.high, log=span.log)
+    """Have Optuna choose a value from each range."""
 
-    return {name: one(name, span) for name, span in ranges.items()}
+    def one(name: str, interval: Interval | list[Any]) -> Any:
+        if isinstance(interval, list):  # By position, since Optuna stores only plain values.
+            return interval[trial.suggest_categorical(name, range(len(interval)))]
+        is_integer = isinstance(interval.low, int) and isinstance(interval.high, int)
+        suggest = trial.suggest_int if is_integer else trial.suggest_float
+        return suggest(name, interval.low, interval.high, log=interval.log)
+
+    return {name: one(name, interval) for name, interval in ranges.items()}
 
 
-def _read_range(name: str, given: Any) -> Span | list[Any]:
+def _read_range(name: str, given: Any) -> Interval | list[Any]:
+    """Check one entry of the user's `space`, and return its choices or its interval."""
     if SEQUENCE.accepts(given) and not isinstance(given, tuple) and len(given):
         return list(map(to_builtin, given))
-    is_span = isinstance(given, tuple) and len(given) > 1 and given[2:] in ((), ("log",))
+    is_interval = isinstance(given, tuple) and len(given) > 1 and given[2:] in ((), ("log",))
+    is_interval = is_interval and all(isinstance(end, int | float) for end in given[:2])
     require(
-        is_span and all(isinstance(end, int | float) for end in given[:2]) and given[0] <= given[1],
+        is_interval and given[0] <= given[1],
         f"space[{name!r}] must be a list of choices, (low, high) or (low, high, 'log'), "
         f"not {given!r}.",
     )
-    return Span(given[0], given[1], len(given) > 2)
+    return Interval(given[0], given[1], len(given) > 2)
 
 
 def _best(trials: list[dict[str, Any]]) -> dict[str, Any]:
@@ -175,6 +182,5 @@ def _as_table(trials: list[dict[str, Any]]) -> Any:
     import pandas as pd
 
     rows = [{k: v for k, v in x.items() if k != "params"} | x["params"] for x in trials]
-    return (
-        pd.DataFrame(rows).set_index("trial").sort_values("score", ascending=False, kind="stable")
-    )
+    table = pd.DataFrame(rows).set_index("trial")
+    return table.sort_values("score", ascending=False, kind="stable")

@@ -1,18 +1,21 @@
-"""What single trees and forests share: `fit` and calibration."""
+"""The base classes of decision trees and forests: tree parameters, `fit` and calibration."""
 
 import warnings
-from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Literal, Self
 
 from sklearn.utils import Tags
 
-from weald.cluster.dispatch import fit_on_cluster, lazy
+from weald.cluster.dispatch import fit_on_cluster
 from weald.cluster.strategy import MAX_COPIED, Strategy
-from weald.estimators.base.estimator import WithHistory
-from weald.estimators.base.prediction import Classifier, Regressor
-from weald.estimators.parameters import Auto, check_parameters, to_builtin
+from weald.estimators.base.estimator import Estimator
+from weald.estimators.base.prediction import EnsembleClassifier, Regressor
+from weald.estimators.parameters import (
+    Auto,
+    check_parameters,
+    select_fields,
+    with_parameters,
+)
 from weald.estimators.parameters.constraints import read_directions
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
@@ -20,9 +23,8 @@ from weald.runtime.arrays import Array
 from weald.runtime.communicator import LOCAL
 from weald.runtime.progress import ProgressFn, progress_bar
 from weald.runtime.state import State, require
-from weald.runtime.streams import RandomState, root_seed
-from weald.runtime.threads import count_threads
-from weald.tables.examples import Examples, warn_of_new_levels
+from weald.runtime.streams import root_seed
+from weald.tables.examples import Examples
 from weald.tables.features.feature_map import Features
 from weald.tables.reading.sources import is_dask
 from weald.tables.schema import Schema
@@ -37,9 +39,9 @@ from weald.training.cart.linear.state import MAX_OUTPUTS
 from weald.training.cart.settings import ForestSettings, Sampling, Task, TreeSettings
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class TreeShape:
-    """The parameters that limit each tree."""
+@with_parameters
+class TreeParameters:
+    """The parameters that control how each tree grows."""
 
     max_depth: int | None = None
     min_samples_split: float = 2
@@ -52,33 +54,29 @@ class TreeShape:
     split_type: str = "axis"
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class LeafShape:
+@with_parameters
+class LeafParameters:
     """The parameters of a regression tree's leaves."""
 
     leaf_type: str = "constant"
     smoothing: float = 15.0
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class CartEstimator(WithHistory[History, HardTrees]):
-    categorical_features: Sequence[Any] | Array | str | None = None
-    random_state: RandomState = None
-    n_jobs: int | None = None
-    verbose: bool | int = False
+@with_parameters
+class CartEstimator(Estimator[History, HardTrees]):
+    """Runs the CART learner. A single tree is fitted as a forest of one that sees every row."""
 
-    _fitted_attributes = (*WithHistory._fitted_attributes, "_views")
     _member_type = HardTrees
     _cluster_strategy: ClassVar[Strategy] = Strategy.SINGLE_WORKER
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit the model.
+        """Fit the model to the rows, and return the estimator.
 
         Parameters
         ----------
         X : a NumPy array, a pandas, Polars or Arrow table, or a SciPy sparse matrix
             Text, categories, dates and missing values need no preparation. With a Dask DataFrame
-            or array, the workers of the current client share a forest's trees.
+            or array, the workers of the current client each grow some of a forest's trees.
         y : one value per row, or one column per output
         sample_weight : one number per row, optional
             Weights are relative, and 0 leaves a row out.
@@ -89,30 +87,25 @@ class CartEstimator(WithHistory[History, HardTrees]):
         if is_dask(X):
             return fit_on_cluster(self, self._cluster_strategy, X, y, sample_weight, groups)
         X, comm = X if isinstance(X, ReplicatedInput) else (X, LOCAL)
-        recipe = self._recipe()
-        earlier = (
-            (self.model_, self._history) if recipe.get("warm_start") and self._is_fitted else None
-        )
+        params = self._effective_params()
+        is_warm = bool(params.get("warm_start")) and self._is_fitted
         require(
-            earlier is None or earlier[1].bags,
-            "warm_start cannot add to a forest that was grown on patches of a cluster's rows.",
+            not is_warm or self._history.bags,
+            "warm_start cannot add to a forest whose trees each saw one worker's rows. Fit a new "
+            "forest with more trees.",
         )
-        if earlier is None:
-            schema, target, train = self._learn(X, y, sample_weight, groups)
-            seed = root_seed(self.random_state)
-        else:
-            schema, target, seed = self.model_.schema, self.model_.target, earlier[1].bags[0].seed
-            train = self._read(X, y, sample_weight, groups)
-            warn_of_new_levels(schema, train)
-        task, plan = self._task(recipe, schema, target, seed), self._plan(recipe)
+        schema, target, train = self._read_training(X, y, sample_weight, groups, is_warm)
+        seed = self._history.bags[0].seed if is_warm else root_seed(self.random_state)
+        task, settings = self._task(params, schema, target, seed), forest_settings(params)
         with progress_bar(bool(self.verbose)) as report:
             if train.shard.is_whole:
-                model, history = ForestFit(task, plan, train, earlier).run(report, comm)
-                model, history = model.with_summary(train), self._scored(model, history, train)
+                earlier = (self.model_, self._history) if is_warm else None
+                model, history = ForestFit(task, settings, train, earlier).run(report, comm)
+                model, history = model.with_summary(train), self._score_oob(model, history, train)
             else:
-                _check_for_patches(recipe)
-                model, history = fit_distributed(task, plan, train, report)
-        self._keep(model, history)
+                _check_distributed(params)
+                model, history = fit_distributed(task, settings, train, report)
+        self._finish_fit(model, history)
         return self
 
     @property
@@ -122,87 +115,64 @@ class CartEstimator(WithHistory[History, HardTrees]):
 
     @property
     def ccp_alpha_(self) -> float:
-        """The alpha that the trees were pruned with."""
+        """The cost-complexity parameter that the trees were pruned with."""
         return self._history.alpha and self._history.alpha * self._history.impurity_unit
 
-    @abstractmethod
-    def _recipe(self) -> dict[str, Any]:
-        """Return the parameters of a tree, with those of `Sampling` and others of a forest."""
-
-    def _scored(self, model: Model[HardTrees], history: History, train: Examples) -> History:
+    def _score_oob(self, model: Model[HardTrees], history: History, train: Examples) -> History:
+        """Return the history with its out-of-bag score. Only a forest has one."""
         return history
 
-    @property
-    def _class_weight(self) -> Any:
-        recipe = self._recipe()
-        return None if recipe.get("balanced") else recipe.get("class_weight")
-
-    @property
-    def _categorical_features(self) -> Any:
-        return self._recipe()["categorical_features"]
-
-    @property
-    def _monotonic_cst(self) -> Any:
-        return self._recipe()["monotonic_cst"]
-
     def _calibrate(self, rows: Examples) -> None:
-        held_out = [calibration_sample(self.model_, rows)]
-        self._keep(calibrate(self.model_, held_out, self._calibration()), self._history)
+        held_out, settings = [calibration_sample(self.model_, rows)], self._calibration_settings()
+        self._set_model(calibrate(self.model_, held_out, settings), self._history)
 
-    def _task(self, recipe: dict[str, Any], schema: Schema, target: Target, seed: int) -> Task:
-        directions = read_directions(recipe["monotonic_cst"], schema, target)
+    def _task(self, params: dict[str, Any], schema: Schema, target: Target, seed: int) -> Task:
+        directions = read_directions(params["monotonic_cst"], schema, target)
         require(
             target.n_outputs == 1 or not directions.any(),
-            "monotonic_cst has no meaning for trees of several outputs.",
+            "monotonic_cst does not apply to trees of several outputs. Fit each output separately.",
         )
-        _check_leaves(recipe, directions, target)
-        n_threads = count_threads(self.n_jobs)
+        _check_leaves(params, directions, target)
         return Task(
             schema=schema,
             target=target,
             monotonic_cst=directions,
-            max_set_levels=recipe["max_set_levels"],
+            max_set_levels=params["max_set_levels"],
             seed=seed,
-            n_threads=n_threads,
+            n_threads=self._n_threads,
         )
 
-    def _grow_plainly(
+    def _fit_ensemble(
         self, schema: Schema, target: Target, train: Examples, report: ProgressFn
     ) -> tuple[Model, Features]:
-        """Return the trees of all these rows, with features like those they were trained on."""
-        recipe = self._recipe()
-        task = self._task(recipe, schema, target, root_seed(self.random_state))
-        fit = ForestFit(task, replace(self._plan(recipe), out_of_bag=False), train, None)
+        """Fit trees to all the rows, for RuleFit. Return the model and the rows' features."""
+        params = self._effective_params() | {"oob_score": False}
+        task = self._task(params, schema, target, root_seed(self.random_state))
+        fit = ForestFit(task, forest_settings(params), train, None)
         return fit.run(report)[0], fit.data.fresh_features
 
-    def _plan(self, recipe: dict[str, Any]) -> ForestSettings:
-        def given(cls: Any) -> Any:
-            return cls(
-                **{f.name: to_builtin(recipe[f.name]) for f in fields(cls) if f.name in recipe}
-            )
-
-        return ForestSettings(
-            tree=given(TreeSettings),
-            sampling=given(Sampling),
-            n_trees=int(recipe.get("n_estimators", 1)),
-            min_variance=float(recipe.get("min_variance", 0)),
-            calibrate=recipe["calibration"] is not None,
-            out_of_bag=bool(recipe.get("oob_score")),
-        )
-
-    def _keep(self, model: Model[HardTrees], history: History) -> None:
-        super()._keep(model, history)
-        self._views: dict[str, Any] = {}
-
-    def _history_from_state(self, state: State) -> None:
-        self._keep(self.model_, History.from_state(state, self.model_))
+    def _read_history(self, state: State, model: Model[HardTrees]) -> History:
+        return History.from_state(state, model)
 
 
-def _check_leaves(recipe: dict[str, Any], directions: Array, target: Target) -> None:
-    if recipe.get("leaf_type") == "affine":
+def forest_settings(params: dict[str, Any]) -> ForestSettings:
+    """Translate an estimator's effective parameters into the learner's settings."""
+    return ForestSettings(
+        tree=TreeSettings(**select_fields(TreeSettings, params)),
+        sampling=Sampling(**select_fields(Sampling, params)),
+        n_trees=int(params.get("n_estimators", 1)),
+        min_variance=float(params.get("min_variance", 0)),
+        calibrate=params["calibration"] is not None,
+        out_of_bag=bool(params.get("oob_score")),
+    )
+
+
+def _check_leaves(params: dict[str, Any], directions: Array, target: Target) -> None:
+    """Refuse what affine leaves cannot do, and warn of `smoothing` without them."""
+    if params.get("leaf_type") == "affine":
         require(
-            recipe["criterion"] in ("squared_error", "friedman_mse"),
-            f"leaf_type='affine' fits by least squares, not by criterion={recipe['criterion']!r}.",
+            params["criterion"] in ("squared_error", "friedman_mse"),
+            "leaf_type='affine' fits by least squares; set criterion='squared_error'.",
         )
         require(
             target.n_outputs <= MAX_OUTPUTS,
@@ -213,13 +183,14 @@ def _check_leaves(recipe: dict[str, Any], directions: Array, target: Target) -> 
             not directions.any(),
             "monotonic_cst needs leaf_type='constant' in a tree or a forest. A booster takes both.",
         )
-    elif recipe.get("smoothing", LeafShape.smoothing) != LeafShape.smoothing:
+    elif params.get("smoothing", LeafParameters.smoothing) != LeafParameters.smoothing:
         warnings.warn("smoothing has no effect with leaf_type='constant'.", stacklevel=4)
 
 
-def _check_for_patches(recipe: dict[str, Any]) -> None:
-    needs_all = {name: recipe[name] for name in ("oob_score", "warm_start")}
-    for name, is_set in (needs_all | {"ccp_alpha='cv'": recipe["ccp_alpha"] == "cv"}).items():
+def _check_distributed(params: dict[str, Any]) -> None:
+    """Refuse the options that cannot work when each worker has only some of the rows."""
+    needs_all = {name: params[name] for name in ("oob_score", "warm_start")}
+    for name, is_set in (needs_all | {"ccp_alpha='cv'": params["ccp_alpha"] == "cv"}).items():
         require(
             not is_set,
             f"{name} needs the whole table on every worker, and it is too large. Do without it, "
@@ -227,9 +198,8 @@ def _check_for_patches(recipe: dict[str, Any]) -> None:
         )
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class CartRegressor(Regressor, CartEstimator):
-    calibration: Auto | None = "auto"
+    """A regression tree or forest."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -237,19 +207,11 @@ class CartRegressor(Regressor, CartEstimator):
         return tags
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class CartClassifier(Classifier, CartEstimator):
-    class_weight: dict[Any, float] | list[dict[Any, float]] | str | None = None
+@with_parameters
+class CartClassifier(EnsembleClassifier, CartEstimator):
+    """A classification tree or forest, for one or several outputs."""
+
     calibration: Auto | None = None
-
-    @lazy
-    def predict_proba(self, X: Any, return_components: bool = False) -> Any:
-        """Return the probabilities, (n_rows, n_classes).
-
-        With `return_components`, also return each row's entropy in nats: `.total`, and the parts
-        `.aleatoric` within leaves, `.epistemic` between trees, and `.routing`, which is 0.
-        """
-        return self._predict_proba(self._model, X, return_components)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,24 +1,26 @@
-"""What all estimators share: the fitted `Model`, and the state that saves and pickles it."""
+"""The base class of the estimators that fit one `Model`: reading rows, and keeping the fit."""
 
+import warnings
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable
+from dataclasses import asdict
 from functools import partial
-from typing import Any, ClassVar, Generic, Protocol, Self
+from typing import Any, ClassVar, Generic, Self
 
 import numpy as np
 from sklearn.utils import Tags
 from typing_extensions import TypeVar
 
-from weald.estimators.base.persistence import PersistentEstimator
-from weald.estimators.base.search_results import pop_trials
+from weald.estimators.base.common import WealdEstimator
+from weald.estimators.base.search_results import discard_search_results
+from weald.estimators.parameters import is_auto, to_builtin
 from weald.estimators.parameters.constraints import constrained_columns
 from weald.models.member import Member
 from weald.models.model import Model
 from weald.models.storing import model_from_state, model_to_state
 from weald.runtime.arrays import F64, Array
 from weald.runtime.state import State, require
-from weald.runtime.threads import count_threads
-from weald.tables.examples import Examples, learn_examples, read_examples
+from weald.tables.examples import Examples, learn_examples, read_examples, warn_of_new_levels
 from weald.tables.schema import Schema
 from weald.tables.targets import Target
 from weald.training.calibration.settings import Calibration
@@ -30,56 +32,47 @@ _REMEDIES = {
     "n_calibration_rows_": "; pass its estimator_",
     "predict": "; weald.distill turns any model into one",
 }
-"""What to do with another object, by an attribute that tells its kind."""
+"""The advice for an object that is not a weald model, by an attribute that reveals its kind."""
 
-
-class _Storable(Protocol):
-    def to_state(self) -> State: ...
-
-
-H = TypeVar("H", bound=_Storable)
+H = TypeVar("H", default=Any)
 M = TypeVar("M", bound=Member, default=Any)
 
 
-class Estimator(PersistentEstimator, Generic[M]):
-    """An estimator of one `Model`, from which its other fitted attributes derive."""
+class Estimator(WealdEstimator, Generic[H, M]):
+    """An estimator that keeps a `Model` with a member of type M, and a training history H."""
 
-    _fitted_attributes: ClassVar[tuple[str, ...]] = ("model_",)
+    _fitted_attributes = ("model_", "_kept_history", "_views")
     _member_type: ClassVar[type[Member]]
     model_: Model[M]
-    categorical_features: Sequence[Any] | Array | str | None
 
     def calibrate(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Refit only the calibration, on rows of your own that the model was not fitted on.
+        """Refit only the calibration, on rows that the model was not fitted on.
 
-        The arguments are as in `fit`. Only a noise model holds some of these rows out in turn,
-        and keeps `groups` whole in that. A soft model's or Auto's `predict` can move a little.
+        The arguments are as in `fit`. `groups` matters only to a noise model, which
+        cross-validates on these rows. The predictions of a soft model or of Auto can move a little.
         """
-        rows, trials = self._read(X, y, sample_weight, groups), pop_trials(self)
-        try:
-            self._calibrate(rows)
-        finally:
-            self.__dict__.update(trials)  # They are still of the search that chose this model.
+        self._calibrate(self._read_rows(X, y, sample_weight, groups))
         return self
 
     @property
     def n_features_in_(self) -> int:
-        """The number of columns in training."""
+        """The number of columns seen in `fit`."""
         return self._model.schema.n_columns
 
     @property
     def feature_names_in_(self) -> Array:
-        """The names of the columns in training, if they all were text."""
+        """The names of the columns seen in `fit`. It exists only if all the names were strings."""
         names = self._model.schema.names
         if names is None or not all(isinstance(name, str) for name in names):
-            raise AttributeError("The columns in training had no names, or not all were text.")
+            raise AttributeError("feature_names_in_ needs a fit on columns with string names.")
         return np.array(names, object)
 
     @property
     def feature_importances_(self) -> F64:
-        """Each column's share of the gains of all splits, which favours columns of many values.
+        """Each column's fraction of the total split gain. This favours columns with many values.
 
-        Of a soft model, its share of how far the answers move when each column is shuffled.
+        For a soft model, it is the column's fraction of the change in the predictions when each
+        column in turn is shuffled.
         """
         return self._model.importances()
 
@@ -89,45 +82,61 @@ class Estimator(PersistentEstimator, Generic[M]):
         return self.model_
 
     @property
+    def _history(self) -> H:
+        self._require_fit()
+        return self._kept_history
+
+    @property
     def _target(self) -> Target:
         return self._model.target
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._role == "regressor"
         return tags
 
-    @property
-    def _class_weight(self) -> Any:
-        """What multiplies the rows' weights as they are read."""
-        return getattr(self, "class_weight", None)
+    def _effective_params(self) -> dict[str, Any]:
+        """Return the parameters that training follows. A forest adds those of its trees."""
+        return dict(vars(self))
 
-    @property
-    def _categorical_features(self) -> Any:
-        return self.categorical_features
+    def _explicit_params(self) -> dict[str, Any]:
+        """Return the parameters that are not "auto", as Python's own types."""
+        return {name: to_builtin(x) for name, x in self.get_params().items() if not is_auto(x)}
 
-    @property
-    def _monotonic_cst(self) -> Any:
-        return getattr(self, "monotonic_cst", None)
+    def _params_in(self, settings: Any) -> dict[str, Any]:
+        """Return the fields of a learner's settings that are parameters of this estimator."""
+        return {name: x for name, x in asdict(settings).items() if hasattr(self, name)}
 
-    def _learn(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any
+    def _warn_if_set(self, names: Iterable[str], cause: str) -> None:
+        """Warn of each parameter that differs from its default although `cause` disables it."""
+        for name in names:
+            if getattr(self, name, None) != getattr(type(self), name, None):
+                warnings.warn(f"{name} has no effect with {cause}; leave it unset.", stacklevel=4)
+
+    def _read_training(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, is_warm: bool = False
     ) -> tuple[Schema, Target, Examples]:
-        """Read the rows of a first fit, and learn their columns and target."""
+        """Read the arguments of `fit`. A warm start keeps the fitted schema and target."""
+        if is_warm:
+            rows = self._read_rows(X, y, sample_weight, groups)
+            warn_of_new_levels(self.model_.schema, rows)
+            return self.model_.schema, self.model_.target, rows
+        params = self._effective_params()
         schema, target, rows = learn_examples(
             X, y, sample_weight, groups,
-            classify=self._role == "classifier", class_weight=self._class_weight,
-            categorical_features=self._categorical_features,
+            classify=self._role == "classifier", class_weight=params.get("class_weight"),
+            categorical_features=params["categorical_features"],
             multi_output=self.__sklearn_tags__().target_tags.multi_output,
-            constrained=partial(constrained_columns, self._monotonic_cst),
+            constrained=partial(constrained_columns, params.get("monotonic_cst")),
         )  # fmt: skip
-        return schema, target, self._screen(rows, target)
+        return schema, target, self._prepare_targets(rows, target)
 
-    def _read(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Examples:
-        """Read further rows by the fitted model's columns and target."""
-        schema, target = self._model.schema, self._model.target
-        rows = read_examples(schema, target, X, y, sample_weight, groups, self._class_weight)
-        return self._screen(rows, target)
+    def _read_rows(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Examples:
+        """Read further rows with the fitted model's schema and target."""
+        model, class_weight = self._model, self._effective_params().get("class_weight")
+        rows = read_examples(model.schema, model.target, X, y, sample_weight, groups, class_weight)
+        return self._prepare_targets(rows, model.target)
 
     def _read_validation(
         self, schema: Schema, target: Target, X: Any, y: Any, sample_weight: Any
@@ -136,76 +145,64 @@ class Estimator(PersistentEstimator, Generic[M]):
         if X is None and y is None and sample_weight is None:
             return None
         require(X is not None and y is not None, "Validation rows need both X_val and y_val.")
+        class_weight = self._effective_params().get("class_weight")
         try:
-            rows = read_examples(schema, target, X, y, sample_weight, None, self._class_weight)
-            return self._screen(rows, target, "y_val")
+            rows = read_examples(schema, target, X, y, sample_weight, None, class_weight)
+            return self._prepare_targets(rows, target, "y_val")
         except ValueError as error:
             raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from error
 
-    def _screen(self, rows: Examples, target: Target, what: str = "y") -> Examples:
-        """Return the rows as they are to be learnt from, or refuse targets that cannot be."""
-        return clip_outliers(rows, target, what) if getattr(self, "clip_outliers", False) else rows
+    def _prepare_targets(self, rows: Examples, target: Target, name: str = "y") -> Examples:
+        """Clip outlying targets if asked to. A subclass may also reject targets it cannot fit."""
+        return clip_outliers(rows, target, name) if getattr(self, "clip_outliers", False) else rows
 
     @abstractmethod
     def _calibrate(self, rows: Examples) -> None:
         """Replace the model by one that is calibrated on these rows."""
 
-    def _calibration(self, **options: Any) -> Calibration:
-        n_trained, n_threads = self.model_.n_training_rows, count_threads(self.n_jobs)
-        return Calibration(n_trained=n_trained, n_threads=n_threads, **options)
+    def _calibration_settings(self, **options: Any) -> Calibration:
+        n_trained = self.model_.n_training_rows
+        return Calibration(n_trained=n_trained, n_threads=self._n_threads, **options)
 
-    def _history_to_state(self) -> State:
-        """Return what the estimator knows of its training, beyond the model."""
-        return {}
+    def _set_model(self, model: Model[M], history: H) -> None:
+        self.model_, self._kept_history = model, history
+        self._views: dict[str, Any] = {}  # Caches attributes that are slow to derive.
+
+    def _finish_fit(self, model: Model[M], history: H) -> None:
+        """Keep the result of a new fit, which no earlier call of `tune` describes."""
+        discard_search_results(self)
+        self._set_model(model, history)
 
     @abstractmethod
-    def _history_from_state(self, state: State) -> None:
-        """Check and undo `_history_to_state`, once `model_` is set."""
+    def _read_history(self, state: State, model: Model[M]) -> H:
+        """Return a saved history, after checking that it and the model suit this estimator."""
 
     def _fitted_state(self) -> State:
-        return {"model": model_to_state(self.model_), "history": self._history_to_state()}
+        history: Any = self._history
+        history = {} if history is None else history.to_state()
+        return {"model": model_to_state(self.model_), "history": history}
 
     def _restore_fit(self, state: State) -> None:
         model: Model[Any] = model_from_state(state["model"])
         fits = model.target.classifies == (self._role == "classifier")
         fits &= isinstance(model.member, self._member_type)
         require(fits, f"its model does not fit a {type(self).__name__}")
-        self.model_ = model
-        self._history_from_state(state["history"])
-
-
-class WithHistory(Estimator[M], Generic[H, M]):
-    """An estimator that also keeps what its learner tells of the training."""
-
-    _fitted_attributes: ClassVar[tuple[str, ...]] = ("model_", "_kept_history")
-
-    @property
-    def _history(self) -> H:
-        self._require_fit()
-        return self._kept_history
-
-    def _keep(self, model: Model[M], history: H) -> None:
-        if "_kept_history" in vars(self):
-            pop_trials(self)
-        self.model_, self._kept_history = model, history
-
-    def _history_to_state(self) -> State:
-        return self._history.to_state()
+        self._set_model(model, self._read_history(state["history"], model))
 
 
 class Distillable(Estimator):
-    """One tree, which `distill` can fit."""
+    """A single tree, hard or soft, which `distill` can fit to another model's predictions."""
 
     @property
     def fidelity_(self) -> float:
-        """How well it matches the model that it was distilled from, on rows that it never saw."""
+        """How well the tree matches the model that it was distilled from, on held-out rows."""
         if self._model.fidelity is None:
             raise AttributeError("Only a tree that weald.distill returned has a fidelity_.")
         return self._model.fidelity
 
 
 def model_of(estimator: object) -> Model:
-    """Return the `Model` of what a user passed as a fitted estimator."""
+    """Return a fitted estimator's `Model`. For any other object, raise `TypeError` with advice."""
     if not isinstance(estimator, Estimator):
         kind = type(estimator).__name__
         remedy = next((x for name, x in _REMEDIES.items() if hasattr(estimator, name)), "")

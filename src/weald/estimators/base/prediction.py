@@ -1,15 +1,14 @@
-"""The questions that every regressor, or every classifier, answers from its `Model`."""
+"""The `predict` and `score` methods that every regressor, or every classifier, has."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
 
 from weald.cluster.dispatch import gather_predictions, lazy
 from weald.distributions.mixture import Mixture
 from weald.estimators.base.estimator import Estimator
+from weald.estimators.parameters import with_parameters
 from weald.estimators.scoring import default_score, read_truth
 from weald.models import uncertainty
 from weald.models.model import Model
@@ -20,14 +19,18 @@ from weald.tables.weights import read_weights
 
 
 class ScoredByR2(RegressorMixin):  # type: ignore[misc]
+    """A `score` that reads y as `fit` does, and also takes Dask collections."""
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the share of y's variance that the predictions explain, R²."""
+        """Return R², the fraction of y's variance that the predictions explain."""
         return _score(self, X, y, sample_weight)
 
 
 class ScoredByAccuracy(ClassifierMixin):  # type: ignore[misc]
+    """Like `ScoredByR2`, for a classifier."""
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the share of rows whose class is predicted right, in every output."""
+        """Return the accuracy: the fraction of rows in which every output is predicted right."""
         return _score(self, X, y, sample_weight)
 
 
@@ -39,8 +42,10 @@ def _score(fitted: Any, X: Any, y: Any, sample_weight: Any) -> float:
     return default_score(target, truth, predictions, read_weights(weights, n_rows))
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class Regressor(ScoredByR2, Estimator):
+    """Predictions, variances and distributions for one or several numeric targets."""
+
     clip_outliers: bool = True
 
     _role = "regressor"
@@ -57,55 +62,57 @@ class Regressor(ScoredByR2, Estimator):
 
     @lazy
     def predict_full_cov(self, X: Any) -> tuple[Array, Parts]:
-        """Like `return_components`, with covariances of shape (n_rows, n_outputs, n_outputs)."""
+        """Return the predictions, and the covariances between the outputs.
+
+        The covariances have the same parts as `predict`'s `return_components`, each of shape
+        (n_rows, n_outputs, n_outputs).
+        """
         means, parts, scale = self._moments(self._model, X, full=True)
         return means, Parts(*(part * scale * scale[:, None] for part in parts))
 
     @lazy
     def predict_dist(self, X: Any) -> Mixture:
-        """Return each row's distribution, which has `interval`, `quantile`, `sample` and more."""
+        """Return each row's predictive distribution, with `interval`, `quantile`, `sample` etc."""
         return uncertainty.distribution(self._model, self._model.read(X), self.n_jobs)
 
     def _predict(self, model: Model, X: Any, return_std: bool, return_components: bool) -> Any:
         if not (return_std or return_components):
-            return self._answer(model.raw(X, self.n_jobs))
-        require(
-            not (return_std and return_components), "Set return_std or return_components, not both."
-        )
+            return self._from_raw(model.raw(X, self.n_jobs))
+        if return_std and return_components:
+            raise ValueError("Set return_std or return_components, not both.")
         means, parts, scale = self._moments(model, X, full=False)
         if return_std:
             return means, squeeze_outputs(np.sqrt(parts.total) * scale)
         return means, Parts(*(squeeze_outputs(part * scale * scale) for part in parts))
 
     def _moments(self, model: Model, X: Any, full: bool) -> tuple[Array, Parts, Array]:
+        """Return the predictions, the variance's parts in standard units, and those units."""
         features = model.read(X)
         parts = uncertainty.split_variance(model, features, self.n_jobs, full)
         assert model.noise is not None
-        return self._answer(model.predict_raw(features, self.n_jobs)), parts, model.noise.scale
+        return self._from_raw(model.predict_raw(features, self.n_jobs)), parts, model.noise.scale
 
-    def _answer(self, raw: F64x2) -> Array:
+    def _from_raw(self, raw: F64x2) -> Array:
         return squeeze_outputs(self.model_.output.transform(raw))
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
 
-
+@with_parameters
 class Classifier(ScoredByAccuracy, Estimator):
-    """With several outputs, what is said by class is a list, with an entry for each output."""
+    """Labels and probabilities. With several outputs, per-class results are lists by output."""
+
+    class_weight: dict[Any, float] | list[dict[Any, float]] | str | None = None
 
     _role = "classifier"
 
     @property
     def classes_(self) -> Any:
-        """The labels, sorted, in the order of `predict_proba`'s columns."""
-        return self._by_output([head.classes for head in self._model.target.outputs])
+        """The class labels, sorted, in the order of `predict_proba`'s columns."""
+        return _one_or_list([output.classes for output in self._model.target.outputs])
 
     @property
     def n_classes_(self) -> Any:
         """The number of classes."""
-        return self._by_output([len(head.codes) for head in self._model.target.outputs])
+        return _one_or_list([len(output.codes) for output in self._model.target.outputs])
 
     @lazy
     def predict(self, X: Any) -> Array:
@@ -115,12 +122,12 @@ class Classifier(ScoredByAccuracy, Estimator):
 
     @lazy
     def predict_proba(self, X: Any) -> Any:
-        """Return the probabilities, (n_rows, n_classes)."""
+        """Return the class probabilities, (n_rows, n_classes)."""
         return self._predict_proba(self._model, X, False)
 
     @lazy
     def predict_log_proba(self, X: Any) -> Any:
-        """Return the logarithms of the probabilities."""
+        """Return the logarithms of the class probabilities."""
         model = self._model
         with np.errstate(divide="ignore"):
             return self._by_class(np.log(model.output.transform(model.raw(X, self.n_jobs))))
@@ -129,19 +136,33 @@ class Classifier(ScoredByAccuracy, Estimator):
         if not return_components:
             return self._by_class(model.output.transform(model.raw(X, self.n_jobs)))
         features = model.read(X)
-        shares = model.output.transform(model.predict_raw(features, self.n_jobs))
-        parts = uncertainty.split_entropy(model, features, shares, self.n_jobs)
-        return self._by_class(shares), Parts(*map(squeeze_outputs, parts))
+        probabilities = model.output.transform(model.predict_raw(features, self.n_jobs))
+        parts = uncertainty.split_entropy(model, features, probabilities, self.n_jobs)
+        return self._by_class(probabilities), Parts(*map(squeeze_outputs, parts))
 
     def _by_class(self, columns: F64x2) -> Any:
         target = self.model_.target
         return target.split_columns(columns) if target.subtargets else columns
 
-    @staticmethod
-    def _by_output(items: list[Any]) -> Any:
-        return items if len(items) > 1 else items[0]
+
+class EnsembleClassifier(Classifier):
+    """A classifier of hard trees or of blended models, which can decompose its entropy."""
+
+    @lazy
+    def predict_proba(self, X: Any, return_components: bool = False) -> Any:
+        """Return the class probabilities, (n_rows, n_classes).
+
+        With `return_components`, also return each row's entropy in nats: `.total`, and its parts.
+        `.aleatoric` is within leaves, `.epistemic` is between trees, and `.routing` is 0. For Auto,
+        the first two are within and between the members of the blend.
+        """
+        return self._predict_proba(self._model, X, return_components)
+
+
+def _one_or_list(by_output: list[Any]) -> Any:
+    return by_output if len(by_output) > 1 else by_output[0]
 
 
 def squeeze_outputs(by_output: F64x2) -> Array:
-    """A single output adds no axis."""
+    """Drop the axis of outputs, which is the second, if there is only one output."""
     return by_output[:, 0] if by_output.shape[1] == 1 else by_output

@@ -1,4 +1,4 @@
-"""What `tune` leaves on the estimator that it returns, as a part of that one's saved state."""
+"""Save, restore and discard `best_params_`, `best_score_` and `trials_`, which `tune` sets."""
 
 from typing import Any
 
@@ -9,13 +9,14 @@ _ATTRIBUTES = "best_params_", "best_score_", "trials_"
 _INDEX = "trial"
 
 
-def pop_trials(tuned: Any) -> dict[str, Any]:
-    """Remove the search's attributes, which a new fit outdates, and return them."""
-    return {name: vars(tuned).pop(name) for name in _ATTRIBUTES if name in vars(tuned)}
+def discard_search_results(tuned: Any) -> None:
+    """Remove the search's attributes, which a new fit makes stale."""
+    for name in _ATTRIBUTES:
+        vars(tuned).pop(name, None)
 
 
-def trials_to_state(tuned: Any) -> State:
-    """A choice that is a foreign object is kept as its `repr`."""
+def search_results_to_state(tuned: Any) -> State:
+    """Return the state of the search. A value that a file cannot hold is stored as its `repr`."""
     table = tuned.trials_.reset_index(names=_INDEX)
     return {
         "best_params": [[name, _storable(x)] for name, x in tuned.best_params_.items()],
@@ -24,7 +25,8 @@ def trials_to_state(tuned: Any) -> State:
     }
 
 
-def restore_trials(tuned: Any, state: State) -> None:
+def restore_search_results(tuned: Any, state: State) -> None:
+    """Set the search's attributes from their state."""
     import pandas as pd
 
     require(isinstance(state["best_score"], float), "its best score is not a number")

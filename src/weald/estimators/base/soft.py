@@ -1,8 +1,6 @@
-"""What soft trees and soft forests share: `fit`, calibration, and their fitted attributes."""
+"""The base class of soft trees and soft forests: parameters, `fit` and fitted attributes."""
 
-import warnings
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -10,8 +8,14 @@ import numpy as np
 
 from weald.cluster.dispatch import fit_on_cluster, lazy
 from weald.cluster.strategy import Strategy
-from weald.estimators.base.estimator import WithHistory
-from weald.estimators.parameters import Auto, check_parameters, check_values, is_auto, to_builtin
+from weald.estimators.base.estimator import Estimator
+from weald.estimators.parameters import (
+    Auto,
+    check_parameters,
+    check_values,
+    select_fields,
+    with_parameters,
+)
 from weald.estimators.parameters.soft import SOFT
 from weald.estimators.views.soft_tree import Gates, Leaves, input_names
 from weald.models.model import Model
@@ -19,8 +23,7 @@ from weald.models.soft.member import SoftTrees
 from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.progress import progress_bar
 from weald.runtime.state import State, require
-from weald.runtime.streams import RandomState, root_seed
-from weald.runtime.threads import count_threads
+from weald.runtime.streams import root_seed
 from weald.tables.examples import Examples
 from weald.tables.reading.sources import is_dask
 from weald.training.calibration.calibrate import calibrate
@@ -31,9 +34,9 @@ from weald.training.soft.known_derivatives import read_derivatives
 from weald.training.soft.settings import Calibrator, Plan, Settings
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class SoftEstimator(WithHistory[History, SoftTrees]):
-    """The defaults are the published ones of a single tree."""
+@with_parameters
+class SoftEstimator(Estimator[History, SoftTrees]):
+    """Runs the soft-tree learner. The defaults are the published ones for a single tree."""
 
     depth: int | Auto = 5
     leaf_type: str = "constant"
@@ -48,11 +51,6 @@ class SoftEstimator(WithHistory[History, SoftTrees]):
     weight_decay: float | Auto = 0.0
     whiten: bool | Auto = False
     validation_fraction: float = 0.1
-    categorical_features: Sequence[Any] | Array | str | None = None
-    calibration: Auto | None = "auto"
-    random_state: RandomState = None
-    n_jobs: int | None = None
-    verbose: bool | int = False
 
     _specs = SOFT
     _member_type = SoftTrees
@@ -70,7 +68,9 @@ class SoftEstimator(WithHistory[History, SoftTrees]):
         sample_weight_val: Any = None,
         dydx: Any = None,
     ) -> Self:
-        """Fit the model. If training diverges, raise FloatingPointError.
+        """Fit the model to the rows, and return the estimator.
+
+        If training diverges, `FloatingPointError` is raised.
 
         Parameters
         ----------
@@ -92,39 +92,36 @@ class SoftEstimator(WithHistory[History, SoftTrees]):
                 self, Strategy.SINGLE_WORKER, X, y, sample_weight, groups,
                 X_val=X_val, y_val=y_val, sample_weight_val=sample_weight_val, dydx=dydx,
             )  # fmt: skip
-        self._check_together(dydx is not None, X_val is not None)
-        schema, target, train = self._learn(X, y, sample_weight, groups)
+        self._check_combinations(dydx is not None, X_val is not None)
+        schema, target, train = self._read_training(X, y, sample_weight, groups)
         validation = self._read_validation(schema, target, X_val, y_val, sample_weight_val)
-        slopes = None if dydx is None else read_derivatives(dydx, schema, target, train)
-        parameters = {
-            name: to_builtin(x) for name, x in self.get_params().items() if not is_auto(x)
-        }
-        given = {f.name: parameters[f.name] for f in fields(Settings) if f.name in parameters}
+        dydx = None if dydx is None else read_derivatives(dydx, schema, target, train)
+        params = self._explicit_params()
         plan = Plan(
-            n_trees=parameters.get("n_estimators", 1),
+            n_trees=params.get("n_estimators", 1),
             calibrate=None if self.calibration is None else self._calibrator(len(train)),
-            validation_fraction=parameters["validation_fraction"],
+            validation_fraction=params["validation_fraction"],
             seed=root_seed(self.random_state),
-            n_threads=count_threads(self.n_jobs),
+            n_threads=self._n_threads,
         )
         with progress_bar(bool(self.verbose)) as report:
-            fitted = fit(schema, target, train, validation, slopes, given, plan, report)
-        self._keep(*fitted)
+            given = select_fields(Settings, params)
+            self._finish_fit(*fit(schema, target, train, validation, dydx, given, plan, report))
         return self
 
     @lazy
     def apply(self, X: Any) -> Array:
-        """Return the leaf that the gates' signs send each row to: (n_rows,), or one per tree."""
+        """Return each row's leaf when the gates route by sign: (n_rows[, n_trees])."""
         return self._over_leaves(X, True, lambda paths: paths.argmax(axis=-1))
 
     @lazy
     def path_probabilities(self, X: Any) -> Array:
-        """Return each row's probability of each leaf: (n_rows, [n_trees,] n_leaves)."""
+        """Return the probability that each row reaches each leaf, (n_rows, [n_trees,] n_leaves)."""
         return self._over_leaves(X, False, lambda paths: paths)
 
     @property
     def input_names_(self) -> list[str]:
-        """What gates and leaves read: each number, each level, and whether a value is missing."""
+        """The names of the gates' and leaves' inputs: numbers, levels and missing-value flags."""
         return input_names(self._model)
 
     @property
@@ -139,7 +136,7 @@ class SoftEstimator(WithHistory[History, SoftTrees]):
 
     @property
     def steepness_(self) -> Any:
-        """The calibrated steepness of each depth, from the root down."""
+        """The gates' calibrated steepness at each depth, from the root down."""
         return self._by_tree(self._model.member.soft.steepness)
 
     @property
@@ -149,60 +146,58 @@ class SoftEstimator(WithHistory[History, SoftTrees]):
 
     @property
     def validation_loss_curve_(self) -> F64:
-        """That of their held-out rows after each epoch, before calibration; NaN if none were."""
+        """The loss on held-out rows after each epoch, before calibration. NaN if there are none."""
         return self._history.validation_loss
 
     @property
     def params_(self) -> dict[str, Any]:
-        """The settings that the trees were trained with, every "auto" resolved."""
-        settings = asdict(self._history.settings)
-        return {name: x for name, x in settings.items() if hasattr(self, name)}
+        """The parameters that the trees were trained with, each "auto" replaced by its value."""
+        return self._params_in(self._history.settings)
 
-    def _check_together(self, has_slopes: bool, has_own_rows: bool) -> None:
+    def _check_combinations(self, has_dydx: bool, has_validation: bool) -> None:
+        """Refuse parameters that contradict each other, and warn of any that have no effect."""
         require(self.gamma_init <= self.gamma_max, "gamma_init must not be above gamma_max.")
-        if has_slopes:
-            require(self._role == "regressor", "dydx is for regressors.")
-            require(
-                self.leaf_type == "affine", "dydx needs slopes to match: set leaf_type='affine'."
-            )
-        idle = {} if has_slopes else {"jacobian_weight": "no dydx"}
-        if has_own_rows or self.calibration is None:
-            idle["validation_fraction"] = "X_val" if has_own_rows else "calibration=None"
-        for name, cause in idle.items():
-            if getattr(self, name, None) != getattr(type(self), name, None):
-                warnings.warn(f"{name} has no effect with {cause}.", stacklevel=3)
+        if has_dydx:
+            require(self._role == "regressor", "dydx is for regressors; leave it out.")
+            require(self.leaf_type == "affine", "To match dydx, set leaf_type='affine'.")
+        else:
+            self._warn_if_set(["jacobian_weight"], "no dydx")
+        if has_validation or self.calibration is None:
+            cause = "X_val" if has_validation else "calibration=None"
+            self._warn_if_set(["validation_fraction"], cause)
 
     def _routed(self, hard: bool) -> Model[SoftTrees]:
-        model = self._model
-        return (
-            replace(model, member=SoftTrees(replace(model.member.soft, hard=True)))
-            if hard
-            else model
-        )
+        """Return the model, with gates that route by sign if `hard`."""
+        if not hard:
+            return self._model
+        return replace(self._model, member=SoftTrees(replace(self._model.member.soft, hard=True)))
 
     def _over_leaves(self, X: Any, hard: bool, reduce: Any) -> Array:
+        """Apply `reduce` to each block's path probabilities, (n_rows, n_trees, n_leaves)."""
         model = self._routed(hard)
-        predictor, shape = model.member, model.member.soft.leaves.shape[:2]
+        member, shape = model.member, model.member.soft.leaves.shape[:2]
 
         def of_block(block: F64x2) -> Array:
-            return np.asarray(reduce(shape[0] * predictor.route(block).weights.reshape(-1, *shape)))
+            return np.asarray(reduce(shape[0] * member.route(block).weights.reshape(-1, *shape)))
 
-        found = predictor.map(of_block, model.read(X), self.n_jobs)
-        return found if self._is_forest else found[:, 0]
+        result = member.map(of_block, model.read(X), self.n_jobs)
+        return result if self._is_forest else result[:, 0]
 
     def _by_tree(self, values: Any) -> Any:
+        """Copy an array whose first axis is the trees. A single tree drops that axis."""
         return None if values is None else values[... if self._is_forest else 0].copy()
 
     def _calibrate(self, rows: Examples) -> None:
         calibrator = self._calibrator(self.model_.n_training_rows)
-        self.model_ = recalibrate(self.model_, rows, calibrator, count_threads(self.n_jobs))
+        self.model_ = recalibrate(self.model_, rows, calibrator, self._n_threads)
 
     def _calibrator(self, n_trained: int) -> Calibrator:
-        n_threads = count_threads(self.n_jobs)
-        settings = Calibration(n_trained=n_trained, n_threads=n_threads, is_forest=self._is_forest)
+        n_threads, is_forest = self._n_threads, self._is_forest
+        settings = Calibration(n_trained=n_trained, n_threads=n_threads, is_forest=is_forest)
         return partial(calibrate, settings=settings)
 
-    def _history_from_state(self, state: State) -> None:
-        self._keep(self.model_, History.from_state(state))
-        require(len(self.model_.member.soft) == 1 or self._is_forest, "it holds more than one tree")
-        check_values(self, self.params_)
+    def _read_history(self, state: State, model: Model[SoftTrees]) -> History:
+        history = History.from_state(state)
+        require(len(model.member.soft) == 1 or self._is_forest, "it holds more than one tree")
+        check_values(self, self._params_in(history.settings))
+        return history

@@ -1,1 +1,1 @@
-"""Conformal prediction around any estimator."""
+"""Conformal prediction: intervals and class sets with guaranteed coverage, for any estimator."""

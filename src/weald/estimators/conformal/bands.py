@@ -1,6 +1,6 @@
-"""What a fitted regressor predicts, as a band for conformal prediction to widen.
+"""Get from a fitted regressor the band that conformal prediction then widens.
 
-A band has a lower edge, an upper edge and a unit in which it is widened, each (n_rows, d, n_tails).
+A band is a pair of quantiles, or a point prediction with an optional standard deviation.
 """
 
 import inspect
@@ -16,19 +16,22 @@ from weald.estimators.wrapping.pipelines import last_step, transformed
 from weald.runtime.arrays import F64, Array, F64x3
 
 TAILS = np.r_[0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, np.arange(2, 11) / 20]
-"""The shares beyond a quantile that "cqr" is scored at, so that any level can be asked for later.
+"""The tail probabilities at which "cqr" is scored, so that any level can be asked for later.
 
 The guarantee holds whichever of them is used.
 """
 
 
 class Band(NamedTuple):
+    """Two edges, and the unit in which they are widened. Each is (n_rows, n_outputs, n_tails)."""
+
     lower: F64x3
     upper: F64x3
     unit: F64x3
 
 
 def band_of(method: str, fitted: Any, X: Any, tails: F64) -> Band:
+    """Return the band that a conformal method starts from. Only "cqr" uses `tails`."""
     if method == "cqr":
         lower, upper = np.split(_quantiles(fitted, X, np.r_[tails, 1 - tails]), 2, axis=2)
         return Band(np.minimum(lower, upper), np.maximum(lower, upper), np.ones_like(lower))
@@ -40,12 +43,16 @@ def band_of(method: str, fitted: Any, X: Any, tails: F64) -> Band:
 
 
 def by_output(values: Any) -> Array:
+    """Return predictions as floats with an axis of outputs."""
     values = np.asarray(values, np.float64)
     return np.asarray(values[:, None] if values.ndim == 1 else values)
 
 
 def for_quantiles(template: Any) -> Any:
-    """Return the template or, for one of scikit-learn's that fits one quantile, a pair of them."""
+    """Wrap a scikit-learn estimator that fits one quantile so that it fits three.
+
+    Any other template is returned as it is.
+    """
     prefix, last = last_step(template)
     settings = last.get_params()
     names = [name for name in ("quantile", "alpha") if name in settings]
@@ -57,7 +64,10 @@ def for_quantiles(template: Any) -> Any:
 
 
 class QuantileTrio(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """Three copies of an estimator, whose parameter of this name is the level of its quantile."""
+    """Three copies of a single-quantile estimator, whose `parameter` sets the level.
+
+    Released pickles name this class and its module, so neither can be renamed.
+    """
 
     quantiles = (0.05, 0.5, 0.95)
 
@@ -85,25 +95,31 @@ def _has_spread(fitted: Any) -> bool:
 
 
 def _mean_and_std(fitted: Any, X: Any) -> list[Array]:
-    """Ask the last step itself: with metadata routing, a pipeline refuses `return_std`."""
-    found = last_step(fitted)[1].predict(transformed(fitted, X), return_std=True)
-    return list(map(by_output, found))
+    """Return the mean and standard deviation from a pipeline's last step.
+
+    The pipeline itself refuses `return_std` when metadata routing is on.
+    """
+    values = last_step(fitted)[1].predict(transformed(fitted, X), return_std=True)
+    return list(map(by_output, values))
 
 
 def _quantiles(fitted: Any, X: Any, levels: F64) -> F64x3:
-    """A quantile booster gives its own that are nearest on a normal probability plot."""
+    """Return predicted quantiles, (n_rows, n_outputs, n_levels).
+
+    A quantile booster gives those of its own levels that are nearest in normal scores.
+    """
     last = last_step(fitted)[1]
     if hasattr(last, "predict_quantiles"):
         nearest = np.abs(ndtri(levels)[:, None] - ndtri(last.quantiles)).argmin(axis=1)
-        found = last.predict_quantiles(transformed(fitted, X))[:, nearest]
+        values = last.predict_quantiles(transformed(fitted, X))[:, nearest]
     elif hasattr(last, "predict_dist"):
-        found = last.predict_dist(transformed(fitted, X)).quantile(levels)
+        values = last.predict_dist(transformed(fitted, X)).quantile(levels)
     elif _has_spread(fitted):
         mean, std = (x[:, None] for x in _mean_and_std(fitted, X))
-        found = mean + std * ndtri(levels)[:, None]
+        values = mean + std * ndtri(levels)[:, None]
     else:
         raise ValueError(
             f"method='cqr' needs quantiles, and a {type(last).__name__} gives none. Use one of "
             "weald's regressors, an unfitted one with a quantile loss, or method='split'."
         )
-    return np.asarray(np.atleast_3d(found).swapaxes(1, 2))
+    return np.asarray(np.atleast_3d(values).swapaxes(1, 2))

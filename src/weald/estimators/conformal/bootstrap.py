@@ -1,4 +1,4 @@
-"""The jackknife+ after the bootstrap: which members never saw a row, and what each predicts."""
+"""Resample rows and collect out-of-bag predictions for "oob", the jackknife+ after bootstrap."""
 
 import hashlib
 from typing import Any
@@ -14,20 +14,21 @@ from weald.runtime.streams import stream
 
 
 def is_bagged(template: Any, rows: FitData) -> bool:
-    """Whether the estimator's own trees are bootstrap fits that leave any row out as often.
+    """Tell whether the estimator is a forest whose trees leave every row out equally often.
 
-    Only weald's keep groups whole. Drawn by weight, a heavy row would never be scored.
+    Its trees can then serve as the resamples. Only weald's forests keep groups whole, and if rows
+    were drawn by weight, a heavy row would never be scored.
     """
     from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor  # Slow to import.
 
-    theirs = RandomForestRegressor, ExtraTreesRegressor
-    is_theirs = isinstance(template, theirs) and rows.groups is None
-    is_forest = isinstance(template, Forest) or is_theirs
+    sklearn_forests = RandomForestRegressor, ExtraTreesRegressor
+    is_sklearns = isinstance(template, sklearn_forests) and rows.groups is None
+    is_forest = isinstance(template, Forest) or is_sklearns
     return bool(is_forest and template.bootstrap and rows.weights is None)
 
 
-def secret_stream(rows: FitData, rng: np.random.Generator) -> np.random.Generator:
-    """Return a stream that also depends on the targets.
+def data_dependent_stream(rows: FitData, rng: np.random.Generator) -> np.random.Generator:
+    """Return a random stream that also depends on the targets.
 
     With the seed alone, anyone could draw the samples again, and match each score to its row.
     """
@@ -36,12 +37,12 @@ def secret_stream(rows: FitData, rng: np.random.Generator) -> np.random.Generato
 
 
 def resample(rows: FitData, n_samples: int, rng: np.random.Generator) -> list[I64]:
-    """Draw rows, or whole groups, with replacement."""
-    everyone = np.arange(len(rows))
-    units = everyone if rows.groups is None else np.unique(rows.groups, return_inverse=True)[1]
+    """Return bootstrap samples of the rows, or of whole groups."""
+    all_rows = np.arange(len(rows))
+    units = all_rows if rows.groups is None else np.unique(rows.groups, return_inverse=True)[1]
     n_units = int(units.max()) + 1
     draws = (rng.integers(n_units, size=n_units) for _ in range(n_samples))
-    return [everyone.repeat(np.bincount(drawn, minlength=n_units)[units]) for drawn in draws]
+    return [all_rows.repeat(np.bincount(drawn, minlength=n_units)[units]) for drawn in draws]
 
 
 def left_out(samples: list[I64], n_rows: int) -> Maskx2:
@@ -50,13 +51,16 @@ def left_out(samples: list[I64], n_rows: int) -> Maskx2:
 
 
 def members_predictions(copies: list[Any], X: Any) -> F64x3:
-    """Return (n_rows, d, n_members): of the resampled copies, or of a lone forest's trees."""
-    *resampled, whole = copies
+    """Return the predictions of the resampled copies, or of a single forest's trees.
+
+    The shape is (n_rows, n_outputs, n_members).
+    """
+    *resampled, final = copies
     if resampled:
         return np.stack([by_output(copy.predict(X)) for copy in resampled], axis=2)
-    if isinstance(whole, Forest):
-        predictor, features = whole.model_.member, whole.model_.read(X)
-        return predictor.evaluate(features, predictor.reach(features, whole.n_jobs)).swapaxes(1, 2)
-    whole.predict(X[:1])  # Its trees know no names, so this checks those.
+    if isinstance(final, Forest):
+        trees, features = final.model_.member, final.model_.read(X)
+        return trees.evaluate(features, trees.reach(features, final.n_jobs)).swapaxes(1, 2)
+    final.predict(X[:1])  # Checks the columns' names, which its trees do not know.
     matrix = check_array(X, accept_sparse="csr", dtype=np.float32, ensure_all_finite=False)
-    return np.stack([by_output(tree.predict(matrix)) for tree in whole.estimators_], axis=2)
+    return np.stack([by_output(tree.predict(matrix)) for tree in final.estimators_], axis=2)

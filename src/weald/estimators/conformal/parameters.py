@@ -1,4 +1,7 @@
-"""The parameters of conformal prediction."""
+"""The valid values and descriptions of the conformal estimators' parameters."""
+
+from collections.abc import Callable
+from typing import Any
 
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
@@ -13,58 +16,53 @@ from weald.estimators.parameters.domains import (
     one_of,
 )
 
-_HANDED_ON = "Unless it has its default, it is handed on to the estimator."
-_ESTIMATOR = (
-    "Any of weald's or scikit-learn's; None is a default booster. One that is already fitted "
-    "comes in scikit-learn's FrozenEstimator."
-)
-_SHARED: ParameterSpecs = COMMON | {
-    "categorical_features": (COMMON["categorical_features"][0], _HANDED_ON),
+_PASSED_ON = "Passed on to the estimator, unless it is left at its default."
+_CV = NONE | FRACTION | integers(2) | SPLITS
+
+
+def _estimator_spec(role: str, has_role: Callable[[Any], bool]) -> tuple[Domain, str]:
+    return (
+        NONE | Domain(f"a {role}", lambda x: isinstance(x, BaseEstimator) and has_role(x)),
+        "Any weald or scikit-learn estimator; None is a default booster. Wrap an estimator that is "
+        "already fitted in scikit-learn's FrozenEstimator.",
+    )
+
+
+CONFORMAL: ParameterSpecs = COMMON | {
+    "categorical_features": (COMMON["categorical_features"][0], _PASSED_ON),
     "class_weight": (
         COMMON["class_weight"][0],
-        "It is handed on to the estimator. Sets cover at their level both with it and without.",
+        "Passed on to the estimator. The sets reach their coverage with and without these weights.",
     ),
-    "calibration": (AUTO | NONE, _HANDED_ON),
+    "calibration": (AUTO | NONE, _PASSED_ON),
     "random_state": (
         COMMON["random_state"][0],
         "Decides the splits and the draws of 'aps', and seeds the estimator unless that has a "
         "seed of its own.",
     ),
-}
-_CV = NONE | FRACTION | integers(2) | SPLITS
-
-REGRESSOR: ParameterSpecs = _SHARED | {
-    "estimator": (
-        NONE | Domain("a regressor", lambda x: isinstance(x, BaseEstimator) and is_regressor(x)),
-        _ESTIMATOR,
-    ),
-    "method": (
+    "regressor.estimator": _estimator_spec("regressor", is_regressor),
+    "regressor.method": (
         one_of("split", "cqr", "cv+", "jackknife+", "oob"),
         "'split' widens the prediction by held-out errors, scaled by any predicted spread, and "
         "'cqr' widens predicted quantiles. The others use every row both to fit and to score: "
         "'cv+' by folds, 'jackknife+' by leaving out each row or group, 'oob' by the bootstrap.",
     ),
-    "cv": (
+    "regressor.cv": (
         _CV,
-        "A share of rows to hold out, a number of folds, or your own splits; for 'oob', the "
+        "A fraction of rows to hold out, a number of folds, or your own splits; for 'oob', the "
         "number of resamples. None is 0.25, but 10 folds for 'cv+' and where few groups or uneven "
         "weights need them, and for 'oob' an unweighted bagged forest's own trees or else 30.",
     ),
-}
-CLASSIFIER: ParameterSpecs = _SHARED | {
-    "estimator": (
-        NONE | Domain("a classifier", lambda x: isinstance(x, BaseEstimator) and is_classifier(x)),
-        _ESTIMATOR,
-    ),
-    "method": (
+    "classifier.estimator": _estimator_spec("classifier", is_classifier),
+    "classifier.method": (
         one_of("lac", "aps"),
-        "'lac' takes each class above one probability, which gives the smallest sets. 'aps' takes "
-        "the likeliest classes until they add up to enough, the last by a repeatable random draw, "
-        "which covers easy and hard rows more alike. Either can give an empty set.",
+        "'lac' takes each class above a probability threshold, for the smallest sets. 'aps' adds "
+        "the likeliest classes until their sum suffices, the last by a repeatable random draw, "
+        "which covers easy and hard rows more evenly. Either can give an empty set.",
     ),
-    "cv": (
+    "classifier.cv": (
         _CV,
-        "A share of rows to hold out, a number of folds, or your own splits. None is 0.25, but 10 "
-        "folds where few groups or uneven weights need them.",
+        "A fraction of rows to hold out, a number of folds, or your own splits. None is 0.25, but "
+        "10 folds where few groups or uneven weights need them.",
     ),
 }

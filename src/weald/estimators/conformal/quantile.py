@@ -1,6 +1,6 @@
-"""The order statistic behind every conformal guarantee, and what each score weighs in it.
+"""Compute the weighted quantile of held-out scores on which every conformal guarantee rests.
 
-Weights are in units of the new row's, which joins the held-out scores with an infinite one.
+A weight of 1 is that of the new row, which joins the held-out rows with an infinite score.
 """
 
 import math
@@ -18,15 +18,15 @@ def score_weights(weights: F64 | None, groups: I64, held: I64) -> F64:
     """Return the weights of the `held` rows' scores, given every row's weight and group.
 
     Only groups are exchangeable, so a group's rows share one weight, the mean of theirs. That is
-    hierarchical conformal prediction. The new group's is unknown, and is taken to be the largest,
-    which bounds its loss as conformal risk control requires.
+    hierarchical conformal prediction. The new group's weight is unknown, and is taken to be the
+    largest, which bounds its loss as conformal risk control requires.
     """
-    shares = 1 / np.bincount(groups[held])[groups[held]]
+    within_group = 1 / np.bincount(groups[held])[groups[held]]
     if weights is None:
-        return shares
+        return within_group
     weights = weights / weights.max()
     heaviest = np.bincount(groups, weights / np.bincount(groups)[groups]).max()
-    return np.asarray(shares * weights[held] / heaviest)
+    return np.asarray(within_group * weights[held] / heaviest)
 
 
 def needed_weight(weights: F64, level: float) -> float:
@@ -49,15 +49,17 @@ def conformal_quantile(values: Array, weights: F64, level: float) -> Array:
 
 
 def is_bounded(weights: F64, level: float) -> bool:
+    """Tell whether the scores have enough weight to give a finite bound at this level."""
     return bool(needed_weight(weights, level) <= weights.sum())
 
 
 def warn_if_unbounded(weightings: F64x2, level: float, outcome: str) -> None:
+    """Warn, ending with `outcome`, if any column of weights is too light for this level."""
     weights = min(weightings.T, key=np.sum)
     if is_bounded(weights, level):
         return
     n_rows, fewest = len(weights), math.ceil(level / (1 - level) - _SLACK)
-    cause = f"That needs at least {fewest} rows."
+    cause = f"Use at least {fewest} rows, or a lower level."
     if (weights != 1).any():
         cause = (
             f"Their groups are too few or their weights too uneven: they count as only "
@@ -65,6 +67,6 @@ def warn_if_unbounded(weightings: F64x2, level: float, outcome: str) -> None:
             "lower level, hold out more rows or groups, or cap the largest weights."
         )
     warnings.warn(
-        f"{n_rows} calibration row(s) cannot vouch for a level of {level:g}, so {outcome}. {cause}",
+        f"{n_rows} calibration row(s) cannot guarantee a level of {level:g}, so {outcome}. {cause}",
         stacklevel=4,
     )

@@ -1,6 +1,7 @@
-"""A uniform random number for each row, which only its inputs and a seed decide.
+"""Hash each row to a uniform random number, for the randomised class sets of "aps".
 
-So a row gets the same one in any batch, order or kind of table.
+Only the row's values and a seed decide the number, so a row gets the same one in any batch, order
+or kind of table.
 """
 
 import numbers
@@ -32,6 +33,7 @@ def row_draws(fitted: Any, X: Any, seed: int) -> F64:
 
 
 def _as_numbers(last: Any, X: Any) -> Table:
+    """Convert X to numbers, by the schema of a weald estimator or else cell by cell."""
     if isinstance(last, Estimator):
         return last.model_.schema.read(X)
     if scipy.sparse.issparse(X):
@@ -50,7 +52,10 @@ def _as_number(cell: object) -> Any:
 
 
 def _bits(values: Array) -> Array:
-    """Round to float32, since a transformer's last bits can vary with the batch. Zero gives 0."""
+    """Return the values' bits as float32, since a transformer's last bits can vary by batch.
+
+    Zero gives 0, so that a sparse table hashes like a dense one.
+    """
     with np.errstate(over="ignore"):
         rounded = np.where(np.isnan(values), np.inf, values).astype(np.float32) + np.float32(0)
     return rounded.view(np.uint32).astype(np.uint64)

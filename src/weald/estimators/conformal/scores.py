@@ -1,4 +1,4 @@
-"""How the copies of an estimator erred on the rows that they never saw."""
+"""Hold, anonymise and store the conformity scores of a conformal estimator's held-out rows."""
 
 from typing import NamedTuple, Self
 
@@ -12,47 +12,49 @@ from weald.tables.targets import Target
 _STEPS_PER_DOUBLING = 4
 
 
-class Record(NamedTuple):
-    """The arrays have an entry for each held-out row.
+class CalibrationSet(NamedTuple):
+    """The conformity scores of a fit. Each array has one entry per held-out row.
 
     Attributes:
-        judges: the number of the copy that never saw it; for "oob", a mask of the members.
-        scores: how badly it conformed, on further axes that the method decides.
-        weights: as `score_weights` gives them, in a column for each weighting that is covered.
-        seed: that of the random draws in the scores, if they have any.
+        scored_by: the copy that never saw the row; for "oob", a mask of all such members.
+        scores: larger for a worse prediction, with further axes that the method decides.
+        weights: as `score_weights` gives them, with one column for each weighting that coverage
+            must hold under.
+        seed: the seed of the random draws in the scores, if they have any.
     """
 
     method: str
     target: Target
-    judges: Array
+    scored_by: Array
     scores: Array
     weights: F64x2
     seed: int | None = None
 
     def sorted(self) -> Self:
-        """Order the entries by their own bytes, so that a position tells nothing of a row."""
-        parts = self.scores, self.weights, self.judges
+        """Sort the entries by their own bytes, so that a position reveals nothing about a row."""
+        parts = self.scores, self.weights, self.scored_by
         rows = np.hstack([np.ascontiguousarray(x.reshape(len(x), -1)).view("u1") for x in parts])
         order = rows.view(f"V{rows.shape[1]}")[:, 0].argsort()
-        scores, weights, judges = (x[order] for x in parts)
-        return self._replace(scores=scores, weights=weights, judges=judges)
+        scores, weights, scored_by = (x[order] for x in parts)
+        return self._replace(scores=scores, weights=weights, scored_by=scored_by)
 
     def with_rounded_weights(self) -> Self:
-        """Round the weights to a few values, since an exact one can identify its row.
+        """Round the weights to a few values, since an exact weight can identify its row.
 
-        Each goes up or down at random, so that its mean stays. So does the total.
+        Each is rounded up or down at random, which keeps its expectation. The total is kept too.
         """
-        record = self.sorted()
+        held_out = self.sorted()
         with np.errstate(divide="ignore"):
-            steps = np.floor(np.log2(record.weights) * _STEPS_PER_DOUBLING)
+            steps = np.floor(np.log2(held_out.weights) * _STEPS_PER_DOUBLING)
         low, high = np.exp2(np.array([steps, steps + 1]) / _STEPS_PER_DOUBLING)
         draws = stream(0).random((len(low), 1))
-        rounded = np.where(low + draws * (high - low) < record.weights, high, low)
-        scale = record.weights.sum(axis=0) / np.maximum(rounded.sum(axis=0), np.finfo(float).tiny)
-        return record._replace(weights=rounded * scale)
+        rounded = np.where(low + draws * (high - low) < held_out.weights, high, low)
+        scale = held_out.weights.sum(axis=0) / np.maximum(rounded.sum(axis=0), np.finfo(float).tiny)
+        return held_out._replace(weights=rounded * scale)
 
     def to_state(self) -> State:
-        return self._asdict() | {"target": self.target.to_state()}
+        state = self._asdict() | {"target": self.target.to_state()}
+        return {"judges": state.pop("scored_by"), **state}
 
     @classmethod
     def from_state(cls, state: State, n_copies: int) -> Self:
@@ -62,11 +64,11 @@ class Record(NamedTuple):
         require(weights.size and ((weights >= 0) & (weights < np.inf)).all(), "a weight is invalid")
         require(seed is None or (type(seed) is int and seed >= 0), "its seed is invalid")
         if state["method"] == "oob":
-            judges = array(state, "judges", np.bool_, (len(scores), n_copies - 1 or None))
-            valid = judges.any(axis=1).all()
+            scored_by = array(state, "judges", np.bool_, (len(scores), n_copies - 1 or None))
+            valid = scored_by.any(axis=1).all()
         else:
-            judges = array(state, "judges", np.int64, (len(scores),))
-            valid = ((judges >= 0) & (judges < n_copies)).all()
+            scored_by = array(state, "judges", np.int64, (len(scores),))
+            valid = ((scored_by >= 0) & (scored_by < n_copies)).all()
         require(valid, "a score has no estimator")
         target = Target.from_state(state["target"])
-        return cls(state["method"], target, judges, scores, weights, seed)
+        return cls(state["method"], target, scored_by, scores, weights, seed)

@@ -1,8 +1,9 @@
-"""The parameters that mean the same in every family."""
+"""The valid values and descriptions of the parameters that mean the same in every estimator."""
 
 import numpy as np
 
 from weald.estimators.parameters.domains import (
+    AUTO,
     BOOLEAN,
     COLLECTION,
     DICT,
@@ -34,10 +35,10 @@ COMMON: ParameterSpecs = {
     ),
     "clip_outliers": (
         BOOLEAN,
-        "Take a target that lies far beyond all others, such as 99999 for a missing value, as the "
-        "nearest of those, with a warning. A long tail is left as it is.",
+        "Clip a target that lies far beyond all others, such as 99999 for a missing value, to the "
+        "nearest other target, with a warning. A long tail is left as it is.",
     ),
-    "max_depth": (NONE | integers(1), "The most splits on the way to a leaf."),
+    "max_depth": (NONE | integers(1), "The maximum number of splits from the root to a leaf."),
     "monotonic_cst": (
         NONE | DICT | SEQUENCE,
         "For each column, or by name: 1 if the prediction may only rise with it, -1 if it may "
@@ -46,16 +47,18 @@ COMMON: ParameterSpecs = {
     ),
     "categorical_features": (
         NONE | one_of("from_dtype") | COLLECTION,
-        "The category columns, as names, positions or a mask. None is those of boolean or "
-        "category dtype. Text is a category in any case, unless it spells numbers or times.",
+        "The categorical columns, as names, positions or a mask. None takes the columns of boolean "
+        "or category dtype. Text is always categorical, unless it spells numbers or times.",
     ),
-    "random_state": (
-        SEED,
-        "The same integer gives the same model, on any number of threads.",
+    "calibration": (
+        AUTO | NONE,
+        "'auto' uses held-out rows, if there are any, to fit a classifier's temperature, or "
+        "the noise model behind a regressor's `predict_dist`. Neither changes `predict`.",
     ),
+    "random_state": (SEED, "The same integer gives the same model, on any number of threads."),
     "n_jobs": (
         NONE | THREADS,
-        "The most threads; -2 is all cores but one. None is all usable cores, one in a joblib "
+        "The number of threads; -2 is all cores but one. None is all usable cores, one in a joblib "
         "worker, and on a Dask cluster each worker's own number.",
     ),
     "verbose": (VERBOSITY, "Show a progress bar on standard error."),

@@ -1,4 +1,4 @@
-"""Reading `monotonic_cst` and `interaction_cst` against the columns of a table."""
+"""Resolve `monotonic_cst` and `interaction_cst` to the positions of a table's columns."""
 
 from collections.abc import Collection
 from typing import Any
@@ -12,7 +12,7 @@ from weald.tables.targets import Target
 
 
 def read_directions(monotonic_cst: Any, schema: Schema, target: Target) -> I64:
-    """Return -1, 0 or 1 for each column."""
+    """Return each column's monotonic direction: -1, 0 or 1."""
     directions = np.zeros(schema.n_columns, np.int64)
     for j, direction in constrained_columns(monotonic_cst, schema).items():
         require(
@@ -23,13 +23,13 @@ def read_directions(monotonic_cst: Any, schema: Schema, target: Target) -> I64:
         directions[j] = direction
     require(
         len(target.codes) <= 2 or not directions.any(),
-        "monotonic_cst has no meaning for more than two classes.",
+        "monotonic_cst does not apply to more than two classes; leave it unset.",
     )
     return directions
 
 
 def constrained_columns(monotonic_cst: Any, schema: Schema) -> dict[int, int]:
-    """Return the directions that are not 0, by position."""
+    """Return the directions that are not 0, by column position."""
     if monotonic_cst is None:
         return {}
     if isinstance(monotonic_cst, dict):
@@ -38,7 +38,7 @@ def constrained_columns(monotonic_cst: Any, schema: Schema) -> dict[int, int]:
         given = dict(enumerate(monotonic_cst))
         require(
             len(given) == schema.n_columns,
-            f"monotonic_cst has {len(given)} entries for {schema.n_columns} columns.",
+            f"monotonic_cst has {len(given)} entries for {schema.n_columns} columns; use one each.",
         )
     for j, direction in given.items():
         require(
@@ -49,17 +49,20 @@ def constrained_columns(monotonic_cst: Any, schema: Schema) -> dict[int, int]:
 
 
 def read_interactions(interaction_cst: Any, schema: Schema) -> tuple[Maskx2, int]:
-    """Return the sets (n_sets, n_columns) that a path must stay within, and its most columns."""
+    """Return the column sets that a path must stay within, and the most columns on one path.
+
+    The sets are the rows of a mask, (n_sets, n_columns).
+    """
     if interaction_cst is None or isinstance(interaction_cst, str):
-        most = {None: schema.n_columns, "no_interactions": 1, "pairwise": 2}[interaction_cst]
-        return np.ones((1, schema.n_columns), bool), most
+        limit = {None: schema.n_columns, "no_interactions": 1, "pairwise": 2}[interaction_cst]
+        return np.ones((1, schema.n_columns), bool), limit
     sets = np.zeros((len(interaction_cst) + 1, schema.n_columns), bool)
-    for members, columns in zip(sets, interaction_cst, strict=False):
+    for mask, columns in zip(sets, interaction_cst, strict=False):
         require(
             isinstance(columns, Collection) and not isinstance(columns, str),
             f"interaction_cst must be a list of lists of columns, but holds {columns!r}.",
         )
-        members[[_position(schema, column, "interaction_cst") for column in columns]] = True
+        mask[[_position(schema, column, "interaction_cst") for column in columns]] = True
     sets[-1] = ~sets.any(axis=0)
     return sets, schema.n_columns
 

@@ -1,4 +1,4 @@
-"""The sets of values that parameters accept."""
+"""Define the sets of values that parameters and arguments accept, and check values against them."""
 
 import math
 import numbers
@@ -9,21 +9,20 @@ import numpy as np
 
 
 class Domain(NamedTuple):
-    """A set of acceptable values, and words for it."""
+    """A set of valid values, with a description for messages. `a | b` is the union."""
 
-    words: str
+    description: str
     accepts: Callable[[Any], object]
 
     def __or__(self, other: "Domain") -> "Domain":
-        return Domain(
-            f"{self.words} or {other.words}", lambda x: self.accepts(x) or other.accepts(x)
-        )
+        description = f"{self.description} or {other.description}"
+        return Domain(description, lambda x: self.accepts(x) or other.accepts(x))
 
     def check(self, **values: Any) -> None:
-        """Refuse any other value, by the name of its keyword."""
+        """Raise `ValueError` for a value outside the set. The message names its keyword."""
         for name, value in values.items():
             if not self.accepts(value):
-                raise ValueError(f"{name} must be {self.words}, not {value!r}.")
+                raise ValueError(f"{name} must be {self.description}, not {value!r}.")
 
 
 def one_of(*options: str) -> Domain:
@@ -31,12 +30,12 @@ def one_of(*options: str) -> Domain:
 
 
 def integers(low: float, high: float = math.inf) -> Domain:
-    words = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
-    return Domain(f"an integer {words}", lambda x: _is(x, numbers.Integral) and low <= x <= high)
+    bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+    return Domain(f"an integer {bounds}", lambda x: _is(x, numbers.Integral) and low <= x <= high)
 
 
-def reals(words: str, holds: Callable[[float], bool]) -> Domain:
-    return Domain(f"a number {words}", lambda x: _is(x, numbers.Real) and holds(x))
+def reals(bounds: str, condition: Callable[[float], bool]) -> Domain:
+    return Domain(f"a number {bounds}", lambda x: _is(x, numbers.Real) and condition(x))
 
 
 def _is(value: object, kind: type) -> bool:
@@ -63,19 +62,14 @@ FRACTION = reals("in (0, 1)", lambda x: 0 < x < 1)
 COLLECTION = Domain("a list", lambda x: _is_list(x, Collection))
 SEQUENCE = Domain("a list", lambda x: _is_list(x, Sequence | np.ndarray))  # No set, and no index.
 TEXT = Domain("text", lambda x: isinstance(x, str))
-PERCENTILES = Domain("two rising shares, such as (0.05, 0.95)", _are_percentiles)
+PERCENTILES = Domain("two increasing fractions, such as (0.05, 0.95)", _are_percentiles)
 DICT = Domain("a dict", lambda x: isinstance(x, dict))
 MAPPING = Domain("a dict", lambda x: isinstance(x, Mapping))
 FUNCTION = Domain("a function", callable)
-SEED = (
-    NONE
-    | integers(0)
-    | Domain(
-        "a NumPy generator", lambda x: isinstance(x, np.random.RandomState | np.random.Generator)
-    )
-)
+_GENERATORS = np.random.RandomState, np.random.Generator
+SEED = NONE | integers(0) | Domain("a NumPy generator", lambda x: isinstance(x, _GENERATORS))
 VERBOSITY = BOOLEAN | integers(0)
 THREADS = Domain("an integer other than 0", lambda x: _is(x, numbers.Integral) and x != 0)
 
 ParameterSpecs: TypeAlias = dict[str, tuple[Domain, str]]
-"""What each parameter accepts, and what it does."""
+"""Each parameter's domain and description. A key such as "regressor.loss" holds for one role."""

@@ -1,4 +1,4 @@
-"""Other libraries' names and values for arguments. They are refused, with weald's own."""
+"""Suggest weald's parameter in the error for a LightGBM, XGBoost or CatBoost name or value."""
 
 import ast
 import contextlib
@@ -10,7 +10,7 @@ import numpy as np
 from weald.estimators.parameters.domains import Domain
 from weald.tables.features.bin_edges import MAX_BINS
 
-_THEIRS = {
+_FOREIGN_NAMES = {
     "n_estimators": "max_iter num_iterations num_boost_round num_trees iterations",
     "learning_rate": "eta shrinkage_rate",
     "max_leaf_nodes": "num_leaves max_leaves",
@@ -41,15 +41,15 @@ _THEIRS = {
     "n_jobs": "nthread num_threads thread_count",
     "verbose": "verbosity",
 }
-OWN_NAMES = {theirs: ours for ours, names in _THEIRS.items() for theirs in names.split()}
-_IN_FIT = {
+OWN_NAMES = {x: ours for ours, names in _FOREIGN_NAMES.items() for x in names.split()}
+_FIT_ARGUMENTS = {
     "eval_set": "X_val and y_val",
     "eval_X": "X_val",
     "eval_y": "y_val",
     "eval_sample_weight": "sample_weight_val",
     "sample_weight_eval_set": "sample_weight_val",
 }
-_THEIR_WORDS = {
+_FOREIGN_VALUES = {
     "squared_error": "regression regression_l2 l2 mse rmse mean_squared_error reg:squarederror",
     "absolute_error": "regression_l1 l1 mae mean_absolute_error reg:absoluteerror",
     "huber": "huber reg:pseudohubererror",
@@ -61,47 +61,47 @@ _THEIR_WORDS = {
     "best_first": "lossguide",
     "symmetric": "symmetrictree",
 }
-_OWN_WORDS = {theirs: ours for ours, words in _THEIR_WORDS.items() for theirs in words.split()}
+_OWN_VALUES = {x: ours for ours, values in _FOREIGN_VALUES.items() for x in values.split()}
 _LONGEST_VALUE = 60  # In characters.
 
 
-def name_hint(given: Mapping[str, Any], kinds: Mapping[str, Domain]) -> str | None:
-    """Return what to write for the first foreign name that stands for one of these parameters."""
+def name_hint(given: Mapping[str, Any], domains: Mapping[str, Domain]) -> str | None:
+    """Return advice for the first given name that is another library's name for a parameter."""
     for name, value in given.items():
-        if name not in kinds and OWN_NAMES.get(name) in kinds:
-            return f"has no parameter {name!r}; use {_own_setting(name, value, kinds)}"
+        if name not in domains and OWN_NAMES.get(name) in domains:
+            return f"has no parameter {name!r}; use {_own_setting(name, value, domains)}"
     return None
 
 
-def value_hint(name: str, value: Any, kind: Domain) -> str:
-    """Return what to write for a refused value that another library takes, or else nothing."""
-    own = _own_value(name, name, value, kind)
-    return f" Use {name}={own!r}." if kind.accepts(own) else ""
+def value_hint(name: str, value: Any, domain: Domain) -> str:
+    """Return advice for an invalid value that another library accepts, or an empty string."""
+    own = _own_value(name, name, value, domain)
+    return f" Use {name}={own!r}." if domain.accepts(own) else ""
 
 
-def refuse_in_fit(given: Mapping[str, Any], kinds: Mapping[str, Domain]) -> None:
-    """Refuse any keywords that a booster's `fit` does not take."""
+def refuse_in_fit(given: Mapping[str, Any], domains: Mapping[str, Domain]) -> None:
+    """Raise `TypeError` for a keyword that a booster's `fit` lacks, naming any equivalent."""
     for name, value in given.items():
-        remedy = f"; use {_IN_FIT[name]}" if name in _IN_FIT else ""
-        if name in kinds or OWN_NAMES.get(name) in kinds:
-            remedy = f"; use the estimator's parameter {_own_setting(name, value, kinds)}"
+        remedy = f"; use {_FIT_ARGUMENTS[name]}" if name in _FIT_ARGUMENTS else ""
+        if name in domains or OWN_NAMES.get(name) in domains:
+            remedy = f"; use the estimator's parameter {_own_setting(name, value, domains)}"
         raise TypeError(f"fit has no argument {name!r}{remedy}.")
 
 
-def _own_setting(name: str, value: Any, kinds: Mapping[str, Domain]) -> str:
-    """Return weald's name with the value that means the same, or else with those that it takes."""
-    ours = name if name in kinds else OWN_NAMES[name]
+def _own_setting(name: str, value: Any, domains: Mapping[str, Domain]) -> str:
+    """Return weald's parameter with the equivalent value, or else with its valid values."""
+    ours = name if name in domains else OWN_NAMES[name]
     if ours == "n_iter_no_change" and (value is None or (_is_number(value) and value <= 0)):
         return "early_stopping=False"
-    own = _own_value(name, ours, value, kinds[ours])
-    if not kinds[ours].accepts(own):
-        return f"{ours}, which is {kinds[ours].words}"
+    own = _own_value(name, ours, value, domains[ours])
+    if not domains[ours].accepts(own):
+        return f"{ours}, which is {domains[ours].description}"
     note = ", with the positive class's label as the key" * (name == "scale_pos_weight")
     return f"{ours}={own!r}{note}" if len(repr(own)) <= _LONGEST_VALUE else ours
 
 
-def _own_value(name: str, ours: str, value: Any, kind: Domain) -> Any:
-    """Return the value that means for `ours` what this one means for another library's `name`."""
+def _own_value(name: str, ours: str, value: Any, domain: Domain) -> Any:
+    """Translate a value of another library's parameter `name` to weald's parameter `ours`."""
     value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
     if ours == "warm_start" and name != ours:
         return value is not None
@@ -112,7 +112,7 @@ def _own_value(name: str, ours: str, value: Any, kind: Domain) -> Any:
     if not _is_number(value):
         return value
     if ours == "max_features" and name != ours:
-        return float(value)  # A whole number would count columns.
+        return float(value)  # An integer would count columns.
     by_their_name = {
         "scale_pos_weight": {1: value},
         "is_unbalance": "balanced" if value else None,
@@ -122,7 +122,7 @@ def _own_value(name: str, ours: str, value: Any, kind: Domain) -> Any:
         "other_rate": (0.2, value),
         "verbosity": value > 0,
     }
-    if name in by_their_name or kind.accepts(value):
+    if name in by_their_name or domain.accepts(value):
         return by_their_name.get(name, value)
     if ours == "max_bins":
         return min(value, MAX_BINS)
@@ -136,7 +136,7 @@ def _own_text(ours: str, text: str) -> Any:
             return list(ast.literal_eval(text))
     if ours == "categorical_features" and text == "auto":
         return None
-    return _OWN_WORDS.get(text.lower(), text) if ours in ("loss", "grow_policy") else text
+    return _OWN_VALUES.get(text.lower(), text) if ours in ("loss", "grow_policy") else text
 
 
 def _is_number(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The parameters of single trees and of forests."""
+"""The valid values and descriptions of the parameters of decision trees and forests."""
 
 from weald.estimators.parameters.common import COMMON
 from weald.estimators.parameters.domains import (
@@ -33,33 +33,36 @@ TREES: ParameterSpecs = COMMON | {
     ),
     "min_samples_split": (
         integers(2) | FRACTION_OR_ONE,
-        "The fewest rows in a node that is split, or their share.",
+        "The minimum number or fraction of rows in a node that is split.",
     ),
-    "min_samples_leaf": (integers(1) | FRACTION, "The fewest rows in a leaf, or their share."),
+    "min_samples_leaf": (
+        integers(1) | FRACTION,
+        "The minimum number or fraction of rows per leaf.",
+    ),
     "min_weight_fraction_leaf": (
         reals("from 0 to 0.5", lambda x: 0 <= x <= 0.5),
-        "The least share of a tree's weight in a leaf.",
+        "The minimum fraction of a tree's weight in a leaf.",
     ),
     "max_features": (
         one_of("sqrt", "log2") | NONE | integers(1) | FRACTION_OR_ONE,
-        "The number of columns drawn for each split, or their share. None is all. More are drawn "
-        "while all so far are constant.",
+        "The number or fraction of columns drawn for each split. None is all. More are drawn while "
+        "all the drawn columns are constant.",
     ),
-    "max_leaf_nodes": (NONE | integers(2), "The most leaves in a tree. The best is split first."),
+    "max_leaf_nodes": (NONE | integers(2), "The maximum number of leaves, grown best first."),
     "min_impurity_decrease": (
         NON_NEGATIVE,
-        "The least fall in impurity from a split, times the node's share of the tree's weight.",
+        "The minimum impurity decrease of a split, times its node's fraction of the total weight.",
     ),
     "ccp_alpha": (
         one_of("cv") | NON_NEGATIVE,
-        "Prune to the least impurity + alpha * leaves. 'cv' chooses it by five-fold "
+        "Prune to the lowest impurity + alpha * leaves. 'cv' chooses it by five-fold "
         "cross-validation of a single tree, and `ccp_alpha_` shows the choice.",
     ),
     "class_weight": (
         NONE | one_of("balanced") | DICT | SEQUENCE,
         "Multiplies each row's weight by its class's. 'balanced' makes the classes' totals equal. "
         "Several outputs take a list of dicts. In a deep tree, a leaf then needs several rows of "
-        "a light class.",
+        "a class of low weight.",
     ),
     "split_type": (
         one_of("axis", "oblique"),
@@ -70,7 +73,7 @@ TREES: ParameterSpecs = COMMON | {
     "leaf_type": (
         one_of("constant", "affine"),
         "An affine leaf is a linear equation in up to 16 numeric columns. Splits are then chosen "
-        "for the fit of those, and only while they gain more than their parameters cost.",
+        "for how well these equations fit, and only while the gain outweighs the added parameters.",
     ),
     "smoothing": (
         NON_NEGATIVE,
@@ -79,7 +82,7 @@ TREES: ParameterSpecs = COMMON | {
     ),
     "min_variance": (
         NON_NEGATIVE,
-        "The least variance of a leaf's distribution, before calibration.",
+        "The minimum variance of a leaf's distribution, before calibration.",
     ),
     "regressor.calibration": (
         AUTO | NONE,
@@ -89,7 +92,7 @@ TREES: ParameterSpecs = COMMON | {
     "classifier.calibration": (
         AUTO | NONE,
         "'auto' tempers the probabilities to fit rows that the trees never saw. None leaves the "
-        "classes' shares in the leaves. Neither changes `predict`.",
+        "class frequencies of the leaves. Neither changes `predict`.",
     ),
 }
 
@@ -101,18 +104,18 @@ FORESTS: ParameterSpecs = TREES | {
     ),
     "max_samples": (
         NONE | integers(1) | reals("in (0, 100]", lambda x: 0 < x <= 100),
-        "The number of rows drawn for each tree, or their share. None is as many as there are.",
+        "The number or fraction of rows drawn for each tree. None is the number of training rows.",
     ),
     "max_bins": (
         NONE | integers(2),
-        "The most thresholds tried per column in a node of more rows than this, at even steps of "
-        "rank; extra trees draw from as many even steps of value. Smaller nodes, or all if this is "
-        "None, are not limited, so no values ever merge.",
+        "In a node with more rows than this, try only this many thresholds per column, evenly "
+        "spaced by rank (for extra trees, by value). Smaller nodes, and all nodes if this is None, "
+        "can use every threshold, so distinct values are never merged.",
     ),
     "oob_score": (
         BOOLEAN | FUNCTION,
-        "Predict each row by the trees that never saw it, and score that: by R², by accuracy, or "
-        "by a function of (y, predictions).",
+        "Predict each row by the trees that never saw it, and score these predictions by R², by "
+        "accuracy, or by a function of (y, predictions).",
     ),
     "warm_start": (BOOLEAN, "Make `fit` add trees to the fitted model, up to `n_estimators`."),
     "class_weight": (

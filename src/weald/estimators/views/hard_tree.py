@@ -1,14 +1,13 @@
-"""`tree_`: one tree as the arrays that programs written for scikit-learn read."""
+"""Present one fitted tree as `tree_`, with the arrays and methods of scikit-learn's `Tree`."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
-from weald.runtime.arrays import F64, I64, Array, F64x3, Mask
+from weald.runtime.arrays import F64, I64, Array, F64x3
 from weald.tables.features.feature_map import Features
 from weald.tables.targets import Target
 from weald.training.cart.forest.history import History
@@ -16,9 +15,10 @@ from weald.training.cart.forest.history import History
 _NO_CHILD, _UNDEFINED = -1, -2
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class TreeView:
-    """Read-only arrays by node. Parents come first, and a right child follows its sibling.
+    """A tree as read-only arrays with one entry per node.
+
+    Parents come first, and a right child follows its sibling.
 
     Attributes:
         children_left, children_right: -1 in a leaf.
@@ -28,65 +28,38 @@ class TreeView:
             and an affine leaf its value at the mean of its rows.
     """
 
-    children_left: I64
-    children_right: I64
-    feature: I64
-    threshold: F64
-    missing_go_to_left: Mask
-    impurity: F64
-    n_node_samples: I64
-    weighted_n_node_samples: F64
-    value: F64x3
-    n_classes: I64
-    n_features: int
-    n_outputs: int
-    node_count: int
-    n_leaves: int
-    max_depth: int
-    _model: Model[HardTrees]
-    _n_jobs: int | None
-
-    @classmethod
-    def of(cls, model: Model[HardTrees], history: History, n_jobs: int | None) -> Self:
+    def __init__(self, model: Model[HardTrees], history: History, n_jobs: int | None) -> None:
+        self._model, self._n_jobs = model, n_jobs
         trees, target = model.member.trees, model.target
         split, column = trees.feature >= 0, model.feature_map.column_of_feature[trees.feature]
-        n_classes = [len(head.codes) for head in target.outputs]
+        no_threshold = model.schema.is_categorical[column] | (trees.n_terms > 0)
+        n_classes = [len(output.codes) for output in target.outputs]
         impurity = trees.sum_upward(history.impurity + trees.gain) * (trees.cover[0] / trees.cover)
-        threshold = np.where(
-            model.schema.is_categorical[column] | (trees.n_terms > 0), np.nan, trees.threshold
-        )
-        return cls(
-            children_left=np.where(split, trees.left, _NO_CHILD).astype(np.intp),
-            children_right=np.where(split, trees.left + 1, _NO_CHILD).astype(np.intp),
-            feature=np.where(split, column, _UNDEFINED),
-            threshold=np.where(split, threshold, _UNDEFINED),
-            missing_go_to_left=trees.missing_left.copy(),
-            impurity=np.multiply(impurity, history.impurity_unit, out=impurity, where=impurity > 0),
-            n_node_samples=trees.sum_upward(history.n_rows.astype(np.intp)),
-            weighted_n_node_samples=trees.cover.copy(),
-            value=_by_output(trees.node_values(), target),
-            n_classes=np.array(n_classes if target.classifies else [1] * target.n_outputs),
-            n_features=model.schema.n_columns,
-            n_outputs=target.n_outputs,
-            node_count=len(split),
-            n_leaves=len(split) // 2 + 1,
-            max_depth=len(trees.levels) - 1,
-            _model=model,
-            _n_jobs=n_jobs,
-        )
+        unit = history.impurity_unit
+        self.children_left = np.where(split, trees.left, _NO_CHILD).astype(np.intp)
+        self.children_right = np.where(split, trees.left + 1, _NO_CHILD).astype(np.intp)
+        self.feature = np.where(split, column, _UNDEFINED)
+        self.threshold = np.select([~split, no_threshold], [_UNDEFINED, np.nan], trees.threshold)
+        self.missing_go_to_left = trees.missing_left.copy()
+        self.impurity = np.multiply(impurity, unit, out=impurity, where=impurity > 0)
+        self.n_node_samples = trees.sum_upward(history.n_rows.astype(np.intp))
+        self.weighted_n_node_samples = trees.cover.copy()
+        self.value = _by_output(trees.node_values(), target)
+        self.n_classes = np.array(n_classes if target.classifies else [1] * target.n_outputs)
+        self.max_n_classes = int(self.n_classes.max())
+        self.n_features = model.schema.n_columns
+        self.n_outputs = target.n_outputs
+        self.node_count = self.capacity = len(split)
+        self.n_leaves = len(split) // 2 + 1
+        self.max_depth = len(trees.levels) - 1
 
-    def __post_init__(self) -> None:
-        for value in vars(self).values():
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
-
-    @property
-    def max_n_classes(self) -> int:
-        return int(self.n_classes.max())
-
-    @property
-    def capacity(self) -> int:
-        return self.node_count
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Set each attribute once, and lock its array, since no edit could reach the model."""
+        if name in vars(self):
+            raise AttributeError(f"tree_.{name} is read-only; fit again to change the tree.")
+        if isinstance(value, np.ndarray):
+            value.flags.writeable = False
+        super().__setattr__(name, value)
 
     def apply(self, X: Any) -> I64:
         """Return the leaf in which each row ends."""
@@ -97,10 +70,9 @@ class TreeView:
         return find_paths(self._model, self._read(X), self._n_jobs)
 
     def predict(self, X: Any) -> Array:
-        """Return what each row's leaf gives it, shaped as `value`, but one output has no axis."""
-        values = _by_output(
-            self._model.predict_raw(self._read(X), self._n_jobs), self._model.target
-        )
+        """Return each row's leaf value, shaped as `value`. A single output has no axis."""
+        model = self._model
+        values = _by_output(model.predict_raw(self._read(X), self._n_jobs), model.target)
         return values[:, 0] if self.n_outputs == 1 else values
 
     def compute_node_depths(self) -> I64:
@@ -111,14 +83,14 @@ class TreeView:
         return depths
 
     def compute_feature_importances(self, normalize: bool = True) -> F64:
-        """Return the fall in mean impurity that is due to each column, or its share."""
+        """Return each column's decrease in mean impurity, or with `normalize` its fraction."""
         totals, split = self.impurity * self.weighted_n_node_samples, self.feature >= 0
-        falls = (totals - totals[self.children_left] - totals[self.children_right])[split]
-        gains = np.bincount(self.feature[split], falls, self.n_features)
+        decreases = totals - totals[self.children_left] - totals[self.children_right]
+        gains = np.bincount(self.feature[split], decreases[split], self.n_features)
         return gains / float((gains.sum() or 1) if normalize else self.weighted_n_node_samples[0])
 
     def _read(self, X: Any) -> Features:
-        """Programs pass these methods bare arrays, so that gives no warning here."""
+        """Read X without warnings: scikit-learn's callers pass `tree_` arrays that lack names."""
         return self._model.feature_map.encode(self._model.schema.read(X))
 
     def __repr__(self) -> str:
@@ -134,9 +106,9 @@ def find_paths(model: Model[HardTrees], features: Features, n_jobs: int | None) 
     """Return a sparse matrix (n_rows, n_nodes) of the nodes that each row passes, in all trees."""
     trees, leaves = model.member.trees, find_leaves(model, features, n_jobs)
     steps = list(trees.climb((leaves + trees.roots[:-1]).ravel())) or [(leaves[:, 0],) * 2]
-    places, nodes = map(np.concatenate, zip(*steps, strict=True))
+    paths, nodes = map(np.concatenate, zip(*steps, strict=True))
     shape = len(leaves), len(trees.feature)
-    return sparse.csr_matrix((np.ones(len(nodes), np.intp), (places // len(trees), nodes)), shape)
+    return sparse.csr_matrix((np.ones(len(nodes), np.intp), (paths // len(trees), nodes)), shape)
 
 
 def _by_output(values: Array, target: Target) -> F64x3:

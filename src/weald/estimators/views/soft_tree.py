@@ -1,4 +1,4 @@
-"""A soft model's gates and leaves, in the user's own names and units."""
+"""Present a soft model's gates and leaves in the user's own column names and units."""
 
 from typing import NamedTuple, Self
 
@@ -11,8 +11,11 @@ from weald.tables.features.embedding import IS_MISSING, NUMBER, Embedding
 
 
 class Gates(NamedTuple):
-    """In breadth-first order. Gate i sends a row to child 2i + 2, and not 2i + 1, with the
-    probability sigmoid(its depth's steepness * (intercept + slopes @ inputs))."""
+    """The coefficients of a soft tree's gates, in breadth-first order.
+
+    Gate i sends a row to child 2i + 2, and not to 2i + 1, with the probability
+    sigmoid(steepness at its depth * (intercept + slopes @ inputs)).
+    """
 
     intercepts: Array  # (n_gates,)
     slopes: Array  # (n_gates, n_inputs)
@@ -23,7 +26,10 @@ class Gates(NamedTuple):
 
 
 class Leaves(NamedTuple):
-    """From left to right. A leaf's means, or its logits, are intercepts + slopes @ inputs."""
+    """The coefficients of a soft tree's leaves, from left to right.
+
+    A leaf's means, or its logits, are intercepts + slopes @ inputs.
+    """
 
     intercepts: Array  # (n_leaves, n_outputs or n_classes)
     slopes: Array  # (n_leaves, n_outputs or n_classes, n_inputs); 0 for constant leaves.
@@ -37,14 +43,14 @@ class Leaves(NamedTuple):
         if soft.classifies:
             return cls(*_unstandardised(leaves, soft.embedding), None)
         intercepts, slopes = _unstandardised(leaves * soft.scale[:, None], soft.embedding)
-        return cls(
-            intercepts + soft.centre, slopes, soft.covariances * soft.scale * soft.scale[:, None]
-        )
+        covariances = soft.covariances * soft.scale * soft.scale[:, None]
+        return cls(intercepts + soft.centre, slopes, covariances)
 
 
 def input_names(model: Model[SoftTrees]) -> list[str]:
+    """Return a readable name for each input of the gates and leaves."""
     schema, inputs, names = model.schema, model.member.soft.embedding, []
-    features = model.feature_map.names(list(map(schema.label, range(schema.n_columns))))
+    features = model.feature_map.names(schema.labels)
     for feature, level in zip(inputs.feature.tolist(), inputs.level.tolist(), strict=True):
         name = features[feature]
         if level != NUMBER:
@@ -54,6 +60,7 @@ def input_names(model: Model[SoftTrees]) -> list[str]:
 
 
 def _unstandardised(weights: Array, inputs: Embedding) -> tuple[Array, Array]:
+    """Turn weights on (1, standardised inputs) into intercepts and slopes in original units."""
     slopes = weights[..., 1:] / inputs.scale
     with np.errstate(over="ignore"):
         return weights[..., 0] - slopes @ inputs.centre, slopes / inputs.unit

@@ -56,7 +56,7 @@ def regressor(method, seed):
 def covered(model, y, weights=None):
     """Return the share inside the interval, and whether that is finite."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*cannot vouch")
+        warnings.filterwarnings("ignore", ".*cannot guarantee")
         (lower,), (upper,) = model.predict_interval(np.zeros((1, 1)))
     return np.average((lower <= y) & (y <= upper), weights=weights), np.isfinite(upper)
 
@@ -84,7 +84,7 @@ def test_on_any_table_each_group_is_covered_by_the_others_at_the_level(rows, lev
 
 
 @pytest.mark.parametrize("method", ["split", "cqr", "cv+", "oob", "frozen"])
-def test_the_level_is_a_share_of_weights_that_grow_with_the_noise(method):
+def test_the_level_is_a_fraction_of_weights_that_grow_with_the_noise(method):
     found = []
     for rng in map(np.random.default_rng, range(60)):
         noise = rng.lognormal(size=2100)

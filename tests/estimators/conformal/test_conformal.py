@@ -1,3 +1,5 @@
+"""Conformal intervals and sets: each method, the wrapped estimator, and what is saved."""
+
 import math
 import pickle
 
