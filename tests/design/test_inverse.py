@@ -81,7 +81,7 @@ def test_only_whole_numbers_and_levels_are_left_to_choose(model):
     assert model.predict(relaxed.x)[0, 0] == pytest.approx(13.25, abs=0.05)
 
 
-def test_with_everything_fixed_the_answer_is_that_row(model, table):
+def test_with_everything_fixed_the_design_is_that_row(model, table):
     row = table[0][:1]
     found = design(model, model.predict(row)[0], fixed=row.iloc[0])
     assert len(found.candidates) == 1
@@ -216,7 +216,7 @@ def test_a_bad_request_is_named(model, options, words):
         design(model, **{"target": [12, 2]} | options)
 
 
-def test_an_answer_far_beyond_trainings_gets_a_warning():
+def test_a_prediction_far_beyond_trainings_gets_a_warning():
     X = np.random.default_rng(0).random((200, 6))
     model = weald.DecisionTreeRegressor(leaf_type="affine", max_depth=1).fit(X, X.sum(axis=1))
     with pytest.warns(UserWarning, match="extrapolates 'y' to"):

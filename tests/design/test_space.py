@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize
 
-from weald.design.space import Constraints, Space
+from weald.design.space import LinearConstraints, Space
 
 
 def random_space(rng, whole):
@@ -11,7 +11,7 @@ def random_space(rng, whole):
     low, high = rng.integers(-9, 0, 4) * 1.0, rng.integers(1, 9, 4) * 1.0
     weights = rng.integers(-2, 3, (2, 4)) * 1.0
     sums = weights @ rng.integers(low, high + 1)
-    constraints = Constraints(weights, sums - [0, 1], sums + np.array([0, np.inf]))
+    constraints = LinearConstraints(weights, sums - [0, 1], sums + np.array([0, np.inf]))
     return Space(low, high, whole, {}, constraints, np.full((2, 4), np.nan), np.ones(4, bool))
 
 
@@ -20,7 +20,7 @@ def random_space(rng, whole):
 def test_a_projection_is_about_as_near_as_a_general_solvers(seed):
     rng = np.random.default_rng(seed)
     space = random_space(rng, np.zeros(4, bool))
-    point = space.settle(space.draw(1, rng))[0] + rng.normal(0, 0.1, 4) * space.width
+    point = space.make_feasible(space.draw(1, rng))[0] + rng.normal(0, 0.1, 4) * space.width
     rows = zip(*space.constraints, strict=True)
     best = optimize.minimize(
         lambda x: (((x - point) / space.width) ** 2).sum(), point, method="SLSQP", tol=1e-14,
@@ -37,9 +37,9 @@ def test_a_projection_is_about_as_near_as_a_general_solvers(seed):
 def test_settled_points_obey_everything_and_then_stay(seed, whole):
     rng = np.random.default_rng(seed)
     space = random_space(rng, np.array(whole))
-    space.require_possible()
-    points, (weights, low, high) = space.settle(space.draw(3, rng)), space.constraints
+    space.require_feasible()
+    points, (weights, low, high) = space.make_feasible(space.draw(3, rng)), space.constraints
     assert ((space.low <= points) & (points <= space.high)).all()
     assert ((low - 1e-9 <= points @ weights.T) & (points @ weights.T <= high + 1e-9)).all()
     assert not (points[:, whole] % 1).any()
-    np.testing.assert_allclose(space.settle(points), points, atol=1e-9)
+    np.testing.assert_allclose(space.make_feasible(points), points, atol=1e-9)

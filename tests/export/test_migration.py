@@ -14,7 +14,7 @@ from families import inner, mixed, reloaded
 import weald
 from weald.estimators.wrapping.fitting import FitData
 from weald.export.archive import read_archive
-from weald.reporting.evaluation import Trial
+from weald.reporting.evaluation import Evaluation
 from weald.reporting.training_overlap import are_new
 
 STORED = Path(__file__).with_name("stored") / "1"
@@ -68,11 +68,11 @@ def test_auto_is_scored_on_its_folds_as_before(name):
     rows = FitData.read(
         mixed(100)[0], 1 * (signal > 0) if classify else signal, None, None, classify
     )
-    outcomes = Trial.of_folds(auto, rows).outcomes
-    np.testing.assert_array_equal(outcomes.truth, old["truth"])
+    predictions = Evaluation.of_folds(auto, rows).predictions
+    np.testing.assert_array_equal(predictions.truth, old["truth"])
     if name == "AutoRegressor":
         inside = np.abs(old["checks"]["ranks"] - 0.5) <= 0.4
-        assert outcomes.intervals.coverage[7] == inside.mean()
+        assert predictions.intervals.coverage[7] == inside.mean()
 
 
 def test_a_parameter_that_a_pickle_lacks_takes_its_default():

@@ -147,7 +147,7 @@ def test_partial_dependence_draws_the_average_and_perhaps_the_rows(forest):
         assert len(ax.collections[0].get_segments()) == 9 * individual
 
 
-def test_a_partition_is_the_model_s_answers():
+def test_a_partition_is_the_model_s_predictions():
     table = np.random.default_rng(0).uniform(0, [1, 100], (200, 2))
     tree = weald.DecisionTreeRegressor(max_depth=3).fit(table, table[:, 0] + (table[:, 1] > 70))
     mesh = plot.partition(tree, table).collections[0]

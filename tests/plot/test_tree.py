@@ -134,7 +134,7 @@ def test_each_member_of_auto_can_be_drawn(texts):
         ({"max_depth": -1}, "max_depth must be"),
         ({"row": 0}, "row 0 is not among"),
         ({"row": X[:2]}, "one row"),
-        ({"y": Y}, "y goes with X"),
+        ({"y": Y}, "X is required when y is given"),
         ({"member": "boosting"}, "member is for Auto"),
     ],
 )

@@ -5,7 +5,7 @@ from families import mixed
 
 import weald
 from weald.reporting import checks
-from weald.reporting.evaluation import Trial
+from weald.reporting.evaluation import Evaluation
 from weald.reporting.scores import main_scores
 
 X, SIGNAL = mixed(400)
@@ -17,8 +17,8 @@ def about(column, y=SIGNAL, name="extra"):
     kind = weald.DecisionTreeRegressor if y.dtype.kind == "f" else weald.DecisionTreeClassifier
     model = kind(max_depth=4).fit(table[:300], y[:300]).model_
     truth = model.target.read(y[300:], 100)
-    others = checks.about_columns(model, model.schema.read(table[300:]), truth)
-    return " ".join([*checks.about_left_out(model), *others])
+    others = checks.check_columns(model, model.schema.read(table[300:]), truth)
+    return " ".join([*checks.check_dropped_columns(model), *others])
 
 
 @pytest.mark.parametrize(
@@ -57,22 +57,22 @@ def test_rare_and_new_classes_are_pointed_out():
     model = (
         weald.DecisionTreeClassifier().fit(X, np.where(np.arange(400) < 3, "rare", "usual")).model_
     )
-    rare, new = checks.about_classes(model, np.r_[-1, 0, 0, np.ones(50, int)])
+    rare, new = checks.check_classes(model, np.r_[-1, 0, 0, np.ones(50, int)])
     assert "“rare” (2)." in rare
     assert "In 1 row" in new
 
 
 def test_a_useless_or_overconfident_model_is_pointed_out():
     tree = weald.DecisionTreeRegressor(calibration=None).fit(X[:380], RNG.normal(size=380))
-    trial = Trial.on_new_rows(tree, X[380:], RNG.normal(size=20))
-    few, useless, sure = checks.about_trial(trial, main_scores(trial, tree))
+    evaluation = Evaluation.on_new_rows(tree, X[380:], RNG.normal(size=20))
+    few, useless, sure = checks.check_scores(evaluation, main_scores(evaluation, tree))
     assert "only 20 held-out rows" in few
     assert "no better than a constant" in useless
     assert "surer than it should be" in sure
 
 
 @pytest.mark.parametrize(("start", "share"), [(0, 1), (4000, 0.5), (5000, 0)])
-def test_a_model_knows_what_share_of_some_rows_it_saw(start, share):
+def test_a_model_knows_what_fraction_of_some_rows_it_saw(start, share):
     table = pd.DataFrame(RNG.normal(size=(7000, 3))).mask(RNG.random((7000, 3)) < 0.1)
     y = RNG.normal(size=(7000, 1))
     model, rows = (

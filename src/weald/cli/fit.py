@@ -12,12 +12,12 @@ import weald
 from weald import files
 from weald.cli import arguments as args
 from weald.cli.estimator_options import Family, Task, choose_task, make_estimator
-from weald.cli.fit_summary import describe_inputs, describe_target, describe_trial, list_warnings
+from weald.cli.fit_summary import describe_inputs, describe_scores, describe_target, list_warnings
 from weald.cli.messages import printable, report, tell
 from weald.estimators.wrapping.fitting import FitData
 from weald.explain.formatting import count
 from weald.files.column_reader import ColumnType
-from weald.reporting.evaluation import Trial
+from weald.reporting.evaluation import Evaluation
 from weald.runtime.arrays import Array
 from weald.runtime.files import check_destination
 from weald.runtime.streams import root_seed
@@ -90,18 +90,19 @@ def fit(
     _note_odd_rows(rows, estimator, X.index.to_numpy() + 1, has_groups=group is not None)
     seed = root_seed(estimator.random_state)
     if model is not Family.AUTO:
-        trial = Trial.of_copy(estimator, rows, seed)
-        report(*describe_trial(trial, estimator))
+        evaluation = Evaluation.of_copy(estimator, rows, seed)
+        report(*describe_scores(evaluation, estimator))
     estimator.fit(X, labels, groups=groups)
     if model is Family.AUTO:
-        trial = Trial.of_folds(estimator, rows)
-        report(*describe_trial(trial, estimator))
+        evaluation = Evaluation.of_folds(estimator, rows)
+        report(*describe_scores(evaluation, estimator))
     weald.save(estimator, output)
-    report(*list_warnings(estimator, X, labels, trial), f"Saved the model to {printable(output)}.")
+    findings = list_warnings(estimator, X, labels, evaluation)
+    report(*findings, f"Saved the model to {printable(output)}.")
     if page is not None:
         from weald.reporting.page import write_page  # Matplotlib is slow to import.
 
-        write_page(estimator, X, labels, page, trial, None, seed, [], show_rows)
+        write_page(estimator, X, labels, page, evaluation, None, seed, [], show_rows)
         report(f"Wrote the report to {printable(page)}.")
 
 

@@ -10,7 +10,7 @@ from weald.estimators.scoring import read_truth
 from weald.explain.formatting import count
 from weald.reporting import checks
 from weald.reporting.columns import describe_columns
-from weald.reporting.evaluation import Trial
+from weald.reporting.evaluation import Evaluation
 from weald.reporting.scores import digits, main_scores
 from weald.tables.schema import Schema
 
@@ -38,24 +38,26 @@ def describe_target(y: pd.DataFrame, classify: bool) -> str:
     return f"Target {names}: taken as a number{hint}."
 
 
-def list_warnings(estimator: Any, X: pd.DataFrame, y: Any, trial: Trial | None) -> Iterator[str]:
+def list_warnings(
+    estimator: Any, X: pd.DataFrame, y: Any, evaluation: Evaluation | None
+) -> Iterator[str]:
     """Yield warnings of identifier columns, target leaks and poor scores."""
     model = estimator.model_
     truth = read_truth(model.target, y, len(X))
-    yield from checks.about_columns(model, model.schema.read(X), truth)
-    if trial is not None:
-        yield from checks.about_trial(trial, main_scores(trial, estimator))
+    yield from checks.check_columns(model, model.schema.read(X), truth)
+    if evaluation is not None:
+        yield from checks.check_scores(evaluation, main_scores(evaluation, estimator))
 
 
-def describe_trial(trial: Trial | None, estimator: Any) -> Iterator[str]:
+def describe_scores(evaluation: Evaluation | None, estimator: Any) -> Iterator[str]:
     """Yield a table of held-out scores beside a constant baseline's, and a blend's members."""
-    if trial is None:
+    if evaluation is None:
         yield "Too few rows, or groups, to hold any out for a score."
         return
-    target, scores = trial.outcomes.target, main_scores(trial, estimator)
+    target, scores = evaluation.predictions.target, main_scores(evaluation, estimator)
     labels = [f" of {printable(label)}" * (target.n_outputs > 1) for label in target.labels]
     names = [f"  {score.name}{labels[score.output]}" for score in scores]
-    heading = f"On {count(len(trial.outcomes.truth), 'held-out row')}:"
+    heading = f"On {count(len(evaluation.predictions.truth), 'held-out row')}:"
     width = max(map(len, [heading, *names]))
     yield f"{heading:<{width}}  {'model':>10}  {'constant baseline':>17}"
     for name, score in zip(names, scores, strict=True):

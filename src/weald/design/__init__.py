@@ -1,1 +1,1 @@
-"""Which inputs give the result that is wanted."""
+"""Inverse design and Bayesian optimisation: search a model's inputs for a wanted result."""

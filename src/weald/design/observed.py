@@ -1,4 +1,4 @@
-"""The experiments that are already done, and so are not suggested again."""
+"""Find the experiments that are already done, so that `suggest` does not repeat them."""
 
 import warnings
 from typing import Any
@@ -10,19 +10,20 @@ from weald.tables.reading.columns import error_context, read_numbers
 from weald.tables.reading.sources import open_table
 from weald.tables.schema import Schema
 
-_SAME = 1e-8  # Of a column's range. A trip through a spreadsheet costs a number its last digits.
+_TOLERANCE = 1e-8  # Of a column's range, as a spreadsheet drops a number's last digits.
 _FINISHED = (
     "Every candidate has a value of {!r}, which is not used. Give as measured any that must not "
     "be picked."
 )
 
 
-def read_done(schema: Schema, output: Any, candidates: Any, measured: Any) -> tuple[F64x2, F64]:
-    """Return their inputs, and their results where those are known.
+def read_observed(schema: Schema, output: Any, candidates: Any, measured: Any) -> tuple[F64x2, F64]:
+    """Return the inputs of the experiments that are done, and their results or else NaN.
 
-    People keep one sheet of all experiments, and fill in the output as they go. Measured rows of
-    which none has a result are rather under way. Candidates that all have one are a finished
-    study, replayed: their results must stay unseen.
+    People keep one sheet of all experiments and fill in the output as they go, so a row with a
+    result is done. There are two exceptions. If no `measured` row has a result, all are under way,
+    and count as done. If every candidate has a result, a finished study is being replayed, so no
+    candidate counts and the results stay unseen.
     """
     inputs, results = [np.empty((0, schema.n_columns))], [np.empty(0)]
     for what, table in ("measured", measured), ("candidates", candidates):
@@ -38,15 +39,16 @@ def read_done(schema: Schema, output: Any, candidates: Any, measured: Any) -> tu
                 if measured is None:
                     warnings.warn(_FINISHED.format(output), stacklevel=3)
             if is_done.any() or what == "measured":
-                inputs.append(schema.read(table).block(slice(None))[is_done])
+                inputs.append(schema.read(table).block()[is_done])
                 results.append(values[is_done])
     return np.concatenate(inputs), np.concatenate(results)
 
 
-def are_new(points: F64x2, done: F64x2) -> Mask:
-    if not len(done):
+def are_new(points: F64x2, observed: F64x2) -> Mask:
+    """Mark the points that equal none of the `observed` points, to within rounding."""
+    if not len(observed):
         return np.ones(len(points), bool)
-    rows = np.column_stack([_number_alike(column) for column in np.r_[points, done].T])
+    rows = np.column_stack([_label_equal_values(column) for column in np.r_[points, observed].T])
     seen = set(map(bytes, rows[len(points) :]))
     return np.array([bytes(row) not in seen for row in rows[: len(points)]], bool)
 
@@ -59,9 +61,9 @@ def _read_results(table: Any, output: Any) -> F64:
         return read_numbers(source.column(source.names.index(output))).values
 
 
-def _number_alike(column: F64) -> I64:
-    """Give values that are all but equal the same number."""
-    values, places = np.unique(column / 2, return_inverse=True)  # Halves cannot overflow.
+def _label_equal_values(column: F64) -> I64:
+    """Label each value with an integer, which nearly equal values have in common."""
+    values, inverse = np.unique(column / 2, return_inverse=True)  # Halves cannot overflow.
     finite = values[np.isfinite(values)]
-    tolerance = _SAME * np.ptp(finite) + 1e-14 * np.abs(finite).max() if len(finite) else 0.0
-    return np.asarray(np.r_[0, np.cumsum(~(np.diff(values) <= tolerance))][places])
+    tolerance = _TOLERANCE * np.ptp(finite) + 1e-14 * np.abs(finite).max() if len(finite) else 0.0
+    return np.asarray(np.r_[0, np.cumsum(~(np.diff(values) <= tolerance))][inverse])

@@ -1,55 +1,52 @@
-"""Where a search may go: the space, the user's functions, and nearness to the training rows."""
+"""The feasible region of a search: the search space, nonlinear constraints and a novelty cap."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from weald.design.arguments import read_limits, read_space
-from weald.design.nonlinear_constraints import Limits
+from weald.design.arguments import read_space
+from weald.design.nonlinear_constraints import NonlinearConstraints
 from weald.design.space import Space
 from weald.estimators.parameters.domains import NONE, reals
 from weald.models.model import Model
 from weald.runtime.arrays import F64, F64x2
-from weald.runtime.state import require
-from weald.tables.reading.columns import error_context
 from weald.tables.schema import Schema
 
-_LIMIT = NONE | reals("above 0", lambda x: x > 0)
+_MAX_NOVELTY = NONE | reals("above 0", lambda x: x > 0)
 
 
 @dataclass(frozen=True)
 class Region:
+    """The points of the `space` that meet the `nonlinear` constraints and `max_novelty`."""
+
     model: Model
     space: Space
-    limits: Limits
+    nonlinear: NonlinearConstraints
     max_novelty: float | None
 
     @classmethod
-    def read(
-        cls, model: Model, schema: Schema, rng: np.random.Generator, **request: Any
-    ) -> "Region":
-        """Read the user's bounds, fixed, integer, constraints and max_novelty."""
-        most, constraints = request.pop("max_novelty"), request.pop("constraints")
-        _LIMIT.check(max_novelty=most)
-        require(most is None or model.summary, "This model keeps no summary of its rows.")
-        with error_context("constraints"):
-            constraints = list(() if constraints is None else constraints)
-        usual = np.full((2, schema.n_columns), np.nan)
+    def read(cls, model: Model, schema: Schema, rng: np.random.Generator, **arguments: Any) -> Self:
+        """Read the user's `bounds`, `fixed`, `integer`, `constraints` and `max_novelty`."""
+        max_novelty, usual = arguments.pop("max_novelty"), np.full((2, schema.n_columns), np.nan)
+        _MAX_NOVELTY.check(max_novelty=max_novelty)
         if model.summary is not None:
             usual, (low, high) = model.summary.usual_ranges, model.summary.ranges
             if schema is model.schema:  # The bounds are training's, not those of candidates.
                 schema = replace(schema, low=low, high=high)
-        space = read_space(schema, usual, constraints=constraints, **request)
-        return cls(model, space, Limits.of(space, read_limits(schema, constraints), rng), most)
+        elif max_novelty is not None:
+            raise ValueError("This model keeps no summary of its rows, so leave out max_novelty.")
+        space, functions = read_space(schema, usual, **arguments)
+        return cls(model, space, NonlinearConstraints.of(space, functions, rng), max_novelty)
 
     @property
     def is_linear(self) -> bool:
-        return not self.limits.each and self.max_novelty is None
+        """Whether bounds and linear constraints are all that restrict the points."""
+        return not self.nonlinear.constraints and self.max_novelty is None
 
     def draw(self, n_points: int, rng: np.random.Generator) -> F64x2:
-        """Draw points within the bounds and, every other one, among the training rows."""
+        """Draw points in the space: half uniformly, and half between typical training rows."""
         space = self.space
         points = space.draw(n_points, rng)
         if (summary := self.model.summary) is not None:
@@ -59,33 +56,32 @@ class Region:
             points = np.where(taken, typical, points)
         return space.project(points, space.width)
 
-    def tidy(self, points: F64x2, rng: np.random.Generator) -> F64x2:
-        """Bring points into the region as far as is cheap. Whole numbers are rounded by lot."""
+    def repair(self, points: F64x2, rng: np.random.Generator) -> F64x2:
+        """Move points toward the region, where that is cheap. Integers are rounded at random."""
         space = self.space
         points = space.project(points, space.width)
-        if space.whole.any():
-            points = np.where(space.whole, np.floor(points + rng.random(points.shape)), points)
-            points = space.project(points, space.width * ~space.whole)
-        return self.limits.repair(points)
+        if space.is_integer.any():
+            points = np.where(space.is_integer, np.floor(points + rng.random(points.shape)), points)
+            points = space.project(points, space.width * ~space.is_integer)
+        return self.nonlinear.repair(points)
 
     def novelty(self, points: F64x2) -> F64:
         summary = self.model.summary
         return np.zeros(len(points)) if summary is None else summary.novelty(points)
 
     def violation(self, points: F64x2, novelty: F64) -> F64:
-        """Return 0 for a point that obeys the functions and `max_novelty`, and else more."""
+        """Return by how much each point violates the nonlinear constraints and `max_novelty`."""
         excess = 0.0 if self.max_novelty is None else np.maximum(novelty - self.max_novelty, 0)
-        return np.asarray(self.limits.violations(points).sum(axis=1) + excess)
+        return np.asarray(self.nonlinear.violations(points).sum(axis=1) + excess)
 
     def shortfalls(self, point: F64) -> Iterator[str]:
+        """Yield a phrase for each nonlinear constraint or novelty cap that the point violates."""
         points = point[None]
-        for limit, violation in zip(
-            self.limits.each, self.limits.violations(points)[0], strict=True
-        ):
-            if violation:
-                yield (
-                    f"the best inputs found give constraints[{limit.number}] the value "
-                    f"{limit.function(points)[0]:.6g}, not one from {limit.low:g} to {limit.high:g}"
-                )
+        for k in np.flatnonzero(self.nonlinear.violations(points)[0]).tolist():
+            number, function, low, high = self.nonlinear.constraints[k]
+            yield (
+                f"the best inputs found give constraints[{number}] the value "
+                f"{function(points)[0]:.6g}, not one from {low:g} to {high:g}"
+            )
         if self.max_novelty is not None and (novelty := self.novelty(points)[0]) > self.max_novelty:
             yield f"the best inputs found have novelty {novelty:.3g}, over {self.max_novelty:g}"

@@ -1,4 +1,4 @@
-"""What a user can want of an output, beyond one value: a range or a class, with a probability."""
+"""Goals that hold with a probability: `at_least`, `at_most`, `between` and `in_class`."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ PROBABILITY = 0.9
 
 @dataclass(frozen=True)
 class Range:
-    """An output should lie from `low` to `high`, with at least this probability."""
+    """The goal that an output lies from `low` to `high`, with at least this probability."""
 
     low: float
     high: float
@@ -28,33 +28,33 @@ class Range:
 
 @dataclass(frozen=True)
 class Label:
-    """A classifier's output should be this class, with at least this probability."""
+    """The goal that a classifier's output is this class, with at least this probability."""
 
     label: Any
     probability: float
 
 
 def at_least(low: float, probability: float = PROBABILITY) -> Range:
-    """Ask `inverse_design` for an output of at least `low`, with this probability."""
+    """Return the goal, for `inverse_design`, that an output is >= `low` with this probability."""
     FINITE.check(low=low)
     return Range(float(low), math.inf, _probability(probability))
 
 
 def at_most(high: float, probability: float = PROBABILITY) -> Range:
-    """Ask `inverse_design` for an output of at most `high`, with this probability."""
+    """Return the goal, for `inverse_design`, that an output is <= `high` with this probability."""
     FINITE.check(high=high)
     return Range(-math.inf, float(high), _probability(probability))
 
 
 def between(low: float, high: float, probability: float = PROBABILITY) -> Range:
-    """Ask `inverse_design` for an output from `low` to `high`, with this probability."""
+    """Return the goal, for `inverse_design`, that an output is in a range with this probability."""
     FINITE.check(low=low, high=high)
     require(low < high, f"The lower end, {low:g}, must be below the upper, {high:g}.")
     return Range(float(low), float(high), _probability(probability))
 
 
 def in_class(label: Any, probability: float = PROBABILITY) -> Label:
-    """Ask `inverse_design` for a class, with this probability."""
+    """Return the goal, for `inverse_design`, that a class has at least this probability."""
     return Label(label, _probability(probability))
 
 

@@ -1,17 +1,18 @@
-"""`suggest`: a varied batch of the experiments that are most worth doing next."""
+"""Choose the next batch of experiments by Bayesian optimisation: `suggest`."""
 
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import narwhals as nw
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from weald.design.acquisition import Prospects
+from weald.design.acquisition import ExpectedImprovement
 from weald.design.costs import read_direction
 from weald.design.evolution import evolve
-from weald.design.observed import are_new, read_done
+from weald.design.observed import are_new, read_observed
 from weald.design.region import Region
 from weald.estimators.base.estimator import model_of
 from weald.estimators.parameters import read_seed
@@ -27,12 +28,9 @@ from weald.tables.names import find_position, quote_list
 from weald.tables.reading.columns import error_context
 from weald.tables.schema import Schema
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 MAX_BATCH = 1000
 
-_LINEAGES = 16
+_STARTS = 16
 
 
 def suggest(
@@ -50,25 +48,26 @@ def suggest(
     integer: Iterable[Any] | None = None,
     max_novelty: float | None = None,
     random_state: RandomState = None,
-) -> "pd.DataFrame":
-    """Pick the next experiments by expected improvement, passing over those too like the others.
+) -> pd.DataFrame:
+    """Choose a diverse batch of next experiments, by expected improvement.
 
-    Return their rows, in the order picked, with `mean`, `std` and `expected_improvement`.
+    Return a DataFrame of the experiments in the order chosen. Beside the inputs, it has the
+    output's predicted `mean` and `std`, and the `expected_improvement`.
 
     Parameters
     ----------
     model : any of weald's fitted regressors that has a `predict_dist`
-    maximize, minimize : an output, by name or position
+    maximize, minimize : the output to improve, by name or position
     n : the size of the batch
-    candidates : a table to pick from, whose index the result keeps
-        Without one, inputs are made up as in `inverse_design`. If it has a column of the output's
-        name that is partly filled, the rows with a value count as measured.
-    measured : a table of experiments already done, whose inputs are not picked again
-        If it has a column for the output, and only some rows have a value there, only those are.
-    best : the value to beat
-        By default, the best among the training targets and any in `measured`.
+    candidates : a table of experiments to choose from, whose index the result keeps
+        Without candidates, the inputs are searched as in `inverse_design`. If the table has a
+        partly filled column with the output's name, the rows with a value count as measured.
+    measured : a table of experiments already done, whose inputs are not chosen again
+        If it has a partly filled column with the output's name, only the rows with a value count.
+    best : the value to improve on
+        By default, the best of the training targets and of any results in `measured`.
     bounds, fixed, constraints, integer, max_novelty : as in `inverse_design`
-        Of `candidates`, only those that obey them are picked.
+        Candidates that violate these are not chosen.
     """
     fitted, rng = model_of(unfrozen(model)), stream(read_seed(random_state))
     integers(1, MAX_BATCH).check(n=n)
@@ -77,58 +76,56 @@ def suggest(
     name = name if fitted.target.names or isinstance(name, str) else None  # No position is a name.
     with error_context("candidates"):
         schema = fitted.schema if candidates is None else fitted.schema.extended_to(candidates)
-    done, results = read_done(schema, name, candidates, measured)
-    record = _read_best(fitted, output, sign, best, results)
-    prospects = Prospects(fitted, output, sign < 0, record, count_threads(model.n_jobs))
+    observed, results = read_observed(schema, name, candidates, measured)
+    incumbent = _read_best(fitted, output, sign, best, results)
+    n_threads = count_threads(model.n_jobs)
+    acquisition = ExpectedImprovement(fitted, output, sign < 0, incumbent, n_threads)
     region = Region.read(
         fitted, schema, rng, bounds=bounds, fixed=fixed, integer=integer, constraints=constraints,
         max_novelty=max_novelty,
     )  # fmt: skip
     if candidates is None:
-        points, improvements = _invent(prospects, region, rng)
+        points, improvements = _maximize(acquisition, region, rng)
+        usable = region.space.contains(points)
     else:
-        points = schema.read(candidates).block(slice(None))
-        improvements = prospects.improvement(points)
-    usable = region.space.contains(points) & are_new(points, done)
-    if candidates is not None:
-        usable &= _are_complete(fitted.schema, points)
-    usable &= region.violation(points, region.novelty(prospects.known(points))) == 0
-    rows = np.flatnonzero(usable)
-    rows = rows[prospects.pick(points[rows], improvements[rows], n)]
+        points = schema.read(candidates).block()
+        improvements = acquisition.evaluate(points)
+        usable = region.space.contains(points) & _are_complete(fitted.schema, points)
+    is_new = are_new(points, observed)
+    usable &= region.violation(points, region.novelty(acquisition.merge_new_levels(points))) == 0
+    rows = np.flatnonzero(usable & is_new)
+    rows = rows[acquisition.select_batch(points[rows], improvements[rows], n)]
     if len(rows) < n:
         message = f"Only {len(rows)} new and distinct experiment(s) obey the request."
-        if candidates is not None and (n_done := np.count_nonzero(~are_new(points, done))):
+        if candidates is not None and (n_done := np.count_nonzero(~is_new)):
             message += f" Of the {len(points):,} candidates, {n_done:,} are measured already."
         warnings.warn(message, stacklevel=2)
     if candidates is None:
-        points = region.space.settle(points[rows])
-        batch = as_frame(schema, points, schema.is_integer | region.space.whole)
+        points = region.space.make_feasible(points[rows])
+        batch = as_frame(schema, points, schema.is_integer | region.space.is_integer)
     else:
         points, batch = points[rows], _rows_of(candidates, rows)
-    add_columns(batch, prospects.describe(points))
+    add_columns(batch, acquisition.describe(points))
     return batch
 
 
 def _read_output(model: Model, minimize: Any, maximize: Any) -> tuple[int, float]:
+    """Return the position of the output to improve, and 1 to minimise it or else -1."""
     name, what, sign = read_direction(minimize, maximize)
-    target = model.target
+    target, is_text = model.target, isinstance(what, str)
+    names = target.names or tuple(target.labels)
+    listed = quote_list(names)
     require(not target.classifies, "suggest needs a regressor: a class has no size to improve on.")
-    require(
-        what is not None, f"Name the output to maximize or minimize: {quote_list(target.labels)}."
-    )
+    require(what is not None, f"Name the output to maximize or minimize: {listed}.")
     with error_context(name):
-        names = target.names or tuple(target.labels)
-        is_input = (
-            isinstance(what, str) and what in (model.schema.names or ()) and what not in names
-        )
-        require(
-            not is_input, f"{what!r} is an input; suggest improves an output: {quote_list(names)}"
-        )
-        is_only = target.names is None and target.n_outputs == 1 and isinstance(what, str)
+        is_input = is_text and what in (model.schema.names or ()) and what not in names
+        require(not is_input, f"{what!r} is an input; suggest improves an output: {listed}")
+        is_only = target.names is None and target.n_outputs == 1 and is_text
         return 0 if is_only else find_position(names, target.n_outputs, what), sign
 
 
 def _read_best(model: Model, output: int, sign: float, best: Any, results: F64) -> float:
+    """Return the incumbent: `best`, or else the best of the training targets and the results."""
     if best is not None:
         FINITE.check(best=best)
         return float(best)
@@ -138,52 +135,52 @@ def _read_best(model: Model, output: int, sign: float, best: Any, results: F64) 
     return float(sign * np.min(sign * values[np.isfinite(values)]))
 
 
-def _invent(prospects: Prospects, region: Region, rng: np.random.Generator) -> tuple[F64x2, F64]:
-    """Seek the greatest improvement, and keep every point that was tried on the way.
+def _maximize(
+    acquisition: ExpectedImprovement, region: Region, rng: np.random.Generator
+) -> tuple[F64x2, F64]:
+    """Maximise the acquisition function, and return every point tried with its value.
 
-    Unless the user says how far to go, it is discounted beyond the training rows. The spread out
-    there is only ignorance, and would draw every pick into a corner.
+    Unless `max_novelty` is set, the value is discounted away from the training rows. The spread
+    there is only ignorance, and would draw the whole batch into a corner.
     """
     tried: list[tuple[F64x2, F64]] = []
 
-    def keys(points: F64x2) -> F64x2:
-        improvements, novelty = prospects.improvement(points), region.novelty(points)
+    def objectives(points: F64x2) -> F64x2:
+        improvements, novelty = acquisition.evaluate(points), region.novelty(points)
         if region.max_novelty is None and (summary := region.model.summary) is not None:
-            improvements *= np.exp(
-                -10 * np.maximum(novelty - summary.radius / summary.median_distance, 0)
-            )
+            excess = np.maximum(novelty - summary.radius / summary.median_distance, 0)
+            improvements *= np.exp(-10 * excess)
         tried.append((points.copy(), improvements))
         return np.column_stack([region.violation(points, novelty), -improvements, novelty])
 
-    evolve(keys, region, _LINEAGES, rng)
+    evolve(objectives, region, _STARTS, rng)
     points, improvements = map(np.concatenate, zip(*tried, strict=True))
     return points, improvements
 
 
 def _are_complete(schema: Schema, points: F64x2) -> Mask:
-    """The model is unsure of a row with an unheard-of gap, which must not pass for promise."""
-    gaps = np.isinf(points) | (np.isnan(points) & ~schema.has_missing)
-    if (incomplete := gaps.any(axis=1)).any():
-        name = schema.label(int(gaps.any(axis=0).argmax()))
+    """Mark the candidates that have no infinite value and no unexpected missing one.
+
+    The model is unsure of the other rows, which would pass for a high expected improvement.
+    """
+    invalid = np.isinf(points) | (np.isnan(points) & ~schema.has_missing)
+    if (incomplete := invalid.any(axis=1)).any():
+        name = schema.label(int(invalid.any(axis=0).argmax()))
         warnings.warn(
             f"Passed over {incomplete.sum()} candidate(s) with a value that is infinite, or "
-            f"missing where training had no gap, as in {name!r}. If that is known only "
+            f"missing where training had none, as in {name!r}. If that column is known only "
             "after an experiment, fit again without it.",
             stacklevel=3,
         )
     return np.asarray(~incomplete)
 
 
-def _rows_of(table: Any, rows: I64) -> "pd.DataFrame":
-    """A table that has no index gets the rows' positions."""
-    import pandas as pd
-
+def _rows_of(table: Any, rows: I64) -> pd.DataFrame:
+    """Return these rows as a DataFrame. If the table has no index, they get their positions."""
     if isinstance(table, pd.DataFrame):
         return table.iloc[rows].copy()
     frame = nw.from_native(table, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return frame[rows].to_pandas().set_axis(rows)
-    is_sparse = sparse.issparse(table)
-    return pd.DataFrame(
-        table.tocsr()[rows].toarray() if is_sparse else [table[i] for i in rows], rows
-    )
+    values = table.tocsr()[rows].toarray() if sparse.issparse(table) else [table[i] for i in rows]
+    return pd.DataFrame(values, rows)

@@ -1,1 +1,1 @@
-"""Functions that say why a fitted estimator answers as it does."""
+"""Explain a fitted model: SHAP values, importances, partial dependence, rules, distillation."""

@@ -1,4 +1,4 @@
-"""Names, values and counts as people read them."""
+"""Format names, numbers, cells and counts for people to read."""
 
 import datetime as dt
 import math
@@ -7,21 +7,21 @@ import numbers
 from weald.tables.reading.scalars import is_missing
 
 
-def shown(value: object) -> str:
-    """Quote only text that would otherwise be unseen, or break a line."""
+def format_name(value: object) -> str:
+    """Return a name as text, in quotes only if it would otherwise be invisible or break a line."""
     text = str(value)
     return text if text and text.isprintable() and text == text.strip() else repr(text)
 
 
-def figure(x: float, digits: int = 4) -> str:
-    """Round to so many digits, but write out the whole part of anything below a billion."""
+def format_number(x: float, digits: int = 4) -> str:
+    """Round x to so many significant digits, but keep all the integer digits below a billion."""
     if not math.isfinite(x):
         return str(x)
     return f"{x:,.0f}" if 10 ** (digits - 1) <= abs(x) < 1e9 else f"{x + 0.0:.{digits}g}"
 
 
-def cell(value: object) -> str:
-    """Write one value of a user's table. Years and codes get no thousands separator."""
+def format_cell(value: object) -> str:
+    """Return a value of a user's table as text. Years and codes get no thousands separator."""
     if is_missing(value):
         return "missing"
     if isinstance(value, dt.datetime | dt.timedelta):
@@ -29,8 +29,9 @@ def cell(value: object) -> str:
     if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
         x = float(value)
         return f"{x:.0f}" if 1e4 <= abs(x) < 1e15 else f"{x:.5g}"
-    return shown(value)
+    return format_name(value)
 
 
 def count(n: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 row" or "2,000 rows"."""
     return f"{n:,} {noun}" + ("" if n == 1 else "es" if noun.endswith("s") else "s")

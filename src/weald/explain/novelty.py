@@ -1,4 +1,4 @@
-"""`novelty`: how unlike the training rows new ones are."""
+"""Measure how far new rows lie from a model's training rows: `novelty`."""
 
 from typing import Any
 
@@ -16,16 +16,17 @@ _BLOCK_VALUES = 2**19
 
 @lazy
 def novelty(model: Any, X: Any) -> F64:
-    """Return each row's distance from the training rows, in units of their usual gap.
+    """Return each row's distance from the training rows, in units of their usual spacing.
 
-    Rows like those in training get about 1. A level that training never saw, or a gap in a column
-    that had none, makes it at least 3. Any of weald's fitted estimators will do.
+    Rows like the training rows get about 1. A level that training never saw, or a missing value in
+    a column that had none, makes the distance at least 3. `model` is any of weald's fitted
+    estimators.
     """
     fitted = explained_model(model)
     summary, table = fitted.summary, fitted.schema.read(X)
     warn_of_names(fitted.schema, open_table(X).names)
     if summary is None:
-        raise ValueError("This tree has only some of its forest's columns; ask the forest.")
+        raise ValueError("This tree has only some of its forest's columns; pass the forest.")
     size = max(_BLOCK_VALUES // (table.n_columns + len(summary.centres)), 1)
     parts = blocks(table.n_rows, size) or [slice(0, 0)]
     n_threads = count_threads(model.n_jobs)

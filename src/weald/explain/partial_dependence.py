@@ -1,20 +1,21 @@
-"""`partial_dependence`: the answers when one or two columns are set to each value of a grid."""
+"""Compute partial dependence and individual conditional expectation curves over a grid."""
 
 import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from weald.estimators.parameters.domains import MAPPING, NONE, PERCENTILES, integers, one_of
-from weald.explain.formatting import cell, count, shown
+from weald.explain.formatting import count, format_cell, format_name
 from weald.explain.outputs import (
-    answer_names,
     explained_model,
     explained_outputs,
     feature_names,
     output_names,
+    prediction_names,
     without_lone_output,
 )
 from weald.explain.results import Result
@@ -33,9 +34,6 @@ from weald.tables.targets import Target
 from weald.tables.unseen import UnseenValueWarning, read_new_rows
 from weald.tables.weights import read_weights
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 MAX_INDIVIDUAL = 2**29
 """The most numbers in `individual`, which then takes 4 GB."""
 
@@ -45,14 +43,17 @@ _BLOCK_VALUES, _BLOCK_POINTS = 2**21, 2**13
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PartialDependence(Result):
-    """Predictions, or probabilities: of two classes, that of `classes_[1]`.
+    """The result of `partial_dependence`: predictions or probabilities over a grid.
+
+    With two classes, the probability is that of `classes_[1]`.
 
     Attributes
     ----------
-    grid : the values that were set, in the column's own type; for two columns, a pair of such
-    average : (n_grid,) or (n_first, n_second), with a further axis for more classes or outputs
-    individual : the same with a first axis of rows, or None
-    feature_names, output_names : lists
+    grid : the values that the column was set to, in its own type; for two columns, a pair of grids
+    average : the mean over the rows, (n_grid,) or (n_first, n_second)
+        More than two classes, or several outputs, add a last axis.
+    individual : each row's own values, like `average` with a first axis of rows; or None
+    feature_names, output_names : the names of the columns, and of the outputs or classes
     """
 
     grid: Any
@@ -62,30 +63,32 @@ class PartialDependence(Result):
     output_names: list[Any]
     target: Target
     schema: Schema  # Of these columns alone.
-    points: list[F64]  # The grids, as that reads them.
-    observed: F64x2  # These columns of the rows.
+    points: list[F64]  # The grids, as the schema reads them.
+    observed: F64x2  # The rows' own values in these columns.
 
     def quantity(self, answer: int | None = None) -> str:
-        """Say what is averaged, such as "probability of yes": for all outputs, or one answer."""
+        """Name what is averaged, such as "probability of yes".
+
+        `answer` is the position of one output or class. None describes them all.
+        """
         if answer is None and len(self.output_names) > 1:
             return "probability" if self.target.classifies else "prediction"
-        name = answer_names(self.target)[-1 if answer is None else answer]
-        return "probability of " * self.target.classifies + shown(name)
+        name = prediction_names(self.target)[-1 if answer is None else answer]
+        return "probability of " * self.target.classifies + format_name(name)
 
-    def to_frame(self) -> "pd.DataFrame":
-        """Return a row for each point of the grid, with its `average`, or one for each output."""
-        import pandas as pd
-
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row for each grid point, with its `average` or else a column for each output."""
         grids = self.grid if len(self.feature_names) > 1 else [self.grid]
         frame = pd.DataFrame(itertools.product(*grids))
         names = self.output_names if len(self.output_names) > 1 else ["average"]
         frame = pd.concat([frame, pd.DataFrame(self.average.reshape(len(frame), -1))], axis=1)
         return frame.set_axis([*self.feature_names, *names], axis="columns")
 
-    def _summary(self) -> tuple[str, "pd.DataFrame"]:
+    def _summary(self) -> tuple[str, pd.DataFrame]:
         frame, n = self.to_frame(), len(self.feature_names)
-        points = [", ".join(map(cell, row)) for row in frame.iloc[:, :n].astype(object).to_numpy()]
-        names = " and ".join(map(shown, self.feature_names))
+        grid = frame.iloc[:, :n].astype(object).to_numpy()
+        points = [", ".join(map(format_cell, row)) for row in grid]
+        names = " and ".join(map(format_name, self.feature_names))
         rows = count(len(self.observed), "row")
         heading = f"The mean {self.quantity()} over {rows}, at each value of {names}."
         return heading, frame.iloc[:, n:].set_axis(points)
@@ -103,18 +106,21 @@ def partial_dependence(
     kind: str = "both",
     sample_weight: Any = None,
 ) -> PartialDependence:
-    """Return each row's answer, and their mean, with one or two columns overwritten.
+    """Return how the predictions change as one or two columns are set to each value of a grid.
+
+    The result, a `PartialDependence`, has a curve for each row of X, and their mean.
 
     Parameters
     ----------
     model : any of weald's fitted estimators
     features : a column or a list of two, by name or position
-    grid_resolution : the most values of a column; by default 50, or 20 for each of two
-        With no more distinct ones in X, those are the grid. A category gets its commonest levels.
-    percentiles : the shares of X's values between which any other grid is evenly spaced
-    custom_values : {column: values}, in place of its grid
+    grid_resolution : the most grid values for a column; by default 50, or 20 for each of two
+        If X has no more distinct values than that, they are the grid. A category gets its
+        commonest levels.
+    percentiles : the quantiles of X, from 0 to 1, between which a grid is evenly spaced
+    custom_values : {column: values}, to use in place of that column's grid
     kind : "both", or "average" to keep no `individual` curves
-    sample_weight : one number per row, for the average
+    sample_weight : one number per row, which weights the average
     """
     fitted = explained_model(model)
     schema, table = fitted.schema, read_new_rows(fitted.schema, X)
@@ -135,9 +141,8 @@ def partial_dependence(
         if j in custom:
             frame = _as_column(custom[j])
         else:
-            frame = as_frame(
-                own, make_grid(own, values, resolution, percentiles)[:, None], own.is_integer
-            )
+            grid = _make_grid(own, values, resolution, percentiles)
+            frame = as_frame(own, grid[:, None], own.is_integer)
         points.append(own.read(frame.set_axis(own.names or [0], axis="columns")).column(0))
         if own.levels and (is_new := points[-1] == own.n_levels[0]).any():
             new = quote_list(frame.iloc[is_new, 0].tolist())
@@ -146,7 +151,7 @@ def partial_dependence(
             warn("unseen", message, UnseenValueWarning)
         grids.append(frame.iloc[:, 0].to_numpy())
     n_threads = count_threads(model.n_jobs)
-    found = sweep(fitted, table, columns, points, weights, kind == "both", n_threads)
+    found = predict_on_grid(fitted, table, columns, points, weights, kind == "both", n_threads)
     average, curves = (without_lone_output(x[..., explained_outputs(fitted)]) for x in found)
     individual = curves if kind == "both" else None
     return PartialDependence(
@@ -156,8 +161,11 @@ def partial_dependence(
     )  # fmt: skip
 
 
-def make_grid(schema: Schema, values: F64, most: int, percentiles: tuple[float, float]) -> F64:
-    """Return ascending values for a schema's only column. Training's fill in for too few."""
+def _make_grid(schema: Schema, values: F64, most: int, percentiles: tuple[float, float]) -> F64:
+    """Return an ascending grid of up to `most` values for a schema's only column.
+
+    If the rows have under two distinct values, the grid spans the training range.
+    """
     values = values[np.isfinite(values)]
     if schema.is_categorical[0] and schema.n_levels[0]:
         counts = np.bincount(values.astype(np.intp), minlength=schema.n_levels[0])
@@ -177,7 +185,7 @@ def make_grid(schema: Schema, values: F64, most: int, percentiles: tuple[float, 
     return np.unique(grid.round() if schema.is_integer[0] else grid)
 
 
-def sweep(
+def predict_on_grid(
     model: Model,
     table: Table,
     columns: list[int],
@@ -186,7 +194,11 @@ def sweep(
     keeps_rows: bool,
     n_threads: int,
 ) -> tuple[Array, Array]:
-    """Return the average and any individual curves, with a last axis of all the answers."""
+    """Predict the table with the `columns` set to each combination of their grids' values.
+
+    Return the average, (*grid sizes, n_prediction_columns), and the same for each row if
+    `keeps_rows`, or else for no rows.
+    """
     points = np.array(list(itertools.product(*grids)))
     shape = (*map(len, grids), model.target.n_columns)
     require(
@@ -195,23 +207,23 @@ def sweep(
         "kind='average'.",
     )
     individual = np.empty((table.n_rows * keeps_rows, len(points), shape[-1]))
-    shares = np.ones(table.n_rows) if weights is None else weights / weights.max()
+    row_weights = np.ones(table.n_rows) if weights is None else weights / weights.max()
     most = max(min(_BLOCK_VALUES // table.n_columns, _BLOCK_POINTS), 1)
 
     def total(rows: slice) -> Array:
         block, sums = table.block(rows), []
-        for some in blocks(len(points), max(most // len(block), 1)):
-            varied = np.repeat(block[:, None], some.stop - some.start, axis=1)
-            varied[:, :, columns] = points[some]
-            answers = model.predict(Table(np.concatenate(varied)), 1)
-            answers = answers.reshape(*varied.shape[:2], -1)
+        for part in blocks(len(points), max(most // len(block), 1)):
+            varied = np.repeat(block[:, None], part.stop - part.start, axis=1)
+            varied[:, :, columns] = points[part]
+            predictions = model.predict(Table(np.concatenate(varied)), 1)
+            predictions = predictions.reshape(*varied.shape[:2], -1)
             if keeps_rows:
-                individual[rows, some] = answers
-            sums.append((shares[rows, None, None] * answers).sum(axis=0))
+                individual[rows, part] = predictions
+            sums.append((row_weights[rows, None, None] * predictions).sum(axis=0))
         return np.concatenate(sums)
 
     parts = blocks(table.n_rows, max(most // len(points), min(most, 32)))
-    average = np.sum(parallel_map(total, parts, n_threads), axis=0) / shares.sum()
+    average = np.sum(parallel_map(total, parts, n_threads), axis=0) / row_weights.sum()
     return average.reshape(shape), individual.reshape(-1, *shape)
 
 
@@ -225,9 +237,7 @@ def _read_features(schema: Schema, features: Any) -> list[int]:
     return columns
 
 
-def _as_column(values: Any) -> "pd.DataFrame":
-    import pandas as pd
-
+def _as_column(values: Any) -> pd.DataFrame:
     is_list = isinstance(values, Iterable) and not isinstance(values, str)
     require(is_list and len(listed := list(values)), "custom_values needs a list for each column.")
     return pd.Series(listed).to_frame()

@@ -1,7 +1,7 @@
-"""Pictures of models and their explanations.
+"""Plot models and their explanations with Matplotlib.
 
-Each function draws on the Matplotlib `ax` that it is given, or else on a new figure, and returns
-those axes. `output` names a target or a class; of several targets of classes, also "target: class".
+Each function draws on the `ax` that it is given, or else on a new figure, and returns the axes.
+`output` names a target or a class. With several targets of classes, it may be "target: class".
 """
 
 from weald.plot.bars import bar, importance

@@ -1,4 +1,4 @@
-"""Reading the arguments that several plots share."""
+"""Check and read the arguments that the SHAP plots share: `values`, `output`, `max_display`."""
 
 from typing import Any
 
@@ -13,26 +13,25 @@ from weald.runtime.state import require
 
 def check_shap(values: Any) -> None:
     if not isinstance(values, ShapValues):
-        raise TypeError(
-            f"This draws what weald.shap_values returns, not a {type(values).__name__}."
-        )
+        raise TypeError(f"Pass what weald.shap_values returns, not a {type(values).__name__}.")
     require(len(values), "These SHAP values have no rows.")
 
 
 def of_output(values: ShapValues, output: Any) -> tuple[int, F64x2, F64]:
-    """Return an answer's position, its values and their bases.
+    """Return the position of the prediction column to plot, its SHAP values and its base values.
 
-    Among several classes it is one row's likeliest, or for more rows the one that varies most.
+    Among several classes, that is a single row's likeliest, or else that with the largest values.
     """
     check_shap(values)
-    (every, bases), among = values.by_answer(), choose_output(values.target, output)[1]
-    claims = bases[0] + every[0].sum(axis=0) if len(values) == 1 else np.abs(every).sum((0, 1))
-    k = among[int(claims[among].argmax())]
-    return k, every[:, :, k], bases[:, k]
+    (all_values, bases), among = values.by_answer(), choose_output(values.target, output)[1]
+    is_one_row = len(values) == 1
+    sizes = bases[0] + all_values[0].sum(axis=0) if is_one_row else np.abs(all_values).sum((0, 1))
+    k = among[int(sizes[among].argmax())]
+    return k, all_values[:, :, k], bases[:, k]
 
 
 def largest(sizes: F64, max_display: int) -> tuple[I64, I64]:
-    """Return the entries to show, largest first, and the rest. Those take a line too, if any."""
+    """Return the positions to show, largest first, and the rest, which need a line of their own."""
     integers(1, 500).check(max_display=max_display)
     order = np.argsort(-sizes, kind="stable")
     n_shown = len(order) if len(order) <= max_display else max(max_display - 1, 1)

@@ -1,13 +1,13 @@
-"""Which columns matter most, as bars."""
+"""Bar charts of the columns' importances: `plot.bar` for SHAP values, and `plot.importance`."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from weald.explain.formatting import count, shown
+from weald.explain.formatting import count, format_name
 from weald.explain.importance.importances import Importances, impurity_importance
-from weald.explain.outputs import answer_names, choose_output
+from weald.explain.outputs import choose_output, prediction_names
 from weald.explain.shapley.results import ShapValues
 from weald.plot import style
 from weald.plot.arguments import check_shap, largest
@@ -17,48 +17,54 @@ from weald.runtime.arrays import F64
 def bar(
     values: ShapValues, *, output: Any = None, max_display: int = 12, ax: Axes | None = None
 ) -> Axes:
-    """Draw each column's mean absolute SHAP value. More than two classes are stacked."""
+    """Draw each column's mean absolute SHAP value as a bar. More than two classes are stacked.
+
+    `values` is what `weald.shap_values` returns. Beyond `max_display` bars, the last is the sum of
+    the remaining columns.
+    """
     check_shap(values)
     among = choose_output(values.target, output)[1]
     sizes, stacks = np.abs(values.by_answer()[0][:, :, among]).mean(axis=0), len(among) > 1
     top, rest = largest(sizes.sum(axis=1), max_display)
-    names = [shown(values.feature_names[j]) for j in top]
+    names = [format_name(values.feature_names[j]) for j in top]
     if len(rest):
         names.append(f"{count(len(rest), 'other column')} together")
     sizes = np.vstack([sizes[top], sizes[rest].sum(axis=0)])[: len(names)]
-    classes = [shown(answer_names(values.target)[k]) for k in among]
+    classes = [format_name(prediction_names(values.target)[k]) for k in among]
     entry, entries = style.palette(classes, sizes.sum(axis=0), "classes")
     ax = style.prepare(ax, 7.2 if stacks else 6.4, style.list_height(max(len(names), len(entries))))
     left = np.zeros(len(names))
     for e, (_, colour) in enumerate(entries):
-        ax.barh(
-            range(len(names)), widths := sizes[:, entry == e].sum(axis=1), 0.62, left, color=colour
-        )
+        widths = sizes[:, entry == e].sum(axis=1)
+        ax.barh(range(len(names)), widths, 0.62, left, color=colour)
         left = left + widths
     if stacks:
         style.legend(ax, entries)
-    _finish(ax, names, left, left)
+    _label_bars(ax, names, left, left)
     style.label(ax, x=f"mean absolute effect on {values.quantity(None if stacks else among[0])}")
     return ax
 
 
 def importance(result: Any, *, max_display: int = 15, ax: Axes | None = None) -> Axes:
-    """Draw what `permutation_importance` returns, with the deviation of its repeats.
+    """Draw what `permutation_importance` returns, with the standard deviation of its repeats.
 
-    Given a model, draw its `impurity_importance`.
+    Given a fitted model instead, draw its `impurity_importance`.
     """
-    found = result if isinstance(result, Importances) else impurity_importance(result)
-    top, rest = largest(found.importances_mean, max_display)
-    means, spreads = found.importances_mean[top], found.importances_std[top]
+    importances = result if isinstance(result, Importances) else impurity_importance(result)
+    top, rest = largest(importances.importances_mean, max_display)
+    means, spreads = importances.importances_mean[top], importances.importances_std[top]
     ax = style.prepare(ax, 6.4, style.list_height(len(top)))
-    errors = spreads if found.importances.shape[1] > 1 else None
+    errors = spreads if importances.importances.shape[1] > 1 else None
     ax.barh(range(len(top)), means, 0.62, xerr=errors, color=style.BLUE, ecolor=style.INK)
-    _finish(ax, [shown(found.feature_names[j]) for j in top], means, means + spreads)
-    style.label(ax, x=found.measure + f"; {len(rest):,} smaller not shown" * bool(len(rest)))
+    _label_bars(
+        ax, [format_name(importances.feature_names[j]) for j in top], means, means + spreads
+    )
+    style.label(ax, x=importances.measure + f"; {len(rest):,} smaller not shown" * bool(len(rest)))
     return ax
 
 
-def _finish(ax: Axes, names: list[str], sizes: F64, ends: F64) -> None:
+def _label_bars(ax: Axes, names: list[str], sizes: F64, ends: F64) -> None:
+    """Name the bars, write each one's size beyond its end, and set the axis to fit."""
     for line, (size, end) in enumerate(zip(sizes, ends, strict=True)):
         style.write(ax, style.amount(size, 3), (max(end, 0), line), (3, 0))
     style.list_entries(ax, names)

@@ -1,4 +1,4 @@
-"""Partial dependence on one column, or on two."""
+"""Plot partial dependence, as curves over one column or a heat map over two."""
 
 from typing import Any
 
@@ -9,16 +9,16 @@ from matplotlib.lines import Line2D
 
 from weald.estimators.parameters.domains import BOOLEAN
 from weald.explain import partial_dependence as dependence
-from weald.explain.formatting import shown
-from weald.explain.outputs import answer_names, choose_output, for_every_answer
+from weald.explain.formatting import format_name
+from weald.explain.outputs import choose_output, prediction_names, with_all_outputs
 from weald.explain.partial_dependence import PartialDependence
-from weald.explain.predictions import some_rows
+from weald.explain.predictions import sample_rows
 from weald.plot import style
-from weald.plot.scales import Scale, spread_out
+from weald.plot.scales import Scale, jitter
 from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.state import require
 
-_MOST_CURVES = 60
+_MAX_CURVES = 60
 
 
 def partial_dependence(
@@ -30,60 +30,57 @@ def partial_dependence(
     individual: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw what `weald.partial_dependence` returns, or give its model, X and features instead.
+    """Draw what `weald.partial_dependence` returns, or compute it from a model, X and features.
 
-    One column gets a curve, among some rows' `individual` ones, or a curve for each of more than
-    two classes. Two columns get a map.
+    One column gives the mean curve, over a sample of the rows' own curves if `individual`. With
+    more than two classes it gives a mean curve for each. Two columns give a heat map.
     """
     BOOLEAN.check(individual=individual)
     if not isinstance(result, PartialDependence):
         require(X is not None and features is not None, "With a model, give X and features too.")
         result = dependence.partial_dependence(result, X, features)
     else:
-        require(X is None and features is None, "X and features go with a model, not a result.")
+        require(X is None and features is None, "Give X and features with a model, not a result.")
     among = choose_output(result.target, output)[1]
     scales = [Scale(result.schema, j, x, len(x)) for j, x in enumerate(result.points)]
-    places = [scale.place(x) for scale, x in zip(scales, result.points, strict=True)]
-    average = for_every_answer(result.average, result.target, len(places), 1)
+    positions = [scale.positions(x) for scale, x in zip(scales, result.points, strict=True)]
+    average = with_all_outputs(result.average, result.target, len(positions), 1)
     k = most_changed(average, among)
     ax = style.prepare(ax, max(6.4, 0.22 * len(scales[0].names)), 4.2)
-    scales[0].mark(ax.xaxis)
+    scales[0].set_ticks(ax.xaxis)
     if len(scales) == 2:
-        orders = [np.argsort(x)[: np.count_nonzero(~np.isnan(x))] for x in places]
+        orders = [np.argsort(x)[: np.count_nonzero(~np.isnan(x))] for x in positions]
         heights = average[np.ix_(*orders)][:, :, k].T
-        mesh = ax.pcolormesh(
-            *(x[o] for x, o in zip(places, orders, strict=True)),
-            heights,
-            cmap=style.SHADES,
-            rasterized=True,
-        )
+        x, y = positions[0][orders[0]], positions[1][orders[1]]
+        mesh = ax.pcolormesh(x, y, heights, cmap=style.SHADES, rasterized=True)
         style.colour_bar(ax, mesh, f"mean {result.quantity(k)}")
-        scales[1].mark(ax.yaxis)
+        scales[1].set_ticks(ax.yaxis)
         style.label(ax, scales[0].name, scales[1].name)
     elif len(among) > 1:
-        names = [shown(answer_names(result.target)[c]) for c in among]
-        _by_class(ax, scales[0], places[0], average[:, among], names)
+        names = [format_name(prediction_names(result.target)[c]) for c in among]
+        _by_class(ax, scales[0], positions[0], average[:, among], names)
         style.label(ax, scales[0].name, "mean probability")
     else:
         curves = np.empty((0, len(average)))
         if individual and result.individual is not None:
-            rows = some_rows(len(result.individual), _MOST_CURVES)
-            curves = for_every_answer(result.individual[rows], result.target, 2, 1)[:, :, k]
-        _one_curve(ax, scales[0], places[0], average[:, k], curves)
+            rows = sample_rows(len(result.individual), _MAX_CURVES)
+            curves = with_all_outputs(result.individual[rows], result.target, 2, 1)[:, :, k]
+        _one_curve(ax, scales[0], positions[0], average[:, k], curves)
         style.label(ax, scales[0].name, result.quantity(k))
     _show_rows(ax, scales, result.observed)
     return ax
 
 
 def most_changed(average: Array, among: range) -> int:
-    """Return the answer whose average spans the most."""
+    """Return the prediction column, of those `among`, whose average has the widest range."""
     return among[int(np.ptp(average.reshape(-1, average.shape[-1])[:, among], axis=0).argmax())]
 
 
 def _one_curve(ax: Axes, scale: Scale, x: F64, mean: F64, curves: F64x2) -> None:
+    """Draw the mean over the individual curves or, for a category, over their dots."""
     order = np.argsort(x)
     if scale.is_category:
-        across = spread_out(np.zeros(len(curves)), 0.45)[:, None] + x
+        across = jitter(np.zeros(len(curves)), 0.45)[:, None] + x
         ax.scatter(across, curves, 7, style.GREY, alpha=0.5, linewidths=0)
         ax.hlines(mean, x - 0.35, x + 0.35, style.BLUE, lw=3)
     else:
@@ -96,13 +93,11 @@ def _one_curve(ax: Axes, scale: Scale, x: F64, mean: F64, curves: F64x2) -> None
         if scale.is_category:
             row_key.set(ls="", marker="o", ms=2)
         entries = [("mean", mean_key), ("single rows", row_key)]
-        style.legend(
-            ax, entries, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0
-        )
+        style.legend(ax, entries, ncols=2, **style.ABOVE)
 
 
 def _by_class(ax: Axes, scale: Scale, x: F64, average: F64x2, names: list[str]) -> None:
-    """The classes that change most get a colour."""
+    """Draw a curve for each class. The classes that change most get a colour."""
     entry, entries = style.palette(names, np.ptp(average, axis=0), "classes")
     order = np.argsort(x)
     for e, curve in sorted(zip(entry.tolist(), average[order].T, strict=True), key=lambda x: -x[0]):
@@ -112,16 +107,13 @@ def _by_class(ax: Axes, scale: Scale, x: F64, average: F64x2, names: list[str]) 
 
 
 def _show_rows(ax: Axes, scales: list[Scale], observed: F64x2) -> None:
-    """Mark where the rows lie, since elsewhere the model only guesses."""
-    some = observed[some_rows(len(observed), 400)].T
+    """Mark where the rows lie, as a rug or as dots, since elsewhere the model only guesses."""
+    sample = observed[sample_rows(len(observed), 400)].T
     limits = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
     if len(scales) == 2:
-        x, y = (
-            spread_out(s.place(v)) if s.is_category else s.place(v)
-            for s, v in zip(scales, some, strict=True)
-        )
+        x, y = scales[0].jittered(sample[0]), scales[1].jittered(sample[1])
         ax.scatter(x, y, 5, "white", edgecolors=style.INK, linewidths=0.2, alpha=0.7)
     elif not scales[0].is_category:
-        x = scales[0].place(some[0])
+        x = scales[0].positions(sample[0])
         ax.vlines(x, 0, 0.025, style.INK, lw=0.6, alpha=0.4, transform=ax.get_xaxis_transform())
     ax.set(**limits)

@@ -1,12 +1,12 @@
-"""The one style of all plots. It is set on each axes, so Matplotlib's own settings stay alone.
+"""The colours, fonts, ticks and legends of all plots, set on the axes and never globally.
 
-Every piece of text goes through this module, since Matplotlib would take a user's "$a$" for a
-formula, and leave a "_b" out of a legend.
+All text goes through this module, since Matplotlib would read a user's "$a$" as a formula, and
+would leave a "_b" out of a legend.
 """
 
 import textwrap
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -21,22 +21,28 @@ from matplotlib.text import Annotation
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
-from weald.explain.formatting import figure
+from weald.explain.formatting import format_number
 from weald.runtime.arrays import F64, I64
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, RED = "#0072B2", "#D55E00"
 COLOURS = (BLUE, RED, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8C8519")
-INK, GREY, PALE = "#222222", "#8A8A8A", "#DDDDDD"
+INK, MUTED, GREY = "#222222", "#555555", "#8A8A8A"
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("weald", [BLUE, "#C9C2B8", RED])
 SHADES = "viridis"
 
 SIZE = 9.0
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+ABOVE: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+"""The arguments that put a legend above the axes."""
+
+
+Palette: TypeAlias = tuple[I64, list[tuple[str, str]]]
+"""Each name's position among the entries, and the entries: a label and a colour each."""
 
 
 def prepare(ax: Axes | None, width: float = 6.4, height: float = 4.0) -> Axes:
-    """Style the given axes, or new ones of this size in inches."""
+    """Style and return the given axes, or new axes of this size in inches."""
     if ax is None:
         import matplotlib.pyplot as plt  # It chooses a backend, which a given `ax` does not need.
 
@@ -59,6 +65,7 @@ def list_height(n_entries: int) -> float:
 
 
 def label(ax: Axes, x: str | None = None, y: str | None = None, title: str | None = None) -> None:
+    """Set the axis labels and the title, wrapped to fit the axes."""
     box = ax.get_window_extent()
     across, up = (max(int(side / ax.figure.dpi * 11), 24) for side in (box.width, box.height))
     if x is not None:
@@ -77,15 +84,21 @@ def write(
     return ax.annotate(text, at, offset, textcoords="offset points", **PLAIN, **style)
 
 
+def scatter(ax: Axes, x: Any, y: Any, size: float, colour: Any, alpha: Any = None) -> None:
+    """Draw dots without edges. They are rasterised, which keeps a vector image small."""
+    ax.scatter(x, y, size, colour, alpha=alpha, linewidths=0, rasterized=True)
+
+
 def number_ticks(
-    axis: Axis, most: int = 6, whole: bool = False, write: Callable[[float], str] | None = None
+    axis: Axis, most: int = 6, integer: bool = False, write: Callable[[float], str] | None = None
 ) -> None:
-    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole))
+    """Give an axis at most so many round ticks, integers if `integer`, formatted by `write`."""
+    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], integer=integer))
     axis.set_major_formatter(_Ticks(write))
 
 
 class _Ticks(ScalarFormatter):
-    """Numbers are written out, unless they share so many digits that an offset takes those."""
+    """Writes numbers in full, with an offset only where they share many leading digits."""
 
     def __init__(self, write: Callable[[float], str] | None) -> None:
         super().__init__(useOffset=True, useMathText=False)
@@ -97,18 +110,19 @@ class _Ticks(ScalarFormatter):
 
 
 def _in_full(x: float) -> str:
-    """Years get no thousands separator."""
+    """Return a tick's number as text. Years get no thousands separator."""
     if abs(x) >= 1e8 and float(brief := f"{x:.3g}") == x:
         return minus(brief.replace("e+0", "e").replace("e+", "e"))
     return minus(f"{x + 0.0:,.12g}" if abs(x) >= 1e4 else f"{x + 0.0:.10g}")
 
 
 def name_ticks(axis: Axis, names: Sequence[str], **style: Any) -> None:
+    """Label the positions 0, 1, ... of an axis with these names."""
     axis.set_ticks(range(len(names)), names, **PLAIN, **style)
 
 
 def list_entries(ax: Axes, names: Sequence[str]) -> None:
-    """Give each name a line, from the top down."""
+    """Label the lines of a horizontal bar chart with these names, from the top down."""
     name_ticks(ax.yaxis, [wrapped(name, 34) for name in names])
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
@@ -116,7 +130,7 @@ def list_entries(ax: Axes, names: Sequence[str]) -> None:
 
 
 def legend(ax: Axes, entries: Sequence[tuple[str, Any]], title: str = "", **style: Any) -> Legend:
-    """An entry is a name, and an artist or a colour. By default it stands to the right."""
+    """Add a legend, by default to the right. An entry is a name with an artist or a colour."""
     handles = [Patch(color=x) if isinstance(x, str) else x for _, x in entries]
     style = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if "loc" not in style else style
     style = {"frameon": False, "fontsize": SIZE, "handlelength": 1.3, "alignment": "left", **style}
@@ -137,11 +151,8 @@ def colour_bar(ax: Axes, colours: ScalarMappable, name: str) -> Colorbar:
     return bar
 
 
-def palette(names: Sequence[str], sizes: F64, rest: str) -> tuple[I64, list[tuple[str, str]]]:
-    """Give the largest a colour each, and the `rest` one grey.
-
-    Return each name's entry, and the entries: a name and a colour, as `legend` takes them.
-    """
+def palette(names: Sequence[str], sizes: F64, rest: str) -> Palette:
+    """Give a colour each to the names of the largest sizes, and one grey to the other `rest`."""
     chosen = np.sort(np.argsort(-sizes, kind="stable")[: len(COLOURS)])
     entries = [(names[k], colour) for k, colour in zip(chosen, COLOURS, strict=False)]
     entry = np.full(len(names), len(chosen))
@@ -152,8 +163,10 @@ def palette(names: Sequence[str], sizes: F64, rest: str) -> tuple[I64, list[tupl
 
 
 def wrapped(text: str, width: int, n_lines: int = 2) -> str:
-    """Break long text into lines. What is still too long loses its middle, as names differ most
-    at their ends."""
+    """Wrap text into at most `n_lines` of this width.
+
+    Text that is still too long loses its middle, as names differ most at their ends.
+    """
     if len(text) <= width:
         return text
     lines = textwrap.wrap(text, width)
@@ -165,14 +178,11 @@ def wrapped(text: str, width: int, n_lines: int = 2) -> str:
 
 
 def fitted(text: str, inches: float, size: float, n_lines: int) -> str:
-    """Wrap text of this size in points, and shorten it if need be, until it is no wider."""
-    font = FontProperties(size=size)
+    """Wrap, and if need be shorten, text of this size in points until it fits so many inches."""
+    font, measure = FontProperties(size=size), text_to_path.get_text_width_height_descent
     for width in range(min(len(text), 60), 3, -1):
         lines = wrapped(text, width, n_lines)
-        sizes = (
-            text_to_path.get_text_width_height_descent(x, font, False) for x in lines.splitlines()
-        )
-        if max(x[0] for x in sizes) <= 72 * inches:
+        if max(measure(line, font, False)[0] for line in lines.splitlines()) <= 72 * inches:
             return lines
     return wrapped(text, 4, n_lines)
 
@@ -182,8 +192,9 @@ def signed(x: float, digits: int = 3) -> str:
 
 
 def amount(x: float, digits: int = 4) -> str:
-    return minus(figure(x, digits))
+    return minus(format_number(x, digits))
 
 
 def minus(number: str) -> str:
+    """Replace hyphens with true minus signs."""
     return number.replace("-", "\N{MINUS SIGN}")

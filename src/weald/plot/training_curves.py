@@ -1,4 +1,4 @@
-"""How a fit goes: with more rounds, more rows or more pruning."""
+"""Plot the course of training: `plot.learning_curve` and `plot.pruning_path`."""
 
 from typing import Any
 
@@ -28,10 +28,11 @@ def learning_curve(
     random_state: RandomState = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a booster's or a soft model's loss as it was fitted, round by round.
+    """Draw a booster's or a soft model's loss during its fit, by round or by epoch.
 
-    With X and y, draw instead whether more rows would help. That fits copies of any estimator to
-    five growing parts of the rows, and scores them on a fifth that `groups` keeps apart.
+    With X and y, draw the loss against the number of training rows instead, which shows whether
+    more rows would help. That fits copies of any estimator to five growing subsets of the rows, and
+    scores them on a held-out fifth. Rows with the same label in `groups` are held out together.
     """
     if X is not None:
         sizes, train, held = losses_by_size(model, X, y, groups, output, random_state)
@@ -41,7 +42,7 @@ def learning_curve(
         style.label(ax, "training rows", "log loss" if is_classifier(model) else "RMSE")
     else:
         others = y, groups, output, random_state
-        require(all(x is None for x in others), "y, groups, output and random_state go with X.")
+        require(all(x is None for x in others), "y, groups, output and random_state require X.")
         fitted = unwrap_predictor(model)
         require(
             isinstance(fitted, BoostingEstimator | SoftEstimator),
@@ -58,13 +59,13 @@ def learning_curve(
         if best is not None and len(entries) > 1:
             entries.append((f"best round, {best:,}", ax.axvline(best, color=style.GREY, ls=":")))
         style.label(ax, *(("epoch", "negative log-likelihood") if is_soft else ("round", "loss")))
-    style.number_ticks(ax.xaxis, whole=True)
+    style.number_ticks(ax.xaxis, integer=True)
     style.legend(ax, entries, loc="best")
     return ax
 
 
 def pruning_path(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Draw a single tree's impurity against `ccp_alpha`, with the alpha that it has.
+    """Draw a single tree's training impurity against `ccp_alpha`, and mark the tree's own alpha.
 
     Give the tree and the rows to grow it on, or what its `cost_complexity_pruning_path` returns.
     """
@@ -79,7 +80,7 @@ def pruning_path(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = 
             "DecisionTree or an ExtraTree, such as a forest's estimator_."
         )
     else:
-        require(X is None and y is None, "X and y go with a tree, not with its path.")
+        require(X is None and y is None, "Give X and y with a tree, not with its path.")
     ax, alphas = style.prepare(ax), np.asarray(path.ccp_alphas)
     positive = alphas[alphas > 1e-9 * alphas.max()]
     low, high = (positive[0] / 3, positive[-1] * 3) if len(positive) else (0.1, 1.0)
@@ -95,11 +96,10 @@ def pruning_path(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = 
 
 
 def _curves(ax: Axes, x: Array, train: Array, held: Array, marker: str) -> list[tuple[str, Line2D]]:
+    """Draw the training and the held-out losses, where known, and return their legend entries."""
+    curves = ("training rows", train, style.BLUE, "--"), ("held-out rows", held, style.RED, "-")
     return [
         (name, ax.plot(x, losses, color=colour, ls=dashes, lw=1.8, marker=marker)[0])
-        for name, losses, colour, dashes in [
-            ("training rows", train, style.BLUE, "--"),
-            ("held-out rows", held, style.RED, "-"),
-        ]
+        for name, losses, colour, dashes in curves
         if not np.isnan(losses).all()
     ]

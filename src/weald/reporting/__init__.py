@@ -1,1 +1,1 @@
-"""How well a model does, and the page that says so."""
+"""Evaluate a model on held-out rows, and write its HTML report."""

@@ -1,11 +1,11 @@
-"""A line about each column of a table."""
+"""Summarise each column of a table in a line: its kind, range or levels, and missing values."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.explain.formatting import cell, count, shown
+from weald.explain.formatting import count, format_cell, format_name
 from weald.runtime.arrays import F64
 from weald.tables.frames import as_frame
 from weald.tables.reading.scalars import Kind
@@ -27,7 +27,11 @@ class ColumnLine(NamedTuple):
 def describe_columns(
     schema: Schema, table: Table, most: int | None = None, show_rows: bool = True
 ) -> list[ColumnLine]:
-    """Unless it may `show_rows`, ranges are rounded outward, and rare levels go unnamed."""
+    """Return a line for each of the first `most` columns.
+
+    Without `show_rows`, ranges are rounded outward and rare levels are not named, so that no single
+    row is disclosed.
+    """
     lines = []
     for j in range(schema.n_columns)[:most]:
         values, kind = table.column(j), Kind(schema.kinds[j]).name.lower()
@@ -38,7 +42,8 @@ def describe_columns(
             detail += "; rarer ones pooled" * bool(schema.is_pooled[j])
         else:
             detail = _range(schema.take(np.array([j])), show_rows)
-        lines.append(ColumnLine(shown(schema.label(j)), kind, detail, int(np.isnan(values).sum())))
+        n_missing = int(np.isnan(values).sum())
+        lines.append(ColumnLine(format_name(schema.label(j)), kind, detail, n_missing))
     return lines
 
 
@@ -46,23 +51,22 @@ def _shortened(text: str) -> str:
     return text if len(text) <= _LEVEL_WIDTH else text[: _LEVEL_WIDTH - 3] + "..."
 
 
-def common_levels(codes: F64, n_levels: int, fewest: int, most: int) -> list[int]:
-    """Return, ascending, the `most` commonest of the levels that at least `fewest` rows have."""
+def common_levels(codes: F64, n_levels: int, min_rows: int, most: int) -> list[int]:
+    """Return, ascending, the `most` commonest of the levels that at least `min_rows` rows have."""
     counts = np.bincount(codes[codes < n_levels].astype(np.intp), minlength=n_levels)
-    return sorted(
-        k for k in np.argsort(-counts, kind="stable")[:most].tolist() if counts[k] >= fewest
-    )
+    commonest = np.argsort(-counts, kind="stable")[:most].tolist()
+    return sorted(code for code in commonest if counts[code] >= min_rows)
 
 
-def _levels(levels: Sequence[Any], codes: F64, fewest: int) -> str:
-    named = common_levels(codes, len(levels), fewest, len(levels))[:_SHOWN_LEVELS]
-    first = [_shortened(shown(levels[k])) for k in named]
+def _levels(levels: Sequence[Any], codes: F64, min_rows: int) -> str:
+    named = common_levels(codes, len(levels), min_rows, len(levels))[:_SHOWN_LEVELS]
+    first = [_shortened(format_name(levels[k])) for k in named]
     more = ["..."] * (0 < len(named) < len(levels))
     return f"{count(len(levels), 'level')}: {', '.join(first + more)}".removesuffix(": ")
 
 
 def _range(schema: Schema, is_exact: bool) -> str:
-    """Describe that of a schema's only column."""
+    """Return the training range of a schema's only column as text, rounded outward unless exact."""
     (low,), (high,), (kind,) = schema.low, schema.high, schema.kinds
     if np.isnan(low):
         return "empty"
@@ -73,6 +77,5 @@ def _range(schema: Schema, is_exact: bool) -> str:
         low, high = np.floor(low / step + 1e-9) * step, np.ceil(high / step - 1e-9) * step + 0.0
     if kind == Kind.NUMBER:
         return f"{low:.8g} to {high:.8g}"
-    return " to ".join(
-        map(cell, as_frame(schema, np.c_[[low, high]], schema.is_integer).iloc[:, 0])
-    )
+    ends = as_frame(schema, np.c_[[low, high]], schema.is_integer).iloc[:, 0]
+    return " to ".join(map(format_cell, ends))

@@ -1,4 +1,4 @@
-"""Answers for rows that the answering model never saw, wherever they can be had."""
+"""Get held-out predictions to score: from new rows, from Auto's folds, or from a refitted copy."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -6,9 +6,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
+from weald.estimators.conformal.regressor import ConformalRegressor
 from weald.estimators.wrapping.fitting import FitData, take
 from weald.explain.formatting import count
-from weald.explain.predictions import Intervals, Outcomes, has_intervals
+from weald.explain.outputs import explained_model
+from weald.explain.predictions import Intervals, Predictions
 from weald.runtime.arrays import Array
 from weald.runtime.streams import stream
 from weald.runtime.warning import quietly
@@ -20,56 +22,57 @@ _HELD_OUT = 0.2
 
 
 @dataclass(frozen=True)
-class Trial:
-    """Held-out outcomes, and what is needed to judge them.
+class Evaluation:
+    """Predictions for rows that the predicting model never saw, and how to score them.
 
     Attributes:
-        known: the targets from which the baseline, a constant, is made.
-        method: how the rows were kept from the model, in words.
+        y_baseline: the targets that the constant baseline is fitted to.
+        method: how the rows were held out, in words.
     """
 
-    outcomes: Outcomes
-    known: Array
+    predictions: Predictions
+    y_baseline: Array
     method: str
 
     @classmethod
     def on_new_rows(cls, estimator: Any, X: Any, y: Any) -> Self:
-        outcomes = Outcomes.of(estimator, X, y, LEVEL if has_intervals(estimator) else None)
+        """Predict rows that the estimator was not fitted on."""
+        predictions = _predict(estimator, X, y)
         method = (
-            f"Measured on {count(len(outcomes.truth), 'row')} that are taken as new to the model. "
-            "The baseline is the best constant answer for them."
+            f"Measured on {count(len(predictions.truth), 'row')} that are taken as new to the "
+            "model. The baseline is the best constant prediction for them."
         )
-        return cls(outcomes, outcomes.truth, method)
+        return cls(predictions, predictions.truth, method)
 
     @classmethod
     @quietly()
     def of_folds(cls, auto: Any, rows: FitData) -> Self | None:
-        """Return what Auto's members said of the rows that they held out.
+        """Return Auto's out-of-fold predictions.
 
-        Auto keeps no targets, so that takes the rows of its fit. For any others, or if no rows
-        were held out, return None.
+        Auto keeps no targets, so `rows` must be those of its fit. Return None if they are not, or
+        if Auto held out no rows.
         """
         history, target, intervals = auto._history, auto.model_.target, None
-        places = rows.row_numbers.searchsorted(history.rows).clip(max=len(rows) - 1)
-        if len(rows.y) != history.n_rows or not len(places):
+        positions = rows.row_numbers.searchsorted(history.rows).clip(max=len(rows) - 1)
+        if len(rows.y) != history.n_rows or not len(positions):
             return None
-        truth = rows.clipped_truth(auto)[places]
+        truth = rows.clipped_truth(auto)[positions]
         if checksum(truth) != history.checksum:
             return None
         method = (
             f"Measured by cross-validation on {count(len(history.rows), 'training row')}: each "
             "was predicted by members that never saw it. The blend and its calibration were "
             "then fitted to those same predictions, so the figures are a little optimistic. The "
-            "baseline is the best constant answer."
+            "baseline is the best constant prediction."
         )
         if len(history.checks.places):
             intervals = Intervals(LEVEL, *history.checks)
-        return cls(Outcomes(target, truth, history.predictions, intervals), truth, method)
+        return cls(Predictions(target, truth, history.predictions, intervals), truth, method)
 
     @classmethod
     @quietly()
     def of_copy(cls, estimator: Any, rows: FitData, seed: int) -> Self | None:
-        """Fit a copy to most of the rows, unless they are too few to hold any out.
+        """Fit a copy to most of the rows and predict the rest. Return None if they are too few.
 
         Like the model itself, the copy learns from any outliers and is not scored on them.
         """
@@ -82,16 +85,18 @@ class Trial:
         try:
             copy = rows.fit(clone(estimator), train)
         except ValueError as error:
-            raise ValueError(
-                f"in the trial fit, on four fifths of the rows ({len(train):,} of {len(rows):,}): "
-                f"{error}"
-            ) from error
-        y_held = take(rows.y, rows.row_numbers[held])
-        outcomes = Outcomes.of(
-            copy, rows.inputs(held), y_held, LEVEL if has_intervals(copy) else None
-        )
+            where = f"on four fifths of the rows ({len(train):,} of {len(rows):,})"
+            raise ValueError(f"in the trial fit, {where}: {error}") from error
+        predictions = _predict(copy, rows.inputs(held), take(rows.y, rows.row_numbers[held]))
         method = (
             f"A copy of the model was fitted to {count(len(train), 'row')}, and measured on the "
-            f"other {len(held):,}. The baseline is the best constant answer for the former."
+            f"other {len(held):,}. The baseline is the best constant prediction for the former."
         )
-        return cls(outcomes, truth[train], method)
+        return cls(predictions, truth[train], method)
+
+
+def _predict(estimator: Any, X: Any, y: Any) -> Predictions:
+    """Predict X, with intervals if the estimator has any."""
+    is_conformal = isinstance(estimator, ConformalRegressor)
+    has_intervals = is_conformal or explained_model(estimator).noise is not None
+    return Predictions.of(estimator, X, y, LEVEL if has_intervals else None)

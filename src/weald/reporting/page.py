@@ -1,4 +1,4 @@
-"""`report`: one HTML page about a fitted model."""
+"""Write a self-contained HTML report about a fitted model: `report`."""
 
 import os
 import warnings
@@ -14,11 +14,11 @@ from weald.estimators.scoring import read_truth
 from weald.estimators.unwrapping import is_frozen, unwrap_predictor
 from weald.estimators.wrapping.fitting import FitData, take
 from weald.estimators.wrapping.pipelines import unfrozen
-from weald.explain.formatting import count, shown
+from weald.explain.formatting import count, format_name
 from weald.explain.outputs import explained_model
 from weald.reporting import checks
 from weald.reporting.columns import describe_columns
-from weald.reporting.evaluation import Trial
+from weald.reporting.evaluation import Evaluation
 from weald.reporting.scores import digits, further_scores, main_scores
 from weald.reporting.sections import Explained
 from weald.reporting.training_overlap import are_new
@@ -29,7 +29,7 @@ from weald.runtime.warning import once
 from weald.tables.examples import Examples
 from weald.tables.reading.columns import error_context
 
-_MOST_COLUMNS = 200
+_MAX_COLUMNS = 200
 
 
 @once()
@@ -46,20 +46,22 @@ def report(
     show_rows: bool = False,
     random_state: RandomState = 0,
 ) -> Path:
-    """Write a self-contained page on how good a model is and how it works, and return its path.
+    """Write a self-contained HTML page on a model's accuracy and behaviour, and return its path.
 
-    Scores are of rows that the scored model never saw. If X is new to the model, that is X.
-    If it was fitted on X, they are of Auto's own folds, or of a fifth of X that a copy never saw.
+    Scores always come from rows that the scored model never saw. If X is new to the model, they
+    come from X. If the model was fitted on X, they come from Auto's own folds, or else from a copy
+    of the model that is fitted without a fifth of X.
 
     Parameters
     ----------
     model : any of weald's fitted estimators
-    held_out : whether the model never saw X; by default it tells from the rows themselves
-    sample_weight, groups : as in `fit`, for the copy. Scores count all rows alike but those of
-        weight 0.
+    held_out : whether the model never saw X; by default this is detected from the rows
+    sample_weight, groups : as in `fit`, for fitting the copy
+        Scores are unweighted, but leave out the rows of weight 0.
     title : the page's heading
-    show_rows : show single rows of X and y: four explained in full, and hundreds as dots and curves
-        By default no row can be read in the page.
+    show_rows : whether to show single rows of X and y
+        True explains four rows in full, and draws hundreds as dots and curves. By default no row
+        can be read from the page.
     """
     model = unfrozen(model)
     fitted, seed = explained_model(model), read_seed(random_state)
@@ -83,15 +85,15 @@ def report(
         )
         remarks.append("If these rows calibrated the intervals, their coverage proves nothing.")
     is_auto = hasattr(model, "held_out_predictions_")
-    trial = Trial.of_folds(model, rows) if is_auto and not held_out else None
-    if groups is not None and (held_out or trial):
+    evaluation = Evaluation.of_folds(model, rows) if is_auto and not held_out else None
+    if groups is not None and (held_out or evaluation):
         cause = "these rows are new to the model" if held_out else "Auto's own folds are scored"
         warnings.warn(f"groups has no effect: {cause}.", stacklevel=2)
     if held_out:
-        trial = Trial.on_new_rows(model, X, y)
-    elif trial is None:
-        trial = Trial.of_copy(model, rows, seed)
-    write_page(model, X, y, path, trial, title, seed, remarks, bool(show_rows))
+        evaluation = Evaluation.on_new_rows(model, X, y)
+    elif evaluation is None:
+        evaluation = Evaluation.of_copy(model, rows, seed)
+    write_page(model, X, y, path, evaluation, title, seed, remarks, bool(show_rows))
     return path
 
 
@@ -100,49 +102,50 @@ def write_page(
     X: Any,
     y: Any,
     path: Path,
-    trial: Trial | None,
+    evaluation: Evaluation | None,
     title: str | None,
     seed: int,
     remarks: list[str],
     show_rows: bool,
 ) -> None:
+    """Fill in the page's template and write it. `remarks` come first among its warnings."""
     model = explained_model(estimator)
-    table, labels = model.schema.read(X), list(map(shown, model.target.labels))
+    table, labels = model.schema.read(X), list(map(format_name, model.target.labels))
     truth = read_truth(model.target, y, table.n_rows)
-    scores = main_scores(trial, estimator) if trial else []
-    doubts = [
+    scores = main_scores(evaluation, estimator) if evaluation else []
+    findings = [
         *remarks,
-        *checks.about_left_out(model),
-        *checks.about_columns(model, table, truth),
-        *checks.about_classes(model, truth),
-        *checks.about_trial(trial, scores),
+        *checks.check_dropped_columns(model),
+        *checks.check_columns(model, table, truth),
+        *checks.check_classes(model, truth),
+        *checks.check_scores(evaluation, scores),
     ]
-    scores = sorted([*scores, *(further_scores(trial) if trial else ())], key=lambda x: x.output)
+    scores += further_scores(evaluation) if evaluation else ()
+    scores.sort(key=lambda score: score.output)
     explained = Explained(estimator, X, y, Examples(table, truth), seed, show_rows)
     kinds = dict.fromkeys(type(x).__name__ for x in (estimator, unwrap_predictor(estimator)))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("weald.reporting", "."),
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True,
     )  # fmt: skip
+    more = f" and {len(labels) - 3} more" * (len(labels) > 3)
     page = environment.get_template("page.html.jinja").render(
-        title=title
-        or f"A model of {', '.join(labels[:3])}"
-        + f" and {len(labels) - 3} more" * (len(labels) > 3),
+        title=title or f"A model of {', '.join(labels[:3])}{more}",
         kind=" around ".join(kinds),
         parameters=_parameters(estimator),
         n_trained=model.summary and count(model.summary.sample.n_rows, "row"),
         n_columns=count(table.n_columns, "column"),
         n_rows=count(table.n_rows, "row"),
-        warnings=doubts,
-        trial=trial,
+        warnings=findings,
+        evaluation=evaluation,
         scores=scores,
         labels=labels,
         digits=digits,
         values=explained.values,
-        sections=list(explained.sections(trial)),
-        columns=describe_columns(model.schema, table, _MOST_COLUMNS, show_rows),
+        sections=list(explained.sections(evaluation)),
+        columns=describe_columns(model.schema, table, _MAX_COLUMNS, show_rows),
         show_rows=show_rows,
-        n_undescribed=max(table.n_columns - _MOST_COLUMNS, 0),
+        n_undescribed=max(table.n_columns - _MAX_COLUMNS, 0),
         version=metadata.version("weald"),
     )
     with atomic_write(path) as stream:
@@ -150,7 +153,7 @@ def write_page(
 
 
 def _parameters(estimator: Any) -> str:
-    """List the plain settings that are not the defaults."""
+    """List the estimator's numeric and text parameters that differ from their defaults."""
     defaults = type(estimator)().get_params(deep=False)
     return ", ".join(
         f"{name}={value!r}"

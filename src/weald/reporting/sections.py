@@ -1,4 +1,4 @@
-"""The report's pictures for each target, from as many rows as take a moment to explain."""
+"""Build the report's section for each target, from as many rows as are quick to explain."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,16 +9,16 @@ import numpy as np
 from sklearn.utils import indexable
 
 from weald.estimators.wrapping.fitting import take
-from weald.explain.formatting import shown
+from weald.explain.formatting import format_name
 from weald.explain.outputs import explained_model
 from weald.explain.partial_dependence import PartialDependence, partial_dependence
-from weald.explain.predictions import Outcomes, some_rows
+from weald.explain.predictions import Predictions, sample_rows
 from weald.explain.shapley.functions import shap_values
 from weald.explain.shapley.results import ShapValues
 from weald.models.model import Model
 from weald.reporting import pictures
 from weald.reporting.columns import common_levels
-from weald.reporting.evaluation import Trial
+from weald.reporting.evaluation import Evaluation
 from weald.reporting.pictures import Picture
 from weald.reporting.scores import ClassScore, by_class
 from weald.runtime.arrays import F64x2
@@ -35,24 +35,26 @@ MAX_OUTPUTS = 6
 """Further targets get their scores, but no pictures."""
 
 _LEADING = 6
-_EXACT_ROWS, _SAMPLED_ROWS, _FEWEST_ROWS = 400, 120, 12
-_MOST_VALUES, _MOST_PREDICTIONS = 2**24, 2**17
+_EXACT_ROWS, _SAMPLED_ROWS, _MIN_ROWS = 400, 120, 12
+_MAX_VALUES, _MAX_PREDICTIONS = 2**24, 2**17
 _CURVES, _POINTS, _LEVELS, _EXAMPLE_STEP = 120, 30, 20, 15
 
 
 class Section(NamedTuple):
+    """What the report shows of one target."""
+
     name: str
     classes: list[ClassScore]
-    sureness: list[Picture]
+    uncertainty: list[Picture]
     importance: list[Picture]
     effects: list[Picture]
     rows: list[Picture]
 
 
 class Explained:
-    """The SHAP `values` of some of a table's rows.
+    """The SHAP `values` of a sample of a table's rows, and the sections that show them.
 
-    Unless it may `show_rows`, the curves and the examples are of synthetic rows.
+    Without `show_rows`, the curves and the examples are computed from synthetic rows.
     """
 
     def __init__(
@@ -61,7 +63,7 @@ class Explained:
         self.estimator, self.model = estimator, explained_model(estimator)
         self.table, self.show_rows, n_rows = read.table, show_rows, len(read)
         X, y = indexable(X)[0], as_indexable(y)
-        rows = some_rows(n_rows, self._affordable_rows())
+        rows = sample_rows(n_rows, self._affordable_rows())
         n_orders = None if self.model.has_exact_shap else 2
         explain = partial(shap_values, estimator, n_permutations=n_orders, random_state=seed)
         values = explain(take(X, rows))
@@ -69,9 +71,9 @@ class Explained:
             values = replace(values, inputs=replace(values.inputs, index=rows))
         self.values: ShapValues = values
         if show_rows:
-            self._curve_rows = take(X, some_rows(n_rows, _CURVES))
-            outcomes = Outcomes.of(estimator, take(X, rows), take(y, rows), None)
-            self._examples = partial(pictures.of_rows, values, outcomes=outcomes)
+            self._curve_rows = take(X, sample_rows(n_rows, _CURVES))
+            predictions = Predictions.of(estimator, take(X, rows), take(y, rows), None)
+            self._examples = partial(pictures.of_rows, values, predictions=predictions)
         else:
             block, schema = _synthetic_rows(self.model, read), self.model.schema
             self._curve_rows = as_frame(schema, block, schema.is_integer)
@@ -79,10 +81,10 @@ class Explained:
             self._examples = partial(
                 pictures.of_synthetic_rows,
                 explain(self._curve_rows[examples]),
-                answers=self.model.predict(Table(block[examples]), estimator.n_jobs),
+                predicted=self.model.predict(Table(block[examples]), estimator.n_jobs),
             )
 
-    def sections(self, trial: Trial | None) -> Iterator[Section]:
+    def sections(self, evaluation: Evaluation | None) -> Iterator[Section]:
         values, schema, target = self.values, self.model.schema, self.model.target
         sizes = np.abs(values.values).mean(axis=0).reshape(schema.n_columns, -1)
         sizes[np.isnan(schema.low)] = 0  # Such a column has no values to draw a curve over.
@@ -93,43 +95,42 @@ class Explained:
             leading = np.argsort(-own.sum(axis=1), kind="stable")[:_LEADING].tolist()
             curves = [curve(j) for j in leading if own[j].any()]
             yield Section(
-                shown(target.labels[k]),
-                by_class(trial, k) if trial and target.classifies else [],
-                list(pictures.of_trial(trial, k, self.show_rows)) if trial else [],
+                format_name(target.labels[k]),
+                by_class(evaluation, k) if evaluation and target.classifies else [],
+                list(pictures.of_uncertainty(evaluation, k, self.show_rows)) if evaluation else [],
                 list(pictures.of_importance(values, output, self.show_rows)),
                 [pictures.of_effect(x, output) for x in curves if x is not None],
                 list(self._examples(output=output, k=k)),
             )
 
     def _affordable_rows(self) -> int:
+        """Return how many rows can be explained in a moment."""
         model, p = self.model, self.model.schema.n_columns
-        most = min(_EXACT_ROWS, _MOST_VALUES // (p * model.target.n_columns))
+        most = min(_EXACT_ROWS, _MAX_VALUES // (p * model.target.n_columns))
         if not model.has_exact_shap:
-            most = min(_SAMPLED_ROWS, _MOST_PREDICTIONS // (2 * p * BACKGROUND_ROWS))
-        return max(most, _FEWEST_ROWS)
+            most = min(_SAMPLED_ROWS, _MAX_PREDICTIONS // (2 * p * BACKGROUND_ROWS))
+        return max(most, _MIN_ROWS)
 
     def _curve(self, j: int) -> PartialDependence | None:
-        """Return None if the column has no values that may be shown."""
+        """Return the partial dependence on column j, or None if no value of it may be shown."""
         schema = self.model.schema
-        name, most = (
-            schema.names[j] if schema.names else j,
-            _LEVELS if j in schema.levels else _POINTS,
-        )
-        sweep = partial(partial_dependence, self.estimator, self._curve_rows, [name])
+        name = schema.names[j] if schema.names else j
+        most = _LEVELS if j in schema.levels else _POINTS
+        compute = partial(partial_dependence, self.estimator, self._curve_rows, [name])
         if self.show_rows:
-            return sweep(grid_resolution=most)
-        if j in schema.levels:  # A rare level's effect is a row's.
+            return compute(grid_resolution=most)
+        if j in schema.levels:  # The effect of a rare level would disclose a row.
             codes = common_levels(self.table.column(j), schema.n_levels[j], MIN_DISTINCT_ROWS, most)
             grid = [schema.levels[j][code] for code in codes]
-        elif (
-            len(grid := self._curve_rows.iloc[:, j].dropna().drop_duplicates().sort_values()) > most
-        ):
-            return sweep(grid_resolution=most, kind="average")
-        return sweep(custom_values={name: grid}, kind="average") if len(grid) else None
+        else:
+            grid = self._curve_rows.iloc[:, j].dropna().drop_duplicates().sort_values()
+        if len(grid) > most:
+            return compute(grid_resolution=most, kind="average")
+        return compute(custom_values={name: grid}, kind="average") if len(grid) else None
 
 
 def _synthetic_rows(model: Model, rows: Examples) -> F64x2:
-    """Return rows like these, which need not be training's. A new level becomes a gap."""
+    """Return synthetic rows like these, which need not be training's. New levels become NaN."""
     low, high = find_ranges(rows.table)[:2]
     schema = replace(model.schema, low=low, high=high)
     block = TrainingSummary.learn(schema, rows, model.importances, _CURVES).sample.background

@@ -1,11 +1,11 @@
-"""Whether a model was fitted on the rows that it is to be judged by."""
+"""Detect whether the rows given to `report` are the model's training rows, or new ones."""
 
 from typing import Any
 
 import numpy as np
 
 from weald.estimators.scoring import read_truth
-from weald.explain.predictions import some_rows
+from weald.explain.predictions import sample_rows
 from weald.models.model import Model
 from weald.models.uncertainty import distribution
 from weald.runtime.arrays import Array
@@ -14,29 +14,28 @@ from weald.tables.ranges import find_ranges
 from weald.tables.summary.training_summary import TrainingSummary
 from weald.tables.table import Table
 
-_SOME_SEEN, _MOST_SEEN = 0.1, 0.5
-_ROUNDING = 2e-4  # Of a column's range.
-_FEWEST_ROWS, _MANY_ROWS, _MOST_ROWS, _MOST_COLUMNS = 20, 100, 500, 64
-_TOO_CENTRAL = 0.165  # The mean distance of a target's rank from 0.5, which should be 0.25.
-_FEWEST_MISSES, _TOO_FEW_MISSES = 5, 0.1  # Those that are expected, and a share of them.
+_SOME_OVERLAP, _MAINLY_OVERLAP = 0.1, 0.5  # Fractions of the rows that were in training.
+_ROUNDING = 2e-4  # As a fraction of a column's range.
+_MIN_ROWS, _MANY_ROWS, _MAX_ROWS, _MAX_COLUMNS = 20, 100, 500, 64
+_TOO_CENTRAL = 0.165  # The mean distance of the CDF at a target from 0.5, which should be 0.25.
+_MIN_EXPECTED_ERRORS, _TOO_FEW_ERRORS = 5, 0.1  # The latter is a fraction of those expected.
 
 _IF_NEW = "If they are new, set held_out=True."
 _IF_NOT = "If it was fitted on any, the scores flatter it: set held_out=False."
 
 
 def are_new(model: Model, X: Any, y: Any) -> tuple[bool, list[str]]:
-    """Tell whether the model never saw these rows, and return any doubts about that."""
+    """Return whether the model never saw these rows, and warnings if that is in doubt."""
     if (summary := model.summary) is None:
         raise ValueError("This tree cannot tell which rows it saw; set held_out.")
     table, sample = model.schema.read(X), summary.sample
     truth = read_truth(model.target, y, table.n_rows)
-    learnt = (
-        truth.clip(*summary.target_range) if summary.target_range.size else truth
-    )  # No outliers.
+    # Training clipped any outliers among the targets.
+    learnt = truth.clip(*summary.target_range) if summary.target_range.size else truth
     if table.n_rows == sample.n_rows and digest(table, learnt) == sample.digest:
         return False, []
     seen = np.nan if sample.row_hashes is None else sample.fraction_seen(table, truth)
-    if seen >= _MOST_SEEN:
+    if seen >= _MAINLY_OVERLAP:
         return False, []
     if _is_like_training(summary, table, truth):
         return False, [
@@ -44,15 +43,15 @@ def are_new(model: Model, X: Any, y: Any) -> tuple[bool, list[str]]:
             f"as training's, perhaps rounded or edited. {_IF_NEW}"
         ]
     if sample.row_hashes is None:
-        return _judge_without_marks(model, summary, table, truth)
+        return _are_new_without_hashes(model, summary, table, truth)
     if np.isnan(seen):
         return True, [
             "These rows are too few, or too alike, to tell whether the model was fitted on them. "
             f"They are taken as new. {_IF_NOT}"
         ]
-    if seen >= _SOME_SEEN:
-        share = f"{round(seen, 1):.0%}"
-        return True, [f"About {share} of these rows were in training, which flatters the scores."]
+    if seen >= _SOME_OVERLAP:
+        about = f"About {round(seen, 1):.0%} of these rows"
+        return True, [f"{about} were in training, which flatters the scores."]
     if _is_too_accurate(model, table, truth):
         return True, [
             "The model's errors here are far smaller than it expects on new rows, as if these "
@@ -61,10 +60,10 @@ def are_new(model: Model, X: Any, y: Any) -> tuple[bool, list[str]]:
     return True, []
 
 
-def _judge_without_marks(
+def _are_new_without_hashes(
     model: Model, summary: TrainingSummary, table: Table, truth: Array
 ) -> tuple[bool, list[str]]:
-    """Like `are_new`, for a model from a file or a pickle, which knows no single row."""
+    """Like `are_new`, for a model from a file or a pickle, which keeps no hashes of its rows."""
     if _has_training_ends(summary, table, truth):
         sign = "Some of these rows have the very values at which training's ranges end"
     elif _is_too_accurate(model, table, truth):
@@ -83,7 +82,7 @@ def _has_training_ends(summary: TrainingSummary, table: Table, truth: Array) -> 
     Such an end has many digits, and only one row has it.
     """
     schema = summary.schema
-    chosen = np.flatnonzero(~schema.is_categorical & (schema.low < schema.high))[:_MOST_COLUMNS]
+    chosen = np.flatnonzero(~schema.is_categorical & (schema.low < schema.high))[:_MAX_COLUMNS]
     columns = [(table.column(j), (schema.low[j], schema.high[j])) for j in chosen.tolist()]
     if summary.target_range.size:
         columns += zip(truth.T, summary.target_range.T, strict=True)
@@ -97,17 +96,17 @@ def _has_training_ends(summary: TrainingSummary, table: Table, truth: Array) -> 
 
 def _is_too_accurate(model: Model, table: Table, truth: Array) -> bool:
     """Tell whether the errors are far smaller than the model's own uncertainty allows."""
-    rows = some_rows(table.n_rows, _MOST_ROWS)
+    rows = sample_rows(table.n_rows, _MAX_ROWS)
     table, truth = table.take(rows), truth[rows].reshape(len(rows), -1)
     if model.target.classifies:
-        shares = model.target.split_columns(model.predict(table, None))[0]
-        expected, n_missed = (1 - shares.max(axis=1)).sum(), (shares.argmax(1) != truth[:, 0]).sum()
+        proba = model.target.split_columns(model.predict(table, None))[0]
+        expected, n_errors = (1 - proba.max(axis=1)).sum(), (proba.argmax(1) != truth[:, 0]).sum()
         if not expected:  # Pure leaves are sure of every row, and on many new ones miss some.
-            return not n_missed and len(rows) >= _MANY_ROWS
-        return bool(expected >= _FEWEST_MISSES and n_missed < _TOO_FEW_MISSES * expected)
+            return not n_errors and len(rows) >= _MANY_ROWS
+        return bool(expected >= _MIN_EXPECTED_ERRORS and n_errors < _TOO_FEW_ERRORS * expected)
     values, counts = np.unique(truth[:, 0], return_counts=True)
     varied = np.flatnonzero(truth[:, 0] != values[counts.argmax()])  # A mode may be met exactly.
-    if model.noise is None or len(varied) < _FEWEST_ROWS:
+    if model.noise is None or len(varied) < _MIN_ROWS:
         return False
     ranks = distribution(model, model.feature_map.encode(table.take(varied)), 1).cdf(truth[varied])
     distances = np.abs(ranks - 0.5)

@@ -57,7 +57,7 @@ def test_a_soft_student_learns_the_probabilities(tmp_path):
     assert not hasattr(tree.fit(X, y), "fidelity_")
 
 
-def test_scikit_learn_models_teach_too():
+def test_scikit_learn_models_are_distilled_too():
     X, signal = mixed()
     columns = make_column_transformer((OneHotEncoder(), ["colour"]), ("passthrough", ["count"]))
     for last, y in (LinearRegression(), signal), (LinearSVC(), signal > 0):

@@ -76,7 +76,7 @@ def test_a_group_moves_as_one_and_other_columns_stand_alone(model):
     assert shuffle(model, X, SIGNAL, [["size", "flag"]]).feature_names[0] == "size + flag"
 
 
-def test_auto_joins_columns_that_go_together_whatever_their_kind():
+def test_auto_joins_correlated_columns_whatever_their_kind():
     rng = np.random.default_rng(0)
     a, b, c = rng.normal(size=(3, 600))
     table = pd.DataFrame({

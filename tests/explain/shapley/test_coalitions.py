@@ -6,7 +6,7 @@ from families import mixed, numbers
 from shapley_reference import background_game, interactions, shapley
 
 import weald
-from weald.explain.shapley.coalitions import Games, _paired_orders
+from weald.explain.shapley.coalitions import CoalitionExplainer, _antithetic_permutations
 
 
 @pytest.mark.parametrize(
@@ -31,28 +31,29 @@ def test_few_columns_are_enumerated(model):
     np.testing.assert_allclose(pairs, interactions(game, 5).squeeze(), atol=1e-10)
 
 
-def play(function, n_orders, pairs, p=9):
-    """Return what a design finds for a row of ones against one of zeros, and the truth."""
+def explain(function, n_permutations, pairs, p=9):
+    """Return the sampled values for a row of ones against one of zeros, and the truth."""
 
-    def answer(points):
+    def predict(points):
         return function(points.T)[:, None]
 
-    games = Games(answer, np.ones(p, bool), np.zeros((1, p)), n_orders, pairs, 0)
-    found = games.play(np.ones((1, p)), 0)[0, ..., 0]
-    assert not games.were_exact
-    return found, (interactions if pairs else shapley)(lambda x: answer(x[None] * 1.0)[0], p)[
-        ..., 0
-    ]
+    explainer = CoalitionExplainer(
+        predict, np.ones(p, bool), np.zeros((1, p)), n_permutations, pairs, 0
+    )
+    found = explainer.explain(np.ones((1, p)), 0)[0, ..., 0]
+    assert not explainer.is_exact
+    exact = interactions if pairs else shapley
+    return found, exact(lambda x: predict(x[None] * 1.0)[0], p)[..., 0]
 
 
 def test_one_pair_of_orders_is_exact_for_effects_of_two_columns():
     np.testing.assert_allclose(
-        *play(lambda x: x[0] + 3 * x[1] * x[2] - x[2] * x[8], 2, False), atol=1e-12
+        *explain(lambda x: x[0] + 3 * x[1] * x[2] - x[2] * x[8], 2, False), atol=1e-12
     )
 
 
 def test_one_pair_of_coalitions_is_exact_for_interactions_within_effects_of_three():
-    found, truth = play(lambda x: x[0] * x[1] + 2 * x[1] * x[2] * x[5], 2, True)
+    found, truth = explain(lambda x: x[0] * x[1] + 2 * x[1] * x[2] * x[5], 2, True)
     apart = ~np.eye(9, dtype=bool)
     np.testing.assert_allclose(found[apart], truth[apart], atol=1e-12)
 
@@ -61,9 +62,9 @@ def test_many_orders_come_close_to_the_shapley_values():
     def function(x):
         return np.sin(x[..., :5].sum(axis=-1)) + x[..., 2:].prod(axis=-1)
 
-    design = _paired_orders(7, 10_000, np.random.default_rng(0))
+    plan = _antithetic_permutations(7, 10_000, np.random.default_rng(0))
     truth = shapley(lambda x: function(x[None]), 7)[:, 0]
-    np.testing.assert_allclose(design.weights @ function(design.coalitions), truth, atol=0.02)
+    np.testing.assert_allclose(plan.weights @ function(plan.coalitions), truth, atol=0.02)
 
 
 @pytest.fixture(scope="module")

@@ -24,7 +24,7 @@ def booster():
     return weald.GradientBoostingRegressor(**FEW).fit(X, pd.Series(SIGNAL, name="yield"))
 
 
-def test_units_say_how_the_sum_becomes_the_answer():
+def test_units_say_how_the_sum_becomes_the_prediction():
     two = weald.GradientBoostingClassifier(early_stopping=True, **FEW).fit(X, SIGNAL > 0)
     found = weald.shap_values(two, X)
     assert (found.units, found.values.shape, found.output_names) == ("log-odds", (200, 5), [True])
@@ -42,7 +42,7 @@ def test_units_say_how_the_sum_becomes_the_answer():
     np.testing.assert_allclose(np.exp(total(found)), counts.predict(X))
 
 
-def test_a_calibrated_forest_says_that_it_explains_the_raw_shares():
+def test_a_calibrated_forest_says_that_it_explains_the_raw_probabilities():
     raw, calibrated = (
         weald.RandomForestClassifier(30, random_state=0, calibration=x).fit(X, SIGNAL > 0)
         for x in (None, "auto")

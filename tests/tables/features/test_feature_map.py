@@ -1,10 +1,12 @@
 """A new kind of derived feature is one class: this one is a ratio, which has two source columns."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import weald
 from weald.runtime.state import array
@@ -71,6 +73,23 @@ def test_explanations_speak_of_its_source_columns(booster):
     found = weald.shap_values(booster, X[:20], X[20:30])
     np.testing.assert_allclose(found.base_values + found.values.sum(1), booster.predict(X[:20]))
     assert found.values.any(axis=0).tolist() == [True, False, True]
+
+
+def test_a_split_on_it_reads_as_a_threshold_on_its_name(booster):
+    threshold = float(booster.model_.member.trees.threshold[0])
+    text = weald.export_text(booster)
+    assert text.splitlines()[2] == f"|--- debt / assets <= {threshold!r}"
+    assert set(re.findall(r"\|--- (.*) [<>]", text)) == {"debt / assets"}
+    assert "|--- d / a <= " in weald.export_text(booster, ["d", "x", "a"])
+
+
+def test_a_drawn_tree_splits_its_rows_by_it(booster):
+    threshold = booster.model_.member.trees.threshold[0]
+    ax = weald.plot.tree(booster, X, RATIO, row=0, max_depth=1, ax=Figure().subplots())
+    texts = [text.get_text() for text in ax.texts]
+    assert f"debt / assets <= {threshold:.5g}" in texts
+    assert f"{np.count_nonzero(threshold >= RATIO)} rows" in texts
+    assert f"200 rows; this row: {RATIO[0]:.4g}" in texts
 
 
 def test_it_is_saved_and_onnx_refuses_it_by_name(booster, tmp_path):

@@ -1,9 +1,10 @@
-"""`distill`: any model, relearnt as one small tree."""
+"""Fit one small tree, the student, to the predictions of any model, the teacher: `distill`."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import r2_score
 
@@ -13,7 +14,7 @@ from weald.estimators.parameters.domains import FRACTION, NONE, integers
 from weald.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from weald.estimators.unwrapping import unwrap_predictor
 from weald.estimators.wrapping.fitting import seeded, take
-from weald.explain.distillation.munge import mix_rows, pair_rows, without_left_out
+from weald.explain.distillation.munge import blank_dropped_columns, mix_rows, pair_rows
 from weald.models.hard.member import HardTrees
 from weald.models.model import has_member
 from weald.runtime.arrays import F64, I64, Array
@@ -32,8 +33,8 @@ from weald.tables.weights import read_groups
 
 MAX_SAMPLES = 10**7
 
-_LEAVES, _SAMPLES, _FEWEST_ROWS = 16, 20_000, 5
-_LIKELIEST = 3  # The classes that a row teaches.
+_LEAVES, _SAMPLES, _MIN_ROWS = 16, 20_000, 5
+_TOP_CLASSES = 3  # A row is repeated for at most so many of its likeliest classes.
 
 
 @quietly()
@@ -47,19 +48,20 @@ def distill(
     groups: Any = None,
     random_state: RandomState = None,
 ) -> Any:
-    """Return one tree that is fitted to a model's predictions, on X and on rows drawn near it.
+    """Return one tree that is fitted to a model's predictions, on X and on synthetic rows near X.
 
-    Its `fidelity_` says how well it matches them on rows of X that it never saw: R² for numbers,
-    and for classes the share that agree. Its intervals are of the model's predictions, until you
-    `calibrate` it on true targets.
+    The tree's `fidelity_` says how well it matches the model on held-out rows of X: R² for a
+    regressor, and for a classifier the fraction of rows on which the two agree. The tree's
+    intervals are for the model's predictions, until you `calibrate` it on true targets.
 
     Parameters
     ----------
     model : a fitted regressor or classifier, weald's or scikit-learn's
-    estimator : the template of the tree: a weald DecisionTree, ExtraTree or SoftTree
-        None is a decision tree of 16 leaves. Its `categorical_features` are never given new values.
-    n_samples : the number of rows to draw; None is 20,000, or 50 for each of X's if that is fewer
-    validation_fraction : the share of X that is held out for `fidelity_`
+    estimator : the tree to clone and fit: a weald DecisionTree, ExtraTree or SoftTree
+        None is a decision tree of 16 leaves. In the columns that are its `categorical_features`,
+        synthetic rows take only values that occur in X.
+    n_samples : the number of synthetic rows; None is 20,000, or 50 per row of X if that is fewer
+    validation_fraction : the fraction of X that is held out for `fidelity_`
     groups : one label per row; rows with the same label are held out together
     """
     (NONE | integers(0, MAX_SAMPLES)).check(n_samples=n_samples)
@@ -69,31 +71,34 @@ def distill(
         X = np.asarray(X, object if np.asarray(X).dtype.kind == "U" else None)
     X = X.tocsr() if hasattr(X, "tocsr") else X
     student, n_rows = seeded(_student(teacher, estimator), rng), open_table(X).n_rows
-    require(n_rows >= _FEWEST_ROWS, f"distill needs at least {_FEWEST_ROWS} rows, not {n_rows}.")
+    require(n_rows >= _MIN_ROWS, f"distill needs at least {_MIN_ROWS} rows, not {n_rows}.")
     if isinstance(teacher, Estimator):
         X = _own_columns(teacher, X, student)
-    kin = read_groups(groups, n_rows)
-    if kin is None:
-        kin = find_replicates(*Schema.learn(X, student.categorical_features), Shard.whole(n_rows))
-    is_held = HoldOutPlan.of_groups(n_rows, kin).split(float(validation_fraction), rng)
-    require(is_held.any(), "No row can be held out: there are too few groups.")
+    group_ids = read_groups(groups, n_rows)
+    if group_ids is None:
+        schema, table = Schema.learn(X, student.categorical_features)
+        group_ids = find_replicates(schema, table, Shard.whole(n_rows))
+    is_held = HoldOutPlan.of_groups(n_rows, group_ids).split(float(validation_fraction), rng)
+    require(is_held.any(), "No row can be held out: too few groups. Pass rows of more groups.")
     real, held = np.flatnonzero(~is_held), take(X, np.flatnonzero(is_held))
     n_drawn = min(_SAMPLES, 50 * n_rows) if n_samples is None else int(n_samples)
     schema, table = Schema.learn(X, student.categorical_features, real)
-    real_kin = None if kin is None else kin[real]
-    schema, pooled = pool_rare_levels(schema, table.take(real), real_kin, (), LOCAL)
+    real_groups = None if group_ids is None else group_ids[real]
+    schema, pooled = pool_rare_levels(schema, table.take(real), real_groups, (), LOCAL)
     table = Table(pooled.data)
     drawn = rng.permutation(np.resize(rng.permutation(real), n_drawn))
-    own, partners = np.r_[real, drawn], np.r_[real, pair_rows(schema, table, drawn, real, rng)]
-    inputs, kin = mix_rows(X, schema, own, partners, rng), own if kin is None else kin[own]
-    shown = without_left_out(inputs, schema)
+    own, neighbours = np.r_[real, drawn], np.r_[real, pair_rows(schema, table, drawn, real, rng)]
+    inputs = mix_rows(X, schema, own, neighbours, rng)
+    group_ids = own if group_ids is None else group_ids[own]
+    student_inputs = blank_dropped_columns(inputs, schema)
 
-    if is_classifier(teacher) and hasattr(teacher, "predict_proba") and _has_one_output(teacher):
-        rows, codes, weights = _lessons(teacher.predict_proba(inputs))
+    has_probabilities = is_classifier(teacher) and hasattr(teacher, "predict_proba")
+    if has_probabilities and not isinstance(teacher.classes_, list):  # A list has several outputs.
+        rows, codes, weights = _soft_labels(teacher.predict_proba(inputs))
         y = _named(teacher, np.asarray(teacher.classes_)[codes])
-        student.fit(take(shown, rows), y, weights, kin[rows])
+        student.fit(take(student_inputs, rows), y, weights, group_ids[rows])
     else:
-        student.fit(shown, _named(teacher, teacher.predict(inputs)), groups=kin)
+        student.fit(student_inputs, _named(teacher, teacher.predict(inputs)), groups=group_ids)
     if isinstance(teacher, Estimator):  # X may be a bare matrix of its columns.
         named = replace(student.model_.schema, names=teacher.model_.schema.names or schema.names)
         student.model_ = replace(student.model_, schema=named)
@@ -104,15 +109,14 @@ def distill(
 
 
 def _student(teacher: Any, template: Any) -> Any:
+    """Return an unfitted tree of the teacher's kind: a clone of the template, or the default."""
     if not hasattr(teacher, "predict"):
         raise TypeError(f"distill takes a fitted estimator, not a {type(teacher).__name__}.")
     classifies = is_classifier(teacher)
     if template is None:
         cls = DecisionTreeClassifier if classifies else DecisionTreeRegressor
-        return cls(
-            max_leaf_nodes=_LEAVES,
-            n_jobs=teacher.n_jobs if isinstance(teacher, Estimator) else None,
-        )
+        n_jobs = teacher.n_jobs if isinstance(teacher, Estimator) else None
+        return cls(max_leaf_nodes=_LEAVES, n_jobs=n_jobs)
     role = "Classifier" if classifies else "Regressor"
     if not isinstance(template, Distillable) or is_classifier(template) != classifies:
         raise TypeError(
@@ -123,7 +127,7 @@ def _student(teacher: Any, template: Any) -> Any:
 
 
 def _own_columns(teacher: Estimator, X: Any, student: Any) -> Any:
-    """Keep only the columns that the teacher knows, and give the student its categories."""
+    """Return X with only the teacher's columns, and tell the student which are categories."""
     schema = teacher._model.schema
     schema.read(X)
     if schema.names and open_table(X).names:
@@ -133,26 +137,22 @@ def _own_columns(teacher: Estimator, X: Any, student: Any) -> Any:
     return X
 
 
-def _has_one_output(teacher: Any) -> bool:
-    return not isinstance(teacher.classes_, list)
+def _soft_labels(probabilities: Array) -> tuple[I64, I64, F64]:
+    """Turn probabilities into weighted labels, and return their rows, classes and weights.
 
-
-def _lessons(probabilities: Array) -> tuple[I64, I64, F64]:
-    """Repeat each row for its likeliest classes, weighted so that a leaf learns mean probabilities.
-
-    Each class also gets the row where it is likeliest, so that the tree knows them all.
+    Each row is repeated for its likeliest classes, so that a leaf learns the mean probabilities.
+    Each class also gets the row where it is likeliest, so that the tree knows every class.
     """
-    least = np.sort(probabilities, axis=1)[:, [-min(_LIKELIEST, probabilities.shape[1])]]
-    taught = probabilities >= np.maximum(least, 0.01 * probabilities.max(axis=1, keepdims=True))
-    taught[probabilities.argmax(axis=0), np.arange(taught.shape[1])] = True
-    weights = np.maximum(probabilities, 1e-6) * taught
-    rows, codes = np.nonzero(taught)
+    least = np.sort(probabilities, axis=1)[:, [-min(_TOP_CLASSES, probabilities.shape[1])]]
+    kept = probabilities >= np.maximum(least, 0.01 * probabilities.max(axis=1, keepdims=True))
+    kept[probabilities.argmax(axis=0), np.arange(kept.shape[1])] = True
+    weights = np.maximum(probabilities, 1e-6) * kept
+    rows, codes = np.nonzero(kept)
     return rows, codes, (weights / weights.sum(axis=1, keepdims=True))[rows, codes]
 
 
 def _named(teacher: Any, y: Array) -> Any:
-    """Hand on the names of a weald model's targets."""
-    import pandas as pd
+    """Give y the names of the teacher's targets, if it is a weald model that has any."""
 
     names = teacher.model_.target.names if isinstance(teacher, Estimator) else None
     if not names:
@@ -161,6 +161,7 @@ def _named(teacher: Any, y: Array) -> Any:
 
 
 def _fidelity(teacher: Any, student: Any, X: Any) -> float:
+    """Return the student's accuracy or R² on X, with the teacher's predictions as the truth."""
     wanted, found = (np.asarray(x.predict(X)).reshape(X.shape[0], -1) for x in (teacher, student))
     if is_classifier(teacher):
         return float((wanted == found).all(axis=1).mean())

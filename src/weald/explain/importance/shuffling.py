@@ -1,4 +1,4 @@
-"""A user's table with some columns in another order of rows, and still of the user's own type."""
+"""Permute the rows of some columns of a user's table, keeping the table's type."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ import scipy.sparse
 from weald.runtime.arrays import I64
 
 
-def with_rows_of(X: Any, columns: list[int], order: I64) -> Any:
+def permute_columns(X: Any, columns: list[int], order: I64) -> Any:
     """Return a copy of X in which row i of these columns holds what row `order[i]` did."""
     if nw.dependencies.is_pandas_dataframe(X):
         frame = X.copy(deep=False)
@@ -17,10 +17,10 @@ def with_rows_of(X: Any, columns: list[int], order: I64) -> Any:
             frame.isetitem(j, X.iloc[order, j].set_axis(X.index))
         return frame
     if scipy.sparse.issparse(X):
-        matrix, places = scipy.sparse.csr_array(X), np.arange(X.shape[1])
-        places[columns] = X.shape[1] + np.arange(len(columns))
+        matrix, positions = scipy.sparse.csr_array(X), np.arange(X.shape[1])
+        positions[columns] = X.shape[1] + np.arange(len(columns))
         joined = scipy.sparse.hstack([matrix, matrix[:, columns][order]], format="csr")
-        return type(X)(joined[:, places])
+        return type(X)(joined[:, positions])
     if hasattr(X, "set_column") and hasattr(X, "column_names"):  # An Arrow table or record batch.
         for j in columns:
             X = X.set_column(j, X.field(j), X.column(j).take(order))

@@ -1,1 +1,1 @@
-"""Shapley values: how much of each answer is owed to each column."""
+"""SHAP values: how much each column contributes to each prediction."""

@@ -1,4 +1,4 @@
-"""`LazyShapValues`: what `shap_values` returns for a Dask collection."""
+"""Compute the SHAP values of a Dask collection lazily, a partition at a time."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,32 +1,35 @@
-"""What a path through a tree says about each column, in the user's own names and levels."""
+"""Write a hard tree's splits and leaves as text, in the user's own names and levels."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
+import pandas as pd
 
 from weald.estimators.parameters.domains import BOOLEAN, COLLECTION, NONE, integers
-from weald.explain.formatting import shown
+from weald.explain.formatting import format_name
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model, has_member
 from weald.runtime.arrays import F64, Mask
 from weald.runtime.state import require
 from weald.tables.reading.scalars import Kind
 from weald.tables.reading.values import Notation
-from weald.tables.table import Table
 
 
 @dataclass(frozen=True)
 class Condition:
-    """A number passes if `low` < x <= `high`, where None is no bound.
+    """A test of one feature, which a missing value passes if `missing`.
 
-    A level passes if it is in `levels`, which ends with an entry for those that training never saw.
-    If it is of an `oblique` split, x is the sum of that node's terms.
+    Attributes:
+        feature: a column, or a derived feature that is not a statistic of one category.
+        low, high: a number passes if low < x <= high. None is no bound.
+        levels: for a category, marks the levels that pass, and last any that training never saw.
+        oblique: for an oblique split, its node. The sum of that node's terms is then tested.
     """
 
-    column: int
+    feature: int
     missing: bool
     low: float | None = None
     high: float | None = None
@@ -34,15 +37,14 @@ class Condition:
     oblique: int | None = None
 
     def passes(self, values: F64) -> Mask:
-        """Test the column's values, as its schema reads them."""
-        gaps = np.isnan(values)
+        """Mark the values that pass. They are as the model reads them: numbers, or codes."""
+        is_missing = np.isnan(values)
         if self.levels is not None:
-            return np.where(
-                gaps, self.missing, self.levels[np.where(gaps, 0, values).astype(np.intp)]
-            )
+            codes = np.where(is_missing, 0, values).astype(np.intp)
+            return np.where(is_missing, self.missing, self.levels[codes])
         above = True if self.low is None else values > self.low
         below = True if self.high is None else values <= self.high
-        return np.where(gaps, self.missing, above & below)
+        return np.where(is_missing, self.missing, above & below)
 
     def __and__(self, other: "Condition") -> "Condition":
         both = replace(self, missing=self.missing and other.missing)
@@ -53,8 +55,14 @@ class Condition:
         return replace(both, low=max(lows, default=None), high=min(highs, default=None))
 
 
-class Narrator:
-    """Puts a model's splits and leaves into words. Thresholds are exact, unless `decimals`."""
+class TreeFormatter:
+    """Formats the splits and leaves of a model of hard trees, as `export_text` describes.
+
+    Attributes:
+        names: each feature's name, derived features included.
+        classes: for a classifier, the names of each output's classes.
+        outputs: each output's name.
+    """
 
     def __init__(
         self,
@@ -66,169 +74,157 @@ class Narrator:
     ) -> None:
         if not has_member(model, HardTrees):
             raise TypeError(
-                "Only hard trees can be put into words, and not a soft model or Auto. Draw it with "
+                "Only hard trees can be written as text, not a soft model or Auto. Draw it with "
                 "weald.plot.tree, or turn it into one tree with weald.distill."
             )
         (NONE | integers(0)).check(decimals=decimals)
         BOOLEAN.check(show_limits=show_limits)
-        require(class_names is None or model.target.classifies, "class_names is for classifiers.")
+        if class_names is not None and not model.target.classifies:
+            raise ValueError("class_names is for classifiers. Leave it out for a regressor.")
         self.model, self.decimals, self.show_limits = model, decimals, show_limits
         self.trees, schema, target = self.model.member.trees, self.model.schema, self.model.target
-        names = [schema.label(j) for j in range(schema.n_columns)]
-        self.names = _renamed(names, feature_names, "feature_names")
-        labels = [list(head.classes) for head in target.outputs if head.classes is not None]
-        self._by_level = cache(model.feature_map.by_level)
+        columns = _renamed(schema.labels, feature_names, "feature_names")
+        self.names = model.feature_map.names(columns)
+        labels = [list(output.classes) for output in target.outputs if output.classes is not None]
         self.classes = [_renamed(each, class_names, "class_names") for each in labels]
-        self.outputs = [shown(name) for name in target.names or ()] or [
-            f"y{k}" for k in range(target.n_outputs)
-        ]
+        self.outputs = list(map(format_name, target.labels))
+        self._by_level = cache(model.feature_map.by_level)
 
     def sides(self, node: int) -> tuple[Condition, Condition]:
-        """Return the conditions for going left and right at a split."""
-        trees, feature_map = self.trees, self.model.feature_map
-        feature, threshold = trees.feature[node], float(trees.threshold[node])
-        column, missing = (
-            int(feature_map.column_of_feature[feature]),
-            bool(trees.missing_left[node]),
-        )
-        if not self.model.schema.is_categorical[column]:
-            left = Condition(
-                column, missing, high=threshold, oblique=node if trees.n_terms[node] else None
-            )
+        """Return the conditions for going left and right at a split.
+
+        A split on a statistic of one category is restated as a split on that category's levels.
+        """
+        trees, missing = self.trees, bool(self.trees.missing_left[node])
+        feature, threshold = int(trees.feature[node]), float(trees.threshold[node])
+        column, *others = self._sources(feature)
+        oblique = node if trees.n_terms[node] else None
+        if oblique is not None or others or not self.model.schema.is_categorical[column]:
+            left = Condition(feature, missing, high=threshold, oblique=oblique)
             return left, replace(left, missing=not missing, low=threshold, high=None)
         levels = trees.level_left[trees.set_start[node] : trees.set_start[node + 1]]
         if feature != column:
-            statistics = self._by_level(int(feature))
+            statistics = self._by_level(feature)
             passes = np.where(np.isnan(statistics), missing, statistics <= threshold)
             levels, missing = passes[:-1], bool(passes[-1])
-        return Condition(column, missing, levels=levels), Condition(
-            column, not missing, levels=~levels
-        )
+        left = Condition(column, missing, levels=levels)
+        return left, replace(left, missing=not missing, levels=~levels)
 
     def paths(self, root: int) -> Iterator[tuple[int, tuple[str, ...]]]:
-        """Yield each leaf of a tree, with one condition for each column or sum on the way to it."""
+        """Yield each leaf of a tree with its path's conditions, merged into one per feature."""
         stack: list[tuple[int, dict[object, Condition]]] = [(root, {})]
         while stack:
             node, path = stack.pop()
             if self.trees.feature[node] < 0:
-                yield node, tuple(map(self.say, path.values()))
+                yield node, tuple(map(self.condition, path.values()))
                 continue
             for right, new in reversed(list(enumerate(self.sides(node)))):
-                key = new.column, new.oblique
+                key = new.feature, new.oblique
                 merged = path[key] & new if key in path else new
                 stack.append((root + int(self.trees.left[node]) + right, path | {key: merged}))
 
-    def measure(self, condition: Condition, table: Table) -> F64:
-        """Return the values that a condition tests."""
-        if condition.oblique is None:
-            return table.column(condition.column)
-        trees, total = self.trees, np.zeros(table.n_rows)
-        for i in trees.terms(condition.oblique):
-            x = table.column(trees.term_feature[i]).clip(trees.term_low[i], trees.term_high[i])
-            total += np.nan_to_num(trees.term_slope[i] * (x - trees.term_centre[i]))
-        return total
-
     def variable(self, term: int) -> tuple[str, float]:
-        """Return what a term's slope multiplies, and the centre if that is left for the constant.
+        """Return the text that a term's coefficient multiplies, and the centre left out of it.
 
-        The centre stays with its column where a missing value stands for it, or where it is so
-        far from 0 that rounded slopes would spoil the sum.
+        The caller folds that centre into the constant. It is 0 where the text subtracts the centre
+        itself: if a missing value stands for the centre, or if the centre is so far from 0 that
+        rounded coefficients would spoil the sum.
         """
         trees, schema = self.trees, self.model.schema
-        feature, centre = trees.term_feature[term], float(trees.term_centre[term])
-        j = self.model.feature_map.column_of_feature[feature]
-        words = self.names[j] if j == feature else f"mean by {self.names[j]}"
-        width = float(schema.high[j]) - float(schema.low[j])
-        remoteness = abs(centre) / width if j == feature and width > 0 else 1.0
+        j, centre = trees.term_feature[term], float(trees.term_centre[term])
+        text, is_column = self.names[j], j < schema.n_columns
+        width = float(schema.high[j]) - float(schema.low[j]) if is_column else 0.0
+        remoteness = abs(centre) / width if width > 0 else 1.0
         is_near, digits = remoteness <= 100, 6 + int(math.log10(min(max(remoteness, 1), 1e11)))
         if self.show_limits:
             low, high = (self.amount(x[term], digits) for x in (trees.term_low, trees.term_high))
-            words = f"clip({words}, {low}, {high})"
-        if j == feature and is_near and not schema.has_missing[j]:
-            return words, centre
-        if j == feature and schema.kinds[j] != Kind.NUMBER:
-            return f"({words} - {self.number(j, centre)}, in seconds)", 0.0
-        return f"({words} {'-' if centre >= 0 else '+'} {self.amount(abs(centre), digits)})", 0.0
+            text = f"clip({text}, {low}, {high})"
+        if is_column and is_near and not schema.has_missing[j]:
+            return text, centre
+        if self.is_time(j):
+            return f"({text} - {self.number(j, centre)}, in seconds)", 0.0
+        sign = "-" if centre >= 0 else "+"
+        return f"({text} {sign} {self.amount(abs(centre), digits)})", 0.0
 
-    def sum_of(self, terms: Iterable[int], most: int | None = None) -> tuple[str, float]:
-        """Return terms as " + 2 * a - b", and the constant that they add besides.
+    def linear_sum(self, terms: Iterable[int], most: int | None = None) -> tuple[str, float]:
+        """Return terms as text, such as " + 2 * a - b", and the constant that they also add.
 
-        Those of most gain come first, and only the `most` first are written out.
+        The terms are in order of their gain, and only the first `most` are written out.
         """
         trees, parts, constant = self.trees, [], 0.0
         for i in sorted(terms, key=lambda i: -trees.term_gain[i]):
-            (words, folded), slope = self.variable(i), float(trees.term_slope[i])
-            factor = "" if abs(slope) == 1 else f"{self.amount(abs(slope))} * "
-            parts.append(f" {'-' if slope < 0 else '+'} {factor}{words}")
-            constant -= slope * folded
+            (text, centre), coef = self.variable(i), float(trees.term_slope[i])
+            factor = "" if abs(coef) == 1 else f"{self.amount(abs(coef))} * "
+            parts.append(f" {'-' if coef < 0 else '+'} {factor}{text}")
+            constant -= coef * centre
         return "".join(parts[:most]) + " + …" * (len(parts) > len(parts[:most])), constant
 
     def equation(self, leaf: int, k: int) -> str:
-        """Return a leaf's value k, with any terms."""
+        """Return a leaf's output k as text: its value, plus its linear terms if it has any."""
         trees = self.trees
-        words, constant = self.sum_of(i for i in trees.terms(leaf) if trees.term_output[i] == k)
-        return self.amount(trees.value[leaf, k] + constant) + words
+        text, constant = self.linear_sum(i for i in trees.terms(leaf) if trees.term_output[i] == k)
+        return self.amount(trees.value[leaf, k] + constant) + text
 
-    def say(self, condition: Condition, most_terms: int | None = None) -> str:
-        """Missing values are mentioned for the columns that had any in training."""
-        j, low = condition.column, condition.low
+    def condition(self, condition: Condition, max_terms: int | None = None) -> str:
+        """Return a condition as text. It mentions missing values only if training had any."""
+        j, low = condition.feature, condition.low
         if condition.oblique is not None:
-            words, constant = self.sum_of(self.trees.terms(condition.oblique), most_terms)
+            text, constant = self.linear_sum(self.trees.terms(condition.oblique), max_terms)
             bound = self.amount(self.trees.threshold[condition.oblique] - constant)
-            return f"{words.removeprefix(' +').strip()} {'<=' if low is None else '>'} {bound}"
+            return f"{text.removeprefix(' +').strip()} {'<=' if low is None else '>'} {bound}"
         name, high = self.names[j], None if condition.high == math.inf else condition.high
+        number, text = partial(self.number, j), ""
         if condition.levels is not None:
-            words = self._say_levels(j, condition.levels)
+            text = self._format_levels(j, condition.levels)
         elif low is None:
-            words = (
-                f"{name} is not missing" if high is None else f"{name} <= {self.number(j, high)}"
-            )
+            text = f"{name} is not missing" if high is None else f"{name} <= {number(high)}"
         elif high is None:
-            words = "" if low == math.inf else f"{name} > {self.number(j, low)}"
-        else:
-            words = (
-                f"{self.number(j, low)} < {name} <= {self.number(j, high)}" if low < high else ""
-            )
-        if not words:  # In training a level's mean varies by fold, so it may reach a leaf no more.
+            text = "" if low == math.inf else f"{name} > {number(low)}"
+        elif low < high:
+            text = f"{number(low)} < {name} <= {number(high)}"
+        if not text:  # A level's statistic varied by fold in training, so none may pass now.
             return f"{name} is missing" if condition.missing else f"{name} in {{}}"
-        return (
-            f"{words} or missing"
-            if condition.missing and self.model.schema.has_missing[j]
-            else words
-        )
+        had_missing = self.model.schema.has_missing[list(self._sources(j))].any()
+        return f"{text} or missing" if condition.missing and had_missing else text
 
-    def number(self, column: int, x: float) -> str:
-        kind = self.model.schema.kinds[column]
-        if kind != Kind.NUMBER and abs(x) < 1e11:
-            import pandas as pd
+    def is_time(self, feature: int) -> bool:
+        """Whether a feature is a column of datetimes or durations."""
+        kinds = self.model.schema.kinds
+        return feature < len(kinds) and kinds[feature] in (Kind.DATETIME, Kind.DURATION)
 
-            moment = pd.Timedelta(np.timedelta64(round(x * 1e6), "us"))
-            zone = self.model.schema.notations.get(column, Notation()).zone or None
+    def number(self, feature: int, x: float) -> str:
+        """Return a value of a feature as text: a time, or a number, exact unless `decimals`."""
+        if self.is_time(feature) and abs(x) < 1e11:
+            schema, duration = self.model.schema, pd.Timedelta(np.timedelta64(round(x * 1e6), "us"))
+            zone = schema.notations.get(feature, Notation()).zone or None
             epoch = pd.Timestamp(0, unit="us", tz=zone)
-            return str(moment if kind == Kind.DURATION else epoch + moment)
+            return str(duration if schema.kinds[feature] == Kind.DURATION else epoch + duration)
         return repr(x).removesuffix(".0") if self.decimals is None else f"{x:.{self.decimals}f}"
 
     def amount(self, x: float, digits: int = 6) -> str:
+        """Return a prediction, a coefficient or a weight as text."""
         return f"{x:.{digits}g}" if self.decimals is None else f"{x:.{self.decimals}f}"
 
-    def outcome(self, leaf: int) -> str:
-        """Return the classes, or else the numbers or equations, that a forest's leaf predicts."""
+    def prediction(self, leaf: int) -> str:
+        """Return what a leaf of a tree or a forest predicts: classes, numbers or equations."""
         target, values = self.model.target, self.trees.value[leaf]
         if self.classes:
-            said = [
-                names[part.argmax()]
-                for names, part in zip(self.classes, target.split_columns(values), strict=True)
-            ]
+            by_output = zip(self.classes, target.split_columns(values), strict=True)
+            texts = [names[probabilities.argmax()] for names, probabilities in by_output]
         else:
-            said = [self.equation(leaf, k) for k in range(len(values))]
+            texts = [self.equation(leaf, k) for k in range(len(values))]
         if target.n_outputs == 1:
-            return said[0]
-        return ", ".join(f"{name} = {x}" for name, x in zip(self.outputs, said, strict=True))
+            return texts[0]
+        return ", ".join(f"{name} = {x}" for name, x in zip(self.outputs, texts, strict=True))
 
-    def _say_levels(self, j: int, passes: Mask) -> str:
-        """The side that unseen levels take is the one told by what it is not."""
+    def _sources(self, feature: int) -> tuple[int, ...]:
+        derived = feature - self.model.schema.n_columns
+        return (feature,) if derived < 0 else self.model.feature_map.sources[derived]
+
+    def _format_levels(self, j: int, passes: Mask) -> str:
+        """List the levels that pass or, if unseen levels pass too, the levels that do not."""
         levels = self.model.schema.levels[j]
-        listed = [shown(levels[i]) for i in np.flatnonzero(passes[:-1] != passes[-1])]
+        listed = [format_name(levels[i]) for i in np.flatnonzero(passes[:-1] != passes[-1])]
         if not listed:
             return f"{self.names[j]} is not missing" if passes[-1] else ""
         if len(listed) == 1:
@@ -237,16 +233,14 @@ class Narrator:
 
 
 def conjoin(conditions: Sequence[str]) -> str:
-    bracketed = (
-        f"({x})" if x.endswith(" or missing") and len(conditions) > 1 else x for x in conditions
-    )
+    """Join conditions with "and"."""
+    is_alone = len(conditions) == 1
+    bracketed = (x if is_alone or not x.endswith(" or missing") else f"({x})" for x in conditions)
     return " and ".join(bracketed) or "true"
 
 
 def _renamed(names: Sequence[object], given: Sequence[object] | None, parameter: str) -> list[str]:
-    if given is not None:
-        require(
-            COLLECTION.accepts(given) and len(given) == len(names),
-            f"{parameter} must be a list of {len(names)} names.",
-        )
-    return [shown(name) for name in (names if given is None else given)]
+    """Return the names as text, or else those that the user gave in their place."""
+    is_valid = given is None or (COLLECTION.accepts(given) and len(given) == len(names))
+    require(is_valid, f"{parameter} must be a list of {len(names)} names.")
+    return [format_name(name) for name in (names if given is None else given)]

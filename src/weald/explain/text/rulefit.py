@@ -1,25 +1,26 @@
-"""A RuleFit model as a short table."""
+"""List a RuleFit model's rules and linear terms, and format them as a table."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from weald.estimators.rulefit import RuleFit
-from weald.explain.text.conditions import Narrator, conjoin
+from weald.explain.text.conditions import TreeFormatter, conjoin
 from weald.models.output import Link
 from weald.runtime.arrays import F64
 
-_MOST_COLUMNS = 4  # With more outputs, a rule's line names only its extreme weights.
+_MAX_COLUMNS = 4  # With more outputs, a rule's line names only its extreme weights.
 
 
 class WeightedRule(NamedTuple):
-    """What a row gains if it meets the conditions or, of a linear term, for each unit of it.
+    """One term of a RuleFit model: a rule, a linear term or the baseline.
 
     Attributes:
         kind: "baseline", "rule" or "linear".
-        weight: a number, or one for each output or, of three or more, each class.
-        cover: the share of the training rows' weight that it applies to.
-        importance: its share of the variance that all the terms add, each by itself.
+        weight: what a rule adds to a row that meets its conditions, or a linear term's coefficient.
+            It is a number, or an array by output or, with three or more classes, by class.
+        cover: the fraction of the training rows' weight that the term applies to.
+        importance: the term's variance, as a fraction of the sum of all the terms' variances.
     """
 
     kind: str
@@ -29,54 +30,52 @@ class WeightedRule(NamedTuple):
     importance: float
 
 
-def list_terms(model: RuleFit, narrator: Narrator) -> list[WeightedRule]:
+def list_terms(model: RuleFit, formatter: TreeFormatter) -> list[WeightedRule]:
     """Return the baseline, and then the rules and linear terms, the most important first."""
-    trees, factor = narrator.trees, narrator.model.output.factor
-    whole, found, last = float(trees.gains().sum()) or 1.0, [], len(trees.feature) - 1
+    trees, factor = formatter.trees, formatter.model.output.factor
+    total_gain, listed, last = float(trees.gains().sum()) or 1.0, [], len(trees.feature) - 1
 
-    def add(kind: str, words: tuple[str, ...], weight: F64, cover: float, gain: float) -> None:
-        found.append(
-            WeightedRule(kind, words, (factor * weight).squeeze()[()], cover, gain / whole)
-        )
+    def add(kind: str, text: tuple[str, ...], weight: F64, cover: float, gain: float) -> None:
+        weight = (factor * weight).squeeze()[()]
+        listed.append(WeightedRule(kind, text, weight, cover, gain / total_gain))
 
     for t, end in enumerate(model._ends.tolist()):
         root = int(trees.roots[t])
         cover, gain = trees.cover[end] / trees.cover[root], trees.gain[trees.nodes_of(t)].sum()
-        add("rule", dict(narrator.paths(root))[end], trees.value[end], float(cover), float(gain))
+        add("rule", dict(formatter.paths(root))[end], trees.value[end], float(cover), float(gain))
     terms, baseline = np.array(trees.terms(last), int), trees.baseline.copy()
     for feature in np.unique(trees.term_feature[terms]):
         own = terms[trees.term_feature[terms] == feature]
-        slopes = np.bincount(trees.term_output[own], trees.term_slope[own], len(baseline))
-        words, folded = narrator.variable(own[0])
-        baseline -= slopes * folded
-        add("linear", (words,), slopes, 1.0, float(trees.term_gain[own].sum()))
-    found.sort(key=lambda term: -term.importance)
+        coefs = np.bincount(trees.term_output[own], trees.term_slope[own], len(baseline))
+        text, centre = formatter.variable(own[0])
+        baseline -= coefs * centre
+        add("linear", (text,), coefs, 1.0, float(trees.term_gain[own].sum()))
+    listed.sort(key=lambda term: -term.importance)
     add("baseline", (), baseline, 1.0, 0.0)
-    return [found[-1], *found[:-1]]
+    return [listed[-1], *listed[:-1]]
 
 
-def lay_out(terms: list[WeightedRule], narrator: Narrator) -> str:
-    names = narrator.classes[0] if narrator.classes else narrator.outputs
+def format_terms(terms: list[WeightedRule], formatter: TreeFormatter) -> str:
+    """Return the terms as a text table, under a line that says what they add up to."""
+    names = formatter.classes[0] if formatter.classes else formatter.outputs
     title = {
         Link.LOGISTIC: f"The log-odds of {names[-1]} are",
         Link.SOFTMAX: "Each class's score is",
-    }.get(narrator.model.output.link, "The prediction is")
+    }.get(formatter.model.output.link, "The prediction is")
     width = np.size(terms[0].weight)
-    header = names if 1 < width <= _MOST_COLUMNS else ["weight"]
+    header = names if 1 < width <= _MAX_COLUMNS else ["weight"]
     table = [[*header, "cover", "importance", "rule"]]
     for term in terms:
         weights = np.atleast_1d(term.weight)
-        cells = ["+" * bool(x > 0) + narrator.amount(x, 4) for x in weights]
-        if width > _MOST_COLUMNS:
+        cells = ["+" * bool(x > 0) + formatter.amount(x, 4) for x in weights]
+        if width > _MAX_COLUMNS:
             ends = np.argsort(-weights, kind="stable")[[0, 1, -1]]
             cells = [", ".join(f"{names[k]} {cells[k]}" for k in ends)]
-        words = {"baseline": "baseline", "linear": f"times {conjoin(term.conditions)}"}
+        text = {"baseline": "baseline", "linear": f"times {conjoin(term.conditions)}"}
         importance = "" if term.kind == "baseline" else f"{term.importance:.1%}"
-        rule = words.get(term.kind, f"if {conjoin(term.conditions)}")
+        rule = text.get(term.kind, f"if {conjoin(term.conditions)}")
         table.append([*cells, f"{term.cover:.1%}", importance, rule])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)][:-1]
     lines = ["  ".join([*map(str.rjust, row, widths), row[-1]]) for row in table]
-    note = " Of its weights, each line shows the two highest and the lowest." * (
-        width > _MOST_COLUMNS
-    )
+    note = " Each line shows its two highest weights and its lowest." * (width > _MAX_COLUMNS)
     return "\n".join([f"{title} the sum of the weights that apply.{note}", *lines]) + "\n"
