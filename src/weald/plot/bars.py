@@ -56,9 +56,8 @@ def importance(result: Any, *, max_display: int = 15, ax: Axes | None = None) ->
     ax = style.prepare(ax, 6.4, style.list_height(len(top)))
     errors = spreads if importances.importances.shape[1] > 1 else None
     ax.barh(range(len(top)), means, 0.62, xerr=errors, color=style.BLUE, ecolor=style.INK)
-    _label_bars(
-        ax, [format_name(importances.feature_names[j]) for j in top], means, means + spreads
-    )
+    names = [format_name(importances.feature_names[j]) for j in top]
+    _label_bars(ax, names, means, means + spreads)
     style.label(ax, x=importances.measure + f"; {len(rest):,} smaller not shown" * bool(len(rest)))
     return ax
 

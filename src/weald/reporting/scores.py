@@ -65,7 +65,7 @@ def further_scores(evaluation: Evaluation) -> Iterator[Score]:
             name = f"the {level:.0%} interval"
             constant = np.quantile(y_baseline, [0.5 - level / 2, 0.5 + level / 2])
             bounds = (intervals.lower[:, k], intervals.upper[:, k]), constant
-            inside = (np.mean((low <= y) & (y <= high)) for low, high in bounds)
+            inside = (float(np.mean((low <= y) & (y <= high))) for low, high in bounds)
             yield Score(f"share inside {name}", k, f"near {level:g}", *inside)
             widths = (np.mean(high - low) for low, high in bounds)
             yield Score(f"mean width of {name}", k, "lower", *widths)
@@ -105,9 +105,8 @@ def _regression_scores(evaluation: Evaluation, level: float | None) -> Iterator[
     """Yield a regressor's scores. Each baseline is the best constant for its own metric."""
     for k, y_baseline in enumerate(evaluation.y_baseline.T):
         y, y_pred = evaluation.predictions.truth[:, k], evaluation.predictions.predicted[:, k]
-        yield Score(
-            "RMSE", k, "lower", *(_root_mean_square(x - y) for x in (y_pred, y_baseline.mean()))
-        )
+        losses = (_root_mean_square(x - y) for x in (y_pred, y_baseline.mean()))
+        yield Score("RMSE", k, "lower", *losses)
         losses = (np.abs(x - y).mean() for x in (y_pred, np.median(y_baseline)))
         yield Score("mean absolute error", k, "lower", *losses)
         if level is not None:

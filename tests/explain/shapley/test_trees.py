@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from shapley_reference import background_game, cover_game, interactions, shapley
 
 import weald
-from weald.explain.shapley import computation
 from weald.models.hard.member import HardTrees
+from weald.models.hard.treeshap import explainer
 
 X, SIGNAL = mixed()
 THREE = np.digitize(SIGNAL, [-1, 1])
@@ -153,8 +153,9 @@ def test_blocks_threads_and_other_rows_change_no_value(background, monkeypatch):
     np.testing.assert_array_equal(
         weald.shap_values(model, X[37:38], background).values, whole[37:38]
     )
-    for name in "_INTEGRATED_ROWS", "_INTEGRATED_EDGES", "_MATCHED_ROWS", "_MATCHED_EDGES":
-        monkeypatch.setattr(computation, name, 40)
+    for method in "_PATH_DEPENDENT", "_INTERVENTIONAL":
+        monkeypatch.setattr(explainer, f"{method}_ROWS", 40)
+        monkeypatch.setattr(explainer, f"{method}_EDGES", 40)
     in_parts = weald.shap_values(model, X, background).values
     np.testing.assert_allclose(in_parts, whole, atol=1e-12)
     for n_jobs in 2, 5:

@@ -60,9 +60,8 @@ def mix_rows(X: Any, schema: Schema, own: I64, neighbours: I64, rng: np.random.G
         decimals = 3 - int(np.clip(np.log10(width), -200, 200)) if width > 0 else 0
         shifted = np.round(start + rng.normal(0, _DEVIATION, len(own)) * distance, decimals)
         inside = shifted.clip(schema.low[j], schema.high[j])
-        return np.asarray(
-            np.where((distance != 0) & np.isfinite(start), inside, start), column.dtype
-        )
+        can_move = (distance != 0) & np.isfinite(start)
+        return np.asarray(np.where(can_move, inside, start), column.dtype)
 
     moves = ~schema.is_categorical & ~schema.is_integer
     frame = nw.from_native(X, eager_only=True, pass_through=True)
