@@ -12,13 +12,14 @@ from typing import Any, Literal, TypeAlias, TypeVar, cast, dataclass_transform
 
 import numpy as np
 
-from weald.estimators.parameters.common import COMMON
 from weald.estimators.parameters.domains import SEED, Domain, ParameterSpecs
 from weald.estimators.parameters.foreign import value_hint
 from weald.runtime.streams import RandomState, root_seed
 
 T = TypeVar("T", bound=type)
 Auto: TypeAlias = Literal["auto"]
+
+_LISTED_LAST = "categorical_features", "calibration", "random_state", "n_jobs", "verbose"
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
@@ -32,7 +33,7 @@ def public_estimator(cls: T) -> T:
     """Apply `with_parameters`, and list the parameters in the docstring, the common ones last."""
     lines = [inspect.cleandoc(cls.__doc__ or ""), "", "Parameters", "----------"]
     parameters = inspect.signature(with_parameters(cls)).parameters
-    for name in sorted(parameters, key=lambda name: name in COMMON):
+    for name in sorted(parameters, key=lambda name: name in _LISTED_LAST):
         domain, description = _spec(cls, name)
         lines.append(f"{name} : {domain.description}; default={parameters[name].default!r}")
         lines += textwrap.wrap(description, 92, initial_indent="    ", subsequent_indent="    ")
