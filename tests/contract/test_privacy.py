@@ -49,7 +49,7 @@ def assert_no_row(model, tmp_path):
     weald.save(model, tmp_path / "m.weald")
     states = [read_archive(tmp_path / "m.weald"), numbers_at_every_byte(pickle.dumps(model))]
     core = inner(model).model_
-    if model is inner(model) and not (core.is_hard and core.member.trees.is_oblique):
+    if model is inner(model) and not (core.member.kind == "trees" and core.member.trees.is_oblique):
         states.append(numbers_at_every_byte(weald.to_onnx(model).SerializeToString()))
     hashes = hash_rows(X, SIGNAL > 0 if core.target.classifies else SIGNAL)
     for state in states:
