@@ -43,6 +43,7 @@ from .export.saving import load, save
 from .files.read_table import read_table
 from .models.model import Model
 from .reporting.page import report
+from .tables.targets.censoring import censored
 from .tables.unseen import UnseenValueWarning
 from .tuning.search import tune
 
@@ -82,6 +83,7 @@ __all__ = [
     "at_least",
     "at_most",
     "between",
+    "censored",
     "distill",
     "export_rules",
     "export_text",

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from sklearn.exceptions import DataConversionWarning
 
 from weald.export.archive import read_archive, write_archive
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 DAYS = [dt.date(2024, 1, day) for day in (9, 2, 9)]
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.class_weight import compute_class_weight
 
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.tables.weights import read_groups, read_weights, weigh_classes
 
 

@@ -23,7 +23,7 @@ from weald.tables.names import quote_list
 from weald.tables.reading.levels import LevelIndex
 from weald.tables.reading.scalars import Kind, Level
 from weald.tables.schema import Schema
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 

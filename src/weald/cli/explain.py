@@ -16,7 +16,7 @@ from weald.explain.outputs import choose_output, explained_model
 from weald.runtime.arrays import F64x2
 from weald.tables.frames import add_columns
 from weald.tables.names import quote_list
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 
 @args.reads_tables

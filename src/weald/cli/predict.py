@@ -12,7 +12,7 @@ from weald.cli import arguments as args
 from weald.cli.inputs import read_inputs, write_output
 from weald.runtime.arrays import Array
 from weald.tables.frames import add_columns
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 
 @args.reads_tables

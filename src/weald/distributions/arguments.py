@@ -6,12 +6,13 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from weald.runtime.arrays import F64, I64, F64x2
+from weald.runtime.arrays import F64, I64, F64x2, F64x3
 from weald.runtime.state import require
+from weald.tables.bad_rows import refuse_rows
 from weald.tables.names import Names, find_positions, match_names, quote_list
-from weald.tables.reading.columns import error_context, read_numbers
-from weald.tables.reading.scalars import Kind
+from weald.tables.reading.columns import error_context
 from weald.tables.reading.sources import open_per_row, records_to_frame
+from weald.tables.targets.censoring import read_ends
 
 
 class RowCountError(ValueError):
@@ -27,6 +28,15 @@ def read_values(y: Any, n_rows: int, n_outputs: int, names: Names | None, what: 
 
     `names` are the outputs' names, and `what` names the argument in messages.
     """
+    low, high = read_intervals(y, n_rows, n_outputs, names, what)
+    refuse_rows(
+        (low < high).any(axis=1), f"{what} is censored", "Only logpdf and condition take that."
+    )
+    return np.asarray(low)
+
+
+def read_intervals(y: Any, n_rows: int, n_outputs: int, names: Names | None, what: str) -> F64x3:
+    """Like `read_values`, with a first axis for the two ends of values that may be censored."""
     require(y is not None, f"{what} must hold numbers, but is None.")
     if isinstance(y, Mapping):
         import pandas as pd
@@ -52,12 +62,10 @@ def read_values(y: Any, n_rows: int, n_outputs: int, names: Names | None, what: 
     if len(columns) > 1 and (positions := match_names(names, given, what)):
         columns = [columns[j] for j in positions]
     require(len(columns) == n_outputs, mismatch)
-    values = np.empty((len(columns[0]), n_outputs))
+    ends = np.empty((2, len(columns[0]), n_outputs))
     for j, column in enumerate(columns):
-        with error_context(what):
-            kind, values[:, j] = read_numbers(column)
-            require(kind is Kind.NUMBER, f"it holds {kind.name.lower()}s; convert them to numbers")
-    return np.broadcast_to(values, (n_rows, n_outputs))
+        ends[:, :, j] = read_ends(column, what).T
+    return np.broadcast_to(ends, (2, n_rows, n_outputs))
 
 
 def find_outputs(outputs: Any, n_outputs: int, names: Names | None) -> I64:

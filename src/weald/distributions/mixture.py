@@ -10,16 +10,23 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from weald.distributions import components, integrals
-from weald.distributions.arguments import find_outputs, find_rows, read_levels, read_values
+from weald.distributions.arguments import (
+    find_outputs,
+    find_rows,
+    read_intervals,
+    read_levels,
+    read_values,
+)
 from weald.distributions.components import Components
 from weald.distributions.quantiles import quantiles
 from weald.distributions.sampling import draw
-from weald.runtime.arrays import F64, I64, Array, F64x2
+from weald.distributions.truncated import observe_intervals
+from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import blocks, parallel_map
+from weald.tables.bad_rows import refuse_rows
 from weald.tables.names import Names, quote_list
-from weald.tables.targets import refuse_rows
 
 __all__ = ["Components", "Mixture", "Source"]
 
@@ -34,7 +41,7 @@ _MIN_THREAD_TERMS = 2**14  # Less than this is not worth another thread.
 
 
 class Mixture:
-    """One Gaussian mixture for each row, over one output or several.
+    """One Gaussian mixture for each row, over one output or several, held to the target's support.
 
     Nothing is stored: each method asks the model for a block of rows at a time. Several outputs
     add a trailing axis to a result. `y` is one number, one per row, or a table with a column for
@@ -85,20 +92,20 @@ class Mixture:
 
     def mean(self) -> Array:
         """Return the means, (n,) or (n, d)."""
-        return self._per_output(lambda block, _: components.mean(block))
+        return self._per_output(lambda block, _: components.mean(self._observed(block)))
 
     def std(self) -> Array:
         """Return the standard deviations, (n,) or (n, d)."""
-        return self._per_output(lambda block, _: np.sqrt(self._variances(block)) * self._scale)
+        return self._per_output(lambda block, _: np.sqrt(self._variances(block)) * self._unit)
 
     def var(self) -> Array:
         """Return the variances, (n,) or (n, d)."""
-        return self._per_output(lambda block, _: self._variances(block) * self._scale * self._scale)
+        return self._per_output(lambda block, _: self._variances(block) * self._unit * self._unit)
 
     def cov(self) -> Array:
         """Return the covariances, (n, d, d), or for one output the variances, (n,)."""
-        scale, d = self._scale, self.n_outputs
-        result = self._map(lambda block, _: components.covariance(block, scale), (d, d))
+        scale, d = self._unit, self.n_outputs
+        result = self._map(lambda block, _: self._covariances(block), (d, d))
         result *= scale
         result *= scale[:, None]
         return result[:, 0, 0] if d == 1 else result
@@ -108,7 +115,9 @@ class Mixture:
         levels = read_levels(q, "q")
         flat = levels.ravel()
         result = self._per_output(
-            lambda block, _: quantiles(block, self._scale, flat), flat.shape, passes=20 * len(flat)
+            lambda block, _: self._from_latent(quantiles(block, self._scale, flat)),
+            flat.shape,
+            passes=20 * len(flat),
         )
         return result if levels.ndim else result[:, 0]
 
@@ -122,23 +131,25 @@ class Mixture:
     def logpdf(self, y: Any) -> Array:
         """Return the joint log density, (n,), of each row's outputs that are not NaN.
 
-        A row with none gets NaN.
+        A row with none gets NaN. A count, a value at a bound, and a `weald.censored` value each
+        give the log of their probability.
         """
-        values = self._read(y, "y")
-        result = self._map(
-            lambda block, rows: components.observe(block, self._scale, values[rows])[1], ()
+        given = read_intervals(y, len(self), self.n_outputs, self.output_names, "y")
+        low, high, result = self._to_latent(*given)
+        result += self._map(
+            lambda block, rows: observe_intervals(block, self._scale, low[rows], high[rows])[1], ()
         )
-        result[np.isinf(values).any(axis=1)] = -np.inf
-        result[np.isnan(values).all(axis=1)] = np.nan
+        result[(np.isinf(given[0]) & (given[0] == given[1])).any(axis=1)] = -np.inf
+        result[np.isnan(given[0]).all(axis=1)] = np.nan
         return result
 
     def cdf(self, y: Any) -> Array:
         """Return each output's probability of being at most y."""
-        return self._integrate(integrals.tail_mass, self._read(y, "y"), -1.0)
+        return self._integrate(integrals.tail_mass, self._threshold(self._read(y, "y")), -1.0)
 
     def sf(self, y: Any) -> Array:
         """Return each output's probability of exceeding y, also where `1 - cdf(y)` rounds to 0."""
-        return self._integrate(integrals.tail_mass, self._read(y, "y"), 1.0)
+        return self._integrate(integrals.tail_mass, self._threshold(self._read(y, "y")), 1.0)
 
     def crps(self, y: Any) -> Array:
         """Return each output's continuous ranked probability score, in its own units."""
@@ -155,7 +166,10 @@ class Mixture:
             raise ValueError(f"n_samples must be a whole number of at least 0, not {n_samples!r}.")
         seed, count = root_seed(random_state), int(n_samples)
         return self._per_output(
-            lambda block, rows: draw(block, self._scale, count, seed, rows.start), shape=(count,)
+            lambda block, rows: self._from_latent(
+                draw(block, self._scale, count, seed, rows.start)
+            ),
+            shape=(count,),
         )
 
     def marginal(self, outputs: Any) -> Self:
@@ -167,7 +181,8 @@ class Mixture:
     def condition(self, observed: Mapping[Any, Any]) -> Self:
         """Return the mixture of the other outputs, given `{output: values}`.
 
-        The values are one number or one per row, with NaN where a row was not observed.
+        The values are one number or one per row, with NaN where a row was not observed. They may
+        be `weald.censored`.
         """
         if not hasattr(observed, "keys"):
             raise TypeError(f"condition() takes {{output: values}}, not {type(observed).__name__}.")
@@ -175,12 +190,19 @@ class Mixture:
         positions = find_outputs(outputs, self.n_outputs, self.output_names)
         kept = np.setdiff1d(np.arange(self.n_outputs), positions)
         require(len(kept), f"Conditioning on {quote_list(outputs)} leaves no output to predict.")
-        y = np.full((len(self), self.n_outputs), np.nan)
+        ends = np.full((2, len(self), self.n_outputs), np.nan)
         for j, output in zip(positions, outputs, strict=True):
             what = f"the observed output {output!r}"
-            y[:, j] = read_values(observed[output], len(self), 1, None, what)[:, 0]
-            refuse_rows(np.isinf(y[:, j]), f"{what} is infinite", "Use NaN for an unknown value.")
-        given = partial(_conditioned, self._source, self._scale, y)
+            low, high = ends[:, :, j] = read_intervals(observed[output], len(self), 1, None, what)[
+                ..., 0
+            ]
+            is_infinite = np.isinf(low) & (low == high)
+            refuse_rows(is_infinite, f"{what} is infinite", "Use NaN for an unknown value.")
+        low, high, log_jacobian = self._to_latent(*ends)
+        refuse_rows(
+            np.isinf(log_jacobian), "An observed value is outside its support", "Correct it."
+        )
+        given = partial(_conditioned, self._source, self._scale, low, high)
         return self._derive(partial(_take_outputs, given, kept), len(self), kept)
 
     def computed(self) -> Self:
@@ -193,11 +215,14 @@ class Mixture:
 
     def widened(self, std: Any) -> Self:
         """Return the mixtures with independent normal noise added, given like `y`."""
+        variances = (self._read_deviations(std) / self._scale) ** 2
+        return self._derive(partial(_with_noise, self._source, variances), len(self))
+
+    def _read_deviations(self, std: Any) -> F64x2:
         deviations = self._read(std, "std")
         is_valid = np.isfinite(deviations) & (deviations >= 0)
         require(is_valid.all(), "std must be finite and 0 or more.")
-        source = partial(_with_noise, self._source, (deviations / self._scale) ** 2)
-        return self._derive(source, len(self))
+        return deviations
 
     def _derive(self, source: Source, n_rows: int, outputs: Any = slice(None)) -> Self:
         """Return a copy, of the same class, with another source, rows and outputs.
@@ -214,7 +239,32 @@ class Mixture:
         return read_values(y, len(self), self.n_outputs, self.output_names, what)
 
     def _variances(self, block: Components) -> F64x2:
-        return components.covariance(block, self._scale).diagonal(axis1=1, axis2=2)
+        return self._covariances(block).diagonal(axis1=1, axis2=2)
+
+    def _covariances(self, block: Components) -> F64x3:
+        return components.covariance(self._observed(block), self._unit)
+
+    # The components are latent. A subclass says in the next five how they are observed.
+
+    @property
+    def _unit(self) -> F64:
+        """The units of the covariances of `_observed`."""
+        return self._scale
+
+    def _observed(self, block: Components) -> Components:
+        """Return components with the observed means and covariances."""
+        return block
+
+    def _from_latent(self, values: Array) -> Array:
+        return values
+
+    def _threshold(self, y: F64x2) -> F64x2:
+        """Return the latent value above which more than y is observed."""
+        return y
+
+    def _to_latent(self, low: F64x2, high: F64x2) -> tuple[F64x2, F64x2, F64]:
+        """Return the latent ends of observed intervals, and each row's log Jacobian."""
+        return low, high, np.zeros(len(low))
 
     def _integrate(
         self, integral: Callable[..., None], y: F64x2, *options: float, passes: int = 1
@@ -272,5 +322,5 @@ def _take_outputs(source: Source, outputs: I64, rows: I64) -> Components:
     return components.keep_outputs(source(rows), outputs)
 
 
-def _conditioned(source: Source, scale: F64, y: F64x2, rows: I64) -> Components:
-    return components.observe(source(rows), scale, y[rows])[0]
+def _conditioned(source: Source, scale: F64, low: F64x2, high: F64x2, rows: I64) -> Components:
+    return observe_intervals(source(rows), scale, low[rows], high[rows])[0]

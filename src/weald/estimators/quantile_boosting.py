@@ -24,7 +24,7 @@ from weald.models.model import Model
 from weald.models.noise.quantiles import QuantileNoise
 from weald.runtime.arrays import F64, Array
 from weald.runtime.state import State, require
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.training.boosting.history import History
 from weald.training.boosting.losses.robust import MultiQuantile
 

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from weald.estimators.wrapping.fitting import probabilities
 from weald.runtime.arrays import F64, Array
 from weald.tables.names import quote_list
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 
 def read_truth(target: Target, y: Any, n_rows: int) -> Array:

@@ -14,7 +14,7 @@ from weald.models.model import Model
 from weald.runtime.arrays import Array
 from weald.runtime.state import require
 from weald.tables.names import quote_list
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 
 def explained_model(estimator: Any) -> Model:

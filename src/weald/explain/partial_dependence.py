@@ -30,7 +30,7 @@ from weald.tables.reading.columns import error_context
 from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema
 from weald.tables.table import Table
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.tables.unseen import UnseenValueWarning, read_new_rows
 from weald.tables.weights import read_weights
 

@@ -15,7 +15,7 @@ from weald.runtime.state import require
 from weald.runtime.streams import stream
 from weald.runtime.threads import count_threads
 from weald.runtime.warning import quietly
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.tables.unseen import read_new_rows
 
 _MAX_INTERVALS = 5000

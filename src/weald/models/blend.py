@@ -19,7 +19,7 @@ from weald.runtime.state import State, require
 from weald.runtime.threads import count_threads
 from weald.tables.features.feature_map import FeatureMap, Features
 from weald.tables.schema import Schema
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 _LEAST_PROBABILITY = 1e-12
 _FEWEST_ROWS, _MOST_ROWS = 256, 4096  # In one block.
@@ -128,7 +128,7 @@ class BlendNoise(ResidualNoise):
         return parts
 
     def own_state(self) -> State:
-        return {}
+        return {"residual_model": None}
 
     @staticmethod
     def read_own_state(

@@ -33,11 +33,12 @@ def migrate_model(state: State) -> State:
     core, noise = _core(state, state["levels"]), state["noise"]
     noise = noise and _noise(noise, core["member"])
     if noise and core["member"]["kind"] == "blend":
-        core["member"]["residual_model"], noise["kind"] = noise.pop("residual_model"), "blend"
+        core["member"]["residual_model"] = noise["residual_model"]
+        noise |= {"kind": "blend", "residual_model": None}
     return core | {
         "format": FORMAT_VERSION,
         "schema": _schema(state["schema"]),
-        "target": state["target"],
+        "target": _target(state["target"]),
         "noise": noise,
         "summary": state["footprint"] and _summary(state["footprint"], state["schema"]),
         "fidelity": state["fidelity"],
@@ -75,8 +76,16 @@ def _core(state: State, levels: Any) -> State:
             "factor": factor,
             "levels": levels,
             "tempering": state["tempering"],
+            "offset": None,
+            "clips": False,
         },
     }
+
+
+def _target(target: State) -> State:
+    """Format 1 knew no support, so its models stay unbounded."""
+    new = {"support": None, "is_censored": False, "on_log_scale": False}
+    return target | new | {"heads": [head | new for head in target["heads"]]}
 
 
 def _member_name(member: State) -> str:
@@ -105,7 +114,12 @@ def _schema(schema: State) -> State:
 def _noise(noise: State, member: State) -> State:
     """Rename a noise's keys. In format 1, leaves and quantiles did not widen off the data."""
     kind = noise["kind"]
-    new = {"kind": kind, "extrapolation": noise.get("growth"), "n_held_out": noise.get("evidence")}
+    new = {
+        "kind": kind,
+        "warp": None,
+        "extrapolation": noise.get("growth"),
+        "n_held_out": noise.get("evidence"),
+    }
     if kind == "residuals":
         scale = np.ldexp(0.5, np.frexp(noise["gauge"]["unit"])[1])
         return new | {"scale": scale, "residual_model": _residual_model(noise)}
@@ -163,4 +177,8 @@ def _auto_history(history: State) -> State:
 def _conformal_record(record: State) -> State:
     """Normalise the weights, as a new row weighed as much as a mean one. "aps" had no seed."""
     weights = np.ones(len(record["scores"])) if record["weights"] is None else record["weights"]
-    return record | {"weights": (weights / weights.mean())[:, None], "seed": None}
+    return record | {
+        "target": _target(record["target"]),
+        "weights": (weights / weights.mean())[:, None],
+        "seed": None,
+    }

@@ -13,14 +13,14 @@ from weald.models.output import Output
 from weald.models.spread import Spread
 from weald.runtime.arrays import F64, F64x2, Mask
 from weald.runtime.registry import tagged_state
-from weald.runtime.state import State
+from weald.runtime.state import State, require
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import FeatureMap, Features
 from weald.tables.schema import Schema
 from weald.tables.summary.sample import BACKGROUND_ROWS
 from weald.tables.summary.training_summary import TrainingSummary
 from weald.tables.table import Table
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.tables.unseen import read_new_rows, warn_of_names
 
 M = TypeVar("M", bound=Member, default=Member, covariant=True)
@@ -83,7 +83,7 @@ class Model(Generic[M]):
 
     def predict_raw(self, features: Features, n_jobs: int | None) -> F64x2:
         """Return the raw sums, (n_rows, n_sums), on the scale of the link."""
-        return self.output.scaled(self.member.predict(features, n_jobs))
+        return self.output.raw(self.member.predict(features, n_jobs), features.table)
 
     def predict(self, table: Table, n_jobs: int | None) -> F64x2:
         """Return means, medians or probabilities, for a table that the schema has read."""
@@ -93,7 +93,7 @@ class Model(Generic[M]):
         """Return the predictions and, for a regressor, what hints at their error."""
         if self.target.classifies:
             return Spread.of(self.output.transform(self.predict_raw(features, 1)))
-        return self.member.spread(features).through(self.output)
+        return self.member.spread(features).through(self.output, features.table)
 
     def importances(self) -> F64:
         """Return each column's fraction of what the member gains from all; all 0 if nothing."""
@@ -101,7 +101,9 @@ class Model(Generic[M]):
         return gains / float(gains.sum() or 1.0)
 
     def used_columns(self) -> Mask:
-        return self.member.used_columns(self.feature_map)
+        """Mark the columns that can change a prediction."""
+        used, offset = self.member.used_columns(self.feature_map), self.output.offset
+        return used if offset is None else used | (np.arange(len(used)) == offset.column)
 
     def with_summary(self, train: Examples) -> Self:
         n_background = 0 if self.has_exact_shap else BACKGROUND_ROWS
@@ -123,6 +125,9 @@ class Model(Generic[M]):
     def from_core_state(state: State, schema: Schema, target: Target) -> "Model":
         feature_map = FeatureMap.from_state(state["feature_map"], schema.n_levels)
         output, kind = Output.from_state(state["output"], target), MEMBERS.class_of(state["member"])
+        require(
+            not output.offset or output.offset.column < schema.n_columns, "its offset has no column"
+        )
         member = kind.from_state(state["member"], schema, feature_map, output)
         return Model(schema, feature_map, member, output)
 
@@ -139,6 +144,7 @@ class Model(Generic[M]):
             and len(X) < _FEW_ROWS
             and self.schema.all_numeric
             and not self.feature_map.transforms
+            and self.output.offset is None
         )
 
 

@@ -7,9 +7,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import expit
 
+from weald.models.offset import Offset
 from weald.runtime.arrays import F64, F64x2, F64x3
 from weald.runtime.state import State, array, require
-from weald.tables.targets import Target
+from weald.tables.table import Table
+from weald.tables.targets.target import Target
 
 _BOTH_CLASSES = np.array([-1.0, 1.0])
 
@@ -66,6 +68,9 @@ class Output:
         factor: one over the temperature that calibrates logits, and otherwise 1.
         levels: those of a quantile model, ascending. It sums every output at each level in turn.
         tempering: the calibration of a member that gives probabilities.
+        offset: a column that enters the raw sums directly. The member does not read it.
+        clips: whether predictions are held to the target's bounds. A sum of trees is not, so
+            that its SHAP values add up.
     """
 
     target: Target
@@ -73,6 +78,8 @@ class Output:
     factor: float = 1.0
     levels: F64 | None = None
     tempering: Tempering | None = None
+    offset: Offset | None = None
+    clips: bool = False
 
     @classmethod
     def averaging(cls, target: Target) -> Self:
@@ -94,12 +101,24 @@ class Output:
         return slice(first, first + self.target.n_outputs)
 
     def scaled(self, sums: F64x2) -> F64x2:
-        """Turn a member's sums into the model's raw sums."""
+        """Apply the temperature to a member's sums."""
         return sums if self.factor == 1 else self.factor * sums
+
+    def raw(self, sums: F64x2, table: Table) -> F64x2:
+        """Turn a member's sums for these rows into the model's raw sums."""
+        if self.offset is None:
+            return self.scaled(sums)
+        values = self.offset.values(table)[:, None]
+        if not self.offset.is_exposure:
+            return np.asarray(self.scaled(sums) + values)
+        with np.errstate(divide="ignore"):
+            return np.asarray(sums + np.log(values) if self.link is Link.LOG else sums * values)
 
     def transform(self, raw: F64x2) -> F64x2:
         """Turn raw sums into means or medians, or a probability for each class of each output."""
         values = self.link.invert(raw if self.levels is None else raw[:, self.predicted_sums])
+        if self.clips and self.target.support is not None:
+            return self.target.support.clip(values)
         return values if self.tempering is None else self.tempering.apply(values, self.target)
 
     def quantiles(self, raw: F64x2) -> F64x3:
@@ -120,6 +139,8 @@ class Output:
             "factor": self.factor,
             "levels": self.levels,
             "tempering": self.tempering and self.tempering._asdict(),
+            "offset": self.offset and self.offset._asdict(),
+            "clips": self.clips,
         }
 
     @classmethod
@@ -135,7 +156,9 @@ class Output:
             tempering = Tempering(*(float(state["tempering"][x]) for x in Tempering._fields))
             valid = 0 < tempering.power <= 10 and 1e-9 <= tempering.floor <= 10
             require(valid and link is Link.PROBABILITY, "its calibration is invalid")
-        return cls(target, link, factor, levels, tempering)
+        offset = None if state["offset"] is None else Offset.from_state(state["offset"])
+        require(not offset or link is not Link.PROBABILITY, "its offset does not fit its link")
+        return cls(target, link, factor, levels, tempering, offset, state["clips"] is True)
 
 
 def _links_for(target: Target) -> list[Link]:

@@ -1,12 +1,13 @@
 """`Spread`: a member's predictions, with the features from which their error is estimated."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from weald.models.output import Link, Output
 from weald.runtime.arrays import F64x2, F64x3
+from weald.tables.table import Table
 
 
 class Spread(NamedTuple):
@@ -54,12 +55,25 @@ class Spread(NamedTuple):
         """Return the spread of all the parts' rows."""
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def through(self, output: Output) -> "Spread":
-        """Turn a member's sums into predictions. Under a log link, errors grow with the mean."""
-        mean = output.transform(output.scaled(self.mean))
-        if output.link is Link.LOG:
+    def through(self, output: Output, table: Table) -> "Spread":
+        """Turn a member's sums for these rows into predictions."""
+        if output.link is Link.LOG:  # Errors grow with the mean.
+            mean = output.transform(output.raw(self.mean, table))
             return Spread.of(mean, mean[:, :, None])
-        return self._replace(mean=mean)
+        if output.offset is None:
+            return self._replace(mean=output.transform(output.scaled(self.mean)))
+        return self.mapped(lambda sums: output.raw(sums, table))
+
+    def mapped(self, function: Callable[[F64x2], F64x2]) -> "Spread":
+        """Return the spread after an increasing function of each (n, d) matrix of values."""
+        mean = function(self.mean)
+
+        def each(values: F64x3) -> F64x3:
+            return np.moveaxis(function(np.moveaxis(values, 2, 0)), 0, 2)
+
+        centre, moved = self.mean[:, :, None], mean[:, :, None]
+        deviations = (each(centre + self.deviations) - each(centre - self.deviations)) / 2
+        return Spread(mean, deviations, each(centre + self.offsets) - moved, each(self.leaves))
 
 
 def weighted_mean(values: Sequence[F64x2], weights: Sequence[float]) -> F64x2:

@@ -12,7 +12,7 @@ from weald.runtime.registry import tagged_state
 from weald.runtime.state import State, array, require
 from weald.tables.schema import Schema
 from weald.tables.summary.training_summary import TrainingSummary
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 
 def model_to_state(model: Model) -> State:

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy.special import entr
 
+from weald.distributions.bounded import BoundedMixture, observed_components, observed_unit
+from weald.distributions.components import covariance, outer
 from weald.distributions.mixture import Components, Mixture
+from weald.distributions.warp import Warp
 from weald.models.member import Member
 from weald.models.model import Model
 from weald.models.noise.base import MAX_JOINT_OUTPUTS, Noise
-from weald.runtime.arrays import I64, Array, F64x2
+from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3
 from weald.runtime.threads import count_threads
 from weald.tables.features.feature_map import Features
 
@@ -48,30 +51,53 @@ class Ensemble(Member, Protocol):
 def distribution(model: Model, features: Features, n_jobs: int | None) -> Mixture:
     """Return the rows' distributions, which are computed a block at a time when they are used."""
     noise = _trusted_noise(model)
+    if model.output.offset is not None:  # A bad row should not wait for the first question.
+        model.output.offset.values(features.table)
     source, names = partial(_components, model, features.detached()), model.target.names
     n_components, n_threads = noise.n_components(model.member), count_threads(n_jobs)
-    return Mixture(source, features.n_rows, n_components, noise.scale, names, n_threads)
+    latent = Mixture(source, features.n_rows, n_components, noise.scale, names, n_threads)
+    return BoundedMixture.around(latent, model.target.real_support, noise.warp)
 
 
 def _components(model: Model, features: Features, rows: I64) -> Components:
     noise, block = noise_of(model), features.take(rows)
     parts = noise.components(noise.inputs(model.member, model.output, block))
-    extra = noise.extra_covariances(model.summary, block.table)
-    return parts._replace(covariances=parts.covariances + extra[..., None])
+    return _widened(parts, noise.extra_covariances(model.summary, block.table))
 
 
-def split_variance(model: Model, features: Features, n_jobs: int | None, full: bool) -> Parts:
-    """Return variances (n_rows, d) or `full` covariances, in units of the noise's scale squared."""
-    noise = _trusted_noise(model)
+def _widened(parts: Components, covariances: F64x3) -> Components:
+    return parts._replace(covariances=parts.covariances + covariances[..., None])
+
+
+def split_variance(
+    model: Model, features: Features, n_jobs: int | None, full: bool
+) -> tuple[Parts, F64]:
+    """Return variances (n_rows, d) or `full` covariances, and the units that they are squares of.
+
+    Within a support, the parts keep the proportions that they have in the latent mixture.
+    """
+    noise, support = _trusted_noise(model), model.target.real_support
+    warp = noise.warp or Warp.identity(model.target.n_outputs)
+    unit = observed_unit(noise.scale, warp)
 
     def split(block: Features) -> Array:
-        parts = noise.variance_parts(noise.inputs(model.member, model.output, block))
-        parts[2] += noise.extra_covariances(model.summary, block.table)
+        inputs = noise.inputs(model.member, model.output, block)
+        parts, extra = (
+            noise.variance_parts(inputs),
+            noise.extra_covariances(model.summary, block.table),
+        )
+        parts[2] += extra
+        if not (support.is_real and warp.is_identity):
+            latent = _widened(noise.components(inputs), extra)
+            total = covariance(observed_components(latent, noise.scale, support, warp), unit)
+            ratios = total.diagonal(0, 1, 2) / parts.sum(axis=0).diagonal(0, 1, 2)
+            parts *= outer(np.sqrt(ratios))
+            parts[0] += (total - parts.sum(axis=0)) * (1 - np.eye(len(unit)))
         return (parts if full else parts.diagonal(0, 2, 3).copy()).swapaxes(0, 1)
 
     row_size = noise.n_components(model.member) * model.target.n_outputs**2
     parts = features.map_blocks(split, _BLOCK_VALUES // row_size, count_threads(n_jobs))
-    return Parts(parts.sum(axis=1), *parts.swapaxes(0, 1))
+    return Parts(parts.sum(axis=1), *parts.swapaxes(0, 1)), unit
 
 
 def split_entropy(

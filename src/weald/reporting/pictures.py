@@ -23,7 +23,7 @@ from weald.plot.uncertainty import draw_calibration, draw_grouped_intervals, dra
 from weald.reporting.evaluation import Evaluation
 from weald.runtime.arrays import F64x2
 from weald.tables.summary.synthetic import MIN_DISTINCT_ROWS
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 _LINES = 10
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from weald.runtime.arrays import F32, F64, I64, Array, Mask
+from weald.runtime.arrays import F32, F64, I64, Array, F64x2, F64x3, Mask
 from weald.runtime.communicator import Communicator
 from weald.runtime.state import require
+from weald.tables.bad_rows import refuse_rows
 from weald.tables.holdout.plan import HoldOutPlan
 from weald.tables.holdout.replicates import find_replicates
 from weald.tables.names import quote_list
@@ -19,7 +20,8 @@ from weald.tables.reading.sources import open_table
 from weald.tables.schema import Schema
 from weald.tables.sharding.shard import Shard, ShardedInput
 from weald.tables.table import Table
-from weald.tables.targets import Target, refuse_rows
+from weald.tables.targets.censoring import censored_rows
+from weald.tables.targets.target import Target
 from weald.tables.unseen import learn_limits, warn_of_names
 from weald.tables.weights import read_groups, read_weights, weigh_classes
 
@@ -28,7 +30,7 @@ from weald.tables.weights import read_groups, read_weights, weigh_classes
 class Examples:
     """Rows of a table, each with its target, weight and group.
 
-    `y` is as `Target` reads it: (n_rows, n_outputs), or a vector for the classes of one output. On
+    `y` and `bounds` are as in `Observations`, where a gap or a censored value is NaN in `y`. On
     a cluster these are one worker's rows, and `cluster_shard` places them in the whole table.
     `Shard` explains what a collective method is.
     """
@@ -38,6 +40,7 @@ class Examples:
     weights: F64 | None = None
     groups: I64 | None = None
     cluster_shard: Shard | None = None
+    bounds: F64x3 | None = None
 
     def __len__(self) -> int:
         return self.table.n_rows
@@ -55,9 +58,27 @@ class Examples:
     @property
     def row_mask(self) -> Mask:
         """A mask over the user's table that is True for these rows."""
-        mask = np.zeros(Table(self.table.data).n_rows, bool)
-        mask[... if self.table.rows is None else self.table.rows] = True
-        return mask
+        return self.table.mask_of(np.ones(len(self), bool))
+
+    @property
+    def intervals(self) -> tuple[F64x2, F64x2]:
+        """The low and the high end of each of a regressor's targets. A gap's are both infinite."""
+        return intervals_of(self.y, self.bounds)
+
+    def filled(self) -> "Examples":
+        """Return the rows with a rough stand-in in `y` for each inexact target. Collective.
+
+        That is an interval's middle or its one finite end, and for a gap the output's median.
+        """
+        if self.y.dtype.kind != "f" or not self.shard.comm.max(np.isnan(self.y).any()):
+            return self
+        low, high = self.intervals
+        first, last = (np.where(np.isinf(x), np.nan, x) for x in (low, high))
+        y = np.fmin(first, last) / 2 + np.fmax(first, last) / 2
+        sample = self.shard.gather(self.shard.sample_positions, y.__getitem__)
+        known = (x[~np.isnan(x)] for x in sample.T)
+        medians = [np.median(x) if len(x) else 0.0 for x in known]
+        return replace(self, y=np.where(np.isnan(y), medians, y), bounds=np.stack([low, high], 2))
 
     def relative_weights(self) -> F32:
         """Return the weights, scaled so that a typical row has weight 1.
@@ -76,7 +97,8 @@ class Examples:
         """Return the local rows at these indices, as a table of their own."""
         weights = None if self.weights is None else self.weights[rows]
         groups = None if self.groups is None else self.groups[rows]
-        return Examples(self.table.take(rows), self.y[rows], weights, groups)
+        bounds = None if self.bounds is None else self.bounds[rows]
+        return Examples(self.table.take(rows), self.y[rows], weights, groups, bounds=bounds)
 
     def where(self, kept: Mask) -> "Examples":
         """Return the rows in a mask, still as a shard of the workers' table. Collective."""
@@ -93,15 +115,25 @@ class Examples:
         if self.cluster_shard is None:
             return self.take(positions)
         gather = partial(self.cluster_shard.gather, positions)
-        weights, groups = (
-            None if x is None else gather(x.__getitem__) for x in (self.weights, self.groups)
+        weights, groups, bounds = (
+            None if x is None else gather(x.__getitem__)
+            for x in (self.weights, self.groups, self.bounds)
         )
         table = Table(gather(lambda rows: self.table.take(rows).block()))
-        return Examples(table, gather(self.y.__getitem__), weights, groups)
+        return Examples(table, gather(self.y.__getitem__), weights, groups, bounds=bounds)
 
     def refuse_rows(self, bad: Mask, problem: str, remedy: str) -> None:
         """Raise if any row is `bad`, and number the rows as the user's table does."""
-        refuse_rows(self.take(np.flatnonzero(bad)).row_mask if bad.any() else bad, problem, remedy)
+        refuse_rows(self.table.mask_of(bad), problem, remedy)
+
+
+def intervals_of(y: F64x2, bounds: F64x3 | None) -> tuple[F64x2, F64x2]:
+    """Return the low and the high ends of `Observations`."""
+    if bounds is not None:
+        return bounds[:, :, 0], bounds[:, :, 1]
+    if not (gaps := np.isnan(y)).any():
+        return y, y
+    return np.where(gaps, -np.inf, y), np.where(gaps, np.inf, y)
 
 
 def learn_examples(
@@ -126,11 +158,13 @@ def learn_examples(
     n_rows = open_table(X).n_rows
     comm = _require_rows(cluster_shard, n_rows)
     weights = read_weights(sample_weight, n_rows, comm=comm)
-    target, values = Target.learn(y, n_rows, classify, _weighted_rows(weights), multi_output, comm)
+    target, (values, bounds) = Target.learn(
+        y, n_rows, classify, _weighted_rows(weights), multi_output, comm
+    )
     weights = weigh_classes(class_weight, target, values, weights, cluster_shard)
     schema, table = Schema.learn(X, categorical_features, _weighted_rows(weights), comm)
     codes = read_groups(groups, n_rows, comm)
-    train = _drop_and_group(schema, Examples(table, values, weights, codes, cluster_shard))
+    train = _drop_and_group(schema, Examples(table, values, weights, codes, cluster_shard, bounds))
     schema, table = pool_rare_levels(schema, train.table, train.groups, constrained(schema), comm)
     return learn_limits(schema, table, train.shard), target, replace(train, table=table)
 
@@ -150,10 +184,10 @@ def read_examples(
     warn_of_names(schema, source.names)
     comm = _require_rows(cluster_shard, table.n_rows)
     weights = read_weights(sample_weight, table.n_rows, comm=comm)
-    values = target.read(y, table.n_rows, _weighted_rows(weights))
+    values, bounds = target.observe(y, table.n_rows, _weighted_rows(weights))
     weights = weigh_classes(class_weight, target, values, weights, cluster_shard)
     codes = read_groups(groups, table.n_rows, comm)
-    return _drop_and_group(schema, Examples(table, values, weights, codes, cluster_shard))
+    return _drop_and_group(schema, Examples(table, values, weights, codes, cluster_shard, bounds))
 
 
 def warn_of_new_levels(schema: Schema, train: Examples) -> None:
@@ -188,6 +222,11 @@ def _drop_and_group(schema: Schema, rows: Examples) -> Examples:
     """Leave out the rows of weight 0 and, unless groups were given, group any replicates."""
     if rows.weights is not None and rows.shard.comm.max(not rows.weights.all()):
         rows = rows.where(rows.weights > 0)
+    if rows.y.dtype.kind == "f":  # Either every worker has bounds, or none has.
+        is_censored = rows.bounds is not None and censored_rows(rows.bounds).any()
+        rows = replace(
+            rows, bounds=np.stack(rows.intervals, 2) if rows.shard.comm.max(is_censored) else None
+        )
     if rows.groups is not None:
         return rows
     return replace(rows, groups=find_replicates(schema, rows.table, rows.shard))

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy.sparse
 
-from weald.runtime.arrays import F64, Array, F64x2
+from weald.runtime.arrays import F64, Array, F64x2, Mask
 
 Sparse: TypeAlias = Any
 """A SciPy sparse array."""
@@ -33,6 +33,12 @@ class Table:
     def take(self, rows: Array) -> "Table":
         """Return the table of the rows at these positions. No values are copied."""
         return Table(self.data, rows if self.rows is None else self.rows[rows])
+
+    def mask_of(self, chosen: Mask) -> Mask:
+        """Turn a mask of these rows into a mask of the rows of the user's table."""
+        mask = np.zeros(Table(self.data).n_rows, bool)
+        mask[... if self.rows is None else self.rows] = chosen
+        return mask
 
     def detached(self) -> "Table":
         """Return a copy that later changes to the user's data cannot affect, unless it is huge."""

@@ -11,6 +11,7 @@ import numpy as np
 from weald.runtime.arrays import F64, I64, Array
 from weald.runtime.communicator import LOCAL, Communicator
 from weald.runtime.state import require
+from weald.tables.bad_rows import refuse_rows
 from weald.tables.names import quote_list
 from weald.tables.reading.columns import error_context, read_labels, read_real_numbers
 from weald.tables.reading.levels import caseless, merge_labels
@@ -18,7 +19,7 @@ from weald.tables.reading.scalars import to_level
 from weald.tables.reading.sources import open_column
 from weald.tables.sharding.exact_sum import ALL_DIGITS, ExactSum
 from weald.tables.sharding.shard import Shard
-from weald.tables.targets import Target, refuse_rows
+from weald.tables.targets.target import Target
 
 _GROUP_BUCKETS = 2**20
 

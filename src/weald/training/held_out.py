@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from weald.models.model import Model
-from weald.runtime.arrays import F64, I64, Array, F64x2, Maskx2
+from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3, Maskx2
 from weald.runtime.streams import stream
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import Features
@@ -24,6 +24,7 @@ class HeldOut(NamedTuple):
     Attributes:
         groups: each row's group, or else its position in the user's table.
         out_of_bag: if some of the model's trees did see the rows, which did not, (n_rows, n_trees).
+        bounds: with `y`, as in `Observations`.
     """
 
     model: Model[Any]
@@ -32,11 +33,12 @@ class HeldOut(NamedTuple):
     weights: F64
     groups: I64
     out_of_bag: Maskx2 | None = None
+    bounds: F64x3 | None = None
 
     @classmethod
     def of(cls, model: Model, rows: Examples) -> Self:
         features = model.feature_map.encode(rows.table)
-        return cls(model, features, rows.y, weights_of(rows), groups_of(rows))
+        return cls(model, features, rows.y, weights_of(rows), groups_of(rows), bounds=rows.bounds)
 
     @classmethod
     def sampled(cls, model: Model, rows: Examples, fraction: float = 1.0) -> Self:

@@ -16,7 +16,7 @@ from weald.runtime.streams import stream
 from weald.runtime.warning import warn
 from weald.tables.examples import Examples
 from weald.tables.names import quote_list
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 # The least ratio of an outlier's distance from the median to that of the farthest other target.
 # The ratio must be ten times as large for each further fortieth of the rows that are outliers.
@@ -41,11 +41,11 @@ def clip_outliers(
     rows: Examples, target: Target, what: str = "y", wording: Wording | None = None
 ) -> Examples:
     """Clip each outlier to the range of the other targets, and warn about the first such output."""
-    limits = np.array([_find_limits(column, rows) for column in rows.y.T]).T
+    limits = np.array([_limits_of_output(rows, k) for k in range(target.n_outputs)]).T
     if np.isinf(limits).all():
         return rows
     clipped = rows.y.clip(*limits)
-    if (moved := clipped != rows.y).any():
+    if (moved := (clipped != rows.y) & ~np.isnan(rows.y)).any():
         k = int(moved.any(axis=0).argmax())
         found = np.flatnonzero(moved[:, k])
         places = np.flatnonzero(rows.row_mask) if rows.shard.is_whole else rows.shard.positions()
@@ -59,7 +59,18 @@ def clip_outliers(
             + f", and rows {quote_list(numbers[found[1:]].tolist())} likewise" * (len(found) > 1)
             + f". Correct it or, if it is real and must count in full, use {setting}.",
         )
-    return replace(rows, y=clipped)
+    if rows.bounds is None:
+        return replace(rows, y=clipped)
+    return replace(
+        rows, y=clipped, bounds=np.where(moved[..., None], clipped[..., None], rows.bounds)
+    )
+
+
+def _limits_of_output(rows: Examples, k: int) -> Array:
+    """Like `_find_limits`, among the rows that have an exact value of output k."""
+    if rows.shard.comm.max(np.isnan(rows.y[:, k]).any()):
+        rows = rows.where(~np.isnan(rows.y[:, k]))
+    return _find_limits(rows.y[:, k], rows) if rows.shard.n_rows else np.array([-np.inf, np.inf])
 
 
 def _find_limits(y: F64, rows: Examples) -> Array:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import weald
 from weald.tables.reading.levels import LevelIndex, merge_spellings
 from weald.tables.schema import Schema
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.tables.weights import read_groups
 
 

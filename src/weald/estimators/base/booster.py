@@ -33,7 +33,7 @@ from weald.tables.examples import Examples
 from weald.tables.features.feature_map import Features
 from weald.tables.reading.sources import is_dask
 from weald.tables.schema import Schema
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.training.boosting.defaults import candidates
 from weald.training.boosting.fitting import LATE_KERNELS, Fit
 from weald.training.boosting.history import History, LearningCurve
@@ -124,8 +124,8 @@ class BoostingEstimator(Estimator[History, HardTrees]):
         self._warn_of_unused_parameters()
         is_warm = self.warm_start and self._is_fitted
         schema, target, train = self._read_training(X, y, sample_weight, groups, is_warm)
+        target, validation = self._read_validation(schema, target, X_val, y_val, sample_weight_val)
         task = self._task(schema, target, is_warm)
-        validation = self._read_validation(schema, target, X_val, y_val, sample_weight_val)
         options = self._fit_options(validation is not None, is_warm)
         if is_warm and not self._has_rounds_to_add(task.make_loss(), options):
             return self
@@ -143,9 +143,8 @@ class BoostingEstimator(Estimator[History, HardTrees]):
             self._keep_rounds(fit, train)
         return self
 
-    def _prepare_targets(self, rows: Examples, target: Target, name: str = "y") -> Examples:
+    def _check_targets(self, target: Target, rows: Examples) -> None:
         self._make_loss(target).check_targets(rows)
-        return super()._prepare_targets(rows, target, name)
 
     def _calibrate(self, rows: Examples) -> None:
         aims_at_mean = self._loss_class.aims_at_mean

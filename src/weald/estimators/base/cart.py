@@ -29,7 +29,7 @@ from weald.tables.features.feature_map import Features
 from weald.tables.reading.sources import is_dask
 from weald.tables.schema import Schema
 from weald.tables.sharding.shard import ReplicatedInput
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.training.calibration.calibrate import calibrate
 from weald.training.cart.forest.distributed import fit_distributed
 from weald.training.cart.forest.fitting import ForestFit

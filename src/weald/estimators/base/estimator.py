@@ -22,9 +22,16 @@ from weald.runtime.arrays import F64, Array
 from weald.runtime.state import State, require
 from weald.tables.examples import Examples, learn_examples, read_examples, warn_of_new_levels
 from weald.tables.schema import Schema
-from weald.tables.targets import Target
+from weald.tables.targets.censoring import censored_rows
+from weald.tables.targets.target import Target
 from weald.training.calibration.settings import Calibration
 from weald.training.outliers import clip_outliers
+from weald.training.support_inference import (
+    declare_support,
+    infer_support,
+    refuse_outside_support,
+    widen_support,
+)
 
 _REMEDIES = {
     "named_steps": "; pass its last step, with rows as the other steps leave them",
@@ -43,6 +50,7 @@ class Estimator(WealdEstimator, Generic[H, M]):
 
     _fitted_attributes = ("model_", "_kept_history", "_views")
     _member_type: ClassVar[type[Member]]
+    _takes_censored: ClassVar[bool] = False
     model_: Model[M]
 
     def calibrate(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -51,7 +59,13 @@ class Estimator(WealdEstimator, Generic[H, M]):
         The arguments are as in `fit`. `groups` matters only to a noise model, which
         cross-validates on these rows. The predictions of a soft model or of Auto can move a little.
         """
-        self._calibrate(self._read_rows(X, y, sample_weight, groups))
+        (target, rows), before = self._read_rows(X, y, sample_weight, groups), self._model
+        try:
+            self.model_ = before.with_output(target=target)
+            self._calibrate(rows)
+        except BaseException:
+            self.model_ = before
+            raise
         return self
 
     @property
@@ -119,9 +133,9 @@ class Estimator(WealdEstimator, Generic[H, M]):
     ) -> tuple[Schema, Target, Examples]:
         """Read the arguments of `fit`. A warm start keeps the fitted schema and target."""
         if is_warm:
-            rows = self._read_rows(X, y, sample_weight, groups)
+            target, rows = self._read_rows(X, y, sample_weight, groups)
             warn_of_new_levels(self.model_.schema, rows)
-            return self.model_.schema, self.model_.target, rows
+            return self.model_.schema, target, rows
         params = self._effective_params()
         schema, target, rows = learn_examples(
             X, y, sample_weight, groups,
@@ -130,31 +144,58 @@ class Estimator(WealdEstimator, Generic[H, M]):
             multi_output=self.__sklearn_tags__().target_tags.multi_output,
             constrained=partial(constrained_columns, params.get("monotonic_cst")),
         )  # fmt: skip
-        return schema, target, self._prepare_targets(rows, target)
+        if target.classifies:
+            return schema, target, rows
+        _require_exact_values(target, rows)
+        rows = self._screen_targets(target := declare_support(params["support"], target), rows, "y")
+        self._check_targets(target := infer_support(target, rows), rows)
+        return schema, target, rows
 
-    def _read_rows(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Examples:
-        """Read further rows with the fitted model's schema and target."""
+    def _read_rows(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> tuple[Target, Examples]:
+        """Read further rows with the fitted schema. Return the target too, as they widen it."""
         model, class_weight = self._model, self._effective_params().get("class_weight")
         rows = read_examples(model.schema, model.target, X, y, sample_weight, groups, class_weight)
-        return self._prepare_targets(rows, model.target)
+        return self._admit(model.target, rows, "y")
 
     def _read_validation(
         self, schema: Schema, target: Target, X: Any, y: Any, sample_weight: Any
-    ) -> Examples | None:
-        """Read `fit`'s `X_val`, `y_val` and `sample_weight_val`, if any is given."""
+    ) -> tuple[Target, Examples | None]:
+        """Like `_read_rows`, for `fit`'s `X_val`, `y_val` and `sample_weight_val`, if any."""
         if X is None and y is None and sample_weight is None:
-            return None
+            return target, None
         require(X is not None and y is not None, "Validation rows need both X_val and y_val.")
         class_weight = self._effective_params().get("class_weight")
         try:
             rows = read_examples(schema, target, X, y, sample_weight, None, class_weight)
-            return self._prepare_targets(rows, target, "y_val")
+            return self._admit(target, rows, "y_val")
         except ValueError as error:
             raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from error
 
-    def _prepare_targets(self, rows: Examples, target: Target, name: str = "y") -> Examples:
-        """Clip outlying targets if asked to. A subclass may also reject targets it cannot fit."""
-        return clip_outliers(rows, target, name) if getattr(self, "clip_outliers", False) else rows
+    def _admit(self, target: Target, rows: Examples, name: str) -> tuple[Target, Examples]:
+        """Check rows other than the first fit's, and widen an inferred support to hold them."""
+        if not target.classifies:
+            rows = self._screen_targets(target, rows, name)
+            self._check_targets(target := widen_support(target, rows), rows)
+        return target, rows
+
+    def _screen_targets(self, target: Target, rows: Examples, name: str) -> Examples:
+        """Refuse a regressor's impossible targets, and clip outlying ones if asked to."""
+        if rows.bounds is not None and not self._takes_censored:
+            rows.refuse_rows(
+                censored_rows(rows.bounds),
+                f"{name} is censored",
+                f"{type(self).__name__} cannot learn from that. GradientBoostingRegressor, "
+                "SoftTreeRegressor, SoftForestRegressor and AutoRegressor can.",
+            )
+        refuse_outside_support(target, rows, name)
+        return (
+            clip_outliers(rows, target, name) if self._effective_params()["clip_outliers"] else rows
+        )
+
+    def _check_targets(self, target: Target, rows: Examples) -> None:
+        """Raise for a regressor's targets that this estimator's settings cannot fit."""
 
     @abstractmethod
     def _calibrate(self, rows: Examples) -> None:
@@ -199,6 +240,16 @@ class Distillable(Estimator):
         if self._model.fidelity is None:
             raise AttributeError("Only a tree that weald.distill returned has a fidelity_.")
         return self._model.fidelity
+
+
+def _require_exact_values(target: Target, rows: Examples) -> None:
+    """Refuse an output with no exact value or closed interval, which nothing would pin down."""
+    low, high = rows.intervals
+    is_pinned = rows.shard.comm.max((np.isfinite(low) & np.isfinite(high)).any(axis=0))
+    for k in np.flatnonzero(~is_pinned).tolist():
+        name = "y" if target.labels == ["y"] else f"y ({target.labels[k]!r})"
+        remedy = "With no exact value at all there is nothing to learn from."
+        rows.refuse_rows(np.ones(len(rows), bool), f"{name} is missing or only a bound", remedy)
 
 
 def model_of(estimator: object) -> Model:

@@ -24,7 +24,7 @@ from weald.models.noise.leaves import LeafNoise
 from weald.runtime.arrays import I64, Array, F64x2
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import MAX_SET_LEVELS
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.training.cart.forest.history import History
 
 

@@ -46,9 +46,18 @@ def _score(fitted: Any, X: Any, y: Any, sample_weight: Any) -> float:
 class Regressor(ScoredByR2, Estimator):
     """Predictions, variances and distributions for one or several numeric targets."""
 
+    support: Any = "auto"
     clip_outliers: bool = True
 
     _role = "regressor"
+
+    @property
+    def support_(self) -> Any:
+        """The values that the target can take, in the form of `support`: inferred, or as declared.
+
+        For several outputs it is a dict by name or position.
+        """
+        return self._model.target.support_as_parameter()
 
     @lazy
     def predict(self, X: Any, return_std: bool = False, return_components: bool = False) -> Any:
@@ -88,9 +97,8 @@ class Regressor(ScoredByR2, Estimator):
     def _moments(self, model: Model, X: Any, full: bool) -> tuple[Array, Parts, Array]:
         """Return the predictions, the variance's parts in standard units, and those units."""
         features = model.read(X)
-        parts = uncertainty.split_variance(model, features, self.n_jobs, full)
-        assert model.noise is not None
-        return self._from_raw(model.predict_raw(features, self.n_jobs)), parts, model.noise.scale
+        parts, unit = uncertainty.split_variance(model, features, self.n_jobs, full)
+        return self._from_raw(model.predict_raw(features, self.n_jobs)), parts, unit
 
     def _from_raw(self, raw: F64x2) -> Array:
         return squeeze_outputs(self.model_.output.transform(raw))

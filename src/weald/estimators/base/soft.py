@@ -94,7 +94,7 @@ class SoftEstimator(Estimator[History, SoftTrees]):
             )  # fmt: skip
         self._check_combinations(dydx is not None, X_val is not None)
         schema, target, train = self._read_training(X, y, sample_weight, groups)
-        validation = self._read_validation(schema, target, X_val, y_val, sample_weight_val)
+        target, validation = self._read_validation(schema, target, X_val, y_val, sample_weight_val)
         dydx = None if dydx is None else read_derivatives(dydx, schema, target, train)
         params = self._explicit_params()
         plan = Plan(

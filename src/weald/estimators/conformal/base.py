@@ -34,7 +34,7 @@ from weald.runtime.streams import root_seed, stream
 from weald.runtime.warning import once, quietly
 from weald.tables.holdout.user_folds import Fold
 from weald.tables.reading.sources import is_dask
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.tables.unseen import read_new_rows
 from weald.tables.weights import weigh_classes
 

@@ -16,7 +16,7 @@ from weald.estimators.parameters import public_estimator
 from weald.estimators.parameters.domains import FRACTION
 from weald.estimators.wrapping.fitting import FitData, probabilities
 from weald.runtime.arrays import I64, Array, F64x2, Maskx2
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 
 @public_estimator

@@ -22,7 +22,7 @@ from weald.runtime.state import require
 from weald.runtime.threads import blocks, parallel_map
 from weald.runtime.warning import quietly
 from weald.tables.holdout.user_folds import Fold, is_count
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 MAX_JACKKNIFE_FITS = 5000
 

@@ -7,7 +7,7 @@ import numpy as np
 from weald.runtime.arrays import Array, F64x2
 from weald.runtime.state import State, array, require
 from weald.runtime.streams import stream
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 _STEPS_PER_DOUBLING = 4
 

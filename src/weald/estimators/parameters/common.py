@@ -17,10 +17,18 @@ from weald.estimators.parameters.domains import (
     integers,
     one_of,
 )
+from weald.tables.targets.support import FORMS, parse_support
 
 SPLITS = Domain(
     "a splitter, or pairs of row numbers to train on and to hold out",
     lambda x: not isinstance(x, str) and (hasattr(x, "split") or np.iterable(x)),
+)
+
+SUPPORT = Domain(
+    f"{FORMS}, or a dict of these by output",
+    lambda x: all(
+        AUTO.accepts(y) or parse_support(y) for y in (x.values() if DICT.accepts(x) else [x])
+    ),
 )
 
 SCORING = NONE | Domain(
@@ -32,6 +40,12 @@ COMMON: ParameterSpecs = {
     "class_weight": (
         NONE | one_of("balanced") | DICT,
         "Multiplies each row's weight by its class's. 'balanced' makes the classes' totals equal.",
+    ),
+    "support": (
+        SUPPORT,
+        "The values that the target can take, to which intervals and distributions keep. 'auto' "
+        "infers whether it is non-negative, whole, a fraction or a percentage, or piled up at a "
+        "bound; `support_` shows the result. A target outside a declared support is an error.",
     ),
     "clip_outliers": (
         BOOLEAN,

@@ -8,7 +8,7 @@ import numpy as np
 from weald.runtime.arrays import I64, Maskx2
 from weald.runtime.state import require
 from weald.tables.schema import Schema
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 
 def read_directions(monotonic_cst: Any, schema: Schema, target: Target) -> I64:

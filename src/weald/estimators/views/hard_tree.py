@@ -9,7 +9,7 @@ from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.runtime.arrays import F64, I64, Array, F64x3
 from weald.tables.features.feature_map import Features
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.training.cart.forest.history import History
 
 _NO_CHILD, _UNDEFINED = -1, -2

@@ -23,7 +23,7 @@ from weald.tables.holdout.user_folds import Fold, is_count, read_folds
 from weald.tables.reading.columns import error_context
 from weald.tables.reading.sources import as_indexable
 from weald.tables.sharding.shard import Shard
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.tables.weights import read_groups, read_weights
 from weald.training.outliers import clip_outliers
 
@@ -60,7 +60,7 @@ class FitData:
         require(n_rows, "X has 0 sample(s), while a minimum of 1 is required.")
         weights = read_weights(sample_weight, n_rows)
         kept = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
-        target, truth = Target.learn(y, n_rows, classify, kept, several)
+        target, (truth, _) = Target.learn(y, n_rows, classify, kept, several)
         examples = _as_examples(X, y, weights, groups, classify)
         codes = read_groups(groups, n_rows)
         weights, codes = (None if x is None else x[kept] for x in (weights, codes))

@@ -13,7 +13,7 @@ from weald.explain.results import Result
 from weald.explain.shapley.inputs import Inputs
 from weald.runtime.arrays import Array
 from weald.tables.reading.scalars import Kind
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 
 @dataclass(frozen=True, eq=False, repr=False)

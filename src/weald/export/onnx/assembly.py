@@ -9,7 +9,7 @@ from weald.export.onnx.inputs import describe_columns, input_names, read_table
 from weald.export.onnx.members import untempered, values_per_row
 from weald.export.onnx.outputs import describe_targets, output_names, write_outputs
 from weald.models.model import Model
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 _BLOCK_VALUES = 2**20
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from weald.estimators.base.estimator import model_of
 from weald.estimators.unwrapping import unwrap_predictor
 from weald.runtime.state import require
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 if TYPE_CHECKING:
     from onnx import ModelProto

@@ -4,7 +4,7 @@ import numpy as np
 
 from weald.export.onnx.graph import Tensor, concatenate
 from weald.models.output import Link, Output
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 
 def invert(link: Link, raw: Tensor) -> Tensor:

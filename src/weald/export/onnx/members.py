@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from weald.export.onnx import hard, soft
 from weald.export.onnx.graph import Tensor
 from weald.export.onnx.inputs import encode
@@ -14,6 +16,7 @@ from weald.models.model import Model
 from weald.models.soft.member import SoftTrees
 from weald.models.spread import Spread
 from weald.runtime.state import require
+from weald.tables.table import Table
 
 
 class Exporter(NamedTuple):
@@ -77,7 +80,7 @@ def _spread(model: Model, table: Tensor) -> Spread:
     spread = exporter.spread(model, features) or Spread.of(
         trace(exporter.sums(model, features), model.target.n_outputs)
     )
-    return spread.through(model.output)
+    return spread.through(model.output, Table(np.empty((0, 0))))
 
 
 EXPORTERS = {

@@ -10,7 +10,7 @@ from weald.models.model import Model
 from weald.runtime.arrays import Array
 from weald.runtime.state import require
 from weald.tables.reading.scalars import to_level
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 
 def output_names(target: Target) -> list[str]:

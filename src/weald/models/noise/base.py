@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from weald.distributions.components import Components
+from weald.distributions.warp import Warp
 from weald.models.output import Output
 from weald.runtime.arrays import F64, Array, F64x2, F64x3
 from weald.runtime.registry import Registry
@@ -34,6 +35,7 @@ class Noise(ABC, Generic[A]):
         scale: a unit for each output. Variances are in units of its square.
         extrapolation: the variance that a row gains for each squared standard deviation that it
             lies off the training data, (n_columns, d).
+        warp: from the target to the scale of the mixtures, `scale` and `extrapolation`.
         n_held_out: the effective number of rows that calibrated it; None if that was not wanted.
     """
 
@@ -42,6 +44,7 @@ class Noise(ABC, Generic[A]):
 
     scale: F64
     extrapolation: F64x2 | None = None
+    warp: Warp | None = None
     n_held_out: int | None = None
 
     @abstractmethod
@@ -76,7 +79,12 @@ class Noise(ABC, Generic[A]):
 
     def to_state(self) -> State:
         common = {"extrapolation": self.extrapolation, "n_held_out": self.n_held_out}
-        return {"scale": self.scale, **common, **self.own_state()}
+        return {
+            "scale": self.scale,
+            "warp": self.warp and self.warp._asdict(),
+            **common,
+            **self.own_state(),
+        }
 
     def own_state(self) -> State:
         """Return the state of the subclass's fields."""
@@ -94,7 +102,8 @@ class Noise(ABC, Generic[A]):
             rates = array(state, "extrapolation", np.float64, (len(feature_map.n_levels), d))
             require(are_sizes(rates), "its variance off the data is invalid")
         own = cls.read_own_state(state, member, feature_map, output)
-        return cls(scale=scale, extrapolation=rates, n_held_out=n_held_out, **own)
+        warp = None if state["warp"] is None else Warp.from_state(state["warp"], d)
+        return cls(scale=scale, extrapolation=rates, warp=warp, n_held_out=n_held_out, **own)
 
     @staticmethod
     @abstractmethod

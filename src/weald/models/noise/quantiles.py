@@ -36,7 +36,7 @@ class QuantileNoise(Noise[F64x2]):
         return len(_Z)
 
     def inputs(self, member: Member, output: Output, features: Features) -> F64x2:
-        return output.quantiles(output.scaled(member.predict(features, 1)))[:, :, 0]
+        return output.quantiles(output.raw(member.predict(features, 1), features.table))[:, :, 0]
 
     def components(self, inputs: F64x2) -> Components:
         z = ndtri(self.levels)

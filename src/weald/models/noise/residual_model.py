@@ -174,7 +174,7 @@ class ResidualModel:
         features = array(state, "features", np.int64, (None,))
         require(((features >= 0) & (features < len(levels))).all(), "its noise reads no feature")
         no_rows = feature_map.encode(Table(np.empty((0, len(feature_map.n_levels)))))
-        spread = member.spread(no_rows).through(output)
+        spread = member.spread(no_rows).through(output, no_rows.table)
         shapes = {"unit": (d,), "intercept": (d,), "powers": spread.deviations.shape[1:]}
         scale = NoiseScale(*(array(state["noise_scale"], x, np.float64, shapes[x]) for x in shapes))
         variance = array(state, "variance", np.float64, (d,))

@@ -33,7 +33,7 @@ class ResidualNoise(Noise[Inputs]):
 
     def inputs(self, member: Member, output: Output, features: Features) -> Inputs:
         known = features.columns(self.residual_model.features)
-        return Inputs(known, member.spread(features).through(output))
+        return Inputs(known, member.spread(features).through(output, features.table))
 
     def components(self, inputs: Inputs) -> Components:
         return self.residual_model.mixtures(*inputs)

@@ -10,7 +10,7 @@ from weald.runtime.arrays import F64, F64x2, F64x3, F64x4
 from weald.runtime.state import State, array, require
 from weald.tables.features.embedding import Embedding
 from weald.tables.features.feature_map import FeatureMap
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 MAX_DEPTH = 12
 

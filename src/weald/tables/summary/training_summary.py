@@ -20,7 +20,7 @@ from weald.tables.summary.nearest import MAX_CENTRES, nearest
 from weald.tables.summary.sample import RowSample
 from weald.tables.summary.synthetic import MIN_DISTINCT_ROWS, synthetic_rows
 from weald.tables.table import Table
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 _MAX_COLUMNS = 256
 _MAX_ROWS = 3000
@@ -62,7 +62,9 @@ class TrainingSummary:
     ) -> Self:
         """Summarise a sample of the rows and, of a wide table, the most important columns."""
         shard, columns = train.shard, np.arange(schema.n_columns)
-        y_range = shard.extremes(train.y) if train.y.dtype.kind == "f" else np.empty((2, 0))
+        y_range = (
+            shard.extremes(train.filled().y) if train.y.dtype.kind == "f" else np.empty((2, 0))
+        )
         if len(columns) > _MAX_COLUMNS:
             columns = np.sort(np.argsort(-importances(), kind="stable")[:_MAX_COLUMNS])
         n_rows = min(shard.n_rows, _MAX_ROWS, max(_MAX_VALUES // schema.n_columns, 16))
@@ -71,7 +73,7 @@ class TrainingSummary:
         ranges, sentinels = _inlier_ranges(schema, values, columns)
         is_outlier = ((values < ranges[0]) | (values > ranges[1])) & ~schema.is_categorical
         block = np.where(is_outlier, np.nan, values) if is_outlier.any() else values
-        features = Features(Table(block), np.empty((n_rows, 0)))
+        features = Features.of(Table(block))
         embedding = Embedding.learn(features, schema.n_levels, columns.tolist(), np.ones(n_rows))
         usual = embedding.usual_ranges()
         embedding = _rescale_near_constants(embedding, block, ranges)
@@ -84,7 +86,7 @@ class TrainingSummary:
         if n_background:
             is_outlier &= ~_is_sentinel(values, sentinels)
             rows = replace(drawn, table=Table(np.where(is_outlier, values.clip(*ranges), values)))
-            background = synthetic_rows(schema, rows, points, n_background)
+            background = synthetic_rows(schema, rows.filled(), points, n_background)
         return cls(
             schema, unfenced, centres, median or 1.0, radius, ranges, sentinels, usual, y_range,
             RowSample.learn(train, drawn, background),

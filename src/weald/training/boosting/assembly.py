@@ -12,7 +12,7 @@ from weald.models.noise.quantiles import QuantileNoise
 from weald.models.output import Output
 from weald.runtime.arrays import F64, Array
 from weald.tables.features.bin_edges import MISSING_BIN
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.training.boosting.booster import Booster
 from weald.training.boosting.data.dataset import Dataset
 from weald.training.boosting.records import NODE, TERM

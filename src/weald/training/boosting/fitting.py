@@ -11,7 +11,7 @@ from weald.runtime.arrays import F64
 from weald.runtime.progress import ProgressFn
 from weald.runtime.streams import stream
 from weald.tables.examples import Examples
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.training.boosting import defaults
 from weald.training.boosting.assembly import as_model
 from weald.training.boosting.booster import Booster

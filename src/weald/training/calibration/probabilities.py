@@ -5,7 +5,7 @@ import scipy
 
 from weald.models.output import Tempering
 from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.training.held_out import design_effect, effective_counts
 
 _TRUSTED_ROWS = 100

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from weald.runtime.arrays import I64
 from weald.tables.features.feature_map import MAX_SET_LEVELS
 from weald.tables.schema import Schema
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 
 ROWS_STREAM, COLUMNS_STREAM, TREE_STREAM, FOLDS_STREAM, LEVELS_STREAM, SAMPLE_STREAM = range(6)
 SHUFFLE_STREAM = 6

@@ -16,7 +16,7 @@ from weald.runtime.progress import ProgressFn
 from weald.runtime.streams import stream
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import Features
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.training.held_out import (
     effective_counts,
 )

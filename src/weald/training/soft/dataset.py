@@ -12,7 +12,7 @@ from weald.runtime.threads import blocks
 from weald.tables.examples import Examples
 from weald.tables.features.embedding import NUMBER, Embedding
 from weald.tables.features.feature_map import MAX_SET_LEVELS, Features
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.training.features.feature_map import learn_features
 from weald.training.soft.settings import LEVELS_STREAM
 from weald.training.soft.whitening import Whitening

@@ -4,7 +4,7 @@ import math
 from dataclasses import MISSING, fields
 from typing import Any
 
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.training.soft.settings import Settings
 
 FOREST: dict[str, Any] = {"warmup_fraction": 0.25, "min_deviation": 0.003}

@@ -18,7 +18,7 @@ from weald.runtime.streams import stream
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import FeatureMap
 from weald.tables.schema import Schema
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.training.held_out import (
     HeldOut,
     is_skewed,

@@ -7,12 +7,13 @@ import numpy as np
 
 from weald.runtime.arrays import F64x2, F64x3
 from weald.runtime.state import require
+from weald.tables.bad_rows import refuse_rows
 from weald.tables.examples import Examples
 from weald.tables.names import match_names, read_names
 from weald.tables.reading.columns import error_context, read_numbers
 from weald.tables.reading.sources import open_per_row
 from weald.tables.schema import Schema
-from weald.tables.targets import Target, refuse_rows
+from weald.tables.targets.target import Target
 
 
 def read_derivatives(dydx: Any, schema: Schema, target: Target, train: Examples) -> F64x3:

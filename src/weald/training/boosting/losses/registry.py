@@ -5,7 +5,7 @@ To add a loss, write its formula in `derivatives`, subclass `Loss`, and enter th
 
 from typing import Any
 
-from weald.tables.targets import Target
+from weald.tables.targets.target import Target
 from weald.training.boosting.losses import classification, regression, robust
 from weald.training.boosting.losses.base import Loss
 from weald.training.boosting.losses.custom import CustomLoss, LossFunction

@@ -6,14 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from weald.runtime.arrays import Array, F64x2, Mask
+from weald.runtime.arrays import Array, F64x2, F64x3
 from weald.runtime.communicator import LOCAL, Communicator
 from weald.runtime.state import State, require
+from weald.tables.bad_rows import refuse_rows
 from weald.tables.names import Names, match_names, names_from_state, names_to_state, quote_list
 from weald.tables.reading.columns import (
     Column,
@@ -21,13 +22,27 @@ from weald.tables.reading.columns import (
     code_dtype,
     error_context,
     read_labels,
-    read_real_numbers,
 )
 from weald.tables.reading.levels import LevelIndex, count_levels, merge_spellings
 from weald.tables.reading.scalars import Kind, Level, kind_of, sort_key, to_level
 from weald.tables.reading.sources import open_per_row
+from weald.tables.targets.censoring import censored_rows, check_ends, read_ends
+from weald.tables.targets.support import Support
 
 MAX_CLASSES = 1_000
+
+
+class Observations(NamedTuple):
+    """Some rows' targets.
+
+    Attributes:
+        y: class codes, or (n_rows, n_outputs) numbers with NaN where a value is not known exactly.
+        bounds: if any value is censored, the ends of all, (n_rows, n_outputs, 2). Those of an exact
+            value are equal, and those of an output that was not observed are both infinite.
+    """
+
+    y: Array
+    bounds: F64x3 | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +51,20 @@ class Target:
 
     A regressor has neither `classes` nor `subtargets`. A classifier of one output has its sorted
     `classes`. A classifier of several has a single-output `Target` for each in `subtargets`.
+
+    Attributes:
+        support: the values that a regressor's outputs can take. None is any number.
+        is_censored: whether some training targets were only bounds.
+        on_log_scale: whether the learners model the logs of those censored targets.
     """
 
     names: Names | None
     n_outputs: int
     classes: Array | None
     subtargets: tuple["Target", ...] = ()
+    support: Support | None = None
+    is_censored: bool = False
+    on_log_scale: bool = False
 
     @classmethod
     def learn(
@@ -52,10 +75,10 @@ class Target:
         rows: Array | None = None,
         multi_output: bool = False,
         comm: Communicator = LOCAL,
-    ) -> tuple[Self, Array]:
-        """Return the target, and a fresh array of y for all rows.
+    ) -> tuple[Self, Observations]:
+        """Return the target, and a fresh copy of y for all rows.
 
-        The array is float64 of shape (n_rows, n_outputs), or holds small integer class codes: a
+        The copy is float64 of shape (n_rows, n_outputs), or holds small integer class codes: a
         vector, or a matrix if `multi_output` allows several outputs and y has them. Classes come
         from `rows` (None is all), and a label that occurs only in other rows gets -1.
         """
@@ -66,10 +89,17 @@ class Target:
         subtargets = tuple(cls(None, 1, _find_classes(each, rows, comm)) for each in labels)
         codes = [output._encode(each) for output, each in zip(subtargets, labels, strict=True)]
         if len(subtargets) == 1:
-            return cls(names, 1, subtargets[0].classes), codes[0]
-        return cls(names, len(subtargets), None, subtargets), np.column_stack(codes)
+            return cls(names, 1, subtargets[0].classes), Observations(codes[0])
+        return cls(names, len(subtargets), None, subtargets), Observations(np.column_stack(codes))
 
     def read(self, y: Any, n_rows: int, rows: Array | None = None) -> Array:
+        """Like `observe`, for a use that needs exact values. Gaps are NaN."""
+        values, bounds = self.observe(y, n_rows, rows)
+        if bounds is not None:
+            refuse_rows(censored_rows(bounds), "y is censored", "This needs exact values.")
+        return values
+
+    def observe(self, y: Any, n_rows: int, rows: Array | None = None) -> Observations:
         """Read another y in the form that `learn` returns. Among `rows`, no class may be new."""
         names, columns = _open_y(y, n_rows, self.classes is not None)
         if len(columns) > 1 and (positions := match_names(self.names, names, "y")):
@@ -81,11 +111,21 @@ class Target:
         if not self.classifies:
             return _read_values(columns)
         codes = [each._read_codes(x, rows) for each, x in zip(self.outputs, columns, strict=True)]
-        return np.column_stack(codes) if self.subtargets else codes[0]
+        return Observations(np.column_stack(codes) if self.subtargets else codes[0])
 
     @property
     def classifies(self) -> bool:
         return self.classes is not None or bool(self.subtargets)
+
+    @property
+    def real_support(self) -> Support:
+        """`support`, where None is that of all numbers."""
+        return self.support or Support.real(self.n_outputs)
+
+    def support_as_parameter(self) -> Any:
+        """Return the support as the `support` parameter would state it."""
+        each = list(map(self.real_support.as_parameter, range(self.n_outputs)))
+        return dict(zip(self.names or range(len(each)), each, strict=True)) if each[1:] else each[0]
 
     @property
     def labels(self) -> list[str]:
@@ -157,6 +197,9 @@ class Target:
             "n_outputs": self.n_outputs,
             "classes": classes,
             "heads": [output.to_state() for output in self.subtargets],
+            "support": self.support and self.support._asdict(),
+            "is_censored": self.is_censored,
+            "on_log_scale": self.on_log_scale,
         }
 
     @classmethod
@@ -172,7 +215,12 @@ class Target:
             have_classes = all(output.classes is not None for output in subtargets)
             require(have_classes and 1 < len(subtargets) == n_outputs, "an output has no classes")
         names = names_from_state(state.get("names"), n_outputs)
-        target = cls(names, n_outputs, classes, subtargets)
+        support = (
+            None if state["support"] is None else Support.from_state(state["support"], n_outputs)
+        )
+        flags = state["is_censored"] is True, state["on_log_scale"] is True
+        target = cls(names, n_outputs, classes, subtargets, support, *flags)
+        require(not (target.classifies and (support or any(flags))), "its classes have a support")
         if classes is not None:
             vector = isinstance(classes, np.ndarray) and classes.ndim == 1
             require(vector and classes.dtype.kind in "biufMmOSU", "the classes are not labels")
@@ -184,15 +232,6 @@ class Target:
     def _encode(self, labels: Labels) -> Array:
         codes = [self.code_of(label) for label in labels.distinct]
         return labels.to_rows(codes, -1, code_dtype(len(self.codes)))
-
-
-def refuse_rows(bad: Mask, problem: str, remedy: str) -> None:
-    """Raise an error that counts the bad rows and names the first, if there are any."""
-    if bad.any():
-        raise ValueError(
-            f"{problem} in {np.count_nonzero(bad)} of {len(bad)} rows; "
-            f"the first is row {bad.argmax()}, counting from 0. {remedy}"
-        )
 
 
 def _open_y(y: Any, n_rows: int, single_output: bool) -> tuple[Names | None, list[Column]]:
@@ -210,16 +249,24 @@ def _open_y(y: Any, n_rows: int, single_output: bool) -> tuple[Names | None, lis
     return names, columns
 
 
-def _refuse_missing(bad: Mask) -> None:
+def _refuse_missing(bad: Any) -> None:
     refuse_rows(bad, "y is missing (NaN) or infinite", "Leave those rows out.")
 
 
-def _read_values(columns: list[Column]) -> F64x2:
-    values = np.empty((len(columns[0]), len(columns)))
-    for j, column in enumerate(columns):
-        values[:, j] = read_real_numbers(column, "y as a regression target")
-    _refuse_missing(np.logical_not(np.isfinite(values).all(axis=1)))
-    return values
+def _read_values(columns: list[Column]) -> Observations:
+    """Read a regressor's targets. Every row must say something of at least one output."""
+    by_output = [read_ends(column, "y as a regression target") for column in columns]
+    ends = np.stack(np.broadcast_arrays(*by_output), axis=1, dtype=np.float64)
+    is_known: Array = np.asarray(np.isfinite(ends).any(axis=2))
+    if ends.shape[2] == 1:
+        _refuse_missing(~is_known.any(axis=1) | np.isinf(ends).any(axis=(1, 2)))
+        return Observations(ends[:, :, 0])
+    check_ends(ends)
+    _refuse_missing(~is_known.any(axis=1))
+    is_exact = ends[:, :, 0] == ends[:, :, 1]
+    bounds = np.where(is_known[:, :, None], ends, [-np.inf, np.inf])
+    y = np.where(is_exact, ends[:, :, 0], np.nan)
+    return Observations(y, bounds if (is_known & ~is_exact).any() else None)
 
 
 def _read_classes(column: Column) -> Labels:

@@ -1,0 +1,1 @@
+"""Read y: classes, numbers, gaps and censored values, and the values that a target can take."""

@@ -1,0 +1,164 @@
+"""Infer a regressor's support from its training targets, and the scale for censored ones."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy
+
+from weald.distributions.truncated import log_normal_mass
+from weald.runtime.arrays import F64, F64x2
+from weald.tables.examples import Examples
+from weald.tables.names import find_positions
+from weald.tables.reading.columns import error_context
+from weald.tables.targets.support import Support, parse_support
+from weald.tables.targets.target import Target
+
+_SHARE_BOUNDS = 1.0, 100.0
+_LARGEST_WHOLE = 2.0**40  # Larger floats are whole, or nearly so, whatever they measure.
+_FITTED_ROWS = 5000
+
+
+def declare_support(given: Any, target: Target) -> Target:
+    """Return the target with what the `support` parameter declares. Other outputs stay real."""
+    by_output = dict.fromkeys(range(target.n_outputs), given)
+    if isinstance(given, dict):
+        with error_context("support"):
+            positions = find_positions(target.names, target.n_outputs, list(given))
+        by_output = dict.fromkeys(by_output, "auto") | dict(
+            zip(positions, given.values(), strict=True)
+        )
+    declared = map(parse_support, by_output.values())
+    outputs = [(*x, True) if x else (-np.inf, np.inf, False, False) for x in declared]
+    return replace(target, support=Support.of(outputs))
+
+
+def refuse_outside_support(target: Target, rows: Examples, what: str) -> None:
+    """Raise for a target that its declared support rules out."""
+    support = target.real_support
+    if not support.is_declared.any():
+        return
+    outside = support.excludes(*rows.intervals) & support.is_declared
+    for k in np.flatnonzero(outside.any(axis=0)).tolist():
+        name = what if target.labels == ["y"] else f"{what} ({target.labels[k]!r})"
+        remedy = "Correct those rows, or declare another support."
+        rows.refuse_rows(outside[:, k], f"{name} is not {support.in_words(k)}", remedy)
+
+
+def infer_support(target: Target, rows: Examples) -> Target:
+    """Fill in the supports that were not declared, and how censored targets are modelled."""
+    shard, support, outputs, prefers_log = rows.shard, target.real_support, [], []
+    is_censored = bool(shard.comm.max(rows.bounds is not None))
+    for k, (low, high) in enumerate(zip(*(x.T for x in rows.intervals), strict=True)):
+        least, most, is_whole = _describe(low, high, rows)
+        ends = shard.gather(shard.sample_positions, np.c_[low, high].__getitem__)
+        ends = ends[np.isfinite(ends).any(axis=1)]
+        exact, is_bounded_below = ends[ends[:, 0] == ends[:, 1], 0], least >= 0
+        if is_censored:
+            prefers_log.append(least >= 0 and support.high[k] > 0 and _fits_log_scale(ends))
+        if len(exact) < len(ends):  # A value below a detection limit may be negative.
+            is_bounded_below &= prefers_log[k] or bool(np.isfinite(ends[:, 0]).all())
+            inferred = 0.0 if is_bounded_below else -np.inf, np.inf, False
+        else:
+            inferred = _bounds(exact, least, most, is_whole)
+        outputs.append(
+            tuple(x[k] for x in support) if support.is_declared[k] else (*inferred, False)
+        )
+    support = Support.of(outputs)
+    on_log_scale = is_censored and all(prefers_log) and bool((support.low >= 0).all())
+    return replace(target, support=support, is_censored=is_censored, on_log_scale=on_log_scale)
+
+
+def widen_support(target: Target, rows: Examples) -> Target:
+    """Give up any inferred bound, or wholeness, that these further rows contradict."""
+    support, (low, high), comm = target.real_support, rows.intervals, rows.shard.comm
+    is_fraction = (low == high) & (low != low.round())
+    below, above, has_fractions = (
+        comm.max(x.any(axis=0)) for x in (high < support.low, low > support.high, is_fraction)
+    )
+    floor = np.where((support.low > 0) & ~comm.max((high < 0).any(axis=0)), 0.0, -np.inf)
+    support = support._replace(
+        low=np.where(below, floor, support.low),
+        high=np.where(above, np.inf, support.high),
+        is_integer=support.is_integer & ~has_fractions,
+    )
+    return replace(target, support=support)
+
+
+def _describe(low: F64, high: F64, rows: Examples) -> tuple[float, float, bool]:
+    """Return the least and greatest finite end of all workers' rows, and if all are whole."""
+    ends = low if rows.bounds is None else np.r_[low, high]
+    ends = ends[np.isfinite(ends)]
+    own = [-ends.min(initial=np.inf), ends.max(initial=-np.inf), (ends != ends.round()).any()]
+    least, most, has_fractions = rows.shard.comm.max(np.array(own))
+    return -least, most, not has_fractions and max(least, most) < _LARGEST_WHOLE
+
+
+def _bounds(y: F64, least: float, most: float, is_whole: bool) -> tuple[float, float, bool]:
+    """Return the support of exact values, of which `y` is a sample.
+
+    With no negative value among n rows, a bound at 0 costs at most 1 / (n + 1) of coverage. Any
+    other bound needs evidence, since it stops a search for inputs.
+    """
+    values, counts = np.unique(y, return_counts=True)
+    low, high = 0.0 if least >= 0 else -np.inf, np.inf
+    if len(values) > 1 and values[0] == least and _piles_up(counts, is_whole):
+        low = least + 0.0
+    if len(values) > 1 and values[-1] == most and _piles_up(counts[::-1], is_whole):
+        high = most + 0.0
+    elif least >= 0 and len(values) > 2:
+        high = next((x for x in _SHARE_BOUNDS if _crowds_under(y, most, x, is_whole)), high)
+    return low, high, is_whole
+
+
+def _piles_up(counts: F64, is_whole: bool) -> bool:
+    """Tell whether the first of some sorted values is so common that it must be a bound.
+
+    That holds if it is far commoner than its neighbours. It also holds for a whole number if a
+    tail that thinned out as a Poisson's does would have put five rows on the next one.
+    """
+    first, neighbours = counts[0], counts[1:6]
+    if is_whole and first * min(first / counts[1], 1) / 2 >= 5 and first >= 0.01 * counts.sum():
+        return True
+    return bool(first >= max(4, 0.005 * counts.sum(), 3 * neighbours.mean()))
+
+
+def _crowds_under(y: F64, most: float, bound: float, is_whole: bool) -> bool:
+    """Tell whether values look like a fraction or a percentage that comes up against its bound."""
+    if not 0.95 * bound <= most <= bound or (is_whole and bound == 1):
+        return False
+    return bool(np.count_nonzero(y >= 0.9 * bound) >= max(2 if most == bound else 3, 0.01 * len(y)))
+
+
+def _fits_log_scale(ends: F64x2) -> bool:
+    """Tell whether non-negative, censored values are better modelled by their logs.
+
+    They are unless a normal distribution fits them clearly better than a log-normal one, and
+    puts next to no mass below 0 where no detection limit could hide it.
+    """
+    ends = ends[:: len(ends) // _FITTED_ROWS + 1]
+    positive = ends[np.isfinite(ends) & (ends > 0)]
+    if len(np.unique(positive)) < 2 or ((ends[:, 1] <= 0) & np.isinf(ends[:, 0])).any():
+        return False
+    ends = ends / np.median(positive)
+    ends[ends[:, 1] == 0, 1] = positive.min() / np.median(positive)  # A 0 has no log.
+    with np.errstate(divide="ignore"):
+        logs = np.log(ends.clip(0))
+    (_, _, log_normal), (mean, deviation, normal) = _fit_normal(logs), _fit_normal(ends)
+    log_normal -= logs[ends[:, 0] == ends[:, 1], 0].sum()  # The Jacobian.
+    has_negative_mass = mean < 2.33 * deviation and np.isfinite(ends[:, 0]).all()
+    return bool(log_normal > normal - 2 or has_negative_mass)
+
+
+def _fit_normal(ends: F64x2) -> tuple[float, float, float]:
+    """Return the mean, deviation and log likelihood of the normal that fits intervals best."""
+    finite, is_exact = ends[np.isfinite(ends)], ends[:, 0] == ends[:, 1]
+    centre, unit = finite.mean(), finite.std()
+
+    def loss(numbers: F64) -> float:
+        z = ((ends - centre) / unit - numbers[0]) / np.exp(numbers[1])
+        densities = z[is_exact, 0] ** 2 / 2 + numbers[1] + np.log(unit * np.sqrt(2 * np.pi))
+        return float(densities.sum() - log_normal_mass(*z[~is_exact].T).sum())
+
+    found = scipy.optimize.minimize(loss, [0.0, 0.0], bounds=[(-20, 20), (-5, 3)])
+    return centre + unit * found.x[0], unit * np.exp(found.x[1]), -found.fun
