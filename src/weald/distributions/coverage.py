@@ -2,13 +2,26 @@
 
 import numpy as np
 
+from weald.distributions.mixture import Mixture
 from weald.runtime.arrays import F64x2
 
 LEVELS = np.r_[np.arange(1, 10) / 10, 0.95]
 """The nominal levels at which coverage is measured."""
 
 
+def randomised_ranks(dist: Mixture, low: F64x2, high: F64x2, rng: np.random.Generator) -> F64x2:
+    """Return the randomised probability integral transform of targets between two ends, (n, d).
+
+    Each rank is drawn evenly from the span of the CDF that its target covers. So under the right
+    distribution the ranks are uniform, also for counts, atoms and censored values. A gap's is NaN.
+    """
+    is_gap = ~(np.isfinite(low) | np.isfinite(high))
+    ends = (np.where(is_gap, 0.0, x) for x in (np.nextafter(low, -np.inf), high))
+    below, through = (dist.cdf(x).reshape(low.shape) for x in ends)
+    return np.where(is_gap, np.nan, through - rng.random(low.shape) * (through - below))
+
+
 def coverage(ranks: F64x2) -> F64x2:
-    """Return the coverage at each of LEVELS, (n_levels, d), from the CDF at each target, (n, d)."""
+    """Return the coverage at each of LEVELS, (n_levels, d), of the ranks (n, d) that are known."""
     inside = np.abs(ranks - 0.5) <= LEVELS[:, None, None] / 2
-    return np.asarray(inside.sum(axis=1) / max(len(ranks), 1))
+    return np.asarray(inside.sum(axis=1) / np.maximum((~np.isnan(ranks)).sum(axis=0), 1))

@@ -14,7 +14,7 @@ from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, get_
 from sklearn.utils.validation import has_fit_parameter
 
 from weald.estimators.wrapping.pipelines import last_step, params_named
-from weald.runtime.arrays import F64, I64, Array, F64x2
+from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3
 from weald.runtime.state import require
 from weald.runtime.warning import quietly
 from weald.tables.examples import Examples, learn_examples
@@ -23,6 +23,7 @@ from weald.tables.holdout.user_folds import Fold, is_count, read_folds
 from weald.tables.reading.columns import error_context
 from weald.tables.reading.sources import as_indexable
 from weald.tables.sharding.shard import Shard
+from weald.tables.targets.censoring import censored_rows
 from weald.tables.targets.target import Target
 from weald.tables.weights import read_groups, read_weights
 from weald.training.outliers import clip_outliers
@@ -41,10 +42,11 @@ class FitData:
     user_groups: Any
     target: Target
     row_numbers: I64  # Positions in X.
-    truth: Array  # (n, d) numbers, or codes of classes.
+    truth: Array  # (n, d) numbers, with NaN for a gap or a censored value; or codes of classes.
     weights: F64 | None
     groups: I64 | None
     examples: Examples | None  # As weald would read them, if X is a table that it can read.
+    bounds: F64x3 | None  # As in `Observations`.
 
     @classmethod
     def read(
@@ -60,14 +62,15 @@ class FitData:
         require(n_rows, "X has 0 sample(s), while a minimum of 1 is required.")
         weights = read_weights(sample_weight, n_rows)
         kept = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
-        target, (truth, _) = Target.learn(y, n_rows, classify, kept, several)
+        target, (truth, bounds) = Target.learn(y, n_rows, classify, kept, several)
+        bounds = bounds[kept] if bounds is not None and censored_rows(bounds[kept]).any() else None
         examples = _as_examples(X, y, weights, groups, classify)
         codes = read_groups(groups, n_rows)
         weights, codes = (None if x is None else x[kept] for x in (weights, codes))
         codes = codes if examples is None else examples.groups
         weights = None if weights is None or not np.ptp(weights) else weights
         X, y = indexable(X)[0], as_indexable(y)
-        return cls(X, y, groups, target, kept, truth[kept], weights, codes, examples)
+        return cls(X, y, groups, target, kept, truth[kept], weights, codes, examples, bounds)
 
     @property
     def holdout(self) -> HoldOutPlan:
@@ -103,13 +106,16 @@ class FitData:
     def inputs(self, rows: I64) -> Any:
         return take(self.X, self.row_numbers[rows])
 
+    def targets(self, rows: I64) -> Any:
+        """Return some rows of y, in the form that the user gave it."""
+        return take(self.y, self.row_numbers[rows])
+
     def fit(self, template: Any, rows: I64) -> Any:
         """Fit a clone to some rows. Repeats of a row form a group, so that no hold-out leaks."""
         weights, groups = (None if x is None else x[rows] for x in (self.weights, self.groups))
         if groups is None and len(np.unique(rows)) < len(rows):
             groups = rows if has_fit_parameter(last_step(template)[1], "groups") else None
-        y = take(self.y, self.row_numbers[rows])
-        return fit_with(clone(template), self.inputs(rows), y, weights, groups)
+        return fit_with(clone(template), self.inputs(rows), self.targets(rows), weights, groups)
 
 
 @quietly()

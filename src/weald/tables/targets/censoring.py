@@ -88,7 +88,7 @@ def read_ends(column: Column, what: str) -> F64x2:
         return np.column_stack([intervals.left, intervals.right]).astype(np.float64)
     with error_context(what):
         labels = None if typed_numbers(column) else read_labels(column)
-    if labels is None or not any(map(_is_censored, labels.distinct)):
+    if labels is None or not any(map(_is_written_out, labels.distinct)):
         return read_real_numbers(column, what)[:, None]
     low, high = np.array(list(map(_ends_of, labels.distinct))).T
     ends = np.column_stack([labels.to_rows(x, np.nan, np.float64) for x in (low, high)])
@@ -101,8 +101,11 @@ def read_ends(column: Column, what: str) -> F64x2:
     return ends
 
 
-def _is_censored(cell: Any) -> bool:
-    return hasattr(cell, "closed") or (isinstance(cell, str) and cell.lstrip()[:1] in set("<>≤≥"))
+def _is_written_out(cell: Any) -> bool:
+    """Tell an interval, or text for a bound or a number. Some folds of such text have no bound."""
+    if isinstance(cell, str):
+        return cell.lstrip()[:1] in set("<>≤≥") or bool(_CELL.fullmatch(cell))
+    return hasattr(cell, "closed")
 
 
 def _ends_of(cell: Any) -> tuple[float, float]:
