@@ -19,7 +19,7 @@ from weald.tables.reading.scalars import to_level
 from weald.tables.reading.sources import open_column
 from weald.tables.sharding.exact_sum import ALL_DIGITS, ExactSum
 from weald.tables.sharding.shard import Shard
-from weald.tables.targets.target import Target
+from weald.tables.targets.target import GAP, Target
 
 _GROUP_BUCKETS = 2**20
 
@@ -48,6 +48,7 @@ def weigh_classes(
     """Multiply each row's weight by its class's, into a new vector. Code -1 gets weight 0.
 
     "balanced" gives every class the same total weight. In a dict by label, the default is 1.
+    A missing label leaves its row's weight as it is.
     """
     if class_weight is None or not target.classifies:
         return weights
@@ -60,14 +61,14 @@ def weigh_classes(
     elif isinstance(class_weight, str) and class_weight == "balanced":
         each = np.ones(len(codes)) if weights is None else weights
         sums = ExactSum(each, shard, ALL_DIGITS)  # However light a class is, it has a total.
-        totals = sums.bincount(codes.astype(np.intp) + 1, n_classes + 1).sum(axis=0)[1:]
-        mean = totals.sum() / np.count_nonzero(totals)
+        totals = sums.bincount(codes.astype(np.intp) - GAP, n_classes - GAP).sum(axis=0)[-GAP:]
+        mean = totals.sum() / max(np.count_nonzero(totals), 1)
         factors = np.divide(mean, totals, out=np.zeros(n_classes), where=totals > 0)
     else:
         raise ValueError(
             f"class_weight must be None, 'balanced' or a dict by label, not {class_weight!r}."
         )
-    result: F64 = np.append(factors, 0.0)[codes]
+    result: F64 = np.append(factors, [1.0, 0.0])[codes]  # GAP and -1 count from the end.
     if weights is not None:
         result *= weights
     return _require_nonzero(result, shard)

@@ -39,3 +39,13 @@ def test_what_training_never_saw_is_missing():
     statistics, _ = learn(np.arange(200) % N_LEVELS, np.arange(200.0))
     new = statistics.transform(Table(np.array([[3.0], [N_LEVELS], [np.nan]])))
     assert np.isnan(new[:, 0]).tolist() == [False, True, True]
+
+
+def test_a_gap_counts_toward_no_statistic():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(N_LEVELS, size=1000)
+    y, known = codes % 3 + rng.normal(size=1000), (np.arange(1000) // 5 % 2 == 0) & (codes > 0)
+    with_gaps = learn(codes, np.where(known, y, np.nan))[0].statistics
+    alone = learn(codes[known], y[known])[0].statistics
+    np.testing.assert_allclose(with_gaps[1:], alone[1:])
+    np.testing.assert_allclose(with_gaps[0], y[known].mean())

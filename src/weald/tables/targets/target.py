@@ -31,12 +31,15 @@ from weald.tables.targets.support import Support
 
 MAX_CLASSES = 1_000
 
+GAP = -2
+"""The code of a missing label, which a row may have in some of a classifier's several outputs."""
+
 
 class Observations(NamedTuple):
     """Some rows' targets.
 
     Attributes:
-        y: class codes, or (n_rows, n_outputs) numbers with NaN where a value is not known exactly.
+        y: class codes or GAP, or (n_rows, n_outputs) numbers with NaN for an inexact value.
         bounds: if any value is censored, the ends of all, (n_rows, n_outputs, 2). Those of an exact
             value are equal, and those of an output that was not observed are both infinite.
     """
@@ -85,12 +88,15 @@ class Target:
         names, columns = _open_y(y, n_rows, classify and not multi_output)
         if not classify:
             return cls(names, len(columns), None), _read_values(columns)
-        labels = [_read_classes(column) for column in columns]
+        labels = _read_classes(columns)
         subtargets = tuple(cls(None, 1, _find_classes(each, rows, comm)) for each in labels)
         codes = [output._encode(each) for output, each in zip(subtargets, labels, strict=True)]
         if len(subtargets) == 1:
             return cls(names, 1, subtargets[0].classes), Observations(codes[0])
-        return cls(names, len(subtargets), None, subtargets), Observations(np.column_stack(codes))
+        target = cls(names, len(subtargets), None, subtargets)
+        for name, output in zip(target.labels, subtargets, strict=True):
+            require(output.codes, f"y ({name!r}) is missing in every row. Leave that output out.")
+        return target, Observations(np.column_stack(codes))
 
     def read(self, y: Any, n_rows: int, rows: Array | None = None) -> Array:
         """Like `observe`, for a use that needs exact values. Gaps are NaN."""
@@ -110,7 +116,8 @@ class Target:
         )
         if not self.classifies:
             return _read_values(columns)
-        codes = [each._read_codes(x, rows) for each, x in zip(self.outputs, columns, strict=True)]
+        by_output = zip(self.outputs, _read_classes(columns), strict=True)
+        codes = [output._read_codes(labels, rows) for output, labels in by_output]
         return Observations(np.column_stack(codes) if self.subtargets else codes[0])
 
     @property
@@ -144,11 +151,11 @@ class Target:
         return sum(len(output.codes) for output in self.outputs) or self.n_outputs
 
     def as_columns(self, y: Array) -> F64x2:
-        """Return a regressor's y unchanged, or a classifier's y one-hot encoded for each output."""
+        """Return a regressor's y unchanged, or a classifier's y one-hot encoded. A gap is NaN."""
         if not self.classifies:
             return y
         by_output = zip(self.outputs, y.reshape(len(y), self.n_outputs).T, strict=True)
-        return np.hstack([np.eye(len(output.codes))[codes] for output, codes in by_output])
+        return np.hstack([_one_hot(codes, len(output.codes)) for output, codes in by_output])
 
     def split_columns(self, by_class: Array) -> list[Array]:
         """Split an array whose last axis has every class of every output into one per output."""
@@ -163,9 +170,8 @@ class Target:
         alike = len({column.dtype.kind for column in columns}) == 1
         return np.stack(columns, axis=1, dtype=None if alike else object)
 
-    def _read_codes(self, column: Column, rows: Array | None) -> Array:
-        """Return the class codes of one output's column. A new class among `rows` is an error."""
-        labels = _read_classes(column)
+    def _read_codes(self, labels: Labels, rows: Array | None) -> Array:
+        """Return the class codes of one output's labels. A new class among `rows` is an error."""
         if unseen := [to_level(x) for x in labels.occurring(rows) if self.code_of(x) < 0]:
             raise ValueError(
                 f"y has classes that training never saw: {quote_list(unseen)}. "
@@ -231,7 +237,13 @@ class Target:
 
     def _encode(self, labels: Labels) -> Array:
         codes = [self.code_of(label) for label in labels.distinct]
-        return labels.to_rows(codes, -1, code_dtype(len(self.codes)))
+        return labels.to_rows(codes, GAP, code_dtype(len(self.codes)))
+
+
+def _one_hot(codes: Array, n_classes: int) -> F64x2:
+    indicators = np.eye(n_classes)[np.maximum(codes, -1)]
+    indicators[codes == GAP] = np.nan
+    return np.asarray(indicators)
 
 
 def _open_y(y: Any, n_rows: int, single_output: bool) -> tuple[Names | None, list[Column]]:
@@ -269,17 +281,19 @@ def _read_values(columns: list[Column]) -> Observations:
     return Observations(y, bounds if (is_known & ~is_exact).any() else None)
 
 
-def _read_classes(column: Column) -> Labels:
-    """Read a column of class labels. A missing or infinite label is an error."""
+def _read_classes(columns: list[Column]) -> list[Labels]:
+    """Read each output's class labels. Every row must have at least one, and none is infinite."""
     with error_context("y"):
-        labels = read_labels(column)
-        labels.examples()  # Refuses what cannot be a label.
-    if labels.distinct.dtype.kind in "fO":
-        infinite = (labels.distinct == np.inf) | (labels.distinct == -np.inf)
-        _refuse_missing(labels.to_rows(infinite, True, bool))
-    else:
-        _refuse_missing(labels.codes < 0)
-    return labels
+        by_output = list(map(read_labels, columns))
+        for labels in by_output:
+            labels.examples()  # Refuses what cannot be a label.
+    bad = np.all([labels.codes < 0 for labels in by_output], axis=0)
+    for labels in by_output:
+        if labels.distinct.dtype.kind in "fO":
+            infinite = (labels.distinct == np.inf) | (labels.distinct == -np.inf)
+            bad |= labels.to_rows(infinite, False, bool)
+    _refuse_missing(bad)
+    return by_output
 
 
 def _sort_classes(distinct: Array) -> Array:

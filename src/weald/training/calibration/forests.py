@@ -26,7 +26,7 @@ def calibrate_forest(
     y, weights, _ = joined(held_out)
     counts, n_threads = effective_counts(weights), settings.n_threads
     if model.target.classifies:
-        means = np.concatenate([_probabilities(part, n_threads) for part in held_out])
+        means = np.concatenate([held_out_means(part, n_threads) for part in held_out])
         tempering = fit_tempering(model.target, means, y, counts, settings.n_trained)
         return model.with_output(tempering=tempering)
     noise = noise_of(model)
@@ -39,11 +39,12 @@ def calibrate_forest(
     return replace(model, noise=replace(noise, n_held_out=len(y), **fitted))
 
 
-def _probabilities(part: HeldOut, n_threads: int) -> F64x2:
+def held_out_means(part: HeldOut, n_threads: int) -> F64x2:
+    """Return each row's mean, or its probabilities, by the trees that never saw it."""
     member, weights = part.model.member, _tree_weights(part)
     leaves = member.reach(part.features, n_threads)
-    terms = (weights[:, [t]] * member.trees.value[leaves[:, t]] for t in range(weights.shape[1]))
-    return np.asarray(sum(terms))
+    values = (member.evaluate(part.features, x[:, None])[:, 0] for x in leaves.T)
+    return np.asarray(sum(w[:, None] * x for w, x in zip(weights.T, values, strict=True)))
 
 
 def _mixtures(part: HeldOut, n_threads: int) -> Marginals:

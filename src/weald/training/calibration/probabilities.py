@@ -18,6 +18,7 @@ def fit_tempering(
 ) -> Tempering:
     """Fit the power and floor by log loss, with a weak prior on changing little."""
     truth, start = _smoothed(target.as_columns(y), weights, n_trained), np.log([1.0, 0.01])
+    truth[np.isnan(truth)] = 0.0  # A missing label has no loss.
 
     def loss(logs: F64) -> float:
         tempered = Tempering(*np.exp(logs)).apply(probabilities, target)

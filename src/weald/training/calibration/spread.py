@@ -9,8 +9,9 @@ from weald.distributions.components import Components, centred
 from weald.distributions.mixture import Mixture
 from weald.models.model import Model
 from weald.models.noise.spread_calibration import SpreadCalibration
-from weald.runtime.arrays import F64, F64x2, F64x3
+from weald.runtime.arrays import F64, F64x2, F64x3, Maskx2
 from weald.tables.weighted_quantile import weighted_quantile
+from weald.training.correlation import correlation_factor
 
 LEVEL = 0.9
 _OUTLIERS = 0.01  # The fraction of rows that the likelihood lets be outliers.
@@ -60,42 +61,60 @@ def extrapolation_of_trees(model: Model, predictions: F64x2, scale: F64) -> F64x
 def fit_spread(
     raw: Marginals, scale: F64, y: F64x2, weights: F64, prior: Prior, n_threads: int
 ) -> SpreadCalibration:
-    """Fit each output's three numbers by likelihood, then scale them until LEVEL is covered."""
-    mean, offsets = raw.centred(scale)
-    errors, d = (y - mean) / scale, y.shape[1]
-    typical = np.array([weighted_quantile(x, weights, LEVEL) or x.max() for x in np.abs(errors).T])
+    """Fit each output's three numbers by likelihood, then scale them until LEVEL is covered.
+
+    An output is judged on the rows where its y is not NaN. With no such row it stays as it is.
+    """
+    (mean, offsets), known = raw.centred(scale), ~np.isnan(y)
+    errors, d = np.where(known, (y - mean) / scale, 0.0), y.shape[1]
+    typical = _typical_sizes(errors, weights, known)
+    typical = np.where(typical, typical, np.abs(errors).max(axis=0))
     shrink, widen, constant = np.ones(d), np.zeros(d), np.zeros(d)
-    inexact, floor = np.flatnonzero(typical), _ALL_CONSTANT * (1 - len(y) / _ENOUGH_ROWS)
-    prior = prior._replace(least=(*prior.least[:2], max(prior.least[2], floor)))
+    inexact = np.flatnonzero(typical)
     for some in [inexact] if prior.shared and len(inexact) else inexact[:, None]:
+        floor = _ALL_CONSTANT * (1 - known[:, some].sum(axis=0).max() / _ENOUGH_ROWS)
         unit = typical[some, None, None]
         shrink[some], widen[some], constant[some] = _fit_numbers(
             np.tile(raw.weights, (len(some), 1)),
             np.concatenate(offsets[:, some].swapaxes(0, 1) / unit),
             np.concatenate(raw.variances[:, some].swapaxes(0, 1) / unit**2),
             (errors[:, some] / typical[some]).T.ravel(),
-            np.tile(weights, len(some)),
-            prior,
+            (weights * known.T[some]).ravel(),
+            prior._replace(least=(*prior.least[:2], max(prior.least[2], floor))),
         )
     constant *= typical
-    correlation = _correlation(errors, weights)
+    correlation = _correlation(errors, weights, known)
 
     fitted = SpreadCalibration(shrink, widen, correlation * constant * constant[:, None])
-    lower, upper = np.empty((2, *y.shape))
-    for k in range(d):
+    factors = np.ones(d)
+    for k in np.flatnonzero(known.any(axis=0)).tolist():
         own = SpreadCalibration(shrink[[k]], widen[[k]], fitted.constant[k, k].reshape(1, 1))
         mixture = Mixture.of(own.apply(raw.of_output(k), scale[[k]]), scale[[k]], n_threads)
-        lower[:, k], upper[:, k] = mixture.interval(LEVEL) - mean[:, k]
-    half_widths = np.maximum(np.where(y > mean, upper, -lower) / scale, 1e-300)
-    level = min(LEVEL * (1 + 1 / weights.sum()), 1.0)
-    factors = weighted_quantile((np.abs(errors) / half_widths).T, weights, level)
-    if level > 1 - 1 / weights.sum():  # The largest error decides, and it is a rough guide.
-        freedom, tail = max(weights.sum() - 1, 2), (1 + LEVEL) / 2
-        factors *= scipy.special.stdtrit(freedom, tail) / scipy.special.ndtri(tail)
-    factors = np.clip(factors * (1 + 1e-6), 0.25, 1e3)  # Errors that tie with the bound are inside.
+        lower, upper = mixture.interval(LEVEL) - mean[:, k]
+        half_widths = np.maximum(np.where(y[:, k] > mean[:, k], upper, -lower) / scale[k], 1e-300)
+        ratios = np.abs(errors[:, k]) / half_widths
+        factors[k] = _covering_factor(ratios[known[:, k]], weights[known[:, k]])
     return SpreadCalibration(
         shrink * factors, widen * factors, fitted.constant * factors * factors[:, None]
     )
+
+
+def _typical_sizes(errors: F64x2, weights: F64, known: Maskx2) -> F64:
+    """Return the size that LEVEL of each output's known errors are within, or 0 if it has none."""
+    by_output = zip(np.abs(errors).T, known.T, strict=True)
+    return np.array(
+        [weighted_quantile(x[k], weights[k], LEVEL) if k.any() else 0.0 for x, k in by_output]
+    )
+
+
+def _covering_factor(ratios: F64, weights: F64) -> float:
+    """Return the factor on intervals that covers LEVEL, from errors over their half-widths."""
+    level = min(LEVEL * (1 + 1 / weights.sum()), 1.0)
+    factor = weighted_quantile(ratios, weights, level)
+    if level > 1 - 1 / weights.sum():  # The largest error decides, and it is a rough guide.
+        freedom, tail = max(weights.sum() - 1, 2), (1 + LEVEL) / 2
+        factor *= scipy.special.stdtrit(freedom, tail) / scipy.special.ndtri(tail)
+    return float(np.clip(factor * (1 + 1e-6), 0.25, 1e3))  # Errors that tie with a bound are in.
 
 
 def _fit_numbers(
@@ -134,13 +153,18 @@ def _fit_numbers(
     return np.asarray(np.exp(found.x))
 
 
-def _correlation(errors: F64x2, weights: F64) -> F64x2:
+def _correlation(errors: F64x2, weights: F64, known: Maskx2) -> F64x2:
     """Return the errors' correlations, shrunk as if by one uncorrelated row per output."""
-    limits = 3 * weighted_quantile(np.abs(errors).T, weights, LEVEL)
+    limits = 3 * _typical_sizes(errors, weights, known)
     clipped = np.clip(errors / np.maximum(limits, 1e-100), -1, 1)
     products = np.einsum("r,ri,rj->ij", weights, clipped, clipped)
-    deviations = np.sqrt(np.maximum(np.diag(products), 1e-100))
-    correlation: F64x2 = products / deviations / deviations[:, None]
-    correlation *= weights.sum() / (weights.sum() + len(limits))
+    if known.all():
+        deviations = np.sqrt(np.maximum(np.diag(products), 1e-100))
+        correlation: F64x2 = products / deviations / deviations[:, None]
+        correlation *= weights.sum() / (weights.sum() + len(limits))
+    else:
+        counts, squares = (np.einsum("r,ri,rj->ij", weights, x, known) for x in (known, clipped**2))
+        factor = correlation_factor(products * counts / (counts + len(limits)), squares)
+        correlation = factor.T @ factor
     np.fill_diagonal(correlation, 1.0)
     return np.asarray((correlation + correlation.T) / 2)

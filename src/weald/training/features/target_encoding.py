@@ -23,14 +23,17 @@ def learn_target_statistics(
 ) -> tuple[TargetStatistics, F64x2]:
     """Learn a statistic for each of `columns` and each row of `targets` (n_targets, n_rows).
 
-    Also return the training rows' statistics, each computed from the other folds.
+    Also return the training rows' statistics, each computed from the other folds. A target
+    that is NaN counts toward no statistic.
     """
     n_folds = int(shard.comm.max(folds.max(initial=0))) + 1
     out_of_fold = np.empty((table.n_rows, len(columns), len(targets)))
     by_level: list[list[F64]] = [[] for _ in columns]
-    counts = ExactSum(weights, shard)
+    all_rows = ExactSum(weights, shard)
     for t, target in enumerate(targets):
-        y = target.astype(np.float64)
+        y, counts = target.astype(np.float64), all_rows
+        if shard.comm.max((gaps := np.isnan(y)).any()):
+            y[gaps], counts = 0.0, ExactSum(weights * ~gaps, shard)
         terms = [counts, ExactSum(weights * y, shard), ExactSum(weights * y * y, shard)]
         for c, column in enumerate(columns):
             size = n_levels[column] + 2
@@ -40,7 +43,8 @@ def learn_target_statistics(
             others = [(whole - x).sum(axis=0) for whole, x in zip(overall, sums, strict=True)]
             out_of_fold[:, c, t] = np.ravel(list(map(_smooth, *others)))[cells]
             weight, *totals = (whole.sum(axis=(0, 1)) for whole in overall)
-            by_level[c].append(np.where(weight > 0, _smooth(weight, *totals), np.nan))
+            seen = weight if counts is all_rows else all_rows.bincount(cells % size, size).sum(0)
+            by_level[c].append(np.where(seen > 0, _smooth(weight, *totals), np.nan))
     source = np.repeat(np.array(columns, np.int64), len(targets))
     statistics = TargetStatistics(
         n_levels, source, np.concatenate([np.empty(0), *chain(*by_level)])
