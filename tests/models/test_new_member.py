@@ -44,6 +44,13 @@ class RidgeMember(Member):
 class RidgeLearner(Learner):
     name = "ridge"
 
+    @property
+    def suits_task(self):
+        schema = self.task.schema
+        return (
+            not self.task.target.classifies and schema.all_numeric and not schema.has_missing.any()
+        )
+
     def fit(self, train, fold, n_threads, report):
         ridge = Ridge(1e-3).fit(train.table.block(slice(None)), train.y, train.weights)
         member = RidgeMember(ridge.intercept_, np.atleast_2d(ridge.coef_).T.copy())

@@ -1,4 +1,4 @@
-"""Empirical coverage: how often targets lie inside their central prediction intervals."""
+"""Empirical coverage of central intervals at fixed levels, from the targets' CDF values."""
 
 import numpy as np
 

@@ -37,7 +37,7 @@ def migrate_model(state: State) -> State:
     return core | {
         "format": FORMAT_VERSION,
         "schema": _schema(state["schema"]),
-        "target": state["target"],
+        "target": _target(state["target"]),
         "noise": noise,
         "summary": state["footprint"] and _summary(state["footprint"], state["schema"]),
         "fidelity": state["fidelity"],
@@ -79,6 +79,14 @@ def _core(state: State, levels: Any) -> State:
     }
 
 
+def _renamed(state: State, **names: str) -> State:
+    return {names.get(key, key): value for key, value in state.items()}
+
+
+def _target(target: State) -> State:
+    return _renamed(target, heads="subtargets")
+
+
 def _member_name(member: State) -> str:
     if member["kind"] == "soft":
         return "soft_forest"
@@ -93,12 +101,12 @@ def _schema(schema: State) -> State:
         limits = np.array([low - width, high + width])
     is_open = np.isnan(limits) | [schema["kinds"] == 1, np.isin(schema["kinds"], (1, 2))]
     limits = np.where(is_open, [[-np.inf], [np.inf]], limits)
-    return schema | {
+    return _renamed(schema, whole="is_integer", has_gaps="has_missing") | {
         "orders": [],
         "notations": [],
         "file_options": {},
         "limits": limits,
-        "new_share": np.zeros(len(low)),
+        "unseen_rate": np.zeros(len(low)),
     }
 
 
@@ -138,7 +146,8 @@ def _leaf_factors(noise: State) -> State:
 def _summary(summary: State, schema: State) -> State:
     """Drop the rows' hashes. The centres and the background stay, as results depend on them."""
     ranges, sample = np.array([schema["low"], schema["high"]]), summary["sample"]
-    return summary | {
+    names = {"gap": "median_distance", "reach": "radius", "extremes": "target_range"}
+    return _renamed(summary, usual="usual_ranges", **names) | {
         "ranges": ranges,
         "sentinels": np.full(ranges.shape, np.nan),
         "sample": {"n_rows": sample["n_rows"], "digest": None, "background": sample["background"]},
@@ -153,9 +162,9 @@ def _history(history: State) -> State:
 
 def _auto_history(history: State) -> State:
     """Replace the held-out targets by their checksum, and their ranks by the coverage."""
-    history, checks = dict(history), dict(history["checks"])
+    history = _renamed(history, shares="weights", answers="predictions")
+    checks = dict(history["checks"])
     checks["coverage"] = coverage(checks.pop("ranks"))
-    history["weights"], history["predictions"] = history.pop("shares"), history.pop("answers")
     history["checksum"] = checksum(history.pop("truth"))
     return history | {"checks": checks}
 
@@ -163,4 +172,8 @@ def _auto_history(history: State) -> State:
 def _conformal_record(record: State) -> State:
     """Normalise the weights, as a new row weighed as much as a mean one. "aps" had no seed."""
     weights = np.ones(len(record["scores"])) if record["weights"] is None else record["weights"]
-    return record | {"weights": (weights / weights.mean())[:, None], "seed": None}
+    return _renamed(record, judges="scored_by") | {
+        "target": _target(record["target"]),
+        "weights": (weights / weights.mean())[:, None],
+        "seed": None,
+    }

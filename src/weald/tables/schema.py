@@ -41,7 +41,6 @@ MAX_LEVELS = 10_000_000
 """The most levels in one column. It is below 2**24, so float32 holds every code exactly."""
 
 _ARRAYS = ("kinds", "low", "high", "is_integer", "has_missing", "limits", "unseen_rate")
-_STATE_KEYS = {"is_integer": "whole", "has_missing": "has_gaps", "unseen_rate": "new_share"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -251,7 +250,7 @@ class Schema:
             "orders": [[j, list(order)] for j, order in self.orders.items()],
             "notations": [[j, notation.to_state()] for j, notation in self.notations.items()],
             "file_options": self.file_options.to_state(),
-            **{_STATE_KEYS.get(name, name): getattr(self, name) for name in _ARRAYS},
+            **{name: getattr(self, name) for name in _ARRAYS},
         }
 
     @classmethod
@@ -281,10 +280,10 @@ class Schema:
             {j: Notation.from_state(notation) for j, notation in state["notations"]},
             array(state, "low", np.float64, kinds.shape),
             array(state, "high", np.float64, kinds.shape),
-            array(state, "whole", np.bool_, kinds.shape),
-            array(state, "has_gaps", np.bool_, kinds.shape),
+            array(state, "is_integer", np.bool_, kinds.shape),
+            array(state, "has_missing", np.bool_, kinds.shape),
             array(state, "limits", np.float64, (2, len(kinds))),
-            array(state, "new_share", np.float64, kinds.shape),
+            array(state, "unseen_rate", np.float64, kinds.shape),
             ReadOptions.from_state(state["file_options"]),
         )
 

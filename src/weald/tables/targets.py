@@ -156,7 +156,7 @@ class Target:
             "names": names_to_state(self.names),
             "n_outputs": self.n_outputs,
             "classes": classes,
-            "heads": [output.to_state() for output in self.subtargets],
+            "subtargets": [output.to_state() for output in self.subtargets],
         }
 
     @classmethod
@@ -167,7 +167,7 @@ class Target:
         classes = state.get("classes")
         if isinstance(classes, list):
             classes = np.fromiter(map(_label_from_state, classes), object)
-        subtargets = tuple(cls.from_state(x | {"heads": []}) for x in state["heads"])
+        subtargets = tuple(cls.from_state(x | {"subtargets": []}) for x in state["subtargets"])
         if subtargets:
             have_classes = all(output.classes is not None for output in subtargets)
             require(have_classes and 1 < len(subtargets) == n_outputs, "an output has no classes")

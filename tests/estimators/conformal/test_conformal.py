@@ -215,7 +215,11 @@ def test_an_edited_file_is_refused(method, tmp_path):
     weald.save(conformal(tree(), method, cv=3).fit(X, Y), path := tmp_path / "m.weald")
     state = read_archive(path)
     edits = [{"wrapped": []}, {"wrapped": state["wrapped"][:2]}]
-    for key, value in {"method": "cqr", "scores": np.zeros(3), "judges": np.full(199, 7)}.items():
+    for key, value in {
+        "method": "cqr",
+        "scores": np.zeros(3),
+        "scored_by": np.full(199, 7),
+    }.items():
         edits.append({"record": state["record"] | {key: value}})
     for edit in edits:
         write_archive(state | edit, path)
@@ -247,7 +251,7 @@ def test_the_stored_scores_tell_nothing_of_the_rows_order_or_exact_weights():
     y, weights = Y.round(), np.linspace(1, 4, len(X))
     first = model.fit(X, y, weights)._to_state()["record"]
     second = model.fit(X[order], y[order], weights[order])._to_state()["record"]
-    for name in "scores", "weights", "judges":
+    for name in "scores", "weights", "scored_by":
         np.testing.assert_allclose(first[name], second[name], rtol=1e-12)
     assert len(np.unique(first["weights"])) < 11
 

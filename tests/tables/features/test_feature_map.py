@@ -110,3 +110,34 @@ def test_a_categorys_feature_is_listed_by_level():
     n_levels, values = np.array([0, 2]), np.array([5.0, 7.0, np.nan, 6.0])
     feature_map = FeatureMap(n_levels, (TargetStatistics(n_levels, np.array([1]), values),))
     np.testing.assert_array_equal(feature_map.by_level(2), values)
+
+
+@pytest.fixture
+def learns_the_ratio(monkeypatch):
+    def learn_features(train, *arguments):
+        return MAP, MAP.encode(train.table)
+
+    for learner in "boosting.data", "cart.data", "soft":
+        monkeypatch.setattr(f"weald.training.{learner}.dataset.learn_features", learn_features)
+
+
+@pytest.mark.usefixtures("learns_the_ratio")
+class TestLearners:
+    def test_one_split_on_the_ratio_or_on_its_source_is_enough(self):
+        stumps = weald.GradientBoostingRegressor(
+            n_estimators=1, learning_rate=1, max_depth=1, leaf_type="constant"
+        )
+        for y in RATIO > 1, X.debt > 1.5:
+            for model in weald.DecisionTreeRegressor(max_depth=1), stumps:
+                assert model.fit(X, y + 0.5).score(X, y + 0.5) > 0.95
+
+    @pytest.mark.parametrize("cls", [weald.GradientBoostingRegressor, weald.ExtraTreesRegressor])
+    def test_it_cannot_break_a_monotone_constraint(self, cls):
+        model = cls(n_estimators=10, monotonic_cst={"assets": 1}).fit(X, RATIO)
+        assert (model.predict(X.assign(assets=1.9)) >= model.predict(X.assign(assets=1.1))).all()
+
+    def test_a_soft_model_credits_both_sources(self):
+        debt, age, assets = (
+            weald.SoftTreeRegressor(random_state=0).fit(X, RATIO).feature_importances_
+        )
+        assert min(debt, assets) > 0.2 > age

@@ -53,8 +53,7 @@ class CalibrationSet(NamedTuple):
         return held_out._replace(weights=rounded * scale)
 
     def to_state(self) -> State:
-        state = self._asdict() | {"target": self.target.to_state()}
-        return {"judges": state.pop("scored_by"), **state}
+        return self._asdict() | {"target": self.target.to_state()}
 
     @classmethod
     def from_state(cls, state: State, n_copies: int) -> Self:
@@ -64,10 +63,10 @@ class CalibrationSet(NamedTuple):
         require(weights.size and ((weights >= 0) & (weights < np.inf)).all(), "a weight is invalid")
         require(seed is None or (type(seed) is int and seed >= 0), "its seed is invalid")
         if state["method"] == "oob":
-            scored_by = array(state, "judges", np.bool_, (len(scores), n_copies - 1 or None))
+            scored_by = array(state, "scored_by", np.bool_, (len(scores), n_copies - 1 or None))
             valid = scored_by.any(axis=1).all()
         else:
-            scored_by = array(state, "judges", np.int64, (len(scores),))
+            scored_by = array(state, "scored_by", np.int64, (len(scores),))
             valid = ((scored_by >= 0) & (scored_by < n_copies)).all()
         require(valid, "a score has no estimator")
         target = Target.from_state(state["target"])

@@ -48,14 +48,13 @@ def constrained_columns(monotonic_cst: Any, schema: Schema) -> dict[int, int]:
     return {j: direction for j, direction in given.items() if direction}
 
 
-def read_interactions(interaction_cst: Any, schema: Schema) -> tuple[Maskx2, int]:
+def read_interactions(interaction_cst: Any, schema: Schema) -> tuple[Maskx2 | None, int | None]:
     """Return the column sets that a path must stay within, and the most columns on one path.
 
-    The sets are the rows of a mask, (n_sets, n_columns).
+    The sets are the rows of a mask, (n_sets, n_columns). None is no limit.
     """
     if interaction_cst is None or isinstance(interaction_cst, str):
-        limit = {None: schema.n_columns, "no_interactions": 1, "pairwise": 2}[interaction_cst]
-        return np.ones((1, schema.n_columns), bool), limit
+        return None, {None: None, "no_interactions": 1, "pairwise": 2}[interaction_cst]
     sets = np.zeros((len(interaction_cst) + 1, schema.n_columns), bool)
     for mask, columns in zip(sets, interaction_cst, strict=False):
         require(
@@ -64,7 +63,7 @@ def read_interactions(interaction_cst: Any, schema: Schema) -> tuple[Maskx2, int
         )
         mask[[_position(schema, column, "interaction_cst") for column in columns]] = True
     sets[-1] = ~sets.any(axis=0)
-    return sets, schema.n_columns
+    return sets, None
 
 
 def _position(schema: Schema, column: object, parameter: str) -> int:

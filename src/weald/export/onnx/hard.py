@@ -16,7 +16,6 @@ from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.models.spread import Spread
 from weald.runtime.arrays import I64, Array, Mask
-from weald.runtime.state import require
 
 
 def sums(model: Model[HardTrees], features: Tensor) -> Tensor:
@@ -72,11 +71,6 @@ def leaf_values(trees: TreeEnsemble, chosen: Mask, features: Tensor) -> Tensor:
 def values_per_row(member: HardTrees) -> int:
     """Return the size for one row of the largest tensor that `tree_sums` looks up."""
     trees = member.trees
-    require(
-        not trees.is_oblique,
-        "This model has oblique splits, which ONNX's trees lack. Refit it with split_type='axis', "
-        "or use a soft tree.",
-    )
     most_terms = int(_count_terms(trees).max(initial=1))
     return int(_needs_lookup(trees).sum()) * int(trees.value.shape[1]) * most_terms
 

@@ -16,6 +16,7 @@ import numpy as np
 from weald.export.onnx.graph import Integers, Tensor
 from weald.models.hard.ensemble import TreeEnsemble
 from weald.runtime.arrays import F64, I64, Array, Mask
+from weald.runtime.state import require
 
 _AT_MOST, _ABOVE, _MEMBER = 0, 3, 6  # BRANCH_LEQ, BRANCH_GT and BRANCH_MEMBER.
 
@@ -29,6 +30,11 @@ def add_leaves(
     n_targets: int,
 ) -> Tensor:
     """Sum the `amounts` (per node) of the leaves reached, into their `targets` (per tree)."""
+    require(
+        not trees.is_oblique,
+        "This model has oblique splits, which ONNX's trees lack. Refit it with split_type='axis', "
+        "or use a soft tree.",
+    )
     is_leaf, is_lone = trees.feature < 0, (trees.tree_size == 1).repeat(trees.tree_size)
     nodes = _depth_first(trees)[chosen.repeat(trees.tree_size)]
     lone, others = nodes[is_lone[nodes]], nodes[~is_lone[nodes]]

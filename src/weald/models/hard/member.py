@@ -64,6 +64,9 @@ class HardTrees(Predictor, Member):
         cls, state: State, schema: Schema, feature_map: FeatureMap, output: Output
     ) -> Self:
         trees = TreeEnsemble.from_state(state, feature_map.feature_levels, output.n_sums)
+        require(
+            output.link is not Link.SOFTMAX or output.n_sums != 2, "its link fits no two classes"
+        )
         if output.link is Link.PROBABILITY:
             valid = (trees.value >= 0).all() and not (trees.baseline.any() or trees.is_affine)
             require(valid, "a leaf's probability is invalid")

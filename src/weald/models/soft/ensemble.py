@@ -27,7 +27,7 @@ class SoftEnsemble:
     gates: F64x3  # (T, L - 1, 1 + n_inputs)
     steepness: F64x2  # (T, depth)
     leaves: F64x4  # (T, L, d, 1 + n_inputs), or (T, L, d, 1) if they are constant.
-    sensitivity: F64  # Per column, the variance of the answers that is due to it.
+    sensitivity: F64  # Per column, the variance of the predictions that is due to it.
 
     # A regressor's output is centre + scale * its leaves'. For a classifier these have no d.
     centre: F64

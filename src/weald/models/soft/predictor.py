@@ -1,6 +1,6 @@
 """The predictor of soft trees: path probabilities, leaves' outputs, and their derivatives.
 
-Every sum stays within a row, so a row's answer does not depend on the block that it is in.
+Every sum stays within a row, so a row's result does not depend on the block that it is in.
 """
 
 from collections.abc import Callable
@@ -107,13 +107,13 @@ class SoftPredictor:
             weights
         )
 
-    def _through_gates(self, routing: Routing, pulls: F64x3) -> F64x3:
+    def _through_gates(self, routing: Routing, upstream: F64x3) -> F64x3:
         """Turn derivatives by the log path probabilities (n, k, T L) into those by the inputs.
 
         With R their sum under a node, that by a gate's logit is R_right - s R.
         """
-        (n, n_trees, n_gates), k = routing.right.shape, pulls.shape[1]
-        below = pulls.reshape(n, k, n_trees, n_gates + 1)
+        (n, n_trees, n_gates), k = routing.right.shape, upstream.shape[1]
+        below = upstream.reshape(n, k, n_trees, n_gates + 1)
         by_logit = np.empty((n, k, n_trees, n_gates))
         while width := below.shape[-1] // 2:
             level, right = slice(width - 1, 2 * width - 1), below[..., 1::2]
@@ -122,11 +122,13 @@ class SoftPredictor:
         slopes: F64x3 = by_logit.reshape(n, k, n_trees * n_gates) @ self._gates[1:].T
         return slopes
 
-    def _through_leaves(self, pulls: F64x3) -> F64x3:
+    def _through_leaves(self, upstream: F64x3) -> F64x3:
         """Turn derivatives by the leaves' means or logits (n, d, T L) into those by the inputs."""
         if not self.soft.is_affine:
-            return np.zeros((*pulls.shape[:2], len(self.soft.embedding)))
-        each = [_linear(pulls[:, k].copy(), slopes) for k, slopes in enumerate(self._leaf_slopes)]
+            return np.zeros((*upstream.shape[:2], len(self.soft.embedding)))
+        each = [
+            _linear(upstream[:, k].copy(), slopes) for k, slopes in enumerate(self._leaf_slopes)
+        ]
         return np.stack(each, axis=1)
 
     @cached_property

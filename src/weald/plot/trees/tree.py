@@ -24,6 +24,7 @@ from weald.runtime.state import require
 from weald.tables.reading.columns import error_context
 from weald.tables.table import Table
 from weald.tables.unseen import read_new_rows
+from weald.training.auto.learners import Boosting
 
 MAX_LEAVES = 128
 """The most leaves in one picture, which is then about 4 metres wide."""
@@ -83,13 +84,13 @@ def tree(
 
 
 def _member(model: Model, name: str | None) -> Model[Any]:
-    """Return a blend's member of this name, by default its first, or else the model itself."""
+    """Return a blend's member of this name, by default its booster, or else the model itself."""
     if not has_member(model, Blend):
         require(name is None, "member is for Auto. Choose a tree of an ensemble with index.")
         return model
     members = model.member.members
     (NONE | one_of(*members)).check(member=name)
-    return members[name or next(iter(members))]
+    return members[name or Boosting.name]
 
 
 def _read_rows(model: Model, is_hard: bool, X: Any, y: Any, row: Any, k: int) -> Rows:

@@ -1,6 +1,8 @@
 """`FeatureMap`: from a table's columns to the features that a model reads.
 
-Feature j is column j. Derived features, such as target statistics, follow the last column.
+Feature j is column j. Derived features, such as target statistics, follow the last column. Those
+of a single category encode it: trees split on them in its place. They come first, in the order of
+their columns. Any other derived feature is additional.
 """
 
 from collections.abc import Callable, Sequence
@@ -106,23 +108,32 @@ class FeatureMap:
         return [columns for transform in self.transforms for columns in transform.sources]
 
     @cached_property
-    def source(self) -> I64:
-        """For each derived feature, the first of its sources."""
-        return np.array([columns[0] for columns in self.sources], np.int64)
+    def encoded(self) -> I64:
+        """For each derived feature that encodes a category, that category's column."""
+        return np.array(
+            [x[0] for x in self.sources if len(x) == 1 and self.n_levels[x[0]]], np.int64
+        )
 
     @cached_property
     def column_of_feature(self) -> I64:
-        return np.concatenate([np.arange(len(self.n_levels)), self.source])
+        """Each feature's first source column."""
+        return np.array([*range(len(self.n_levels)), *(x[0] for x in self.sources)], np.int64)
 
     @cached_property
     def feature_levels(self) -> I64:
         """Each feature's number of levels, which is 0 unless it is a category."""
-        return np.concatenate([self.n_levels, np.zeros_like(self.source)])
+        return np.pad(self.n_levels, (0, len(self.sources)))
 
     @property
     def mixes_columns(self) -> bool:
         """Whether any feature has several sources."""
         return any(len(columns) > 1 for columns in self.sources)
+
+    def additional(self, allowed: Mask) -> I64:
+        """Return the additional features all of whose source columns are allowed."""
+        first = len(self.encoded)
+        usable = [allowed[list(columns)].all() for columns in self.sources[first:]]
+        return len(self.n_levels) + first + np.flatnonzero(usable)
 
     def encode(self, table: Table) -> Features:
         if not self.transforms:
@@ -152,6 +163,11 @@ class FeatureMap:
     def columns_of(self, features: I64) -> Mask:
         """Mark the columns that any of these features is computed from."""
         return self.sum_by_column(np.bincount(features, minlength=len(self.feature_levels))) > 0
+
+    def features_of(self, column: int) -> Mask:
+        """Mark the features that are computed from a column."""
+        derived = np.array([column in columns for columns in self.sources], bool)
+        return np.append(np.arange(len(self.n_levels)) == column, derived)
 
     def take(self, columns: I64) -> tuple[Self, I64]:
         """Return the map for a table of these ascending columns, and the features that it keeps."""

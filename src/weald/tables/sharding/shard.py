@@ -1,4 +1,4 @@
-"""`Shard`: which rows of a distributed table one worker holds, and how to reach the others.
+"""`Shard`: which rows of a distributed table one worker holds, and its communicator.
 
 Whatever is learnt through a `Shard` depends on the whole table and its order of rows, and never on
 which worker holds which rows. A "collective" function must be called by every worker, in the same

@@ -27,7 +27,7 @@ _MAX_ROWS = 3000
 _MAX_VALUES = 2**19
 _MAX_DISTANCE = 1e6  # In standard deviations.
 _UNSEEN_NOVELTY = 3.0  # The novelty of a level or a missing value that training never saw.
-_BY_COLUMN = ("ranges", "sentinels", "usual")
+_BY_COLUMN = ("ranges", "sentinels", "usual_ranges")
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,9 +167,9 @@ class TrainingSummary:
             "embedding": self.embedding.to_state(),
             "sample": self.sample.to_state(),
             "centres": self.centres,
-            "gap": self.median_distance,
-            "reach": self.radius,
-            "extremes": self.target_range,
+            "median_distance": self.median_distance,
+            "radius": self.radius,
+            "target_range": self.target_range,
             **dict(zip(_BY_COLUMN, (self.ranges, self.sentinels, self.usual_ranges), strict=True)),
         }
 
@@ -177,12 +177,12 @@ class TrainingSummary:
     def from_state(cls, state: State, schema: Schema, target: Target) -> Self:
         embedding = Embedding.from_state(state["embedding"], schema.n_levels)
         centres = array(state, "centres", np.float64, (None, len(embedding)))
-        median, radius = float(state["gap"]), float(state["reach"])
+        median, radius = float(state["median_distance"]), float(state["radius"])
         ranges, sentinels, usual = (
             array(state, name, np.float64, (2, schema.n_columns)) for name in _BY_COLUMN
         )
         n_targets = 0 if target.classifies else target.n_outputs
-        y_range = array(state, "extremes", np.float64, (2, n_targets))
+        y_range = array(state, "target_range", np.float64, (2, n_targets))
         valid = (
             0 < len(centres) <= MAX_CENTRES
             and np.isfinite(centres).all()

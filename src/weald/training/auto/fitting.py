@@ -1,4 +1,4 @@
-"""Fit Auto: cross-fit the members, weigh them, refit them on all rows, and model the residuals."""
+"""Fit or recalibrate Auto: cross-fit its members, weigh and refit them, and model the residuals."""
 
 import itertools
 import math

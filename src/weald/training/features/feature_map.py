@@ -40,15 +40,15 @@ def learn_features(
         features = Features(train.table, out_of_fold)
     if earlier is None:
         return feature_map, features
-    unchanged = [
-        earlier.sources == feature_map.sources
-        and np.array_equal(earlier.by_level(j), feature_map.by_level(j), equal_nan=True)
-        for j in range(len(n_levels), len(feature_map.feature_levels))
-    ]
-    require(
-        all(np.compress(np.isin(feature_map.source, list(ranks)), unchanged)),
-        "A warm start cannot add monotonic_cst on a category. Fit a new model.",
-    )
-    # The same statistics mean the same rows, which need their out-of-fold features again.
-    has_same_rows = earlier.sources == feature_map.sources and all(unchanged)
-    return earlier, features if has_same_rows else earlier.encode(train.table)
+    has_same_sources, n_columns = earlier.sources == feature_map.sources, len(n_levels)
+    for j in (n_columns + np.flatnonzero(np.isin(feature_map.encoded, list(ranks)))).tolist():
+        require(
+            has_same_sources
+            and np.array_equal(earlier.by_level(j), feature_map.by_level(j), equal_nan=True),
+            "A warm start cannot add monotonic_cst on a category. Fit a new model.",
+        )
+    # The same features mean the same rows, which need their out-of-fold features again.
+    before, now = (x.encode(train.table) for x in (earlier, feature_map))
+    return earlier, features if np.array_equal(
+        before.derived, now.derived, equal_nan=True
+    ) else before

@@ -1,4 +1,4 @@
-"""Cross-fitted target encoding: the smoothed mean of each target within a category's levels."""
+"""Encode a category's levels by cross-fitted target means or, under a constraint, by rank."""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain

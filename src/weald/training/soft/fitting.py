@@ -136,12 +136,11 @@ def _model(schema: Schema, data: Dataset, soft: SoftEnsemble, plan: Plan) -> Mod
     """Return the trees as an uncalibrated `Model`, with their importances and noise model."""
     predictor = SoftPredictor(soft)
     block = sensitivity.sample_block(predictor, data.train.features)
-    columns = data.feature_map.column_of_feature
-    variances = sensitivity.variances(predictor, block, columns, plan.n_threads)
+    variances = sensitivity.variances(predictor, block, data.feature_map, plan.n_threads)
     member, noise = SoftTrees(replace(soft, sensitivity=variances.sum(axis=1))), None
     if not soft.classifies:
         rates, n_held_out = (
-            sensitivity.growth(predictor, block, variances),
+            sensitivity.extrapolation(predictor, block, variances),
             0 if plan.calibrate else None,
         )
         noise = SoftNoise(scale=soft.scale, extrapolation=rates, n_held_out=n_held_out)

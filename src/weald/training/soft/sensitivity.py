@@ -3,16 +3,16 @@
 import numpy as np
 
 from weald.models.soft.predictor import SoftPredictor
-from weald.runtime.arrays import I64, F64x2
+from weald.runtime.arrays import F64x2
 from weald.runtime.streams import stream
 from weald.runtime.threads import parallel_map
 from weald.tables.features.embedding import NUMBER
-from weald.tables.features.feature_map import Features
+from weald.tables.features.feature_map import FeatureMap, Features
 from weald.training.soft.settings import SAMPLE_STREAM
 
 _PREDICTIONS = 2**12
 _MAX_VALUES = 2**22
-_MAX_GROWTH = 9.0  # Nearly collinear columns have huge slopes that cancel within the data.
+_MAX_RATIO = 9.0  # Nearly collinear columns have huge slopes that cancel within the data.
 
 
 def sample_block(predictor: SoftPredictor, features: Features) -> F64x2:
@@ -25,7 +25,7 @@ def sample_block(predictor: SoftPredictor, features: Features) -> F64x2:
 
 
 def variances(
-    predictor: SoftPredictor, block: F64x2, column_of_feature: I64, n_threads: int
+    predictor: SoftPredictor, block: F64x2, feature_map: FeatureMap, n_threads: int
 ) -> F64x2:
     """Return half the mean squared change of each output when a column is shuffled, (n_columns, d).
 
@@ -34,13 +34,13 @@ def variances(
     plain, shuffled = predictor.route(block).mean(), np.roll(block, 1, axis=0)
 
     def of_column(j: int) -> F64x2:
-        moved = predictor.route(np.where(column_of_feature == j, shuffled, block)).mean()
+        moved = predictor.route(np.where(feature_map.features_of(j), shuffled, block)).mean()
         return np.asarray((np.round(moved - plain, 12) ** 2).mean(axis=0) / 2)
 
-    return np.array(parallel_map(of_column, range(column_of_feature.max() + 1), n_threads))
+    return np.array(parallel_map(of_column, range(len(feature_map.n_levels)), n_threads))
 
 
-def growth(predictor: SoftPredictor, block: F64x2, variances: F64x2) -> F64x2:
+def extrapolation(predictor: SoftPredictor, block: F64x2, variances: F64x2) -> F64x2:
     """Return the variance that one standard deviation off the data adds, by column and output.
 
     Off the data, the target may go on changing at the column's usual rate, in either direction.
@@ -49,4 +49,4 @@ def growth(predictor: SoftPredictor, block: F64x2, variances: F64x2) -> F64x2:
     numbers = (inputs.level == NUMBER) & (inputs.feature < len(rates))
     squares = (predictor.slopes(predictor.route(block)) ** 2).mean(axis=0)
     rates[inputs.feature[numbers]] = squares.T[numbers]
-    return np.asarray(np.clip(rates, variances, _MAX_GROWTH * variances))
+    return np.asarray(np.clip(rates, variances, _MAX_RATIO * variances))

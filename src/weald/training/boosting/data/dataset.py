@@ -72,7 +72,7 @@ class Dataset:
             schema.ranks(self.directions != 0),
         )  # fmt: skip
         self.features = [features, *(self.feature_map.encode(x.table) for x in self.examples[1:])]
-        self.bins = learn_bins(features, task, self.feature_map.source.tolist(), self.shard)
+        self.bins = learn_bins(features, task, self._unused_features(), self.shard)
         self.columns = bin_columns(self.features, self.bins, task.n_threads)
         self.rows = pack_rows(self.columns, self.bins, task.n_threads)
         self.eligible = self._eligible_features(loss.n_outputs)
@@ -80,14 +80,26 @@ class Dataset:
         self._affine: AffineFeatures | None = None
         self._lock = threading.Lock()
 
+    def _unused_features(self) -> list[int]:
+        """Return the encoded categories, and additional features that could break a constraint."""
+        feature_map, n_columns = self.feature_map, self.task.schema.n_columns
+        may_interact = self.task.interaction_sets is None and self.task.max_path_columns is None
+        is_free = (self.directions == 0) & may_interact
+        every, kept = (feature_map.additional(x) for x in (np.ones(n_columns, bool), is_free))
+        return [*feature_map.encoded.tolist(), *np.setdiff1d(every, kept).tolist()]
+
     def _eligible_features(self, n_outputs: int) -> Maskx2:
-        """Let each output use the table's columns, and only its own target statistics.
+        """Let each output use all features but the other outputs' target statistics.
 
         The quantiles of one target use the same statistic.
         """
         statistic = self.bins.feature - self.task.schema.n_columns
-        n_each = np.bincount(self.feature_map.source).max(initial=1)
-        mask: Maskx2 = (statistic < 0) | ((statistic - np.arange(n_outputs)[:, None]) % n_each == 0)
+        encoded = self.feature_map.encoded
+        n_each, is_common = (
+            np.bincount(encoded).max(initial=1),
+            (statistic < 0) | (statistic >= len(encoded)),
+        )
+        mask: Maskx2 = is_common | ((statistic - np.arange(n_outputs)[:, None]) % n_each == 0)
         return mask
 
     def earlier_scores(self) -> F64x2 | None:

@@ -98,10 +98,18 @@ class Dataset:
             columns = columns[:, 1:]
         return columns.T
 
+    def candidates(self, columns: I64) -> I64:
+        """Return a tree's columns, and their additional features that can break no constraint."""
+        allowed = np.isin(np.arange(self.task.schema.n_columns), columns) & (
+            self.monotonic_cst == 0
+        )
+        return np.append(columns, self.feature_map.additional(allowed))
+
     def _feature_info(self) -> state.FeatureInfo:
         """Map each column to itself or, if it has target statistics, to those features."""
-        source, n_columns = self.feature_map.source, self.task.schema.n_columns
-        first, stop = np.arange(n_columns), np.arange(n_columns) + 1
+        source, n_columns = self.feature_map.encoded, self.task.schema.n_columns
+        first = np.arange(len(self.feature_map.feature_levels))
+        stop = first + 1
         first[source] = n_columns + np.searchsorted(source, source)
         stop[source] = n_columns + np.searchsorted(source, source, side="right")
         n_levels = self.feature_map.feature_levels.copy()

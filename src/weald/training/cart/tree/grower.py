@@ -51,8 +51,9 @@ class Grower:
         gets at least `min_leaf_fraction` of their sum.
         """
         data, weights = self.data, weights[self.data.order]
-        tree = self._start_tree(weights, columns.astype(np.uint32))
-        params = _params(data, weights, len(columns), min_leaf_fraction)
+        candidates = data.candidates(columns)
+        tree = self._start_tree(weights, candidates.astype(np.uint32))
+        params = _params(data, weights, len(candidates), min_leaf_fraction)
         self.work.samples.weight[:] = 1.0
         linear = allocate_linear(data, columns, weights)
         step = partial(grow if linear is None else grow_linear, data.inputs, params)
