@@ -367,9 +367,10 @@ def test_arrays_need_no_frame_library():
     code = """
 import sys, sklearn.base
 before = set(sys.modules)
-from weald.tables import schema, targets, weights
+from weald.tables import schema, weights
+from weald.tables.targets import target
 from weald.tables.holdout import random_splits as splitting
-schema.Schema.learn([[1, "a"]]), targets.Target.learn(["a"], 1, True)
+schema.Schema.learn([[1, "a"]]), target.Target.learn(["a"], 1, True)
 print({"pandas", "polars", "pyarrow"} & set(sys.modules) - before)
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -44,7 +44,7 @@ DAYS = [dt.date(2024, 1, day) for day in (9, 2, 9)]
     ],
 )
 def test_classes_keep_their_values_and_dtype(y, tmp_path):
-    target, codes = Target.learn(y, 3, classify=True)
+    target, (codes, _) = Target.learn(y, 3, classify=True)
     assert (codes.tolist(), codes.dtype) == ([1, 0, 1], np.int8)
     write_archive(target.to_state(), tmp_path / "t")
     for copy in (target, Target.from_state(read_archive(tmp_path / "t"))):
@@ -55,14 +55,14 @@ def test_classes_keep_their_values_and_dtype(y, tmp_path):
 @pytest.mark.parametrize(("n_classes", "dtype"), [(1, np.int8), (128, np.int8), (129, np.int16)])
 def test_long_targets_match_numpy(n_classes, dtype):
     y = np.sort(np.random.default_rng(0).integers(n_classes, size=150_000) * 3)[::-1]
-    target, codes = Target.learn(y, len(y), classify=True)
+    target, (codes, _) = Target.learn(y, len(y), classify=True)
     classes, expected = np.unique(y, return_inverse=True)
     assert_array_equal(target.classes, classes)
     assert_array_equal(codes, expected.astype(dtype), strict=True)
 
 
 def test_classes_come_from_the_rows_that_count():
-    target, codes = Target.learn(list("acbc"), 4, classify=True, rows=np.array([1, 2]))
+    target, (codes, _) = Target.learn(list("acbc"), 4, classify=True, rows=np.array([1, 2]))
     assert (target.classes.tolist(), codes.tolist()) == (["b", "c"], [-1, 1, 0, 1])
     with pytest.raises(ValueError, match=r"never saw: 'a'.*'b', 'c'"):
         target.read(list("ab"), 2)
@@ -70,7 +70,7 @@ def test_classes_come_from_the_rows_that_count():
 
 def test_a_column_vector_of_classes_warns():
     with pytest.warns(DataConversionWarning, match="^A column-vector y was passed when a 1d"):
-        target, codes = Target.learn(pd.DataFrame({"kind": [1, 0]}), 2, classify=True)
+        target, (codes, _) = Target.learn(pd.DataFrame({"kind": [1, 0]}), 2, classify=True)
     assert (target.names, codes.tolist()) == (("kind",), [1, 0])
 
 
@@ -86,7 +86,7 @@ def test_a_column_vector_of_classes_warns():
     ],
 )
 def test_regression_targets(y, names):
-    target, values = Target.learn(y, 2, classify=False)
+    target, (values, _) = Target.learn(y, 2, classify=False)
     assert (target.names, target.n_outputs, target.classes) == (names, 1, None)
     assert_array_equal(values, np.array([[1.0], [0]]), strict=True)
     assert not np.shares_memory(values, np.asarray(y))

@@ -38,7 +38,7 @@ def test_bad_weights(given, message):
 
 
 def test_none_stays_none():
-    target, codes = Target.learn([0, 1], 2, classify=True)
+    target, (codes, _) = Target.learn([0, 1], 2, classify=True)
     assert read_weights(None, 2) is read_groups(None, 2) is None
     assert weigh_classes(None, target, codes, None) is None
 
@@ -47,7 +47,7 @@ def test_none_stays_none():
 @pytest.mark.parametrize("class_weight", ["balanced", {}, {5.0: 3}, {2: 0, 5: 1, 7: 2, 9: 4}])
 def test_class_weights_match_scikit_learn(class_weight, weights):
     y = np.array([5, 2, 5, 7, 5, 2])
-    target, codes = Target.learn(y, 6, classify=True)
+    target, (codes, _) = Target.learn(y, 6, classify=True)
     factors = compute_class_weight(class_weight, classes=np.unique(y), y=y, sample_weight=weights)
     found = weigh_classes(class_weight, target, codes, weights)
     assert_allclose(found, factors[codes] * (1 if weights is None else weights))
@@ -55,7 +55,7 @@ def test_class_weights_match_scikit_learn(class_weight, weights):
 
 def test_a_class_of_weight_zero_is_not_balanced():
     weights = np.array([0.0, 1, 1, 1])
-    target, codes = Target.learn(list("abbc"), 4, classify=True, rows=np.flatnonzero(weights))
+    target, (codes, _) = Target.learn(list("abbc"), 4, classify=True, rows=np.flatnonzero(weights))
     assert_allclose(weigh_classes("balanced", target, codes, weights), [0, 0.75, 0.75, 1.5])
 
 
@@ -71,7 +71,7 @@ def test_a_class_of_weight_zero_is_not_balanced():
 )
 def test_bad_class_weights(class_weight, message):
     with pytest.raises(ValueError, match=message):
-        weigh_classes(class_weight, *Target.learn([0, 1], 2, classify=True), None)
+        weigh_classes(class_weight, Target.learn([0, 1], 2, True)[0], np.array([0, 1]), None)
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,17 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import weald
 from weald import files
 from weald.cli.messages import printable, tell
 from weald.explain.formatting import count
+from weald.runtime.arrays import Array
+from weald.tables.reading.parsing.numbers import downcast
 from weald.tables.schema import Schema
+from weald.tables.targets.target import Target
 
 
 def load_model(path: Path) -> Any:
@@ -26,12 +30,17 @@ def load_model(path: Path) -> Any:
 def read_inputs(
     schema: Schema, path: Path, options: files.ReadOptions, target: str | None = None
 ) -> tuple[files.TableFile, pd.DataFrame]:
-    """Return the file, and the model's columns from it. Any `target` is read as numbers."""
-    file = files.read_for(schema, path, options, numbers=() if target is None else [target])
+    """Return the file, and the model's columns from it. Any `target` is numbers or bounds."""
+    file = files.read_for(schema, path, options, targets=() if target is None else [target])
     for note in file.notes:
         tell(note)
     X = file.frame.reindex(columns=schema.labels)
     return file, X.set_axis(list(schema.names or range(schema.n_columns)), axis="columns")
+
+
+def as_whole(ends: Array, target: Target, k: int) -> Array:
+    """Return the ends of output k's intervals as integers, if that output is a whole number."""
+    return np.asarray(downcast(pd.Series(ends))) if target.real_support.is_integer[k] else ends
 
 
 def write_output(table: pd.DataFrame, output: Path | None, noun: str = "row") -> None:

@@ -1,6 +1,7 @@
 """`ColumnReader`: convert a file's columns to typed values, or name the cell that prevents it."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,7 +14,8 @@ from weald.files import date_columns
 from weald.tables.names import quote_list
 from weald.tables.reading.levels import TRUTH
 from weald.tables.reading.parsing import numbers
-from weald.tables.reading.parsing.cells import TEXT, Cells, to_text
+from weald.tables.reading.parsing.bounds import SIGN, split_sign
+from weald.tables.reading.parsing.cells import TEXT, Cells, quote, to_text
 from weald.tables.reading.parsing.messages import Notes, option
 from weald.tables.reading.parsing.options import MISSING, NO_VALUE, SPREADSHEET_ERRORS, ReadOptions
 
@@ -23,6 +25,10 @@ ColumnType = Literal["number", "text", "verbatim", "boolean", "datetime", "durat
 _NOUNS = {"boolean": "true or false", "datetime": "a date"}
 _DATE_NAME = re.compile(r"(?i)date|datum|fecha|day|time|when|_at$|_on$")
 _DAY_NUMBERS = "may be a spreadsheet's dates: if so, format them as dates and save the file again"
+_NOT_DETECTED = re.compile(
+    r"(?i)n\.? ?[dq]\.?|n\.?n\.?|b[dq]l|(?:bl|l|ul)?lo[dq]|blq|trace|.*detect.*"
+)
+_MAX_CODES = 9  # The distinct numbers that may be levels beside a bound, as in 1, 2, 3 and >3.
 _STORED_KINDS: dict[str, ColumnType] = {
     **dict.fromkeys("iuf", "number"),
     "b": "boolean",
@@ -33,11 +39,15 @@ _STORED_KINDS: dict[str, ColumnType] = {
 
 @dataclass
 class ColumnReader:
-    """Converts the columns of one table, whose index holds the rows' lines in the file."""
+    """Converts the columns of one table, whose index holds the rows' lines in the file.
+
+    Only `targets` may hold bounds, such as <0.05. If they are not known, any inferred column may.
+    """
 
     table: pd.DataFrame
     options: ReadOptions
     comma_separated: bool
+    targets: Collection[str] | None
     notes: Notes = field(default_factory=Notes)
     markers: set[str] = field(default_factory=set)  # The words that were taken as missing.
     text_with_markers: list[str] = field(default_factory=list)
@@ -56,6 +66,9 @@ class ColumnReader:
     def typed(self, name: str, wanted: ColumnType | None) -> pd.Series:
         """Return a column as the wanted type, or else as the type of most of its cells."""
         column = self.table[name]
+        may_be_target = wanted is None if self.targets is None else name in self.targets
+        if may_be_target and wanted != "text" and isinstance(column.dtype, pd.IntervalDtype):
+            return column.reset_index(drop=True)
         if isinstance(column.dtype, pd.PeriodDtype) and wanted != "text":
             column = column.dt.to_timestamp()
         stored = _STORED_KINDS.get(column.dtype.kind)
@@ -75,18 +88,28 @@ class ColumnReader:
         if wanted == "verbatim":
             return self._levels(cells, keep_markers=True)
         filled = cells.without(NO_VALUE)
-        kind = wanted or self._infer(filled)
+        bounds = filled.words[filled.words.str.contains(SIGN) & may_be_target]
+        kind = wanted or (
+            "number" if bounds.size and _are_censored(filled) else self._infer(filled)
+        )
         if kind == "text" or (not wanted and kind == "number" and self._are_codes(filled, column)):
             has_nulls = isinstance(column.dtype, pd.ArrowDtype | pd.CategoricalDtype)  # Parquet's.
             return self._levels(cells, keep_markers=has_nulls or "" in self.options.missing)
         self.markers.update(cells.words.drop(filled.words.index))
-        values = self._values(filled, kind)
+        values = self._values(filled, kind, with_bounds=not bounds.empty)
         if len(values) < len(filled.words):
-            raise ValueError(self._error_message(filled, values, kind, inferred=wanted is None))
+            raise ValueError(self._error_message(filled, values, kind, not wanted, may_be_target))
         if not wanted and (codes := filled.words.str.fullmatch(r"'?(?:0\d+|\d{20,})")).any():
             note = f"{filled.cite(codes)}: read as a {kind} ({option('categorical')} keeps codes)"
             self.notes.warn(note)
-        return self._finish(filled.to_rows(values), kind, name if wanted is None else "")
+        exact = self._finish(
+            filled.to_rows(values.drop(bounds.index)), kind, "" if wanted else name
+        )
+        if bounds.empty:
+            return exact
+        limits = values[bounds.index].astype(float).map(to_text)
+        plain = filled.to_rows((bounds.map(lambda x: split_sign(x)[0]) + limits).astype(object))
+        return plain.where(plain.notna(), exact.astype(float))
 
     def note_markers(self) -> None:
         """Add a note of the words that were taken as missing, once all columns are read."""
@@ -123,10 +146,12 @@ class ColumnReader:
             )
         return "text"
 
-    def _values(self, cells: Cells, kind: ColumnType) -> pd.Series:
+    def _values(self, cells: Cells, kind: ColumnType, with_bounds: bool) -> pd.Series:
         """Return the value of each word that is of this type."""
         if kind == "number":
-            return numbers.read_numbers(cells, self.options, self._file_marks, self.notes)
+            return numbers.read_numbers(
+                cells, self.options, self._file_marks, self.notes, with_bounds=with_bounds
+            )
         if kind == "datetime":
             values, patterns = date_columns.read_dates(cells, self.options.date_format)
             self.date_patterns.update(patterns)
@@ -166,7 +191,7 @@ class ColumnReader:
         return numbers.downcast(column)
 
     def _error_message(
-        self, cells: Cells, values: pd.Series, kind: ColumnType, inferred: bool
+        self, cells: Cells, values: pd.Series, kind: ColumnType, inferred: bool, may_be_target: bool
     ) -> str:
         """Return the error message for the first word that got no value."""
         invalid = cells.words.drop(values.index)
@@ -176,9 +201,16 @@ class ColumnReader:
         remedies = ["correct it", f"pass {option('missing', word)}"]
         if kind == "number" and word == "-":
             remedies = ["write 0 if it means zero", f"{remedies[1]} if it means no value"]
+        sign, rest = split_sign(word)
+        is_number = numbers.are_numbers(numbers.strip_signs(invalid)).iloc[0]
+        if kind == "number" and sign and is_number and not may_be_target:
+            remedies[0] = f"only a target can be a bound, so write a number such as {quote(rest)}"
+            is_number = False
+        elif may_be_target and not is_number and (sign or _NOT_DETECTED.fullmatch(word)):
+            remedies = ["write the limit, as in <0.05", f"{remedies[1]} if it was not measured"]
         if not word.isprintable() or len(word) > 40:
             remedies.pop()
-        if kind == "number" and numbers.are_numbers(invalid).iloc[0]:
+        if kind == "number" and is_number:
             remedies[1:] = [f"name the marks with {option('decimal')} and {option('thousands')}"]
         elif kind == "datetime":
             remedies.append(f"give the pattern with {option('date_format')}")
@@ -197,6 +229,9 @@ class ColumnReader:
         if not isinstance(column.dtype, pd.ArrowDtype) or column.dtype.type is not str:
             return False
         digits = cells.words.str.fullmatch(r"\d+")
+        is_target = cells.name in (self.targets or ())
+        if (is_target or digits.sum() > _MAX_CODES) and cells.words.str.contains(SIGN).any():
+            return False
         if codes := cells.mostly(digits) and digits.equals(numbers.are_numbers(cells.words)):
             self.notes.append(f"{cells.cite(digits)}, stored as text: read the column as text")
         return codes
@@ -214,9 +249,16 @@ class ColumnReader:
         for _, column in self.table.items():
             if column.dtype == object or pd.api.types.is_string_dtype(column.dtype):
                 cells = Cells.of(column).without(NO_VALUE | {*self.options.missing})
-                marks = numbers.decimal_marks(cells.words.drop(cells.stored.index, errors="ignore"))
+                words = cells.words.drop(cells.stored.index, errors="ignore")
+                marks = numbers.decimal_marks(numbers.strip_signs(words))
                 in_use |= marks if len(marks) == 1 else set()
         return in_use
+
+
+def _are_censored(cells: Cells) -> bool:
+    """Tell whether all words are numbers or bounds. Bounds alone, as <30 and >30, name classes."""
+    limits = numbers.strip_signs(cells.words)
+    return bool((limits == cells.words).any() and numbers.are_numbers(limits).all())
 
 
 def _are_day_numbers(values: pd.Series) -> bool:

@@ -24,22 +24,22 @@ def read_for(
     path: Path,
     options: ReadOptions,
     *,
-    numbers: Collection[str] = (),
+    targets: Collection[str] | None = (),
     ignore: Collection[str] = (),
     infer_others: bool = False,
 ) -> TableFile:
     """Read a file with the schema's columns as the kinds that they had in training.
 
-    Any further columns in `numbers` are read as numbers. The rest is as in `read_file`.
+    Any `targets` are read as numbers, or bounds. The rest is as in `read_file`.
     """
     kinds = {
         schema.label(j): _column_type(schema, j, options)
         for j in np.flatnonzero(~schema.is_dropped).tolist()
     }
-    others: dict[str, ColumnType] = dict.fromkeys(numbers, "number")
+    others: dict[str, ColumnType] = dict.fromkeys(targets or (), "number")
     file = read_file(
         path, options, kinds=others | kinds, ignore=ignore, infer_others=infer_others,
-        trained=schema.file_options,
+        targets=targets, trained=schema.file_options,
     )  # fmt: skip
     if absent := [name for name in kinds if name not in file.frame]:
         raise ValueError(f"{path} lacks columns that the model needs: {quote_list(absent)}")

@@ -40,6 +40,9 @@ def read_table(
     `ValueError` that names the cell and the option that settles it. An option that is not given is
     found from the file.
 
+    A column of numbers with bounds, such as `<0.05`, holds floats beside that text. A regressor
+    takes it as a censored y.
+
     Parameters
     ----------
     path : str or path
@@ -80,14 +83,14 @@ def read_table(
     )  # fmt: skip
     path, dropped = Path(path).expanduser(), _words(drop, "drop")
     if model is None:
-        file, labels = read_file(path, options, ignore=dropped), {}
+        file, labels = read_file(path, options, ignore=dropped, targets=None), {}
     else:
         from weald.estimators.base.estimator import model_of  # Reading alone needs no scikit-learn.
 
         inner = model.estimator_ if hasattr(model, "n_calibration_rows_") else model  # Conformal.
         with error_context("model"):
             schema = model_of(inner).schema
-        file = read_for(schema, path, options, ignore=dropped, infer_others=True)
+        file = read_for(schema, path, options, ignore=dropped, targets=None, infer_others=True)
         labels = {str(name): name for name in schema.names or ()}
     if absent := [name for name in dropped if name not in file.frame]:
         raise ValueError(f"{path}: drop= names {quote_list(absent)}, which the table does not have")

@@ -32,6 +32,7 @@ class TableFile:
     frame: pd.DataFrame
     notes: tuple[str, ...]  # A line for each thing that was decided or skipped.
     original: pd.DataFrame  # The same columns, with names and cells as the file has them.
+    lines: pd.Index  # Each row's number in the file. Its name is "line" or "row".
 
     def copy_for(self, *, typed_format: bool) -> pd.DataFrame:
         """Return the file's cells, to be written out again with further columns.
@@ -40,7 +41,7 @@ class TableFile:
         """
         rows = self.original.copy(deep=False)
         for name, (_, column) in zip(self.original, self.frame.items(), strict=True):
-            if typed_format and rows[name].dtype == TEXT and column.dtype != "category":
+            if typed_format and rows[name].dtype == TEXT and column.dtype.kind != "O":
                 rows[name] = column
         return rows
 
@@ -51,7 +52,7 @@ def read_file(
     *,
     kinds: Mapping[str, ColumnType] | None = None,
     ignore: Collection[str] = (),
-    expect: Collection[str] = (),
+    targets: Collection[str] | None = (),
     infer_others: bool = False,
     trained: ReadOptions = ReadOptions(),  # noqa: B008
 ) -> TableFile:
@@ -59,8 +60,11 @@ def read_file(
 
     Without `kinds`, each column is typed by its values, but for those in `ignore`. With `kinds`,
     those columns are read as that kind. Unless `infer_others`, all others are left as the file has
-    them, and never raise. A column that is named in `kinds`, `ignore` or `expect` gets that
+    them, and never raise. A column that is named in `kinds`, `ignore` or `targets` gets that
     spelling; if the file lacks it, that is for the caller to report.
+
+    `targets` may be censored; None says that any inferred column may be. Such a column holds floats
+    beside plain text such as "<0.05", or the intervals that a Parquet file stores.
 
     `trained` holds the options of a model's training file. Its missing words hold here too, and the
     rest do unless this file contradicts them.
@@ -69,7 +73,7 @@ def read_file(
     infers = kinds is None or infer_others
     options = replace(options, missing=tuple(dict.fromkeys([*options.missing, *trained.missing])))
     try:
-        known = [*(kinds or ()), *ignore, *expect, *options.categorical]
+        known = [*(kinds or ()), *ignore, *(targets or ()), *options.categorical]
         table, separator = _read_cells(Path(path), options, trained, known, notes)
         table = _name_columns(table, known, not infers, notes)
         renamed = _match_case(table.columns, known, notes)
@@ -83,7 +87,7 @@ def read_file(
         if table.empty:
             raise ValueError("the table has no rows under its header")
         candidates = _candidate_options(options, trained, separator)
-        reader, typed = _read_columns(table, wanted, candidates, separator)
+        reader, typed = _read_columns(table, wanted, candidates, separator, targets)
     except ValueError as error:
         raise ValueError(f"{os.fspath(path)}: {error}") from error
     reader.note_markers()
@@ -93,7 +97,7 @@ def read_file(
     kept = _options_to_keep(options, separator, reader.date_patterns).to_state()
     frame.attrs = {ATTRIBUTE: kept} if kept else {}
     as_in_file = pd.DataFrame(original).set_axis(headings, axis="columns")
-    return TableFile(frame, tuple(dict.fromkeys(notes)), as_in_file)
+    return TableFile(frame, tuple(dict.fromkeys(notes)), as_in_file, table.index)
 
 
 def _options_to_keep(
@@ -127,11 +131,12 @@ def _read_columns(
     wanted: Mapping[str, ColumnType | None],
     candidates: list[ReadOptions],
     separator: str | None,
+    targets: Collection[str] | None,
 ) -> tuple[ColumnReader, dict[str, pd.Series]]:
     """Type the columns under the first options that read all those whose kind is known."""
     errors = []
     for options in candidates:
-        reader = ColumnReader(table, options, separator == ",")
+        reader = ColumnReader(table, options, separator == ",", targets)
         try:
             known = {name: reader.typed(name, kind) for name, kind in wanted.items() if kind}
         except ValueError as error:

@@ -78,7 +78,7 @@ def test_every_row_of_training_has_a_level_in_any_order(cells):
 
 def test_classes_follow_the_rule():
     y = ["Yes"] * 9 + ["No"] * 9 + ["yes "]
-    target, codes = Target.learn(y, len(y), True)
+    target, (codes, _) = Target.learn(y, len(y), True)
     assert (target.classes.tolist(), codes[-1]) == (["No", "Yes"], 1)
     assert target.read(["NO", "yes"], 2).tolist() == [0, 1]
     X = np.zeros((len(y), 1))

@@ -18,6 +18,7 @@ from weald.tables.reading import columns
 from weald.tables.reading.columns import Column, Labels, column_zone
 from weald.tables.reading.levels import appearance
 from weald.tables.reading.parsing import times
+from weald.tables.reading.parsing.bounds import split_sign
 from weald.tables.reading.scalars import Kind, kind_of, name_zone
 from weald.tables.reading.sources import Source
 from weald.tables.reading.values import (
@@ -181,18 +182,21 @@ class ColumnInference:
         numbers = [word for word, value in zip(words, values, strict=True) if value == value]
         # Programs leave a column of numbers as text if it has a marker that they do not know.
         is_untyped |= self.contents.has_markers and len(set(map(len, numbers))) > 1
+        is_untyped |= len(numbers) >= _MIN_NUMBERS and any(split_sign(x)[0] for x in words)
         if typed is None and _are_codes(numbers, values, is_untyped):
             return Kind.CATEGORY, Notation()
-        n_numbers, n_strays = len(numbers), len(words) - len(numbers)
+        strays = [word for word, value in zip(words, values, strict=True) if value != value]
+        # Bounds such as "<0.05" are a sign of numbers, however many there are.
+        n_numbers, n_strays = len(numbers), sum(not split_sign(word)[0] for word in strays)
         if typed is not None:
             n_numbers += self._count_typed()
-        if not n_strays or (n_strays <= _MAX_STRAYS and n_numbers >= _MIN_NUMBERS):
+        if not strays or (n_strays <= _MAX_STRAYS and n_numbers >= _MIN_NUMBERS):
             return Kind.NUMBER, notation
         if typed is not None:
             warn(
                 f"mixture in {self.label}",
                 f"Column {self.label!r} mixes numbers with text, such as "
-                f"{words[np.isnan(values).argmax()]!r}, and is read as categories. Convert it, or "
+                f"{strays[0]!r}, and is read as categories. Convert it, or "
                 "name it in categorical_features if that is right.",
             )
         return Kind.CATEGORY, Notation()

@@ -11,6 +11,7 @@ from weald.runtime.state import require
 from weald.tables.reading.columns import Column, Labels, column_zone, read_labels, typed_numbers
 from weald.tables.reading.levels import plain_text
 from weald.tables.reading.parsing import times
+from weald.tables.reading.parsing.bounds import split_sign
 from weald.tables.reading.parsing.options import NO_VALUE
 from weald.tables.reading.scalars import Kind, kind_of, name_zone, seconds, to_level, to_number
 
@@ -81,7 +82,10 @@ def read_cells(labels: Labels, zone: str, kind: Kind, notation: Notation) -> F64
         zones.add(used.zone or "")
         for i in (i for i in words if np.isnan(values[i])):
             pattern = "".join(f" like {x}" for x in used.patterns[:1])
-            raise ValueError(f"it holds {words[i]!r}, which is not a {kind.name.lower()}{pattern}")
+            hint = "; only a target can be a bound" * bool(split_sign(words[i])[0])
+            raise ValueError(
+                f"it holds {words[i]!r}, which is not a {kind.name.lower()}{pattern}{hint}"
+            )
     if kind is Kind.DATETIME:
         _check_zones(zones, notation)
     return labels.to_rows(values, np.nan, np.float64)

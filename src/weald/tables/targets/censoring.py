@@ -1,24 +1,24 @@
 """Censored targets: `weald.censored`, and reading a column whose values may be only bounds."""
 
-import re
 from typing import Any
 
 import numpy as np
 
-from weald.runtime.arrays import F64x2, F64x3, Mask
+from weald.runtime.arrays import Array, F64x2, F64x3, Mask
 from weald.runtime.state import require
 from weald.tables.bad_rows import refuse_rows
 from weald.tables.reading.columns import (
     Column,
+    Labels,
     error_context,
     read_labels,
     read_real_numbers,
     typed_numbers,
 )
-from weald.tables.reading.sources import is_dask
-
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
-_CELL = re.compile(rf"\s*(?:(?P<sign>[<>≤≥])=?)?\s*(?P<number>{_NUMBER})\s*", re.IGNORECASE)
+from weald.tables.reading.parsing.bounds import split_sign
+from weald.tables.reading.scalars import Kind, kind_of
+from weald.tables.reading.sources import is_dask, open_per_row
+from weald.tables.reading.values import Notation, read_words, to_word
 
 
 def censored(low: Any, high: Any) -> Any:
@@ -46,13 +46,19 @@ def censored(low: Any, high: Any) -> Any:
         "censored takes no Dask collection. Call it on each partition, with map_partitions.",
     )
     framed = [x for x in (low, high) if isinstance(x, pd.Series | pd.DataFrame)]
+    sides = _read_side(low, "low"), _read_side(high, "high")
     with error_context("low and high"):
+        shapes = {side.shape for side in sides} - {()}
+        require(shapes, "one of them must have a row for each row of X")
+        require(len(shapes) == 1, f"their shapes differ: {sides[0].shape} and {sides[1].shape}")
         require(
             all(x.index.equals(framed[0].index) for x in framed),
             "their indexes differ; put their rows in the same order",
         )
-        ends = np.stack(np.broadcast_arrays(*(np.asarray(x, np.float64) for x in (low, high))), -1)
-        require(ends.ndim in (2, 3), "they must have a row for each row of X")
+        if len(labels := [list(x.columns) for x in framed if x.ndim == 2]) == 2:
+            is_shuffled = labels[0] != labels[1] and set(labels[0]) == set(labels[1])
+            require(not is_shuffled, "their columns are in different orders; use one order")
+    ends = np.stack(np.broadcast_arrays(*sides), -1, dtype=np.float64)
     by_output = ends.reshape(len(ends), -1, 2) if len(ends) else np.empty((0, 1, 2))
     check_ends(by_output)
     columns = [pd.arrays.IntervalArray.from_arrays(*x.T, "both") for x in by_output.swapaxes(0, 1)]
@@ -61,6 +67,15 @@ def censored(low: Any, high: Any) -> Any:
         return pd.Series(columns[0], index, name=framed[0].name) if framed else columns[0]
     frame = pd.DataFrame(dict(enumerate(columns)), index)
     return frame.set_axis(framed[0].columns, axis=1) if framed else frame
+
+
+def _read_side(given: Any, what: str) -> Array:
+    """Read one argument of `censored` as numbers, in its own shape."""
+    if np.ndim(given) == 0:
+        return read_real_numbers(np.atleast_1d(given), what).reshape(())
+    _, columns, ndim = open_per_row(given, len(given), what)
+    values = np.column_stack([read_real_numbers(column, what) for column in columns])
+    return values if ndim == 2 else values[:, 0]
 
 
 def check_ends(ends: Any) -> None:
@@ -81,38 +96,56 @@ def censored_rows(bounds: F64x3) -> Mask:
     return np.asarray(is_censored.any(axis=1))
 
 
-def read_ends(column: Column, what: str) -> F64x2:
-    """Return each row's value, (n_rows, 1), or if some are censored its two ends, (n_rows, 2)."""
+def read_ends(column: Column, what: str, is_whole: bool = False) -> F64x2:
+    """Return each row's value, (n_rows, 1), or if it may be censored its two ends, (n_rows, 2).
+
+    Only where the values `is_whole` does it matter that an end is excluded: "<5" is then at most 4.
+    """
     intervals: Any = getattr(column, "array", column)
     if hasattr(intervals, "closed") and intervals.left.dtype.kind in "iuf":
-        return np.column_stack([intervals.left, intervals.right]).astype(np.float64)
-    with error_context(what):
-        labels = None if typed_numbers(column) else read_labels(column)
-    if labels is None or not any(map(_is_written_out, labels.distinct)):
-        return read_real_numbers(column, what)[:, None]
-    low, high = np.array(list(map(_ends_of, labels.distinct))).T
-    ends = np.column_stack([labels.to_rows(x, np.nan, np.float64) for x in (low, high)])
-    unreadable = labels.to_rows(np.isnan(low), False, bool)
-    if unreadable.any():
-        cell = labels.distinct[labels.codes[unreadable.argmax()]]
-        refuse_rows(
-            unreadable, f"y is neither a number nor a bound, such as {cell!r},", "Correct it."
+        low, high, excludes_low, excludes_high = _describe_interval(intervals)
+    else:
+        with error_context(what):
+            labels = None if typed_numbers(column) else read_labels(column)
+            has_text = labels is not None and Kind.CATEGORY in labels.examples()
+        if labels is None or not has_text:
+            return read_real_numbers(column, what)[:, None]
+        with error_context(what):
+            low, high, excludes_low, excludes_high = _read_cells(labels)
+    if is_whole:
+        low = np.where(excludes_low, np.floor(low) + 1, low)
+        high = np.where(excludes_high, np.ceil(high) - 1, high)
+    return np.stack([low, high], axis=1, dtype=np.float64)
+
+
+def _describe_interval(x: Any) -> tuple[Any, Any, bool, bool]:
+    """Return the ends of a pandas interval, or of an array of them, and if each is excluded."""
+    return x.left, x.right, x.open_left, x.open_right
+
+
+def _read_cells(labels: Labels) -> F64x2:
+    """Like `_describe_interval`, for a column of numbers, intervals and text. It is (4, n_rows)."""
+    found, words = np.full((len(labels.distinct) + 1, 4), np.nan), {}  # The last is for code -1.
+    for i, cell in enumerate(labels.distinct):
+        if hasattr(cell, "closed"):
+            found[i] = _describe_interval(cell)
+        elif kind_of(cell) is Kind.NUMBER:
+            found[i] = cell, cell, False, False
+        elif (word := to_word(cell)) is not None:
+            words[i] = split_sign(word)
+    limits, _ = read_words([rest for _, rest in words.values()], Kind.NUMBER, Notation())
+    for (i, (sign, _)), x in zip(words.items(), limits, strict=True):
+        found[i] = (
+            -np.inf if "<" in sign else x,
+            np.inf if ">" in sign else x,
+            sign == ">",
+            sign == "<",
         )
-    return ends
-
-
-def _is_written_out(cell: Any) -> bool:
-    """Tell an interval, or text for a bound or a number. Some folds of such text have no bound."""
-    if isinstance(cell, str):
-        return cell.lstrip()[:1] in set("<>≤≥") or bool(_CELL.fullmatch(cell))
-    return hasattr(cell, "closed")
-
-
-def _ends_of(cell: Any) -> tuple[float, float]:
-    """Return the ends of a number, a `pd.Interval` or text such as "<0.05"; NaN for any other."""
-    if hasattr(cell, "closed"):
-        return float(cell.left), float(cell.right)
-    if (found := _CELL.fullmatch(str(cell))) is None:
-        return np.nan, np.nan
-    value, sign = float(found["number"]), found["sign"]
-    return -np.inf if sign in ("<", "≤") else value, np.inf if sign in (">", "≥") else value
+    if (unreadable := np.isin(labels.codes, np.array(list(words))[np.isnan(limits)])).any():
+        cell = str(labels.distinct[labels.codes[unreadable.argmax()]])
+        refuse_rows(
+            unreadable,
+            f"it holds text, such as {cell!r}, that is neither a number nor a bound,",
+            "Write a limit with its number, as in '<0.05', and NaN for what was not measured.",
+        )
+    return found[labels.codes].T

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from weald.runtime.arrays import F64
+from weald.tables.reading.parsing.bounds import SIGN
 from weald.tables.reading.parsing.cells import TEXT, Cells
 from weald.tables.reading.parsing.messages import Notes, option
 from weald.tables.reading.parsing.options import ReadOptions
@@ -68,6 +69,11 @@ def are_numbers(words: pd.Series) -> pd.Series:
     return strip_symbols(words).str.fullmatch(f"(?:{_pattern('.')}|{_pattern(',')})")
 
 
+def strip_signs(words: pd.Series) -> pd.Series:
+    """Return the words without the signs of bounds, so that <0.05 becomes 0.05."""
+    return words.str.replace(SIGN, "", regex=True)
+
+
 def are_quantities(words: pd.Series) -> pd.Series:
     """Mark the words that are numbers or stand for one, as do <0.1, 1.2K and THB 1.50."""
     plain = are_numbers(words)
@@ -118,15 +124,20 @@ def downcast(numbers: pd.Series) -> pd.Series:
 
 
 def read_numbers(
-    cells: Cells, options: ReadOptions, file_marks: Callable[[bool], set[str]], notes: Notes
+    cells: Cells,
+    options: ReadOptions,
+    file_marks: Callable[[bool], set[str]],
+    notes: Notes,
+    *,
+    with_bounds: bool,
 ) -> pd.Series:
-    """Return the value of each word in a file's column that is a number.
+    """Return the value of each word in a file's column that is a number, or else a bound's limit.
 
     `file_marks` gives the decimal marks that the rest of the file uses. It is asked only about
     a column that reads both ways, and is told whether the column has commas.
     """
     stored = cells.words.index.isin(cells.stored.index)
-    words = cells.words[~stored]
+    words = strip_signs(cells.words[~stored]) if with_bounds else cells.words[~stored]
     decimal = options.decimal or _OTHER_MARK.get(options.thousands or "")
     digits = strip_symbols(words)
     decimal = decimal or _find_decimal(cells, digits, file_marks)
