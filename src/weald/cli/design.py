@@ -7,7 +7,7 @@ import typer
 import weald
 from weald.cli import arguments as args
 from weald.cli import design_options
-from weald.cli.inputs import load_model, write_output
+from weald.cli.inputs import as_whole, load_model, write_output
 from weald.design.inverse import MAX_STARTS
 
 _COST = "An input, a target or a sum such as '3*a + b', to make as {} as the wants allow."
@@ -60,6 +60,10 @@ def design(
         random_state=0,
     )
     names = [*schema.labels, *found.candidates.columns[schema.n_columns :]]
-    write_output(found.candidates.set_axis(names, axis="columns"), output, "candidate")
+    candidates = found.candidates.set_axis(names, axis="columns")
+    for k, label in enumerate(target.labels):
+        for end in {f"lower_{label}", f"upper_{label}"} & {*names[schema.n_columns :]}:
+            candidates[end] = as_whole(candidates[end].to_numpy(), target, k)
+    write_output(candidates, output, "candidate")
     if not found.feasible:
         raise typer.Exit(args.OUT_OF_REACH)

@@ -5,13 +5,14 @@ import difflib
 import enum
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import pandas as pd
 
 import weald
 from weald.estimators.parameters import check_parameters, domains_of, foreign
+from weald.tables.reading.parsing.bounds import split_sign
 
 
 class Family(enum.StrEnum):
@@ -54,17 +55,13 @@ def choose_task(y: pd.DataFrame, wanted: Task | None) -> Task:
     if y.shape[1] > 1:
         wanted = Task.REGRESSION
     elif wanted is None:
-        is_class = y.dtypes.iloc[0].kind in "bO" or y.isin([0, 1]).all(axis=None)
-        wanted = Task.CLASSIFICATION if is_class else Task.REGRESSION
+        first = y.iloc[:, 0]
+        is_class = first.dtype.kind in "bO" or first.isin([0, 1]).all()
+        wanted = Task.CLASSIFICATION if is_class and not has_bounds(first) else Task.REGRESSION
     for name, column in y.items():
         kind, as_classes = column.dtype.kind, f"--categorical {shlex.quote(str(name))}"
-        if wanted is Task.REGRESSION and kind not in "biuf":
-            remedy = "convert it to numbers" if kind in "Mm" else "a class must be the only target"
-            if kind not in "Mm" and y.shape[1] == 1:
-                remedy = "pass --task classification"
-            raise ValueError(
-                f"the target {name!r} holds '{column.iloc[0]}', which is not a number: {remedy}"
-            )
+        if wanted is Task.REGRESSION and kind not in "biuf" and not has_bounds(column):
+            _refuse_words(column, is_alone=y.shape[1] == 1)
         if wanted is Task.CLASSIFICATION and kind == "f" and (column % 1).any():
             raise ValueError(
                 f"the target {name!r} has fractions: if each value is a class, pass {as_classes}"
@@ -77,24 +74,52 @@ def choose_task(y: pd.DataFrame, wanted: Task | None) -> Task:
     return wanted
 
 
-def make_estimator(family: Family, task: Task, settings: Iterable[str]) -> Any:
-    """Return the unfitted estimator. Its seed is fixed, so a command always gives one model."""
-    regressor, classifier = (
-        getattr(weald, _CLASS_NAMES[family] + role) for role in ("Regressor", "Classifier")
-    )
-    estimator = (regressor if task is Task.REGRESSION else classifier)(
-        random_state=0, verbose=sys.stderr.isatty()
-    )
+def has_bounds(column: pd.Series) -> bool:
+    """Tell whether the file's reader took a target as censored."""
+    return column.dtype == object or isinstance(column.dtype, pd.IntervalDtype)
+
+
+def _refuse_words(column: pd.Series, *, is_alone: bool) -> None:
+    """Refuse a regression target of times or words. Text that may be bounds is left to `fit`."""
+    for word in (x for x in column.dropna() if not split_sign(str(x))[0]):
+        remedy = "pass --task classification" if is_alone else "a class must be the only target"
+        remedy = "convert it to numbers" if column.dtype.kind in "Mm" else remedy
+        raise ValueError(
+            f"the target {column.name!r} holds '{word}', which is not a number: {remedy}"
+        )
+
+
+def require_family(family: Family, is_able: Callable[[Any], bool], ability: str) -> None:
+    """Raise if this kind's regressor lacks an ability, and name the kinds that have it."""
+    if not is_able(_class_of(family, Task.REGRESSION)):
+        *others, last = (x for x in Family if is_able(_class_of(x, Task.REGRESSION)))
+        able = f"{', '.join(others)} or {last}" if others else last
+        raise ValueError(f"--model {family} cannot {ability}: use --model {able}")
+
+
+def _class_of(family: Family, task: Task) -> Any:
+    role = "Regressor" if task is Task.REGRESSION else "Classifier"
+    return getattr(weald, _CLASS_NAMES[family] + role)
+
+
+def make_estimator(family: Family, task: Task, settings: Iterable[str], **flags: Any) -> Any:
+    """Return the unfitted estimator. Its seed is fixed, so a command always gives one model.
+
+    `flags` has the parameters that were given by an option of their own name.
+    """
+    estimator = _class_of(family, task)(random_state=0, verbose=sys.stderr.isatty(), **flags)
     known = estimator.get_params()
     for setting in settings:
         key, equals, text = (part.strip() for part in setting.partition("="))
         if not equals:
             raise ValueError(f"--set takes KEY=VALUE, not {setting!r}")
+        if key in flags:
+            raise ValueError(f"--set {key} and --{key} say the same thing: leave one out")
         if words := foreign.name_hint({key: _value(text)}, domains_of(estimator)):
             raise ValueError(f"--set: {type(estimator).__name__} {words}")
         if key not in known:
             hint = "".join(f"; did you mean {x}?" for x in difflib.get_close_matches(key, known, 1))
-            if key in regressor().get_params():
+            if key in _class_of(family, Task.REGRESSION)().get_params():
                 hint = "; that is for regression only"
             if family is Family.AUTO and not hint:
                 hint = "; it chooses such things itself, unlike --model boosting and the others"

@@ -14,6 +14,7 @@ from weald.cli.inputs import read_inputs, write_output
 from weald.cli.messages import tell
 from weald.explain.outputs import choose_output, explained_model
 from weald.runtime.arrays import F64x2
+from weald.tables.bad_rows import numbering_rows
 from weald.tables.frames import add_columns
 from weald.tables.names import quote_list
 from weald.tables.targets.target import Target
@@ -51,6 +52,8 @@ def explain(
         tell("--permutations has no effect: a model of hard trees is explained exactly")
         permutations = None
     file, X = read_inputs(fitted.schema, table, options)
+    with numbering_rows(file.lines):
+        predictions = fitted.predict(fitted.schema.read(X), estimator.n_jobs)
     others = None if background is None else read_inputs(fitted.schema, background, options)[1]
     values = weald.shap_values(
         estimator,
@@ -61,7 +64,6 @@ def explain(
         verbose=sys.stderr.isatty(),
     )
     rows = file.copy_for(typed_format=files.stores_types(output))
-    predictions = fitted.predict(fitted.schema.read(X), estimator.n_jobs)
     add_columns(rows, _contributions(fitted.target, values, predictions, code))
     write_output(rows, output)
     how = "exact" if values.exact else "sampled"

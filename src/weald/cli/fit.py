@@ -4,26 +4,31 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
-import pandas as pd
 import typer
 
 import weald
 from weald import files
 from weald.cli import arguments as args
-from weald.cli.estimator_options import Family, Task, choose_task, make_estimator
-from weald.cli.fit_summary import describe_inputs, describe_scores, describe_target, list_warnings
+from weald.cli import fit_summary as summary
+from weald.cli.estimator_options import (
+    Family,
+    Task,
+    choose_task,
+    has_bounds,
+    make_estimator,
+    require_family,
+)
 from weald.cli.messages import printable, report, tell
+from weald.cli.target_options import read_support
+from weald.cli.training_table import Roles, TrainingTable, read_training_table
 from weald.estimators.wrapping.fitting import FitData
 from weald.explain.formatting import count
-from weald.files.column_reader import ColumnType
 from weald.reporting.evaluation import Evaluation
 from weald.runtime.arrays import Array
 from weald.runtime.files import check_destination
 from weald.runtime.streams import root_seed
-from weald.tables.names import find_positions
-from weald.tables.reading.columns import read_labels
-from weald.tables.reading.levels import merge_labels
+from weald.tables.bad_rows import numbering_rows
+from weald.tables.reading.parsing.cells import to_text
 from weald.training.outliers import Wording, clip_outliers
 
 
@@ -36,6 +41,24 @@ def fit(
     group: Annotated[
         str | None,
         args.option("--group", "COLUMN", "Rows with the same value here are held out together."),
+    ] = None,
+    weight: Annotated[
+        str | None, args.option("--weight", "COLUMN", "How much each row counts.")
+    ] = None,
+    exposure: Annotated[
+        str | None,
+        args.option("--exposure", "COLUMN", "What the target grows with, such as years insured."),
+    ] = None,
+    event: Annotated[
+        str | None,
+        args.option("--event", "COLUMN", "Whether the target, a time, ended in the event."),
+    ] = None,
+    event_values: Annotated[
+        list[str] | None, args.repeated("--event-value", "VALUE", "A cell that means the event")
+    ] = None,
+    support: Annotated[
+        list[str] | None,
+        args.repeated("--support", "[TARGET=]RANGE", "Possible values: 0:100, 0:, count or real"),
     ] = None,
     drop: Annotated[
         list[str] | None, args.repeated("--drop", "COLUMN", "A column to leave out")
@@ -75,35 +98,60 @@ def fit(
         _check_page(page, output, table)
     elif show_rows:
         raise ValueError("--show-rows applies to the report; add --report HTML")
+    if event_values and event is None:
+        raise ValueError("--event-value needs its column; add --event COLUMN")
+    roles = Roles(list(dict.fromkeys(target)), drop or [], group, weight, exposure, event)
+    flags: dict[str, Any] = {"support": read_support(support, roles.targets)} if support else {}
+    if exposure is not None:
+        require_family(model, lambda kind: hasattr(kind, "exposure"), "take --exposure")
+        flags["exposure"] = exposure
+    if numeric := [*flags, *["event"] * (event is not None)]:
+        if task is Task.CLASSIFICATION:
+            raise ValueError(f"--{numeric[0]} is for numbers: leave out --task classification")
+        task = Task.REGRESSION
     options = replace(options, categorical=categorical or ())
-    X, y, groups = _read(table, options, list(dict.fromkeys(target)), group, drop or [])
-    task = choose_task(y, task)
-    estimator = make_estimator(model, task, settings or [])
-    labels = y if y.shape[1] > 1 else y.iloc[:, 0]
+    data = read_training_table(table, options, roles, event_values or [])
+    task = choose_task(data.y, task)
+    estimator = make_estimator(model, task, settings or [], **flags)
+    X, y = data.X, data.y if data.y.shape[1] > 1 else data.y.iloc[:, 0]
+    if task is Task.CLASSIFICATION and has_bounds(y):
+        y = y.astype(object).map(to_text)
 
-    report(
-        f"Read {count(len(X), 'row')} from {printable(table)}.",
-        *describe_inputs(X, estimator.categorical_features),
-        describe_target(y, task is Task.CLASSIFICATION),
-    )
-    rows = FitData.read(X, labels, None, groups, task is Task.CLASSIFICATION)
-    _note_odd_rows(rows, estimator, X.index.to_numpy() + 1, has_groups=group is not None)
+    with numbering_rows(data.lines):
+        rows = _fit(estimator, model, task, data, y, table)
     seed = root_seed(estimator.random_state)
-    if model is not Family.AUTO:
-        evaluation = Evaluation.of_copy(estimator, rows, seed)
-        report(*describe_scores(evaluation, estimator))
-    estimator.fit(X, labels, groups=groups)
     if model is Family.AUTO:
         evaluation = Evaluation.of_folds(estimator, rows)
-        report(*describe_scores(evaluation, estimator))
+    else:
+        evaluation = Evaluation.of_copy(estimator, rows, seed)
+    report(*summary.describe_support(estimator), *summary.describe_scores(evaluation, estimator))
     weald.save(estimator, output)
-    findings = list_warnings(estimator, X, labels, evaluation)
+    findings = summary.list_warnings(estimator, X, y, evaluation)
     report(*findings, f"Saved the model to {printable(output)}.")
     if page is not None:
         from weald.reporting.page import write_page  # Matplotlib is slow to import.
 
-        write_page(estimator, X, labels, page, evaluation, None, seed, [], show_rows)
+        write_page(estimator, X, y, page, evaluation, None, seed, [], show_rows)
         report(f"Wrote the report to {printable(page)}.")
+
+
+def _fit(
+    estimator: Any, family: Family, task: Task, data: TrainingTable, y: Any, path: Path
+) -> FitData:
+    """Say what was read, and fit the whole table. A trial fit would number bad rows otherwise."""
+    X, classify = data.X, task is Task.CLASSIFICATION
+    rows = FitData.read(X, y, data.weights, data.groups, classify)
+    if rows.examples is not None and rows.examples.bounds is not None:
+        require_family(family, lambda kind: kind._takes_censored, "learn from censored values")
+    report(
+        f"Read {count(len(X), 'row')} from {printable(path)}.",
+        *summary.describe_inputs(X, estimator),
+        summary.describe_target(data.y, classify),
+        *([] if classify else summary.count_inexact(data.y)),
+    )
+    _note_odd_rows(rows, estimator, X.index.to_numpy() + 1, has_groups=data.groups is not None)
+    estimator.fit(X, y, sample_weight=data.weights, groups=data.groups)
+    return rows
 
 
 def _note_odd_rows(rows: FitData, estimator: Any, numbers: Array, *, has_groups: bool) -> None:
@@ -125,48 +173,3 @@ def _check_page(page: Path, output: Path, table: Path) -> None:
         raise ValueError(f"--report {page} must end in .html")
     if page.resolve() in (output.resolve(), table.resolve()):
         raise ValueError(f"--report {page} would overwrite the model or the table: rename it")
-
-
-def _read(
-    path: Path, options: files.ReadOptions, targets: list[str], group: str | None, drop: list[str]
-) -> tuple[pd.DataFrame, pd.DataFrame, Array | None]:
-    """Return the features, targets and groups of the rows that have a target."""
-    grouping = [] if group is None else [group]
-    if both := [name for name in targets if name in drop + grouping]:
-        raise ValueError(f"the target {both[0]!r} cannot also be dropped or be the group")
-    kinds: dict[str, ColumnType] = dict.fromkeys(grouping, "text")
-    ignore = [name for name in drop if name != group]
-    file = files.read_file(
-        path, options, kinds=kinds, ignore=ignore, expect=targets, infer_others=True
-    )
-    for note in file.notes:
-        tell(note)
-    for flag, names in {"--target": targets, "--group": grouping, "--drop": drop}.items():
-        try:
-            find_positions(tuple(file.frame), file.frame.shape[1], names)
-        except ValueError as error:
-            raise ValueError(f"{flag}: {error}") from None
-    frame = file.frame.dropna(subset=targets)
-    if frame.empty:
-        raise ValueError(f"{path}: no row has a value for the target")
-    for name, column in frame[targets].select_dtypes("floating").items():
-        if n_infinite := int(np.isinf(column).sum()):
-            raise ValueError(
-                f"the target {name!r} is infinite in {count(n_infinite, 'row')}: correct that, "
-                f"or pass --missing={column[np.isinf(column)].iloc[0]}"
-            )
-    if n_lost := len(file.frame) - len(frame):
-        tell(f"left out {count(n_lost, 'row')} with no target")
-    X = frame.drop(columns=targets + drop + grouping)
-    if X.columns.empty:
-        raise ValueError(f"{path}: no column is left to predict from")
-    return X, frame[targets], None if group is None else _number_groups(frame[group])
-
-
-def _number_groups(labels: pd.Series) -> Array:
-    """Return each row's group code. A row with no group gets a group of its own."""
-    codes = merge_labels(read_labels(labels)).codes
-    alone = codes < 0
-    if alone.any():
-        tell(f"found {count(int(alone.sum()), 'row')} with no group, and gave each its own")
-    return np.where(alone, len(codes) + np.arange(len(codes)), codes)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from weald.cli.messages import printable
@@ -13,16 +14,18 @@ from weald.reporting.columns import describe_columns
 from weald.reporting.evaluation import Evaluation
 from weald.reporting.scores import digits, main_scores
 from weald.tables.schema import Schema
+from weald.tables.targets.censoring import read_ends
 
 _MAX_CODES = 10
 
 
-def describe_inputs(X: pd.DataFrame, categorical_features: Any) -> Iterator[str]:
+def describe_inputs(X: pd.DataFrame, estimator: Any) -> Iterator[str]:
     """Yield a line for each input column: its name, kind, range and missing values."""
-    lines = describe_columns(*Schema.learn(X, categorical_features))
+    lines = describe_columns(*Schema.learn(X, estimator.categorical_features))
     width = min(max(len(line.name) for line in lines), 40)
-    for name, kind, detail, n_missing in lines:
+    for label, (name, kind, detail, n_missing) in zip(X, lines, strict=True):
         missing = f"; {n_missing:,} missing" if 0 < n_missing < len(X) else ""
+        kind = "exposure" if label == getattr(estimator, "exposure", None) else kind
         yield f"  {name:<{width}}  {kind:<8}  {detail}{missing}"
 
 
@@ -36,6 +39,33 @@ def describe_target(y: pd.DataFrame, classify: bool) -> str:
     may_be_codes = n_values <= _MAX_CODES and y.dtypes.iloc[0].kind == "i"
     hint = " (--task classification takes it as a class)" if may_be_codes else ""
     return f"Target {names}: taken as a number{hint}."
+
+
+def count_inexact(y: pd.DataFrame) -> Iterator[str]:
+    """Yield a line for each numeric target that has censored or missing values."""
+    for name, column in y.items():
+        low, high = read_ends(column, "y")[:, [0, -1]].T
+        has_low, has_high = np.isfinite(low), np.isfinite(high)
+        kinds = {
+            "censored below a limit": ~has_low & has_high,
+            "censored above a limit": has_low & ~has_high,
+            "censored between limits": has_low & has_high & (low < high),
+            "missing": ~has_low & ~has_high,
+        }
+        if parts := [f"{rows.sum():,} {kind}" for kind, rows in kinds.items() if rows.any()]:
+            yield f"  {printable(name)}: {(low == high).sum():,} exact, {', '.join(parts)}"
+
+
+def describe_support(estimator: Any) -> Iterator[str]:
+    """Yield a line for each of a regressor's targets, on the values that it can take."""
+    target = estimator.model_.target
+    if target.classifies:
+        return
+    for k, name in enumerate(map(printable, target.labels)):
+        flag = "--support" + f" {name}=" * (target.n_outputs > 1)
+        source = f"inferred; {flag} overrides it with 0:100, 0:, count or real"
+        source = "as declared" if target.real_support.is_declared[k] else source
+        yield f"Support of {name}: {target.real_support.in_words(k)} ({source})."
 
 
 def list_warnings(
