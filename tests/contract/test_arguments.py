@@ -196,6 +196,7 @@ CASES = {
         {"y": Y[:5], "features": ["colour", "wave"], "output": "b"},
     ),
     "plot.pruning_path": ({"model": TREE, "X": X, "y": SIGNAL}, {"X": X[::-1], "y": Y["b"]}),
+    "plot.survival": ({"model": FOREST, "X": X[:9]}, {"y": Y[:9], "n_groups": 2, "output": "b"}),
     "plot.tree": (
         {"model": FOREST, "X": X[:20], "max_depth": 1},
         {

@@ -45,6 +45,7 @@ LEADING = {
     "plot.partial_dependence": "result X features",
     "plot.partition": "model X y features",
     "plot.pruning_path": "model X y",
+    "plot.survival": "model X y",
     "plot.tree": "model X y",
     "plot.waterfall": "values row",
 }

@@ -1,9 +1,10 @@
-"""Empirical coverage of central intervals at fixed levels, from the targets' CDF values."""
+"""Check distributions against targets: their ranks, the coverage of intervals, the log score."""
 
 import numpy as np
 
 from weald.distributions.mixture import Mixture
-from weald.runtime.arrays import F64x2
+from weald.runtime.arrays import F64, F64x2
+from weald.tables.targets.censoring import censored
 
 LEVELS = np.r_[np.arange(1, 10) / 10, 0.95]
 """The nominal levels at which coverage is measured."""
@@ -19,6 +20,16 @@ def randomised_ranks(dist: Mixture, low: F64x2, high: F64x2, rng: np.random.Gene
     ends = (np.where(is_gap, 0.0, x) for x in (np.nextafter(low, -np.inf), high))
     below, through = (dist.cdf(x).reshape(low.shape) for x in ends)
     return np.where(is_gap, np.nan, through - rng.random(low.shape) * (through - below))
+
+
+def log_scores(dist: Mixture, low: F64x2, high: F64x2) -> F64:
+    """Return each output's mean negative log-likelihood of the intervals that are not gaps."""
+    scores = np.full(dist.n_outputs, np.nan)
+    for k, is_known in enumerate((np.isfinite(low) | np.isfinite(high)).T):
+        if is_known.any():
+            own = dist[is_known] if dist.n_outputs == 1 else dist[is_known].marginal(k)
+            scores[k] = -own.logpdf(censored(low[is_known, k], high[is_known, k])).mean()
+    return scores
 
 
 def coverage(ranks: F64x2) -> F64x2:

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
+from weald.estimators.concordance import concordance
 from weald.estimators.parameters import read_seed
 from weald.estimators.unwrapping import is_frozen, unwrap_pipelines
-from weald.estimators.wrapping.fitting import FitData, seeded, take
+from weald.estimators.wrapping.fitting import FitData, seeded
 from weald.explain.outputs import choose_target
-from weald.explain.predictions import Predictions
+from weald.explain.predictions import Predictions, has_censored
 from weald.runtime.arrays import F64, I64
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, stream
@@ -23,21 +24,28 @@ _MIN_ROWS = 20
 @quietly()
 def losses_by_size(
     estimator: Any, X: Any, y: Any, groups: Any, output: Any, random_state: RandomState
-) -> tuple[I64, F64, F64]:
-    """Return the sizes of the training sets, and the RMSE or log loss on them and on other rows."""
+) -> tuple[I64, F64, F64, str]:
+    """Return the sizes of the training sets, a score on them and on other rows, and its name."""
     rows = FitData.read(X, y, None, groups, is_classifier(estimator), several=True)
     k = choose_target(rows.target, output)
     require(not is_frozen(estimator), "A frozen estimator cannot be fitted again, to fewer rows.")
     rng = stream(read_seed(random_state))
     template, ((train, held),) = seeded(clone(estimator), rng), rows.folds(0.2, rng)
+    name = "log loss" if rows.target.classifies else "RMSE"
+    name = "concordance" if has_censored(rows.bounds, k) else name
 
     def loss(fitted: Any, subset: I64) -> float:
-        y_subset = take(rows.y, rows.row_numbers[subset])
-        predictions = Predictions.of(*unwrap_pipelines(fitted, rows.inputs(subset)), y_subset, None)
+        unwrapped = unwrap_pipelines(fitted, rows.inputs(subset))
+        predictions = Predictions.of(*unwrapped, rows.targets(subset), None)
         if rows.target.classifies:
             codes, proba = predictions.by_output()[k]
             return score(np.pad(proba, [(0, 0), (0, 1)]).clip(1e-6), codes, np.ones(len(subset)))
-        return score(predictions.predicted[:, [k]], predictions.truth[:, [k]], np.ones(len(subset)))
+        if not len(predictions := predictions.observed(k)):
+            return np.nan
+        predicted, truth = predictions.predicted[:, [k]], predictions.truth[:, [k]]
+        if name == "concordance":
+            return concordance(*predictions.ends(k), predicted[:, 0])
+        return score(predicted, truth, np.ones(len(truth)))
 
     curve = []
     for fraction in (x for x in _FRACTIONS if x == 1 or x * len(train) >= _MIN_ROWS):
@@ -45,4 +53,4 @@ def losses_by_size(
         fitted = rows.fit(template, part)
         curve.append((len(part), loss(fitted, part), loss(fitted, held)))
     sizes, on_train, on_held = np.array(curve).T
-    return sizes.astype(np.int64), on_train, on_held
+    return sizes.astype(np.int64), on_train, on_held, name

@@ -9,6 +9,7 @@ from weald.plot.decision_regions import partition
 from weald.plot.dependence_curves import partial_dependence
 from weald.plot.shap_row import force, waterfall
 from weald.plot.shap_scatter import beeswarm, dependence
+from weald.plot.survival_curves import survival
 from weald.plot.training_curves import learning_curve, pruning_path
 from weald.plot.trees.tree import tree
 from weald.plot.uncertainty import calibration, intervals
@@ -25,6 +26,7 @@ __all__ = [
     "partial_dependence",
     "partition",
     "pruning_path",
+    "survival",
     "tree",
     "waterfall",
 ]

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
-from weald.estimators.scoring import read_truth
+from weald.estimators.scoring import observe_truth
 from weald.explain.formatting import format_name
 from weald.explain.outputs import choose_target, class_labels, explained_model
 from weald.explain.partial_dependence import predict_on_grid
@@ -14,10 +14,12 @@ from weald.explain.predictions import sample_rows
 from weald.models.hard.member import HardTrees
 from weald.models.model import has_member
 from weald.plot import style
+from weald.plot.censoring import censored_markers
 from weald.plot.scales import Scale, without_outliers
 from weald.runtime.arrays import F64, Array
 from weald.runtime.state import require
 from weald.runtime.threads import count_threads
+from weald.tables.examples import midpoints
 from weald.tables.reading.columns import error_context
 
 _MAX_DOTS = 1500
@@ -36,7 +38,8 @@ def partition(
     """Draw the predictions over two columns as shaded regions, with the rows of X on top.
 
     `features` names the two columns, by default the most important. With y, the rows are coloured
-    by their targets. Any other columns are averaged over a sample of the rows.
+    by their targets: a censored one is a triangle in the colour of its bound, and a missing one is
+    white. Any other columns are averaged over a sample of the rows.
     """
     fitted = explained_model(model)
     schema, target, k = fitted.schema, fitted.target, choose_target(fitted.target, output)
@@ -46,9 +49,13 @@ def partition(
     with error_context("features"):
         columns = leading if features is None else schema.positions(features)
     require(len(columns) == len(set(columns)) == 2, "features must be two different columns.")
-    rows, truth = sample_rows(table.n_rows, _MAX_DOTS), None
+    rows, truth, marked = sample_rows(table.n_rows, _MAX_DOTS), None, []
     if y is not None:
-        truth = read_truth(target, y, table.n_rows).reshape(table.n_rows, -1)[rows, k]
+        given, bounds = observe_truth(target, y, table.n_rows)
+        truth = given.reshape(table.n_rows, -1)[rows, k]
+        if bounds is not None:
+            low, high = bounds[rows, k].T
+            truth, marked = midpoints(low, high), list(censored_markers(low, high))
 
     trees = fitted.member.trees if has_member(fitted, HardTrees) else None
     is_one_tree, has_others = trees is not None and len(trees) == 1, schema.n_columns > 2
@@ -74,7 +81,16 @@ def partition(
     rim = "white" if truth is not None and target.classifies else style.INK
     # Two categories are jittered by different strides, or their dots would line up.
     dots = scales[0].jittered(values[0]), scales[1].jittered(values[1], 0.414_214)
-    ax.scatter(*dots, 14, colours, edgecolors=rim, linewidths=0.3)
+    colours, is_plain = np.broadcast_to(to_rgba_array(colours), (len(rows), 4)), rows >= 0
+
+    def draw(own: Array, marker: str) -> Any:
+        across, up = (x[own] for x in dots)
+        return ax.scatter(across, up, 14, colours[own], marker=marker, edgecolors=rim, lw=0.3)
+
+    if marked:
+        style.legend(ax, [(name, draw(own, shape)) for name, shape, own in marked], **style.ABOVE)
+        is_plain = ~np.any([own for _, _, own in marked], axis=0)
+    draw(is_plain, "o")
     ax.set(xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])
     scales[0].set_ticks(ax.xaxis)
     scales[1].set_ticks(ax.yaxis)
@@ -89,7 +105,7 @@ def _shade_numbers(ax: Axes, edges: list[F64], surface: Array, name: str, truth:
     limits = {"vmin": ends.min(), "vmax": ends.max()}
     mesh = ax.pcolormesh(*edges, surface, cmap=style.SHADES, rasterized=True, **limits)
     style.colour_bar(ax, mesh, name)
-    return "white" if truth is None else mesh.to_rgba(truth)
+    return "white" if truth is None else np.where(np.isnan(truth)[:, None], 1, mesh.to_rgba(truth))
 
 
 def _fine_grid(scale: Scale, values: F64, n_pixels: int) -> F64:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from sklearn.base import is_classifier
 
 from weald.estimators.base.booster import BoostingEstimator
 from weald.estimators.base.single_tree import SingleTree
@@ -33,13 +32,14 @@ def learning_curve(
     With X and y, draw the loss against the number of training rows instead, which shows whether
     more rows would help. That fits copies of any estimator to five growing subsets of the rows, and
     scores them on a held-out fifth. Rows with the same label in `groups` are held out together.
+    For a censored y the curves are of concordance, which is better when higher.
     """
     if X is not None:
-        sizes, train, held = losses_by_size(model, X, y, groups, output, random_state)
+        sizes, train, held, name = losses_by_size(model, X, y, groups, output, random_state)
         ax = style.prepare(ax)
         entries = _curves(ax, sizes, train, held, "o")
         ax.set_xlim(left=0)
-        style.label(ax, "training rows", "log loss" if is_classifier(model) else "RMSE")
+        style.label(ax, "training rows", name)
     else:
         others = y, groups, output, random_state
         require(all(x is None for x in others), "y, groups, output and random_state require X.")

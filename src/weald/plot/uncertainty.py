@@ -11,9 +11,11 @@ from weald.explain.formatting import count, format_name
 from weald.explain.outputs import choose_output, choose_target, class_labels, explained_model
 from weald.explain.predictions import Predictions, sample_rows
 from weald.plot import style
+from weald.plot.censoring import censored_markers
 from weald.plot.scales import Scale
 from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.state import require
+from weald.tables.examples import midpoints
 
 _MAX_ROWS = 300
 _GROUP_ROWS, _MAX_GROUPS = 10, 20
@@ -31,7 +33,8 @@ def intervals(
 ) -> Axes:
     """Draw a regressor's predictions for X with their intervals at `level`, and any true values y.
 
-    The rows are sorted by their prediction or, if the model has one column, placed along it.
+    The rows are sorted by their prediction or, if the model has one column, placed along it. A
+    censored value is drawn at its bound, and is outside only if all that it could be is.
     """
     fitted = explained_model(model)
     require(not fitted.target.classifies, "A classifier has no intervals; see plot.calibration.")
@@ -50,10 +53,14 @@ def calibration(model: Any, X: Any, y: Any, *, output: Any = None, ax: Axes | No
     intervals at each level. For a classifier, it is a class's frequency at each predicted
     probability. With more than two classes, that class is each row's likeliest unless `output`
     names one.
+
+    A count, a value at a bound or a censored value spans a range of quantiles. It counts as at a
+    random one of them, so that the right distribution still follows the diagonal.
     """
     require(y is not None, "Calibration needs the true values, y.")
     predictions = Predictions.of(model, X, y, 0.9)
     k, among = choose_output(predictions.target, output)
+    require(len(predictions := predictions.observed(k)), "y has no value of this output.")
     before = sum(len(x.codes) for x in predictions.target.subtargets[:k])
     return draw_calibration(predictions, k, ax, among[0] - before if len(among) == 1 else None)
 
@@ -64,22 +71,32 @@ def draw_intervals(
     """Draw output k for a sample of rows, by prediction or `along` a column's scale and values."""
     bounds, ax = predictions.intervals, style.prepare(ax, 6.8, 4.2)
     assert bounds is not None
-    mean, truth = predictions.predicted[bounds.rows, k], predictions.truth[bounds.rows, k]
+    low, high = (x[bounds.rows] for x in predictions.ends(k))
+    mean, truth = predictions.predicted[bounds.rows, k], midpoints(low, high)
     lower, upper = bounds.lower[:, k], bounds.upper[:, k]
-    missed = (truth < lower) | (truth > upper)
+    missed, is_exact, is_known = (high < lower) | (low > upper), low == high, ~np.isnan(truth)
     keys = mean if along is None else along[0].positions(along[1][bounds.rows])
     rows = sample_rows(len(mean), _MAX_ROWS if along is None else 1500)
     rows = rows[keys[rows].argsort(kind="stable")]
     x = np.arange(1.0, len(rows) + 1) if along is None else keys[rows]
     ends = _finite_ends(lower[rows], upper[rows], mean, truth)
     entries, title = _draw_band(ax, x, mean[rows], ends, bounds.level, along and along[0]), None
-    if not np.isnan(truth).any():
-        inside, outside, y = ~missed[rows], missed[rows], truth[rows]
+    if is_known.any():
+        inside, outside, y = (is_exact & ~missed)[rows], (is_exact & missed)[rows], truth[rows]
         entries += [
             ("inside", ax.plot(x[inside], y[inside], "o", color=style.INK, ms=2.2)[0]),
             ("outside", ax.plot(x[outside], y[outside], "x", color=style.RED, ms=4)[0]),
         ]
-        title = f"The intervals hold {1 - missed.mean():.1%} of {count(len(missed), 'true value')}"
+        for name, marker, own in censored_markers(low[rows], high[rows]):
+            colours = [style.RED if miss else style.MUTED for miss in missed[rows][own]]
+            dots = ax.scatter(x[own], y[own], 14, "none", marker=marker, edgecolors=colours, lw=0.6)
+            entries.append((name, dots))
+        values = count(int(is_known.sum()), "true value")
+        title = f"The intervals hold {1 - missed[is_known].mean():.1%} of {values}"
+        if n_censored := int((is_known & ~is_exact).sum()):
+            title = f"Of {values}, {n_censored:,} are censored and {missed.sum():,} lie outside"
+    if predictions.target.on_log_scale:
+        ax.set_yscale("log")
     style.legend(ax, entries, loc="upper left" if along is None else "best")
     sample = f"{len(rows)} of the rows" if len(rows) < len(predictions.truth) else "rows"
     across = f"{sample}, in order of their prediction" if along is None else along[0].name

@@ -38,12 +38,12 @@ def check_dropped_columns(model: Model) -> Iterator[str]:
 def check_columns(model: Model, table: Table, truth: Array) -> Iterator[str]:
     """Yield a warning for each column that looks like an identifier or a leak of the target.
 
-    In a wide table, only the most important columns are checked.
+    In a wide table, only the most important columns are checked. `truth` is as in `Examples`.
     """
     if table.n_rows < _MIN_ROWS:
         return
     rows, importances = sample_rows(table.n_rows, _MAX_ROWS), model.importances()
-    sample, targets = table.take(rows), _as_numbers(model, truth[rows])
+    sample, targets = table.take(rows), list(_as_numbers(model, truth[rows]))
     for j in np.argsort(-importances, kind="stable")[:_MAX_COLUMNS].tolist():
         values, name = sample.column(j), f"“{format_name(model.schema.label(j))}”"
         if _looks_like_id(model, j, values, table.n_rows):
@@ -53,12 +53,13 @@ def check_columns(model: Model, table: Table, truth: Array) -> Iterator[str]:
                 "time or a dose, it says nothing about a new row: drop it."
             )
         bins = _bins(values, bool(model.schema.is_categorical[j]))
-        for label, target in zip(model.target.labels, targets, strict=True):
-            r2 = max(_leave_one_out_r2(x, target) for x in (bins, _best_cut(values, target)))
+        for label, known, target in targets:
+            cuts = bins[known], _best_cut(values[known], target)
+            r2 = max(_leave_one_out_r2(x, target) for x in cuts)
             if r2 >= LEAK:
                 yield (
                     f"The column {name} may be a leak: alone, it accounts for {r2:.0%} of the "
-                    f"variation in {format_name(label)}. If it is known only afterwards, or "
+                    f"variation in {label}. If it is known only afterwards, or "
                     "derived from the target, drop it, for every score here is then too good."
                 )
 
@@ -90,19 +91,23 @@ def check_scores(evaluation: Evaluation | None, scores: list[Score]) -> Iterator
     if evaluation is None:
         yield "There are too few rows, or groups, to hold any out. Nothing here is validated."
         return
-    labels, intervals = evaluation.predictions.target.labels, evaluation.predictions.intervals
-    if (n_rows := len(evaluation.predictions.truth)) < MIN_HELD_OUT_ROWS:
+    if (n_rows := len(evaluation.predictions)) < MIN_HELD_OUT_ROWS:
         yield f"With only {count(n_rows, 'held-out row')}, the scores are rough."
-    for k, label in enumerate(map(format_name, labels)):
-        if not any(score.beats_baseline for score in scores if score.output == k):
+    for k, label in enumerate(map(format_name, evaluation.predictions.target.labels)):
+        own = evaluation.predictions.observed(k)
+        if not (wins := [score.beats_baseline for score in scores if score.output == k]):
+            yield f"Too few held-out rows have a value of {label} to score it."
+            continue
+        if len(own) < MIN_HELD_OUT_ROWS <= n_rows:
+            yield f"With {label} in only {count(len(own), 'held-out row')}, its scores are rough."
+        if not any(wins):
             yield (
                 f"For {label}, the model does no better than a constant, so its explanations "
                 "mean little."
             )
-        if intervals is not None:
-            y = evaluation.predictions.truth[intervals.rows, k]
-            inside = np.mean((intervals.lower[:, k] <= y) & (y <= intervals.upper[:, k]))
-            standard_error = np.sqrt(intervals.level * (1 - intervals.level) / len(y))
+        if (intervals := own.intervals) is not None and len(intervals.rows):
+            inside = own.fraction_inside(k)
+            standard_error = np.sqrt(intervals.level * (1 - intervals.level) / len(intervals.rows))
             if intervals.level - inside > max(0.04, 2.5 * standard_error):
                 yield (
                     f"The {intervals.level:.0%} intervals for {label} hold only {inside:.0%} "
@@ -126,12 +131,22 @@ def _looks_like_id(model: Model, j: int, values: F64, n_rows: int) -> bool:
     return bool(is_numbered or _ID_NAME.search(schema.label(j)))
 
 
-def _as_numbers(model: Model, truth: Array) -> list[F64x2]:
-    """Return each output as its ranks, or as an indicator for each class."""
-    columns = truth.reshape(len(truth), -1).T
-    if model.target.classifies:
-        return [(codes[:, None] == np.unique(codes)) * 1.0 for codes in columns]
-    return [rankdata(y)[:, None] for y in columns]
+def _as_numbers(model: Model, truth: Array) -> Iterator[tuple[str, Array, F64x2]]:
+    """Yield each output's name, its exact rows, and their ranks or an indicator for each class.
+
+    A lone output's censoring is yielded too, since a column such as a cause of death reveals it.
+    """
+    target = model.target
+    for label, y in zip(
+        map(format_name, target.labels), truth.reshape(len(truth), -1).T, strict=True
+    ):
+        known = ~np.isnan(y)
+        if target.classifies:
+            yield label, known, (y[:, None] == np.unique(y)) * 1.0
+        elif known.sum() >= _MIN_ROWS:
+            yield label, known, rankdata(y[known])[:, None]
+        if target.n_outputs == 1 and min(known.sum(), (~known).sum()) >= _MIN_ROWS:
+            yield f"whether {label} is censored", np.ones_like(known), known[:, None] * 1.0
 
 
 def _bins(values: F64, is_category: bool) -> Array:

@@ -7,11 +7,13 @@ import numpy as np
 from sklearn.base import clone
 
 from weald.estimators.conformal.regressor import ConformalRegressor
-from weald.estimators.wrapping.fitting import FitData, take
+from weald.estimators.wrapping.fitting import FitData
 from weald.explain.formatting import count
 from weald.explain.outputs import explained_model
-from weald.explain.predictions import Intervals, Predictions
-from weald.runtime.arrays import Array
+from weald.explain.predictions import Intervals, Predictions, exposure_of
+from weald.models.model import Model
+from weald.reporting.baseline import Baseline
+from weald.runtime.arrays import I64, Array
 from weald.runtime.streams import stream
 from weald.runtime.warning import quietly
 from weald.tables.hashing import checksum
@@ -26,23 +28,23 @@ class Evaluation:
     """Predictions for rows that the predicting model never saw, and how to score them.
 
     Attributes:
-        y_baseline: the targets that the constant baseline is fitted to.
         method: how the rows were held out, in words.
     """
 
     predictions: Predictions
-    y_baseline: Array
+    baseline: Baseline
     method: str
 
     @classmethod
     def on_new_rows(cls, estimator: Any, X: Any, y: Any) -> Self:
         """Predict rows that the estimator was not fitted on."""
         predictions = _predict(estimator, X, y)
+        baseline = Baseline(predictions.truth, predictions.bounds, predictions.exposure)
         method = (
-            f"Measured on {count(len(predictions.truth), 'row')} that are taken as new to the "
-            "model. The baseline is the best constant prediction for them."
+            f"Measured on {count(len(predictions), 'row')} that are taken as new to the model. "
+            f"The baseline is {_in_words(baseline)} for them."
         )
-        return cls(predictions, predictions.truth, method)
+        return cls(predictions, baseline, method)
 
     @classmethod
     @quietly()
@@ -52,22 +54,27 @@ class Evaluation:
         Auto keeps no targets, so `rows` must be those of its fit. Return None if they are not, or
         if Auto held out no rows.
         """
-        history, target, intervals = auto._history, auto.model_.target, None
+        history, model, intervals, dist = auto._history, auto.model_, None, None
         positions = rows.row_numbers.searchsorted(history.rows).clip(max=len(rows) - 1)
         if len(rows.y) != history.n_rows or not len(positions):
             return None
-        truth = rows.clipped_truth(auto)[positions]
-        if checksum(truth) != history.checksum:
+        baseline = _baseline(model, rows, rows.clipped_truth(auto), positions)
+        if checksum(baseline.y) != history.checksum:
             return None
         method = (
             f"Measured by cross-validation on {count(len(history.rows), 'training row')}: each "
             "was predicted by members that never saw it. The blend and its calibration were "
             "then fitted to those same predictions, so the figures are a little optimistic. The "
-            "baseline is the best constant prediction."
+            f"baseline is {_in_words(baseline)}."
         )
         if len(history.checks.places):
             intervals = Intervals(LEVEL, *history.checks)
-        return cls(Predictions(target, truth, history.predictions, intervals), truth, method)
+            if model.target.is_censored:
+                dist = auto.predict_dist(rows.inputs(positions))
+                method += " Survival curves are the final model's, for groups formed in the folds."
+        y, bounds, exposure = baseline
+        found = Predictions(model.target, y, history.predictions, intervals, bounds, exposure, dist)
+        return cls(found, baseline, method)
 
     @classmethod
     @quietly()
@@ -77,7 +84,9 @@ class Evaluation:
         Like the model itself, the copy learns from any outliers and is not scored on them.
         """
         truth = rows.clipped_truth(estimator)
-        is_outlier = (truth != rows.truth).reshape(len(rows), -1).any(axis=1)
+        is_outlier = (
+            ((truth < rows.truth) | (truth > rows.truth)).reshape(len(rows), -1).any(axis=1)
+        )
         is_held = rows.holdout.split(_HELD_OUT, stream(seed)) & ~is_outlier
         train, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
         if not len(held):
@@ -87,12 +96,24 @@ class Evaluation:
         except ValueError as error:
             where = f"on four fifths of the rows ({len(train):,} of {len(rows):,})"
             raise ValueError(f"in the trial fit, {where}: {error}") from error
-        predictions = _predict(copy, rows.inputs(held), take(rows.y, rows.row_numbers[held]))
+        predictions = _predict(copy, rows.inputs(held), rows.targets(held))
+        baseline = _baseline(explained_model(copy), rows, truth, train)
         method = (
             f"A copy of the model was fitted to {count(len(train), 'row')}, and measured on the "
-            f"other {len(held):,}. The baseline is the best constant prediction for the former."
+            f"other {len(held):,}. The baseline is {_in_words(baseline)} for the former."
         )
-        return cls(predictions, truth[train], method)
+        return cls(predictions, baseline, method)
+
+
+def _baseline(model: Model, rows: FitData, truth: Array, chosen: I64) -> Baseline:
+    exposure = model.output.offset and exposure_of(model, model.schema.read(rows.inputs(chosen)))
+    return Baseline(truth[chosen], None if rows.bounds is None else rows.bounds[chosen], exposure)
+
+
+def _in_words(baseline: Baseline) -> str:
+    if baseline.bounds is not None:
+        return "the likeliest single normal or log-normal distribution"
+    return f"the best constant {'prediction' if baseline.exposure is None else 'rate'}"
 
 
 def _predict(estimator: Any, X: Any, y: Any) -> Predictions:

@@ -10,7 +10,7 @@ import jinja2
 
 from weald.estimators.parameters import read_seed
 from weald.estimators.parameters.domains import BOOLEAN, NONE, TEXT
-from weald.estimators.scoring import read_truth
+from weald.estimators.scoring import observe_truth
 from weald.estimators.unwrapping import is_frozen, unwrap_predictor
 from weald.estimators.wrapping.fitting import FitData, take
 from weald.estimators.wrapping.pipelines import unfrozen
@@ -20,7 +20,8 @@ from weald.reporting import checks
 from weald.reporting.columns import describe_columns
 from weald.reporting.evaluation import Evaluation
 from weald.reporting.scores import digits, further_scores, main_scores
-from weald.reporting.sections import Explained
+from weald.reporting.sections import MAX_OUTPUTS, Explained
+from weald.reporting.targets import describe_targets
 from weald.reporting.training_overlap import are_new
 from weald.runtime.files import atomic_write, check_destination
 from weald.runtime.state import require
@@ -111,7 +112,8 @@ def write_page(
     """Fill in the page's template and write it. `remarks` come first among its warnings."""
     model = explained_model(estimator)
     table, labels = model.schema.read(X), list(map(format_name, model.target.labels))
-    truth = read_truth(model.target, y, table.n_rows)
+    truth, bounds = observe_truth(model.target, y, table.n_rows)
+    rows = Examples(table, truth, bounds=bounds)
     scores = main_scores(evaluation, estimator) if evaluation else []
     findings = [
         *remarks,
@@ -122,7 +124,7 @@ def write_page(
     ]
     scores += further_scores(evaluation) if evaluation else ()
     scores.sort(key=lambda score: score.output)
-    explained = Explained(estimator, X, y, Examples(table, truth), seed, show_rows)
+    explained = Explained(estimator, X, y, rows, seed, show_rows)
     kinds = dict.fromkeys(type(x).__name__ for x in (estimator, unwrap_predictor(estimator)))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("weald.reporting", "."),
@@ -136,6 +138,7 @@ def write_page(
         n_trained=model.summary and count(model.summary.sample.n_rows, "row"),
         n_columns=count(table.n_columns, "column"),
         n_rows=count(table.n_rows, "row"),
+        targets=list(describe_targets(model, rows, MAX_OUTPUTS)),
         warnings=findings,
         evaluation=evaluation,
         scores=scores,

@@ -19,6 +19,7 @@ from weald.explain.predictions import Predictions
 from weald.explain.shapley.results import ShapValues
 from weald.plot.dependence_curves import most_changed
 from weald.plot.style import list_height
+from weald.plot.survival_curves import draw_survival
 from weald.plot.uncertainty import draw_calibration, draw_grouped_intervals, draw_intervals
 from weald.reporting.evaluation import Evaluation
 from weald.runtime.arrays import F64x2
@@ -36,12 +37,21 @@ class Picture(NamedTuple):
 
 
 def of_uncertainty(evaluation: Evaluation, k: int, show_rows: bool) -> Iterator[Picture]:
-    """Yield the calibration plot and the intervals of output k, where the model has them."""
-    predictions, min_rows = evaluation.predictions, 1 if show_rows else MIN_DISTINCT_ROWS
-    if predictions.target.classifies or predictions.intervals is not None:
+    """Yield output k's calibration, intervals and survival curves, where the model has them."""
+    predictions, min_rows = (
+        evaluation.predictions.observed(k),
+        1 if show_rows else MIN_DISTINCT_ROWS,
+    )
+    intervals = predictions.intervals
+    if predictions.target.classifies or (intervals is not None and len(intervals.rows)):
         caption = "Calibration. Below the diagonal, things come true less often than it says."
         yield _draw(partial(draw_calibration, predictions, k, min_rows=min_rows), 4.0, caption)
-    if predictions.intervals is not None and len(predictions.intervals.rows) >= min_rows:
+    if intervals is None or len(intervals.rows) < min_rows:
+        return
+    if (is_censored := predictions.is_censored(k)) and predictions.dist is not None:
+        caption = "Survival curves of groups of held-out rows, beside what was observed of them."
+        yield _draw(partial(draw_survival, predictions, k, show_rows), 4.0, caption)
+    if show_rows or not is_censored:  # Censored values have no mean.
         draw = draw_intervals if show_rows else draw_grouped_intervals
         caption = f"Held-out rows{'' if show_rows else ' in groups'}, with their intervals."
         yield _draw(partial(draw, predictions, k), 4.0, caption)
@@ -87,15 +97,25 @@ def of_rows(values: ShapValues, output: Any, predictions: Predictions, k: int) -
     if target.classifies:
         errors = -target.split_columns(predicted)[k][np.arange(len(truth)), truth] * (truth >= 0)
     else:
-        errors = np.abs(predicted[:, k] - truth)
+        errors = np.abs(predicted[:, k] - predicted[:, k].clip(*predictions.ends(k)))
     chosen = _low_to_high(target, predicted, k)
     chosen.setdefault(int(errors.argmax()), "a large error")
     for row, why in chosen.items():
-        actual = format_cell(truth[row])
         if target.classifies:
             actual = class_labels(target, k)[truth[row]] if truth[row] >= 0 else "a new class"
+        else:
+            actual = _in_words(*(x[row] for x in predictions.ends(k)))
         name = f"Row {format_cell(values.inputs.index[row])}"
         yield _of_row(values, row, output, f"{name}, with {why}. The true value is {actual}.")
+
+
+def _in_words(low: float, high: float) -> str:
+    """Describe a target that may be censored, or a gap."""
+    if low == high:
+        return format_cell(low)
+    ends = {"at least": low, "at most": high}
+    known = [f"{words} {format_cell(x)}" for words, x in ends.items() if np.isfinite(x)]
+    return " and ".join(known) or "missing"
 
 
 def _low_to_high(target: Target, predicted: F64x2, k: int) -> dict[int, str]:

@@ -4,14 +4,20 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import mean_poisson_deviance, roc_auc_score
 
+from weald.distributions.coverage import LEVELS, log_scores
+from weald.distributions.mixture import Mixture
+from weald.estimators.concordance import concordance
 from weald.estimators.unwrapping import unwrap_predictor
 from weald.explain.outputs import class_labels
+from weald.explain.predictions import Predictions, has_censored, ranked_coverage
+from weald.reporting.baseline import Baseline
 from weald.reporting.evaluation import Evaluation
 from weald.runtime.arrays import Array, F64x2
 
 _MAX_CLASSES = 12
+_LEAST_COUNT = 1e-6  # A smaller prediction is taken as this, since 0 has an infinite deviance.
 
 
 class Score(NamedTuple):
@@ -19,7 +25,7 @@ class Score(NamedTuple):
 
     name: str
     output: int
-    best: str  # Which values are good: "higher", "lower" or "near" some value.
+    best: str  # Which values are good: "higher", "lower", or "near" or "at least" a value.
     model: float
     baseline: float
 
@@ -38,37 +44,35 @@ class ClassScore(NamedTuple):
 
 
 def main_scores(evaluation: Evaluation, estimator: Any) -> list[Score]:
-    """Return accuracy and log loss, or RMSE, MAE and any quantile's pinball loss, by output."""
+    """Return each output's scores: accuracy and log loss, errors, or those that allow censoring."""
     if evaluation.predictions.target.classifies:
         return list(_classification_scores(evaluation))
-    fitted = unwrap_predictor(estimator)
+    fitted, scores = unwrap_predictor(estimator), list[Score]()
     is_quantile = hasattr(fitted, "_loss_class") and fitted._loss_class.metric == "quantile"
-    return list(_regression_scores(evaluation, fitted.alpha if is_quantile else None))
+    for k, own, is_censored in _outputs(evaluation):
+        if is_censored:
+            scores += _censored_scores(own, evaluation.baseline, k)
+        else:
+            scores += _errors(own, evaluation.baseline, k, fitted.alpha if is_quantile else None)
+    return scores
 
 
 def further_scores(evaluation: Evaluation) -> Iterator[Score]:
     """Yield the ROC AUC of two classes, or R² and the intervals' coverage and width."""
-    predictions = evaluation.predictions
+    predictions, baseline = evaluation.predictions, evaluation.baseline
     if predictions.target.classifies:
         for k, (codes, proba) in enumerate(predictions.by_output()):
             if proba.shape[1] == 2 and set(codes.tolist()) == {0, 1}:
                 area = roc_auc_score(codes, proba[:, 1])
                 yield Score("area under the ROC curve", k, "higher", area, 0.5)
         return
-    for k, y_baseline in enumerate(evaluation.y_baseline.T):
-        y, y_pred = predictions.truth[:, k], predictions.predicted[:, k]
-        if spread := _root_mean_square(y - y.mean()):
-            errors = (_root_mean_square(x - y) for x in (y_pred, y_baseline.mean()))
+    for k, own, is_censored in _outputs(evaluation):
+        y, y_pred = own.truth[:, k], own.predicted[:, k]
+        if not is_censored and (spread := _root_mean_square(y - y.mean())):
+            errors = (_root_mean_square(x - y) for x in (y_pred, baseline.mean(k, own.exposure)))
             yield Score("R²", k, "higher", *(1 - (error / spread) ** 2 for error in errors))
-        if (intervals := predictions.intervals) is not None:
-            level, y = intervals.level, y[intervals.rows]
-            name = f"the {level:.0%} interval"
-            constant = np.quantile(y_baseline, [0.5 - level / 2, 0.5 + level / 2])
-            bounds = (intervals.lower[:, k], intervals.upper[:, k]), constant
-            inside = (float(np.mean((low <= y) & (y <= high))) for low, high in bounds)
-            yield Score(f"share inside {name}", k, f"near {level:g}", *inside)
-            widths = (np.mean(high - low) for low, high in bounds)
-            yield Score(f"mean width of {name}", k, "lower", *widths)
+        if own.intervals is not None and len(own.intervals.rows):
+            yield from _interval_scores(own, baseline, k, is_censored)
 
 
 def by_class(evaluation: Evaluation, k: int) -> list[ClassScore]:
@@ -88,7 +92,7 @@ def digits(score: float) -> str:
 
 
 def _classification_scores(evaluation: Evaluation) -> Iterator[Score]:
-    y_baseline = evaluation.y_baseline.reshape(len(evaluation.y_baseline), -1)
+    y_baseline = evaluation.baseline.y.reshape(len(evaluation.baseline.y), -1)
     for k, (codes, proba) in enumerate(evaluation.predictions.by_output()):
         counts = np.bincount(y_baseline[:, k].astype(np.intp) + 1, minlength=proba.shape[1] + 1)[1:]
         both = proba, np.broadcast_to(counts / len(y_baseline), proba.shape)
@@ -101,18 +105,68 @@ def _log_loss(proba: F64x2, codes: Array) -> float:
     return float(0.0 - np.log(np.maximum(right, 1e-15)).mean())
 
 
-def _regression_scores(evaluation: Evaluation, level: float | None) -> Iterator[Score]:
-    """Yield a regressor's scores. Each baseline is the best constant for its own metric."""
-    for k, y_baseline in enumerate(evaluation.y_baseline.T):
-        y, y_pred = evaluation.predictions.truth[:, k], evaluation.predictions.predicted[:, k]
-        losses = (_root_mean_square(x - y) for x in (y_pred, y_baseline.mean()))
-        yield Score("RMSE", k, "lower", *losses)
-        losses = (np.abs(x - y).mean() for x in (y_pred, np.median(y_baseline)))
-        yield Score("mean absolute error", k, "lower", *losses)
-        if level is not None:
-            errors = y_pred - y, np.quantile(y_baseline, level) - y
-            losses = (np.maximum((1 - level) * e, -level * e).mean() for e in errors)
-            yield Score("pinball loss", k, "lower", *losses)
+def _outputs(evaluation: Evaluation) -> Iterator[tuple[int, Predictions, bool]]:
+    """Yield each output that can be scored, the rows that have it, and whether it is censored."""
+    baseline = evaluation.baseline
+    for k in range(evaluation.predictions.target.n_outputs):
+        if len(own := evaluation.predictions.observed(k)) and baseline.has_value(k):
+            yield k, own, own.is_censored(k) or has_censored(baseline.bounds, k)
+
+
+def _errors(own: Predictions, baseline: Baseline, k: int, level: float | None) -> Iterator[Score]:
+    """Yield the scores of exact values. Each baseline is the best constant for its own metric."""
+    y, y_pred, mean = own.truth[:, k], own.predicted[:, k], baseline.mean(k, own.exposure)
+    yield Score("RMSE", k, "lower", *(_root_mean_square(x - y) for x in (y_pred, mean)))
+    losses = (np.abs(x - y).mean() for x in (y_pred, baseline.quantile(k, 0.5, own.exposure)))
+    yield Score("mean absolute error", k, "lower", *losses)
+    if level is not None:
+        errors = y_pred - y, baseline.quantile(k, level, own.exposure) - y
+        losses = (np.maximum((1 - level) * e, -level * e).mean() for e in errors)
+        yield Score("pinball loss", k, "lower", *losses)
+    support = own.target.real_support
+    is_meant = own.exposure is not None or support.is_declared[k] or y.min() == 0  # Not prices.
+    if support.as_parameter(k) == "count" and is_meant and y.min() >= 0:
+        means = (np.maximum(x + 0 * y, _LEAST_COUNT) for x in (y_pred, mean))
+        yield Score("Poisson deviance", k, "lower", *(mean_poisson_deviance(y, x) for x in means))
+
+
+def _censored_scores(own: Predictions, baseline: Baseline, k: int) -> Iterator[Score]:
+    """Yield the concordance, and the mean negative log-likelihood of the values and bounds."""
+    if not np.isnan(found := concordance(*own.ends(k), own.predicted[:, k])):
+        yield Score("concordance", k, "higher", found, 0.5)
+    if own.intervals and own.intervals.log_score is not None and len(own.intervals.rows):
+        constant = log_scores(*_constant_distribution(own, baseline, k))[0]
+        yield Score("censored log score", k, "lower", own.intervals.log_score[k], constant)
+
+
+def _interval_scores(
+    own: Predictions, baseline: Baseline, k: int, is_censored: bool
+) -> Iterator[Score]:
+    """Yield the intervals' coverage and, unless censoring hides where they should end, width."""
+    assert own.intervals is not None
+    level, rows, lower, upper, *_ = own.intervals
+    name, inside = f"the {level:.0%} interval", own.fraction_inside(k)
+    if is_censored:
+        covered = ranked_coverage(*_constant_distribution(own, baseline, k))[:, 0]
+        both = inside, float(np.interp(level, LEVELS, covered))
+        yield Score(f"share inside {name}", k, f"near {level:g}", *both)
+        return
+    y, support = own.truth[rows, k], own.target.real_support
+    low, high = (baseline.quantile(k, x) for x in (0.5 - level / 2, 0.5 + level / 2))
+    has_atoms = support.is_integer[k] or np.isin(y, [support.low[k], support.high[k]]).any()
+    best = f"{'at least' if has_atoms else 'near'} {level:g}"
+    yield Score(f"share inside {name}", k, best, inside, np.mean((low <= y) & (y <= high)))
+    widths = np.mean(upper[:, k] - lower[:, k]), float(high - low)
+    yield Score(f"mean width of {name}", k, "lower", *widths)
+
+
+def _constant_distribution(
+    own: Predictions, baseline: Baseline, k: int
+) -> tuple[Mixture, F64x2, F64x2]:
+    """Return the baseline's distribution for the rows that have intervals, and their ends."""
+    assert own.intervals is not None
+    low, high = (x[own.intervals.rows, None] for x in own.ends(k))
+    return baseline.distribution(k, own.target.real_support, len(low)), low, high
 
 
 def _root_mean_square(errors: Array) -> float:

@@ -73,8 +73,7 @@ class Examples:
         if self.y.dtype.kind != "f" or not self.shard.comm.max(np.isnan(self.y).any()):
             return self
         low, high = self.intervals
-        first, last = (np.where(np.isinf(x), np.nan, x) for x in (low, high))
-        y = np.fmin(first, last) / 2 + np.fmax(first, last) / 2
+        y = midpoints(low, high)
         sample = self.shard.gather(self.shard.sample_positions, y.__getitem__)
         known = (x[~np.isnan(x)] for x in sample.T)
         medians = [np.median(x) if len(x) else 0.0 for x in known]
@@ -134,6 +133,12 @@ def intervals_of(y: F64x2, bounds: F64x3 | None) -> tuple[F64x2, F64x2]:
     if not (gaps := np.isnan(y)).any():
         return y, y
     return np.where(gaps, -np.inf, y), np.where(gaps, np.inf, y)
+
+
+def midpoints(low: Array, high: Array) -> Array:
+    """Return each interval's middle, or its one finite end, or for a gap NaN."""
+    first, last = (np.where(np.isinf(x), np.nan, x) for x in (low, high))
+    return np.asarray(np.fmin(first, last) / 2 + np.fmax(first, last) / 2)
 
 
 def learn_examples(

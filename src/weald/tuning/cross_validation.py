@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from weald.estimators.scoring import as_predicted, scorer_of
-from weald.estimators.wrapping.fitting import FitData, probabilities, take
+from weald.estimators.scoring import as_predicted, mean_concordance, observed_rows, scorer_of
+from weald.estimators.wrapping.fitting import FitData, probabilities
 from weald.estimators.wrapping.pipelines import last_step, transformed
 from weald.runtime.arrays import I64
 from weald.runtime.state import require
@@ -39,10 +40,13 @@ class CrossValidation:
         X, truth = rows.inputs(held), rows.truth[held]
         weights = None if rows.weights is None else rows.weights[held]
         if self.scoring not in (None, "crps"):
-            y = take(rows.y, rows.row_numbers[held])
-            if (rows.target.read(y, len(held)) != truth).any():  # An outlier was clipped.
-                y = as_predicted(rows.target, truth)
+            y = rows.targets(held)
+            given, bounds = rows.target.observe(y, len(held))
+            if bounds is None and not np.array_equal(given, truth, equal_nan=True):
+                y = as_predicted(rows.target, truth)  # An outlier was clipped.
             return scorer_of(self.scoring, fitted, rows.target, y, len(held), weights)(X)
+        if rows.bounds is not None:
+            return mean_concordance(truth, rows.bounds[held], fitted.predict(X), weights)
         weights = np.ones(len(held)) if weights is None else weights
         if is_classifier(fitted):
             require(hasattr(fitted, "predict_proba"), "Without predict_proba, set scoring.")
@@ -50,15 +54,19 @@ class CrossValidation:
             class_weight = "balanced" if isinstance(class_weight, str) else class_weight
             counts: Any = weigh_classes(class_weight, rows.target, truth, weights)
             return -score(probabilities(rows.target, fitted, X).clip(1e-6), truth, counts)
+        observed = observed_rows(truth, weights)
         if self.scoring == "crps":
-            losses = last.predict_dist(transformed(fitted, X)).crps(truth)
+            losses = last.predict_dist(transformed(fitted, X)).crps(truth).reshape(truth.shape)
         elif (levels := _quantile_levels(last)) is not None:
             result = getattr(last, "predict_quantiles", last.predict)(transformed(fitted, X))
             errors = truth[:, None] - result.reshape(len(held), len(levels), -1)
-            losses = np.maximum(levels[:, None] * errors, (levels[:, None] - 1) * errors)
+            losses = np.maximum(levels[:, None] * errors, (levels[:, None] - 1) * errors).mean(1)
         else:
-            return -score(fitted.predict(X).reshape(truth.shape), truth, weights)
-        return -float(np.average(losses.reshape(len(held), -1).mean(axis=1), weights=weights))
+            means = fitted.predict(X).reshape(truth.shape)
+            return -fmean(
+                score(means[i, k, None], truth[i, k, None], weights[i]) for k, i in observed
+            )
+        return -fmean(np.average(losses[i, k], weights=weights[i]) for k, i in observed)
 
 
 def _quantile_levels(estimator: Any) -> Any:

@@ -14,6 +14,7 @@ from sklearn.base import clone, is_classifier
 from weald.estimators.parameters import read_seed, to_builtin
 from weald.estimators.parameters.common import SCORING, SPLITS
 from weald.estimators.parameters.domains import MAPPING, NONE, SEQUENCE, VERBOSITY, integers, reals
+from weald.estimators.scoring import check_scoring
 from weald.estimators.wrapping.fitting import FitData, seeded
 from weald.estimators.wrapping.pipelines import last_step
 from weald.runtime.progress import progress_bar
@@ -48,8 +49,9 @@ def tune(
     ----------
     estimator : one of weald's trees, forests, boosters or soft trees, perhaps ending a pipeline
     cv : a number of folds, a splitter, or pairs of row numbers
-    scoring : "crps", or a name or a function as in scikit-learn
-        By default the negated log loss, RMSE or, for quantiles, pinball loss.
+    scoring : "crps", "concordance", or a name or a function as in scikit-learn
+        By default the negated log loss, RMSE or, for quantiles, pinball loss. For a censored y it
+        is the concordance, and the only alternative is a function (model, X, y) of your own.
     space : {parameter: a list of choices, (low, high) or (low, high, "log")}
         Replaces the built-in search space. With it, any estimator can be tuned.
     sample_weight, groups : as in `fit`
@@ -62,9 +64,9 @@ def tune(
     (NONE | MAPPING).check(space=space)
     (NONE | reals("of seconds above 0", lambda x: x > 0)).check(timeout=timeout)
     VERBOSITY.check(verbose=verbose)
-    require(not (scoring == "crps" and is_classifier(estimator)), "'crps' is for regressors.")
     rng = stream(read_seed(random_state))
     rows = FitData.read(X, y, sample_weight, groups, is_classifier(estimator))
+    check_scoring(scoring, rows.target, rows.bounds)
     rows = replace(rows, truth=rows.clipped_truth(estimator))
     validation = CrossValidation(rows, rows.folds(cv, rng), scoring)
     template, (prefix, last) = seeded(clone(estimator), rng), last_step(estimator)

@@ -9,7 +9,7 @@ from weald.cluster.dispatch import gather_predictions, lazy
 from weald.distributions.mixture import Mixture
 from weald.estimators.base.estimator import Estimator
 from weald.estimators.parameters import with_parameters
-from weald.estimators.scoring import default_score, read_truth
+from weald.estimators.scoring import default_score, observe_truth
 from weald.models import uncertainty
 from weald.models.model import Model
 from weald.models.uncertainty import Parts
@@ -22,7 +22,12 @@ class ScoredByR2(RegressorMixin):  # type: ignore[misc]
     """A `score` that reads y as `fit` does, and also takes Dask collections."""
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return R², the fraction of y's variance that the predictions explain."""
+        """Return R², the fraction of y's variance that the predictions explain.
+
+        If y is censored, or was in `fit`, return Harrell's concordance instead: the fraction of
+        comparable pairs of rows that are predicted in the right order. Of several outputs, each is
+        scored on the rows that have it, and the scores are averaged.
+        """
         return _score(self, X, y, sample_weight)
 
 
@@ -38,8 +43,8 @@ def _score(fitted: Any, X: Any, y: Any, sample_weight: Any) -> float:
     y, predictions, weights = gather_predictions(fitted, X, y, sample_weight)
     target, n_rows = fitted._target, len(predictions)
     require(n_rows, "X has no rows to score.")
-    truth = read_truth(target, y, n_rows)
-    return default_score(target, truth, predictions, read_weights(weights, n_rows))
+    truth, bounds = observe_truth(target, y, n_rows)
+    return default_score(target, truth, predictions, read_weights(weights, n_rows), bounds)
 
 
 @with_parameters

@@ -11,7 +11,7 @@ import pandas as pd
 from weald.estimators.parameters import read_seed
 from weald.estimators.parameters.common import SCORING
 from weald.estimators.parameters.domains import integers
-from weald.estimators.scoring import default_score, read_truth, scorer_of
+from weald.estimators.scoring import default_score, default_score_name, observe_truth, scorer_of
 from weald.explain.formatting import count, format_number
 from weald.explain.importance.clustering import correlated_columns
 from weald.explain.importance.shuffling import permute_columns
@@ -108,8 +108,8 @@ def permutation_importance(
     feature_groups : columns to shuffle together, optional
         A list of lists, or {name: list}. Any other column is shuffled alone. "auto" groups
         correlated columns, which would otherwise stand in for one another.
-    scoring : the name of one of scikit-learn's scorers, or a function (model, X, y)
-        Higher must be better. By default R², or accuracy.
+    scoring : "concordance", the name of one of scikit-learn's scorers, or a function (model, X, y)
+        Higher must be better. By default R², accuracy or, for a censored target, concordance.
     n_repeats : the number of times that each column is shuffled
     sample_weight : one number per row, for the scorer
     """
@@ -164,15 +164,15 @@ def _scorer(
     if scoring is not None:
         score_name = scoring if isinstance(scoring, str) else "score"
         return scorer_of(scoring, estimator, target, y, n_rows, weights), score_name
-    truth = read_truth(target, y, n_rows)
+    truth, bounds = observe_truth(target, y, n_rows)
 
     def score(X: Any) -> float:
         """Average the outputs' scores, so that a column counts for each output that uses it."""
         with quietly():
             predicted = estimator.predict(X)
         if not target.subtargets:
-            return default_score(target, truth, predicted, weights)
+            return default_score(target, truth, predicted, weights, bounds)
         by_output = zip(target.subtargets, truth.T, predicted.T, strict=True)
         return fmean(default_score(*output, weights) for output in by_output)
 
-    return score, "accuracy" if target.classifies else "R²"
+    return score, default_score_name(target, bounds)

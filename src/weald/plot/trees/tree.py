@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from weald.estimators.parameters.domains import NONE, integers, one_of
-from weald.estimators.scoring import read_truth
+from weald.estimators.scoring import observe_truth
 from weald.explain.formatting import count
 from weald.explain.outputs import choose_target, class_labels, explained_model
 from weald.explain.predictions import sample_rows
@@ -21,8 +21,10 @@ from weald.plot.trees.hard import HardTree
 from weald.plot.trees.rendering import render
 from weald.plot.trees.soft import SoftTree
 from weald.runtime.state import require
+from weald.tables.bad_rows import refuse_rows
 from weald.tables.reading.columns import error_context
 from weald.tables.table import Table
+from weald.tables.targets.censoring import censored_rows
 from weald.tables.unseen import read_new_rows
 from weald.training.auto.learners import Boosting
 
@@ -53,6 +55,7 @@ def tree(
     model : any of weald's fitted estimators
     X, y : the rows to show, optional
         They need not be the training rows. Without y, the model's predictions are shown instead.
+        Rows that lack the output are left out, and a censored y is refused.
     row : a row whose path to highlight: its position in X, or a table of one row
     index : the position of the tree in an ensemble
     member : for Auto, the name of one of its `members_`; by default the booster
@@ -116,7 +119,13 @@ def _read_rows(model: Model, is_hard: bool, X: Any, y: Any, row: Any, k: int) ->
     shown_rows = sample_rows(table.n_rows, table.n_rows if is_hard else _MAX_SOFT_ROWS)
     sample = table.take(shown_rows)
     if y is not None:
-        targets = read_truth(target, y, table.n_rows).reshape(table.n_rows, -1)[shown_rows, k]
+        truth, bounds = observe_truth(target, y, table.n_rows)
+        if bounds is not None:
+            remedy = "A tree's charts need exact values. Leave y out, to show the predictions."
+            refuse_rows(censored_rows(bounds[:, [k]]), "y is censored", remedy)
+        targets = truth.reshape(table.n_rows, -1)[shown_rows, k]
+        require(len(known := np.flatnonzero(~np.isnan(targets))), "y has no value of this output.")
+        sample, targets = sample.take(known), targets[known]
     elif target.classifies:
         targets = target.split_columns(model.predict(sample, None))[k].argmax(axis=1)
     else:
