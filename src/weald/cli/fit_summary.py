@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from weald.cli.messages import printable
-from weald.estimators.scoring import read_truth
+from weald.estimators.scoring import observe_truth
 from weald.explain.formatting import count
 from weald.reporting import checks
 from weald.reporting.columns import describe_columns
@@ -73,7 +73,7 @@ def list_warnings(
 ) -> Iterator[str]:
     """Yield warnings of identifier columns, target leaks and poor scores."""
     model = estimator.model_
-    truth = read_truth(model.target, y, len(X))
+    truth = observe_truth(model.target, y, len(X)).y
     yield from checks.check_columns(model, model.schema.read(X), truth)
     if evaluation is not None:
         yield from checks.check_scores(evaluation, main_scores(evaluation, estimator))

@@ -19,13 +19,8 @@ from weald.tables.targets.censoring import censored
 from weald.tables.targets.target import Observations, Target
 
 
-def read_truth(target: Target, y: Any, n_rows: int) -> Array:
-    """Read y as numbers or class codes. A class that the model never saw gets the code -1."""
-    return target.read(y, n_rows, np.empty(0, np.int64))
-
-
 def observe_truth(target: Target, y: Any, n_rows: int) -> Observations:
-    """Like `read_truth`, for a y that may be censored."""
+    """Read y as numbers or class codes. A class that the model never saw gets the code -1."""
     return target.observe(y, n_rows, np.empty(0, np.int64))
 
 
@@ -48,7 +43,7 @@ def default_score(
         if (truth < 0).all():
             known = quote_list(list(target.outputs[0].codes))
             warnings.warn(f"y has none of the model's classes, which are {known}.", stacklevel=3)
-        right = read_truth(target, predictions, len(truth)) == truth
+        right = observe_truth(target, predictions, len(truth)).y == truth
         return float(np.average(right.reshape(len(truth), -1).all(axis=1), weights=weights))
     if default_score_name(target, bounds) == "concordance":
         return mean_concordance(truth, bounds, predictions, weights)
