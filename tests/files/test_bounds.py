@@ -67,17 +67,28 @@ def test_a_missing_code_is_not_a_limit(save):
     np.testing.assert_array_equal(read_ends(y, "y")[:, 1], [0, NAN, NAN, 2.5])
 
 
+def test_a_parquet_category_of_numbers_and_bounds_is_a_censored_target(save):
+    path = save(pd.Categorical(["<0.1", "0.3"]), ".parquet")
+    for y in as_target(path), weald.read_table(path)["y"]:
+        np.testing.assert_array_equal(read_ends(y, "y"), [[-INF, 0.1], [0.3, 0.3]])
+    assert as_target(path).dtype == object
+
+
 def test_intervals_in_parquet_are_kept(save):
     y = weald.censored([1, 2, NAN, -INF], [1, INF, NAN, 3])
     path = save(y, ".parquet")
     assert as_target(path).array.equals(y)
     assert weald.read_table(path)["y"].array.equals(y)
+    in_arrow = pd.read_parquet(path, dtype_backend="pyarrow")["y"]
+    np.testing.assert_array_equal(read_ends(in_arrow, "y"), read_ends(y, "y"))
 
 
 @pytest.mark.parametrize("word", ["<LOD", "n.d.", "BDL", "not detected", "> ULOQ"])
 def test_a_word_with_no_limit_is_told_what_to_write(save, word):
     with pytest.raises(ValueError, match=f"'{word}' on line 4.*write the limit, as in <0.05, pass"):
         as_target(save(["0.3", "<0.1", word, "1.5"]))
+    with pytest.raises(ValueError, match=r"on line 2.*write the limit"):
+        as_target(save([word, "ND"] * 9 + ["0.3", "0.4"]))
 
 
 def test_an_input_cannot_be_a_bound(save):
@@ -88,8 +99,16 @@ def test_an_input_cannot_be_a_bound(save):
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])
 @pytest.mark.parametrize(
-    "cells", [["<=50K", ">50K"], ["<30", ">30", "NO"], ["<5", ">=5"], ["<$5,000", ">$5,000"]]
+    "cells",
+    [
+        ["<=50K", ">50K"],
+        ["<30", ">30", "NO"],
+        ["<5", ">=5"],
+        ["<$5,000", ">$5,000"],
+        ["0", "trace"],
+    ],
 )
+@pytest.mark.filterwarnings("ignore:.*among numbers")
 def test_bands_stay_classes(save, suffix, cells):
     path = save(cells, suffix)
     for y in as_target(path), weald.read_table(path)["y"]:

@@ -25,9 +25,8 @@ ColumnType = Literal["number", "text", "verbatim", "boolean", "datetime", "durat
 _NOUNS = {"boolean": "true or false", "datetime": "a date"}
 _DATE_NAME = re.compile(r"(?i)date|datum|fecha|day|time|when|_at$|_on$")
 _DAY_NUMBERS = "may be a spreadsheet's dates: if so, format them as dates and save the file again"
-_NOT_DETECTED = re.compile(
-    r"(?i)n\.? ?[dq]\.?|n\.?n\.?|b[dq]l|(?:bl|l|ul)?lo[dq]|blq|trace|.*detect.*"
-)
+_NOT_DETECTED = r"(?i:n\.? ?[dqn]\.?|b[dq]l|blq|(?:bl|l|ul)?lo[dq]|trace|(?:not |un)detected)"
+_ANY_BOUND = f"(?:{SIGN}.*|{_NOT_DETECTED})"
 _MAX_CODES = 9  # The distinct numbers that may be levels beside a bound, as in 1, 2, 3 and >3.
 _STORED_KINDS: dict[str, ColumnType] = {
     **dict.fromkeys("iuf", "number"),
@@ -80,22 +79,18 @@ class ColumnReader:
             raise ValueError(
                 f"column {name!r} holds {column.dtype}: leave it out with {option('drop')}"
             )
-        if column.dtype == "category":
-            wanted = wanted or "text"
         if wanted in (None, "number") and "-" not in self.options.missing:
             column = numbers.with_accounting_zeros(column)
         cells = Cells.of(column).without([word.strip() for word in self.options.missing])
         if wanted == "verbatim":
             return self._levels(cells, keep_markers=True)
         filled = cells.without(NO_VALUE)
-        bounds = filled.words[filled.words.str.contains(SIGN) & may_be_target]
-        kind = wanted or (
-            "number" if bounds.size and _are_censored(filled) else self._infer(filled)
-        )
-        if kind == "text" or (not wanted and kind == "number" and self._are_codes(filled, column)):
+        kind = wanted or self._infer(filled, column)
+        if kind == "text":
             has_nulls = isinstance(column.dtype, pd.ArrowDtype | pd.CategoricalDtype)  # Parquet's.
             return self._levels(cells, keep_markers=has_nulls or "" in self.options.missing)
         self.markers.update(cells.words.drop(filled.words.index))
+        bounds = filled.words[filled.words.str.contains(SIGN) & may_be_target]
         values = self._values(filled, kind, with_bounds=not bounds.empty)
         if len(values) < len(filled.words):
             raise ValueError(self._error_message(filled, values, kind, not wanted, may_be_target))
@@ -123,7 +118,17 @@ class ColumnReader:
             is_doubtful = self.may_have_lost_level or self.markers & SPREADSHEET_ERRORS
             self.notes.warn(note, serious=is_doubtful)
 
-    def _infer(self, cells: Cells) -> ColumnType:
+    def _infer(self, cells: Cells, column: pd.Series) -> ColumnType:
+        """Return a column's type, by its cells and by how a Parquet file stores them."""
+        if cells.name in (self.targets or ()) and _are_measurements(cells.words):
+            return "number"
+        if column.dtype == "category":
+            return "text"
+        is_censored = self.targets is None and _are_censored(cells.words)
+        kind = "number" if is_censored else self._commonest_type(cells)
+        return "text" if kind == "number" and self._are_codes(cells, column) else kind
+
+    def _commonest_type(self, cells: Cells) -> ColumnType:
         """Return the type that most of a column's cells have."""
         words = cells.words
         if words.empty:
@@ -206,7 +211,8 @@ class ColumnReader:
         if kind == "number" and sign and is_number and not may_be_target:
             remedies[0] = f"only a target can be a bound, so write a number such as {quote(rest)}"
             is_number = False
-        elif may_be_target and not is_number and (sign or _NOT_DETECTED.fullmatch(word)):
+        lacks_limit = kind == "number" and not is_number and re.fullmatch(_ANY_BOUND, word)
+        if may_be_target and lacks_limit:
             remedies = ["write the limit, as in <0.05", f"{remedies[1]} if it was not measured"]
         if not word.isprintable() or len(word) > 40:
             remedies.pop()
@@ -216,7 +222,8 @@ class ColumnReader:
             remedies.append(f"give the pattern with {option('date_format')}")
         if inferred:
             remedies.append(f"read the column as text with {option('categorical', cells.name)}")
-        if line == self.table.index[0] and invalid.size == 1 and not re.search(r"\d", word):
+        is_first = line == self.table.index[0] and invalid.size == 1
+        if is_first and not lacks_limit and not re.search(r"\d", word):
             names = f"pass {option('header_row', int(line))} if it holds the column names"
             remedies += [f"delete that {self.table.index.name} if it holds units", names]
         return (
@@ -229,8 +236,7 @@ class ColumnReader:
         if not isinstance(column.dtype, pd.ArrowDtype) or column.dtype.type is not str:
             return False
         digits = cells.words.str.fullmatch(r"\d+")
-        is_target = cells.name in (self.targets or ())
-        if (is_target or digits.sum() > _MAX_CODES) and cells.words.str.contains(SIGN).any():
+        if digits.sum() > _MAX_CODES and cells.words.str.contains(SIGN).any():
             return False
         if codes := cells.mostly(digits) and digits.equals(numbers.are_numbers(cells.words)):
             self.notes.append(f"{cells.cite(digits)}, stored as text: read the column as text")
@@ -255,10 +261,17 @@ class ColumnReader:
         return in_use
 
 
-def _are_censored(cells: Cells) -> bool:
-    """Tell whether all words are numbers or bounds. Bounds alone, as <30 and >30, name classes."""
-    limits = numbers.strip_signs(cells.words)
-    return bool((limits == cells.words).any() and numbers.are_numbers(limits).all())
+def _are_censored(words: pd.Series) -> bool:
+    """Tell whether words are numbers beside bounds. Bounds alone, as <30 and >30, name classes."""
+    is_mixed = words.str.contains(SIGN).nunique() == 2
+    return bool(is_mixed and numbers.are_numbers(numbers.strip_signs(words)).all())
+
+
+def _are_measurements(words: pd.Series) -> bool:
+    """Like `_are_censored`, where a bound may lack its limit, as <LOD does, or n.d. beside 0.3."""
+    is_bound = words.str.fullmatch(_ANY_BOUND)
+    is_mixed = is_bound.nunique() == 2 and words.str.contains(rf"{SIGN}|\d[.,]\d").any()
+    return bool(is_mixed and numbers.are_numbers(words[~is_bound]).all())
 
 
 def _are_day_numbers(values: pd.Series) -> bool:

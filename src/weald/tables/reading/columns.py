@@ -202,7 +202,7 @@ def _unwrap(column: Column) -> Column:
         return column.to_numpy()
     values: Any = getattr(column, "array", column)
     in_arrow = isinstance(values, sys.modules["pandas"].arrays.ArrowExtensionArray)
-    return values.__arrow_array__() if in_arrow else values
+    return _unwrap(values.__arrow_array__()) if in_arrow else values
 
 
 def _to_vector(column: Column) -> Array | None:

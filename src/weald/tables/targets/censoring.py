@@ -146,6 +146,6 @@ def _read_cells(labels: Labels) -> F64x2:
         refuse_rows(
             unreadable,
             f"it holds text, such as {cell!r}, that is neither a number nor a bound,",
-            "Write a limit with its number, as in '<0.05', and NaN for what was not measured.",
+            "Write a limit with its number, as in '<0.05'. For classes, use a classifier.",
         )
     return found[labels.codes].T
