@@ -1,7 +1,7 @@
 """Training data for soft trees: encoded features, scaled targets, and the kernel's packed rows."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from weald.runtime.arrays import F64, I64, Array, F32x2, F64x2, F64x3
 from weald.runtime.state import require
 from weald.runtime.streams import stream
 from weald.runtime.threads import blocks
-from weald.tables.examples import Examples
+from weald.tables.examples import Examples, intervals_of
 from weald.tables.features.embedding import NUMBER, Embedding
 from weald.tables.features.feature_map import MAX_SET_LEVELS, Features
 from weald.tables.targets.target import Target
@@ -21,17 +21,23 @@ MAX_VALUES = 2**31
 
 _BLOCK_VALUES = 2**18
 _MAX_WEIGHT_FRACTION = 0.05
+_FARTHEST = 1e6  # Of a scaled target.
 
 
 class EncodedRows(NamedTuple):
-    """Some rows' features, with their unscaled targets and their weights."""
+    """Some rows' features, with their unscaled targets and their weights.
+
+    There are `bounds` if some target is not exact. In `y` such a target has a finite stand-in.
+    """
 
     features: Features
     y: Array
     weights: F64
+    bounds: F64x3 | None = None
 
     def take(self, rows: Array) -> "EncodedRows":
-        return EncodedRows(self.features.take(rows), self.y[rows], self.weights[rows])
+        bounds = None if self.bounds is None else self.bounds[rows]
+        return EncodedRows(self.features.take(rows), self.y[rows], self.weights[rows], bounds)
 
 
 class TargetScaler(NamedTuple):
@@ -42,12 +48,16 @@ class TargetScaler(NamedTuple):
 
 
 class Dataset:
-    """The training rows, with the feature map, embedding and target scaler fitted to them."""
+    """The training rows, with the feature map, embedding and target scaler fitted to them.
+
+    The trees learn from the targets' intervals. The scaler and the features read the stand-ins.
+    """
 
     def __init__(self, n_levels: I64, target: Target, train: Examples, seed: int) -> None:
+        train = train.filled()
         self.target, y, weights = target, train.y, training_weights(train)
         _require_room(len(train), len(n_levels))
-        self.scaler, targets = _standardise(target, y)
+        self.scaler, targets = _standardise(target, y, train.bounds)
         self.feature_map, features = learn_features(
             train, n_levels, MAX_SET_LEVELS, lambda: _level_targets(target, targets).T,
             weights, stream(seed, LEVELS_STREAM), None,
@@ -55,7 +65,7 @@ class Dataset:
         n_levels = self.feature_map.feature_levels
         self.embedding = Embedding.learn(features, n_levels, range(len(n_levels)), weights)
         _require_room(len(train), len(self.embedding))
-        self.train, self.targets = EncodedRows(features, y, weights), targets
+        self.train, self.targets = EncodedRows(features, y, weights, train.bounds), targets
 
     def constant(self) -> F64:
         """Return the best constant: the weighted means of `targets`, or the log class priors."""
@@ -82,7 +92,22 @@ def standardised(y: Array, centre: F64, deviation: F64) -> F64x2:
     """Return scaled targets (n_rows, d), or a classifier's class codes as one column."""
     if y.ndim == 1:
         return y[:, None].astype(np.float64)
-    return np.asarray(np.clip((y - centre) / np.where(deviation > 0, deviation, 1.0), -1e6, 1e6))
+    scaled = (y - centre) / np.where(deviation > 0, deviation, 1.0)
+    return np.asarray(np.clip(scaled, -_FARTHEST, _FARTHEST))
+
+
+def standard_intervals(rows: EncodedRows, centre: F64, deviation: F64) -> F64x2:
+    """Return the scaled targets as intervals, (n_rows, 2 d), laid out as `Objective` describes.
+
+    Each starts at the end that is nearer the centre, so that float32 keeps the end that matters.
+    """
+    low, high = intervals_of(rows.y, rows.bounds)
+    first, last = (standardised(x, centre, deviation) for x in (low, high))
+    widths = np.minimum((high - low) / np.where(deviation > 0, deviation, 1.0), 10 * _FARTHEST)
+    steps = np.where(low < high, np.maximum(widths, 1e-12), 0.0)
+    is_gap, is_reversed = np.isinf(low) & np.isinf(high), np.isinf(low) | (first + last < 0)
+    starts, steps = np.where(is_reversed, last, first), np.where(is_reversed, -steps, steps)
+    return np.hstack([np.where(is_gap, 0.0, starts), np.where(is_gap, np.nan, steps)])
 
 
 def input_blocks(embedding: Embedding, features: Features) -> Iterator[tuple[slice, F64x2]]:
@@ -122,7 +147,7 @@ def training_weights(examples: Examples) -> F64:
     return np.asarray((weights / weights.mean()).astype(np.float32), np.float64)
 
 
-def _standardise(target: Target, y: Array) -> tuple[TargetScaler, F64x2]:
+def _standardise(target: Target, y: Array, bounds: F64x3 | None) -> tuple[TargetScaler, F64x2]:
     """Fit the target scaler, and return it with the scaled targets.
 
     The median is subtracted first, so that a shift of y changes no bit of the result.
@@ -132,7 +157,11 @@ def _standardise(target: Target, y: Array) -> tuple[TargetScaler, F64x2]:
     middle = np.quantile(y, 0.5, axis=0, method="lower")
     unit = np.ldexp(0.5, np.frexp(np.abs(y - middle).max(axis=0))[1])
     offsets = (y - middle) / unit
-    mean, deviation = offsets.mean(axis=0), offsets.std(axis=0)
+    counts: Any = True
+    if bounds is not None:  # Gaps do not count, unless an output has nothing else.
+        counts = np.isfinite(bounds).any(axis=2)
+        counts |= ~counts.any(axis=0)
+    mean, deviation = offsets.mean(axis=0, where=counts), offsets.std(axis=0, where=counts)
     targets = (offsets - mean) / np.where(deviation > 0, deviation, 1.0)
     return TargetScaler(middle + mean * unit, deviation * unit), targets
 

@@ -88,7 +88,7 @@ def recalibrate(
 
 
 def _held_out(model: Model[SoftTrees], soft: SoftEnsemble, rows: EncodedRows) -> HeldOut:
-    return HeldOut(replace(model, member=SoftTrees(soft)), *rows, np.arange(len(rows.y)))
+    return HeldOut(replace(model, member=SoftTrees(soft)), *rows[:3], np.arange(len(rows.y)))
 
 
 def _encode(feature_map: FeatureMap, examples: Examples) -> EncodedRows:

@@ -10,7 +10,14 @@ from weald.models.soft.ensemble import SoftEnsemble
 from weald.runtime.arrays import I64, Array, F64x2, F64x3, Maskx2
 from weald.runtime.state import require
 from weald.runtime.streams import stream
-from weald.training.soft.dataset import Dataset, EncodedRows, input_blocks, pack, standardised
+from weald.training.soft.dataset import (
+    Dataset,
+    EncodedRows,
+    input_blocks,
+    pack,
+    standard_intervals,
+    standardised,
+)
 from weald.training.soft.kernel.adam import Problem, Schedule
 from weald.training.soft.kernel.arrays import Objective, TreeShape, raw_factors
 from weald.training.soft.settings import TREE_STREAM, Plan, Settings
@@ -129,9 +136,14 @@ class ForestTrainer:
         if dydx is not None and settings.jacobian_weight:
             slopes, mixing = [data.standard_slopes(dydx)], whitening.matrix().astype(np.float32)
             objective = Objective(settings.min_deviation, settings.jacobian_weight, mixing)
-        rows = pack(data.embedding, whitening, data.train, data.targets, *slopes)
+        has_intervals = any(
+            x is not None and x.bounds is not None for x in (data.train, validation)
+        )
+        targets = standard_intervals(data.train, *data.scaler) if has_intervals else data.targets
+        rows = pack(data.embedding, whitening, data.train, targets, *slopes)
         if validation is not None:
             targets = standardised(validation.y, *data.scaler)
+            targets = standard_intervals(validation, *data.scaler) if has_intervals else targets
             more = pack(data.embedding, whitening, validation, targets)
             rows = np.vstack([rows, np.pad(more, [(0, 0), (0, rows.shape[1] - more.shape[1])])])
         gammas = settings.gamma_init + settings.gamma_step * np.arange(settings.n_epochs)
@@ -142,7 +154,7 @@ class ForestTrainer:
             cosine=settings.learning_rate_schedule == "cosine",
             max_norm=settings.max_gradient_norm,
         )
-        return Problem(self.shape, objective, rows, schedule)
+        return Problem(self.shape, objective._replace(has_intervals=has_intervals), rows, schedule)
 
     def _initialise(self, t: int, split: RowSplit) -> TreeTrainer:
         """Return tree t with its starting parameters.
@@ -161,5 +173,5 @@ class ForestTrainer:
         penalty.gates[1:, 1:] = penalty.leaves[:, 1:] = decay
         if not self.whitening.mixing.any():  # No column varies, and the best constant is known.
             tree.leaves[:, 0] = np.tile(self.data.constant(), shape.n_leaves)
-            trainable.leaves[:] = 0
+            trainable.leaves[:] = self.data.train.bounds is not None  # Stand-ins only start it.
         return trainer

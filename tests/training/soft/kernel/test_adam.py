@@ -153,7 +153,7 @@ def test_an_epoch_meets_every_row_once_in_a_new_order_and_then_the_held_out_rows
     tree_rows, orders = TreeTrainer(problem, np.arange(90), np.arange(90, 100), 5).tree_rows, []
     scratch = first.adam, Parameters.zeros(shape), Workspace.of(shape, problem.rows.shape[1], False)
     for start in 0, 7:
-        adam_steps(first.tree, problem, tree_rows, *scratch, start, start + 7)
+        adam_steps(first.tree, problem, tree_rows, *scratch, start, start + 7, None)
         orders.append(tree_rows.train.tolist())
     assert sorted(orders[0]) == sorted(orders[1]) == list(range(90)) != orders[0] != orders[1]
     parts = problem._replace(rows=problem.rows[:90]), problem._replace(rows=problem.rows[90:])

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from weald.runtime.arrays import F64, U32, F32x2, F64x2
-from weald.runtime.compiling import helper, kernel
+from weald.runtime.arrays import F64, U32, F32x2, F32x4, F64x2
+from weald.runtime.compiling import helper, variant
 from weald.runtime.lanes import lane_sum, lanes, splat
 from weald.runtime.streams import uniform
 from weald.training.soft.kernel.arrays import Objective, Parameters, TreeShape, Workspace
@@ -50,8 +50,7 @@ class TreeRows(NamedTuple):
     losses: F64x2  # The weighted sums over both sets in each epoch, (n_epochs, 2).
 
 
-@kernel
-def adam_steps(
+def _adam_steps(
     tree: Parameters,
     problem: Problem,
     own: TreeRows,
@@ -60,25 +59,31 @@ def adam_steps(
     work: Workspace,
     first_step: int,
     stop_step: int,
+    moments: F32x4 | None,
 ) -> None:
     """Update `tree` by the Adam steps from `first_step` to `stop_step`, counted over all epochs.
 
-    The last step of each epoch also scores the held-out rows. `gradient` and `work` are scratch
-    space.
+    The last step of each epoch also scores the held-out rows. `gradient`, `work` and `moments`
+    are scratch space. Only intervals need `moments`, so other fits do not compile their code.
     """
     _, objective, rows, schedule = problem
     n_rows, n_batches = len(own.train), schedule.n_batches
     for step in range(first_step, stop_step):
         epoch, k = step // n_batches, step % n_batches
         start, stop = k * n_rows // n_batches, (k + 1) * n_rows // n_batches
+        gamma = schedule.gammas[epoch]
         _shuffle(own.train, start, stop, own.seed, epoch * n_rows)
         for held in range(2 if k == n_batches - 1 else 1):
             batch = own.held_out if held else own.train[start:stop]
             own.losses[epoch, held] += batch_loss(
-                tree, schedule.gammas[epoch], objective, rows, batch, gradient, not held, work
+                tree, gamma, objective, rows, batch, gradient, not held, work, moments
             )
             if not held:
                 _update(tree, gradient, 1 / max(len(batch), 1), schedule, adam, step)
+
+
+adam_steps = variant(_adam_steps, "adam_steps", moments=None)
+adam_steps_on_intervals = variant(_adam_steps, "adam_steps_on_intervals", moments=F32x4)
 
 
 @helper

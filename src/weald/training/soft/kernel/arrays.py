@@ -69,11 +69,16 @@ class Objective(NamedTuple):
 
     A row holds its inputs, its weight, its targets or its class, and then, for Jacobian matching,
     the known slopes (d, n_inputs) in standard units, with NaN for the unknown.
+
+    If it `has_intervals`, the targets are one end of each output's interval, and then the steps to
+    the other ends: 0 for an exact value, and NaN for a gap. The probability of an interval that is
+    narrower than 1 is divided by its width, so that it tends to the density.
     """
 
     min_deviation: float
     jacobian_weight: float = 0.0
     mixing: F32x2 = np.empty((0, 0), np.float32)  # Symmetric: whitened slopes to standard ones.
+    has_intervals: bool = False
 
 
 class Workspace(NamedTuple):

@@ -1,12 +1,13 @@
 """A soft tree's negative log-likelihood on a batch of rows, and its gradient by backpropagation."""
 
 from weald.runtime import elementary
-from weald.runtime.arrays import U32, F32x2
+from weald.runtime.arrays import U32, F32x2, F32x4
 from weald.runtime.compiling import helper
 from weald.runtime.intrinsics import add_in_any_order, prefetch
 from weald.runtime.lanes import WIDTH, exp, if_positive, lane_sum, lanes, log, maximum, splat
 from weald.training.soft.kernel import leaves
 from weald.training.soft.kernel.arrays import Objective, Parameters, Workspace
+from weald.training.soft.kernel.intervals import backward_intervals, forward_intervals
 from weald.training.soft.kernel.jacobian_loss import backward_jacobian, store_paths
 from weald.training.soft.kernel.matmul import add_products, project
 
@@ -21,6 +22,7 @@ def batch_loss(
     gradient: Parameters,
     wants_gradient: bool,
     work: Workspace,
+    moments: F32x4 | None,
 ) -> float:
     """Return the weighted sum of the negative log-likelihoods of `rows[batch]`.
 
@@ -37,8 +39,10 @@ def batch_loss(
         n_tiles = (min(chunk_size, len(batch) - start) + WIDTH - 1) // WIDTH
         for t in range(n_tiles):
             _gather(rows, batch[start + t * WIDTH :], tree.gates.shape[1], work.tiles[t])
-            loss += _forward(tree, t, work)
+            loss += _forward(tree, t, work, moments)
             if wants_gradient:
+                if moments is not None:
+                    backward_intervals(moments, work)
                 _backward(tree, objective, t, work)
         if wants_gradient:
             add_products(gradient.gates, work.gates, work.tiles, n_tiles)
@@ -63,14 +67,16 @@ def _gather(rows: F32x2, batch: U32, n_inputs: int, tile: F32x2) -> None:
 
 
 @helper
-def _forward(tree: Parameters, t: int, work: Workspace) -> float:
+def _forward(tree: Parameters, t: int, work: Workspace, moments: F32x4 | None) -> float:
     """Return a tile's loss. Leave in each leaf's node its posterior, times the row's weight."""
     tile, nodes, (n_leaves, n_inputs) = work.tiles[t], lanes(work.nodes), tree.gates.shape
     project(tree.gates, tile, work.gates[t])
     project(tree.leaves, tile, work.leaves[t])
     _route(work.gates[t], work)
     store_paths(t, work)
-    if tree.factors.size:
+    if moments is not None:
+        forward_intervals(work.leaves[t], tile[n_inputs + 1 :], moments, work)
+    elif tree.factors.size:
         leaves.forward_gaussians(work.leaves[t], tile[n_inputs + 1 :], work)
     else:
         leaves.forward_classes(work.leaves[t], tile[n_inputs + 1 :], work)
