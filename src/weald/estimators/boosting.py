@@ -34,10 +34,23 @@ class GradientBoostingRegressor(RegressionBooster):
     Each parameter that is "auto" is chosen from the data. `params_` shows the chosen values.
     """
 
-    loss: str | LossFunction = "squared_error"
+    loss: str | LossFunction = "auto"
     alpha: float = 0.9
     power: float = 1.5
+    error_distribution: str = "auto"
+    exposure: str | int | None = None
+    offset: str | int | None = None
     second_order: bool = True
+
+    _takes_censored = True
+
+    @property
+    def params_(self) -> dict[str, Any]:
+        """The loss, and the parameters that the trees were grown with, with no "auto" left."""
+        params = {"loss": self._chosen_loss(self._target), **super().params_}
+        if params["loss"] != "censored":
+            del params["error_distribution"]
+        return params
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -53,6 +66,7 @@ class GradientBoostingClassifier(Classifier, BoostingEstimator):
     """
 
     loss: str | LossFunction = "log_loss"
+    offset: str | int | None = None
     second_order: bool = True
 
     @lazy

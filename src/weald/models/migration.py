@@ -165,6 +165,8 @@ def _summary(summary: State, schema: State) -> State:
 
 
 def _history(history: State) -> State:
+    if "train_loss" in history:
+        return history | {"settings": history["settings"] | {"error_distribution": "normal"}}
     if "bags" in history:
         return history | {"bags": [bags | {"chances_checksum": None} for bags in history["bags"]]}
     return _auto_history(history) if "truth" in history else history

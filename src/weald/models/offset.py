@@ -36,6 +36,11 @@ class Offset(NamedTuple):
                 refuse_rows(table.mask_of(bad), problem, "Correct those rows, or leave them out.")
         return values
 
+    def terms(self, table: Table) -> F64:
+        """Return what each row's value adds on the link's scale: for an exposure, its log."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.values(table)) if self.is_exposure else self.values(table)
+
     @classmethod
     def from_state(cls, state: State) -> Self:
         column, is_exposure, mean = state["column"], state["is_exposure"], float(state["mean"])

@@ -24,6 +24,7 @@ from weald.estimators.parameters.constraints import read_directions, read_intera
 from weald.estimators.parameters.foreign import refuse_in_fit
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
+from weald.models.offset import Offset
 from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.precompiling import compiling_ahead
 from weald.runtime.progress import ProgressFn, progress_bar
@@ -31,6 +32,7 @@ from weald.runtime.state import State, require
 from weald.runtime.streams import root_seed
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import Features
+from weald.tables.reading.columns import error_context
 from weald.tables.reading.sources import is_dask
 from weald.tables.schema import Schema
 from weald.tables.targets.target import Target
@@ -38,10 +40,17 @@ from weald.training.boosting.defaults import candidates
 from weald.training.boosting.fitting import LATE_KERNELS, Fit
 from weald.training.boosting.history import History, LearningCurve
 from weald.training.boosting.losses.base import Loss
-from weald.training.boosting.losses.registry import LOSS_PARAMETERS, loss_class, make_loss
+from weald.training.boosting.losses.registry import (
+    LOSS_PARAMETERS,
+    choose_loss,
+    loss_class,
+    make_loss,
+)
+from weald.training.boosting.losses.regression import Deviance
 from weald.training.boosting.settings import BoosterSettings, FitOptions, LearningTask
 from weald.training.calibration.calibrate import calibrate
 from weald.training.held_out import HeldOut
+from weald.training.offsets import check_offset, learn_offset, without_limits
 
 _STOPPING_PARAMETERS = "n_iter_no_change", "validation_fraction"
 
@@ -121,11 +130,15 @@ class BoostingEstimator(Estimator[History, HardTrees]):
                 self, self._cluster_strategy(X_val is not None), X, y, sample_weight, groups,
                 X_val=X_val, y_val=y_val, sample_weight_val=sample_weight_val,
             )  # fmt: skip
-        self._warn_of_unused_parameters()
         is_warm = self.warm_start and self._is_fitted
         schema, target, train = self._read_training(X, y, sample_weight, groups, is_warm)
+        offset = self._read_offset(schema, target, train, is_warm)
         target, validation = self._read_validation(schema, target, X_val, y_val, sample_weight_val)
-        task = self._task(schema, target, is_warm)
+        if offset is not None and validation is not None:
+            with error_context("X_val or y_val"):
+                check_offset(offset, validation)
+        self._warn_of_unused_parameters(target)
+        task = replace(self._task(without_limits(schema, offset), target, is_warm), offset=offset)
         options = self._fit_options(validation is not None, is_warm)
         if is_warm and not self._has_rounds_to_add(task.make_loss(), options):
             return self
@@ -146,8 +159,34 @@ class BoostingEstimator(Estimator[History, HardTrees]):
     def _check_targets(self, target: Target, rows: Examples) -> None:
         self._make_loss(target).check_targets(rows)
 
+    def _read_offset(
+        self, schema: Schema, target: Target, train: Examples, is_warm: bool
+    ) -> Offset | None:
+        """Return the column that `exposure` or `offset` names, if the other settings allow it."""
+        exposure, given = getattr(self, "exposure", None), getattr(self, "offset", None)
+        offset = learn_offset(exposure, given, schema, target, train)
+        if is_warm:
+            earlier = self.model_.output.offset
+            require(
+                (offset and offset._replace(mean=0)) == (earlier and earlier._replace(mean=0)),
+                "A warm start cannot change the exposure or the offset; fit a new model.",
+            )
+        require(
+            exposure is None or isinstance(self._make_loss(target), Deviance),
+            f"loss={getattr(self, 'loss', None)!r} cannot take an exposure. Use 'auto', "
+            "'poisson', 'tweedie' or 'gamma', or pass an offset.",
+        )
+        require(
+            offset is None
+            or read_directions(self.monotonic_cst, schema, target)[offset.column] >= 0,
+            "monotonic_cst is -1 for the exposure or offset, which always raises the prediction.",
+        )
+        return offset
+
     def _calibrate(self, rows: Examples) -> None:
-        aims_at_mean = self._loss_class.aims_at_mean
+        if (offset := self.model_.output.offset) is not None:
+            check_offset(offset, rows)
+        aims_at_mean = self._make_loss(self._target).aims_at_mean
         settings = self._calibration_settings(seed=self._history.seed, aims_at_mean=aims_at_mean)
         self.model_ = calibrate(self.model_, [HeldOut.sampled(self.model_, rows)], settings)
 
@@ -155,6 +194,8 @@ class BoostingEstimator(Estimator[History, HardTrees]):
         self, schema: Schema, target: Target, train: Examples, report: ProgressFn
     ) -> tuple[Model[HardTrees], Features]:
         """Fit trees to all the rows, for RuleFit. Return the model and its training features."""
+        for name in "exposure", "offset":
+            require(getattr(self, name, None) is None, f"RuleFit's booster cannot take an {name}.")
         task = self._task(schema, target, False)
         task.make_loss().check_targets(train)
         options = replace(self._fit_options(False, False), early_stopping=False)
@@ -183,10 +224,12 @@ class BoostingEstimator(Estimator[History, HardTrees]):
         races = options.early_stopping is not False and len(candidates(options.fixed, 0)) > 1
         return Strategy.DATA_PARALLEL_IF_LARGE if races else Strategy.DATA_PARALLEL
 
-    def _warn_of_unused_parameters(self) -> None:
+    def _warn_of_unused_parameters(self, target: Target) -> None:
         if not self.early_stopping:
             self._warn_if_set(_STOPPING_PARAMETERS, "early_stopping=False")
-        of_other_losses = sorted(LOSS_PARAMETERS.difference(self._loss_class.parameters))
+        loss = self._make_loss(target)
+        of_other_losses = sorted(LOSS_PARAMETERS.difference(loss.parameters))
+        of_other_losses += [] if loss.takes_censored else ["error_distribution"]
         self._warn_if_set(of_other_losses, f"loss={getattr(self, 'loss', None)!r}")
 
     @property
@@ -195,8 +238,15 @@ class BoostingEstimator(Estimator[History, HardTrees]):
         return loss_class(getattr(self, "loss", None))
 
     def _make_loss(self, target: Target) -> Loss:
-        params = self._effective_params()
-        return make_loss(params["loss"], target, params)
+        return make_loss(self._chosen_loss(target), target, self._effective_params())
+
+    def _chosen_loss(self, target: Target) -> Any:
+        """Return the `loss` parameter, or the name of the loss that "auto" stands for."""
+        loss, has_exposure = (
+            getattr(self, "loss", None),
+            getattr(self, "exposure", None) is not None,
+        )
+        return choose_loss(target, has_exposure) if is_auto(loss) else loss
 
     def _task(self, schema: Schema, target: Target, is_warm: bool) -> LearningTask:
         interaction_sets, max_path_columns = read_interactions(self.interaction_cst, schema)
@@ -285,7 +335,9 @@ class BoostingEstimator(Estimator[History, HardTrees]):
     def _staged_raw(self, X: Any) -> Iterator[F64x2]:
         """Yield the raw scores after each round."""
         model = self._model
-        return map(model.output.scaled, model.member.staged(model.read(X), model.output.n_sums))
+        features = model.read(X)
+        stages = model.member.staged(features, model.output.n_sums)
+        return (model.output.raw(sums, features.table) for sums in stages)
 
     def _leaves(self, X: Any) -> Array:
         """Return each row's leaf in each tree, (n_rows, n_rounds, trees per round)."""

@@ -7,6 +7,7 @@ from weald.estimators.parameters.domains import (
     AUTO,
     BOOLEAN,
     COLLECTION,
+    COLUMN,
     FRACTION,
     FRACTION_OR_ONE,
     FUNCTION,
@@ -20,6 +21,7 @@ from weald.estimators.parameters.domains import (
     reals,
 )
 from weald.tables.features.bin_edges import MAX_BINS
+from weald.training.boosting.losses.intervals import ERROR_DISTRIBUTIONS
 from weald.training.boosting.losses.registry import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 
 
@@ -33,8 +35,10 @@ def _are_goss_rates(pair: Any) -> bool:
 
 BOOSTING: ParameterSpecs = COMMON | {
     "regressor.loss": (
-        one_of(*REGRESSION_LOSSES) | FUNCTION,
-        "The loss. The Poisson, gamma and Tweedie losses have a log link. A function "
+        one_of("auto", *REGRESSION_LOSSES) | FUNCTION,
+        "The loss. 'auto' is the squared error, but 'censored' if some targets are only bounds, "
+        "and with an `exposure` 'poisson' for counts or 'tweedie' for amounts. "
+        "The Poisson, gamma and Tweedie losses have a log link. A function "
         "takes (y, raw predictions) and returns (gradient, hessian), unweighted, in their shape. "
         "Several threads may call it at once.",
     ),
@@ -49,6 +53,21 @@ BOOSTING: ParameterSpecs = COMMON | {
         "The level of the quantile loss, or the fraction of rows where Huber's loss is quadratic.",
     ),
     "power": (reals("from 1 to 2", lambda x: 1 <= x <= 2), "The power of the Tweedie loss."),
+    "error_distribution": (
+        one_of("auto", *ERROR_DISTRIBUTIONS),
+        "That of the censored loss. For the logs of survival times, these are the log-normal, "
+        "log-logistic and Weibull models. 'auto' lets early stopping choose, and is else 'normal'.",
+    ),
+    "exposure": (
+        NONE | COLUMN,
+        "A column of X that multiplies the mean, such as the years for which claims were counted. "
+        "`predict` reads it too, and the trees do not. It needs a loss with a log link.",
+    ),
+    "offset": (
+        NONE | COLUMN,
+        "A column of X that is added to the trees' sum, on the scale of the link, such as a prior "
+        "model's log-odds. `predict` reads it too, and the trees do not.",
+    ),
     "n_estimators": (
         AUTO | integers(1),
         "The number of rounds; with early stopping, the maximum. A round has one tree per output.",

@@ -62,6 +62,9 @@ FRACTION = reals("in (0, 1)", lambda x: 0 < x < 1)
 COLLECTION = Domain("a list", lambda x: _is_list(x, Collection))
 SEQUENCE = Domain("a list", lambda x: _is_list(x, Sequence | np.ndarray))  # No set, and no index.
 TEXT = Domain("text", lambda x: isinstance(x, str))
+COLUMN = Domain(
+    "a column's name or position", lambda x: _is(x, numbers.Integral) or TEXT.accepts(x)
+)
 PERCENTILES = Domain("two increasing fractions, such as (0.05, 0.95)", _are_percentiles)
 DICT = Domain("a dict", lambda x: isinstance(x, dict))
 MAPPING = Domain("a dict", lambda x: isinstance(x, Mapping))

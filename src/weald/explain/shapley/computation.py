@@ -17,6 +17,7 @@ from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.lanes import WIDTH
 from weald.runtime.progress import ProgressFn
 from weald.runtime.threads import blocks, cancellable_map, parallel_map
+from weald.tables.features.feature_map import Features
 from weald.tables.table import Table
 
 _BLOCK_VALUES = 2**21
@@ -61,32 +62,51 @@ class ShapComputation:
         scale, base = model.output.factor * tasks.scale, model.output.factor * tasks.base
         if others is not None:
             scale /= others.n_rows
-            base = model.predict_raw(others, self.n_threads)[:, sums].mean(axis=0)
+            base = self._member_sums(others, self.n_threads).mean(axis=0)
 
         def read(rows: slice) -> Array:
             return tasks.read(features.block(rows))
 
         values = self._sum_parts(read, tasks.parts, tasks.columns, tasks.block_rows, scale)
-        return ShapArrays(values, base, self._raw_units(), True)
+        return self._with_offset(ShapArrays(values, base, self._raw_units(), True), background)
 
     def by_coalition(self, background: Table, n_permutations: int | None, seed: int) -> ShapArrays:
         """Enumerate or sample coalitions of columns, which works for any member."""
         model, n_others, is_raw = self.model, background.n_rows, self.model.member.explains_raw_sums
 
         def predict(points: F64x2) -> F64x2:
-            raw = model.predict_raw(model.feature_map.encode(Table(points)), 1)
             if is_raw:
-                return raw[:, _explained_sums(model)]
-            return model.output.transform(raw)[:, explained_outputs(model)]
+                return self._member_sums(model.feature_map.encode(Table(points)), 1)
+            return model.predict(Table(points), 1)[:, explained_outputs(model)]
 
-        others, is_used = background.block(), model.used_columns()
+        is_used = model.member.used_columns(model.feature_map) if is_raw else model.used_columns()
+        others = background.block()
         explainer = CoalitionExplainer(predict, is_used, others, n_permutations, self.pairs, seed)
         parts = [partial(explainer.explain, b=b) for b in range(n_others)]
         columns = np.arange(self.table.n_columns)
         values = self._sum_parts(self.table.block, parts, columns, _COALITION_ROWS, 1 / n_others)
         units = "probability" if model.target.classifies else "target"
         units = self._raw_units() if is_raw else units
-        return ShapArrays(values, explainer.base.mean(axis=0), units, explainer.is_exact)
+        arrays = ShapArrays(values, explainer.base.mean(axis=0), units, explainer.is_exact)
+        return self._with_offset(arrays, background) if is_raw else arrays
+
+    def _member_sums(self, features: Features, n_threads: int) -> F64x2:
+        """Return the raw sums that are explained, without any offset."""
+        sums = self.model.output.scaled(self.model.member.predict(features, n_threads))
+        return sums[:, _explained_sums(self.model)]
+
+    def _with_offset(self, arrays: ShapArrays, background: Table | None) -> ShapArrays:
+        """Credit an offset's column with what it adds beyond its mean, which joins the base.
+
+        The log of an exposure of 0 is infinite, so such rows take no part in the mean.
+        """
+        if (offset := self.model.output.offset) is None:
+            return arrays
+        others = np.empty(0) if background is None else offset.terms(background)
+        mean = others[np.isfinite(others)].mean() if np.isfinite(others).any() else offset.mean
+        index: Any = (slice(None), *[offset.column] * (1 + self.pairs))
+        arrays.values[index] = offset.terms(self.table)[:, None] - mean
+        return arrays._replace(base=arrays.base + mean)
 
     def _sum_parts(
         self,

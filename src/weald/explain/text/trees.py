@@ -58,6 +58,9 @@ def export_text(
             lines.append(f"|{' ' * spacing}" * depth + f"|{'-' * spacing} {text}")
     if not formatter.trees.averaged:
         lines.insert(0, f"baseline: {', '.join(map(formatter.amount, formatter.trees.baseline))}")
+    if (offset := fitted.output.offset) is not None:
+        name = formatter.names[offset.column]
+        lines.insert(1, f"offset: log({name})" if offset.is_exposure else f"offset: {name}")
     return "\n".join(lines) + "\n"
 
 

@@ -21,7 +21,8 @@ from weald.training.boosting.records import NODE, TERM
 def as_model(booster: Booster, n_rounds: int, target: Target) -> Model[HardTrees]:
     """Return the uncalibrated model of the booster's first `n_rounds`."""
     data, trees = booster.data, assemble(booster, n_rounds)
-    output, noise = Output(target, booster.loss.link, levels=booster.loss.levels), None
+    output = Output(target, booster.loss.link, levels=booster.loss.levels, offset=data.task.offset)
+    noise = None
     if output.levels is not None and target.n_outputs == 1:
         scale = np.ldexp(0.5, np.frexp(data.scaling.scale[:1])[1])
         noise = QuantileNoise(scale=scale, levels=output.levels)

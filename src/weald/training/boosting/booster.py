@@ -36,16 +36,18 @@ class Booster:
     def __init__(self, data: Dataset, settings: BoosterSettings, n_earlier: int = 0) -> None:
         self.data, self.settings, self.n_earlier = data, settings, n_earlier
         self.loss = loss = data.task.make_loss()
-        loss.bind_targets([part.y for part in data.examples])
-        weights = np.split(data.weights, [data.n_train])
-        self.total_weights = data.shard.comm.sum([part.sum(dtype=float) for part in weights])
+        loss.error_distribution, targets = settings.error_distribution, data.targets
+        loss.bind_targets(targets)
         self.constant, scores = np.zeros(loss.n_outputs), data.earlier_scores()
         if scores is None:
-            targets = data.targets[:, : data.n_train]
-            self.constant = loss.best_constant(targets, weights[0], data.shard)
+            weights = [x[: data.n_train] for x in targets.output_weights]
+            values = targets.values[:, : data.n_train]
+            self.constant = loss.best_constant(values, weights, data.shard)
             scores = np.repeat(self.constant[:, None], data.n_rows, axis=1)
-        gradients = np.empty(scores.shape, GRADIENT)
-        self.row_state = RowState(data.targets, data.weights, scores, gradients)
+        self.scores, gradients = scores, np.empty(scores.shape, GRADIENT)
+        self.row_states = [
+            RowState(targets.values, x, scores, gradients) for x in targets.output_weights
+        ]
         self.rounds: list[Round] = []
         cells = data.rows.packed.size + len(data.rows.listed) + 16 * len(data.bins.upper)
         self.useful_threads = max(loss.n_outputs * cells // _CELLS_PER_THREAD, 1)
@@ -73,7 +75,7 @@ class Booster:
         add = partial(self._add_tree, drop.rate)
         trees = parallel_map(add, range(self.loss.n_outputs), self.n_growers)
         if dropped is not None:
-            self.row_state.scores[:] += drop.kept * dropped
+            self.scores += drop.kept * dropped
         self.rounds.append(Round(trees, *self._evaluate(), drop))
 
     def rates(self, n_rounds: int) -> F64:
@@ -85,7 +87,7 @@ class Booster:
         trees, rates = [self.rounds[i].trees for i in drop.rounds], self.rates(len(self.rounds))
         is_affine = self.settings.leaf_type == "affine"
         dropped = sum_rounds(trees, rates[drop.rounds], self.data, is_affine, self.n_threads)
-        self.row_state.scores[:] -= dropped
+        self.scores -= dropped
         self._evaluate()
         return dropped
 
@@ -93,13 +95,13 @@ class Booster:
         tree_number = (self.n_earlier + len(self.rounds)) * self.loss.n_outputs + k
         grower = self.growers.get()
         try:
-            return grower.add_tree(self.row_state, k, tree_number, rate)
+            return grower.add_tree(self.row_states[k], k, tree_number, rate)
         finally:
             self.growers.put(grower)
 
     def _evaluate(self) -> tuple[float, float]:
         """Update the gradients, and return the mean training and validation losses."""
-        losses = self.loss.evaluate(self.row_state, self.data.n_train, self.n_threads)
+        losses = self.loss.evaluate(self.row_states, self.data.n_train, self.n_threads)
         train, validation = self.data.shard.comm.sum(losses)
-        train_weight, validation_weight = self.total_weights
+        train_weight, validation_weight = self.data.targets.total_weights
         return train / train_weight, validation / validation_weight if validation_weight else np.nan

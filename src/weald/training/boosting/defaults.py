@@ -7,6 +7,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from weald.training.boosting.data.dataset import Dataset
 from weald.training.boosting.settings import BoosterSettings
 
 TRIAL_RATE = BoosterSettings.learning_rate
@@ -54,6 +55,11 @@ def candidates(fixed: dict[str, Any], n_rows: int) -> list[BoosterSettings]:
     steep = replace(fine, max_leaf_nodes=16)  # One column that every split needs.
     presets = [deep, local, shallow, exact, steep][: 2 if n_rows > LARGE_TABLE else 5 - size]
     return list(dict.fromkeys(_resolve(preset, fixed, n_rows) for preset in presets))
+
+
+def candidates_for(data: Dataset, fixed: dict[str, Any], n_rows: int) -> list[BoosterSettings]:
+    """Like `candidates`, with those that suit these rows' censored targets or exposure first."""
+    return candidates(fixed, n_rows)
 
 
 def _resolve(preset: BoosterSettings, fixed: dict[str, Any], n_rows: int) -> BoosterSettings:

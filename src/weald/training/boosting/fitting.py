@@ -68,7 +68,8 @@ class Fit:
             return
         self.holds_out = validation is None
         datasets = [Dataset(self.task, *split, self.earlier) for split in splits]
-        winner = self._race(datasets, defaults.candidates(options.fixed, n_rows), "Choosing")
+        raced = defaults.candidates_for(datasets[0], options.fixed, n_rows)
+        winner = self._race(datasets, raced, "Choosing")
         settings, n_rounds = winner.settings, winner.best_round
         if "learning_rate" not in options.fixed and options.n_rounds is None:
             settings, n_rounds = winner.final_settings()

@@ -43,7 +43,8 @@ class Candidate:
         """The best loss, plus about a standard error for each factor of eight in the leaves."""
         n_rows = sum(booster.data.n_validation_groups for booster in self.boosters)
         depth = math.log2(self.settings.max_leaf_nodes or 2)
-        return self.best_loss + abs(self.best_loss) * 0.25 * depth / math.sqrt(n_rows)
+        magnitude = abs(self.boosters[0].loss.magnitude(self.best_loss))
+        return self.best_loss + magnitude * 0.25 * depth / math.sqrt(n_rows)
 
     def update(self) -> None:
         """Record the rounds that all the boosters have finished, and stop if the loss stalls."""
@@ -65,7 +66,7 @@ class Candidate:
         rate, loss = self.settings.learning_rate, self.boosters[0].loss
         window = int(30 * math.sqrt(max(defaults.TRIAL_RATE / rate, 1)) + 0.1 * n_rounds)
         gained = self._best_losses[0] - self.best_loss
-        scale = min(self.best_loss, gained) if loss.robust else self.best_loss
+        scale = min(self.best_loss, gained) if loss.robust else loss.magnitude(self.best_loss)
         negligible = max(5e-4 * scale, loss.tolerance)
         return n_rounds > window and self._best_losses[-1 - window] - self.best_loss <= negligible
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from weald.models.offset import Offset
 from weald.runtime.arrays import I64, Maskx2
 from weald.tables.schema import Schema
 from weald.training.boosting.losses.base import Loss
@@ -21,6 +22,7 @@ class LearningTask:
     interaction_sets: Maskx2 | None = None  # (n_sets, n_columns): a path stays within one set.
     max_path_columns: int | None = None  # The most distinct columns on a path from the root.
     max_bins: int = 255
+    offset: Offset | None = None  # An exposure needs a `Deviance` as the loss.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +49,7 @@ class BoosterSettings:
     grow_policy: str = "best_first"
     second_order: bool = True
     leaf_type: str = "constant"
+    error_distribution: str = "normal"
 
 
 @dataclass(frozen=True, kw_only=True)

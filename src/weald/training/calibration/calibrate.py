@@ -31,5 +31,9 @@ def calibrate(model: Model[Any], held_out: list[HeldOut], settings: Calibration)
         [x.model.member.predict(x.features, settings.n_threads) for x in held_out]
     )
     logits = np.hstack([0 * sums, sums]) if model.output.link is Link.LOGISTIC else sums
-    factor = fit_inverse_temperature(logits, *joined(held_out), settings.n_trained)
+    offsets = None
+    if (offset := model.output.offset) is not None:
+        offsets = np.concatenate([offset.terms(x.features.table) for x in held_out])
+        offsets = np.c_[0 * offsets, offsets]
+    factor = fit_inverse_temperature(logits, *joined(held_out), settings.n_trained, offsets)
     return model.with_output(factor=factor)

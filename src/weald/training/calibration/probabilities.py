@@ -29,20 +29,30 @@ def fit_tempering(
 
 
 def fit_inverse_temperature(
-    scores: F64x2, y: Array, weights: F64, groups: I64, n_trained: int
+    scores: F64x2, y: Array, weights: F64, groups: I64, n_trained: int, offsets: F64x2 | None = None
 ) -> float:
     """Return the factor on one classifier's scores that fits best: one over the temperature."""
-    losses = scipy.special.logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
+    logits = scores if offsets is None else scores + offsets
+    losses = scipy.special.logsumexp(logits, axis=1) - logits[np.arange(len(y)), y]
     precision = _TEMPERATURE_PRECISION * design_effect(losses[:, None], groups)
-    return max(float(fit_pool(scores[None], y, weights, precision, n_trained)[0]), _LEAST_FACTOR)
+    (factor,) = fit_pool(scores[None], y, weights, precision, n_trained, offsets)
+    return max(float(factor), _LEAST_FACTOR)
 
 
-def fit_pool(scores: F64x3, y: Array, weights: F64, precision: float, n_trained: int) -> F64:
+def fit_pool(
+    scores: F64x3,
+    y: Array,
+    weights: F64,
+    precision: float,
+    n_trained: int,
+    offsets: F64x2 | None = None,
+) -> F64:
     """Return the weights of a logarithmic opinion pool.
 
     `scores` (n_members, n_rows, n_classes) are log probabilities, but for a row's constant.
     A prior of this precision draws the weights to equal ones that sum to 1. Members that were
     trained on very few rows are too sure of themselves, so for them it is weaker and sums to less.
+    Any `offsets` (n_rows, n_classes) are added to the pool as they are.
     """
     margins = scores - scores[:, np.arange(len(y)), y][:, :, None]
     indicators = y[:, None] == np.arange(scores.shape[2])
@@ -52,6 +62,7 @@ def fit_pool(scores: F64x3, y: Array, weights: F64, precision: float, n_trained:
 
     def loss(factors: F64) -> tuple[float, F64]:
         pooled, drift = np.einsum("m,mrk->rk", factors, margins), factors - usual
+        pooled += 0.0 if offsets is None else offsets
         losses = scipy.special.logsumexp(pooled, axis=1)
         expected_counts = weights[:, None] * np.exp(pooled - losses[:, None])
         value = (weights * losses).sum() - factors @ expected + precision * (drift @ drift) / 2

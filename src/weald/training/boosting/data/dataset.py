@@ -8,13 +8,14 @@ import numpy as np
 
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
-from weald.runtime.arrays import F64, I64, F32x2, F64x2, Maskx2
+from weald.runtime.arrays import F64, I64, Array, F32x2, F64x2, Maskx2
 from weald.runtime.streams import stream
 from weald.runtime.threads import parallel_map
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import MAX_SET_LEVELS
 from weald.training.boosting.data.binning import bin_columns, learn_bins
 from weald.training.boosting.data.bundling import pack_rows
+from weald.training.boosting.data.targets import prepare_targets
 from weald.training.boosting.settings import LearningTask
 from weald.training.features.feature_map import learn_features
 
@@ -56,18 +57,23 @@ class Dataset:
         self.shard, self.n_all_rows = train.shard, sum(x.shard.n_rows for x in self.examples)
         loss, schema, cst = task.make_loss(), task.schema, task.monotonic_cst
         self.directions = np.zeros(schema.n_columns, np.int64) if cst is None else cst
-        self.scaling = loss.scaling(self.shard.sample(train.y))
-        self.targets = np.hstack([loss.scale_targets(x.y, self.scaling) for x in self.examples])
-        self.weights = np.concatenate([x.relative_weights() for x in self.examples])
-        self.n_rows, weights = len(self.weights), self.weights[: self.n_train]
+        self.targets = targets = prepare_targets(loss, self.examples, task.offset)
+        self.scaling, self.n_rows = targets.scaling, len(targets.weights)
+        weights = targets.weights[: self.n_train]
         self.max_weight, self.weight_bits = 1.0, 0.0
-        if train.weights is not None:
-            light, self.max_weight = np.quantile(self.shard.sample(weights), [0.01, 1]).tolist()
+        if train.weights is not None or task.offset is not None:
+            sample = self.shard.sample(weights)
+            positive = sample[sample > 0] if sample.any() else np.ones(1)
+            light, self.max_weight = np.quantile(positive, [0.01, 1]).tolist()
             self.weight_bits = math.log2(self.max_weight / light)
 
+        def encoding_targets() -> Array:
+            loss.bind_targets(targets)
+            gaps = False if targets.gaps is None else targets.gaps[:, : self.n_train]
+            return loss.encoding_targets(np.where(gaps, np.nan, targets.values[:, : self.n_train]))
+
         self.feature_map, features = learn_features(
-            train, schema.n_levels, MAX_SET_LEVELS,
-            lambda: loss.encoding_targets(self.targets[:, : self.n_train]), weights,
+            train, schema.n_levels, MAX_SET_LEVELS, encoding_targets, weights,
             stream(task.seed, FOLDS_STREAM), None if earlier is None else earlier.feature_map,
             schema.ranks(self.directions != 0),
         )  # fmt: skip
@@ -81,12 +87,14 @@ class Dataset:
         self._lock = threading.Lock()
 
     def _unused_features(self) -> list[int]:
-        """Return the encoded categories, and additional features that could break a constraint."""
+        """Return any offset, encoded categories, and features that could break a constraint."""
         feature_map, n_columns = self.feature_map, self.task.schema.n_columns
         may_interact = self.task.interaction_sets is None and self.task.max_path_columns is None
         is_free = (self.directions == 0) & may_interact
+        offsets = [] if self.task.offset is None else [self.task.offset.column]
+        is_free[offsets] = False
         every, kept = (feature_map.additional(x) for x in (np.ones(n_columns, bool), is_free))
-        return [*feature_map.encoded.tolist(), *np.setdiff1d(every, kept).tolist()]
+        return [*offsets, *feature_map.encoded.tolist(), *np.setdiff1d(every, kept).tolist()]
 
     def _eligible_features(self, n_outputs: int) -> Maskx2:
         """Let each output use all features but the other outputs' target statistics.

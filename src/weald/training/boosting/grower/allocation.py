@@ -24,14 +24,15 @@ _POLICIES = {"best_first": BEST_FIRST, "depthwise": DEPTHWISE, "symmetric": SYMM
 
 
 def allocate_states(
-    data: Dataset, settings: BoosterSettings, sampler: Sampler, n_threads: int
+    data: Dataset, settings: BoosterSettings, samplers: list[Sampler], n_threads: int
 ) -> list[workspace.GrowerState]:
-    """Return a state per output. All use the same memory, and differ in their penalties' scale."""
+    """Return a state per output. All use the same memory, and differ in rows and penalties."""
     bins, column = data.bins, data.feature_map.column_of_feature[data.bins.feature]
     features = np.zeros(len(bins), context.FEATURE)
     features["first_bin"], features["n_bins"] = bins.first_bin[:-1], bins.n_bins
     features["first_code"], features["zero_bin"] = data.rows.first_code, bins.zero_bin
     features["categorical"], features["direction"] = bins.categorical, data.directions[column]
+    sampler = max(samplers, key=lambda each: each.n_all_sampled)
     params = _tree_params(settings, sampler.n_all_sampled, bool(features["direction"].any()))
     pauses = 0 if data.shard.is_whole else 1 << stages.MERGE | 1 << stages.LEAF_SUMS
     if params.policy == BEST_FIRST and not data.shard.is_whole:  # See `batching`.
@@ -41,7 +42,7 @@ def allocate_states(
     mask = _feature_mask(data, settings, column, params.max_leaves)
     noise = stream(data.task.seed, NOISE_STREAM).standard_normal(NOISE_OFFSETS + 256)
     state = workspace.GrowerState(
-        data.columns, data.rows, features, data.weights[: data.n_train],
+        data.columns, data.rows, features, data.targets.weights[: data.n_train],
         sampler.n_sampled, sampler.n_all_sampled, pauses, params, mask,
         np.exp(settings.split_noise * noise), *_allocate(data, params.max_leaves, n_threads),
     )  # fmt: skip
@@ -49,7 +50,10 @@ def allocate_states(
         params._replace(l1=params.l1 / unit, min_gain=params.min_gain / unit / unit)
         for unit in data.scaling.gradient.tolist()
     ]
-    return [state._replace(params=each) for each in scaled]
+    return [
+        state._replace(params=own, n_sampled=each.n_sampled, n_all_sampled=each.n_all_sampled)
+        for own, each in zip(scaled, samplers, strict=True)
+    ]
 
 
 def _tree_params(settings: BoosterSettings, n_sampled: int, monotone: bool) -> context.TreeParams:
@@ -64,7 +68,7 @@ def _tree_params(settings: BoosterSettings, n_sampled: int, monotone: bool) -> c
         l2=float(settings.reg_lambda),
         min_gain=float(settings.min_split_gain),
         min_hessian=max(float(settings.min_child_weight), 1e-100),
-        min_rows=int(min(settings.min_samples_leaf, n_sampled)),
+        min_rows=int(min(settings.min_samples_leaf, max(n_sampled, 1))),
         max_leaves=int(min(max_leaves, 2 ** int(min(max_depth, 62)))),
         max_depth=int(min(max_depth, 2**30)),
         policy=_POLICIES[settings.grow_policy],

@@ -33,9 +33,14 @@ Quotas: TypeAlias = Annotated[Array, Layout(QUOTA)]
 
 
 class Sampler:
-    """Draws each tree's sample: `n_sampled` rows on this worker, and `n_all_sampled` in all."""
+    """Draws each tree's sample: `n_sampled` rows on this worker, and `n_all_sampled` in all.
 
-    def __init__(self, shard: Shard, settings: BoosterSettings) -> None:
+    With `gaps`, it draws among the other training rows alone, and making it is collective.
+    """
+
+    def __init__(self, shard: Shard, settings: BoosterSettings, gaps: Mask | None = None) -> None:
+        self.rows = None if gaps is None else np.flatnonzero(~gaps)
+        shard = shard if gaps is None else shard.where(~gaps)
         n_rows, goss = shard.sizes, settings.goss
         top, drawn = goss or (0, settings.subsample)
         n_top = np.minimum(np.rint(top * n_rows), np.maximum(n_rows - 1, 0))
@@ -57,6 +62,17 @@ class Sampler:
         `gradients` covers the training rows, and `order` the validation rows too. `by_tree` is
         the mask of features to sample from, in place. `number` counts the model's trees.
         """
+        if self.rows is None:
+            return self._draw_all(order, by_tree, gradients, seed, number)
+        own, is_left_out = gradients[self.rows], np.ones(len(order), bool)
+        seed = self._draw_all(order[: len(own)], by_tree, own, seed, number)
+        gradients[self.rows], is_left_out[self.rows[order[: self.n_sampled]]] = own, False
+        order[:] = is_left_out.argsort(kind="stable")
+        return seed
+
+    def _draw_all(
+        self, order: U32, by_tree: Mask, gradients: Gradients, seed: int, number: int
+    ) -> int:
         for quota in self.with_top:
             g, n_top = np.abs(gradients["g"][quota["start"] : quota["stop"]]), quota["n_top"]
             g.partition(-n_top)

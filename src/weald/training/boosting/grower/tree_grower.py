@@ -32,14 +32,17 @@ class TreeGrower:
         self, data: Dataset, settings: BoosterSettings, loss: Loss, n_threads: int
     ) -> None:
         self.data, self.settings, self.loss, self.n_threads = data, settings, loss, n_threads
-        self.sampler = Sampler(data.shard, settings)
-        self.states = allocate_states(data, settings, self.sampler, n_threads)
+        self.samplers = [Sampler(data.shard, settings)] * loss.n_outputs
+        if (gaps := data.targets.gaps) is not None:
+            self.samplers = [Sampler(data.shard, settings, x[: data.n_train]) for x in gaps]
+        self.states = allocate_states(data, settings, self.samplers, n_threads)
         self.tree, self.queue = self.states[0].tree, new_queue(len(self.states[0].work.tasks))
         self.row_blocks = blocks(data.n_rows, data.n_rows // n_threads + 1)
         self.values = np.empty((0, 0), np.float32)  # Of the affine features, if leaves are affine.
         if settings.leaf_type == "affine":
             self.values = data.affine_features.values
-            self.scratch = np.empty((affine.MAX_TERMS + 2, self.sampler.n_sampled), np.float32)
+            n_sampled = max(sampler.n_sampled for sampler in self.samplers)
+            self.scratch = np.empty((affine.MAX_TERMS + 2, n_sampled), np.float32)
             self.moments = affine.Moments.empty(len(self.tree.nodes))
 
     def add_tree(self, row_state: RowState, k: int, tree_number: int, rate: float) -> PackedTree:
@@ -47,7 +50,7 @@ class TreeGrower:
         data, state, tree, loss = self.data, self.states[k], self.tree, self.loss
         gradients, features = row_state.gradients[k, : data.n_train], state.mask.by_tree
         features[:] = data.eligible[k]
-        seed = self.sampler.draw(tree.order, features, gradients, data.task.seed, tree_number)
+        seed = self.samplers[k].draw(tree.order, features, gradients, data.task.seed, tree_number)
         first_order = loss.has_hessian and not self.settings.second_order
         if first_order:  # Split by least squares, then give each leaf its true Newton step.
             flat = gradients.copy()
@@ -55,7 +58,7 @@ class TreeGrower:
             self._grow(state, flat, seed, stages.START)
         n_nodes = self._grow(state, gradients, seed, stages.CHOOSE if first_order else stages.START)
         nodes = tree.nodes[:n_nodes]
-        if first_order or not loss.has_hessian:
+        if state.n_all_sampled and (first_order or not loss.has_hessian):
             loss.update_leaves(tree, n_nodes, row_state, k, state.params.l2)
         if loss.max_step < math.inf:
             values = nodes["value"]

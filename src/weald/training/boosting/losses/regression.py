@@ -19,11 +19,11 @@ class SquaredError(Loss):
     def scaling(self, y: Array) -> TargetScaling:
         return TargetScaling.around_median(y, gradient_power=1, loss_power=2)
 
-    def best_constant(self, targets: F32x2, weights: F32, shard: Shard) -> F64:
+    def best_constant(self, targets: F32x2, weights: list[F32], shard: Shard) -> F64:
         return weighted_means(targets, weights, shard)
 
 
-class _Deviance(Loss):
+class Deviance(Loss):
     """The Tweedie deviance of some `power` from 1 to 2, under a log link."""
 
     power: float
@@ -33,20 +33,22 @@ class _Deviance(Loss):
     max_step = 3.0
 
     def check_targets(self, examples: Examples) -> None:
-        least = examples.y.min(axis=1)
+        super().check_targets(examples)
+        least = np.fmin.reduce(examples.y, axis=1)
         if self.power == 2:
             examples.refuse_rows(least <= 0, "y is not positive", "The gamma loss needs y > 0.")
         examples.refuse_rows(least < 0, "y is negative", "This loss needs y >= 0.")
 
     def scaling(self, y: Array) -> TargetScaling:
-        mean, ones = np.abs(y).mean(axis=0), np.ones(self.n_outputs)
+        total, ones = np.nansum(np.abs(y), axis=0), np.ones(self.n_outputs)
+        mean = total / np.maximum(np.count_nonzero(~np.isnan(y), axis=0), 1)
         mean = np.where(mean == 0, 1.0, mean)
         return TargetScaling(np.log(mean), ones, ones, float(np.mean(mean ** (2 - self.power))))
 
     def scale_targets(self, y: Array, scaling: TargetScaling) -> F32x2:
         return np.ascontiguousarray((y / np.exp(scaling.centre)).T, np.float32)
 
-    def best_constant(self, targets: F32x2, weights: F32, shard: Shard) -> F64:
+    def best_constant(self, targets: F32x2, weights: list[F32], shard: Shard) -> F64:
         return np.log(np.maximum(weighted_means(targets, weights, shard), 1e-15))
 
     def _kernel_arguments(self, k: int) -> tuple[float, float]:
@@ -61,23 +63,23 @@ class _Deviance(Loss):
         nodes["value"] = np.log(np.maximum(observed, 1e-30) / np.maximum(expected, 1e-30))
 
 
-class Poisson(_Deviance):
+class Poisson(Deviance):
     """The Poisson deviance, for counts."""
 
     power = 1.0
 
 
-class Gamma(_Deviance):
+class Gamma(Deviance):
     """The gamma deviance, for positive amounts."""
 
     power = 2.0
 
 
-class Tweedie(_Deviance):
+class Tweedie(Deviance):
     """The Tweedie deviance, for amounts that are often exactly zero."""
 
     parameters = ("power",)
 
-    def __init__(self, n_outputs: int, power: float) -> None:
+    def __init__(self, n_outputs: int, power: float = 1.5) -> None:
         super().__init__(n_outputs)
         self.power = power

@@ -20,12 +20,13 @@ class _Robust(Loss):
     robust = True
     why_not_distributed = "each leaf needs a quantile of all its rows"
 
-    def best_constant(self, targets: F32x2, weights: F32, shard: Shard) -> F64:
-        found = [pinball_minimum(y, weights, self._level(k)) for k, y in enumerate(targets)]
+    def best_constant(self, targets: F32x2, weights: list[F32], shard: Shard) -> F64:
+        found = [_quantile(y, weights[k], self._level(k)) for k, y in enumerate(targets)]
         return np.array(found)
 
     def encoding_targets(self, targets: F32x2) -> Array:
-        low, high = np.quantile(targets, [0.02, 0.98], axis=1, keepdims=True)
+        known = np.where(np.isnan(targets).all(axis=1, keepdims=True), 0, targets)
+        low, high = np.nanquantile(known, [0.02, 0.98], axis=1, keepdims=True)
         return np.asarray(targets.clip(low, high))
 
     def update_leaves(self, tree: Tree, n_nodes: int, state: RowState, k: int, l2: float) -> None:
@@ -41,10 +42,17 @@ class _Robust(Loss):
         return 0.0
 
 
+def _quantile(values: Array, weights: F32, level: float) -> float:
+    """Like `pinball_minimum`, without the gaps, which weigh 0. It is 0 if there is nothing else."""
+    if not weights.all():
+        values, weights = values[weights > 0], weights[weights > 0]
+    return pinball_minimum(values, weights, level) if len(values) else 0.0
+
+
 def _error_quantile(state: RowState, k: int, n_train: int, level: float) -> float:
     """Return a quantile of the absolute residuals of output k on the training rows."""
     errors = np.abs(state.targets[k, :n_train] - state.scores[k, :n_train])
-    return pinball_minimum(errors, state.weights[:n_train], level)
+    return _quantile(errors, state.weights[:n_train], level)
 
 
 class _Pinball(_Robust):
@@ -122,18 +130,17 @@ class Huber(_Robust):
     def scaling(self, y: Array) -> TargetScaling:
         return TargetScaling.around_median(y, gradient_power=1, loss_power=2)
 
-    def evaluate(self, state: RowState, n_train: int, n_threads: int) -> tuple[float, float]:
+    def evaluate(self, states: list[RowState], n_train: int, n_threads: int) -> tuple[float, float]:
         if not self.first_deltas:  # The best constant's, so a warm start reports the same loss.
-            targets, weights = state.targets[:, :n_train], state.weights[:n_train]
-            constant = self.best_constant(targets, weights, Shard.whole(n_train))
-            self.first_deltas = self._deltas(state._replace(scores=constant[:, None]), n_train)
-        self.deltas = self._deltas(state, n_train)
-        return super().evaluate(state, n_train, n_threads)
+            targets, weights = states[0].targets[:, :n_train], [x.weights[:n_train] for x in states]
+            scores = self.best_constant(targets, weights, Shard.whole(n_train))[:, None]
+            self.first_deltas = self._deltas([x._replace(scores=scores) for x in states], n_train)
+        self.deltas = self._deltas(states, n_train)
+        return super().evaluate(states, n_train, n_threads)
 
-    def _deltas(self, state: RowState, n_train: int) -> list[float]:
+    def _deltas(self, states: list[RowState], n_train: int) -> list[float]:
         """Return each output's delta. Never 0, which would leave every row without a gradient."""
-        outputs = range(self.n_outputs)
-        return [_error_quantile(state, k, n_train, self.alpha) or 1.0 for k in outputs]
+        return [_error_quantile(x, k, n_train, self.alpha) or 1.0 for k, x in enumerate(states)]
 
     def _kernel_arguments(self, k: int) -> tuple[float, float]:
         return self.deltas[k], self.first_deltas[k]
