@@ -73,7 +73,7 @@ class Examples:
         if self.y.dtype.kind != "f" or not self.shard.comm.max(np.isnan(self.y).any()):
             return self
         low, high = self.intervals
-        y = midpoints(low, high)
+        y = np.where(np.isnan(self.y), midpoints(low, high), self.y)
         sample = self.shard.gather(self.shard.sample_positions, y.__getitem__)
         known = (x[~np.isnan(x)] for x in sample.T)
         medians = [np.median(x) if len(x) else 0.0 for x in known]
