@@ -22,13 +22,14 @@ def randomised_ranks(dist: Mixture, low: F64x2, high: F64x2, rng: np.random.Gene
     return np.where(is_gap, np.nan, through - rng.random(low.shape) * (through - below))
 
 
-def log_scores(dist: Mixture, low: F64x2, high: F64x2) -> F64:
+def log_scores(dist: Mixture, low: F64x2, high: F64x2, weights: F64 | None = None) -> F64:
     """Return each output's mean negative log-likelihood of the intervals that are not gaps."""
     scores = np.full(dist.n_outputs, np.nan)
     for k, is_known in enumerate((np.isfinite(low) | np.isfinite(high)).T):
         if is_known.any():
             own = dist[is_known] if dist.n_outputs == 1 else dist[is_known].marginal(k)
-            scores[k] = -own.logpdf(censored(low[is_known, k], high[is_known, k])).mean()
+            each = -own.logpdf(censored(low[is_known, k], high[is_known, k]))
+            scores[k] = np.average(each, weights=None if weights is None else weights[is_known])
     return scores
 
 

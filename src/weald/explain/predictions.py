@@ -56,6 +56,7 @@ class Predictions:
         predicted: what `Model.predict` returns.
         exposure: as `exposure_of` gives it.
         dist: the distributions that the intervals come from, of all the rows.
+        weights: how much each row counts in a score. In coverage, all count alike.
     """
 
     target: Target
@@ -65,9 +66,12 @@ class Predictions:
     bounds: F64x3 | None = None
     exposure: F64 | None = None
     dist: Mixture | None = None
+    weights: F64 | None = None
 
     @classmethod
-    def of(cls, estimator: Any, X: Any, y: Any, level: float | None) -> Self:
+    def of(
+        cls, estimator: Any, X: Any, y: Any, level: float | None, weights: F64 | None = None
+    ) -> Self:
         """Predict X. With a `level`, add a regressor's intervals. With no y, its truth is NaN."""
         model = explained_model(estimator)
         table, target = read_new_rows(model.schema, X), model.target
@@ -77,7 +81,9 @@ class Predictions:
         truth, bounds = (
             (np.nan * predicted, None) if unknown else observe_truth(target, y, table.n_rows)
         )
-        found = cls(target, truth, predicted, None, bounds, exposure_of(model, table))
+        found = cls(
+            target, truth, predicted, None, bounds, exposure_of(model, table), weights=weights
+        )
         if target.classifies or level is None:
             return found
         with quietly():
@@ -122,8 +128,8 @@ class Predictions:
             intervals = intervals._replace(
                 rows=rows, lower=intervals.lower[own], upper=intervals.upper[own]
             )
-        by_row = {x: getattr(self, x) for x in ("truth", "predicted", "bounds", "exposure", "dist")}
-        by_row = {name: x[kept] for name, x in by_row.items() if x is not None}
+        names = "truth", "predicted", "bounds", "exposure", "dist", "weights"
+        by_row = {name: x[kept] for name in names if (x := getattr(self, name)) is not None}
         return replace(self, intervals=intervals, **by_row)
 
     def by_output(self) -> list[tuple[Array, F64x2]]:
@@ -174,7 +180,8 @@ def _intervals(dist: Mixture, predictions: Predictions, level: float) -> Interva
     dist, (low, high) = dist[rows], (x[rows] for x in intervals_of(predictions.truth, bounds))
     lower, upper = (x.reshape(low.shape) for x in dist.interval(level))
     is_censored = predictions.target.is_censored or bounds is not None
-    log_score = log_scores(dist, low, high) if is_censored else None
+    weights = None if predictions.weights is None else predictions.weights[rows]
+    log_score = log_scores(dist, low, high, weights) if is_censored else None
     return Intervals(level, rows, lower, upper, ranked_coverage(dist, low, high), log_score)
 
 

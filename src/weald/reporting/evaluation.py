@@ -13,7 +13,7 @@ from weald.explain.outputs import explained_model
 from weald.explain.predictions import Intervals, Predictions, exposure_of
 from weald.models.model import Model
 from weald.reporting.baseline import Baseline
-from weald.runtime.arrays import I64, Array
+from weald.runtime.arrays import F64, I64, Array
 from weald.runtime.streams import stream
 from weald.runtime.warning import quietly
 from weald.tables.hashing import checksum
@@ -36,10 +36,10 @@ class Evaluation:
     method: str
 
     @classmethod
-    def on_new_rows(cls, estimator: Any, X: Any, y: Any) -> Self:
+    def on_new_rows(cls, estimator: Any, X: Any, y: Any, weights: F64 | None = None) -> Self:
         """Predict rows that the estimator was not fitted on."""
-        predictions = _predict(estimator, X, y)
-        baseline = Baseline(predictions.truth, predictions.bounds, predictions.exposure)
+        predictions = _predict(estimator, X, y, weights)
+        baseline = Baseline(predictions.truth, predictions.bounds, predictions.exposure, weights)
         method = (
             f"Measured on {count(len(predictions), 'row')} that are taken as new to the model. "
             f"The baseline is {_in_words(baseline)} for them."
@@ -72,8 +72,10 @@ class Evaluation:
             if model.target.is_censored:
                 dist = auto.predict_dist(rows.inputs(positions))
                 method += " Survival curves are the final model's, for groups formed in the folds."
-        y, bounds, exposure = baseline
-        found = Predictions(model.target, y, history.predictions, intervals, bounds, exposure, dist)
+        y, bounds, exposure, weights = baseline
+        found = Predictions(
+            model.target, y, history.predictions, intervals, bounds, exposure, dist, weights
+        )
         return cls(found, baseline, method)
 
     @classmethod
@@ -96,7 +98,8 @@ class Evaluation:
         except ValueError as error:
             where = f"on four fifths of the rows ({len(train):,} of {len(rows):,})"
             raise ValueError(f"in the trial fit, {where}: {error}") from error
-        predictions = _predict(copy, rows.inputs(held), rows.targets(held))
+        weights = None if rows.weights is None else rows.weights[held]
+        predictions = _predict(copy, rows.inputs(held), rows.targets(held), weights)
         baseline = _baseline(explained_model(copy), rows, truth, train)
         method = (
             f"A copy of the model was fitted to {count(len(train), 'row')}, and measured on the "
@@ -107,7 +110,8 @@ class Evaluation:
 
 def _baseline(model: Model, rows: FitData, truth: Array, chosen: I64) -> Baseline:
     exposure = model.output.offset and exposure_of(model, model.schema.read(rows.inputs(chosen)))
-    return Baseline(truth[chosen], None if rows.bounds is None else rows.bounds[chosen], exposure)
+    bounds, weights = (None if x is None else x[chosen] for x in (rows.bounds, rows.weights))
+    return Baseline(truth[chosen], bounds, exposure, weights)
 
 
 def _in_words(baseline: Baseline) -> str:
@@ -116,8 +120,8 @@ def _in_words(baseline: Baseline) -> str:
     return f"the best constant {'prediction' if baseline.exposure is None else 'rate'}"
 
 
-def _predict(estimator: Any, X: Any, y: Any) -> Predictions:
+def _predict(estimator: Any, X: Any, y: Any, weights: F64 | None) -> Predictions:
     """Predict X, with intervals if the estimator has any."""
     is_conformal = isinstance(estimator, ConformalRegressor)
     has_intervals = is_conformal or explained_model(estimator).noise is not None
-    return Predictions.of(estimator, X, y, LEVEL if has_intervals else None)
+    return Predictions.of(estimator, X, y, LEVEL if has_intervals else None, weights)

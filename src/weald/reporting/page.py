@@ -58,7 +58,7 @@ def report(
     model : any of weald's fitted estimators
     held_out : whether the model never saw X; by default this is detected from the rows
     sample_weight, groups : as in `fit`, for fitting the copy
-        Scores are unweighted, but leave out the rows of weight 0.
+        Scores are weighted too, but for the intervals' coverage and width.
     title : the page's heading
     show_rows : whether to show single rows of X and y
         True explains four rows in full, and draws hundreds as dots and curves. By default no row
@@ -91,7 +91,7 @@ def report(
         cause = "these rows are new to the model" if held_out else "Auto's own folds are scored"
         warnings.warn(f"groups has no effect: {cause}.", stacklevel=2)
     if held_out:
-        evaluation = Evaluation.on_new_rows(model, X, y)
+        evaluation = Evaluation.on_new_rows(model, X, y, rows.weights)
     elif evaluation is None:
         evaluation = Evaluation.of_copy(model, rows, seed)
     write_page(model, X, y, path, evaluation, title, seed, remarks, bool(show_rows))

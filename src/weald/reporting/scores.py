@@ -14,7 +14,7 @@ from weald.explain.outputs import class_labels
 from weald.explain.predictions import Predictions, has_censored, ranked_coverage
 from weald.reporting.baseline import Baseline
 from weald.reporting.evaluation import Evaluation
-from weald.runtime.arrays import Array, F64x2
+from weald.runtime.arrays import F64, Array, F64x2
 
 _MAX_CLASSES = 12
 _LEAST_COUNT = 1e-6  # A smaller prediction is taken as this, since 0 has an infinite deviance.
@@ -63,13 +63,15 @@ def further_scores(evaluation: Evaluation) -> Iterator[Score]:
     if predictions.target.classifies:
         for k, (codes, proba) in enumerate(predictions.by_output()):
             if proba.shape[1] == 2 and set(codes.tolist()) == {0, 1}:
-                area = roc_auc_score(codes, proba[:, 1])
+                area = roc_auc_score(codes, proba[:, 1], sample_weight=predictions.weights)
                 yield Score("area under the ROC curve", k, "higher", area, 0.5)
         return
     for k, own, is_censored in _outputs(evaluation):
         y, y_pred = own.truth[:, k], own.predicted[:, k]
-        if not is_censored and (spread := _root_mean_square(y - y.mean())):
-            errors = (_root_mean_square(x - y) for x in (y_pred, baseline.mean(k, own.exposure)))
+        spread = _root_mean_square(y - np.average(y, weights=own.weights), own.weights)
+        if not is_censored and spread:
+            both = y_pred, baseline.mean(k, own.exposure)
+            errors = (_root_mean_square(x - y, own.weights) for x in both)
             yield Score("R²", k, "higher", *(1 - (error / spread) ** 2 for error in errors))
         if own.intervals is not None and len(own.intervals.rows):
             yield from _interval_scores(own, baseline, k, is_censored)
@@ -92,17 +94,19 @@ def digits(score: float) -> str:
 
 
 def _classification_scores(evaluation: Evaluation) -> Iterator[Score]:
-    y_baseline = evaluation.baseline.y.reshape(len(evaluation.baseline.y), -1)
+    baseline, weights = evaluation.baseline, evaluation.predictions.weights
+    y_baseline = baseline.y.reshape(len(baseline.y), -1).astype(np.intp)
     for k, (codes, proba) in enumerate(evaluation.predictions.by_output()):
-        counts = np.bincount(y_baseline[:, k].astype(np.intp) + 1, minlength=proba.shape[1] + 1)[1:]
-        both = proba, np.broadcast_to(counts / len(y_baseline), proba.shape)
-        yield Score("accuracy", k, "higher", *(np.mean(p.argmax(axis=1) == codes) for p in both))
-        yield Score("log loss", k, "lower", *(_log_loss(p, codes) for p in both))
+        counts = np.bincount(y_baseline[:, k] + 1, baseline.weights, proba.shape[1] + 1)
+        both = proba, np.broadcast_to(counts[1:] / counts.sum(), proba.shape)
+        accuracies = (_mean(p.argmax(axis=1) == codes, weights) for p in both)
+        yield Score("accuracy", k, "higher", *accuracies)
+        yield Score("log loss", k, "lower", *(_log_loss(p, codes, weights) for p in both))
 
 
-def _log_loss(proba: F64x2, codes: Array) -> float:
+def _log_loss(proba: F64x2, codes: Array, weights: F64 | None) -> float:
     right = np.where(codes < 0, 0.0, proba[np.arange(len(codes)), codes])
-    return float(0.0 - np.log(np.maximum(right, 1e-15)).mean())
+    return 0.0 - _mean(np.log(np.maximum(right, 1e-15)), weights)
 
 
 def _outputs(evaluation: Evaluation) -> Iterator[tuple[int, Predictions, bool]]:
@@ -116,26 +120,29 @@ def _outputs(evaluation: Evaluation) -> Iterator[tuple[int, Predictions, bool]]:
 def _errors(own: Predictions, baseline: Baseline, k: int, level: float | None) -> Iterator[Score]:
     """Yield the scores of exact values. Each baseline is the best constant for its own metric."""
     y, y_pred, mean = own.truth[:, k], own.predicted[:, k], baseline.mean(k, own.exposure)
-    yield Score("RMSE", k, "lower", *(_root_mean_square(x - y) for x in (y_pred, mean)))
-    losses = (np.abs(x - y).mean() for x in (y_pred, baseline.quantile(k, 0.5, own.exposure)))
+    weights, median = own.weights, baseline.quantile(k, 0.5, own.exposure)
+    yield Score("RMSE", k, "lower", *(_root_mean_square(x - y, weights) for x in (y_pred, mean)))
+    losses = (_mean(np.abs(x - y), weights) for x in (y_pred, median))
     yield Score("mean absolute error", k, "lower", *losses)
     if level is not None:
         errors = y_pred - y, baseline.quantile(k, level, own.exposure) - y
-        losses = (np.maximum((1 - level) * e, -level * e).mean() for e in errors)
+        losses = (_mean(np.maximum((1 - level) * e, -level * e), weights) for e in errors)
         yield Score("pinball loss", k, "lower", *losses)
     support = own.target.real_support
     is_meant = own.exposure is not None or support.is_declared[k] or y.min() == 0  # Not prices.
     if support.as_parameter(k) == "count" and is_meant and y.min() >= 0:
         means = (np.maximum(x + 0 * y, _LEAST_COUNT) for x in (y_pred, mean))
-        yield Score("Poisson deviance", k, "lower", *(mean_poisson_deviance(y, x) for x in means))
+        losses = (mean_poisson_deviance(y, x, sample_weight=weights) for x in means)
+        yield Score("Poisson deviance", k, "lower", *losses)
 
 
 def _censored_scores(own: Predictions, baseline: Baseline, k: int) -> Iterator[Score]:
     """Yield the concordance, and the mean negative log-likelihood of the values and bounds."""
-    if not np.isnan(found := concordance(*own.ends(k), own.predicted[:, k])):
+    if not np.isnan(found := concordance(*own.ends(k), own.predicted[:, k], own.weights)):
         yield Score("concordance", k, "higher", found, 0.5)
     if own.intervals and own.intervals.log_score is not None and len(own.intervals.rows):
-        constant = log_scores(*_constant_distribution(own, baseline, k))[0]
+        weights = None if own.weights is None else own.weights[own.intervals.rows]
+        constant = log_scores(*_constant_distribution(own, baseline, k), weights)[0]
         yield Score("censored log score", k, "lower", own.intervals.log_score[k], constant)
 
 
@@ -152,7 +159,8 @@ def _interval_scores(
         yield Score(f"share inside {name}", k, f"near {level:g}", *both)
         return
     y, support = own.truth[rows, k], own.target.real_support
-    low, high = (baseline.quantile(k, x) for x in (0.5 - level / 2, 0.5 + level / 2))
+    by_row = baseline._replace(weights=None)
+    low, high = (by_row.quantile(k, x) for x in (0.5 - level / 2, 0.5 + level / 2))
     has_atoms = support.is_integer[k] or np.isin(y, [support.low[k], support.high[k]]).any()
     best = f"{'at least' if has_atoms else 'near'} {level:g}"
     yield Score(f"share inside {name}", k, best, inside, np.mean((low <= y) & (y <= high)))
@@ -169,5 +177,10 @@ def _constant_distribution(
     return baseline.distribution(k, own.target.real_support, len(low)), low, high
 
 
-def _root_mean_square(errors: Array) -> float:
+def _mean(values: Array, weights: F64 | None) -> float:
+    return float(np.average(values, weights=weights))
+
+
+def _root_mean_square(errors: Array, weights: F64 | None) -> float:
+    errors = errors if weights is None else errors * np.sqrt(weights / weights.mean())
     return float(np.hypot.reduce(errors, initial=0.0) / np.sqrt(len(errors)))
