@@ -78,6 +78,8 @@ def test_a_lazy_mixture_has_the_methods_of_a_mixture():
         model.predict_dist(lazy).cdf(table[["a", "b"]])
     with pytest.raises(ValueError, match=r"Partition . of y has another index"):
         model.predict_dist(lazy).cdf(with_an_empty_partition(table[::-1])[["a", "b"]]).compute()
+    pairs = model.predict_dist(dd.from_pandas(table[:5], chunksize=2))  # As many rows as outputs.
+    assert_lazily_equal(pairs.cdf([1, 2]), model.predict_dist(table[:5]).cdf([[1, 2]]))
     twice = model.predict_dist(dd.from_map(lambda _: X, range(2), meta=X))
     draws, again = dask.compute(twice.sample(3, 0), twice.sample(3, 0))
     np.testing.assert_array_equal(draws, again)

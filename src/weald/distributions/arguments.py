@@ -47,7 +47,7 @@ def read_intervals(y: Any, n_rows: int, n_outputs: int, names: Names | None, wha
     if n_outputs > 1 and nw.dependencies.is_pandas_series(y) and set(names or ()) & set(y.index):
         y = [y]
     y = records_to_frame(y)
-    if np.shape(y) == (n_outputs,) and 1 < n_outputs != n_rows:  # One value for each output.
+    if np.shape(y) == (n_outputs,) and n_outputs > 1:  # One value for each output.
         y = y.to_frame().T if nw.dependencies.is_pandas_series(y) else np.asarray(y)[None]
     shape = np.shape(y)
     if shape == ():

@@ -270,14 +270,17 @@ class Mixture:
         self, integral: Callable[..., None], y: F64x2, *options: float, passes: int = 1
     ) -> Array:
         """Run one of the kernels of `integrals` at y. The result is NaN where y is."""
+        return self._per_output(
+            lambda block, rows: self._run(integral, block, y[rows], *options), passes=passes
+        )
 
-        def compute(block: Components, rows: slice) -> F64x2:
-            values = y[rows].copy()
-            out = np.empty_like(values)
-            integral(block, self._scale, values, out, *options)
-            return np.where(np.isnan(values), np.nan, out)
-
-        return self._per_output(compute, passes=passes)
+    def _run(
+        self, integral: Callable[..., None], block: Components, y: F64x2, *options: float
+    ) -> F64x2:
+        """Like `_integrate`, for one block."""
+        out = np.empty(y.shape)
+        integral(block, self._scale, y.copy(), out, *options)
+        return np.where(np.isnan(y), np.nan, out)
 
     def _per_output(self, compute: _Compute, shape: tuple[int, ...] = (), passes: int = 1) -> Array:
         """Call `_map` with a last axis of outputs, and drop that axis for a single output."""

@@ -16,7 +16,9 @@ from weald.tables.targets.support import Support
 
 _REACH = 8.0  # In deviations. What lies further out does not count.
 _COARSE = 0.125  # Whole numbers that are this many deviations apart are summed one by one.
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
+_SHORT = 0.05  # Over fewer deviations than this, a line's closed form would cancel.
+_MAX_Z = 37.0  # Further out, the density underflows.
+_RULE = np.array(np.polynomial.legendre.leggauss(32))
 
 
 class _Outputs(NamedTuple):
@@ -32,6 +34,16 @@ class _Outputs(NamedTuple):
     unit: F64
 
 
+class _Normal(NamedTuple):
+    """A latent component of output j, and the value that its moments are taken about."""
+
+    j: int
+    mean: float
+    deviation: float
+    centre: float
+    unit: float
+
+
 def partial_moments(
     block: Components,
     scale: F64,
@@ -41,125 +53,159 @@ def partial_moments(
     about: F64x3,
     ends: F64x3,
 ) -> F64x4:
-    """Return three expectations for each component, (3, n, d, K), over part of its range.
+    """Return five expectations for each component, (5, n, d, K), over part of its range.
 
-    With e the observed value less `about` (n, d, K) in `unit`s, and t the latent value in
-    deviations from its mean, they are of e, e² and e t, between the latent `ends` (n, d, 2).
+    Let e be the observed value less `about` (n, d, K) in `unit`s, and t the latent value in
+    deviations from its mean. They are of e, e², and e times the Hermite polynomials t, t² - 1 and
+    t³ - 3t, between the latent `ends` (n, d, 2).
     """
     half = support.is_integer / 2
     edges = warp.forward(np.array([support.low + half, support.high - half])).T.copy()
-    knots = np.sort(warp.forward(warp.origin + warp.sign * [warp.near, warp.far]).T)
-    outputs = _Outputs(warp, *support[:3], edges, np.ascontiguousarray(knots), scale, unit)
-    found = np.zeros((3, *about.shape))
-    _integrate(block, outputs, about, ends, _NODES, _WEIGHTS, found)
+    knots = np.sort(warp.forward(warp.origin + warp.sign * [warp.near, warp.far]).T).copy()
+    outputs = _Outputs(warp, *support[:3], edges, knots, scale, unit)
+    found = np.zeros((5, *about.shape))
+    _integrate(block, outputs, about.copy(), ends.copy(), _RULE, found)
     return found
 
 
 @kernel
 def _integrate(
-    block: Components,
-    outputs: _Outputs,
-    about: F64x3,
-    ends: F64x3,
-    nodes: F64,
-    weights: F64,
-    out: F64x4,
+    block: Components, outputs: _Outputs, about: F64x3, ends: F64x3, rule: F64x2, out: F64x4
 ) -> None:
-    """Add up each component from below: an atom, single whole numbers, the rest, and an atom."""
     n, d, n_components = about.shape
     for i in range(n):
         for j in range(d):
+            is_linear = outputs.warp.power[j] == 1 and not outputs.is_integer[j]
+            first, last = ends[i, j, 0], ends[i, j, 1]
+            low, high = max(outputs.edges[j, 0], first), min(outputs.edges[j, 1], last)
             for k in range(n_components):
-                mean, centre, sums = block.means[i, j, k], about[i, j, k], out[:, i, j, k]
-                deviation, unit = (
-                    math.sqrt(block.covariances[i, j, j, k]) * outputs.scale[j],
-                    outputs.unit[j],
-                )
-                start, stop = (ends[i, j, 0] - mean) / deviation, (ends[i, j, 1] - mean) / deviation
-                t = min(max((outputs.edges[j, 0] - mean) / deviation, start), stop)
-                end = max(min((outputs.edges[j, 1] - mean) / deviation, stop), t)
-                _add_constant(sums, (outputs.low[j] - centre) / unit, start, t)
-                _add_constant(sums, (outputs.high[j] - centre) / unit, end, stop)
-                t, end = max(t, min(end, 0.0) - _REACH), min(end, max(t, 0.0) + _REACH)
-                if outputs.is_integer[j] and t < end:
-                    value = np.floor(_inverse(outputs.warp, j, mean + deviation * t) + 0.500001)
-                    while t < end and _slope(outputs.warp, j, value) > _COARSE * deviation:
-                        edge = (_forward(outputs.warp, j, value + 0.5) - mean) / deviation
-                        edge = min(max(edge, t), end) if value + 1 > value else end
-                        _add_constant(sums, (value - centre) / unit, t, edge)
-                        t, value = edge, value + 1
-                    sums[1] += _mass(t, end) / 12 / unit / unit  # Sheppard's correction.
-                for piece in range(3):
-                    last = end
-                    if piece < 2 and outputs.warp.power[j] != 1:
-                        last = min(end, (outputs.knots[j, piece] - mean) / deviation)
-                    if t < last:
-                        _add_smooth(
-                            sums, outputs, j, mean, deviation, centre, t, last, nodes, weights
-                        )
-                        t = last
+                mean, unit = block.means[i, j, k], outputs.unit[j]
+                deviation = math.sqrt(block.covariances[i, j, j, k]) * outputs.scale[j]
+                if is_linear and min(mean - low, high - mean) > _REACH * deviation:
+                    offset, step = (mean - about[i, j, k]) / unit, deviation / unit
+                    out[0, i, j, k], out[2, i, j, k] = offset, step
+                    out[1, i, j, k] = offset * offset + step * step
+                else:
+                    normal = _Normal(j, mean, deviation, about[i, j, k], unit)
+                    start, stop = (first - mean) / deviation, (last - mean) / deviation
+                    _add_component(out[:, i, j, k], outputs, normal, start, stop, rule)
 
 
 @helper
-def _add_constant(sums: F64, e: float, start: float, stop: float) -> None:
-    if start < stop:
-        mass = _mass(start, stop)
-        if mass > 0:
-            sums[0] += e * mass
-            sums[1] += e * mass * e
-            sums[2] += e * (upper_tail(start)[1] - upper_tail(stop)[1])
+def _add_component(
+    sums: F64, outputs: _Outputs, normal: _Normal, start: float, stop: float, rule: F64x2
+) -> None:
+    """Add the atoms, any single whole numbers next to them, and the smooth pieces in between."""
+    (j, mean, deviation, centre, unit), warp = normal, outputs.warp
+    t = min(max((outputs.edges[j, 0] - mean) / deviation, start), stop)
+    end = max(min((outputs.edges[j, 1] - mean) / deviation, stop), t)
+    _add_line(sums, (outputs.low[j] - centre) / unit, 0.0, start, t)
+    _add_line(sums, (outputs.high[j] - centre) / unit, 0.0, end, stop)
+    peak = 2 * warp.sign[j] * deviation if warp.power[j] == 0 else 0.0  # Of e² times the density.
+    below, above = _reach(min(end, 0.0)), _reach(max(t, 0.0))
+    t, end = max(t, min(peak, 0.0) - below, -_MAX_Z), min(end, max(peak, 0.0) + above, _MAX_Z)
+    if outputs.is_integer[j]:
+        t = _add_whole_numbers(sums, warp, normal, t, end, 1.0)
+        end = _add_whole_numbers(sums, warp, normal, end, t, -1.0)
+        if t < end:
+            _add_rounding(sums, warp, normal, t, 1.0)
+            _add_rounding(sums, warp, normal, end, -1.0)
+    for piece in range(3):
+        last = end
+        if piece < 2 and warp.power[j] != 1:
+            last = min(end, (outputs.knots[j, piece] - mean) / deviation)
+        if t < last:
+            _add_smooth(sums, warp, normal, t, last, piece == 1 and warp.power[j] != 1, rule)
+            t = last
+
+
+@helper
+def _add_line(sums: F64, offset: float, step: float, start: float, stop: float) -> None:
+    """Add a part of the range on which e is `offset` + `step` t."""
+    a, b, side = max(start, -_MAX_Z), min(stop, _MAX_Z), 1.0 if start > 0 else -1.0
+    if a < b:
+        (tail_a, at_a), (tail_b, at_b) = upper_tail(side * a), upper_tail(side * b)
+        # The integral of each Hermite polynomial times the density.
+        h0, h1, h2 = side * (tail_a - tail_b), at_a - at_b, a * at_a - b * at_b
+        h3 = a * a * at_a - b * b * at_b - h1
+        h4 = a * a * a * at_a - b * b * b * at_b - 3 * h2
+        first, cross = offset * h0 + step * h1, offset * h1 + step * (h2 + h0)
+        sums[0] += first
+        sums[1] += offset * first + step * cross
+        sums[2] += cross
+        sums[3] += offset * h2 + step * (h3 + 2 * h1)
+        sums[4] += offset * h3 + step * (h4 + 3 * h2)
+
+
+@helper
+def _add_whole_numbers(
+    sums: F64, warp: Warp, normal: _Normal, t: float, end: float, way: float
+) -> float:
+    """Add whole numbers one by one from t toward `end`, while they are far apart. Return the new t.
+
+    `way` is 1 to go up, and -1 to go down.
+    """
+    j, mean, deviation, centre, unit = normal
+    if way * t >= way * end:
+        return t
+    value = way * np.floor(way * _inverse(warp, j, mean + deviation * t))
+    while way * t < way * end and _slope(warp, j, value) > _COARSE * deviation:
+        edge = (_forward(warp, j, value + way / 2) - mean) / deviation
+        edge = way * min(max(way * edge, way * t), way * end) if abs(value) < 2.0**52 else end
+        _add_line(sums, (value - centre) / unit, 0.0, min(t, edge), max(t, edge))
+        t, value = edge, value + way
+    return t
+
+
+@helper
+def _add_rounding(sums: F64, warp: Warp, normal: _Normal, t: float, way: float) -> None:
+    """Add, or with a `way` of -1 take away, what rounding changes from t upward.
+
+    That is Sheppard's correction, and the first term of the Euler-Maclaurin formula.
+    """
+    j, mean, deviation, centre, unit = normal
+    y, (tail, density) = _inverse(warp, j, mean + deviation * t), upper_tail(t)
+    shift = way * density * _slope(warp, j, y) / deviation / 12 / unit
+    sums[0] += shift
+    sums[1] += way * tail / 12 / unit / unit + 2 * shift * (y - centre) / unit
+    sums[2] += shift * t
 
 
 @helper
 def _add_smooth(
-    sums: F64,
-    outputs: _Outputs,
-    j: int,
-    mean: float,
-    deviation: float,
-    centre: float,
-    start: float,
-    stop: float,
-    nodes: F64,
-    weights: F64,
+    sums: F64, warp: Warp, normal: _Normal, start: float, stop: float, is_curved: bool, rule: F64x2
 ) -> None:
     """Add a part of the range on which the warp is one smooth piece, by Gauss-Legendre."""
-    middle, half, warp = (start + stop) / 2, (stop - start) / 2, outputs.warp
-    base = _inverse(warp, j, mean + deviation * middle)
-    distance = warp.sign[j] * (base - warp.origin[j])
-    is_curved = warp.power[j] != 1 and warp.near[j] < distance < warp.far[j]
-    step, offset = (
-        deviation / _slope(warp, j, base) / outputs.unit[j],
-        (base - centre) / outputs.unit[j],
-    )
-    if not is_curved and start == -_REACH and stop == _REACH:
-        sums[0] += offset
-        sums[1] += offset * offset + step * step
-        sums[2] += step
+    j, mean, deviation, centre, unit = normal
+    middle, half = (start + stop) / 2, (stop - start) / 2
+    if not is_curved and half > _SHORT:
+        middle = min(max(start, 0.0), stop)
+        base = _inverse(warp, j, mean + deviation * middle)
+        step = deviation / _slope(warp, j, base) / unit
+        _add_line(sums, (base - centre) / unit - step * middle, step, start, stop)
         return
+    base = _inverse(warp, j, mean + deviation * middle)
+    slope, rate = _slope(warp, j, base), warp.sign[j] * deviation
+    offset, step = (base - centre) / unit, deviation / slope / unit
     # The value is offset + step (u + bend u²) for a square root or a line, at u from the middle.
-    rate, is_log = warp.sign[j] * deviation, is_curved and warp.power[j] == 0
-    bend = rate / 4 / math.sqrt(distance) if is_curved else 0.0
-    first, second, cross = 0.0, 0.0, 0.0
-    for node in range(len(nodes)):
-        u = half * nodes[node]
-        t, curve = middle + u, (precise_exp(min(rate * u, 700.0)) - 1) / rate
+    is_log, bend = is_curved and warp.power[j] == 0, rate * slope / 4 if is_curved else 0.0
+    first = second = by_t = by_t2 = by_t3 = 0.0
+    for node in range(rule.shape[1]):
+        u = half * rule[0, node]
+        t, curve = middle + u, (precise_exp(rate * u) - 1) / rate
         e = offset + step * (curve if is_log else u + bend * u * u)
-        weighted = weights[node] * precise_exp(-t * t / 2) * e
-        first, second = add_in_any_order(first, weighted), add_in_any_order(second, weighted * e)
-        cross = add_in_any_order(cross, weighted * t)
-    factor = half / math.sqrt(2 * math.pi)
-    sums[0] += factor * first
-    sums[1] += factor * second
-    sums[2] += factor * cross
+        term = rule[1, node] * precise_exp(-t * t / 2) * e
+        first, second = add_in_any_order(first, term), add_in_any_order(second, term * e)
+        by_t, by_t2 = add_in_any_order(by_t, term * t), add_in_any_order(by_t2, term * t * t)
+        by_t3 = add_in_any_order(by_t3, term * t * t * t)
+    for m, total in enumerate((first, second, by_t, by_t2 - first, by_t3 - 3 * by_t)):
+        sums[m] += total * half / math.sqrt(2 * math.pi)
 
 
-@helper
-def _mass(start: float, stop: float) -> float:
-    """Return P(start < Z < stop), as the difference of the smaller tails."""
-    if start > 0:
-        return upper_tail(start)[0] - upper_tail(stop)[0]
-    return upper_tail(-stop)[0] - upper_tail(-start)[0]
+@inlined
+def _reach(t: float) -> float:
+    """Return how many deviations out the density is negligible beside that at t."""
+    return math.sqrt(t * t + _REACH * _REACH)
 
 
 @inlined

@@ -23,12 +23,14 @@ def log_normal_mass(low: Array, high: Array) -> Array:
 
 def truncated_moments(low: Array, high: Array) -> tuple[Array, Array, Array]:
     """Return `log_normal_mass`, and the mean and variance of Z between the ends."""
-    low, high = low.clip(-1e4, 1e4 - 1), high.clip(1 - 1e4, 1e4)
-    log_mass = log_normal_mass(low, np.maximum(high, low + 1e-9))
-    at_low, at_high = (np.exp(_log_density(x) - log_mass) for x in (low, high))
-    mean = (at_low - at_high).clip(low, high)
-    variance = 1 + (low - mean) * at_low - (high - mean) * at_high
-    return log_mass, mean, variance.clip(0, np.minimum((high - low) ** 2 / 12, 1))
+    a, b = low.clip(-1e4, 1e4 - 1), high.clip(1 - 1e4, 1e4)
+    log_mass = log_normal_mass(a, np.maximum(b, a + 1e-9))
+    at_a, at_b = (np.exp(_log_density(x) - log_mass) for x in (a, b))
+    mean = (at_a - at_b).clip(a, b)
+    variance = 1 + (a - mean) * at_a - (b - mean) * at_b
+    # Where that cancels, the density is nearly uniform or exponential, and these bounds are tight.
+    most = np.minimum((b - a) ** 2 / 12, np.minimum(mean - a, b - mean) ** 2)
+    return log_mass, mean.clip(low, high), variance.clip(0, np.minimum(most, 1))
 
 
 def observe_intervals(

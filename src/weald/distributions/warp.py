@@ -45,7 +45,8 @@ class Warp(NamedTuple):
             return y
         distance = self.sign * (y - self.origin)
         inside = distance.clip(self.near, self.far)
-        latent = self._curve(inside) + (distance - inside) * inside ** (self.power - 1)
+        with np.errstate(over="ignore"):
+            latent = self._curve(inside) + (distance - inside) * inside ** (self.power - 1)
         return np.where(self.power == 1, y, self.sign * latent)
 
     def inverse(self, latent: Array) -> Array:
@@ -55,7 +56,7 @@ class Warp(NamedTuple):
         inside = z.clip(self._curve(self.near), self._curve(self.far))
         with np.errstate(over="ignore"):
             distance = np.where(self.power == 0, np.exp(inside), inside * inside / 4)
-        distance = distance + (z - inside) * distance ** (1 - self.power)
+            distance = distance + (z - inside) * distance ** (1 - self.power)
         return np.where(self.power == 1, latent, self.origin + self.sign * distance)
 
     def slope(self, y: Array) -> Array:
