@@ -102,32 +102,44 @@ def _bounds(y: F64, least: float, most: float, is_whole: bool) -> tuple[float, f
     """
     values, counts = np.unique(y, return_counts=True)
     low, high = 0.0 if least >= 0 else -np.inf, np.inf
-    if len(values) > 1 and values[0] == least and _piles_up(counts, is_whole):
+    if len(values) > 1 and values[0] == least and _piles_up(values, counts, is_whole):
         low = least + 0.0
-    if len(values) > 1 and values[-1] == most and _piles_up(counts[::-1], is_whole):
+    if len(values) > 1 and values[-1] == most and _piles_up(-values[::-1], counts[::-1], is_whole):
         high = most + 0.0
     elif least >= 0 and len(values) > 2:
         high = next((x for x in _SHARE_BOUNDS if _crowds_under(y, most, x, is_whole)), high)
     return low, high, is_whole
 
 
-def _piles_up(counts: F64, is_whole: bool) -> bool:
-    """Tell whether the first of some sorted values is so common that it must be a bound.
+def _piles_up(values: F64, counts: F64, is_whole: bool) -> bool:
+    """Tell whether the first of some ascending values is so common that it must be a bound.
 
-    That holds if it is far commoner than its neighbours. It also holds for a whole number if a
-    tail that thinned out as a Poisson's does would have put five rows on the next one.
+    On an even scale, that holds if a tail that thinned out as a Poisson's does would have put five
+    rows on the next step. It also holds if the value is far commoner than its neighbours, and than
+    replicates or heaping at round numbers make other values.
     """
-    first, neighbours = counts[0], counts[1:6]
-    if is_whole and first * min(first / counts[1], 1) / 2 >= 5 and first >= 0.01 * counts.sum():
+    first, steps = counts[0], np.diff(values[:5] / 2)
+    is_even = np.allclose(steps, steps[0], 1e-4, 0) and (len(steps) > 2 or is_whole)
+    if is_even and first * min(first / counts[1], 1) / 2 >= 5 and first >= 0.01 * counts.sum():
         return True
-    return bool(first >= max(4, 0.005 * counts.sum(), 3 * neighbours.mean()))
+    excesses = (counts / scipy.ndimage.median_filter(counts, 9, mode="mirror"))[1:-1]
+    usual: Any = np.quantile(excesses, 0.95, method="lower") if len(excesses) else 1.0
+    least = max(3 * counts[1:6].mean(), 2 * usual * np.median(counts[1:6]))
+    return bool(first >= max(4, 0.005 * counts.sum(), least))
 
 
 def _crowds_under(y: F64, most: float, bound: float, is_whole: bool) -> bool:
-    """Tell whether values look like a fraction or a percentage that comes up against its bound."""
+    """Tell whether values look like a fraction or a percentage that comes up against its bound.
+
+    A few rows near it suffice if the values span the whole scale, or a fractional one ends exactly
+    there. Otherwise a tail that thinned out geometrically must have put five rows beyond it.
+    """
     if not 0.95 * bound <= most <= bound or (is_whole and bound == 1):
         return False
-    return bool(np.count_nonzero(y >= 0.9 * bound) >= max(2 if most == bound else 3, 0.01 * len(y)))
+    near, nearest = (np.count_nonzero(y >= x * bound) for x in (0.9, 0.95))
+    if y.min() <= 0.1 * bound or (most == bound and not is_whole):
+        return bool(near >= max(2 if most == bound else 3, 0.01 * len(y)))
+    return bool(nearest**2 >= 5 * max(near - 2 * nearest, nearest, 1))
 
 
 def _fits_log_scale(ends: F64x2) -> bool:
