@@ -52,7 +52,8 @@ class QuantileBoostingRegressor(RegressionBooster):
     """Gradient-boosted trees for many quantiles at once, which never cross.
 
     `predict` gives the median, and `return_std` half the gap from the 0.16 to the 0.84 quantile.
-    With a single output, the quantiles move apart far from the training data.
+    The quantiles keep to the support, while `predict` is the plain sum of the trees. With a single
+    output, they move apart far from the training data.
     """
 
     quantiles: Sequence[float] | Array = field(default=_ALWAYS_FITTED, kw_only=False)
@@ -63,13 +64,15 @@ class QuantileBoostingRegressor(RegressionBooster):
     @lazy
     def predict_quantiles(self, X: Any) -> Array:
         """Return the quantiles at the levels in `quantiles`: (n_rows, n_quantiles[, n_outputs])."""
-        values = self._quantiles_at(self._model, X, self.quantiles)
+        model = self._model
+        values = model.target.real_support.nearest(self._quantiles_at(model, X, self.quantiles))
         return values[:, :, 0] if values.shape[2] == 1 else values
 
     def _predict(self, model: Model, X: Any, return_std: bool, return_components: bool) -> Any:
         if return_components or not return_std:
             return super()._predict(model, X, return_std, return_components)
         lower, median, upper = self._quantiles_at(model, X, _ALWAYS_FITTED).swapaxes(0, 1)
+        lower, upper = map(model.target.real_support.nearest, (lower, upper))
         return squeeze_outputs(median), squeeze_outputs(upper / 2 - lower / 2)
 
     def _quantiles_at(self, model: Model, X: Any, levels: Any) -> Array:

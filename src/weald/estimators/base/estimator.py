@@ -182,13 +182,8 @@ class Estimator(WealdEstimator, Generic[H, M]):
 
     def _screen_targets(self, target: Target, rows: Examples, name: str) -> Examples:
         """Refuse a regressor's impossible targets, and clip outlying ones if asked to."""
-        if rows.bounds is not None and not self._takes_censored:
-            rows.refuse_rows(
-                censored_rows(rows.bounds),
-                f"{name} is censored",
-                f"{type(self).__name__} cannot learn from that. GradientBoostingRegressor, "
-                "SoftTreeRegressor, SoftForestRegressor and AutoRegressor can.",
-            )
+        if not self._takes_censored:
+            refuse_censored(self, rows, name)
         refuse_outside_support(target, rows, name)
         return (
             clip_outliers(rows, target, name) if self._effective_params()["clip_outliers"] else rows
@@ -240,6 +235,17 @@ class Distillable(Estimator):
         if self._model.fidelity is None:
             raise AttributeError("Only a tree that weald.distill returned has a fidelity_.")
         return self._model.fidelity
+
+
+def refuse_censored(estimator: object, rows: Examples, name: str) -> None:
+    """Raise if any target is censored, and name the estimators that can learn from those."""
+    if rows.bounds is not None:
+        rows.refuse_rows(
+            censored_rows(rows.bounds),
+            f"{name} is censored",
+            f"{type(estimator).__name__} cannot learn from that. GradientBoostingRegressor, "
+            "SoftTreeRegressor, SoftForestRegressor and AutoRegressor can.",
+        )
 
 
 def _require_exact_values(target: Target, rows: Examples) -> None:

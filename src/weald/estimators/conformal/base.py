@@ -83,9 +83,11 @@ class Conformal(WealdEstimator):
             require(self.cv is None, "A frozen estimator is scored on all rows, so set cv=None.")
             check_is_fitted(fitted := unfrozen(template))
             target, kept, copies = self._frozen_target(fitted, rows), rows.row_numbers, [fitted]
-            rows = replace(rows, target=target, truth=target.read(y, len(rows.y), kept)[kept])
+            truth = target.observe(y, len(rows.y), kept).y[kept]
+            rows = self._with_support(replace(rows, target=target, truth=truth), template)
             held_out = self._score(rows, copies, [np.arange(len(rows))], root_seed(rng))
         else:
+            rows = self._with_support(rows, template)
             rows.clipped_truth(template)  # Warns of outliers, which a copy would number wrongly.
             copies, held_out = self._fit_copies(template, rows, rng)
         self._set_fit(copies, held_out if rows.weights is None else held_out.with_rounded_weights())
@@ -151,6 +153,10 @@ class Conformal(WealdEstimator):
     @abstractmethod
     def _frozen_target(self, fitted: Any, rows: FitData) -> Target:
         """Return the `Target` that reads y for a frozen estimator. Raise if the method refits."""
+
+    def _with_support(self, rows: FitData, template: Any) -> FitData:
+        """Check a regressor's targets, and return the rows with a `Target` that has its support."""
+        return rows
 
     def _template(self, rng: np.random.Generator) -> Any:
         """Clone the estimator, with the parameters set here, and a seed if it lacks one."""

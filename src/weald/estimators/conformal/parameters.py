@@ -35,6 +35,11 @@ CONFORMAL: ParameterSpecs = COMMON | {
         "Passed on to the estimator. The sets reach their coverage with and without these weights.",
     ),
     "calibration": (AUTO | NONE, _PASSED_ON),
+    "support": (
+        COMMON["support"][0],
+        "The values that the target can take, to which the intervals keep. It is passed on to a "
+        "weald estimator. 'auto' takes what that estimator declares, and infers the rest from y.",
+    ),
     "random_state": (
         COMMON["random_state"][0],
         "Decides the splits and the draws of 'aps', and seeds the estimator unless that has a "

@@ -17,7 +17,8 @@ class CalibrationSet(NamedTuple):
 
     Attributes:
         scored_by: the copy that never saw the row; for "oob", a mask of all such members.
-        scores: larger for a worse prediction, with further axes that the method decides.
+        scores: larger for a worse prediction, with further axes that the method decides. They
+            are NaN for an output that was not observed.
         weights: as `score_weights` gives them, with one column for each weighting that coverage
             must hold under.
         seed: the seed of the random draws in the scores, if they have any.
@@ -58,7 +59,9 @@ class CalibrationSet(NamedTuple):
     @classmethod
     def from_state(cls, state: State, n_copies: int) -> Self:
         scores = array(state, "scores", np.float64, (None,) * max(np.ndim(state["scores"]), 1))
-        require(len(scores) and n_copies and not np.isnan(scores).any(), "its scores are invalid")
+        target = Target.from_state(state["target"])
+        is_known = target.n_outputs > 1 or not np.isnan(scores).any()
+        require(len(scores) and n_copies and is_known, "its scores are invalid")
         weights, seed = array(state, "weights", np.float64, (len(scores), None)), state["seed"]
         require(weights.size and ((weights >= 0) & (weights < np.inf)).all(), "a weight is invalid")
         require(seed is None or (type(seed) is int and seed >= 0), "its seed is invalid")
@@ -69,5 +72,4 @@ class CalibrationSet(NamedTuple):
             scored_by = array(state, "scored_by", np.int64, (len(scores),))
             valid = ((scored_by >= 0) & (scored_by < n_copies)).all()
         require(valid, "a score has no estimator")
-        target = Target.from_state(state["target"])
         return cls(state["method"], target, scored_by, scores, weights, seed)
