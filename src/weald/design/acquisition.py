@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from weald.design.goals import probability_of
 from weald.distributions.mixture import Mixture
 from weald.models import uncertainty
 from weald.models.model import Model
@@ -28,8 +29,19 @@ class ExpectedImprovement:
     best: float
     n_threads: int
 
+    @property
+    def reached_bound(self) -> float | None:
+        """The end of the output's support, if `best` is already there and so cannot be beaten."""
+        support = self.model.target.real_support.take(self.output)
+        bound = float(support.high if self.maximize else support.low)
+        return bound if (self.best >= bound if self.maximize else self.best <= bound) else None
+
     def evaluate(self, points: F64x2) -> F64:
-        return self._distribution(points).expected_improvement(self.best, self.maximize)
+        """Return the expected improvements or, once a bound is reached, its probabilities."""
+        dist, bound = self._distribution(points), self.reached_bound
+        if bound is None:
+            return dist.expected_improvement(self.best, self.maximize)
+        return probability_of(dist, *((bound, np.inf) if self.maximize else (-np.inf, bound)))
 
     def describe(self, points: F64x2) -> Iterator[tuple[str, Array]]:
         """Yield the columns that `suggest` adds to its batch, by name."""

@@ -13,6 +13,7 @@ from weald.distributions.mixture import Mixture
 from weald.models import uncertainty
 from weald.models.model import Model, has_member
 from weald.models.noise.soft import SoftNoise
+from weald.models.output import Link
 from weald.models.soft.member import SoftTrees
 from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.state import require
@@ -21,6 +22,8 @@ from weald.tables.features.feature_map import Features
 from weald.tables.names import quote_list
 from weald.tables.reading.columns import error_context
 from weald.tables.table import Table
+from weald.tables.targets.censoring import censored
+from weald.tables.targets.target import Target
 
 _BLOCK_VALUES = 2**14
 _COVERAGE, _DRAWS = 0.9, 1000  # A value is reached within the highest-density region of this mass.
@@ -110,7 +113,15 @@ class RegressionGoal(Goal):
 
     @property
     def has_gradient(self) -> bool:
-        return super().has_gradient and not self.ranges
+        """Its gradient is of the latent density, which is the likelihood only at plain values."""
+        noise, output = self.model.noise, self.model.output
+        is_plain = isinstance(noise, SoftNoise) and (noise.warp is None or noise.warp.is_identity)
+        is_plain &= output.link is Link.IDENTITY and output.offset is None
+        is_whole = output.target.real_support.is_integer[self.outputs].any()
+        return is_plain and not (self.ranges or is_whole or self._at_bounds(self.values).any())
+
+    def predict(self, points: F64x2) -> F64x2:
+        return self.model.target.real_support.clip(super().predict(points))
 
     def evaluate(self, points: F64x2) -> GoalScores:
         scores = GoalScores(*np.zeros((3, len(points))))
@@ -119,12 +130,11 @@ class RegressionGoal(Goal):
         dist = self._distribution(self.model, points).computed()
         if len(self.outputs):
             marginal, values = dist.marginal(self.outputs), np.tile(self.values, (len(points), 1))
-            ranks = marginal.cdf(values).reshape(values.shape)
+            offsets = _distance_from_median(marginal, values) - _CDF_TOLERANCE
             scores.log_likelihood[:] = marginal.logpdf(values)
-            scores.offset[:] = np.maximum(np.abs(ranks - 0.5) - _CDF_TOLERANCE, 0).sum(axis=1)
+            scores.offset[:] = np.maximum(offsets, 0).sum(axis=1)
         for k, wanted in self.ranges.items():
-            scale = uncertainty.noise_of(self.model).scale[k]
-            logs = _log_probability(dist.marginal([k]), wanted, scale)
+            logs = _log_probability(dist.marginal([k]), wanted)
             scores.log_likelihood[:] += logs
             scores.shortfall[:] += np.maximum(np.log(wanted.probability) - logs, 0)
         return scores
@@ -139,14 +149,16 @@ class RegressionGoal(Goal):
         for k, name in enumerate(self.model.target.labels):
             for kind, values in zip(("mean", "lower", "upper"), found, strict=True):
                 yield f"{kind}_{name}", values.reshape(len(points), -1)[:, k]
-        probabilities = [_probability(dist.marginal([k]), x) for k, x in self.ranges.items()]
+        probabilities = [
+            probability_of(dist.marginal([k]), x.low, x.high) for k, x in self.ranges.items()
+        ]
         yield from self._probability_columns(list(self.ranges), np.array(probabilities).T)
 
     def shortfalls(self, point: F64) -> Iterator[str]:
         labels = self.model.target.labels
         for k, wanted in self.ranges.items():
             dist = self._distribution(self.model, point[None]).marginal([k])
-            (found,) = _probability(dist, wanted)
+            (found,) = probability_of(dist, wanted.low, wanted.high)
             if found < wanted.probability * (1 - 1e-12):
                 yield (
                     f"the best inputs found give {labels[k]} {wanted} a probability of "
@@ -169,11 +181,20 @@ class RegressionGoal(Goal):
         dist = self._distribution(model, point[None]).marginal(self.outputs).computed()
         outcomes = np.vstack([self.values, dist.sample(_DRAWS, 0).reshape(_DRAWS, -1)])
         wanted, *drawn = dist[np.zeros(len(outcomes), int)].logpdf(outcomes)
-        ranks = dist.cdf(self.values[None])  # Between spikes the density is no guide.
-        is_central = len(self.outputs) == 1 and np.abs(ranks - 0.5).max() <= 0.25
+        distance = _distance_from_median(dist, self.values[None]).max()
         is_likely = wanted >= np.quantile(drawn, 1 - _COVERAGE)
-        is_likely |= is_central and not self.is_smooth
+        if self._at_bounds(outcomes).any():  # A mass cannot be compared with a density.
+            is_likely &= distance <= _COVERAGE / 2
+        # Between spikes the density is no guide.
+        is_likely |= len(self.outputs) == 1 and distance <= 0.25 and not self.is_smooth
         return None if is_likely else dist.mean().ravel()
+
+    def _at_bounds(self, values: Array) -> Array:
+        """Mark the values of the `outputs` that are atoms among fractional numbers."""
+        support = self.model.target.real_support.take(self.outputs)
+        return np.asarray(
+            ((values == support.low) | (values == support.high)) & ~support.is_integer
+        )
 
     def _score(self, block: F64x2) -> tuple[F64, F64x2]:
         model, noise = self.model, cast(SoftNoise, self.model.noise)
@@ -259,7 +280,22 @@ def read_goal(model: Model, wanted: Any, n_threads: int) -> Goal:
     values = np.array([read_values(value, 1, 1, None, "target").item() for value in plain])
     require(np.isfinite(values).all(), "target must be finite; a dict can leave an output free.")
     has_value = ~np.isin(outputs, list(ranges))
+    for k, value in zip(outputs[has_value], values, strict=True):
+        _require_possible(target, k, value, value, f"{value:.15g}")
+    for k, each in ranges.items():
+        _require_possible(target, k, each.low, each.high, str(each))
     return RegressionGoal(model, n_threads, outputs[has_value], values, ranges)
+
+
+def _require_possible(target: Target, k: int, low: Any, high: Any, wanted: str) -> None:
+    """Refuse a goal for output k that its support rules out."""
+    support = target.real_support
+    source = "declared" if support.is_declared[k] else "inferred from the training targets"
+    require(
+        not support.take(k).excludes(low, high),
+        f"{target.labels[k]!r} cannot be {wanted}: it is {support.in_words(k)}, as {source}. Ask "
+        "for a possible value or range, or fit with another support.",
+    )
 
 
 def _read_classes(
@@ -277,26 +313,32 @@ def _read_classes(
     return ClassificationGoal(model, n_threads, outputs, np.array(codes, np.int64), probabilities)
 
 
-def _probability(dist: Mixture, wanted: Range) -> F64:
-    """Return the probability of the range, from the smaller tails, which round less."""
-    if wanted.high == np.inf:
-        return dist.sf(wanted.low)
-    if wanted.low == -np.inf:
-        return dist.cdf(wanted.high)
-    above = dist.sf(wanted.low)
-    by_upper_tails = above - dist.sf(wanted.high)
-    by_lower_tails = dist.cdf(wanted.high) - dist.cdf(wanted.low)
-    return np.maximum(np.where(above < 0.5, by_upper_tails, by_lower_tails), 0.0)
+def _distance_from_median(dist: Mixture, values: F64x2) -> F64x2:
+    """Return how far the CDF is from one half at each value, where it may jump past that."""
+    below, through = (dist.cdf(x).reshape(values.shape) for x in (_before(values), values))
+    return np.maximum(below - 0.5, 0.5 - through)
 
 
-def _log_probability(dist: Mixture, wanted: Range, scale: float) -> F64:
-    """Return the log probability of the range.
+def probability_of(dist: Mixture, low: float, high: float) -> F64:
+    """Return the probability of a range with its ends, from the smaller tails, which round less."""
+    if low == -np.inf:
+        return dist.cdf(high)
+    above = dist.sf(_before(low))
+    if high == np.inf:
+        return above
+    by_lower_tails = dist.cdf(high) - dist.cdf(_before(low))
+    return np.maximum(np.where(above < 0.5, above - dist.sf(high), by_lower_tails), 0.0)
 
-    Where that underflows, the mean's distance from the range is subtracted to guide the search.
-    """
-    probability = _probability(dist, wanted)
+
+def _log_probability(dist: Mixture, wanted: Range) -> F64:
+    """Return the log probability of the range, by the slower `logpdf` where it would underflow."""
+    probability = probability_of(dist, wanted.low, wanted.high)
     logs: F64 = np.log(probability + _TINY)
     if (underflows := probability < _TINY).any():
-        means = dist[underflows].mean()
-        logs[underflows] -= np.abs(means - means.clip(wanted.low, wanted.high)) / scale
+        ends = censored(np.full(underflows.sum(), wanted.low), wanted.high)
+        logs[underflows] = dist[underflows].logpdf(ends)
     return logs
+
+
+def _before(values: Any) -> Any:
+    return np.nextafter(values, -np.inf)

@@ -19,13 +19,11 @@ from weald.estimators.base.estimator import model_of
 from weald.estimators.parameters import read_seed
 from weald.estimators.parameters.domains import FRACTION, integers
 from weald.estimators.wrapping.pipelines import unfrozen
-from weald.models.model import Model
 from weald.runtime.arrays import I64, F64x2, Mask
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, stream
 from weald.runtime.threads import count_threads
 from weald.tables.frames import add_columns, as_frame
-from weald.tables.table import Table
 
 MAX_STARTS = 10_000
 
@@ -80,7 +78,8 @@ def inverse_design(
     model : any of weald's fitted trees, forests, boosters or Auto
     target : what the model should predict: {output: goal}, or a goal for each output in order
         A regressor's goal is a value, `at_least`, `at_most` or `between`. A classifier's is a
-        class, or `in_class`. An output that a dict leaves out may take any value.
+        class, or `in_class`. An output that a dict leaves out may take any value. Ranges
+        include their ends. A goal that the output's support rules out is an error.
     minimize, maximize : the cost: an input, an output, {column: weight}, or a function
         A function takes a DataFrame of candidates, and returns a number for each row.
     bounds : {column: (low, high)}, or for a category {column: [levels]}
@@ -119,6 +118,8 @@ def inverse_design(
     require(has_cost, "The cost is NaN or infinite at the best inputs. Narrow the bounds.")
     order = order[falls_short[order] == falls_short[order[0]]]
     is_relevant = (fitted.importances() > _MIN_IMPORTANCE) | (cost is not None)
+    if fitted.output.offset is not None:
+        is_relevant[fitted.output.offset.column] = True
     points = points[_distinct(points, order, region.space, is_relevant)]
 
     candidates = as_frame(fitted.schema, points, fitted.schema.is_integer | region.space.is_integer)
@@ -135,7 +136,7 @@ def inverse_design(
                 "model may be wrong there. Set max_novelty, or narrow the bounds.",
                 stacklevel=2,
             )
-    _warn_of_extrapolation(fitted, points[:1])
+    _warn_of_extrapolation(goal, points[:1])
     add_columns(candidates, columns)
     if shortfall := "; ".join([*region.shortfalls(points[0]), *goal.shortfalls(points[0])]):
         warnings.warn(f"The target is out of reach: {shortfall}.", stacklevel=2)
@@ -158,11 +159,12 @@ def _objectives(goal: Goal, cost: Cost | None, region: Region, points: F64x2) ->
     return np.column_stack([violation, scores.shortfall, offset, loss, nll, novelty])
 
 
-def _warn_of_extrapolation(model: Model, point: F64x2) -> None:
+def _warn_of_extrapolation(goal: Goal, point: F64x2) -> None:
     """Warn if a prediction lies well outside the training targets, as it can at ordinary inputs."""
+    model = goal.model
     if model.target.classifies or model.summary is None:
         return
-    predictions, ranges = model.predict(Table(point), 1)[0], model.summary.target_range
+    predictions, ranges = goal.predict(point)[0], model.summary.target_range
     for label, y, low, high in zip(model.target.labels, predictions, *ranges, strict=True):
         if abs(y - np.clip(y, low, high)) / 2 > _MARGIN * (high / 2 - low / 2) > 0:
             warnings.warn(

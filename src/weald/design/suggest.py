@@ -52,7 +52,8 @@ def suggest(
     """Choose a diverse batch of next experiments, by expected improvement.
 
     Return a DataFrame of the experiments in the order chosen. Beside the inputs, it has the
-    output's predicted `mean` and `std`, and the `expected_improvement`.
+    output's predicted `mean` and `std`, and the `expected_improvement`. If the best so far is at a
+    bound of the output's support, warn, and choose the experiments likeliest to reach it again.
 
     Parameters
     ----------
@@ -65,7 +66,8 @@ def suggest(
     measured : a table of experiments already done, whose inputs are not chosen again
         If it has a partly filled column with the output's name, only the rows with a value count.
     best : the value to improve on
-        By default, the best of the training targets and of any results in `measured`.
+        By default, the best of the training targets and of any results in `measured`. A
+        result such as ">120" counts as the least that it guarantees.
     bounds, fixed, constraints, integer, max_novelty : as in `inverse_design`
         Candidates that violate these are not chosen.
     """
@@ -80,6 +82,13 @@ def suggest(
     incumbent = _read_best(fitted, output, sign, best, results)
     n_threads = count_threads(model.n_jobs)
     acquisition = ExpectedImprovement(fitted, output, sign < 0, incumbent, n_threads)
+    if (bound := acquisition.reached_bound) is not None:
+        warnings.warn(
+            f"{fitted.target.labels[output]!r} has reached its bound of {bound:g}, so the batch "
+            "holds the experiments likeliest to reach it again. If it can go further, fit with "
+            "another support.",
+            stacklevel=2,
+        )
     region = Region.read(
         fitted, schema, rng, bounds=bounds, fixed=fixed, integer=integer, constraints=constraints,
         max_novelty=max_novelty,
@@ -89,8 +98,12 @@ def suggest(
         usable = region.space.contains(points)
     else:
         points = schema.read(candidates).block()
-        improvements = acquisition.evaluate(points)
-        usable = region.space.contains(points) & _are_complete(fitted.schema, points)
+        is_complete = _are_complete(fitted.schema, points)
+        # The others get stand-ins, since a model refuses a row without its exposure.
+        improvements = acquisition.evaluate(
+            np.where(is_complete[:, None], points, fitted.schema.low)
+        )
+        usable = region.space.contains(points) & is_complete
     is_new = are_new(points, observed)
     usable &= region.violation(points, region.novelty(acquisition.merge_new_levels(points))) == 0
     rows = np.flatnonzero(usable & is_new)
@@ -124,14 +137,14 @@ def _read_output(model: Model, minimize: Any, maximize: Any) -> tuple[int, float
         return 0 if is_only else find_position(names, target.n_outputs, what), sign
 
 
-def _read_best(model: Model, output: int, sign: float, best: Any, results: F64) -> float:
+def _read_best(model: Model, output: int, sign: float, best: Any, results: F64x2) -> float:
     """Return the incumbent: `best`, or else the best of the training targets and the results."""
     if best is not None:
         FINITE.check(best=best)
         return float(best)
     if model.summary is None:
         raise ValueError("This model keeps no summary of its rows, so give best.")
-    values = np.r_[model.summary.target_range[:, output], results]
+    values = np.r_[model.summary.target_range[:, output], results[:, int(sign > 0)]]
     return float(sign * np.min(sign * values[np.isfinite(values)]))
 
 
