@@ -106,13 +106,20 @@ class Output:
 
     def raw(self, sums: F64x2, table: Table) -> F64x2:
         """Turn a member's sums for these rows into the model's raw sums."""
-        if self.offset is None:
+        return self.shifted(sums, self.offsets(table))
+
+    def offsets(self, table: Table) -> F64x2 | None:
+        """Return the rows' offsets or exposures, (n_rows, 1), if the model has any."""
+        return None if self.offset is None else self.offset.values(table)[:, None]
+
+    def shifted(self, sums: F64x2, offsets: F64x2 | None) -> F64x2:
+        """Like `raw`, given the rows' `offsets`."""
+        if self.offset is None or offsets is None:
             return self.scaled(sums)
-        values = self.offset.values(table)[:, None]
         if not self.offset.is_exposure:
-            return np.asarray(self.scaled(sums) + values)
+            return self.scaled(sums) + offsets
         with np.errstate(divide="ignore"):
-            return np.asarray(sums + np.log(values) if self.link is Link.LOG else sums * values)
+            return sums + np.log(offsets) if self.link is Link.LOG else sums * offsets
 
     def transform(self, raw: F64x2) -> F64x2:
         """Turn raw sums into means or medians, or a probability for each class of each output."""

@@ -57,12 +57,18 @@ class Spread(NamedTuple):
 
     def through(self, output: Output, table: Table) -> "Spread":
         """Turn a member's sums for these rows into predictions."""
+        return self.linked(output, output.offsets(table))
+
+    def linked(self, output: Output, offsets: F64x2 | None) -> "Spread":
+        """Like `through`, given the rows' `Output.offsets`."""
+        mean = output.transform(output.shifted(self.mean, offsets))
         if output.link is Link.LOG:  # Errors grow with the mean.
-            mean = output.transform(output.raw(self.mean, table))
             return Spread.of(mean, mean[:, :, None])
-        if output.offset is None:
-            return self._replace(mean=output.transform(output.scaled(self.mean)))
-        return self.mapped(lambda sums: output.raw(sums, table))
+        if output.offset is None or offsets is None:
+            return self._replace(mean=mean)
+        if output.offset.is_exposure:
+            return Spread(mean, *(part * offsets[:, :, None] for part in self[1:]))
+        return self._replace(mean=mean, leaves=self.leaves + offsets[:, :, None])
 
     def mapped(self, function: Callable[[F64x2], F64x2]) -> "Spread":
         """Return the spread after an increasing function of each (n, d) matrix of values."""

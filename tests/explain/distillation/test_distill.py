@@ -120,3 +120,15 @@ def test_the_tree_matches_columns_by_the_models_names(names, tmp_path):
         weald.save(weald.distill(model, rows, random_state=0), tmp_path / "m.weald")
         tree = weald.load(tmp_path / "m.weald")
         np.testing.assert_array_equal(tree.predict(frame[names[::-1]]), tree.predict(X))
+
+
+@pytest.mark.parametrize("template", [None, weald.SoftTreeRegressor(depth=2, n_epochs=3)])
+def test_a_student_has_the_teachers_support_unless_it_declares_its_own(template):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2))
+    teacher = weald.RandomForestRegressor(5).fit(X, rng.poisson(np.exp(X[:, 0])))
+    student = weald.distill(teacher, X, template, n_samples=200, random_state=0)
+    assert (student.support, student.support_) == ("auto", "count")
+    assert not (np.array(student.predict_dist(X).interval()) % 1).any()
+    declared = weald.DecisionTreeRegressor(support=(0, 50, 1))
+    assert weald.distill(teacher, X, declared, n_samples=0).support_ == (0, 50, 1)

@@ -1,5 +1,7 @@
 """Fit one small tree, the student, to the predictions of any model, the teacher: `distill`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +11,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.metrics import r2_score
 
 from weald.estimators.base.estimator import Distillable, Estimator
-from weald.estimators.parameters import read_seed
+from weald.estimators.parameters import is_auto, read_seed
 from weald.estimators.parameters.domains import FRACTION, NONE, integers
 from weald.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from weald.estimators.unwrapping import unwrap_predictor
@@ -30,6 +32,7 @@ from weald.tables.schema import Schema
 from weald.tables.sharding.shard import Shard
 from weald.tables.table import Table
 from weald.tables.weights import read_groups
+from weald.training.support_inference import declare_support
 
 MAX_SAMPLES = 10**7
 
@@ -52,7 +55,8 @@ def distill(
 
     The tree's `fidelity_` says how well it matches the model on held-out rows of X: R² for a
     regressor, and for a classifier the fraction of rows on which the two agree. The tree's
-    intervals are for the model's predictions, until you `calibrate` it on true targets.
+    intervals are for the model's predictions, until you `calibrate` it on true targets. It has
+    the support of a weald model, unless `estimator` declares its own.
 
     Parameters
     ----------
@@ -98,7 +102,9 @@ def distill(
         y = _named(teacher, np.asarray(teacher.classes_)[codes])
         student.fit(take(student_inputs, rows), y, weights, group_ids[rows])
     else:
-        student.fit(student_inputs, _named(teacher, teacher.predict(inputs)), groups=group_ids)
+        y = _named(teacher, teacher.predict(inputs))
+        with _support_of(teacher, student):
+            student.fit(student_inputs, y, groups=group_ids)
     if isinstance(teacher, Estimator):  # X may be a bare matrix of its columns.
         named = replace(student.model_.schema, names=teacher.model_.schema.names or schema.names)
         student.model_ = replace(student.model_, schema=named)
@@ -124,6 +130,24 @@ def _student(teacher: Any, template: Any) -> Any:
             f"not a {type(template).__name__}."
         )
     return clone(template)
+
+
+@contextmanager
+def _support_of(teacher: Any, student: Any) -> Iterator[None]:
+    """Fit the student without a support, and then give it its declared one, or the teacher's.
+
+    Predictions are means, which need not be possible values, and whose extremes are no bounds.
+    """
+    given = getattr(student, "support", None)
+    if given is None or (is_auto(given) and not isinstance(teacher, Estimator)):
+        yield
+        return
+    student.support = "real"
+    yield
+    student.support, model = given, student.model_
+    source = teacher.model_.target if is_auto(given) else declare_support(given, model.target)
+    target = replace(model.target, support=source.support)
+    student.model_ = model.with_output(target=target, clips=not has_member(model, HardTrees))
 
 
 def _own_columns(teacher: Estimator, X: Any, student: Any) -> Any:

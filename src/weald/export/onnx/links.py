@@ -1,10 +1,22 @@
-"""The ONNX graph of an `Output`: the inverse link, and tempering."""
+"""The ONNX graph of an `Output`: offsets, the inverse link, clipping and tempering."""
+
+from typing import Any
 
 import numpy as np
 
 from weald.export.onnx.graph import Tensor, concatenate
+from weald.export.onnx.tracing import trace
 from weald.models.output import Link, Output
 from weald.tables.targets.target import Target
+
+
+def offsets(output: Output, table: Tensor) -> Any:
+    """Like `Output.offsets`, traced. A graph cannot refuse a value, so that becomes NaN."""
+    if output.offset is None:
+        return None
+    values, most = table.columns([output.offset.column]), np.finfo(float).max
+    is_valid = values.op("GreaterOrEqual", 0.0 if output.offset.is_exposure else -most)
+    return trace(is_valid.op("And", values.op("LessOrEqual", most)).where(values, np.nan), 1)
 
 
 def invert(link: Link, raw: Tensor) -> Tensor:
@@ -18,6 +30,13 @@ def invert(link: Link, raw: Tensor) -> Tensor:
             return (raw * [-1.0, 1.0]).sigmoid()
         case Link.SOFTMAX:
             return raw.op("Softmax")
+
+
+def clip(output: Output, predictions: Tensor) -> Tensor:
+    support = output.target.real_support
+    if not output.clips or support.is_real:
+        return predictions
+    return predictions.op("IsNaN").where(predictions, predictions.clip(support.low, support.high))
 
 
 def temper(output: Output, probabilities: Tensor) -> Tensor:

@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from weald.export.onnx import hard, soft
 from weald.export.onnx.graph import Tensor
 from weald.export.onnx.inputs import encode
-from weald.export.onnx.links import invert, temper
+from weald.export.onnx.links import clip, invert, offsets, temper
 from weald.export.onnx.tracing import trace
 from weald.models.blend import Blend
 from weald.models.hard.member import HardTrees
@@ -16,7 +14,6 @@ from weald.models.model import Model
 from weald.models.soft.member import SoftTrees
 from weald.models.spread import Spread
 from weald.runtime.state import require
-from weald.tables.table import Table
 
 
 class Exporter(NamedTuple):
@@ -35,11 +32,10 @@ class Exporter(NamedTuple):
 
 def untempered(model: Model, table: Tensor) -> Tensor:
     """Return means or medians, or a probability for each class of each output."""
-    sums, factor = (
-        _exporter(model).sums(model, encode(model.feature_map, table)),
-        model.output.factor,
-    )
-    return invert(model.output.link, sums if factor == 1 else sums * factor)
+    output, sums = model.output, _exporter(model).sums(model, encode(model.feature_map, table))
+    n_sums = len(range(output.n_sums)[output.predicted_sums])
+    raw: Any = output.shifted(trace(sums, n_sums), offsets(output, table))
+    return clip(output, invert(output.link, raw.tensor))
 
 
 def values_per_row(model: Model) -> int:
@@ -80,7 +76,7 @@ def _spread(model: Model, table: Tensor) -> Spread:
     spread = exporter.spread(model, features) or Spread.of(
         trace(exporter.sums(model, features), model.target.n_outputs)
     )
-    return spread.through(model.output, Table(np.empty((0, 0))))
+    return spread.linked(model.output, offsets(model.output, table))
 
 
 EXPORTERS = {

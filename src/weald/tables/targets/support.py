@@ -45,7 +45,8 @@ class Support(NamedTuple):
 
     def clip(self, values: Array) -> Array:
         """Move values, whose last axis is of outputs, inside the bounds."""
-        return np.asarray(np.minimum(np.maximum(values, self.low), self.high))
+        clipped: Array = np.minimum(np.maximum(values, self.low), self.high)
+        return clipped
 
     def nearest(self, values: Array) -> Array:
         """Like `clip`, and also round the outputs that are whole. A half goes down."""
