@@ -2,14 +2,19 @@
 
 from typing import Any
 
+import numpy as np
+
 from weald.cluster.dispatch import lazy
 from weald.estimators.base.estimator import Distillable
 from weald.estimators.base.prediction import Classifier, Regressor, squeeze_outputs
 from weald.estimators.base.soft import SoftEstimator
 from weald.estimators.parameters import Auto, public_estimator, with_parameters
 from weald.models.model import Model
+from weald.models.output import Link
 from weald.models.soft.member import SoftTrees
 from weald.runtime.arrays import Array, F64x2
+from weald.tables.examples import Examples
+from weald.tables.targets.target import Target
 
 
 @with_parameters
@@ -20,11 +25,16 @@ class _Regressor(Regressor, SoftEstimator):
     min_deviation: float = 0.003
     jacobian_weight: float = 1.0
 
+    _takes_censored = True
+
     @lazy
     def predict(
         self, X: Any, return_std: bool = False, return_components: bool = False, hard: bool = False
     ) -> Any:
         """Return the means: (n_rows,), or (n_rows, n_outputs) for several outputs.
+
+        A mean beyond a bound of the support is clipped to it. Where censored targets are modelled
+        by their logs, the prediction is the exponential of the mean log.
 
         With `return_std`, also return the standard deviations of `predict_dist`. With
         `return_components`, also return its variances: `.total`, and the parts `.aleatoric`
@@ -37,12 +47,21 @@ class _Regressor(Regressor, SoftEstimator):
     def predict_jacobian(self, X: Any) -> Array:
         """Return the derivatives of `predict` by the columns: (n_rows, [n_outputs,] n_columns).
 
-        The derivatives include the gates' effect. They are 0 for a category or a missing value.
+        The derivatives include the gates' effect. They are 0 for a category or a missing value,
+        and where the prediction is clipped to a bound.
         """
         model: Model[SoftTrees] = self._model
 
         def by_column(block: F64x2) -> Array:
-            return model.member.jacobian(block)[:, :, : model.schema.n_columns]
+            slopes = model.member.jacobian(block)[:, :, : model.schema.n_columns]
+            if model.output.link is Link.IDENTITY and model.target.real_support.is_real:
+                return slopes
+            raw = model.member.predict_block(block)
+            values = model.output.link.invert(raw)
+            factors = np.where(model.output.link is Link.LOG, values, 1.0)
+            return np.asarray(
+                slopes * (factors * (model.output.transform(raw) == values))[..., None]
+            )
 
         return squeeze_outputs(model.member.map(by_column, model.read(X), self.n_jobs))
 
@@ -50,6 +69,10 @@ class _Regressor(Regressor, SoftEstimator):
     def variance_scale_(self) -> Any:
         """The calibrated factor that multiplies the covariances of each tree's leaves."""
         return self._by_tree(self._model.member.soft.variance_scale)
+
+    def _check_targets(self, target: Target, rows: Examples) -> None:
+        if target.on_log_scale:
+            rows.refuse_negative()
 
 
 class _Classifier(Classifier, SoftEstimator):

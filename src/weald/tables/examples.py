@@ -125,6 +125,11 @@ class Examples:
         """Raise if any row is `bad`, and number the rows as the user's table does."""
         refuse_rows(self.table.mask_of(bad), problem, remedy)
 
+    def refuse_negative(self) -> None:
+        """Raise for a target that a model of log y cannot take."""
+        remedy = "The model is of the log of y, as the first training rows were all positive."
+        self.refuse_rows(self.intervals[1].min(axis=1) < 0, "y is negative", remedy)
+
 
 def intervals_of(y: F64x2, bounds: F64x3 | None) -> tuple[F64x2, F64x2]:
     """Return the low and the high ends of `Observations`."""

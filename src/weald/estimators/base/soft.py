@@ -77,6 +77,7 @@ class SoftEstimator(Estimator[History, SoftTrees]):
         X : a NumPy array, a pandas, Polars or Arrow table, or a SciPy sparse matrix
             Text, categories, dates and missing values need no preparation.
         y : one value per row or, for a regressor, one column per output
+            A regressor's values may be `weald.censored`, and NaN is an output that a row lacks.
         sample_weight : one number per row, optional
             Weights are relative, and 0 leaves a row out.
         groups : one label per row, optional
@@ -131,7 +132,7 @@ class SoftEstimator(Estimator[History, SoftTrees]):
 
     @property
     def leaves_(self) -> Leaves:
-        """The leaves, in the columns' and the targets' own units."""
+        """The leaves, in the columns' and the targets' own units, or in logs on a log scale."""
         return Leaves(*map(self._by_tree, Leaves.of(self._model)))
 
     @property

@@ -71,7 +71,10 @@ class SoftNoise(Noise[Routed]):
         outputs: I64,
         y: F64,
     ) -> tuple[F64, F64x2]:
-        """Return the log density of some outputs at y, and its derivatives by the features."""
+        """Return the log density of some outputs at y, and its derivatives by the features.
+
+        It is that of the latent mixture, before any warp, rounding or clipping.
+        """
         soft, routing, d = predictor.soft, predictor.route(block), len(self.scale)
         raw, columns = raw_components(soft, routing), slice(len(soft.sensitivity))
         weights, means, covariances = self._calibrated(raw)

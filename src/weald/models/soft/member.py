@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import entr
 
 from weald.models.member import MEMBERS, Member
-from weald.models.output import Output
+from weald.models.output import Link, Output
 from weald.models.soft.ensemble import SoftEnsemble
 from weald.models.soft.predictor import SoftPredictor
 from weald.models.spread import Spread
@@ -15,6 +15,14 @@ from weald.runtime.arrays import F64, Array, F64x2, F64x3, Mask
 from weald.runtime.state import State, require
 from weald.tables.features.feature_map import FeatureMap, Features
 from weald.tables.schema import Schema
+from weald.tables.targets.target import Target
+
+
+def output_of(target: Target) -> Output:
+    """Return the output of soft trees. A regressor's predictions stay within its bounds."""
+    if target.classifies:
+        return Output.averaging(target)
+    return Output(target, Link.LOG if target.on_log_scale else Link.IDENTITY, clips=True)
 
 
 @MEMBERS.register
@@ -60,6 +68,6 @@ class SoftTrees(SoftPredictor, Member):
         cls, state: State, schema: Schema, feature_map: FeatureMap, output: Output
     ) -> Self:
         target = output.target
-        fits = output.link is Output.averaging(target).link and output.levels is None
+        fits = output.link is output_of(target).link and output.levels is None
         require(fits and not target.subtargets, "its soft trees do not fit its output")
         return cls(SoftEnsemble.from_state(state, feature_map, target))

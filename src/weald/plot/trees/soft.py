@@ -80,7 +80,9 @@ class SoftTree:
         soft, outputs = self.soft, self.routing.outputs[: self.n_rows, :, leaves]
         weights = self.routing.weights[: self.n_rows, None, leaves] + 1e-300
         mean = (weights * outputs).sum((0, 2)) / weights.sum()
-        return np.asarray(mean if soft.classifies else (soft.centre + soft.scale * mean)[[self.k]])
+        if soft.classifies:
+            return np.asarray(mean)
+        return self.model.output.transform((soft.centre + soft.scale * mean)[None])[0, [self.k]]
 
     def _leaf_heading(self, prediction: F64, leaves: slice) -> list[str]:
         soft, k = self.soft, self.k
@@ -89,7 +91,9 @@ class SoftTree:
             lines = [classes[prediction.argmax()], f"{prediction.max():.0%} sure"]
         else:
             deviation = np.sqrt(soft.covariances[0, leaves.start, k, k]) * soft.scale[k]
-            spread = f"± {style.amount(deviation, 2)}" + ", sloped" * soft.is_affine
-            lines = [style.amount(prediction[0]), spread]
+            spread = f"± {style.amount(deviation, 2)}"
+            if self.model.target.on_log_scale:
+                spread = f"\N{MULTIPLICATION SIGN}/÷ {style.amount(np.exp(deviation), 3)}"
+            lines = [style.amount(prediction[0]), spread + ", sloped" * soft.is_affine]
         n_gates = leaves.stop - leaves.start - 1
         return [lines[0], "+" + count(n_gates, "gate")] if n_gates else lines

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from weald.runtime.arrays import Array, F64x2, F64x3, Mask
+from weald.runtime.communicator import LOCAL, Communicator
 from weald.runtime.state import require
 from weald.tables.bad_rows import refuse_rows
 from weald.tables.reading.columns import (
@@ -94,6 +95,16 @@ def censored_rows(bounds: F64x3) -> Mask:
     """Mark the rows in which some output is neither exact nor unobserved."""
     is_censored = (bounds[:, :, 0] < bounds[:, :, 1]) & np.isfinite(bounds).any(axis=2)
     return np.asarray(is_censored.any(axis=1))
+
+
+def log_ends(ends: F64x3, comm: Communicator = LOCAL) -> F64x3:
+    """Return the logs of low and high ends, (2, n_rows, n_outputs). Collective.
+
+    A 0 has no log, so it is taken as somewhere below the least positive value.
+    """
+    least = -comm.max(-ends.min(axis=(0, 1), where=ends > 0, initial=np.inf))
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log([ends[0].clip(0), np.maximum(ends[1], least)]))
 
 
 def read_ends(column: Column, what: str, is_whole: bool = False) -> F64x2:

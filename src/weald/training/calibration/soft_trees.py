@@ -4,7 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy
 
+from weald.distributions.components import Components, observe
+from weald.distributions.truncated import log_normal_mass
 from weald.models.model import Model
 from weald.models.noise.soft import raw_components
 from weald.models.noise.spread_calibration import SpreadCalibration
@@ -12,14 +15,18 @@ from weald.models.output import Tempering
 from weald.models.soft.ensemble import SoftEnsemble
 from weald.models.soft.member import SoftTrees
 from weald.models.soft.predictor import Routing, SoftPredictor
-from weald.runtime.arrays import F64, F64x2
+from weald.runtime.arrays import F64, F64x2, F64x3
+from weald.runtime.streams import stream
+from weald.tables.examples import intervals_of
+from weald.tables.targets.censoring import censored_rows
 from weald.training.calibration.probabilities import fit_tempering
 from weald.training.calibration.settings import Calibration
 from weald.training.calibration.spread import Marginals, Prior, fit_spread
 from weald.training.held_out import HeldOut, effective_counts, joined, shuffled_sample
-from weald.training.soft.dataset import EncodedRows, pack, standardised
+from weald.training.soft.dataset import EncodedRows, pack, standard_intervals, standardised
 from weald.training.soft.kernel.adam import Problem, Schedule
 from weald.training.soft.kernel.arrays import Objective, TreeShape, raw_factors
+from weald.training.soft.log_scale import on_link_scale
 from weald.training.soft.settings import FEWEST_TUNING_ROWS
 from weald.training.soft.tree_trainer import TreeTrainer, run_epochs
 from weald.training.soft.whitening import Whitening
@@ -27,6 +34,7 @@ from weald.training.soft.whitening import Whitening
 _MOST_ROWS = 4096
 _MOST_VALUES = 2**20
 _STEPS, _BATCH, _RATE = 100, 512, 0.1
+_EM_ROUNDS = 3
 _STEEPNESS_PRIOR, _VARIANCE_PRIOR = 10.0, 0.5  # Precisions of logs: a few rows must not decide.
 # Soft leaves have widths and correlations of their own, which are worth keeping.
 _PRIOR = Prior(usual=(0.9, 0.15, 0.05), least=(0.05, 0.02, 0.002), shared=True)
@@ -36,7 +44,7 @@ def calibrate_soft_trees(
     model: Model[SoftTrees], held_out: list[HeldOut], settings: Calibration
 ) -> Model[SoftTrees]:
     """The held-out sets' models have this model's trees in turn, and then any auxiliary ones."""
-    held_out = [_sample(part, _MOST_ROWS // len(held_out)) for part in held_out]
+    held_out = [_on_link_scale(_sample(part, _MOST_ROWS // len(held_out))) for part in held_out]
     n_rows, soft = [len(part.y) for part in held_out], model.member.soft
     ensembles = [part.model.member.soft for part in held_out]
     if can_tune := np.mean(n_rows) >= FEWEST_TUNING_ROWS:
@@ -57,6 +65,11 @@ def _sample(part: HeldOut, most: int) -> HeldOut:
     return part.take(shuffled_sample(np.arange(len(part.y)), max(most, 64)))
 
 
+def _on_link_scale(part: HeldOut) -> HeldOut:
+    y, bounds = on_link_scale(part.model.target, part.y, part.bounds)
+    return part._replace(y=y, bounds=bounds)
+
+
 def _rescaled(soft: SoftEnsemble, factors: F64x2) -> SoftEnsemble:
     steepness, variances = soft.steepness * factors[:, :-1], soft.variance_scale * factors[:, -1]
     return replace(soft, steepness=steepness, variance_scale=variances)
@@ -69,7 +82,7 @@ def _tune(part: HeldOut, n_threads: int) -> F64x2:
     """
     soft, rows = (
         part.model.member.soft,
-        EncodedRows(part.features, part.y, effective_counts(part.weights)),
+        EncodedRows(part.features, part.y, effective_counts(part.weights), part.bounds),
     )
     (_, n_leaves, d, _), n_rows = soft.leaves.shape, len(rows.y)
     shape = TreeShape(
@@ -77,9 +90,11 @@ def _tune(part: HeldOut, n_threads: int) -> F64x2:
     )
     n_batches = -(-n_rows // _BATCH)
     targets = standardised(rows.y, soft.centre, soft.scale)
+    if has_intervals := rows.bounds is not None:
+        targets = standard_intervals(rows, soft.centre, soft.scale)
     packed = pack(soft.embedding, Whitening.identity(len(soft.embedding)), rows, targets)
     schedule = Schedule(n_batches, np.ones(-(-_STEPS // n_batches)), _RATE, True, 1.0)
-    problem = Problem(shape, Objective(0.0), packed, schedule)
+    problem = Problem(shape, Objective(0.0, has_intervals=has_intervals), packed, schedule)
     trainers = [TreeTrainer(problem, np.arange(n_rows), np.arange(0), 0) for _ in range(len(soft))]
     for t, trainer in enumerate(trainers):
         tree = trainer.tree
@@ -118,15 +133,37 @@ def _fit_mixture(
     routing = Routing(*map(np.concatenate, zip(*routings, strict=True)))
     if soft.classifies:
         return fit_tempering(model.target, routing.mean(), y, weights, settings.n_trained)
-    variances = [
-        raw_components(part, own).covariances.diagonal(0, 1, 2).swapaxes(1, 2)
-        for part, own in zip(parts, routings, strict=True)
-    ]
-    means, y = _extrapolate_to_forest(
-        routing, standardised(y, soft.centre, soft.scale), weights, len(soft)
-    )
-    raw = Marginals(routing.weights, means, np.concatenate(variances))
-    return fit_spread(raw, np.ones_like(soft.scale), y, weights, _PRIOR, settings.n_threads)
+    covariances = [raw_components(*x).covariances for x in zip(parts, routings, strict=True)]
+    variances = np.concatenate([x.diagonal(0, 1, 2).swapaxes(1, 2) for x in covariances])
+    y, ones = standardised(y, soft.centre, soft.scale), np.ones_like(soft.scale)
+
+    def fit(means: F64x3, y: F64x2) -> SpreadCalibration:
+        raw = Marginals(routing.weights, means, variances)
+        return fit_spread(raw, ones, y, weights, _PRIOR, settings.n_threads)
+
+    bounds = np.concatenate([np.stack(intervals_of(x.y, x.bounds), axis=2) for x in samples])
+    if censored_rows(bounds).any():  # Stochastic EM: draw the censored values, and refit, in turn.
+        raw = Components(routing.weights, routing.outputs, np.concatenate(covariances))
+        ends, rng = (bounds - soft.centre[:, None]) / soft.scale[:, None], stream(0)
+        y = _draw_within(raw, ends, rng)
+        for _ in range(_EM_ROUNDS):
+            y = _draw_within(fit(raw.means, y).apply(raw, ones), ends, rng)
+    return fit(*_extrapolate_to_forest(routing, y, weights, len(soft)))
+
+
+def _draw_within(mixtures: Components, bounds: F64x3, rng: np.random.Generator) -> F64x2:
+    """Return targets, with each censored one drawn from its mixture given its row. Gaps are NaN."""
+    y = np.where(bounds[:, :, 0] == bounds[:, :, 1], bounds[:, :, 0], np.nan)
+    for k in range(y.shape[1]):
+        rows = np.flatnonzero(censored_rows(bounds[:, [k]]))
+        given, _ = observe(Components(*(x[rows] for x in mixtures)), np.ones(y.shape[1]), y[rows])
+        means, deviations = given.means[:, k], np.sqrt(given.covariances[:, k, k])
+        low, high = ((end[:, None] - means) / deviations for end in bounds[rows, k].T)
+        scores = np.log(given.weights + 1e-300) + log_normal_mass(low, high)
+        picked = np.arange(len(rows)), (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+        z = scipy.stats.truncnorm.ppf(rng.random(len(rows)), low[picked], high[picked])
+        y[rows, k] = means[picked] + deviations[picked] * np.where(np.isnan(z), low[picked], z)
+    return y
 
 
 def _extrapolate_to_forest(
@@ -142,8 +179,10 @@ def _extrapolate_to_forest(
         return routing.outputs, y
     gain = np.sqrt((1 - 1 / n_trees) / (1 - 1 / m))
     means = routing.outputs + (gain - 1) * offsets.repeat(routing.right.shape[2] + 1, axis=2)
-    variances, squares = (offsets**2).sum(axis=2) / (m - 1), (y - mean) ** 2
+    variances, known = (offsets**2).sum(axis=2) / (m - 1), ~np.isnan(y)
+    squares = np.where(known, (y - mean) ** 2, 0.0)
+    typical = squares.sum(axis=0) / np.maximum(known.sum(axis=0), 1)
     # Down-weighting large variances keeps a few rows from deciding.
-    trust = weights[:, None] / (variances + squares.mean(axis=0) + 1e-200)
+    trust = known * weights[:, None] / (variances + typical + 1e-200)
     ratio = (trust * variances).sum(axis=0) / np.maximum((trust * squares).sum(axis=0), 1e-200)
     return means, mean + (y - mean) * np.sqrt(1 - np.minimum(ratio, m) * (1 / m - 1 / n_trees))

@@ -27,17 +27,13 @@ _FARTHEST = 1e6  # Of a scaled target.
 class EncodedRows(NamedTuple):
     """Some rows' features, with their unscaled targets and their weights.
 
-    There are `bounds` if some target is not exact. In `y` such a target has a finite stand-in.
+    There are `bounds` if some target is not exact. Such a target's `y` is a stand-in, or NaN.
     """
 
     features: Features
     y: Array
     weights: F64
     bounds: F64x3 | None = None
-
-    def take(self, rows: Array) -> "EncodedRows":
-        bounds = None if self.bounds is None else self.bounds[rows]
-        return EncodedRows(self.features.take(rows), self.y[rows], self.weights[rows], bounds)
 
 
 class TargetScaler(NamedTuple):
@@ -55,17 +51,17 @@ class Dataset:
 
     def __init__(self, n_levels: I64, target: Target, train: Examples, seed: int) -> None:
         train = train.filled()
-        self.target, y, weights = target, train.y, training_weights(train)
+        self.target, y, bounds, weights = target, train.y, train.bounds, training_weights(train)
         _require_room(len(train), len(n_levels))
-        self.scaler, targets = _standardise(target, y, train.bounds)
+        self.scaler, targets = _standardise(target, y, bounds)
         self.feature_map, features = learn_features(
-            train, n_levels, MAX_SET_LEVELS, lambda: _level_targets(target, targets).T,
+            train, n_levels, MAX_SET_LEVELS, lambda: _level_targets(target, targets, bounds).T,
             weights, stream(seed, LEVELS_STREAM), None,
         )  # fmt: skip
         n_levels = self.feature_map.feature_levels
         self.embedding = Embedding.learn(features, n_levels, range(len(n_levels)), weights)
         _require_room(len(train), len(self.embedding))
-        self.train, self.targets = EncodedRows(features, y, weights, train.bounds), targets
+        self.train, self.targets = EncodedRows(features, y, weights, bounds), targets
 
     def constant(self) -> F64:
         """Return the best constant: the weighted means of `targets`, or the log class priors."""
@@ -108,6 +104,19 @@ def standard_intervals(rows: EncodedRows, centre: F64, deviation: F64) -> F64x2:
     is_gap, is_reversed = np.isinf(low) & np.isinf(high), np.isinf(low) | (first + last < 0)
     starts, steps = np.where(is_reversed, last, first), np.where(is_reversed, -steps, steps)
     return np.hstack([np.where(is_gap, 0.0, starts), np.where(is_gap, np.nan, steps)])
+
+
+def loss_offsets(rows: EncodedRows, deviation: F64, on_log_scale: bool) -> F64:
+    """Return what turns each row's loss in the kernel into its negative log-likelihood of y.
+
+    That is besides the logs of all the deviations, which is all that plain, exact targets need.
+    """
+    if rows.bounds is None:
+        return np.zeros(len(rows.y))
+    (low, high), unit = intervals_of(rows.y, rows.bounds), np.where(deviation > 0, deviation, 1.0)
+    is_exact = low == high
+    widths = np.where(is_exact, 1.0, np.minimum(high - low, unit))
+    return np.asarray((np.where(is_exact & on_log_scale, low, 0.0) - np.log(widths)).sum(axis=1))
 
 
 def input_blocks(embedding: Embedding, features: Features) -> Iterator[tuple[slice, F64x2]]:
@@ -166,10 +175,10 @@ def _standardise(target: Target, y: Array, bounds: F64x3 | None) -> tuple[Target
     return TargetScaler(middle + mean * unit, deviation * unit), targets
 
 
-def _level_targets(target: Target, targets: F64x2) -> F64x2:
+def _level_targets(target: Target, targets: F64x2, bounds: F64x3 | None) -> F64x2:
     """Return the columns that target statistics average: scaled targets, or class indicators."""
     if not target.classifies:
-        return targets
+        return targets if bounds is None else np.where(np.isinf(bounds).all(2), np.nan, targets)
     return target.as_columns(targets.astype(np.intp))[:, int(target.n_columns == 2) :]
 
 

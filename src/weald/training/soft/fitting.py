@@ -6,28 +6,26 @@ from typing import Any
 
 import numpy as np
 
+from weald.distributions.warp import Warp
 from weald.models.model import Model
 from weald.models.noise.soft import SoftNoise
-from weald.models.output import Output
 from weald.models.soft.ensemble import SoftEnsemble
-from weald.models.soft.member import SoftTrees
+from weald.models.soft.member import SoftTrees, output_of
 from weald.models.soft.predictor import SoftPredictor
-from weald.runtime.arrays import I64, Array, F64x3
+from weald.runtime.arrays import F64, I64, Array, F64x3
 from weald.runtime.progress import ProgressFn
 from weald.runtime.streams import stream
-from weald.tables.examples import Examples
-from weald.tables.features.feature_map import FeatureMap
+from weald.tables.examples import Examples, intervals_of
+from weald.tables.features.feature_map import FeatureMap, Features
 from weald.tables.schema import Schema
 from weald.tables.targets.target import Target
-from weald.training.held_out import (
-    HeldOut,
-    is_skewed,
-)
+from weald.training.held_out import HeldOut, groups_of, is_skewed
 from weald.training.soft import sensitivity
-from weald.training.soft.dataset import Dataset, EncodedRows, training_weights
+from weald.training.soft.dataset import Dataset, EncodedRows, loss_offsets, training_weights
 from weald.training.soft.defaults import resolve
 from weald.training.soft.forest_trainer import ForestTrainer, RowSplit
 from weald.training.soft.history import History
+from weald.training.soft.log_scale import log_warp, on_link_scale, slopes_of_logs
 from weald.training.soft.mean_correction import correct_mean
 from weald.training.soft.settings import FEWEST_TUNING_ROWS, HOLD_OUT_STREAM, Calibrator, Plan
 
@@ -50,31 +48,36 @@ def fit(
     `given` holds the settings that are not "auto". The trees are calibrated on `validation` if
     there is one. Otherwise they form folds, each of which holds out other rows of `train`.
     """
-    data, all_rows = Dataset(schema.n_levels, target, train, plan.seed), np.arange(len(train))
-    encoded = None if validation is None else _encode(data.feature_map, validation)
-    if encoded is not None:
-        folds = [(slice(0, plan.n_trees), encoded)]
+    y, bounds = on_link_scale(target, train.y, train.bounds)
+    data = Dataset(schema.n_levels, target, replace(train, y=y, bounds=bounds), plan.seed)
+    all_rows, encoded = np.arange(len(train)), None
+    if validation is not None:
+        encoded = _encode(data.feature_map, target, validation)
+        folds = [(slice(0, plan.n_trees), validation, encoded.features, encoded.weights)]
         splits = [RowSplit(all_rows, len(train) + np.arange(len(encoded.y)))] * plan.n_trees
     elif plan.calibrate and (held_out := _choose_held_out_rows(train, plan)):
         folds, splits = [], []
         for trees, rows in zip(_trees_of_folds(plan.n_trees, len(held_out)), held_out, strict=True):
-            folds.append((trees, data.train.take(rows)))
+            features, weights = data.train.features.take(rows), data.train.weights[rows]
+            folds.append((trees, train.take(rows), features, weights))
             splits += [RowSplit(np.delete(all_rows, rows), rows)] * (trees.stop - trees.start)
     else:
         folds, splits = [], [RowSplit(all_rows, all_rows[:0])] * plan.n_trees
 
     settings = resolve(given, target, len(splits[0].train), len(data.embedding), plan.max_steps)
+    dydx = slopes_of_logs(dydx, train) if dydx is not None and target.on_log_scale else dydx
     trainer = ForestTrainer(data, settings, plan, splits, encoded, dydx)
     trainer.run(lambda done: report("training", done, settings.n_epochs, ""))
     trained = trainer.ensemble()
-    model = _model(schema, data, trained.take(slice(plan.n_trees)), plan).with_summary(train)
+    warp = log_warp(train) if target.on_log_scale else None
+    model = _model(schema, data, trained.take(slice(plan.n_trees)), warp, plan).with_summary(train)
     if plan.calibrate and folds:
-        model = plan.calibrate(
-            model, [_held_out(model, trained.take(x), rows) for x, rows in folds]
-        )
-    model = _unbiased(model, data.train, train.y)
+        model = plan.calibrate(model, [_held_out(model, trained.take(x[0]), *x[1:]) for x in folds])
+    model = _unbiased(model, data.train, data.train.y)
     deviation = data.scaler.deviation
-    losses = trainer.losses() + np.log(np.where(deviation > 0, deviation, 1.0)).sum()
+    offsets = [loss_offsets(x, deviation, target.on_log_scale) for x in (data.train, encoded) if x]
+    losses = trainer.losses(np.concatenate(offsets))
+    losses += np.log(np.where(deviation > 0, deviation, 1.0)).sum()
     return model, History(settings, *losses.T.copy())
 
 
@@ -82,17 +85,22 @@ def recalibrate(
     model: Model[SoftTrees], examples: Examples, calibrate: Calibrator, n_threads: int
 ) -> Model[SoftTrees]:
     """Return the model, calibrated anew on rows that no tree saw."""
-    rows = _encode(model.feature_map, examples)
-    calibrated = calibrate(model, [_held_out(model, model.member.soft, rows)])
+    rows = _encode(model.feature_map, model.target, examples)
+    held_out = _held_out(model, model.member.soft, examples, rows.features, rows.weights)
+    calibrated = calibrate(model, [held_out])
     return _unbiased(calibrated, rows, model.predict_raw(rows.features, n_threads))
 
 
-def _held_out(model: Model[SoftTrees], soft: SoftEnsemble, rows: EncodedRows) -> HeldOut:
-    return HeldOut(replace(model, member=SoftTrees(soft)), *rows[:3], np.arange(len(rows.y)))
+def _held_out(
+    model: Model[SoftTrees], soft: SoftEnsemble, rows: Examples, features: Features, weights: F64
+) -> HeldOut:
+    own = replace(model, member=SoftTrees(soft))
+    return HeldOut(own, features, rows.y, weights, groups_of(rows), bounds=rows.bounds)
 
 
-def _encode(feature_map: FeatureMap, examples: Examples) -> EncodedRows:
-    return EncodedRows(feature_map.encode(examples.table), examples.y, training_weights(examples))
+def _encode(feature_map: FeatureMap, target: Target, rows: Examples) -> EncodedRows:
+    y, bounds = on_link_scale(target, rows.y, rows.bounds)
+    return EncodedRows(feature_map.encode(rows.table), y, training_weights(rows), bounds)
 
 
 def _choose_held_out_rows(train: Examples, plan: Plan) -> list[I64]:
@@ -122,17 +130,25 @@ def _trees_of_folds(n_trees: int, n_folds: int) -> list[slice]:
 
 
 def _unbiased(model: Model[SoftTrees], rows: EncodedRows, wanted: Array) -> Model[SoftTrees]:
-    """If the rows' targets are skewed, shift the predictions to have the mean of `wanted`."""
+    """If the rows' targets are skewed, shift the predictions to have the mean of `wanted`.
+
+    Gaps do not count. A censored output's mean is not known, so it stays as it is.
+    """
     soft = model.member.soft
-    if soft.classifies or not is_skewed(rows.y, rows.weights):
+    if soft.classifies or model.target.on_log_scale:
         return model
-    y = (wanted - soft.centre) / soft.scale
-    return replace(
-        model, member=SoftTrees(correct_mean(soft, rows.features, y, rows.weights[:, None]))
-    )
+    low, high = intervals_of(rows.y, rows.bounds)
+    counts = (low == high) & ((low == high) | (np.isinf(low) & np.isinf(high))).all(axis=0)
+    outputs = zip(rows.y.T, counts.T, strict=True)
+    if not any(is_skewed(y[own, None], rows.weights[own]) for y, own in outputs if own.any()):
+        return model
+    y, weights = (wanted - soft.centre) / soft.scale, rows.weights[:, None] * counts
+    return replace(model, member=SoftTrees(correct_mean(soft, rows.features, y, weights)))
 
 
-def _model(schema: Schema, data: Dataset, soft: SoftEnsemble, plan: Plan) -> Model[SoftTrees]:
+def _model(
+    schema: Schema, data: Dataset, soft: SoftEnsemble, warp: Warp | None, plan: Plan
+) -> Model[SoftTrees]:
     """Return the trees as an uncalibrated `Model`, with their importances and noise model."""
     predictor = SoftPredictor(soft)
     block = sensitivity.sample_block(predictor, data.train.features)
@@ -143,5 +159,5 @@ def _model(schema: Schema, data: Dataset, soft: SoftEnsemble, plan: Plan) -> Mod
             sensitivity.extrapolation(predictor, block, variances),
             0 if plan.calibrate else None,
         )
-        noise = SoftNoise(scale=soft.scale, extrapolation=rates, n_held_out=n_held_out)
-    return Model(schema, data.feature_map, member, Output.averaging(data.target), noise)
+        noise = SoftNoise(scale=soft.scale, extrapolation=rates, warp=warp, n_held_out=n_held_out)
+    return Model(schema, data.feature_map, member, output_of(data.target), noise)

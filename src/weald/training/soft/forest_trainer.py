@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from weald.models.soft.ensemble import SoftEnsemble
-from weald.runtime.arrays import I64, Array, F64x2, F64x3, Maskx2
+from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3, Maskx2
 from weald.runtime.state import require
 from weald.runtime.streams import stream
 from weald.training.soft.dataset import (
@@ -93,11 +93,16 @@ class ForestTrainer:
                 f"learning_rate from {self.settings.learning_rate:g}."
             )
 
-    def losses(self) -> F64x2:
-        """Return the trees' mean losses on training and on held-out rows, (n_epochs, 2)."""
+    def losses(self, offsets: F64 | float = 0.0) -> F64x2:
+        """Return the trees' mean losses on training and on held-out rows, (n_epochs, 2).
+
+        `offsets` is added to each row's loss.
+        """
         weights = self.problem.rows[:, self.shape.n_inputs]
+        added = weights * offsets
         by_tree = [
-            losses / [weights[rows].sum(dtype=float) or np.nan for rows in (train, held_out)]
+            (losses + [added[rows].sum() for rows in (train, held_out)])
+            / [weights[rows].sum(dtype=float) or np.nan for rows in (train, held_out)]
             for train, held_out, _, losses in (x.tree_rows for x in self.trainers)
         ]
         return np.asarray(np.mean(by_tree, axis=0))

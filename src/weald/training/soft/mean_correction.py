@@ -23,8 +23,8 @@ _TOLERANCE = (
 def correct_mean(soft: SoftEnsemble, features: Features, y: F64x2, weights: F64x2) -> SoftEnsemble:
     """Move each leaf in proportion to its variance, until the weighted mean error is 0.
 
-    `y` is in the leaves' units, and `weights` broadcasts against it. An output whose mean error is
-    small stays as it is, since its leaves may sit exactly on the values that the target takes.
+    `y` is in the leaves' units, and `weights` has its shape. An output whose mean error is small
+    stays as it is, since its leaves may sit exactly on the values that the target takes.
     """
     variances = soft.covariances.diagonal(0, 2, 3)  # (T, L, d)
     predictor, by_leaf = SoftPredictor(soft), np.concatenate(variances).T

@@ -11,6 +11,7 @@ from weald.runtime.threads import blocks, parallel_map
 from weald.tables.examples import Examples
 from weald.tables.sharding.exact_sum import ExactSum
 from weald.tables.sharding.shard import Shard
+from weald.tables.targets.censoring import log_ends
 from weald.tables.targets.target import Target
 from weald.training.boosting.losses.base import Loss, Targets, TargetScaling
 from weald.training.boosting.losses.intervals import ERROR_DISTRIBUTIONS, interval_loss
@@ -40,8 +41,7 @@ class Censored(Loss):
 
     def check_targets(self, examples: Examples) -> None:
         if self.link is Link.LOG:
-            remedy = "The model is of the log of y, as the first training rows were all positive."
-            examples.refuse_rows(examples.intervals[1].min(axis=1) < 0, "y is negative", remedy)
+            examples.refuse_negative()
 
     def read_targets(self, examples: Examples) -> Array:
         """Return each interval's middle or its one finite end, on the scale of the link."""
@@ -97,17 +97,9 @@ class Censored(Loss):
         return totals[0], totals[1]
 
     def _ends(self, examples: Examples) -> Array:
-        """Return the low and high ends on the scale of the link, (2, n_rows, n_outputs).
-
-        A 0 has no log, so it is taken as somewhere below the least positive value. Collective.
-        """
+        """Return the low and high ends on the scale of the link, (2, n_rows, d). Collective."""
         ends = np.array(examples.intervals)
-        if self.link is not Link.LOG:
-            return ends
-        least = -examples.shard.comm.max(-ends.min(axis=(0, 1), where=ends > 0, initial=np.inf))
-        ends[1] = np.maximum(ends[1], least)
-        with np.errstate(divide="ignore"):
-            return np.asarray(np.log(ends.clip(0)))
+        return log_ends(ends, examples.shard.comm) if self.link is Link.LOG else ends
 
     def _evaluate_rows(
         self,
