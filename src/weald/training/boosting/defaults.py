@@ -7,8 +7,12 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from weald.models.output import Link
+from weald.tables.examples import Examples
 from weald.training.boosting.data.dataset import Dataset
-from weald.training.boosting.settings import BoosterSettings
+from weald.training.boosting.settings import BoosterSettings, LearningTask
 
 TRIAL_RATE = BoosterSettings.learning_rate
 """The learning rate at which candidate settings are compared."""
@@ -58,8 +62,45 @@ def candidates(fixed: dict[str, Any], n_rows: int) -> list[BoosterSettings]:
 
 
 def candidates_for(data: Dataset, fixed: dict[str, Any], n_rows: int) -> list[BoosterSettings]:
-    """Like `candidates`, with those that suit these rows' censored targets or exposure first."""
-    return candidates(fixed, n_rows)
+    """Return `candidates`, and smaller trees too for an exposure or censored targets. Collective.
+
+    Those are mostly of rare events, which say little. The likeliest settings come first.
+    """
+    deep, *others = usual = candidates(fixed, n_rows)
+    if (n_events := count_events(data.task, data.examples[0])) is None:
+        return usual
+    pairwise = BoosterSettings(
+        leaf_type="affine",
+        grow_policy="symmetric",
+        max_leaf_nodes=4,
+        min_samples_leaf=10,
+        subsample=0.6,
+        max_features=0.5,
+        split_noise=1.0,
+    )
+    loss, variants = data.task.make_loss(), []
+    if not loss.takes_censored:  # The penalty weighs as much as a few events.
+        pairwise = replace(pairwise, reg_lambda=round(3 * data.shard.n_rows / max(n_events, 1), 1))
+    elif loss.link is Link.LOG:  # The logs of times have long tails, which the logistic resists.
+        variants = [replace(pairwise, error_distribution=x) for x in ("normal", "extreme_value")]
+        pairwise = replace(pairwise, error_distribution="logistic")
+    additive = replace(pairwise, max_leaf_nodes=2)
+    first, *small = (_resolve(x, fixed, n_rows) for x in (pairwise, additive, *variants))
+    return list(dict.fromkeys([first, deep, *small, *others]))
+
+
+def count_events(task: LearningTask, rows: Examples) -> int | None:
+    """Count the rows with a closed interval or, with an exposure, a positive target. Collective.
+
+    Return None if the task has neither censored targets nor an exposure.
+    """
+    if task.make_loss().takes_censored:
+        is_event = np.isfinite(rows.intervals).all(axis=0)
+    elif task.offset is not None and task.make_loss().link is Link.LOG:
+        is_event = rows.y > 0
+    else:
+        return None
+    return int(rows.shard.comm.sum(np.count_nonzero(is_event.any(axis=1))))
 
 
 def _resolve(preset: BoosterSettings, fixed: dict[str, Any], n_rows: int) -> BoosterSettings:

@@ -91,7 +91,10 @@ class Fit:
                 "Early stopping cannot hold out rows that the model was already fitted on. For "
                 "a warm start, pass X_val and y_val, or set n_estimators and early_stopping=False."
             )
-        fraction, n_folds = defaults.holdout_size(train.holdout.count_groups())
+        size, n_events = train.holdout.count_groups(), defaults.count_events(self.task, train)
+        if n_events is not None and n_rows <= defaults.LARGE_TABLE:
+            size = min(size, n_events)
+        fraction, n_folds = defaults.holdout_size(size)
         if n_folds > 1 and options.may_refit and options.validation_fraction is None:
             masks = train.holdout.folds(round(1 / fraction), rng)[:n_folds]
         else:

@@ -39,12 +39,16 @@ class Candidate:
         return self._best_losses[-1] if self._best_losses else math.inf
 
     @property
+    def _magnitude(self) -> float:
+        initial = sum(booster.initial_losses[1] for booster in self.boosters) / len(self.boosters)
+        return self.boosters[0].loss.magnitude(self.best_loss, initial - self.best_loss)
+
+    @property
     def penalised_loss(self) -> float:
         """The best loss, plus about a standard error for each factor of eight in the leaves."""
         n_rows = sum(booster.data.n_validation_groups for booster in self.boosters)
         depth = math.log2(self.settings.max_leaf_nodes or 2)
-        magnitude = abs(self.boosters[0].loss.magnitude(self.best_loss))
-        return self.best_loss + magnitude * 0.25 * depth / math.sqrt(n_rows)
+        return self.best_loss + abs(self._magnitude) * 0.25 * depth / math.sqrt(n_rows)
 
     def update(self) -> None:
         """Record the rounds that all the boosters have finished, and stop if the loss stalls."""
@@ -66,7 +70,7 @@ class Candidate:
         rate, loss = self.settings.learning_rate, self.boosters[0].loss
         window = int(30 * math.sqrt(max(defaults.TRIAL_RATE / rate, 1)) + 0.1 * n_rounds)
         gained = self._best_losses[0] - self.best_loss
-        scale = min(self.best_loss, gained) if loss.robust else loss.magnitude(self.best_loss)
+        scale = min(self.best_loss, gained) if loss.robust else self._magnitude
         negligible = max(5e-4 * scale, loss.tolerance)
         return n_rounds > window and self._best_losses[-1 - window] - self.best_loss <= negligible
 

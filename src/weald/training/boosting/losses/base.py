@@ -141,8 +141,8 @@ class Loss(ABC):
     def best_constant(self, targets: F32x2, weights: list[F32], shard: Shard) -> F64:
         """Return the constant score of least loss for each output, where boosting starts."""
 
-    def magnitude(self, loss: float) -> float:
-        """Return the size against which a change in this mean loss is large or small."""
+    def magnitude(self, loss: float, gain: float) -> float:
+        """Return the size against which to judge a change in a mean loss that fell by `gain`."""
         return loss
 
     def evaluate(self, states: list[RowState], n_train: int, n_threads: int) -> tuple[float, float]:

@@ -76,7 +76,7 @@ class Censored(Loss):
         self.log_scales[:] = found[:, 1]
         return found[:, 0]
 
-    def magnitude(self, loss: float) -> float:
+    def magnitude(self, loss: float, gain: float) -> float:
         """A log likelihood has no natural zero. It moves by half the squared error's ratio."""
         return 0.5
 

@@ -1,5 +1,7 @@
 """Regression losses that estimate the mean: squared error, and Poisson, gamma and Tweedie."""
 
+import math
+
 import numpy as np
 
 from weald.models.output import Link
@@ -7,7 +9,7 @@ from weald.runtime.arrays import F32, F64, Array, F32x2
 from weald.tables.examples import Examples
 from weald.tables.sharding.shard import Shard
 from weald.training.boosting.losses import derivatives
-from weald.training.boosting.losses.base import Loss, TargetScaling, weighted_means
+from weald.training.boosting.losses.base import Loss, Targets, TargetScaling, weighted_means
 from weald.training.boosting.records import RowState, Tree
 
 
@@ -50,6 +52,13 @@ class Deviance(Loss):
 
     def best_constant(self, targets: F32x2, weights: list[F32], shard: Shard) -> F64:
         return np.log(np.maximum(weighted_means(targets, weights, shard), 1e-15))
+
+    def bind_targets(self, targets: Targets) -> None:
+        self.has_offset = targets.offsets is not None
+
+    def magnitude(self, loss: float, gain: float) -> float:
+        """The deviance of rare events is nearly all noise, which cancels between two models."""
+        return min(loss, math.sqrt(max(loss * gain, 0))) if self.has_offset else loss
 
     def _kernel_arguments(self, k: int) -> tuple[float, float]:
         return self.power, 0.0
