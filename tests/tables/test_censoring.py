@@ -157,3 +157,11 @@ def test_an_input_with_many_bounds_is_refused_and_not_taken_for_levels(convert):
 def test_bands_stay_levels():
     schema, _ = Schema.learn(pd.DataFrame({"a": ["<50K", ">50K"] * 6, "b": ["1", "2", ">2"] * 4}))
     assert schema.levels == {0: ("<50K", ">50K"), 1: ("1", "2", ">2")}
+
+
+def test_the_probability_of_a_count_below_a_limit_leaves_out_the_limit():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 1)), rng.poisson(4, 200)
+    dist = weald.DecisionTreeRegressor(max_depth=1).fit(X, y).predict_dist(X[:2])
+    np.testing.assert_allclose(np.exp(dist.logpdf(["<5", "<=5"])), dist.cdf([4, 5]))
+    np.testing.assert_allclose(np.exp(dist.logpdf([">5", ">=5"])), dist.sf([5, 4]))

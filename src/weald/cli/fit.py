@@ -146,7 +146,7 @@ def _fit(
     report(
         f"Read {count(len(X), 'row')} from {printable(path)}.",
         *summary.describe_inputs(X, estimator),
-        summary.describe_target(data.y, classify),
+        summary.describe_target(data.y, estimator),
         *([] if classify else summary.count_inexact(data.y)),
     )
     _note_odd_rows(rows, estimator, X.index.to_numpy() + 1, has_groups=data.groups is not None)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_classifier
 
 from weald.cli.messages import printable
 from weald.estimators.scoring import observe_truth
@@ -29,14 +30,15 @@ def describe_inputs(X: pd.DataFrame, estimator: Any) -> Iterator[str]:
         yield f"  {name:<{width}}  {kind:<8}  {detail}{missing}"
 
 
-def describe_target(y: pd.DataFrame, classify: bool) -> str:
+def describe_target(y: pd.DataFrame, estimator: Any) -> str:
     """Return a line that says whether the target is taken as a number or as a class."""
     names, n_values = ", ".join(map(printable, y)), y.iloc[:, 0].nunique()
     if y.shape[1] > 1:
         return f"Targets {names}: taken as numbers."
-    if classify:
+    if is_classifier(estimator):
         return f"Target {names}: taken as a class ({count(n_values, 'class')})."
     may_be_codes = n_values <= _MAX_CODES and y.dtypes.iloc[0].kind == "i"
+    may_be_codes &= estimator.support == "auto" and getattr(estimator, "exposure", None) is None
     hint = " (--task classification takes it as a class)" if may_be_codes else ""
     return f"Target {names}: taken as a number{hint}."
 

@@ -6,7 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from weald.runtime.arrays import F64, I64, F64x2, F64x3
+from weald.runtime.arrays import F64, I64, F64x2, F64x3, Mask
 from weald.runtime.state import require
 from weald.tables.bad_rows import refuse_rows
 from weald.tables.names import Names, find_positions, match_names, quote_list
@@ -28,15 +28,19 @@ def read_values(y: Any, n_rows: int, n_outputs: int, names: Names | None, what: 
 
     `names` are the outputs' names, and `what` names the argument in messages.
     """
-    low, high = read_intervals(y, n_rows, n_outputs, names, what)
+    low, high = read_intervals(y, n_rows, np.zeros(n_outputs, bool), names, what)
     refuse_rows(
         (low < high).any(axis=1), f"{what} is censored", "Only logpdf and condition take that."
     )
     return np.asarray(low)
 
 
-def read_intervals(y: Any, n_rows: int, n_outputs: int, names: Names | None, what: str) -> F64x3:
-    """Like `read_values`, with a first axis for the two ends of values that may be censored."""
+def read_intervals(y: Any, n_rows: int, is_whole: Mask, names: Names | None, what: str) -> F64x3:
+    """Like `read_values`, with a first axis for the two ends of values that may be censored.
+
+    `is_whole` tells for each output whether it takes only whole numbers.
+    """
+    n_outputs = len(is_whole)
     require(y is not None, f"{what} must hold numbers, but is None.")
     if isinstance(y, Mapping):
         import pandas as pd
@@ -64,7 +68,7 @@ def read_intervals(y: Any, n_rows: int, n_outputs: int, names: Names | None, wha
     require(len(columns) == n_outputs, mismatch)
     ends = np.empty((2, len(columns[0]), n_outputs))
     for j, column in enumerate(columns):
-        ends[:, :, j] = read_ends(column, what).T
+        ends[:, :, j] = read_ends(column, what, is_whole[j]).T
     return np.broadcast_to(ends, (2, n_rows, n_outputs))
 
 

@@ -12,7 +12,7 @@ from weald.distributions.mixture import Mixture, Source
 from weald.distributions.observed_moments import partial_moments
 from weald.distributions.quantiles import quantiles
 from weald.distributions.warp import Warp
-from weald.runtime.arrays import F64, I64, Array, F64x2
+from weald.runtime.arrays import F64, I64, Array, F64x2, Mask
 from weald.tables.targets.support import Support
 
 _MOMENT_PASSES, _CRPS_PASSES = 16, 400
@@ -45,6 +45,10 @@ class BoundedMixture(Mixture):
     def __repr__(self) -> str:
         supports = list(map(self._support.as_parameter, range(self.n_outputs)))
         return f"{super().__repr__()[:-1]}, support={supports if supports[1:] else supports[0]!r})"
+
+    @property
+    def _is_whole(self) -> Mask:
+        return self._support.is_integer
 
     @property
     def _unit(self) -> F64:

@@ -21,7 +21,7 @@ from weald.distributions.components import Components
 from weald.distributions.quantiles import quantiles
 from weald.distributions.sampling import draw
 from weald.distributions.truncated import observe_intervals
-from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3
+from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3, Mask
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, root_seed
 from weald.runtime.threads import blocks, parallel_map
@@ -134,7 +134,7 @@ class Mixture:
         A row with none gets NaN. A count, a value at a bound, and a `weald.censored` value each
         give the log of their probability.
         """
-        given = read_intervals(y, len(self), self.n_outputs, self.output_names, "y")
+        given = read_intervals(y, len(self), self._is_whole, self.output_names, "y")
         low, high, result = self._to_latent(*given)
         result += self._map(
             lambda block, rows: observe_intervals(block, self._scale, low[rows], high[rows])[1], ()
@@ -193,9 +193,8 @@ class Mixture:
         ends = np.full((2, len(self), self.n_outputs), np.nan)
         for j, output in zip(positions, outputs, strict=True):
             what = f"the observed output {output!r}"
-            low, high = ends[:, :, j] = read_intervals(observed[output], len(self), 1, None, what)[
-                ..., 0
-            ]
+            given = read_intervals(observed[output], len(self), self._is_whole[[j]], None, what)
+            low, high = ends[:, :, j] = given[..., 0]
             is_infinite = np.isinf(low) & (low == high)
             refuse_rows(is_infinite, f"{what} is infinite", "Use NaN for an unknown value.")
         low, high, log_jacobian = self._to_latent(*ends)
@@ -245,6 +244,10 @@ class Mixture:
         return components.covariance(self._observed(block), self._unit)
 
     # The components are latent. A subclass says in the next five how they are observed.
+
+    @property
+    def _is_whole(self) -> Mask:
+        return np.zeros(self.n_outputs, bool)
 
     @property
     def _unit(self) -> F64:

@@ -146,8 +146,12 @@ class Estimator(WealdEstimator, Generic[H, M]):
         )  # fmt: skip
         if target.classifies:
             return schema, target, rows
+        target = declare_support(params["support"], target)
+        if rows.bounds is not None and target.real_support.is_integer.any():
+            # Only now is "<5" known to mean at most 4.
+            rows = read_examples(schema, target, X, y, sample_weight, groups, None)
         _require_exact_values(target, rows)
-        rows = self._screen_targets(target := declare_support(params["support"], target), rows, "y")
+        rows = self._screen_targets(target, rows, "y")
         self._check_targets(target := infer_support(target, rows), rows)
         return schema, target, rows
 
