@@ -70,6 +70,7 @@ OTHER = {
     "dropout": 0.5,
     "early_stopping": Beside(True, {"n_estimators": 40, "learning_rate": 1.0}),
     "effort": Beside("standard", {"calibration": None}),
+    "error_distribution": Beside("logistic", {"loss": "censored"}),
     "estimator": tree_for,
     "gamma_init": 2,
     "gamma_max": 1.5,
@@ -119,6 +120,7 @@ OTHER = {
     "whiten": Beside(True, {"whiten": False}),
 }
 TESTED_APART = {"clip_outliers", "n_jobs", "random_state", "verbose", "warm_start"}
+TESTED_APART |= {"exposure", "offset"}  # They need targets and columns of their own.
 CASES = [
     pytest.param(family, name, id=f"{family.name}-{name}")
     for family in ESTIMATORS

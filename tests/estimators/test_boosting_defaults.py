@@ -100,6 +100,8 @@ CHANGES = EXPLICIT | {
     "class_weight": {0: 3},
     "alpha": 0.5,
     "power": 1.1,
+    "offset": 0,
+    "error_distribution": "logistic",
     "early_stopping": True,
     "n_iter_no_change": 1,
     "validation_fraction": 0.7,
@@ -107,6 +109,7 @@ CHANGES = EXPLICIT | {
     "random_state": 1,
 }
 NEEDS = {
+    "error_distribution": {"loss": "censored"},
     "alpha": {"loss": "huber"},
     "power": {"loss": "tweedie"},
     "n_iter_no_change": {"early_stopping": True, "learning_rate": 0.1, "subsample": 0.2},
@@ -114,7 +117,7 @@ NEEDS = {
     "calibration": {"early_stopping": True},
     "random_state": {"subsample": 0.5},
 }
-TESTED_ELSEWHERE = {"clip_outliers", "n_jobs", "verbose", "warm_start"}
+TESTED_ELSEWHERE = {"clip_outliers", "exposure", "n_jobs", "support", "verbose", "warm_start"}
 
 
 @pytest.mark.parametrize(

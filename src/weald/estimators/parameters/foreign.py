@@ -31,6 +31,7 @@ _FOREIGN_NAMES = {
     "loss": "objective loss_function",
     "alpha": "quantile quantile_alpha",
     "power": "tweedie_variance_power",
+    "error_distribution": "aft_loss_distribution",
     "monotonic_cst": "monotone_constraints",
     "interaction_cst": "interaction_constraints",
     "n_iter_no_change": "early_stopping_rounds early_stopping_round",
@@ -44,6 +45,7 @@ _FOREIGN_NAMES = {
 OWN_NAMES = {x: ours for ours, names in _FOREIGN_NAMES.items() for x in names.split()}
 _FIT_ARGUMENTS = {
     "eval_set": "X_val and y_val",
+    **dict.fromkeys(["init_score", "base_margin", "baseline"], "a column of X, named by offset"),
     "eval_X": "X_val",
     "eval_y": "y_val",
     "eval_sample_weight": "sample_weight_val",
@@ -57,6 +59,8 @@ _FOREIGN_VALUES = {
     "poisson": "poisson count:poisson",
     "gamma": "gamma reg:gamma",
     "tweedie": "tweedie reg:tweedie",
+    "censored": "survival:aft survivalaft",
+    "extreme_value": "extreme",
     "log_loss": "binary multiclass softmax logloss binary:logistic multi:softprob multi:softmax",
     "best_first": "lossguide",
     "symmetric": "symmetrictree",
@@ -136,7 +140,11 @@ def _own_text(ours: str, text: str) -> Any:
             return list(ast.literal_eval(text))
     if ours == "categorical_features" and text == "auto":
         return None
-    return _OWN_VALUES.get(text.lower(), text) if ours in ("loss", "grow_policy") else text
+    return (
+        _OWN_VALUES.get(text.lower(), text)
+        if ours in ("loss", "grow_policy", "error_distribution")
+        else text
+    )
 
 
 def _is_number(value: Any) -> bool:
