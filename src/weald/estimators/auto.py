@@ -18,6 +18,7 @@ from weald.estimators.parameters import (
     public_estimator,
     with_parameters,
 )
+from weald.estimators.parameters.boosting import BOOSTING
 from weald.estimators.parameters.common import COMMON, SPLITS
 from weald.estimators.parameters.domains import AUTO, NONE, ParameterSpecs, integers, one_of
 from weald.models.blend import Blend
@@ -29,9 +30,11 @@ from weald.runtime.streams import root_seed
 from weald.tables.examples import Examples
 from weald.tables.holdout.user_folds import is_count, read_folds
 from weald.tables.reading.sources import is_dask
+from weald.training.auto.blending import has_many_zeros
 from weald.training.auto.fitting import AutoFit, make_folds, recalibrate
 from weald.training.auto.history import History, IntervalChecks
 from weald.training.auto.settings import EFFORTS, Task
+from weald.training.offsets import check_offset, learn_offset, without_limits
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,6 +48,12 @@ _AUTO: ParameterSpecs = COMMON | {
         NONE | integers(2) | SPLITS,
         "The folds on which members are weighted and errors measured. None chooses them by the "
         "table's size. For rows in time order, pass scikit-learn's TimeSeriesSplit().",
+    ),
+    "exposure": BOOSTING["exposure"],
+    "offset": (
+        BOOSTING["offset"][0],
+        "A column of X that is added to a regressor's prediction, or to the log-odds of the second "
+        "of two classes. For censored targets on the log scale it is added to the log.",
     ),
     "calibration": (
         AUTO | NONE,
@@ -60,9 +69,11 @@ class _Auto(Estimator[History, Blend]):
 
     effort: str = "standard"
     cv: Any = None
+    offset: Any = None
 
     _specs = _AUTO
     _member_type = Blend
+    _takes_censored = True
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Cross-validate the members, choose their weights, and refit the useful ones on all rows.
@@ -81,13 +92,16 @@ class _Auto(Estimator[History, Blend]):
         if is_dask(X):
             return fit_on_cluster(self, Strategy.SINGLE_WORKER, X, y, sample_weight, groups)
         schema, target, train = self._read_training(X, y, sample_weight, groups)
+        offset = learn_offset(getattr(self, "exposure", None), self.offset, schema, target, train)
         task = Task(
-            schema=schema,
+            schema=without_limits(schema, offset),
             target=target,
             effort=EFFORTS[self.effort],
             calibrate=self.calibration is not None,
             seed=root_seed(self.random_state),
             n_threads=self._n_threads,
+            offset=offset,
+            has_many_zeros=has_many_zeros(target, train),
         )
         if self.cv is None or is_count(self.cv):
             folds = make_folds(task, train, self.cv and int(self.cv))
@@ -109,11 +123,12 @@ class _Auto(Estimator[History, Blend]):
     def members_(self) -> "pd.DataFrame":
         """A table of each member's held-out `rmse` or `log_loss`, and its `weight` in the blend.
 
-        The weights sum to 1.
+        The weights sum to 1. For censored targets the log loss is that of logistic errors.
         """
         import pandas as pd
 
-        history, score = self._history, "rmse" if self._role == "regressor" else "log_loss"
+        history, target = self._history, self._target
+        score = "log_loss" if target.classifies or target.is_censored else "rmse"
         index = pd.Index(history.names, name="member")
         return pd.DataFrame({score: history.scores, "weight": history.weights}, index, copy=True)
 
@@ -137,6 +152,8 @@ class _Auto(Estimator[History, Blend]):
         return squeeze_outputs(predictions) if self._role == "regressor" else predictions
 
     def _calibrate(self, rows: Examples) -> None:
+        if (offset := self.model_.output.offset) is not None:
+            check_offset(offset, rows)
         history, checks = self._history, IntervalChecks.none(self._target.n_outputs)
         model = recalibrate(self.model_, rows, self._calibration_settings(seed=history.seed))
         self._set_model(model, history._replace(checks=checks))
@@ -151,6 +168,8 @@ class AutoRegressor(Regressor, _Auto):
 
     `members_` shows what each member contributes.
     """
+
+    exposure: Any = None
 
 
 @public_estimator

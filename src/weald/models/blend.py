@@ -111,11 +111,12 @@ class Blend(Member):
 @NOISES.register
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BlendNoise(ResidualNoise):
-    """The distribution that a stacked blend's residual model gives. The blend stores that model."""
+    """A blend's distribution. If it `is_shared`, its residual model is the blend's own."""
 
     kind = "blend"
 
     weights: tuple[float, ...]
+    is_shared: bool
 
     def variance_parts(self, inputs: Inputs) -> Array:
         """Count as much of the variance as epistemic as the members' means disagree."""
@@ -128,19 +129,25 @@ class BlendNoise(ResidualNoise):
         return parts
 
     def own_state(self) -> State:
-        return {"residual_model": None}
+        return {"residual_model": None, "centre": None} if self.is_shared else super().own_state()
 
     @staticmethod
     def read_own_state(
         state: State, member: Blend, feature_map: FeatureMap, output: Output
     ) -> dict[str, Any]:
+        if state["residual_model"] is not None:
+            own = ResidualNoise.read_own_state(state, member, feature_map, output)
+            return own | {"weights": member.weights, "is_shared": False}
         model = member.residual_model
         require(model and np.array_equal(state["scale"], model.scale), "its noise has no model")
-        return {"residual_model": model, "weights": member.weights}
+        return {"residual_model": model, "weights": member.weights, "is_shared": True}
 
 
 def blend_output(target: Target) -> Output:
-    return Output(target, Link.SOFTMAX if target.classifies else Link.IDENTITY)
+    """Return a blend's output. For a target on the log scale, its members predict the log."""
+    if target.classifies:
+        return Output(target, Link.SOFTMAX)
+    return Output(target, Link.LOG if target.on_log_scale else Link.IDENTITY, clips=True)
 
 
 def floored_log(probabilities: F64x2) -> F64x2:

@@ -88,7 +88,7 @@ def _renamed(state: State, **names: str) -> State:
 
 def _target(target: State) -> State:
     """Format 1 knew no support, so its models stay unbounded."""
-    new = {"support": None, "is_censored": False, "on_log_scale": False, "subtargets": []}
+    new: State = {"support": None, "is_censored": False, "on_log_scale": False, "subtargets": []}
     return target | new | {"subtargets": [output | new for output in target["heads"]]}
 
 
@@ -126,7 +126,7 @@ def _noise(noise: State, member: State) -> State:
     }
     if kind == "residuals":
         scale = np.ldexp(0.5, np.frexp(noise["gauge"]["unit"])[1])
-        return new | {"scale": scale, "residual_model": _residual_model(noise)}
+        return new | {"scale": scale, "centre": None, "residual_model": _residual_model(noise)}
     new["scale"] = (member if kind == "soft" else noise)["scale"]
     if kind != "quantiles":
         new["calibration"] = noise["stretch"]

@@ -116,6 +116,8 @@ class Output:
         """Like `raw`, given the rows' `offsets`."""
         if self.offset is None or offsets is None:
             return self.scaled(sums)
+        if self.link is Link.SOFTMAX:  # It is added to the log-odds of the second of two classes.
+            return self.scaled(sums) + offsets * np.array([0.0, 1.0])
         if not self.offset.is_exposure:
             return self.scaled(sums) + offsets
         with np.errstate(divide="ignore"):
@@ -164,7 +166,8 @@ class Output:
             valid = 0 < tempering.power <= 10 and 1e-9 <= tempering.floor <= 10
             require(valid and link is Link.PROBABILITY, "its calibration is invalid")
         offset = None if state["offset"] is None else Offset.from_state(state["offset"])
-        require(not offset or link is not Link.PROBABILITY, "its offset does not fit its link")
+        fits = link is not Link.PROBABILITY and len(target.codes) <= 2
+        require(not offset or fits, "its offset does not fit its link")
         return cls(target, link, factor, levels, tempering, offset, state["clips"] is True)
 
 

@@ -61,7 +61,9 @@ class Spread(NamedTuple):
 
     def linked(self, output: Output, offsets: F64x2 | None) -> "Spread":
         """Like `through`, given the rows' `Output.offsets`."""
-        mean = output.transform(output.shifted(self.mean, offsets))
+        if output.link is Link.LOG and self.deviations.shape[2]:
+            return self.mapped(lambda sums: np.exp(output.shifted(sums, offsets)))
+        mean = output.link.invert(output.shifted(self.mean, offsets))
         if output.link is Link.LOG:  # Errors grow with the mean.
             return Spread.of(mean, mean[:, :, None])
         if output.offset is None or offsets is None:

@@ -11,8 +11,10 @@ from weald.tables.reading.columns import error_context
 from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema
 from weald.tables.sharding.exact_sum import ExactSum
+from weald.tables.table import Table, replace_columns
 from weald.tables.targets.censoring import censored_rows
 from weald.tables.targets.target import Target
+from weald.training.held_out import weights_of
 
 
 def learn_offset(
@@ -64,6 +66,20 @@ def check_offset(offset: Offset, rows: Examples) -> None:
         f"y is positive although the exposure {offset.name!r} is 0",
         "Correct those rows, or leave them out.",
     )
+
+
+def without_offset(offset: Offset, rows: Examples) -> Examples:
+    """Return a regressor's rows for a learner that knows no offsets, with the column all missing.
+
+    The targets become rates that weigh their exposure, or else have the offset subtracted.
+    """
+    values, data = offset.values(rows.table), rows.table.data
+    blank = replace_columns(data, {offset.column: np.full(Table(data).n_rows, np.nan)})
+    rows = replace(rows, table=Table(blank.data, rows.table.rows))
+    if offset.is_exposure:
+        rows, values = rows.take(np.flatnonzero(values)), values[values > 0]
+        return replace(rows, y=rows.y / values[:, None], weights=weights_of(rows) * values)
+    return replace(rows, y=rows.y - values[:, None])
 
 
 def without_limits(schema: Schema, offset: Offset | None) -> Schema:

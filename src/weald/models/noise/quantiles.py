@@ -16,6 +16,7 @@ from weald.tables.features.feature_map import FeatureMap, Features
 
 _Z = np.linspace(-4.5, 4.5, 91)
 _WEIGHTS = np.exp(-_Z * _Z / 2) / np.exp(-_Z * _Z / 2).sum()
+_ATOM_MARGIN = 1e-4  # In units of the scale.
 _OVERLAP = 0.7  # A component's deviation over the gap to the next, at which no ripple shows.
 
 
@@ -36,7 +37,11 @@ class QuantileNoise(Noise[F64x2]):
         return len(_Z)
 
     def inputs(self, member: Member, output: Output, features: Features) -> F64x2:
-        return output.quantiles(output.raw(member.predict(features, 1), features.table))[:, :, 0]
+        """Move the quantiles that are at a bound just beyond it, so that they make an atom."""
+        found = output.quantiles(output.raw(member.predict(features, 1), features.table))[:, :, 0]
+        (low, high), margin = output.target.real_support[:2], _ATOM_MARGIN * self.scale
+        found = np.where(found < low + margin, np.minimum(found, low - margin), found)
+        return np.where(found > high - margin, np.maximum(found, high + margin), found)
 
     def components(self, inputs: F64x2) -> Components:
         z = ndtri(self.levels)

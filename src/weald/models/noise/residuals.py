@@ -1,19 +1,51 @@
-"""`ResidualNoise`: a booster's distribution, from a model of its held-out residuals."""
+"""`ResidualNoise`: a distribution that comes from a model of held-out residuals."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from weald.distributions.components import Components, centred, outer, scatter, split_covariance
+from weald.distributions.warp import Warp
 from weald.models.member import Member
-from weald.models.noise.base import NOISES, Noise
+from weald.models.noise.base import NOISES, Noise, are_sizes
 from weald.models.noise.residual_model import ResidualModel
 from weald.models.output import Output
 from weald.models.spread import Spread
-from weald.runtime.arrays import Array, F64x2
-from weald.runtime.state import State, require
+from weald.runtime.arrays import F64, Array, F64x2
+from weald.runtime.state import State, array, require
 from weald.tables.features.feature_map import FeatureMap, Features
+from weald.tables.targets.support import Support
+
+
+class LatentCentre(NamedTuple):
+    """A row's latent mixture lies around `intercept` + `slope` times its warped prediction.
+
+    The arrays are (d,). For predictions, the warp stays curved down to a distance of `floor`.
+    """
+
+    intercept: F64
+    slope: F64
+    floor: F64
+
+    @classmethod
+    def identity(cls) -> Self:
+        return cls(np.zeros(1), np.ones(1), np.ones(1))
+
+    def of(self, predictions: Array, support: Support, warp: Warp | None) -> Array:
+        """Map predictions, whose last axis is of outputs, to the latent scale."""
+        if warp is not None:
+            warped = warp._replace(near=self.floor).forward(support.clip(predictions))
+            predictions = np.where(warp.power == 1, predictions, warped)
+        return np.asarray(self.intercept + self.slope * predictions)
+
+    @classmethod
+    def from_state(cls, state: State, n_outputs: int) -> Self:
+        centre = cls(*(array(state, name, np.float64, (n_outputs,)) for name in cls._fields))
+        valid = are_sizes(np.abs(centre.intercept), centre.slope, centre.floor)
+        require(valid and centre.floor.all(), "its noise has an invalid centre")
+        return centre
 
 
 class Inputs(NamedTuple):
@@ -27,13 +59,20 @@ class ResidualNoise(Noise[Inputs]):
     kind = "residuals"
 
     residual_model: ResidualModel
+    centre: LatentCentre | None = None
 
     def n_components(self, member: Member) -> int:
         return self.residual_model.n_components
 
     def inputs(self, member: Member, output: Output, features: Features) -> Inputs:
         known = features.columns(self.residual_model.features)
-        return Inputs(known, member.spread(features).through(output, features.table))
+        spread = member.spread(features).through(output, features.table)
+        return Inputs(known, self.to_latent(spread, output.target.real_support))
+
+    def to_latent(self, spread: Spread, support: Support) -> Spread:
+        if self.centre is None:
+            return spread
+        return spread.mapped(partial(self.centre.of, support=support, warp=self.warp))
 
     def components(self, inputs: Inputs) -> Components:
         return self.residual_model.mixtures(*inputs)
@@ -50,7 +89,10 @@ class ResidualNoise(Noise[Inputs]):
         return np.asarray(np.array([within, routed, trees]) * outer(widths))
 
     def own_state(self) -> State:
-        return {"residual_model": self.residual_model.to_state()}
+        return {
+            "residual_model": self.residual_model.to_state(),
+            "centre": self.centre and self.centre._asdict(),
+        }
 
     @staticmethod
     def read_own_state(
@@ -58,4 +100,6 @@ class ResidualNoise(Noise[Inputs]):
     ) -> dict[str, Any]:
         model = ResidualModel.from_state(state["residual_model"], member, feature_map, output)
         require(np.array_equal(state["scale"], model.scale), "its noise has the wrong scale")
-        return {"residual_model": model}
+        require(state["centre"] or not state["warp"], "its noise has a warp and no centre")
+        centre = state["centre"] and LatentCentre.from_state(state["centre"], len(model.scale))
+        return {"residual_model": model, "centre": centre or None}

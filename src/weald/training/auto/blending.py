@@ -6,35 +6,136 @@ import numpy as np
 import scipy
 
 from weald.models.blend import floored_log
+from weald.models.output import Link, Output
 from weald.runtime.arrays import F64, Array, F64x2
+from weald.tables.examples import Examples
+from weald.tables.targets.support import Support
+from weald.tables.targets.target import Target
+from weald.training.calibration import latent
 from weald.training.calibration.probabilities import fit_pool
-from weald.training.held_out import effective_counts
+from weald.training.held_out import effective_counts, weights_of
 
 _POOL_PRECISION = 10.0
 _PRIOR_ROWS = 2.0  # As if on so many more rows, the members erred alike and independently.
 _REWEIGHINGS = 8
 _BIAS_PENALTY = 10.0
+_LEAST_ZEROS = 0.05
 
 
-def fit_weights(predictions: Sequence[F64x2], y: Array, weights: F64, n_trained: int) -> F64:
-    """Return the weights. A regressor's sum to 1, and a classifier's sum sets its temperature."""
-    if y.ndim == 1:
-        scores = np.array(list(map(floored_log, predictions)))
-        return fit_pool(scores, y, weights, _POOL_PRECISION, n_trained)
-    errors = np.array([x - y for x in predictions])
-    typical = np.quantile(np.abs(errors).mean(axis=0), 0.9, axis=0)
+def fit_weights(sums: Sequence[F64x2], output: Output, rows: Examples, n_trained: int) -> F64:
+    """Return the weights of members that give these sums, before any offset, for held-out rows.
+
+    A regressor's weights sum to 1, and a classifier's sum sets its temperature.
+    """
+    target, weights = output.target, weights_of(rows)
+    if target.classifies:
+        scores, offsets = np.array(list(map(floored_log, sums))), offset_logits(output, rows)
+        return fit_pool(scores, rows.y, weights, _POOL_PRECISION, n_trained, offsets)
+    raw, y = np.array([output.raw(x, rows.table) for x in sums]), rows.y
+    counts, is_known = effective_counts(weights).repeat(y.shape[1]), ~np.isnan(y).ravel()
+    if target.is_censored:
+        y, is_known = (
+            _impute(raw.mean(axis=0), output, rows),
+            np.isfinite(rows.intervals).any(0).ravel(),
+        )
+    elif output.offset.is_exposure if output.offset else has_many_zeros(target, rows):
+        known = (x[..., is_known] for x in (raw.reshape(len(raw), -1), y.ravel(), counts))
+        return _least_deviance(*known)
+    errors = raw - y
+    sizes = (x[~np.isnan(x)] for x in np.abs(errors).mean(axis=0).T)
+    typical = np.array([np.quantile(x, 0.9) if len(x) else 0.0 for x in sizes])
     errors = (errors / np.where(typical > 0, typical, 1.0)).clip(-1e6, 1e6)
-    return _least_errors(
-        errors.reshape(len(errors), -1), effective_counts(weights).repeat(y.shape[1])
-    )
+    return _least_errors(errors.reshape(len(errors), -1).compress(is_known, 1), counts[is_known])
+
+
+def has_many_zeros(target: Target, rows: Examples) -> bool:
+    """Tell whether each output is a count or an amount that is often 0, and has no upper bound."""
+    support = target.real_support
+    if (
+        target.classifies
+        or target.is_censored
+        or support.low.any()
+        or np.isfinite(support.high).any()
+    ):
+        return False
+    return bool(((rows.y == 0).mean(axis=0) >= _LEAST_ZEROS).all())
+
+
+def offset_logits(output: Output, rows: Examples) -> F64x2 | None:
+    """Return what a classifier's offset adds to each row's two logits, if it has one."""
+    return output.offset and output.raw(np.zeros((len(rows), 2)), rows.table)
+
+
+def alone(sums: F64x2, output: Output, rows: Examples) -> F64x2:
+    """Return the predictions of a blend of one member."""
+    if output.target.classifies and output.offset is None:
+        return sums
+    sums = floored_log(sums) if output.target.classifies else sums
+    return output.transform(output.raw(sums, rows.table))
+
+
+def held_out_score(predictions: F64x2, target: Target, rows: Examples) -> float:
+    """Like `score`. For censored targets it is the log loss of logistic errors."""
+    if target.is_censored:
+        return latent.log_loss(predictions, *rows.intervals, weights_of(rows), target.real_support)
+    return score(predictions, rows.y, weights_of(rows))
 
 
 def score(predictions: F64x2, y: Array, weights: F64) -> float:
     """Return the log loss, or the mean of the outputs' root mean squared errors."""
-    shares = weights / weights.max() / (weights / weights.max()).sum()
+    weights = weights / weights.max()
     if y.ndim == 1:
-        return float(-(shares * floored_log(predictions)[np.arange(len(y)), y]).sum())
-    return float(np.hypot.reduce(np.sqrt(shares)[:, None] * (predictions - y), initial=0.0).mean())
+        return float(
+            -(weights / weights.sum() * floored_log(predictions)[np.arange(len(y)), y]).sum()
+        )
+    totals = np.array([weights[known].sum() for known in ~np.isnan(y).T])
+    errors = np.sqrt(weights[:, None] / totals.clip(1e-300)) * np.where(
+        np.isnan(y), 0.0, predictions - y
+    )
+    return float(np.hypot.reduce(errors, initial=0.0)[totals > 0].mean())
+
+
+def _impute(raw: F64x2, output: Output, rows: Examples) -> F64x2:
+    """Return censored targets on the scale of the raw sums, each drawn within its interval."""
+    low, high = rows.intervals
+    if output.link is Link.LOG:
+        least = np.array([x[x > 0].min(initial=np.inf) for x in high.T])
+        with np.errstate(divide="ignore"):
+            low, high = np.log(low.clip(0)), np.log(np.maximum(high, least))
+    support = Support.real(raw.shape[1])
+    return latent.to_latent(raw, low, high, weights_of(rows), support, 0).y
+
+
+def _least_deviance(means: F64x2, y: F64, counts: F64) -> F64:
+    """Minimise the Poisson deviance, whose estimate of a mean is sound for any amount too."""
+    unit, n_members = np.average(y, weights=counts) or 1.0, len(means)
+    means, y, floor = means / unit, y / unit, 0.01
+    dispersion = (
+        np.average((y - means.mean(0)) ** 2 / means.mean(0).clip(floor), weights=counts) or 1.0
+    )
+
+    def loss(weights: F64) -> tuple[float, F64]:
+        blend = np.einsum("m,mr->r", weights, means)
+        mean, drift = np.maximum(blend, floor), weights - 1 / n_members
+        slopes = counts * (1 - y / mean) / dispersion
+        value = (counts * (mean - y * np.log(mean))).sum() / dispersion + (
+            slopes * (blend - mean)
+        ).sum()
+        return value + drift @ drift, np.einsum("r,mr->m", slopes, means) + 2 * drift
+
+    found = (
+        scipy.optimize.minimize(
+            loss,
+            np.full(n_members, 1 / n_members),
+            jac=True,
+            method="SLSQP",
+            bounds=[(0, 1)] * n_members,
+            constraints=scipy.optimize.LinearConstraint(np.ones(n_members), 1, 1),
+        )
+        .x.round(3)
+        .clip(0)
+    )
+    return np.asarray(found / found.sum())
 
 
 def _least_errors(errors: F64x2, counts: F64) -> F64:

@@ -3,29 +3,34 @@
 import itertools
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from weald.distributions.coverage import coverage
+from weald.distributions.bounded import BoundedMixture
+from weald.distributions.coverage import coverage, randomised_ranks
 from weald.distributions.mixture import Mixture
 from weald.models.blend import Blend, BlendNoise, blend_output
 from weald.models.model import Model
 from weald.models.noise.base import MAX_JOINT_OUTPUTS
-from weald.models.noise.residual_model import Centring, ResidualModel
+from weald.models.noise.residual_model import Centring
+from weald.models.noise.residuals import Inputs
 from weald.models.spread import Spread
-from weald.runtime.arrays import F64, I64, Array, F64x2
+from weald.runtime.arrays import I64, F64x2
 from weald.runtime.progress import ProgressFn
 from weald.runtime.streams import stream
 from weald.runtime.threads import cancellable_map
-from weald.tables.examples import Examples
+from weald.tables.examples import Examples, intervals_of
 from weald.tables.hashing import checksum
 from weald.tables.holdout.user_folds import Fold
+from weald.tables.targets.support import Support
 from weald.training import held_out
 from weald.training.auto import blending
 from weald.training.auto.history import History, IntervalChecks
 from weald.training.auto.learners import LEARNERS, Boosting
 from weald.training.auto.settings import FOLDS_STREAM, Task
 from weald.training.boosting.defaults import LARGE_TABLE
+from weald.training.calibration.latent import Latent, has_atoms
 from weald.training.calibration.probabilities import fit_inverse_temperature
 from weald.training.calibration.residuals import Residuals, fit_residual_noise, important_features
 from weald.training.calibration.settings import Calibration
@@ -54,6 +59,7 @@ class AutoFit:
         self.task, self.train, self.report = task, train, report
         self.folds = sorted(folds, key=lambda fold: -len(fold.train))
         self.learners = {x.name: x for x in (cls(task) for cls in LEARNERS) if x.suits_task}
+        self.output = replace(blend_output(task.target), offset=task.offset)
         self.final: dict[str, Model] = {}
         self.skips_refit = False
 
@@ -69,26 +75,29 @@ class AutoFit:
             return self._blend(weights), self._history(weights)
 
         rows, known, spreads = self._cross_fit(features)
-        y, counts = train.y[rows], held_out.weights_of(train)[rows]
-        means = {name: spread.mean for name, spread in spreads.items()}
-        weights = self._weigh(means, y, counts)
+        tested, output = train.take(rows), self.output
+        counts, groups = held_out.weights_of(tested), held_out.groups_of(train)[rows]
+        sums = {name: spread.mean for name, spread in spreads.items()}
+        weights = self._weigh(sums, tested)
         model, checks = self._blend(weights), IntervalChecks.none(task.target.n_outputs)
-        raw = model.member.combine([means[name] for name in weights])
+        predictions = output.transform(
+            output.raw(model.member.combine([sums[x] for x in weights]), tested.table)
+        )
         if task.calibrate and not task.target.classifies:
             spread = Spread.blended([spreads[name] for name in weights], model.member.weights)
-            residuals = Residuals(known, spread, y, counts, held_out.groups_of(train)[rows])
+            spread = spread.through(output, tested.table)
+            residuals = Residuals(known, spread, tested.y, counts, groups, tested.bounds)
             settings = Calibration(n_trained=len(train), n_threads=task.n_threads, seed=task.seed)
-            model = _stacked(model, features, residuals, settings)
-            if model.member.residual_model is not None:
-                checks = _check_intervals(model.member.residual_model, residuals, task.n_threads)
+            model = _with_noise(model, features, residuals, settings)
+            checks = _check_intervals(model, residuals, task.n_threads)
 
-        predictions = model.output.transform(raw)
+        each = (blending.alone(mean, output, tested) for mean in sums.values())
         return model, self._history(weights)._replace(
-            scores=np.array([blending.score(mean, y, counts) for mean in means.values()]),
-            score=blending.score(predictions, y, counts),
+            scores=np.array([blending.held_out_score(x, task.target, tested) for x in each]),
+            score=blending.held_out_score(predictions, task.target, tested),
             rows=np.flatnonzero(train.row_mask)[rows],
             predictions=predictions,
-            checksum=checksum(y),
+            checksum=checksum(tested.y),
             checks=checks,
         )
 
@@ -109,7 +118,7 @@ class AutoFit:
         def fit_fold(job: tuple[int, str], report: ProgressFn) -> Spread:
             k, name = job
             train = self.train.take(self.folds[k].train)
-            model = self.learners[name].fit(train, k, n_threads // side_by_side, report)
+            model = self.learners[name].fit_member(train, k, n_threads // side_by_side, report)
             if self.skips_refit:
                 self.final[name] = model
             tested = model.feature_map.encode(self.train.table.take(rows[k]))
@@ -122,15 +131,17 @@ class AutoFit:
         spreads = {x: Spread.joined([found[k, x] for k in range(n_folds)]) for x in self.learners}
         return np.concatenate(rows), np.concatenate([known[k] for k in range(n_folds)]), spreads
 
-    def _weigh(self, means: dict[str, F64x2], y: Array, counts: F64) -> dict[str, float]:
+    def _weigh(self, means: dict[str, F64x2], rows: Examples) -> dict[str, float]:
         """Return the weights of the members that are worth keeping."""
-        weights = blending.fit_weights(list(means.values()), y, counts, len(self.train))
+        weights = blending.fit_weights(list(means.values()), self.output, rows, len(self.train))
         kept = [
             name
             for name, weight in zip(means, weights, strict=True)
             if self.learners[name].is_required or weight > _LEAST_WEIGHT * weights.sum()
         ]
-        weights = blending.fit_weights([means[name] for name in kept], y, counts, len(self.train))
+        weights = blending.fit_weights(
+            [means[name] for name in kept], self.output, rows, len(self.train)
+        )
         if not weights.any() or not self.task.calibrate:
             weights = (weights + 1e-3) / (weights + 1e-3).sum()
         return dict(zip(kept, weights.tolist(), strict=True))
@@ -144,7 +155,9 @@ class AutoFit:
         if name not in self.final:
             fold = 0 if self.skips_refit else None
             train = self.train.take(self.folds[0].train) if self.skips_refit else self.train
-            self.final[name] = self.learners[name].fit(train, fold, self.task.n_threads, report)
+            self.final[name] = self.learners[name].fit_member(
+                train, fold, self.task.n_threads, report
+            )
         return self.final[name]
 
     def _blend(self, weights: dict[str, float]) -> Model[Blend]:
@@ -154,7 +167,7 @@ class AutoFit:
             {x: self._final(x) for x in weights},
         )
         blend = Blend(members, tuple(weights.values()), target.classifies)
-        return Model(schema, members[Boosting.name].feature_map, blend, blend_output(target))
+        return Model(schema, members[Boosting.name].feature_map, blend, self.output)
 
     def _history(self, weights: dict[str, float]) -> History:
         """Return the history of a fit with no held-out rows."""
@@ -177,34 +190,56 @@ def recalibrate(model: Model[Blend], rows: Examples, settings: Calibration) -> M
     """Refit the residual model, or the sum of a classifier's weights, to rows that are new."""
     if not model.target.classifies:
         features = important_features(model)
-        residuals = Residuals.of([held_out.HeldOut.sampled(model, rows)], features)
-        return _stacked(model, features, residuals, settings)
+        part = held_out.HeldOut.sampled(model, rows)
+        residuals = Residuals.of([part], [model.spread(part.features)], features)
+        return _with_noise(model, features, residuals, settings)
     fractions = np.array(model.member.weights) / sum(model.member.weights)
     part = held_out.HeldOut.of(model, rows)
     blend = replace(model.member, weights=tuple(fractions.tolist()))
-    logits = blend.predict(part.features, settings.n_threads)
-    total = fit_inverse_temperature(logits, *held_out.joined([part]), settings.n_trained)
+    logits, offsets = (
+        blend.predict(part.features, settings.n_threads),
+        blending.offset_logits(model.output, rows),
+    )
+    total = fit_inverse_temperature(logits, *held_out.joined([part]), settings.n_trained, offsets)
     return replace(model, member=replace(blend, weights=tuple((total * fractions).tolist())))
 
 
-def _stacked(
+def _with_noise(
     model: Model[Blend], features: I64, residuals: Residuals, settings: Calibration
 ) -> Model[Blend]:
-    """Give the blend a residual model, for its mean and its noise, unless outputs are too many."""
-    if model.target.n_outputs > MAX_JOINT_OUTPUTS:
+    """Give the blend a noise model and, where its mean can gain from one, a residual model to add.
+
+    One residual model serves for both, unless the noise is on a latent scale.
+    """
+    target, blend = model.target, replace(model.member, residual_model=None)
+    if target.n_outputs > MAX_JOINT_OUTPUTS:
         return model
-    fields = fit_residual_noise(
-        model, features, residuals, settings, _RESIDUAL_TREES, Centring.NONE
-    )
-    blend = replace(model.member, residual_model=fields["residual_model"])
-    return replace(model, member=blend, noise=BlendNoise(weights=blend.weights, **fields))
+
+    def fit(latent: Latent) -> dict[str, Any]:
+        options = settings, _RESIDUAL_TREES, Centring.NONE
+        return fit_residual_noise(model, features, residuals, latent, *options)
+
+    fields = fit(latent := residuals.to_latent(target.real_support, settings.seed))
+    is_shared = latent.is_plain and model.output.offset is None
+    if is_shared:
+        blend = replace(blend, residual_model=fields["residual_model"])
+    elif not (
+        model.output.offset or target.is_censored or has_atoms(target.real_support, residuals.y)
+    ):
+        plain = residuals.to_latent(Support.real(target.n_outputs), settings.seed)
+        blend = replace(blend, residual_model=fit(plain)["residual_model"])
+    noise = BlendNoise(weights=blend.weights, is_shared=is_shared, **fields)
+    return replace(model, member=blend, noise=noise)
 
 
-def _check_intervals(model: ResidualModel, residuals: Residuals, n_threads: int) -> IntervalChecks:
-    n_rows, d = residuals.y.shape
+def _check_intervals(model: Model, residuals: Residuals, n_threads: int) -> IntervalChecks:
+    (n_rows, d), noise, support = residuals.y.shape, model.noise, model.target.real_support
+    if not isinstance(noise, BlendNoise):
+        return IntervalChecks.none(d)
     places = np.arange(0, n_rows, n_rows * d * d // _CHECKED_VALUES + 1)
     some = residuals.take(places)
-    dist = Mixture.of(model.mixtures(some.known, some.spread), model.scale, n_threads)
-    found = dist.cdf(some.y), *dist.interval(0.9)
-    ranks, lower, upper = (np.ascontiguousarray(x).reshape(-1, d) for x in found)
+    parts = noise.components(Inputs(some.known, noise.to_latent(some.spread, support)))
+    dist = BoundedMixture.around(Mixture.of(parts, noise.scale, n_threads), support, noise.warp)
+    lower, upper = (np.ascontiguousarray(x).reshape(-1, d) for x in dist.interval(0.9))
+    ranks = randomised_ranks(dist, *intervals_of(some.y, some.bounds), stream(0))
     return IntervalChecks(places, lower, upper, coverage(ranks))

@@ -4,13 +4,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
 from weald.models.model import Model
-from weald.models.output import Tempering
+from weald.models.output import Link, Tempering
 from weald.runtime.progress import ProgressFn
 from weald.runtime.streams import stream
 from weald.tables.examples import Examples
@@ -22,10 +21,12 @@ from weald.training.boosting import settings as boosting
 from weald.training.boosting.assembly import as_model
 from weald.training.boosting.booster import Booster
 from weald.training.boosting.data.dataset import Dataset
+from weald.training.boosting.losses.base import Loss
 from weald.training.boosting.losses.registry import default_loss
 from weald.training.boosting.racing import Candidate, Race
 from weald.training.cart import settings as cart
 from weald.training.cart.forest.fitting import ForestFit
+from weald.training.offsets import without_offset
 from weald.training.soft import fitting as soft
 from weald.training.soft.defaults import FOREST
 from weald.training.soft.settings import Plan
@@ -42,13 +43,16 @@ class Learner(ABC):
     """One entry in `LEARNERS` is all that Auto needs to cross-fit, weigh and keep a member."""
 
     name: ClassVar[str]  # Of its member, in `members_` and in the model file.
+    takes_offset: ClassVar[bool] = False  # If not, `fit` gets rows with the offset taken out.
 
     def __init__(self, task: Task) -> None:
         self.task = task
 
     @property
     def suits_task(self) -> bool:
-        return True
+        """Whether to try it. By default, wherever there are exact targets to learn from."""
+        target = self.task.target
+        return not (target.is_censored or (target.classifies and self.task.offset))
 
     @property
     def is_required(self) -> bool:
@@ -62,6 +66,18 @@ class Learner(ABC):
     def fit(self, train: Examples, fold: int | None, n_threads: int, report: ProgressFn) -> Model:
         """Fit a fold's training rows or, for None, those of the final model."""
 
+    def fit_member(
+        self, train: Examples, fold: int | None, n_threads: int, report: ProgressFn
+    ) -> Model:
+        """Call `fit`, and leave to the blend any offset, log scale and clipping."""
+        if (offset := self.task.offset) is not None and not self.takes_offset:
+            train = without_offset(offset, train)
+        model = self.fit(train, fold, n_threads, report)
+        link = Link.IDENTITY if self.task.target.on_log_scale else model.output.link
+        return replace(model, noise=None, summary=None).with_output(
+            link=link, offset=None, clips=False
+        )
+
     def _seed(self, fold: int | None) -> int:
         place = 0 if fold is None else 1 + fold
         return int(stream(self.task.seed, MEMBER_STREAM, place).integers(2**63))
@@ -71,6 +87,11 @@ class Boosting(Learner):
     """A booster, with the settings and the number of rounds that win a race on the first folds."""
 
     name = "boosting"
+    takes_offset = True
+
+    @property
+    def suits_task(self) -> bool:
+        return True
 
     @property
     def is_required(self) -> bool:
@@ -89,7 +110,7 @@ class Boosting(Learner):
         splits = [(train.take(x.train), train.take(x.held)) for x in folds[:n_folds]]
         n_rows = len(folds[0].train)
         datasets = [Dataset(task, *split) for split in splits]
-        tried = defaults.candidates({}, n_rows)[: self.task.effort.n_candidates]
+        tried = defaults.candidates_for(datasets[0], {}, n_rows)[: self.task.effort.n_candidates]
         candidates = [Candidate(datasets, x, patience=None, n_earlier=0) for x in tried]
         race, n_outputs = Race(candidates, task.n_threads), task.make_loss().n_outputs
         race.run(report, "Choosing", defaults.max_rounds(n_rows, n_outputs, defaults.TRIAL_RATE))
@@ -109,11 +130,36 @@ class Boosting(Learner):
             report(self.name, done, self.n_rounds, "")
         return as_model(booster, self.n_rounds, self.task.target)
 
-    def _task(self, fold: int | None, n_threads: int) -> boosting.LearningTask:
-        make_loss = partial(default_loss, self.task.target)
-        return boosting.LearningTask(
-            schema=self.task.schema, make_loss=make_loss, seed=self._seed(fold), n_threads=n_threads
+    def _loss(self) -> Loss:
+        return default_loss(
+            self.task.target, bool(self.task.offset and self.task.offset.is_exposure)
         )
+
+    def _task(self, fold: int | None, n_threads: int) -> boosting.LearningTask:
+        return boosting.LearningTask(
+            schema=self.task.schema,
+            make_loss=self._loss,
+            seed=self._seed(fold),
+            n_threads=n_threads,
+            offset=self.task.offset,
+        )
+
+
+class DevianceBoosting(Boosting):
+    """A second booster for a target with many zeros: Poisson for counts, or else Tweedie."""
+
+    name = "log_link_boosting"
+
+    @property
+    def suits_task(self) -> bool:
+        return self.task.has_many_zeros and self.task.offset is None
+
+    @property
+    def is_required(self) -> bool:
+        return False
+
+    def _loss(self) -> Loss:
+        return default_loss(self.task.target, has_exposure=True)
 
 
 class ExtraTrees(Learner):
@@ -141,7 +187,7 @@ class ExtraTrees(Learner):
             tree=settings, sampling=sampling, n_trees=self.task.effort.n_trees
         )
         task = cart.Task(schema=schema, target=target, seed=self._seed(fold), n_threads=n_threads)
-        model = replace(ForestFit(task, plan, train, None).run(report)[0], noise=None)
+        model = ForestFit(task, plan, train, None).run(report)[0]
         if target.classifies:  # That no tree votes for a class does not rule it out.
             return model.with_output(tempering=Tempering(1.0, 0.3 / plan.n_trees))
         return model
@@ -156,7 +202,12 @@ class SoftForest(Learner):
     def suits_task(self) -> bool:
         """Every leaf has a slope for each input and output, which a wide table cannot afford."""
         task, d = self.task, self.task.target.n_columns
-        return _count_inputs(task) * d <= _MOST_SLOPES and (task.target.classifies or d <= 16)
+        can_learn = super().suits_task or (task.target.is_censored and task.offset is None)
+        return (
+            can_learn
+            and _count_inputs(task) * d <= _MOST_SLOPES
+            and (task.target.classifies or d <= 16)
+        )
 
     def fit(self, train: Examples, fold: int | None, n_threads: int, report: ProgressFn) -> Model:
         task, n_trees, n_inputs = self.task, self.task.effort.n_soft_trees, _count_inputs(self.task)
@@ -172,11 +223,10 @@ class SoftForest(Learner):
             n_threads=n_threads,
             max_steps=task.effort.soft_steps,
         )
-        model, _ = soft.fit(task.schema, task.target, train, None, None, FOREST, plan, report)
-        return replace(model, noise=None, summary=None)
+        return soft.fit(task.schema, task.target, train, None, None, FOREST, plan, report)[0]
 
 
-LEARNERS: list[type[Learner]] = [Boosting, ExtraTrees, SoftForest]
+LEARNERS: list[type[Learner]] = [Boosting, ExtraTrees, SoftForest, DevianceBoosting]
 
 
 def _count_inputs(task: Task) -> int:

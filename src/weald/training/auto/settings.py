@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from weald.models.offset import Offset
 from weald.tables.schema import Schema
 from weald.tables.targets.target import Target
 
@@ -40,6 +41,8 @@ class Task:
     calibrate: bool
     seed: int
     n_threads: int
+    offset: Offset | None = None
+    has_many_zeros: bool = False
 
 
 # The purposes of random streams.

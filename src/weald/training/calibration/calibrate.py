@@ -6,9 +6,11 @@ import numpy as np
 
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model, has_member
+from weald.models.noise.residuals import ResidualNoise
 from weald.models.output import Link
 from weald.models.soft.member import SoftTrees
-from weald.training.calibration.forests import calibrate_forest
+from weald.training.calibration.forests import calibrate_forest, held_out_spread
+from weald.training.calibration.latent import has_atoms
 from weald.training.calibration.probabilities import fit_inverse_temperature
 from weald.training.calibration.quantiles import calibrate_quantiles
 from weald.training.calibration.residuals import add_residual_noise
@@ -20,13 +22,21 @@ from weald.training.held_out import HeldOut, joined
 def calibrate(model: Model[Any], held_out: list[HeldOut], settings: Calibration) -> Model[Any]:
     """Return the model, calibrated. Each held-out set's model is this one, or one fitted alike."""
     if has_member(model, SoftTrees):
-        return calibrate_soft_trees(model, held_out, settings)
-    if has_member(model, HardTrees) and model.member.trees.averaged:
-        return calibrate_forest(model, held_out, settings)
+        if not isinstance(model.noise, ResidualNoise):
+            model = calibrate_soft_trees(model, held_out, settings)
+        if not _needs_residual_noise(model, held_out):
+            return model
+    elif has_member(model, HardTrees) and model.member.trees.averaged:
+        if not _needs_residual_noise(model, held_out):
+            return calibrate_forest(model, held_out, settings)
+        spreads = [held_out_spread(x, settings.n_threads) for x in held_out]
+        return add_residual_noise(model, held_out, spreads, settings)
     if model.output.levels is not None:
         return calibrate_quantiles(model, held_out, settings)
     if not model.target.classifies:
-        return add_residual_noise(model, held_out, settings)
+        return add_residual_noise(
+            model, held_out, [x.model.spread(x.features) for x in held_out], settings
+        )
     sums = np.concatenate(
         [x.model.member.predict(x.features, settings.n_threads) for x in held_out]
     )
@@ -37,3 +47,11 @@ def calibrate(model: Model[Any], held_out: list[HeldOut], settings: Calibration)
         offsets = np.c_[0 * offsets, offsets]
     factor = fit_inverse_temperature(logits, *joined(held_out), settings.n_trained, offsets)
     return model.with_output(factor=factor)
+
+
+def _needs_residual_noise(model: Model, held_out: list[HeldOut]) -> bool:
+    """Tell whether a mixture of Gaussian leaves cannot do, as many targets lie at a bound."""
+    if model.noise is None or model.target.is_censored:
+        return False
+    y, support = joined(held_out)[0], model.target.real_support
+    return isinstance(model.noise, ResidualNoise) or has_atoms(support, y)

@@ -8,6 +8,7 @@ import numpy as np
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.models.noise.leaves import LeafNoise
+from weald.models.spread import Spread
 from weald.models.uncertainty import noise_of
 from weald.runtime.arrays import F64x2
 from weald.training.calibration.probabilities import fit_tempering
@@ -45,6 +46,14 @@ def held_out_means(part: HeldOut, n_threads: int) -> F64x2:
     leaves = member.reach(part.features, n_threads)
     values = (member.evaluate(part.features, x[:, None])[:, 0] for x in leaves.T)
     return np.asarray(sum(w[:, None] * x for w, x in zip(weights.T, values, strict=True)))
+
+
+def held_out_spread(part: HeldOut, n_threads: int) -> Spread:
+    """Return each row's mean and mean absolute deviation, over the trees that never saw it."""
+    member, weights = part.model.member, _tree_weights(part)[:, None]
+    leaves = member.evaluate(part.features, member.reach(part.features, n_threads)).swapaxes(1, 2)
+    mean = (weights * leaves).sum(axis=2)
+    return Spread.of(mean, (weights * np.abs(leaves - mean[:, :, None])).sum(axis=2)[:, :, None])
 
 
 def _mixtures(part: HeldOut, n_threads: int) -> Marginals:

@@ -21,9 +21,14 @@ def calibrate_quantiles(
     (y, weights, groups), levels, trees = joined(held_out), model.output.levels, model.member.trees
     raw = np.concatenate([x.model.predict_raw(x.features, settings.n_threads) for x in held_out])
     errors = np.tile(y, len(levels)) - raw
-    counts = effective_counts(weights) / design_effect(errors, groups)
-    ranks = 0.5 + (levels.repeat(model.target.n_outputs) - 0.5) * (1 + 1 / counts.sum())
-    baseline = trees.baseline + weighted_quantile(errors.T, counts, ranks)
+    is_known = ~np.isnan(errors)
+    counts = effective_counts(weights) / design_effect(np.where(is_known, errors, 0.0), groups)
+    shifts = np.zeros(errors.shape[1])
+    for k in np.flatnonzero(is_known.any(axis=0)):
+        own, level = counts[is_known[:, k]], levels[k // model.target.n_outputs]
+        rank = 0.5 + (level - 0.5) * (1 + 1 / own.sum())
+        shifts[k] = weighted_quantile(errors[is_known[:, k], k], own, rank)
+    baseline = trees.baseline + shifts
     model = replace(model, member=HardTrees(replace(trees, baseline=baseline)))
     rows = Examples(held_out[0].features.table, held_out[0].y)
     return with_extrapolation(model, rows, settings.n_threads)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +15,16 @@ from weald.models.noise.residual_model import Centring, NoiseScale, ResidualMode
 from weald.models.noise.residuals import ResidualNoise
 from weald.models.soft.ensemble import SoftEnsemble
 from weald.models.spread import Spread
-from weald.runtime.arrays import F64, I64, F64x2, Maskx2
+from weald.runtime.arrays import F64, I64, F64x2, F64x3, Maskx2
 from weald.runtime.streams import stream
-from weald.tables.examples import Examples
+from weald.tables.examples import Examples, intervals_of
 from weald.tables.features.feature_map import MAX_SET_LEVELS
 from weald.tables.holdout.plan import HoldOutPlan
 from weald.tables.holdout.user_folds import Fold
 from weald.tables.table import Table
+from weald.tables.targets.support import Support
+from weald.tables.targets.target import Target
+from weald.training.calibration.latent import Latent, to_latent
 from weald.training.calibration.settings import Calibration
 from weald.training.calibration.spread import extrapolation_of_trees
 from weald.training.held_out import HeldOut, design_effect, effective_counts, is_skewed, joined
@@ -42,12 +46,13 @@ class Residuals(NamedTuple):
     y: F64x2
     weights: F64
     groups: I64
+    bounds: F64x3 | None = None
 
     @classmethod
-    def of(cls, held_out: list[HeldOut], features: I64) -> "Residuals":
+    def of(cls, held_out: list[HeldOut], spreads: list[Spread], features: I64) -> "Residuals":
         known = np.concatenate([x.features.columns(features) for x in held_out])
-        spread = Spread.joined([x.model.spread(x.features) for x in held_out])
-        return cls(known, spread, *joined(held_out))
+        bounds = np.concatenate([np.stack(intervals_of(x.y, x.bounds), 2) for x in held_out])
+        return cls(known, Spread.joined(spreads), *joined(held_out), bounds)
 
     @property
     def values(self) -> F64x2:
@@ -55,18 +60,29 @@ class Residuals(NamedTuple):
 
     def take(self, rows: I64) -> "Residuals":
         spread = Spread(*(part[rows] for part in self.spread))
-        return Residuals(
-            self.known[rows], spread, self.y[rows], self.weights[rows], self.groups[rows]
-        )
+        others = (None if x is None else x[rows] for x in self[2:])
+        return Residuals(self.known[rows], spread, *others)  # type: ignore[arg-type]
+
+    def to_latent(self, support: Support, seed: int) -> Latent:
+        low, high = intervals_of(self.y, self.bounds)
+        return to_latent(self.spread.mean, low, high, self.weights, support, seed)
 
 
-def add_residual_noise(model: Model, held_out: list[HeldOut], settings: Calibration) -> Model:
-    """Return the model with the noise that these rows show, unless it has too many outputs."""
+def add_residual_noise(
+    model: Model, held_out: list[HeldOut], spreads: list[Spread], settings: Calibration
+) -> Model:
+    """Return the model with the noise that these rows show, unless it has too many outputs.
+
+    `spreads` are the held-out predictions for each set of rows.
+    """
     if model.target.n_outputs > MAX_JOINT_OUTPUTS:
         return model
     features = important_features(model)
-    residuals = Residuals.of(held_out, features)
-    fields = fit_residual_noise(model, features, residuals, settings, _N_TREES, Centring.SHIFT)
+    residuals = Residuals.of(held_out, spreads, features)
+    latent = residuals.to_latent(model.target.real_support, settings.seed)
+    fields = fit_residual_noise(
+        model, features, residuals, latent, settings, _N_TREES, Centring.SHIFT
+    )
     return replace(model, noise=ResidualNoise(**fields))
 
 
@@ -84,14 +100,25 @@ def fit_residual_noise(
     model: Model,
     features: I64,
     residuals: Residuals,
+    latent: Latent,
     settings: Calibration,
     n_trees: int,
     centring: Centring,
 ) -> dict[str, Any]:
-    """Return the fields of a `ResidualNoise`. A heavy tail overrides `centring`."""
+    """Return the fields of a `ResidualNoise`. A heavy tail overrides `centring`.
+
+    A latent mixture that is warped, or that runs on beyond a bound, is not centred.
+    """
+    spread = residuals.spread
+    if latent.centre is not None:
+        support = model.target.real_support
+        spread = spread.mapped(partial(latent.centre.of, support=support, warp=latent.warp))
+        if latent.centre.intercept.any():  # The leaves are then not the targets' own values.
+            spread = spread._replace(leaves=spread.leaves[:, :, :0])
+    residuals = residuals._replace(spread=spread, y=latent.y, bounds=latent.bounds)
     plan = Plan(n_trees=n_trees, seed=settings.seed, n_threads=settings.n_threads)
     fitted, n_rows = _fit_residual_model(model, features, residuals, plan)
-    if not settings.aims_at_mean:
+    if latent.centre is not None or not settings.aims_at_mean:
         centring = Centring.NONE
     elif _has_unsure_mean(residuals, n_rows):
         centring = Centring.TILT
@@ -99,6 +126,8 @@ def fit_residual_noise(
     return {
         "residual_model": replace(fitted, centring=centring, leaf_weight=leaf_weight),
         "scale": fitted.scale,
+        "warp": latent.warp,
+        "centre": latent.centre,
         "extrapolation": extrapolation_of_trees(model, residuals.spread.mean, fitted.scale),
         "n_held_out": n_rows,
     }
@@ -108,20 +137,22 @@ def _fit_residual_model(
     model: Model, features: I64, residuals: Residuals, plan: Plan
 ) -> tuple[ResidualModel, int]:
     """Also return the effective number of rows."""
-    spread, values, levels = (
-        residuals.spread,
-        residuals.values,
-        model.feature_map.feature_levels[features],
-    )
+    spread, values = residuals.spread, residuals.values
+    levels = model.feature_map.feature_levels[features]
     weights = effective_counts(residuals.weights) / design_effect(values, residuals.groups)
     scale, is_new_level = _fit_scale(spread, np.abs(values), weights), residuals.known == levels
     inputs = scale.forest_inputs(
         np.where(is_new_level & (levels > 0), np.nan, residuals.known), spread
     )
-    rows = Examples(Table(inputs), _clip_tails(values / scale.sizes(spread)), weights)
-    data = Dataset(
-        np.pad(levels, (0, inputs.shape[1] - len(levels))), model.target, rows, plan.seed
+    sizes, bounds = scale.sizes(spread), residuals.bounds
+    draws = _clip_tails(values / sizes)
+    if bounds is not None:  # An interval moves with its stand-in.
+        bounds = draws[..., None] + (bounds - residuals.y[..., None]) / sizes[..., None]
+    rows, target = (
+        Examples(Table(inputs), draws, weights, bounds=bounds),
+        Target(None, len(scale.unit), None),
     )
+    data = Dataset(np.pad(levels, (0, inputs.shape[1] - len(levels))), target, rows, plan.seed)
     forest = _fit_forest(data, spread.offsets.shape[2], weights.sum(), plan)
     fitted = ResidualModel(
         features=features,
