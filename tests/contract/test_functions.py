@@ -224,7 +224,7 @@ def plot_calibration(model, y):
 
 def plot_survival(model, y):
     times, found = plot.survival(model, X[:2], y[:2], ax=axes()).lines[1].get_data()
-    assert found[40] == pytest.approx(inner(model).predict_dist(X[:2]).sf(times[40])[1])
+    assert found[40] == pytest.approx(model.predict_dist(X[:2]).sf(times[40])[1])
 
 
 def plot_pruning_path(model, y):
@@ -264,7 +264,7 @@ def remedy(function, family):
         ),
         ((tune,), family.is_blend or family.is_wrapper or family.is_rules, "pass your own `space`"),
         ((plot_intervals,), family.classifies, "plot.calibration"),
-        ((plot_survival,), family.classifies, "fit a regressor"),
+        ((plot_survival,), family.classifies or family.is_wrapper, "fit a regressor"),
         ((plot_pruning_path,), not family.is_one_tree, "Pass a DecisionTree"),
     ]
     return next((words for some, holds, words in refusals if function in some and holds), None)

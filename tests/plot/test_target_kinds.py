@@ -29,6 +29,12 @@ def test_a_few_rows_get_a_curve_each_under_their_own_names(model, texts):
     assert {"row $a$", "row _b", "days"} <= set(texts(ax))
 
 
+def test_an_output_s_name_is_not_taken_for_a_position():
+    forest = weald.RandomForestRegressor(9, random_state=0).fit(X, BOTH.set_axis([1, 0], axis=1))
+    times, found = plot.survival(forest, X[:1], output=1).lines[0].get_data()
+    assert found[50] == pytest.approx(forest.predict_dist(X[:1]).sf(times[50])[0, 0])
+
+
 def test_risk_groups_follow_their_kaplan_meier_curves(model, texts):
     ax = plot.survival(model, X[TEST], SURVIVAL[TEST], n_groups=3)
     said, found = (

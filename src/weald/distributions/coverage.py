@@ -25,9 +25,10 @@ def randomised_ranks(dist: Mixture, low: F64x2, high: F64x2, rng: np.random.Gene
 def log_scores(dist: Mixture, low: F64x2, high: F64x2, weights: F64 | None = None) -> F64:
     """Return each output's mean negative log-likelihood of the intervals that are not gaps."""
     scores = np.full(dist.n_outputs, np.nan)
+    names = dist.output_names or range(dist.n_outputs)
     for k, is_known in enumerate((np.isfinite(low) | np.isfinite(high)).T):
         if is_known.any():
-            own = dist[is_known] if dist.n_outputs == 1 else dist[is_known].marginal(k)
+            own = dist[is_known].marginal([names[k]])
             each = -own.logpdf(censored(low[is_known, k], high[is_known, k]))
             scores[k] = np.average(each, weights=None if weights is None else weights[is_known])
     return scores

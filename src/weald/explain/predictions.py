@@ -162,7 +162,7 @@ def _conformal_intervals(
 ) -> Intervals:
     """Return the intervals of all rows."""
     if predictions.bounds is not None:
-        remedy = "Conformal intervals can be checked only on exact values: use its estimator_."
+        remedy = "Conformal intervals can be checked only on exact values."
         refuse_rows(censored_rows(predictions.bounds), "y is censored", remedy)
     every, y = (
         [estimator.predict_interval(X, x) for x in (level, *LEVELS.tolist())],

@@ -9,7 +9,6 @@ from matplotlib.ticker import MaxNLocator
 
 from weald.distributions.mixture import Mixture
 from weald.estimators.parameters.domains import NONE, integers
-from weald.estimators.unwrapping import unwrap_predictor
 from weald.explain.formatting import count, format_cell, format_name
 from weald.explain.kaplan_meier import kaplan_meier
 from weald.explain.outputs import choose_target, explained_model
@@ -42,9 +41,13 @@ def survival(
     """
     fitted = explained_model(model)
     require(not fitted.target.classifies, "A classifier has no survival curves; fit a regressor.")
+    require(
+        hasattr(model, "predict_dist"),
+        f"A {type(model).__name__} has no distribution to draw; fit a regressor with predict_dist.",
+    )
     (NONE | integers(1, len(style.COLOURS))).check(n_groups=n_groups)
     k, predictions = choose_target(fitted.target, output), Predictions.of(model, X, y, None)
-    dist, span = unwrap_predictor(model).predict_dist(X), np.ravel(predictions.ends(k))
+    dist, span = model.predict_dist(X), np.ravel(predictions.ends(k))
     if not np.isfinite(span).any():
         span = fitted.summary.target_range[:, k] if fitted.summary else predictions.predicted[:, k]
     times = _times(predictions, k, span)
@@ -110,7 +113,8 @@ def _draw_groups(
 
 def _draw_model(ax: Axes, dist: Mixture, k: int, rows: I64, times: F64, colour: str) -> Line2D:
     """Draw the mean survival curve of some rows. Of many, every so many stand for the rest."""
-    some = dist[rows[:: len(rows) // _AVERAGED_ROWS + 1]].marginal(k).computed()
+    name = dist.output_names[k] if dist.output_names else k
+    some = dist[rows[:: len(rows) // _AVERAGED_ROWS + 1]].marginal([name]).computed()
     return ax.plot(times, [some.sf(t).mean() for t in times], color=colour, lw=1.8)[0]
 
 
