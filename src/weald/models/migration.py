@@ -165,7 +165,7 @@ def _summary(summary: State, schema: State) -> State:
 
 
 def _history(history: State) -> State:
-    if "train_loss" in history:
+    if "saw_every_row" in history:
         return history | {"settings": history["settings"] | {"error_distribution": "normal"}}
     if "bags" in history:
         return history | {"bags": [bags | {"chances_checksum": None} for bags in history["bags"]]}
