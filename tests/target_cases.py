@@ -19,7 +19,7 @@ SURVIVAL = weald.censored(LOW, HIGH)
 YEARS = _RNG.uniform(0.1, 3, N)
 COUNTS = pd.Series(_RNG.poisson(YEARS * np.exp(_SIGNAL - 1)), name="claims")
 
-BOTH = pd.DataFrame({"u": _SIGNAL, "v": 5 * X["age"]}) + _RNG.normal(0, 0.3, (N, 2))
+BOTH = pd.DataFrame({"u": _SIGNAL, "v": 3 * (X["age"] - X["dose"])}) + _RNG.normal(0, 0.3, (N, 2))
 GAPS = BOTH.mask(_RNG.integers(0, 3, (N, 1)) == np.arange(2))
 
 

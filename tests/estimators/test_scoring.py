@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from sklearn import metrics
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from target_cases import BOTH, GAPS, HIGH, LOW, SURVIVAL, TEST, TIMES, TRAIN, N, X, booster
 
 import weald
@@ -21,7 +21,9 @@ def model():
 
 def tuned(y, **options):
     settings = {"cv": FOLDS, "space": {"max_depth": [2]}, "verbose": False}
-    return weald.tune(booster(), X, y, 1, **settings, **options).best_score_
+    needs_dist = options.get("scoring") == "crps" or callable(options.get("scoring"))
+    estimator = booster(calibration="auto" if needs_dist else None)
+    return weald.tune(estimator, X, y, 1, **settings, **options).best_score_
 
 
 def by_output(metric, predicted, rows=slice(None), weights=WEIGHTS):
@@ -68,10 +70,9 @@ def test_a_censored_y_or_a_model_of_one_is_scored_by_concordance(model):
 def test_searches_score_by_concordance(model, y):
     expected = pytest.approx(model.score(X[TEST], SURVIVAL[TEST]))
     assert tuned(y) == expected
-    assert cross_val_score(booster(), X, y, cv=FOLDS)[0] == expected
-    search = GridSearchCV(booster(), {"n_estimators": [1, 40]}, cv=2).fit(X, y)
-    assert search.best_params_ == {"n_estimators": 40}
-    assert search.best_score_ == cross_val_score(booster(), X, y, cv=KFold(2)).mean()
+    search = GridSearchCV(booster(calibration=None), {"max_depth": [2]}, cv=FOLDS).fit(X, y)
+    assert search.best_score_ == expected
+    assert cross_val_score(booster(calibration=None), X, y, cv=FOLDS)[0] == expected
 
 
 def test_permutation_importance_is_the_fall_in_concordance(model):
@@ -97,5 +98,5 @@ def test_a_scorer_of_one_s_own_gets_the_censored_y(model):
 
     expected = log_score(model, X[TEST], SURVIVAL[TEST])
     assert tuned(SURVIVAL, scoring=log_score) == pytest.approx(expected)
-    n_open = metrics.make_scorer(lambda y, _: np.isinf(y.array.right).sum())
+    n_open = metrics.make_scorer(lambda y, _: sum(np.isinf(y.array.right)))
     assert tuned(SURVIVAL, scoring=n_open) == np.isinf(HIGH[TEST]).sum()

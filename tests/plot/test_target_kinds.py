@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from target_cases import BOTH, COUNTS, GAPS, HIGH, LOW, SURVIVAL, TEST, TIMES, TRAIN, X, booster
 
 import weald
@@ -35,15 +36,14 @@ def test_an_output_s_name_is_not_taken_for_a_position():
     assert found[50] == pytest.approx(forest.predict_dist(X[:1]).sf(times[50])[0, 0])
 
 
-def test_risk_groups_follow_their_kaplan_meier_curves(model, texts):
-    ax = plot.survival(model, X[TEST], SURVIVAL[TEST], n_groups=3)
-    said, found = (
-        np.array([np.interp([0.5, 1, 1.5], *line.get_data()) for line in ax.lines[first::2]])
-        for first in (0, 1)
-    )
-    assert (np.diff(said, axis=0) > 0).all()
-    assert_allclose(said, found, atol=0.13)
-    assert {"lowest", "group 2", "highest", "Kaplan-Meier"} <= set(texts(ax))
+def test_each_risk_group_gets_its_mean_curve_and_its_kaplan_meier_curve(model, texts):
+    ax = plot.survival(model, X[:300], SURVIVAL[:300], n_groups=3)
+    for g, rows in enumerate(model.predict(X[:300]).argsort(kind="stable").reshape(3, -1)):
+        (times, said), (steps, found) = (line.get_data() for line in ax.lines[2 * g : 2 * g + 2])
+        assert said[30] == pytest.approx(model.predict_dist(X.iloc[rows]).sf(times[30]).mean())
+        observed = stats.CensoredData.right_censored(LOW[rows], np.isinf(HIGH[rows]))
+        assert_allclose(found[:400], stats.ecdf(observed).sf.evaluate(steps[:400]))
+    assert {"lowest values", "group 2", "highest values", "Kaplan-Meier"} <= set(texts(ax))
 
 
 def test_censored_values_are_drawn_at_their_bounds(model, texts):

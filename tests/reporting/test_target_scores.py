@@ -5,12 +5,14 @@ import re
 
 import numpy as np
 import pytest
+from families import reloaded
 from scipy import stats
 from sklearn import metrics
 from target_cases import COUNTS, GAPS, HIGH, LOW, SURVIVAL, TEST, TRAIN, YEARS, X, booster
 
 import weald
 from weald.estimators.scoring import observe_truth
+from weald.estimators.wrapping.fitting import FitData
 from weald.explain.predictions import Predictions
 from weald.plot.survival_curves import draw_survival
 from weald.reporting import checks, pictures
@@ -62,6 +64,16 @@ def test_censored_scores_stand_beside_the_likeliest_constant_distribution():
     own = model.predict_dist(X[TEST]).logpdf(SURVIVAL[TEST])
     expected = -own.mean(), -np.where(is_open, fit.logsf(low), fit.logpdf(low)).mean()
     assert scores["censored log score", 0][3:] == pytest.approx(expected, abs=1e-5)
+
+
+def test_auto_keeps_the_log_score_of_its_folds(tmp_path):
+    table, y = X[:200], SURVIVAL[:200]
+    auto = reloaded(weald.AutoRegressor(effort="fast", random_state=0).fit(table, y), tmp_path)
+    evaluation = Evaluation.of_folds(auto, FitData.read(table, y, None, None, False))
+    _, log_score = main_scores(evaluation, auto)
+    on_new_rows = scored(auto, X, SURVIVAL)[log_score.name, 0]
+    assert log_score.model == pytest.approx(on_new_rows.model, abs=0.15)
+    assert log_score.beats_baseline
 
 
 def test_with_an_exposure_the_baseline_is_a_constant_rate():

@@ -175,7 +175,7 @@ def _history(history: State) -> State:
 def _auto_history(history: State) -> State:
     """Replace the held-out targets by their checksum, and their ranks by the coverage."""
     history = _renamed(history, shares="weights", answers="predictions")
-    checks = dict(history["checks"])
+    checks = history["checks"] | {"log_score": None}
     checks["coverage"] = coverage(checks.pop("ranks"))
     history["checksum"] = checksum(history.pop("truth"))
     return history | {"checks": checks}

@@ -88,7 +88,8 @@ def partition(
         return ax.scatter(across, up, 14, colours[own], marker=marker, edgecolors=rim, lw=0.3)
 
     if marked:
-        style.legend(ax, [(name, draw(own, shape)) for name, shape, own in marked], **style.ABOVE)
+        entries = [(name, draw(own, shape)) for name, shape, own in marked]
+        style.legend(ax, entries, loc="upper right", frameon=True)
         is_plain = ~np.any([own for _, _, own in marked], axis=0)
     draw(is_plain, "o")
     ax.set(xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])

@@ -98,7 +98,7 @@ def _draw_groups(
     rows = rows[predictions.predicted[rows, k].argsort(kind="stable")]
     groups, entries = np.array_split(rows, min(n_groups, len(rows))), list[tuple[str, Any]]()
     for g, (group, colour) in enumerate(zip(groups, style.COLOURS, strict=False)):
-        name = {0: "lowest", len(groups) - 1: "highest"}.get(g, f"group {g + 1}")
+        name = {0: "lowest values", len(groups) - 1: "highest values"}.get(g, f"group {g + 1}")
         line = _draw_model(ax, dist, k, group, times, colour)
         entries.insert(0, (name if groups[1:] else "model", line))
         if has_value.any():

@@ -97,7 +97,8 @@ def draw_intervals(
             title = f"Of {values}, {n_censored:,} are censored and {missed.sum():,} lie outside"
     if predictions.target.on_log_scale:
         ax.set_yscale("log")
-    style.legend(ax, entries, loc="upper left" if along is None else "best")
+    place = {"loc": "upper left" if along is None else "best"}
+    style.legend(ax, entries, **{} if predictions.is_censored(k) else place)  # Else at the side.
     sample = f"{len(rows)} of the rows" if len(rows) < len(predictions.truth) else "rows"
     across = f"{sample}, in order of their prediction" if along is None else along[0].name
     style.label(ax, across, format_name(predictions.target.labels[k]), title)

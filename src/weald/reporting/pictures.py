@@ -49,7 +49,7 @@ def of_uncertainty(evaluation: Evaluation, k: int, show_rows: bool) -> Iterator[
     if intervals is None or len(intervals.rows) < min_rows:
         return
     if (is_censored := predictions.is_censored(k)) and predictions.dist is not None:
-        caption = "Survival curves of groups of held-out rows, beside what was observed of them."
+        caption = "Survival curves of groups of held-out rows, predicted and observed."
         yield _draw(partial(draw_survival, predictions, k, show_rows), 4.0, caption)
     if show_rows or not is_censored:  # Censored values have no mean.
         draw = draw_intervals if show_rows else draw_grouped_intervals

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from weald.distributions.bounded import BoundedMixture
-from weald.distributions.coverage import coverage, randomised_ranks
+from weald.distributions.coverage import coverage, log_scores, randomised_ranks
 from weald.distributions.mixture import Mixture
 from weald.models.blend import Blend, BlendNoise, blend_output
 from weald.models.model import Model
@@ -241,5 +241,7 @@ def _check_intervals(model: Model, residuals: Residuals, n_threads: int) -> Inte
     parts = noise.components(Inputs(some.known, noise.to_latent(some.spread, support)))
     dist = BoundedMixture.around(Mixture.of(parts, noise.scale, n_threads), support, noise.warp)
     lower, upper = (np.ascontiguousarray(x).reshape(-1, d) for x in dist.interval(0.9))
-    ranks = randomised_ranks(dist, *intervals_of(some.y, some.bounds), stream(0))
-    return IntervalChecks(places, lower, upper, coverage(ranks))
+    low, high = intervals_of(some.y, some.bounds)
+    covered = coverage(randomised_ranks(dist, low, high, stream(0)))
+    log_score = log_scores(dist, low, high, some.weights) if model.target.is_censored else None
+    return IntervalChecks(places, lower, upper, covered, log_score)

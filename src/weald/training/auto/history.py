@@ -17,6 +17,7 @@ class IntervalChecks(NamedTuple):
     lower: F64x2  # With `upper`, the 90% interval, (n, d).
     upper: F64x2
     coverage: F64x2  # At each of LEVELS. Each row's own rank would give its target away.
+    log_score: F64 | None = None  # Each output's, if the targets were censored.
 
     @classmethod
     def none(cls, n_outputs: int) -> Self:
@@ -28,7 +29,14 @@ class IntervalChecks(NamedTuple):
         places = array(state, "places", np.int64, (None,))
         require(((places >= 0) & (places < n_held_out)).all(), "a checked row was not held out")
         sizes = {"lower": len(places), "upper": len(places), "coverage": len(LEVELS)}
-        return cls(places, *(array(state, x, np.float64, (n, n_outputs)) for x, n in sizes.items()))
+        lower, upper, covered = (
+            array(state, name, np.float64, (n, n_outputs)) for name, n in sizes.items()
+        )
+        if state["log_score"] is None:
+            return cls(places, lower, upper, covered)
+        return cls(
+            places, lower, upper, covered, array(state, "log_score", np.float64, (n_outputs,))
+        )
 
 
 class History(NamedTuple):
