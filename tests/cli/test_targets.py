@@ -118,6 +118,17 @@ def test_every_command_takes_a_model_of_censored_values(fit, run, table):
     assert not pd.read_parquet("next.parquet")["x"].isin(table["x"][:100]).any()
 
 
+@pytest.mark.parametrize("kind", [["auto", "--set", "effort=fast"], ["soft-tree"]])
+def test_other_kinds_of_model_give_survival_probabilities(run, table, kind):
+    Path("t.csv").write_text(csv(table, "time", "died"))
+    outcome = run("fit", "t.csv", "--target", "time", "--event", "died", "--model", *kind)
+    assert "concordance" in outcome.out
+    assert "RMSE" not in outcome.out
+    Path("new.csv").write_text("x\n0.1\n0.8\n")  # The true medians are 9 and 37.
+    early, late = run("predict", "t.weald", "new.csv", "--above", 18).table.iloc[:, -1].map(float)
+    assert early < 0.2 < 0.8 < late
+
+
 def test_intervals_in_parquet_are_a_censored_target(fit, run, table):
     y = weald.censored(table["time"], table["time"].where(table["died"] == 1, np.inf))
     table[["x"]].assign(time=y).to_parquet("t.parquet")

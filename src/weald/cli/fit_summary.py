@@ -95,6 +95,7 @@ def describe_scores(evaluation: Evaluation | None, estimator: Any) -> Iterator[s
     for name, score in zip(names, scores, strict=True):
         yield f"{name:<{width}}  {digits(score.model):>10}  {digits(score.baseline):>17}"
     if hasattr(estimator, "members_"):
-        yield f"{'Members:':<14}  {'log loss' if target.classifies else 'RMSE':>10}  {'weight':>6}"
+        metric = "RMSE" if "rmse" in estimator.members_ else "log loss"
+        yield f"{'Members:':<14}  {metric:>10}  {'weight':>6}"
         for name, loss, weight in estimator.members_.itertuples():
             yield f"  {name.replace('_', ' '):<12}  {digits(loss):>10}  {weight:>6.0%}"
