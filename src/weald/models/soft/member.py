@@ -68,6 +68,8 @@ class SoftTrees(SoftPredictor, Member):
         cls, state: State, schema: Schema, feature_map: FeatureMap, output: Output
     ) -> Self:
         target = output.target
-        fits = output.link is output_of(target).link and output.levels is None
+        # A blend's member leaves any log scale to the blend.
+        links = output_of(target).link, Output.averaging(target).link
+        fits = output.link in links and output.levels is None
         require(fits and not target.subtargets, "its soft trees do not fit its output")
         return cls(SoftEnsemble.from_state(state, feature_map, target))
