@@ -31,6 +31,7 @@ from weald.tables.schema import Schema
 from weald.tables.sharding.shard import ReplicatedInput
 from weald.tables.targets.target import Target
 from weald.training.calibration.calibrate import calibrate
+from weald.training.cart.data.dataset import require_every_output
 from weald.training.cart.forest.distributed import fit_distributed
 from weald.training.cart.forest.fitting import ForestFit
 from weald.training.cart.forest.held_out import calibration_sample
@@ -78,6 +79,7 @@ class CartEstimator(Estimator[History, HardTrees]):
             Text, categories, dates and missing values need no preparation. With a Dask DataFrame
             or array, the workers of the current client each grow some of a forest's trees.
         y : one value per row, or one column per output
+            With several outputs, a row may lack some (NaN or None), and teaches the others.
         sample_weight : one number per row, optional
             Weights are relative, and 0 leaves a row out.
         groups : one label per row, optional
@@ -123,6 +125,7 @@ class CartEstimator(Estimator[History, HardTrees]):
         return history
 
     def _calibrate(self, rows: Examples) -> None:
+        require_every_output(self._target, rows)
         held_out, settings = [calibration_sample(self.model_, rows)], self._calibration_settings()
         self._set_model(calibrate(self.model_, held_out, settings), self._history)
 

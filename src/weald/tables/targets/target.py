@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from weald.runtime.arrays import Array, F64x2, F64x3
+from weald.runtime.arrays import Array, F64x2, F64x3, Maskx2
 from weald.runtime.communicator import LOCAL, Communicator
 from weald.runtime.state import State, require
 from weald.tables.bad_rows import refuse_rows
@@ -156,6 +156,11 @@ class Target:
             return y
         by_output = zip(self.outputs, y.reshape(len(y), self.n_outputs).T, strict=True)
         return np.hstack([_one_hot(codes, len(output.codes)) for output, codes in by_output])
+
+    def known(self, y: Array) -> Maskx2:
+        """Return whether each row has an exact value or a label for each output."""
+        known = y != GAP if self.classifies else ~np.isnan(y)
+        return known.reshape(len(y), self.n_outputs)
 
     def split_columns(self, by_class: Array) -> list[Array]:
         """Split an array whose last axis has every class of every output into one per output."""

@@ -6,6 +6,8 @@ The terms that all the kernels use:
     bin: a group of a node's rows that no candidate split separates. The bins are ordered.
     cut: a candidate split. Cut c sends the bins up to c left.
     run: a node's consecutive rows of one class. A regressor's node is one run.
+    gap: an output that a row lacks. The row has weight 0 in that output, and the others more, so
+        that an output counts as much in a split however often it is missing.
 """
 
 from typing import Annotated, NamedTuple, TypeAlias
@@ -95,7 +97,7 @@ class FeatureInfo(NamedTuple):
 class Targets(NamedTuple):
     """What a leaf averages: the rows of `values` or, if that is empty, the classes' indicators."""
 
-    values: F64x2  # (n_outputs, n_rows)
+    values: F64x2  # (n_outputs, n_rows), with NaN in a gap.
     ranks: U32x2  # Of the values, if leaves take their medians.
     class_stop: I64  # The rows are sorted by class. Values count as one class.
 
@@ -136,6 +138,7 @@ class Samples(NamedTuple):
     weight: F64
     n_rows: F64  # How many rows each stands for: 1, but for the merged zeros of a sparse feature.
     weighted_y: F64x2  # (n_outputs, n_rows): weight * (y - centre); for classes, `weight` itself.
+    observed: F64x2  # (n_outputs, n_rows): the weights in each output. Empty if there are no gaps.
     run_start: I64
 
 
@@ -145,6 +148,8 @@ class NodeStats(NamedTuple):
     run_class: I64
     run_weight: F64
     run_sum: F64x2  # (n_outputs, n_runs), of `Samples.weighted_y`.
+    output_factor: F64  # All rows' weight, over that of those that have the output.
+    observed_weight: F64  # The sums of `Samples.observed`.
     centre: F64
     y_rank: U32x2  # For medians: each row's rank among the node's targets,
     y_sorted: F64x2  # and each such rank's target less the centre.

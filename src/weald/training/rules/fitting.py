@@ -29,6 +29,7 @@ def fit(train: Examples, settings: RuleFitSettings, report: ProgressFn) -> Model
     enough = _ENOUGH_HELD_OUT * len(train) / effective_counts(weights_of(train)).sum()
     folds = make_folds(train, seed, enough) if len(train) >= _MIN_ROWS else []
     splits = train.split_by(folds if len(train) < _TINY_TABLE else folds[:_MAX_FOLDS])
+    splits = [pair for pair in splits if whole.source.target.known(pair[0].y).any(axis=0).all()]
     trials = [(RankedTerms(rest, settings, report), held_out) for rest, held_out in splits]
     size = _choose_size(trials, len(whole), whole.scale) if trials else len(whole)
     if not (settings.calibrate and trials):
@@ -61,8 +62,8 @@ def _choose_size(trials: list[tuple[RankedTerms, Examples]], max_size: int, scal
 
 
 def _losses(model: Model[HardTrees], rows: Examples, scale: F64) -> F64:
-    """Return each row's log loss, or its squared error in units of `scale`."""
+    """Return each row's log loss, or its squared error in units of `scale`. A gap adds none."""
     predictions = model.predict(rows.table, 1)
     if model.target.classifies:
         return np.asarray(-np.log(predictions[np.arange(len(rows)), rows.y].clip(1e-6)))
-    return np.asarray((((predictions - rows.y) / scale).clip(-1e50, 1e50) ** 2).sum(axis=1))
+    return np.asarray(np.nansum(((predictions - rows.y) / scale).clip(-1e50, 1e50) ** 2, axis=1))

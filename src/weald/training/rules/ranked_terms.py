@@ -97,7 +97,10 @@ def _make_problem(train: Examples, target: Target) -> tuple[Problem, F64, F64]:
         y = y[:, 1:] if y.shape[1] == 2 else y
         return Problem(y, train.y, weights), np.zeros(y.shape[1]), np.ones(y.shape[1])
     z, centre, scale = _standardise(y.T, weights)
-    return Problem(z, None, weights), centre, scale
+    if (known := ~np.isnan(y)).all():
+        return Problem(z, None, weights), centre, scale
+    shrinkage = np.sqrt(weights @ known / weights.sum())  # Of the scale, by the zeros in the gaps.
+    return Problem(z * shrinkage, None, weights, known), centre, scale / shrinkage
 
 
 def _standardise(columns: F64x2, weights: F64) -> tuple[F64x2, F64, F64]:

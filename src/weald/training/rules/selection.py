@@ -15,7 +15,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, RidgeCV, lasso_path
 
-from weald.runtime.arrays import F64, I64, Array, F64x2
+from weald.runtime.arrays import F64, I64, Array, F64x2, Mask, Maskx2
 
 _SCREENED = 4  # The lasso keeps so many times the number of terms wanted.
 _ROWS_PER_TERM = 6  # More screened terms would fit the noise, and all would seem significant.
@@ -30,16 +30,21 @@ class Problem(NamedTuple):
     """The targets and sample weights of RuleFit's linear model. A typical weight is 1.
 
     `y` holds standardised targets or, with class `codes`, the indicators of the classes that need
-    a score: the second of two, or else all.
+    a score: the second of two, or else all. If some rows lack some outputs, `known` says which they
+    have, and `y` is 0 in the gaps.
     """
 
     y: F64x2
     codes: Array | None
     weights: F64
+    known: Maskx2 | None = None
 
     def take(self, rows: I64) -> "Problem":
-        codes = None if self.codes is None else self.codes[rows]
-        return Problem(self.y[rows], codes, self.weights[rows])
+        codes, known = (None if x is None else x[rows] for x in (self.codes, self.known))
+        return Problem(self.y[rows], codes, self.weights[rows], known)
+
+    def of_output(self, k: int, rows: Mask) -> "Problem":
+        return Problem(self.y[rows, k : k + 1], None, self.weights[rows])
 
 
 class Solution(NamedTuple):
@@ -86,7 +91,9 @@ def select(
 
 def solve(design: F64x2, problem: Problem) -> Solution:
     """Fit a ridge regression, or a logistic one with a light L2 penalty."""
-    y, codes, weights = problem
+    y, codes, weights, known = problem
+    if known is not None:
+        return _solve_with_gaps(design, problem, known)
     if codes is None:
         ridge = RidgeCV(np.logspace(-5, 1, 7)).fit(design, y, weights)
         coef, intercepts = ridge.coef_.reshape(y.shape[1], -1), np.ravel(ridge.intercept_)
@@ -100,14 +107,38 @@ def solve(design: F64x2, problem: Problem) -> Solution:
     return Solution(fitted.coef_, fitted.intercept_, row_hessians, np.ones(y.shape[1]))
 
 
+def _solve_with_gaps(design: F64x2, problem: Problem, known: Maskx2) -> Solution:
+    """Fit a ridge regression of each output, on the rows that have it.
+
+    Those may be fewer than the columns, so the noise is measured by leaving out one row at a time.
+    """
+    d = known.shape[1]
+    coef, intercepts, penalty = np.zeros((d, design.shape[1])), np.zeros(d), np.ones(d)
+    row_hessians = np.zeros(known.T.shape)
+    for k in np.flatnonzero(known.sum(axis=0) > 1).tolist():
+        y, weights = problem.y[known[:, k], k], problem.weights[known[:, k]]
+        ridge = RidgeCV(np.logspace(-5, 3, 9)).fit(design[known[:, k]], y, weights)
+        precision = 1 / max(-ridge.best_score_, 1e-10)
+        coef[k], intercepts[k], penalty[k] = ridge.coef_, ridge.intercept_, ridge.alpha_ * precision
+        row_hessians[k, known[:, k]] = precision * weights
+    return Solution(coef, intercepts, row_hessians, penalty)
+
+
 def _screen(design: F64x2, problem: Problem, size: int, on_step: Callable[[], None]) -> I64:
     """Return the union of each output's first columns on the lasso's path, about `size` in all.
 
     For classes the lasso passes twice as many to an L1 logistic regression, which is much slower.
     """
     roots, d = np.sqrt(problem.weights)[:, None], problem.y.shape[1]
+    quota, found = max(math.ceil(size / d**0.75), 2), [np.empty(0, np.int64)]
+    if problem.known is not None:
+        for k, rows in enumerate(problem.known.T):
+            if n_rows := int(rows.sum()):
+                own_quota = min(quota, n_rows // _ROWS_PER_TERM)
+                found.append(_screen(design[rows], problem.of_output(k, rows), own_quota, on_step))
+        return np.unique(np.concatenate(found))
     x, y = ((z - problem.weights @ z / problem.weights.sum()) * roots for z in (design, problem.y))
-    x, quota, found = np.asfortranarray(x), max(math.ceil(size / d**0.75), 2), []
+    x = np.asfortranarray(x)
     gram = x.T @ x
     for k in range(d):
         on_step()

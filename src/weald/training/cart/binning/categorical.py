@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from weald.runtime.arrays import U8, U32, Record
-from weald.runtime.compiling import helper, inlined
+from weald.runtime.arrays import F64, U8, U32, Record
+from weald.runtime.compiling import helper, inlined, outlined
 from weald.runtime.streams import derive_seed
 from weald.training.cart.state import ABSOLUTE, HEAVIER, MISSING_RANK, LevelStats, Params, Samples
 
@@ -67,6 +67,8 @@ def level_bins(
         run, weighted_y = which % n_runs, samples.weighted_y[which // n_runs]
         for i in range(samples.run_start[run], samples.run_start[run + 1]):
             means[samples.rank[i]] += weighted_y[i]
+        if len(samples.observed):
+            _weigh_levels(samples.observed[which, : samples.run_start[1]], samples.rank, levels)
         for j in range(n_present):
             means[present[j]] = np.float32(means[present[j]] / levels.weight[present[j]])
     cut = (derive_seed(seed, -1) & 0xFFFFFF) % (n_present - 1)
@@ -78,6 +80,15 @@ def level_bins(
     for i in range(samples.run_start[n_runs]):
         bins[i] = bin_of_level[samples.rank[i]]
     return 2 if as_subset or at_random else n_present
+
+
+@outlined
+def _weigh_levels(observed: F64, rank: U32, levels: LevelStats) -> None:
+    """Set each level's weight to that of its rows that have one output, or to nearly 0."""
+    for i in range(len(observed)):
+        levels.weight[rank[i]] = 1e-300
+    for i in range(len(observed)):
+        levels.weight[rank[i]] += max(observed[i], 0.0)
 
 
 @helper

@@ -115,6 +115,8 @@ def _compress_zeros(
             out.weight[n] = full.weight[found[0, entry]]
             for k in range(len(out.weighted_y)):
                 out.weighted_y[k, n] = full.weighted_y[k, found[0, entry]]
+            for k in range(len(out.observed)):
+                out.observed[k, n] = full.observed[k, found[0, entry]]
             entry, n = entry + 1, n + 1
         n_zeros = full.run_start[run + 1] - full.run_start[run] - (n - first)
         if n_zeros:
@@ -122,6 +124,8 @@ def _compress_zeros(
             out.weight[n] = _subtract(stats.run_weight[run], out.weight[first:n])
             for k in range(len(out.weighted_y)):
                 out.weighted_y[k, n] = _subtract(stats.run_sum[k, run], out.weighted_y[k, first:n])
+            for k in range(len(out.observed)):
+                out.observed[k, n] = _subtract(stats.observed_weight[k], out.observed[k, first:n])
             n += 1
     out.run_start[n_runs] = n
 

@@ -17,6 +17,7 @@ def find_median(k: int, rows: U32, y: F64, ranks: U32, weight: float, work: Work
     """
     n, y_rank, y_sorted = len(rows), work.stats.y_rank[k], work.stats.y_sorted[k]
     gathered, mass = work.samples.rank[:n], work.median_sums[0]
+    weights = work.samples.observed[k] if len(work.samples.observed) else work.samples.weight
     for i in range(n):
         gathered[i] = ranks[rows[i]]
     low, high, _ = rank_range(gathered)
@@ -24,7 +25,7 @@ def find_median(k: int, rows: U32, y: F64, ranks: U32, weight: float, work: Work
     for rank in range(n_ranks):
         mass[rank] = 0.0
     for i in range(n):
-        mass[y_rank[i]] += work.samples.weight[i]
+        mass[y_rank[i]] += weights[i]
         y_sorted[y_rank[i]] = y[i]
     below, lower, upper = 0.0, -1, 0
     for rank in range(n_ranks):
@@ -46,12 +47,15 @@ def add_median_gains(n: int, n_bins: int, work: Workspace) -> None:
     it in log n steps.
     """
     hist, stats, fenwick = work.hist, work.stats, work.median_sums
-    weights, head, following = work.samples.weight, work.scratch[0], work.scratch[1]
+    head, following = work.scratch[0], work.scratch[1]
     for b in range(n_bins):
         head[b] = -1
     for i in range(n):
         head[hist.bins[i]], following[i] = i, head[hist.bins[i]]
     for k in range(len(stats.y_rank)):
+        if len(stats.observed_weight) and not stats.observed_weight[k]:
+            continue
+        weights = work.samples.observed[k] if len(work.samples.observed) else work.samples.weight
         y_rank, y_sorted, size, whole = stats.y_rank[k], stats.y_sorted[k], 0, 0.0
         for i in range(n):
             size, whole = max(size, y_rank[i] + 1), whole + weights[i] * abs(y_sorted[y_rank[i]])

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from weald.runtime.arrays import F64, U32, Record
-from weald.runtime.compiling import helper, inlined
+from weald.runtime.arrays import F64, U32, F64x2, Record
+from weald.runtime.compiling import helper, inlined, outlined
 from weald.runtime.elementary import log
 from weald.runtime.intrinsics import add_in_any_order, bits_of, from_bits
 from weald.training.cart import state
@@ -22,13 +22,18 @@ def score_cuts(samples: Samples, n_runs: int, n_bins: int, params: Params, work:
     """
     hist, n, last = work.hist, samples.run_start[n_runs], np.uint64(n_bins - 1)
     gains, left, squared = hist.gains, hist.left_weight, params.criterion == state.SQUARED
-    _cumulate(left, n_bins, hist.bins[:n], samples.weight)
-    weight, binary = left[last], squared and n_runs == 2  # Then both classes gain the same.
+    n_shared = len(samples.weighted_y)  # The outputs that are weighted by `samples.weight`.
     for cut in range(last):
         gains[cut] = 0.0
     if params.criterion == ABSOLUTE:
         add_median_gains(n, n_bins, work)
-    for k in range(0 if params.criterion == ABSOLUTE else len(samples.weighted_y)):
+        n_shared = 0
+    elif len(samples.observed):
+        _add_observed_gains(samples.weighted_y, samples.observed, n, n_bins, params.criterion, hist)
+        n_shared, squared = 0, False
+    _cumulate(left, n_bins, hist.bins[:n], samples.weight)
+    weight, binary = left[last], squared and n_runs == 2  # Then both classes gain the same.
+    for k in range(n_shared):
         for run in range(1 if binary else 0, n_runs):
             start, stop = np.uint64(samples.run_start[run]), np.uint64(samples.run_start[run + 1])
             _cumulate(hist.left_sum, n_bins, hist.bins[start:stop], samples.weighted_y[k, start:])
@@ -75,18 +80,46 @@ def _cumulate(sums: F64, n_bins: int, bins: U32, terms: F64) -> None:
 
 @helper
 def _add_deviance_gains(hist: Histogram, n_cuts: int, is_poisson: bool) -> None:
-    """Add one class's gain in entropy, or one output's in Poisson deviance, to each cut.
+    """Add one class's gain in entropy, or one output's in Poisson deviance, to each cut."""
+    total, weight = hist.left_sum[n_cuts], hist.left_weight[n_cuts]
+    for cut in range(n_cuts):
+        expected = total * hist.left_weight[cut] / weight
+        hist.gains[cut] += _deviance_gain(hist.left_sum[cut], expected, total, is_poisson)
+
+
+@inlined
+def _deviance_gain(left: float, expected: float, total: float, is_poisson: bool) -> float:
+    """Return the gain of a cut that has the sum `left` on its left, where `expected` would gain 0.
 
     A Poisson cut is ruled out if either side's sum is 0, as that side would predict a rate of 0.
     """
-    total, weight = hist.left_sum[n_cuts], hist.left_weight[n_cuts]
-    for cut in range(n_cuts):
-        left, right = hist.left_sum[cut], total - hist.left_sum[cut]
-        expected = max(total * hist.left_weight[cut] / weight, 1e-300)
-        gain = left * log(max(left / expected, 1e-300))
-        gain += right * log(max(right / max(total - expected, 1e-300), 1e-300))
-        predicts_zero = is_poisson & (min(left, right) <= 1e-13 * total)
-        hist.gains[cut] += -math.inf if predicts_zero else gain
+    right, expected = total - left, max(expected, 1e-300)
+    gain = left * log(max(left / expected, 1e-300))
+    gain += right * log(max(right / max(total - expected, 1e-300), 1e-300))
+    return -math.inf if is_poisson & (min(left, right) <= 1e-13 * total) else gain
+
+
+@outlined
+def _add_observed_gains(
+    weighted_y: F64x2, observed: F64x2, n: int, n_bins: int, criterion: int, hist: Histogram
+) -> None:
+    """Add to each cut the gain of each output, among the rows that have that output.
+
+    A cut that leaves all of those on one side gains nothing, as the other inherits their value.
+    """
+    sums, weights, last = hist.left_sum, hist.left_weight, np.uint64(n_bins - 1)
+    for k in range(len(observed)):
+        _cumulate(weights, n_bins, hist.bins[:n], observed[k])
+        _cumulate(sums, n_bins, hist.bins[:n], weighted_y[k])
+        total, weight = sums[last], weights[last]
+        for cut in range(last if criterion == state.SQUARED or total > 0 else np.uint64(0)):
+            left, right = weights[cut], weight - weights[cut]
+            expected = total * left / weight
+            if criterion == state.SQUARED:
+                gain = (sums[cut] - expected) ** 2 * weight / (left * right)
+            else:
+                gain = _deviance_gain(sums[cut], expected, total, criterion == state.POISSON)
+            hist.gains[cut] += gain if min(left, right) > 1e-13 * weight else 0.0
 
 
 @helper

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from weald.runtime.arrays import F64, U32, Record
-from weald.runtime.compiling import inlined
+from weald.runtime.compiling import inlined, outlined
 from weald.runtime.intrinsics import add_in_any_order
 from weald.training.cart.binning.gathering import galloping_search
 from weald.training.cart.criteria.absolute_error import find_median
@@ -36,7 +36,7 @@ def evaluate_node(i: int, tree: Tree, targets: Targets, params: Params, work: Wo
     samples.run_start[n_runs] = len(rows)
     if len(targets.values):
         for output in range(len(value)):
-            value[output] = _evaluate_output(node, output, rows, targets, criterion, work)
+            _evaluate_output(node, value, output, rows, targets, criterion, work)
         return n_runs
     for k in range(len(value)):
         value[k] = 0.0
@@ -49,21 +49,28 @@ def evaluate_node(i: int, tree: Tree, targets: Targets, params: Params, work: Wo
 
 @inlined
 def _evaluate_output(
-    node: Record, output: int, rows: U32, targets: Targets, criterion: int, work: Workspace
-) -> float:
-    """Add one output's impurity to the node's, and return the output's mean or median.
+    node: Record, out: F64, k: int, rows: U32, targets: Targets, criterion: int, work: Workspace
+) -> None:
+    """Add output k's impurity to the node's, and write its mean or median to `out`.
 
-    Sums are taken about the first target, so that equal ones give that very value and no impurity.
+    If no row has the output, `out` keeps what the node inherited. Sums are taken about the first
+    target, so that equal ones give that very value and no impurity.
     """
-    n, weight, y = len(rows), work.samples.weight, work.samples.weighted_y[output]
-    values, total, impurity = targets.values[output], 0.0, 0.0
+    n, weight, y = len(rows), work.samples.weight, work.samples.weighted_y[k]
+    values, total_weight, total, impurity = targets.values[k], node.weight, 0.0, 0.0
     for i in range(n):
         y[i] = values[rows[i]]
+    if len(work.samples.observed):
+        weight = work.samples.observed[k]
+        total_weight = _mask_gaps(y[:n], weight, work.samples.weight, work.stats.output_factor[k])
+        work.stats.observed_weight[k], work.stats.run_sum[k, 0] = total_weight, 0.0
+        if not total_weight:
+            return
     for i in range(n):
         total = add_in_any_order(total, weight[i] * (y[i] - y[0]))
-    value: float = y[0] + total / node.weight
+    value: float = y[0] + total / total_weight
     if criterion == ABSOLUTE:
-        value = find_median(output, rows, y, targets.ranks[output], node.weight, work)
+        value = find_median(k, rows, y, targets.ranks[k], total_weight, work)
     centre = 0.0
     if criterion in (SQUARED, ABSOLUTE):
         centre = value
@@ -78,10 +85,26 @@ def _evaluate_output(
         y[i] = weight[i] * (y[i] - centre)
     total = _sum(y[:n])
     if criterion == SQUARED:  # Makes up for the rounding of the mean.
-        impurity -= total * total / node.weight
-    work.stats.centre[output], work.stats.run_sum[output, 0] = centre, total
+        impurity -= total * total / total_weight
+    work.stats.centre[k], work.stats.run_sum[k, 0] = centre, total
     node.impurity += max(impurity, 0.0)
-    return value
+    out[k] = value
+
+
+@outlined
+def _mask_gaps(y: F64, observed: F64, weights: F64, factor: float) -> float:
+    """Set `observed` to the weights times the factor, but 0 where y is NaN, and return its sum.
+
+    Each NaN in `y` becomes one of its other values, or 0 if it has none, so that sums stay finite.
+    """
+    stand_in = total = 0.0
+    for i in range(len(y)):
+        is_known = y[i] == y[i]
+        stand_in, observed[i] = y[i] if is_known else stand_in, weights[i] * factor * is_known
+        total += observed[i]
+    for i in range(len(y)):
+        y[i] = y[i] if y[i] == y[i] else stand_in
+    return total
 
 
 @inlined

@@ -8,9 +8,11 @@ import numpy as np
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.models.noise.leaves import LeafNoise
-from weald.runtime.arrays import F64, I64, F64x2
+from weald.runtime.arrays import F64, I64, F64x2, Maskx2
+from weald.runtime.state import require
 from weald.runtime.streams import stream
 from weald.tables.examples import Examples
+from weald.tables.targets.target import Target
 from weald.training.cart import state
 from weald.training.cart.data.ranking import rank_features, rank_values
 from weald.training.cart.settings import LEVELS_STREAM, Task, TreeSettings
@@ -30,7 +32,8 @@ class Dataset:
 
     The kernel sees the rows sorted by class: its row i is row `order[i]` of the examples. Its
     targets are in `units` and its weights in `weight_unit`, so that no square overflows.
-    `earlier` is the model that a warm start adds to.
+    `earlier` is the model that a warm start adds to. A tree whose sample has only gaps in an output
+    predicts `root_values` for it, which are the means of all the rows.
     """
 
     def __init__(
@@ -45,12 +48,16 @@ class Dataset:
         self.monotonic_cst = np.zeros(task.schema.n_columns, np.int64) + task.monotonic_cst
         if self.criterion == state.POISSON:
             examples.refuse_rows(
-                y.min(axis=1) < 0, "y is negative", "The Poisson criterion needs y >= 0."
+                np.fmin.reduce(y, axis=1) < 0,
+                "y is negative",
+                "The Poisson criterion needs y >= 0.",
             )
         weights = np.ones(len(y)) if examples.weights is None else examples.weights
         self.weight_unit = float(examples.shard.comm.max(weights.max(initial=0)))
         self.weights: F64 = np.maximum(weights / self.weight_unit, 1e-100)
-        self.scale = np.ones(1) if target.classifies else _robust_scales(examples.shard.sample(y))
+        self.known = require_every_output(target, examples)
+        self.has_gaps = bool(examples.shard.comm.max(not self.known.all()))
+        self.scale = np.ones(1) if target.classifies else _robust_scales(self._samples())
         if earlier is not None and isinstance(earlier.noise, LeafNoise):
             self.scale = earlier.noise.scale
         unit = float(self.scale.max())
@@ -76,6 +83,7 @@ class Dataset:
         info = self._feature_info()
         self.inputs = state.Inputs(ranks, info, self._targets(), int(info.n_levels.max()) + 2)
         self.width = target.n_columns
+        self.root_values, self.output_factors = self._means_and_factors()
         self.features = features if settings.is_affine else None
         is_linear = settings.is_affine or settings.is_oblique
         self.numeric = numeric_columns(features.table, task.schema.n_levels) if is_linear else None
@@ -88,11 +96,27 @@ class Dataset:
         """Return what leaves average for some of the examples: y, or its classes' indicators."""
         return self.task.target.as_columns(self.examples.y[rows])
 
+    def _samples(self) -> list[F64]:
+        """Return a sample of the known values of each of a regressor's outputs. Collective."""
+        shard, by_output = self.examples.shard, zip(self.examples.y.T, self.known.T, strict=True)
+        return [shard.where(known).sample(y[known]) for y, known in by_output]
+
+    def _means_and_factors(self) -> tuple[F64, F64]:
+        """Return `root_values` and `NodeStats.output_factor`, which only gaps need. Collective."""
+        if not self.has_gaps:
+            return np.zeros(1), np.empty(0)
+        values, comm = self.inputs.targets.values, self.examples.shard.comm
+        total, known, whole = (
+            comm.sum(np.nansum(x * self.weights, axis=1))
+            for x in (values, ~np.isnan(values), np.ones((1, 1)))
+        )
+        return total / known, whole / known
+
     def _level_targets(self) -> F64x2:
         """Return the targets whose means by level are the target statistics, (k, n_rows)."""
         columns = self.as_columns(slice(None))
         if not self.task.target.classifies:
-            medians = np.median(self.examples.shard.sample(columns), axis=0)
+            medians = list(map(np.median, self._samples()))
             columns = (columns - medians) / self.scale
         elif columns.shape[1] == 2:
             columns = columns[:, 1:]
@@ -122,19 +146,27 @@ class Dataset:
         if y.ndim == 1:
             return state.Targets(np.empty((0, 0)), ranks, np.bincount(y).cumsum())
         values = np.ascontiguousarray((self.as_columns(slice(None)) / self.units).T)
-        if self.criterion == state.ABSOLUTE:
-            ranks = np.array([rank_values(column)[0] for column in values])
+        if self.criterion == state.ABSOLUTE:  # The gaps share the last rank.
+            ranks = np.array([rank_values(np.where(np.isnan(x), np.inf, x))[0] for x in values])
         return state.Targets(values, ranks, np.array([len(y)]))
 
 
-def _robust_scales(y: F64x2) -> F64:
+def require_every_output(target: Target, rows: Examples) -> Maskx2:
+    """Refuse an output that no row has. Return which outputs each row has. Collective."""
+    known = target.known(rows.y)
+    for name, is_any in zip(target.labels, rows.shard.comm.max(known.any(axis=0)), strict=True):
+        require(is_any, f"y ({name!r}) is missing in every row. Add rows that have it.")
+    return known
+
+
+def _robust_scales(samples: list[F64]) -> F64:
     """Return a power of two near each output's median absolute deviation, not counting zeros.
 
     Neither an outlier nor a very common value can sway it.
     """
     scales = []
-    for column in y.T:
+    for column in samples:
         centre = np.median(column)
-        gaps = np.abs(column[column != centre] - centre)
-        scales.append(max(np.median(gaps), gaps.max() * 1e-50) if len(gaps) else abs(centre) or 1)
+        away = np.abs(column[column != centre] - centre)
+        scales.append(max(np.median(away), away.max() * 1e-50) if len(away) else abs(centre) or 1)
     return np.ldexp(0.5, np.frexp(scales)[1])

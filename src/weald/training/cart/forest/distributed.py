@@ -76,7 +76,8 @@ def _hold_out(task: Task, plan: ForestSettings, rows: Examples) -> tuple[Example
     )
     if can_calibrate(task, plan):
         for train, held in rows.split_by([rows.holdout.split(fraction, rng)]):
-            return train, gather_sample(held)
+            if rows.shard.comm.max(task.target.known(train.y).any(axis=0)).all():
+                return train, gather_sample(held)
     return rows, None
 
 
@@ -130,8 +131,9 @@ def _partitions_differ(rows: Examples) -> bool:
 
 
 def _as_classes(column: Array, rows: Examples) -> I64:
-    """Return a classifier's class codes, or the decile of each of a regressor's targets."""
+    """Return a class code or the decile of each target, from 1 up, with 0 for a gap."""
     if column.dtype.kind != "f":
-        return column.astype(np.int64)
-    deciles = np.quantile(rows.shard.sample(column), np.arange(1, 10) / 10)
-    return np.asarray(deciles.searchsorted(column))
+        return np.maximum(column.astype(np.int64) + 1, 0)
+    known = ~np.isnan(column)
+    deciles = np.quantile(rows.shard.where(known).sample(column[known]), np.arange(1, 10) / 10)
+    return np.asarray((1 + deciles.searchsorted(column)) * known)

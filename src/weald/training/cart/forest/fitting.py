@@ -86,7 +86,8 @@ class ForestFit:
         calibrates = can_calibrate(task, plan)
         by_bags = self.same_bags and plan.n_trees * self.bags.oob_fraction >= _CALIBRATION_TREES
         by_folds = calibrates and not by_bags
-        folds = make_folds(data.examples, task.seed, _CALIBRATION_ROWS) if by_folds else []
+        enough_rows = _CALIBRATION_ROWS / data.known.mean(axis=0).min()
+        folds = make_folds(data.examples, task.seed, enough_rows) if by_folds else []
         batches = [TreeBatch(range(self.n_earlier, plan.n_trees), None, self._earlier_trees())]
         batches += [TreeBatch(range(min(plan.n_trees, _CALIBRATION_TREES)), held) for held in folds]
         grow = partial(grow_trees, data, alpha, plan.sampling, self.bags, report=report)
@@ -125,20 +126,18 @@ class ForestFit:
 
     def _held_out_of_bag(self, model: Model[HardTrees]) -> HeldOut:
         """Return a sample of the rows to calibrate on, each with the trees that never drew it."""
-        rows = calibration_rows(np.arange(len(self.data.examples)), model, self.task.seed)
-        unseen = out_of_bag_mask(self.bags, self.plan.n_trees, rows, self.task.n_threads)
-        usable = unseen.any(axis=1)
-        return self._rows(model, rows[usable], unseen[usable])
+        sample = self._sample(model, np.arange(len(self.data.examples)))
+        unseen = out_of_bag_mask(self.bags, self.plan.n_trees, sample.groups, self.task.n_threads)
+        return sample._replace(out_of_bag=unseen).take(np.flatnonzero(unseen.any(axis=1)))
 
     def _held_out(self, grown: GrownTrees, held: Mask) -> HeldOut:
         """Return a sample of a fold's rows, with the trees that were grown without the fold."""
-        model = as_model(self.data, self.plan, grown)
-        rows = calibration_rows(np.flatnonzero(held), model, self.task.seed)
-        return self._rows(model, rows, None)
+        return self._sample(as_model(self.data, self.plan, grown), np.flatnonzero(held))
 
-    def _rows(self, model: Model[HardTrees], rows: I64, unseen: Maskx2 | None) -> HeldOut:
-        features, y = self.data.fresh_features.take(rows), self.data.examples.y[rows]
-        return HeldOut(model, features, y, self.data.weights[rows], rows, unseen)
+    def _sample(self, model: Model[HardTrees], rows: I64) -> HeldOut:
+        """Return enough of these rows to calibrate on. Each one's group is its row number."""
+        rows, y = calibration_rows(rows, self.data.examples.y, model, self.task.seed)
+        return HeldOut(model, self.data.fresh_features.take(rows), y, self.data.weights[rows], rows)
 
     def _history(self, grown: GrownTrees, model: Model[HardTrees], alpha: float) -> History:
         """Return the history of all the trees, with that of any earlier ones unchanged."""

@@ -7,14 +7,15 @@ import numpy as np
 from weald.models.hard.member import HardTrees
 from weald.models.hard.predictor import Predictor
 from weald.models.model import Model
-from weald.runtime.arrays import I64, F64x2, Mask, Maskx2
+from weald.runtime.arrays import I64, Array, F64x2, Mask, Maskx2
 from weald.runtime.streams import stream
 from weald.runtime.threads import blocks, parallel_map
 from weald.tables.examples import Examples
+from weald.tables.targets.target import GAP
 from weald.training.cart.data.dataset import Dataset
 from weald.training.cart.forest.bags import Bags
 from weald.training.cart.settings import FOLDS_STREAM, SAMPLE_STREAM
-from weald.training.held_out import HeldOut, shuffled_sample
+from weald.training.held_out import HeldOut
 
 MAX_CALIBRATION_ROWS = 3000
 
@@ -31,16 +32,29 @@ def make_folds(examples: Examples, seed: int, enough_rows: float = math.inf) -> 
     return masks[: 1 + np.searchsorted(np.cumsum([held.sum() for held in masks]), enough_rows)]
 
 
-def calibration_rows(rows: I64, model: Model[HardTrees], seed: int) -> I64:
-    """Return enough of the rows to calibrate on, and fewer the more trees and outputs there are."""
-    row_size = len(model.member.trees) * model.target.n_outputs**2
+def calibration_rows(rows: I64, y: Array, model: Model[HardTrees], seed: int) -> tuple[I64, Array]:
+    """Return enough of the rows to calibrate on, and their targets out of all rows' `y`.
+
+    The more trees and outputs, the fewer rows. An output with gaps reads further into the shuffled
+    rows. The other outputs count as gaps there, or those rows would bias their samples.
+    """
+    target, row_size = model.target, len(model.member.trees) * model.target.n_outputs**2
     size = min(max(_CALIBRATION_VALUES // row_size, 100), MAX_CALIBRATION_ROWS)
-    return shuffled_sample(rows, size, stream(seed, SAMPLE_STREAM))
+    rows = stream(seed, SAMPLE_STREAM).permutation(rows)
+    taken = target.known(y[rows])
+    taken &= taken.cumsum(axis=0) <= size
+    places = np.flatnonzero(taken.any(axis=1))
+    places = places[rows[places].argsort()]
+    sample = y[rows[places]]
+    if not taken[places].all():
+        sample[~taken[places]] = GAP if target.classifies else np.nan
+    return rows[places], sample
 
 
 def calibration_sample(model: Model[HardTrees], rows: Examples) -> HeldOut:
     """Return enough to calibrate on, of rows that none of the trees saw."""
-    return HeldOut.of(model, rows.take(calibration_rows(np.arange(len(rows)), model, 0)))
+    some, y = calibration_rows(np.arange(len(rows)), rows.y, model, 0)
+    return HeldOut.of(model, rows.take(some))._replace(y=y)
 
 
 def out_of_bag_mask(bags: Bags, n_trees: int, rows: I64 | slice, n_threads: int) -> Maskx2:

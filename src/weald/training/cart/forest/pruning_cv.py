@@ -59,13 +59,15 @@ def _path(grown: GrownTrees) -> tuple[F64, F64]:
 def _held_out_gains(data: Dataset, grown: GrownTrees, held: Mask) -> F64:
     """Return by how much each split lowers the held-out rows' error. For classes it is Brier's."""
     trees, rows = grown.trees, np.flatnonzero(held)
-    y, weights, values = data.as_columns(rows), data.weights[rows], trees.node_values()
+    y, weights = data.as_columns(rows), data.weights[rows]
+    values = trees.node_values() if grown.node_values is None else grown.node_values
     power, errors = 1 if data.criterion == ABSOLUTE else 2, np.zeros(len(values))
     features, linear = data.fresh_features.take(rows), grown.by_node and Predictor(grown.by_node)
     leaves = Predictor(trees).reach(features, data.task.n_threads)
+    factors = data.output_factors if data.has_gaps else 1.0
     for row, node in trees.climb(leaves[:, 0]):
         y_hat = linear.evaluate(features.take(row), node[:, None])[:, 0] if linear else values[node]
-        losses = (np.abs((y[row] - y_hat) / data.units) ** power).sum(axis=1)
+        losses = np.nansum(factors * np.abs((y[row] - y_hat) / data.units) ** power, axis=1)
         np.add.at(errors, node, weights[row] * losses)
     left = trees.left
     return np.where(left > 0, errors - errors[left] - errors[left + (left > 0)], 0.0)

@@ -39,9 +39,9 @@ def min_leaf_fraction(data: Dataset, sampling: Sampling, weights: F64) -> float:
         return given
     if (data.settings.max_depth or np.inf) <= np.log2(len(weights)) - 1:
         return given
-    seen = np.flatnonzero(weights)
-    outputs = data.examples.y[seen].reshape(len(seen), -1).T
-    min_weight = max(_min_leaf_weight(codes, weights[seen]) for codes in outputs)
+    seen = data.known & (weights > 0)[:, None]
+    outputs = zip(data.examples.y.reshape(seen.shape).T, seen.T, strict=True)
+    min_weight = max(_min_leaf_weight(codes[k], weights[k]) for codes, k in outputs if k.any())
     return max(given, min_weight / float(weights.sum()))
 
 

@@ -53,7 +53,7 @@ def _leaves(settings: TreeSettings, regressors: I64, n_outputs: int, n_rows: int
         enabled, enabled and not settings.is_randomised, float(settings.smoothing), regressors,
         np.empty((n_nodes, len(regressors)), state.COLUMN_STATS),
         np.empty((n_nodes, n_outputs, len(regressors))), np.empty((n_nodes, n_outputs)),
-        np.full(n_nodes, -1), _zeros(n_rows), _zeros(3, size), np.empty(size),
+        np.full(n_nodes, -1), _zeros(n_rows), _zeros(3, size), np.empty(size), np.empty(n_rows),
     )  # fmt: skip
 
 

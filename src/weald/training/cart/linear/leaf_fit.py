@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from weald.runtime.arrays import U32, F64x2, Record
+from weald.runtime.arrays import F64, U32, F64x2, Record
 from weald.runtime.compiling import inlined, outlined
 from weald.runtime.lanes import lanes
 from weald.training.cart.linear.algebra import back_substitute, eliminate, standardise
@@ -31,47 +31,90 @@ def fit_linear_leaf(
     """Fit node i's linear model to the targets `y` (n_outputs, n_rows), after `evaluate_node`.
 
     The node's value becomes the intercept. Its impurity and `samples.weighted_y` become those of
-    the residuals.
+    the residuals. With gaps, each output is fitted on its own rows. Cuts are then scored on all the
+    rows, with a residual of 0 in each gap, so that the outputs still share one Gram matrix.
     """
-    leaves, z = linear.leaves, samples.weighted_y[0]  # Scratch, until the residuals are known.
-    n, design, size = len(rows), leaves.design, 1 + len(leaves.regressors)
-    for r in range(n):
-        design[r, 0] = math.sqrt(samples.weight[r])
-    for j in range(size - 1):
+    leaves, design, size = linear.leaves, linear.leaves.design, 1 + len(linear.leaves.regressors)
+    has_gaps, impurity = len(samples.observed) > 0, 0.0
+    for first in range(len(y) if has_gaps else 1):
+        outputs = first, first + 1 if has_gaps else len(y)
+        weights = samples.observed[first] if has_gaps else samples.weight
+        _fill_design(i, rows, weights, samples.weight, linear)
+        weight = _fit_outputs(node, i, values, rows, y, leaves, outputs, has_gaps)
+        for k in range(outputs[0], outputs[1]):
+            impurity += leaves.grams[ALL_ROWS, size + k, size + k]
+            leaves.mse[i, k] = leaves.grams[ALL_ROWS, size + k, size + k] / max(weight, 1e-300)
+            for r in range(len(rows)):
+                samples.weighted_y[k, r] = design[r, size + k] * design[r, 0]
+    node.impurity = impurity if impurity > 1e-16 * node.impurity else 0.0
+    if has_gaps:
+        _fill_design(i, rows, samples.weight, samples.weight, linear)
+        clear_gram(leaves.grams[ALL_ROWS])
+        for r in range(len(rows)):
+            for k in range(len(y)):
+                root = math.sqrt(samples.observed[k, r])
+                design[r, size + k] = samples.weighted_y[k, r] / root if root else 0.0
+            add_row(leaves.grams[ALL_ROWS], design, r, 1.0)
+
+
+@outlined
+def _fill_design(i: int, rows: U32, weights: F64, node_weights: F64, linear: Linear) -> None:
+    """Write the intercept and the regressors, standardised over the node, times √`weights`."""
+    leaves, design, z = linear.leaves, linear.leaves.design, linear.leaves.z_scores
+    for r in range(len(rows)):
+        design[r, 0] = math.sqrt(weights[r])
+    for j in range(len(leaves.regressors)):
         column = linear.numeric.values[leaves.regressors[j]]
-        standardise(z, leaves.stats[i, j], column, rows, samples.weight)
-        for r in range(n):
+        standardise(z, leaves.stats[i, j], column, rows, node_weights)
+        for r in range(len(rows)):
             design[r, 1 + j] = z[r] * design[r, 0]
-    system = leaves.grams[SCRATCH]
-    for k in range(len(y)):
-        _start_from_parent(i, k, leaves.parent[i] if node.impurity else -1, values, leaves)
+
+
+@inlined
+def _fit_outputs(
+    node: Record,
+    i: int,
+    values: F64x2,
+    rows: U32,
+    y: F64x2,
+    leaves: Leaves,
+    outputs: tuple[int, int],
+    has_gaps: bool,
+) -> float:
+    """Fit a range of outputs on the design's rows of positive weight, and return their weight."""
+    design, system, size = leaves.design, leaves.grams[SCRATCH], 1 + len(leaves.regressors)
+    n, n_observed = len(rows), 0
+    clear_gram(system)
+    for r in range(n):
+        n_observed += design[r, 0] > 0
+        for k in range(len(y)):
+            design[r, size + k] = 0.0
+    parent = leaves.parent[i] if node.impurity or not n_observed else -1
+    for k in range(outputs[0], outputs[1]):
+        _start_from_parent(i, k, parent, values, leaves)
         for r in range(n):
-            design[r, size + k] = (y[k, rows[r]] - values[i, k]) * design[r, 0]
+            if design[r, 0]:
+                design[r, size + k] = (y[k, rows[r]] - values[i, k]) * design[r, 0]
         for j in range(size - 1):
             system[1 + j, size + k] = leaves.coef[i, k, j] * leaves.stats[i, j].std
-        system[0, size + k] = 0.0
     _subtract_fit(leaves, n, size)
+    if not n_observed:
+        return 0.0
 
-    penalty = leaves.smoothing * _unexplained_fraction(leaves, n, size) / n + _MIN_PENALTY
+    weight: float = leaves.grams[ALL_ROWS, 0, 0] if has_gaps else node.weight
+    penalty = leaves.smoothing * _unexplained_fraction(leaves, n_observed, size) / n_observed
     copy_gram(system, leaves.grams[ALL_ROWS])
     for j in range(size):
-        system[j, j] += penalty * node.weight
+        system[j, j] += (penalty + _MIN_PENALTY) * weight
         eliminate(system, j, len(system))
-    for k in range(len(y)):
+    for k in range(outputs[0], outputs[1]):
         back_substitute(system, size, size + k)
         values[i, k] += system[0, size + k]
         for j in range(size - 1):
             if leaves.stats[i, j].std:
                 leaves.coef[i, k, j] += system[1 + j, size + k] / leaves.stats[i, j].std
     _subtract_fit(leaves, n, size)
-
-    impurity = 0.0
-    for k in range(len(y)):
-        impurity += leaves.grams[ALL_ROWS, size + k, size + k]
-        leaves.mse[i, k] = leaves.grams[ALL_ROWS, size + k, size + k] / node.weight
-        for r in range(n):
-            samples.weighted_y[k, r] = design[r, size + k] * design[r, 0]
-    node.impurity = impurity if impurity > 1e-16 * node.impurity else 0.0
+    return weight
 
 
 @inlined

@@ -45,6 +45,7 @@ class Leaves(NamedTuple):
     design: F64x2  # The node's rows as [1, standardised regressors, residuals] * sqrt(weight).
     grams: F64x3  # Gram matrices of `design`: of all rows, of those left of a cut, and scratch.
     penalties: F64
+    z_scores: F64  # Scratch, for one regressor in the node's rows.
 
 
 class ObliqueSplits(NamedTuple):

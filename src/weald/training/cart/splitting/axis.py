@@ -96,7 +96,7 @@ def _try_feature(
     elif params.random_cuts:
         n_steps = params.max_bins if params.max_bins < n_rows else 0
         boundary, threshold = numeric.draw_threshold(inputs.ranks, feature, extent, n_steps, seed)
-        is_plain = not (extent.any_missing or direction or linear_leaves)
+        is_plain = not (extent.any_missing or direction or linear_leaves or len(samples.observed))
         if is_plain and params.criterion == state.SQUARED and len(inputs.ranks.dense):
             classifies = len(inputs.targets.values) == 0
             gain = score_single_cut(node, n_runs, boundary, classifies, params, work)

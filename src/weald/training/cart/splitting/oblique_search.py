@@ -110,23 +110,34 @@ def _find_preferences(ctx: NodeContext, goes_left: U32) -> None:
     The measure is the squared error, with a class's probability as its mean. Every criterion ranks
     the sides much as that error does.
     """
-    samples, n, left_weight, weight = ctx.work.samples, len(ctx.rows), 0.0, 0.0
-    preference, offset = ctx.linear.oblique.by_row[1], 0.0
+    samples, n, has_gaps = ctx.work.samples, len(ctx.rows), len(ctx.work.samples.observed) > 0
+    preference, offset, left_weight, right_weight = ctx.linear.oblique.by_row[1], 0.0, 0.0, 0.0
     for r in range(n):
-        left_weight = left_weight + samples.weight[r] * goes_left[r]
-        weight = weight + samples.weight[r]
         preference[r] = 0.0
-    for weighted_y in samples.weighted_y:
+    for k in range(len(samples.weighted_y)):
+        weighted_y = samples.weighted_y[k]
+        weights = samples.observed[k] if has_gaps else samples.weight
+        if has_gaps or k == 0:
+            left_weight, right_weight = _side_sums(weights[:n], goes_left)
         for run in range(ctx.n_runs):
-            start, stop, left, total = samples.run_start[run], samples.run_start[run + 1], 0.0, 0.0
-            for r in range(start, stop):
-                left, total = left + weighted_y[r] * goes_left[r], total + weighted_y[r]
-            left, right = left / left_weight, (total - left) / max(weight - left_weight, 1e-300)
+            start, stop = samples.run_start[run], samples.run_start[run + 1]
+            left, right = _side_sums(weighted_y[start:stop], goes_left[start:])
+            left, right = left / max(left_weight, 1e-300), right / max(right_weight, 1e-300)
             offset += (right * right - left * left) / 2
             for r in range(start, stop):
                 preference[r] += weighted_y[r] * (right - left)
-    for r in range(n):
-        preference[r] -= samples.weight[r] * offset
+        if has_gaps or k == len(samples.weighted_y) - 1:  # Outputs of the same weights share this.
+            for r in range(n):
+                preference[r] -= weights[r] * offset
+            offset = 0.0
+
+
+@outlined
+def _side_sums(terms: F64, goes_left: U32) -> tuple[float, float]:
+    left = total = 0.0
+    for r in range(len(terms)):
+        left, total = left + terms[r] * goes_left[r], total + terms[r]
+    return left, total - left
 
 
 @outlined

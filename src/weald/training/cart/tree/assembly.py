@@ -15,6 +15,7 @@ from weald.training.cart.data.dataset import Dataset
 from weald.training.cart.linear.state import Linear
 from weald.training.cart.linear.terms import with_terms
 from weald.training.cart.state import HEAVIER, LEFT, Nodes, Tree
+from weald.training.cart.tree.covariance import factors_with_gaps
 from weald.training.cart.tree.pruning import gain_of
 
 
@@ -28,6 +29,7 @@ class GrownTrees:
     ranks: U8  # With `factors`, the covariances of a regressor's leaves, as in `LeafNoise`.
     factors: F64x2
     by_node: TreeEnsemble | None = None  # For pruning a tree of linear leaves: each node as a leaf.
+    node_values: F64x2 | None = None  # For pruning with gaps, where leaves do not average to these.
 
 
 class _NodeArrays(NamedTuple):
@@ -72,13 +74,17 @@ def assemble(tree: Tree, unpruned: I64, linear: Linear | None, data: Dataset) ->
         trees = with_terms(trees, tree, unpruned, linear, y, units)
     if data.task.target.classifies or data.width > MAX_JOINT_OUTPUTS:
         return GrownTrees(trees, n_rows, impurity, np.zeros(n_nodes, np.uint8), np.empty((0, 0)))
-    ranks, impure = (np.minimum(n_rows, data.width) * (impurity > 0)).astype(np.uint8), impurity > 0
-    factors, means = np.zeros((ranks.sum(), data.width)), values[impure]
+    impure, means = impurity > 0, values
     if data.features is not None:  # A linear leaf's covariance is that of its residuals.
         residuals = y - (Predictor(trees).predict(data.features, 1) / units).T
         y, means = np.ascontiguousarray(residuals), 0 * means
-    scratch = np.empty(data.width)
-    _factorise(factors, nodes[impure], ranks[impure], means, tree.order, tree.weights, y, scratch)
+    if data.has_gaps:
+        ranks, factors = factors_with_gaps(trees, tree, impure, means, y)
+    else:
+        ranks = (np.minimum(n_rows, data.width) * impure).astype(np.uint8)
+        factors, scratch = np.zeros((ranks.sum(), data.width)), np.empty(data.width)
+        leaves = nodes[impure], ranks[impure], means[impure]
+        _factorise(factors, *leaves, tree.order, tree.weights, y, scratch)
     return GrownTrees(trees, n_rows, impurity, ranks, factors * (units / data.scale))
 
 

@@ -66,14 +66,16 @@ class Grower:
         tree = tree._replace(nodes=self.nodes[:n_nodes], values=self.values[:n_nodes])
         tree, kept = prune(tree, alpha) if alpha else (tree, np.arange(n_nodes))
         grown = assemble(tree, kept, linear, data)
-        if linear and data.settings.is_affine and data.settings.ccp_alpha == "cv" and not alpha:
+        if data.settings.ccp_alpha != "cv" or alpha:
+            return grown
+        if linear and data.settings.is_affine:
             return replace(grown, by_node=nodes_as_leaves(grown.trees, tree, linear, data.units))
-        return grown
+        return replace(grown, node_values=tree.values * data.units) if data.has_gaps else grown
 
     def _start_tree(self, weights: F64, columns: U32) -> state.Tree:
         """Return a tree of one node, which has all the rows of positive weight."""
         order = np.flatnonzero(weights).astype(np.uint32)
-        self.nodes[0] = 0
+        self.nodes[0], self.values[0] = 0, self.data.root_values
         root, counters = self.nodes[0], np.array([(1, 0, 0, 0)], state.COUNTERS)
         root["stop"], root["lower_bound"], root["upper_bound"] = len(order), -np.inf, np.inf
         sides = np.empty(1024 * self.data.inputs.max_sides, np.uint8)
@@ -112,16 +114,20 @@ def _allocate_workspace(data: Dataset, cancelled: StopSignal) -> state.Workspace
     targets, n_sides, n_rows = data.inputs.targets, data.inputs.max_sides, len(data.order)
     n_outputs, n_runs = max(len(targets.values), 1), len(targets.class_stop)
     n_bins, n_medians = max(n_rows + 4, n_sides, 2048), len(targets.ranks)
+    n_masked = len(data.output_factors)
 
     def samples() -> state.Samples:
         rank, sums = np.empty(n_rows, np.uint32), np.empty((n_outputs, n_rows))
         weight = np.empty(n_rows) if len(targets.values) else sums[0]
-        return state.Samples(rank, weight, np.ones(n_rows), sums, np.empty(n_runs + 1, np.int64))
+        observed, run_start = np.empty((n_masked, n_rows)), np.empty(n_runs + 1, np.int64)
+        return state.Samples(rank, weight, np.ones(n_rows), sums, observed, run_start)
 
     stats = state.NodeStats(
         run_class=np.empty(n_runs, np.int64),
         run_weight=np.empty(n_runs),
         run_sum=np.empty((n_outputs, n_runs)),
+        output_factor=data.output_factors,
+        observed_weight=np.empty(n_masked),
         centre=np.zeros(n_outputs),
         y_rank=np.empty((n_medians, n_rows), np.uint32),
         y_sorted=np.empty((n_medians, n_bins)),

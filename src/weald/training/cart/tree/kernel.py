@@ -94,5 +94,7 @@ def _split_node(i: int, inputs: Inputs, tree: Tree, work: Workspace, linear: Lin
     else:
         mark_left(goes_left, node, inputs, tree, work)
     partition(node, goes_left, inputs, tree, work.row_buffer)
+    for k in range(len(work.samples.observed)):  # A child keeps these where it has only gaps.
+        tree.values[node.left, k] = tree.values[node.left + 1, k] = tree.values[i, k]
     if linear is not None and linear.leaves.enabled:
         linear.leaves.parent[node.left] = linear.leaves.parent[node.left + 1] = i
