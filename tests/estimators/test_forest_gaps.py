@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from families import numbers
+from sklearn.metrics import accuracy_score, r2_score
 from threaded_workers import fit_on_workers
 
 import weald
@@ -29,6 +30,8 @@ def test_out_of_bag_every_output_is_predicted_and_the_known_ones_scored():
     assert np.isfinite(forest.oob_prediction_).all()
     unexplained = np.nanmean((forest.oob_prediction_ - y) ** 2, axis=0) / np.nanvar(y, axis=0)
     assert forest.oob_score_ == pytest.approx(1 - unexplained.mean())
+    forest.set_params(oob_score=r2_score).fit(X, y)
+    assert forest.oob_score_ == pytest.approx(1 - unexplained.mean())
 
 
 def test_labels_may_be_none_and_are_not_scored():
@@ -43,6 +46,10 @@ def test_labels_may_be_none_and_are_not_scored():
     right = ((labels == predicted) | labels.isna()).all(axis=1)
     assert forest.oob_score_ == pytest.approx(right.mean())
     assert forest.oob_score_ > 0.75
+    assert forest.score(X, labels) > 0.95
+    forest.set_params(oob_score=accuracy_score).fit(X, labels)
+    by_output = (labels == predicted).sum() / labels.count()
+    assert forest.oob_score_ == pytest.approx(by_output.mean())
 
 
 def test_a_missing_label_leaves_its_rows_weight_alone():

@@ -16,7 +16,7 @@ from weald.runtime.state import require
 from weald.tables.examples import intervals_of
 from weald.tables.names import quote_list
 from weald.tables.targets.censoring import censored
-from weald.tables.targets.target import Observations, Target
+from weald.tables.targets.target import GAP, Observations, Target
 
 
 def observe_truth(target: Target, y: Any, n_rows: int) -> Observations:
@@ -44,6 +44,7 @@ def default_score(
             known = quote_list(list(target.outputs[0].codes))
             warnings.warn(f"y has none of the model's classes, which are {known}.", stacklevel=3)
         right = observe_truth(target, predictions, len(truth)).y == truth
+        right |= truth == GAP
         return float(np.average(right.reshape(len(truth), -1).all(axis=1), weights=weights))
     if default_score_name(target, bounds) == "concordance":
         return mean_concordance(truth, bounds, predictions, weights)
@@ -91,6 +92,11 @@ def scorer_of(
     check_scoring(scoring, target, bounds)
     if scoring == "concordance":
         return lambda X: mean_concordance(truth, bounds, fitted.predict(X), weights)
+    require(
+        not (target.classifies and _needs_exact_values(scoring) and (truth == GAP).any()),
+        f"y lacks some labels, and the scorer {scoring!r} cannot allow for that. Leave scoring "
+        "unset to score by accuracy, or pass a function (model, X, y) of your own.",
+    )
     scorer = sklearn.metrics.check_scoring(fitted, scoring)
     if bounds is not None:
         y = censored(*intervals_of(truth, bounds)) if target.n_outputs > 1 else y
@@ -134,7 +140,7 @@ def _is_from_sklearn(metric: Any) -> bool:
 
 
 def as_predicted(target: Target, truth: Array) -> Array:
-    """Return y as `predict` would, with None for a class that is new to the model."""
+    """Return y as `predict` would, with None for a gap or a class that is new to the model."""
     if not target.classifies:
         return truth[:, 0] if target.n_outputs == 1 else truth
     labels = target.decode(target.as_columns(truth))

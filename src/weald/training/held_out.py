@@ -79,9 +79,9 @@ def gather_sample(rows: Examples, fraction: float = 1.0) -> Examples:
     return rows.gather(np.sort(rng.choice(n_rows, size, replace=False)))
 
 
-def shuffled_sample(rows: I64, size: int, rng: np.random.Generator | None = None) -> I64:
-    """Return at most `size` of these rows, ascending. By default the draw is always the same."""
-    return np.sort((rng or stream(0, _SAMPLE_STREAM)).permutation(rows)[:size])
+def shuffled_sample(rows: I64, size: int) -> I64:
+    """Return at most `size` of these rows, ascending. The draw is always the same."""
+    return np.sort(stream(0, _SAMPLE_STREAM).permutation(rows)[:size])
 
 
 def effective_counts(weights: F64) -> F64:

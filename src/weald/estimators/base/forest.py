@@ -21,7 +21,7 @@ from weald.estimators.views.hard_tree import find_leaves, find_paths
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.models.noise.leaves import LeafNoise
-from weald.runtime.arrays import I64, Array, F64x2
+from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import MAX_SET_LEVELS
 from weald.tables.targets.target import Target
@@ -152,17 +152,29 @@ class Forest(CartEstimator):
             )
             if not scored.any():
                 return replace(history, out_of_bag_score=np.nan)
-        score = self._oob_metric(model.target, train.take(np.flatnonzero(scored)), values[scored])
+        rows = train.take(np.flatnonzero(scored))
+        score = self._oob_metric(model.target, rows.y, values[scored], rows.weights)
         return replace(history, out_of_bag_score=float(score))
 
-    def _oob_metric(self, target: Target, rows: Examples, values: F64x2) -> Any:
-        """Score means or probabilities by the function in `oob_score`, or by R² or accuracy."""
+    def _oob_metric(self, target: Target, truth: Array, values: F64x2, weights: F64 | None) -> Any:
+        """Score means or probabilities by the function in `oob_score`, or by R² or accuracy.
+
+        With gaps, that function scores each output on the rows that have it, and the mean counts.
+        """
         predictions = target.decode(values) if target.classifies else squeeze_outputs(values)
         if not callable(self.oob_score):
-            return default_score(target, rows.y, predictions, rows.weights)
-        y = as_predicted(target, rows.y)
+            return default_score(target, truth, predictions, weights)
+        if not (known := target.known(truth)).all():
+            outputs = target.subtargets or [Target(None, 1, None)] * target.n_outputs
+            columns = target.split_columns(values) if target.classifies else values.T[:, :, None]
+            ys = truth.T if target.classifies else truth.T[:, :, None]
+            each = zip(outputs, ys, columns, known.T, strict=True)
+            return np.mean(
+                [self._oob_metric(t, y[k], x[k], None) for t, y, x, k in each if k.any()]
+            )
+        y = as_predicted(target, truth)
         if needs_codes(self.oob_score, y):
-            y, predictions = rows.y, target.read(predictions, len(predictions))
+            y, predictions = truth, target.read(predictions, len(predictions))
         return self.oob_score(y, predictions)
 
 
