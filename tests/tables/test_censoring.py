@@ -165,3 +165,15 @@ def test_the_probability_of_a_count_below_a_limit_leaves_out_the_limit():
     dist = weald.DecisionTreeRegressor(max_depth=1).fit(X, y).predict_dist(X[:2])
     np.testing.assert_allclose(np.exp(dist.logpdf(["<5", "<=5"])), dist.cdf([4, 5]))
     np.testing.assert_allclose(np.exp(dist.logpdf([">5", ">=5"])), dist.sf([5, 4]))
+
+
+def test_a_count_below_a_limit_is_fitted_without_the_limit():
+    rng = np.random.default_rng(0)
+    X, counts, weights = rng.normal(size=(200, 1)), rng.poisson(6, 200), np.arange(200) % 3
+    model = weald.GradientBoostingRegressor(n_estimators=5, support="count", random_state=0)
+    strict, inclusive, wider = (
+        model.fit(X, [cell if k < 5 else k for k in counts], weights).predict(X)
+        for cell in ("<5", "<=4", "<=5")
+    )
+    np.testing.assert_array_equal(strict, inclusive)
+    assert strict.mean() < wider.mean()

@@ -87,7 +87,7 @@ class Target:
         """
         names, columns = _open_y(y, n_rows, classify and not multi_output)
         if not classify:
-            return cls(names, len(columns), None), _read_values(columns)
+            return cls(names, len(columns), None), _read_values(columns, Support.real(len(columns)))
         labels = _read_classes(columns)
         subtargets = tuple(cls(None, 1, _find_classes(each, rows, comm)) for each in labels)
         codes = [output._encode(each) for output, each in zip(subtargets, labels, strict=True)]
@@ -115,7 +115,7 @@ class Target:
             f"y has {len(columns)} outputs, but the model was fitted on {self.n_outputs}.",
         )
         if not self.classifies:
-            return _read_values(columns)
+            return _read_values(columns, self.real_support)
         by_output = zip(self.outputs, _read_classes(columns), strict=True)
         codes = [output._read_codes(labels, rows) for output, labels in by_output]
         return Observations(np.column_stack(codes) if self.subtargets else codes[0])
@@ -270,9 +270,12 @@ def _refuse_missing(bad: Any) -> None:
     refuse_rows(bad, "y is missing (NaN) or infinite", "Leave those rows out.")
 
 
-def _read_values(columns: list[Column]) -> Observations:
+def _read_values(columns: list[Column], support: Support) -> Observations:
     """Read a regressor's targets. Every row must say something of at least one output."""
-    by_output = [read_ends(column, "y as a regression target") for column in columns]
+    by_output = [
+        read_ends(column, "y as a regression target", is_whole)
+        for column, is_whole in zip(columns, support.is_integer, strict=True)
+    ]
     ends = np.stack(np.broadcast_arrays(*by_output), axis=1, dtype=np.float64)
     is_known: Array = np.asarray(np.isfinite(ends).any(axis=2))
     if ends.shape[2] == 1:
