@@ -64,7 +64,7 @@ def test_a_foreign_value_of_a_shared_name_gets_its_own(name, value, own):
 
 
 def test_a_value_with_no_counterpart_gets_those_that_there_are():
-    with pytest.raises(TypeError, match="use loss, which is 'squared_error', 'absolute_error'"):
+    with pytest.raises(TypeError, match="use loss, which is 'auto', 'squared_error'"):
         weald.GradientBoostingRegressor(objective="lambdarank")
     with pytest.raises(TypeError, match="use max_bins=1024"):
         weald.RandomForestRegressor(max_bin=1024)

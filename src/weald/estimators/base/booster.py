@@ -242,11 +242,8 @@ class BoostingEstimator(Estimator[History, HardTrees]):
 
     def _chosen_loss(self, target: Target) -> Any:
         """Return the `loss` parameter, or the name of the loss that "auto" stands for."""
-        loss, has_exposure = (
-            getattr(self, "loss", None),
-            getattr(self, "exposure", None) is not None,
-        )
-        return choose_loss(target, has_exposure) if is_auto(loss) else loss
+        loss, exposure = getattr(self, "loss", None), getattr(self, "exposure", None)
+        return choose_loss(target, exposure is not None) if is_auto(loss) else loss
 
     def _task(self, schema: Schema, target: Target, is_warm: bool) -> LearningTask:
         interaction_sets, max_path_columns = read_interactions(self.interaction_cst, schema)

@@ -74,9 +74,8 @@ def candidates_for(data: Dataset, fixed: dict[str, Any], n_rows: int) -> list[Bo
         grow_policy="symmetric",
         max_leaf_nodes=4,
         min_samples_leaf=10,
-        subsample=0.6,
         max_features=0.5,
-        split_noise=1.0,
+        split_noise=2.0,
     )
     loss, variants = data.task.make_loss(), []
     if not loss.takes_censored:  # The penalty weighs as much as a few events.
