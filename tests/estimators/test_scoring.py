@@ -1,5 +1,7 @@
 """`score`, and all that is built on it, with gaps and censored values."""
 
+import dask
+import dask.dataframe as dd
 import numpy as np
 import pytest
 from sklearn import metrics
@@ -73,6 +75,13 @@ def test_searches_score_by_concordance(model, y):
     search = GridSearchCV(booster(calibration=None), {"max_depth": [2]}, cv=FOLDS).fit(X, y)
     assert search.best_score_ == expected
     assert cross_val_score(booster(calibration=None), X, y, cv=FOLDS)[0] == expected
+
+
+@pytest.mark.parametrize("y", [SURVIVAL, TEXT], ids=["intervals", "text"])
+def test_a_dask_table_gets_the_same_concordance(model, y):
+    lazy = dd.from_pandas(X.assign(y=y), 3)
+    with dask.config.set(scheduler="sync"):
+        assert model.score(lazy[list(X)], lazy["y"]) == model.score(X, SURVIVAL)
 
 
 def test_permutation_importance_is_the_fall_in_concordance(model):

@@ -42,7 +42,8 @@ def test_each_risk_group_gets_its_mean_curve_and_its_kaplan_meier_curve(model, t
         (times, said), (steps, found) = (line.get_data() for line in ax.lines[2 * g : 2 * g + 2])
         assert said[30] == pytest.approx(model.predict_dist(X.iloc[rows]).sf(times[30]).mean())
         observed = stats.CensoredData.right_censored(LOW[rows], np.isinf(HIGH[rows]))
-        assert_allclose(found[:400], stats.ecdf(observed).sf.evaluate(steps[:400]))
+        followed = steps <= LOW[rows].max()
+        assert_allclose(found[followed], stats.ecdf(observed).sf.evaluate(steps[followed]))
     assert {"lowest values", "group 2", "highest values", "Kaplan-Meier"} <= set(texts(ax))
 
 

@@ -65,7 +65,7 @@ class Evaluation:
             f"Measured by cross-validation on {count(len(history.rows), 'training row')}: each "
             "was predicted by members that never saw it. The blend and its calibration were "
             "then fitted to those same predictions, so the figures are a little optimistic. The "
-            f"baseline is {_in_words(baseline)}."
+            f"baseline is {_in_words(baseline)} for these rows."
         )
         if len(history.checks.places):
             intervals = Intervals(LEVEL, *history.checks)
@@ -116,7 +116,7 @@ def _baseline(model: Model, rows: FitData, truth: Array, chosen: I64) -> Baselin
 
 def _in_words(baseline: Baseline) -> str:
     if baseline.bounds is not None:
-        return "the likeliest single normal or log-normal distribution"
+        return "the best constant prediction, or normal or log-normal distribution,"
     return f"the best constant {'prediction' if baseline.exposure is None else 'rate'}"
 
 
