@@ -87,6 +87,18 @@ def test_with_an_exposure_the_baseline_is_a_constant_rate():
     assert scores["share inside the 90% interval", 0].best == "at least 0.9"
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("show_rows", [False, True])
+def test_rows_of_no_exposure_are_scored_but_not_explained(show_rows, tmp_path, monkeypatch):
+    monkeypatch.setattr(pictures.Figure, "savefig", lambda *_, **__: None)
+    table = X.assign(years=YEARS * (COUNTS + X.index % 2 > 0))
+    model = booster(exposure="years").fit(table[TRAIN], COUNTS[TRAIN])
+    page = weald.report(model, table[TEST], COUNTS[TEST], tmp_path / "x.html", show_rows=show_rows)
+    text = page.read_text("utf-8")
+    assert "Measured on 500 rows" in text
+    assert f"for {np.count_nonzero(table['years'][TEST])} of the rows" in text
+
+
 def test_gaps_are_not_scored():
     model, y = booster().fit(X[TRAIN], GAPS[TRAIN]), GAPS["v"][TEST].dropna()
     errors = model.predict(X.loc[y.index])[:, 1] - y

@@ -33,7 +33,9 @@ class Baseline(NamedTuple):
     weights: F64 | None = None
 
     def has_value(self, k: int) -> bool:
-        return bool(np.isfinite([x[:, k] for x in intervals_of(self.y, self.bounds)]).any())
+        """Tell whether some row has two finite ends, without which no constant is best."""
+        low, high = intervals_of(self.y, self.bounds)
+        return bool((np.isfinite(low[:, k]) & np.isfinite(high[:, k])).any())
 
     def mean(self, k: int, exposure: F64 | None) -> Array:
         rates, weights = self._rates(k, exposure is not None)

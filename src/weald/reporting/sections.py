@@ -12,7 +12,7 @@ from weald.estimators.wrapping.fitting import take
 from weald.explain.formatting import format_name
 from weald.explain.outputs import explained_model
 from weald.explain.partial_dependence import PartialDependence, partial_dependence
-from weald.explain.predictions import Predictions, sample_rows
+from weald.explain.predictions import Predictions, exposure_of, sample_rows
 from weald.explain.shapley.functions import shap_values
 from weald.explain.shapley.results import ShapValues
 from weald.models.model import Model
@@ -63,7 +63,10 @@ class Explained:
         self.estimator, self.model = estimator, explained_model(estimator)
         self.table, self.show_rows, n_rows = read.table, show_rows, len(read)
         X, y = indexable(X)[0], as_indexable(y)
-        rows = sample_rows(n_rows, self._affordable_rows())
+        usable, exposure = np.arange(n_rows), exposure_of(self.model, read.table)
+        if exposure is not None and exposure.any():  # An exposure of 0 has an infinite effect.
+            read = read.take(usable := np.flatnonzero(exposure))
+        rows = usable[sample_rows(len(usable), self._affordable_rows())]
         n_orders = None if self.model.has_exact_shap else 2
         explain = partial(shap_values, estimator, n_permutations=n_orders, random_state=seed)
         values = explain(take(X, rows))
