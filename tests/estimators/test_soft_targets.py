@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from matplotlib.text import Text
 from scipy.stats import norm
 from soft_reference import differences, from_attributes
 
 import weald
 from weald import SoftForestRegressor, SoftTreeRegressor
+from weald.plot.style import amount
 
 SLOPES = np.array([[1.0, -0.5], [0.3, 0.8]])
 LINEAR = {
@@ -180,3 +182,32 @@ def test_predictions_stay_within_the_bounds_and_are_flat_there():
         np.testing.assert_allclose(
             slopes, differences(lambda x: model.predict(x[None])[0], x), 1e-4
         )
+
+
+def test_a_default_forest_does_not_overfit_a_few_hundred_noisy_survival_times():
+    rng = np.random.default_rng(0)
+    X, end = rng.normal(size=(2400, 8)), rng.uniform(0, 2, 2400)
+    time = np.exp(X[:, 0]) * rng.exponential(size=2400)
+    y = weald.censored(np.minimum(time, end), np.where(time < end, time, np.inf))
+
+    def loss(**params):
+        model = SoftForestRegressor(n_estimators=4, random_state=0, **params).fit(X[:400], y[:400])
+        return -model.predict_dist(X[400:]).logpdf(y[400:]).mean()
+
+    assert loss() < loss(depth=4, weight_decay=0.032) - 0.03  # The settings for exact targets.
+
+
+def test_weight_decay_is_in_units_of_the_target_and_not_of_its_bounds():
+    X, Y = two_outputs()
+    y = below_limit(Y[:, 0] - 5, np.quantile(Y[:, 0] - 5, 0.92))
+    slopes = linear(SoftTreeRegressor, weight_decay=3).fit(X, y).predict_jacobian(X[Y[:, 0] > 1.5])
+    np.testing.assert_allclose(slopes.mean(axis=0), SLOPES[0], atol=0.2)
+
+
+def test_a_drawing_on_the_log_scale_shows_times_and_factors():
+    X, y, _ = survival(300)
+    model = linear(SoftTreeRegressor, leaf_type="constant").fit(X, y)
+    texts = {x.get_text() for x in weald.plot.tree(model, X).findobj(Text)}
+    assert {amount(np.exp(x)) for x in model.leaves_.intercepts[:, 0]} <= texts
+    factors = np.exp(np.sqrt(model.leaves_.covariances.ravel()))
+    assert {f"\N{MULTIPLICATION SIGN}/÷ {amount(x, 3)}" for x in factors} <= texts

@@ -156,13 +156,13 @@ def _fits_log_scale(ends: F64x2) -> bool:
     ends[ends[:, 1] == 0, 1] = positive.min() / np.median(positive)  # A 0 has no log.
     with np.errstate(divide="ignore"):
         logs = np.log(ends.clip(0))
-    (_, _, log_normal), (mean, deviation, normal) = _fit_normal(logs), _fit_normal(ends)
+    (_, _, log_normal), (mean, deviation, normal) = fit_normal(logs), fit_normal(ends)
     log_normal -= logs[ends[:, 0] == ends[:, 1], 0].sum()  # The Jacobian.
     has_negative_mass = mean < 2.33 * deviation and np.isfinite(ends[:, 0]).all()
     return bool(log_normal > normal - 2 or has_negative_mass)
 
 
-def _fit_normal(ends: F64x2) -> tuple[float, float, float]:
+def fit_normal(ends: F64x2) -> tuple[float, float, float]:
     """Return the mean, deviation and log likelihood of the normal that fits intervals best."""
     finite, is_exact = ends[np.isfinite(ends)], ends[:, 0] == ends[:, 1]
     centre, unit = finite.mean(), finite.std()

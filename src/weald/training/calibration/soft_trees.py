@@ -26,8 +26,8 @@ from weald.training.held_out import HeldOut, effective_counts, joined, shuffled_
 from weald.training.soft.dataset import EncodedRows, pack, standard_intervals, standardised
 from weald.training.soft.kernel.adam import Problem, Schedule
 from weald.training.soft.kernel.arrays import Objective, TreeShape, raw_factors
-from weald.training.soft.log_scale import on_link_scale
 from weald.training.soft.settings import FEWEST_TUNING_ROWS
+from weald.training.soft.targets import on_link_scale
 from weald.training.soft.tree_trainer import TreeTrainer, run_epochs
 from weald.training.soft.whitening import Whitening
 

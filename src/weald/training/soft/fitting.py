@@ -25,9 +25,9 @@ from weald.training.soft.dataset import Dataset, EncodedRows, loss_offsets, trai
 from weald.training.soft.defaults import resolve
 from weald.training.soft.forest_trainer import ForestTrainer, RowSplit
 from weald.training.soft.history import History
-from weald.training.soft.log_scale import log_warp, on_link_scale, slopes_of_logs
 from weald.training.soft.mean_correction import correct_mean
 from weald.training.soft.settings import FEWEST_TUNING_ROWS, HOLD_OUT_STREAM, Calibrator, Plan
+from weald.training.soft.targets import log_warp, on_link_scale, slopes_of_logs, training_rows
 
 _MIN_FOLD_TREES = 4  # The fewest trees whose mixture can stand for a forest's.
 _ENOUGH_HELD_OUT, _MAX_FOLDS = 60, 10  # For a small table.
@@ -48,8 +48,7 @@ def fit(
     `given` holds the settings that are not "auto". The trees are calibrated on `validation` if
     there is one. Otherwise they form folds, each of which holds out other rows of `train`.
     """
-    y, bounds = on_link_scale(target, train.y, train.bounds)
-    data = Dataset(schema.n_levels, target, replace(train, y=y, bounds=bounds), plan.seed)
+    data = Dataset(schema.n_levels, target, training_rows(target, train), plan.seed)
     all_rows, encoded = np.arange(len(train)), None
     if validation is not None:
         encoded = _encode(data.feature_map, target, validation)
@@ -64,7 +63,7 @@ def fit(
     else:
         folds, splits = [], [RowSplit(all_rows, all_rows[:0])] * plan.n_trees
 
-    settings = resolve(given, target, len(splits[0].train), len(data.embedding), plan.max_steps)
+    settings = resolve(given, data, len(splits[0].train), plan.max_steps)
     dydx = slopes_of_logs(dydx, train) if dydx is not None and target.on_log_scale else dydx
     trainer = ForestTrainer(data, settings, plan, splits, encoded, dydx)
     trainer.run(lambda done: report("training", done, settings.n_epochs, ""))
