@@ -193,8 +193,8 @@ class Mixture:
         ends = np.full((2, len(self), self.n_outputs), np.nan)
         for j, output in zip(positions, outputs, strict=True):
             what = f"the observed output {output!r}"
-            given = read_intervals(observed[output], len(self), self._is_whole[[j]], None, what)
-            low, high = ends[:, :, j] = given[..., 0]
+            own = read_intervals(observed[output], len(self), self._is_whole[[j]], None, what)
+            low, high = ends[:, :, j] = own[..., 0]
             is_infinite = np.isinf(low) & (low == high)
             refuse_rows(is_infinite, f"{what} is infinite", "Use NaN for an unknown value.")
         low, high, log_jacobian = self._to_latent(*ends)
