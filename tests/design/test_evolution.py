@@ -107,7 +107,7 @@ def test_max_novelty_keeps_it_among_the_rows():
     ("options", "words"),
     [
         ({"target": weald.at_least(1e4)}, "at least 10000 a probability of"),
-        ({"target": weald.at_most(-5, 0.6), "minimize": "a"}, "not 0.6"),
+        ({"target": weald.at_most(0, 0.6), "minimize": "a"}, "not 0.6"),
         ({"target": 7, "constraints": [(lambda x: x["a"], 2, 3)]}, r"constraints\[0\] the value"),
         ({"target": 7, "max_novelty": 1e-3, "fixed": {"a": 0}}, "have novelty"),
     ],

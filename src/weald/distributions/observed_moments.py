@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from weald.distributions.components import Components
+from weald.distributions.integrals import one_output
 from weald.distributions.normal import upper_tail
 from weald.distributions.warp import Warp
 from weald.runtime.arrays import F64, F64x2, F64x3, F64x4, Mask
@@ -17,7 +18,7 @@ from weald.tables.targets.support import Support
 _REACH = 8.0  # In deviations. What lies further out does not count.
 _COARSE = 0.125  # Whole numbers that are this many deviations apart are summed one by one.
 _SHORT = 0.05  # Over fewer deviations than this, a line's closed form would cancel.
-_MAX_Z = 37.0  # Further out, the density underflows.
+_MAX_Z = 38.0  # This far out, `upper_tail` gives 0.
 _RULE = np.array(np.polynomial.legendre.leggauss(32))
 
 
@@ -63,7 +64,7 @@ def partial_moments(
     edges = warp.forward(np.array([support.low + half, support.high - half])).T.copy()
     knots = np.sort(warp.forward(warp.origin + warp.sign * [warp.near, warp.far]).T).copy()
     outputs = _Outputs(warp, *support[:3], edges, knots, scale, unit)
-    found = np.zeros((5, *about.shape))
+    found = np.empty((5, *about.shape))
     _integrate(block, outputs, about.copy(), ends.copy(), _RULE, found)
     return found
 
@@ -75,20 +76,51 @@ def _integrate(
     n, d, n_components = about.shape
     for i in range(n):
         for j in range(d):
-            is_linear = outputs.warp.power[j] == 1 and not outputs.is_integer[j]
-            first, last = ends[i, j, 0], ends[i, j, 1]
-            low, high = max(outputs.edges[j, 0], first), min(outputs.edges[j, 1], last)
+            first, last, scale = ends[i, j, 0], ends[i, j, 1], outputs.scale[j]
+            is_clipped = outputs.warp.power[j] == 1 and not outputs.is_integer[j]
+            is_clipped &= first == -math.inf and last == math.inf
+            if is_clipped:
+                _set_clipped(block, outputs, about, i, j, out)
             for k in range(n_components):
-                mean, unit = block.means[i, j, k], outputs.unit[j]
-                deviation = math.sqrt(block.covariances[i, j, j, k]) * outputs.scale[j]
-                if is_linear and min(mean - low, high - mean) > _REACH * deviation:
-                    offset, step = (mean - about[i, j, k]) / unit, deviation / unit
-                    out[0, i, j, k], out[2, i, j, k] = offset, step
-                    out[1, i, j, k] = offset * offset + step * step
-                else:
-                    normal = _Normal(j, mean, deviation, about[i, j, k], unit)
+                mean, deviation = (
+                    block.means[i, j, k],
+                    math.sqrt(block.covariances[i, j, j, k]) * scale,
+                )
+                if not is_clipped or outputs.high[j] - outputs.low[j] < 2 * _SHORT * deviation:
+                    normal = _Normal(j, mean, deviation, about[i, j, k], outputs.unit[j])
                     start, stop = (first - mean) / deviation, (last - mean) / deviation
+                    for m in range(len(out)):
+                        out[m, i, j, k] = 0.0
                     _add_component(out[:, i, j, k], outputs, normal, start, stop, rule)
+
+
+@helper
+def _set_clipped(
+    block: Components, outputs: _Outputs, about: F64x3, i: int, j: int, out: F64x4
+) -> None:
+    """Set the moments of row i's output j, which is only clipped, in a loop that vectorises.
+
+    By Stein's identity, those with Hermite polynomials depend only on the slope between the bounds.
+    """
+    (_, means, variances), centres = one_output(block, i, j), about[i, j]
+    low, high, scale, unit = outputs.low[j], outputs.high[j], outputs.scale[j], outputs.unit[j]
+    first, second, by_t = out[0, i, j], out[1, i, j], out[2, i, j]
+    by_t2, by_t3 = out[3, i, j], out[4, i, j]
+    for k in range(len(means)):
+        deviation, centre = math.sqrt(variances[k]) * scale, centres[k]
+        a = min(max((low - means[k]) / deviation, -_MAX_Z), _MAX_Z)
+        b = min(max((high - means[k]) / deviation, -_MAX_Z), _MAX_Z)
+        (tail_a, at_a), (tail_b, at_b) = upper_tail(abs(a)), upper_tail(abs(b))
+        below, above = 1 - tail_a if a > 0 else tail_a, tail_b if b > 0 else 1 - tail_b
+        h0 = tail_a - above if a > 0 else (1 - tail_b if b > 0 else tail_b) - below
+        h1, h2 = at_a - at_b, a * at_a - b * at_b
+        at_low = (low - centre) / unit if below > 0 else 0.0
+        at_high = (high - centre) / unit if above > 0 else 0.0
+        offset, step = (means[k] - centre) / unit, deviation / unit
+        line, cross = offset * h0 + step * h1, offset * h1 + step * (h2 + h0)
+        first[k] = line + at_low * below + at_high * above
+        second[k] = offset * line + step * cross + at_low**2 * below + at_high**2 * above
+        by_t[k], by_t2[k], by_t3[k] = step * h0, step * h1, step * h2
 
 
 @helper

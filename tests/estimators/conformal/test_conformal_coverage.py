@@ -138,7 +138,7 @@ def test_heavy_rows_are_scored_out_of_bag_too():
 def test_a_warning_names_few_groups_or_uneven_weights(options):
     model = regressor("frozen", 0).fit(np.zeros((90, 1)), np.arange(90), **options)
     with pytest.warns(UserWarning, match="groups are too few or their weights too uneven"):
-        assert np.isinf(model.predict_interval(np.zeros((1, 1)))).all()
+        assert np.ravel(model.predict_interval(np.zeros((1, 1)))).tolist() == [0, np.inf]
 
 
 def test_aps_covers_unsure_rows_as_it_does_sure_ones_and_agrees_with_mapie():

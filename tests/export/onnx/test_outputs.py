@@ -65,3 +65,25 @@ def test_a_blend_and_its_members():
         members = {name: changed(x, changes) for name, x in fitted.member.members.items()}
         model.model_ = replace(fitted, member=replace(fitted.member, members=members))
         assert_matches(model, X)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        weald.GradientBoostingRegressor(n_estimators=5),
+        weald.SoftTreeRegressor(depth=2, n_epochs=3),
+        weald.AutoRegressor(),
+    ],
+)
+def test_models_of_censored_times(model):
+    times = np.exp(SIGNAL).clip(max=3)
+    model.fit(X, weald.censored(times, np.where(times < 3, times, np.inf)))
+    assert model.model_.output.link is Link.LOG
+    assert_matches(model, X)
+
+
+@pytest.mark.parametrize("option", ["exposure", "offset"])
+@pytest.mark.parametrize("cls", [weald.GradientBoostingRegressor, weald.AutoRegressor])
+def test_models_that_are_fitted_with_an_exposure_or_an_offset(cls, option):
+    counts = np.random.default_rng(0).poisson(X[:, 3] * np.exp(SIGNAL / 2))
+    assert_matches(cls(**{option: 3}, random_state=0).fit(X, counts), X)

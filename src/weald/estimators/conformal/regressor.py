@@ -146,7 +146,8 @@ class ConformalRegressor(ScoredByR2, Conformal):
         require(y.shape[1] == d, f"y has {y.shape[1]} output(s), and the estimator predicts {d}.")
         lower, upper, unit = _clipped(band, rows.target.real_support)
         with np.errstate(over="ignore"):
-            return np.stack([(lower - y) / unit, (y - upper) / unit], axis=1)
+            scores = np.stack([(lower - y) / unit, (y - upper) / unit], axis=1)
+        return np.where(np.isnan(scores) & ~np.isnan(y[:, None]), np.inf, scores)  # NaN is a gap.
 
     def _scores_shape(self, held_out: CalibrationSet) -> tuple[int, ...]:
         return 2, held_out.target.n_outputs, len(TAILS) if held_out.method == "cqr" else 1
