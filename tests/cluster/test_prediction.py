@@ -84,7 +84,7 @@ def test_a_lazy_mixture_has_the_methods_of_a_mixture():
     draws, again = dask.compute(twice.sample(3, 0), twice.sample(3, 0))
     np.testing.assert_array_equal(draws, again)
     assert draws.shape == (120, 3, 2)
-    assert (draws[:60] != draws[60:]).all()
+    assert ((draws[:60] != draws[60:]) | (draws[:60] == 0)).all()  # b has an atom at 0.
 
 
 class Capped(weald.Mixture):

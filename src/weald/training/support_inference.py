@@ -134,7 +134,7 @@ def _crowds_under(y: F64, most: float, bound: float, is_whole: bool) -> bool:
     A few rows near it suffice if the values span the whole scale, or a fractional one ends exactly
     there. Otherwise a tail that thinned out geometrically must have put five rows beyond it.
     """
-    if not 0.95 * bound <= most <= bound or (is_whole and bound == 1):
+    if not 0.9 * bound <= most <= bound or (is_whole and bound == 1):
         return False
     near, nearest = (np.count_nonzero(y >= x * bound) for x in (0.9, 0.95))
     if y.min() <= 0.1 * bound or (most == bound and not is_whole):

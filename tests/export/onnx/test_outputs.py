@@ -48,13 +48,15 @@ def test_every_output_stage_matches(model):
             assert is_nan.tolist() == [True, True, offset.is_exposure]
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_a_classifiers_offset(n_classes):
-    model = weald.GradientBoostingClassifier(n_estimators=5).fit(X, np.arange(120) % n_classes)
-    model.model_ = model.model_.with_output(offset=OFFSET, factor=0.7)
-    assert_matches(model, X)
+@pytest.mark.parametrize(
+    "cls",
+    [weald.GradientBoostingClassifier, pytest.param(weald.AutoClassifier, marks=pytest.mark.slow)],
+)
+def test_a_classifiers_offset(cls):
+    assert_matches(cls(offset=3, random_state=0).fit(X, SIGNAL + X[:, 3] > 1), X)
 
 
+@pytest.mark.slow
 def test_a_blend_and_its_members():
     model = weald.AutoRegressor(random_state=0).fit(X, SIGNAL)
     fitted = model.model_
@@ -72,7 +74,7 @@ def test_a_blend_and_its_members():
     [
         weald.GradientBoostingRegressor(n_estimators=5),
         weald.SoftTreeRegressor(depth=2, n_epochs=3),
-        weald.AutoRegressor(),
+        pytest.param(weald.AutoRegressor(), marks=pytest.mark.slow),
     ],
 )
 def test_models_of_censored_times(model):
@@ -83,7 +85,10 @@ def test_models_of_censored_times(model):
 
 
 @pytest.mark.parametrize("option", ["exposure", "offset"])
-@pytest.mark.parametrize("cls", [weald.GradientBoostingRegressor, weald.AutoRegressor])
+@pytest.mark.parametrize(
+    "cls",
+    [weald.GradientBoostingRegressor, pytest.param(weald.AutoRegressor, marks=pytest.mark.slow)],
+)
 def test_models_that_are_fitted_with_an_exposure_or_an_offset(cls, option):
     counts = np.random.default_rng(0).poisson(X[:, 3] * np.exp(SIGNAL / 2))
     assert_matches(cls(**{option: 3}, random_state=0).fit(X, counts), X)
