@@ -60,6 +60,17 @@ def test_rows_without_exposure_or_claims_change_nothing():
     np.testing.assert_allclose(other.predict(table), one.predict(table), rtol=1e-4)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("parameter", ["exposure", "offset"])
+def test_a_target_is_no_outlier_if_its_exposure_or_offset_explains_it(parameter):
+    table = X[["age"]].assign(years=np.r_[1e5, X["years"][1:]])
+    y = np.r_[100_003, COUNTS[1:]]
+    model = regressor(**{parameter: "years"}).fit(table, y)
+    assert model.predict(table[:1]) == pytest.approx(y[0], rel=0.05)
+    with pytest.warns(UserWarning, match="y is 100003 in row 0"):
+        model.fit(X, y)
+
+
 def test_the_defaults_find_a_weak_signal_in_rare_counts():
     (train, counts, _), (new, _, means) = (policies(5000, seed, rate=0.05) for seed in (2, 3))
     model = weald.GradientBoostingRegressor(exposure="years", random_state=0, calibration=None)

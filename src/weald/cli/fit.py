@@ -29,7 +29,7 @@ from weald.runtime.files import check_destination
 from weald.runtime.streams import root_seed
 from weald.tables.bad_rows import numbering_rows
 from weald.tables.reading.parsing.cells import to_text
-from weald.training.outliers import Wording, clip_outliers
+from weald.training.outliers import Wording
 
 
 @args.reads_tables
@@ -161,9 +161,8 @@ def _note_odd_rows(rows: FitData, estimator: Any, numbers: Array, *, has_groups:
             f"the rows repeat only {rows.holdout.count_groups():,} sets of inputs: took each set "
             "as a group, which is held out together (--group)"
         )
-    if rows.examples is not None and getattr(estimator, "clip_outliers", False):
-        wording = Wording(numbers, "under the header", "--set clip_outliers=false")
-        clip_outliers(rows.examples, rows.target, wording=wording)
+    wording = Wording(numbers, "under the header", "--set clip_outliers=false")
+    rows.clipped_truth(estimator, wording)
 
 
 def _check_page(page: Path, output: Path, table: Path) -> None:

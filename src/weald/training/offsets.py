@@ -17,20 +17,14 @@ from weald.tables.targets.target import Target
 from weald.training.held_out import weights_of
 
 
-def learn_offset(
-    exposure: object, offset: object, schema: Schema, target: Target, train: Examples
-) -> Offset | None:
-    """Return the column that either parameter names, after checking its rows. Collective."""
+def find_offset(exposure: object, offset: object, schema: Schema) -> Offset | None:
+    """Return the column that either parameter names, with a mean of 0."""
     if exposure is None and offset is None:
         return None
     require(
         exposure is None or offset is None,
         "exposure and offset are both given; set only one. To combine them, add the log of the "
         "exposure to the offset.",
-    )
-    require(
-        len(target.codes) <= 2,
-        "offset does not apply to more than two classes, as it would raise them all alike.",
     )
     is_exposure = exposure is not None
     parameter = "exposure" if is_exposure else "offset"
@@ -41,6 +35,19 @@ def learn_offset(
         schema.kinds[column] in (Kind.NUMBER, Kind.DURATION),
         f"The {parameter} {found.name!r} must be a column of numbers, and not of categories or "
         "dates. Convert it, or name another column.",
+    )
+    return found
+
+
+def learn_offset(
+    exposure: object, offset: object, schema: Schema, target: Target, train: Examples
+) -> Offset | None:
+    """Like `find_offset`, and also check the rows and learn their mean. Collective."""
+    if (found := find_offset(exposure, offset, schema)) is None:
+        return None
+    require(
+        len(target.codes) <= 2,
+        "offset does not apply to more than two classes, as it would raise them all alike.",
     )
     check_offset(found, train)
     terms = found.terms(train.table)

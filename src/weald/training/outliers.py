@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from weald.models.offset import Offset
 from weald.runtime.arrays import F64, I64, Array, Mask
 from weald.runtime.streams import stream
 from weald.runtime.warning import warn
@@ -38,13 +39,19 @@ class Wording(NamedTuple):
 
 
 def clip_outliers(
-    rows: Examples, target: Target, what: str = "y", wording: Wording | None = None
+    rows: Examples,
+    target: Target,
+    what: str = "y",
+    wording: Wording | None = None,
+    offset: Offset | None = None,
 ) -> Examples:
     """Clip each outlier to the range of the other targets, and warn about the first such output."""
     limits = np.array([_limits_of_output(rows, k) for k in range(target.n_outputs)]).T
     if np.isinf(limits).all():
         return rows
     clipped = rows.y.clip(*limits)
+    if offset is not None:
+        clipped = np.where(_are_explained(rows, clipped == rows.y, offset), rows.y, clipped)
     if (moved := (clipped != rows.y) & ~np.isnan(rows.y)).any():
         k = int(moved.any(axis=0).argmax())
         found = np.flatnonzero(moved[:, k])
@@ -64,6 +71,25 @@ def clip_outliers(
     return replace(
         rows, y=clipped, bounds=np.where(moved[..., None], clipped[..., None], rows.bounds)
     )
+
+
+def _are_explained(rows: Examples, are_usual: Array, offset: Offset) -> Array:
+    """Mark the targets that are like the usual ones once their exposure or offset is taken out.
+
+    An offset may be on the scale of y or of its log, so either will do. Collective.
+    """
+    terms, explained = offset.terms(rows.table)[:, None], np.zeros(rows.y.shape, bool)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scales = [(np.log(rows.y) - terms, np.log(_MIN_GAP), 0.0)]
+    if not offset.is_exposure:
+        scales.append((rows.y - terms, 0.0, _MIN_GAP / 2))
+    for rest, margin, widths in scales:
+        counted = are_usual & np.isfinite(rest)
+        ends = np.max([-rest, rest], axis=1, where=counted, initial=-np.finfo(np.float32).max)
+        depth, high = rows.shard.comm.max(ends)
+        margin += widths * (high + depth)
+        explained |= (-depth - margin <= rest) & (rest <= high + margin)
+    return explained
 
 
 def _limits_of_output(rows: Examples, k: int) -> Array:

@@ -25,6 +25,7 @@ from weald.tables.schema import Schema
 from weald.tables.targets.censoring import censored_rows
 from weald.tables.targets.target import Target
 from weald.training.calibration.settings import Calibration
+from weald.training.offsets import find_offset
 from weald.training.outliers import clip_outliers
 from weald.training.support_inference import (
     declare_support,
@@ -151,7 +152,7 @@ class Estimator(WealdEstimator, Generic[H, M]):
             # Only now is "<5" known to mean at most 4.
             rows = read_examples(schema, target, X, y, sample_weight, groups, None)
         _require_exact_values(target, rows)
-        rows = self._screen_targets(target, rows, "y")
+        rows = self._screen_targets(schema, target, rows, "y")
         self._check_targets(target := infer_support(target, rows), rows)
         return schema, target, rows
 
@@ -161,7 +162,7 @@ class Estimator(WealdEstimator, Generic[H, M]):
         """Read further rows with the fitted schema. Return the target too, as they widen it."""
         model, class_weight = self._model, self._effective_params().get("class_weight")
         rows = read_examples(model.schema, model.target, X, y, sample_weight, groups, class_weight)
-        return self._admit(model.target, rows, "y")
+        return self._admit(model.schema, model.target, rows, "y")
 
     def _read_validation(
         self, schema: Schema, target: Target, X: Any, y: Any, sample_weight: Any
@@ -173,25 +174,30 @@ class Estimator(WealdEstimator, Generic[H, M]):
         class_weight = self._effective_params().get("class_weight")
         try:
             rows = read_examples(schema, target, X, y, sample_weight, None, class_weight)
-            return self._admit(target, rows, "y_val")
+            return self._admit(schema, target, rows, "y_val")
         except ValueError as error:
             raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from error
 
-    def _admit(self, target: Target, rows: Examples, name: str) -> tuple[Target, Examples]:
+    def _admit(
+        self, schema: Schema, target: Target, rows: Examples, name: str
+    ) -> tuple[Target, Examples]:
         """Check rows other than the first fit's, and widen an inferred support to hold them."""
         if not target.classifies:
-            rows = self._screen_targets(target, rows, name)
+            rows = self._screen_targets(schema, target, rows, name)
             self._check_targets(target := widen_support(target, rows), rows)
         return target, rows
 
-    def _screen_targets(self, target: Target, rows: Examples, name: str) -> Examples:
+    def _screen_targets(
+        self, schema: Schema, target: Target, rows: Examples, name: str
+    ) -> Examples:
         """Refuse a regressor's impossible targets, and clip outlying ones if asked to."""
         if not self._takes_censored:
             refuse_censored(self, rows, name)
         refuse_outside_support(target, rows, name)
-        return (
-            clip_outliers(rows, target, name) if self._effective_params()["clip_outliers"] else rows
-        )
+        if not (params := self._effective_params())["clip_outliers"]:
+            return rows
+        offset = find_offset(params.get("exposure"), params.get("offset"), schema)
+        return clip_outliers(rows, target, name, offset=offset)
 
     def _check_targets(self, target: Target, rows: Examples) -> None:
         """Raise for a regressor's targets that this estimator's settings cannot fit."""

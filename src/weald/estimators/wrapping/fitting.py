@@ -22,11 +22,13 @@ from weald.tables.holdout.plan import HoldOutPlan
 from weald.tables.holdout.user_folds import Fold, is_count, read_folds
 from weald.tables.reading.columns import error_context
 from weald.tables.reading.sources import as_indexable
+from weald.tables.schema import Schema
 from weald.tables.sharding.shard import Shard
 from weald.tables.targets.censoring import censored_rows
 from weald.tables.targets.target import Target
 from weald.tables.weights import read_groups, read_weights
-from weald.training.outliers import clip_outliers
+from weald.training.offsets import find_offset
+from weald.training.outliers import Wording, clip_outliers
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class FitData:
     groups: I64 | None
     examples: Examples | None  # As weald would read them, if X is a table that it can read.
     bounds: F64x3 | None  # As in `Observations`.
+    schema: Schema | None  # That of `examples`.
 
     @classmethod
     def read(
@@ -64,13 +67,15 @@ class FitData:
         kept = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
         target, (truth, bounds) = Target.learn(y, n_rows, classify, kept, several)
         bounds = bounds[kept] if bounds is not None and censored_rows(bounds[kept]).any() else None
-        examples = _as_examples(X, y, weights, groups, classify)
+        schema, examples = _as_examples(X, y, weights, groups, classify)
         codes = read_groups(groups, n_rows)
         weights, codes = (None if x is None else x[kept] for x in (weights, codes))
         codes = codes if examples is None else examples.groups
         weights = None if weights is None or not np.ptp(weights) else weights
         X, y = indexable(X)[0], as_indexable(y)
-        return cls(X, y, groups, target, kept, truth[kept], weights, codes, examples, bounds)
+        return cls(
+            X, y, groups, target, kept, truth[kept], weights, codes, examples, bounds, schema
+        )
 
     @property
     def holdout(self) -> HoldOutPlan:
@@ -78,11 +83,20 @@ class FitData:
         strata = self.truth if self.truth.ndim == 1 else None
         return HoldOutPlan(Shard.whole(len(self)), strata, self.groups)
 
-    def clipped_truth(self, estimator: Any) -> Array:
+    def clipped_truth(self, estimator: Any, wording: Wording | None = None) -> Array:
         """Return `truth` after any clipping of outliers by the estimator, and warn of those."""
-        if self.examples is None or not any(params_named(estimator, "clip_outliers").values()):
+        clips = any(params_named(estimator, "clip_outliers").values())
+        if self.examples is None or self.schema is None or not clips:
             return self.truth
-        return clip_outliers(self.examples, self.target).y
+        exposure, offset = (
+            next(iter(params_named(estimator, name).values()), None)
+            for name in ("exposure", "offset")
+        )
+        try:
+            found = find_offset(exposure, offset, self.schema)
+        except ValueError:  # A pipeline may make that column.
+            return self.truth
+        return clip_outliers(self.examples, self.target, wording=wording, offset=found).y
 
     def folds(self, cv: Any, rng: np.random.Generator) -> list[Fold]:
         """Return the folds for `cv`: a fraction to hold out, a number of folds, or a splitter."""
@@ -119,15 +133,18 @@ class FitData:
 
 
 @quietly()
-def _as_examples(X: Any, y: Any, weights: Any, groups: Any, classify: bool) -> Examples | None:
-    """Read the rows as weald's estimators would, or return None if X is not a table."""
+def _as_examples(
+    X: Any, y: Any, weights: Any, groups: Any, classify: bool
+) -> tuple[Schema | None, Examples | None]:
+    """Read the rows as weald's estimators would, or return Nones if X is not a table."""
     try:
-        return learn_examples(
+        schema, _, rows = learn_examples(
             X, y, weights, groups,
             classify=classify, class_weight=None, categorical_features=None, multi_output=True,
-        )[2]  # fmt: skip
+        )  # fmt: skip
     except (TypeError, ValueError):  # The estimator will read it, or say why it cannot.
-        return None
+        return None, None
+    return schema, rows
 
 
 def fit_with(estimator: Any, X: Any, y: Any, weights: F64 | None, groups: I64 | None) -> Any:

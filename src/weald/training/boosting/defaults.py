@@ -83,7 +83,7 @@ def candidates_for(data: Dataset, fixed: dict[str, Any], n_rows: int) -> list[Bo
     elif loss.link is Link.LOG:  # The logs of times have long tails, which the logistic resists.
         variants = [replace(pairwise, error_distribution=x) for x in ("normal", "extreme_value")]
         pairwise = replace(pairwise, error_distribution="logistic")
-    additive = replace(pairwise, max_leaf_nodes=2)
+    additive = replace(pairwise, max_leaf_nodes=2, max_features=1.0)
     first, *small = (_resolve(x, fixed, n_rows) for x in (pairwise, additive, *variants))
     return list(dict.fromkeys([first, deep, *small, *others]))
 
@@ -94,7 +94,7 @@ def count_events(task: LearningTask, rows: Examples) -> int | None:
     Return None if the task has neither censored targets nor an exposure.
     """
     if task.make_loss().takes_censored:
-        is_event = np.isfinite(rows.intervals).all(axis=0)
+        is_event = np.isfinite(rows.intervals[0]) & np.isfinite(rows.intervals[1])
     elif task.offset is not None and task.make_loss().link is Link.LOG:
         is_event = rows.y > 0
     else:
