@@ -136,7 +136,7 @@ def _crowds_under(y: F64, most: float, bound: float, is_whole: bool) -> bool:
     """
     if not 0.9 * bound <= most <= bound or (is_whole and bound == 1):
         return False
-    near, nearest = (np.count_nonzero(y >= x * bound) for x in (0.9, 0.95))
+    near, nearest = (int((y >= x * bound).sum()) for x in (0.9, 0.95))
     if y.min() <= 0.1 * bound or (most == bound and not is_whole):
         return bool(near >= max(2 if most == bound else 3, 0.01 * len(y)))
     return bool(nearest**2 >= 5 * max(near - 2 * nearest, nearest, 1))
