@@ -30,17 +30,19 @@ def with_gaps(family):
 
 
 @cache
-def fitted(family):
-    return family().fit(X, with_gaps(family))
+def fitted(family, **parameters):
+    return family(**parameters).fit(X, with_gaps(family))
 
 
 @over(SEVERAL)
 def test_each_output_is_about_as_accurate_as_a_model_of_its_own_rows(family):
-    found = fitted(family).predict(NEW)
+    # A soft tree's 16 constant leaves are too few for three signals, even with no gaps.
+    own = {"leaf_type": "affine"} if family.name == "SoftTreeRegressor" else {}
+    found = fitted(family, **own).predict(NEW)
     assert np.isfinite(found).all()
     for k, (known, judged) in enumerate(zip(~GAPS.T, JUDGED.T, strict=True)):
         truth = family.target(TRUTH[:, k])
-        alone = family().fit(X[known], family.target(WHOLE[known, k])).predict(NEW)
+        alone = family(**own).fit(X[known], family.target(WHOLE[known, k])).predict(NEW)
         error, own_error = (np.mean((x - truth)[judged] ** 2) for x in (found[:, k], alone))
         # Outputs that share their splits cost each other something, and most in a single tree.
         allowance = 0.25 if family.is_one_tree or family.classifies else 0.1

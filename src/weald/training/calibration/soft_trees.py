@@ -53,7 +53,9 @@ def calibrate_soft_trees(
         soft = _rescaled(soft, np.concatenate(factors)[: len(soft)])
     noise, calibration = model.noise, None
     model = replace(model, member=SoftTrees(soft)).with_output(tempering=None)
-    if settings.is_forest or not can_tune:
+    # An output with fewer rows is overfitted more, so one variance scale cannot serve them all.
+    has_gaps = any(x.bounds is not None and np.isinf(x.bounds).all(axis=2).any() for x in held_out)
+    if settings.is_forest or not can_tune or (has_gaps and len(soft.scale) > 1):
         calibration = _fit_mixture(model, ensembles, held_out, settings)
     if noise is None:
         return model.with_output(tempering=calibration)
