@@ -102,3 +102,14 @@ def test_shards_share_an_output_that_only_one_of_them_has(kind):
     whole = kind(18, random_state=0).fit(X, y)
     error, least = (np.mean((x.predict(new) - truth)[:, 1] ** 2) for x in (found, whole))
     assert error < least + 0.15 * truth[:, 1].var()
+
+
+def test_the_report_scores_each_output_on_its_own_labels(tmp_path):
+    X, whole, y = table(200)
+    labels = np.where(np.isnan(y), np.nan, whole > [0, 100])
+    tree = weald.DecisionTreeClassifier(max_depth=3, random_state=0).fit(X[:100], labels[:100])
+    weald.report(tree, X[100:], labels[100:], path=tmp_path / "report.html")
+    page, known = (tmp_path / "report.html").read_text(), ~np.isnan(y[100:, 1])
+    accuracy = (tree.predict(X[100:]) == labels[100:])[known, 1].mean()
+    assert f"{accuracy:#.4g}" in page
+    assert "never saw" not in page

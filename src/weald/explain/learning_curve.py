@@ -37,11 +37,11 @@ def losses_by_size(
     def loss(fitted: Any, subset: I64) -> float:
         unwrapped = unwrap_pipelines(fitted, rows.inputs(subset))
         predictions = Predictions.of(*unwrapped, rows.targets(subset), None)
-        if rows.target.classifies:
-            codes, proba = predictions.by_output()[k]
-            return score(np.pad(proba, [(0, 0), (0, 1)]).clip(1e-6), codes, np.ones(len(subset)))
         if not len(predictions := predictions.observed(k)):
             return np.nan
+        if rows.target.classifies:
+            codes, proba, _ = predictions.of_classes(k)
+            return score(np.pad(proba, [(0, 0), (0, 1)]).clip(1e-6), codes, np.ones(len(codes)))
         predicted, truth = predictions.predicted[:, [k]], predictions.truth[:, [k]]
         if name == "concordance":
             return concordance(*predictions.ends(k), predicted[:, 0])

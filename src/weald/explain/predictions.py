@@ -101,7 +101,9 @@ class Predictions:
         return low[:, k], high[:, k]
 
     def has_value(self, k: int) -> Array:
-        """Mark the rows in which a regressor's output k is not a gap."""
+        """Mark the rows in which output k is not a gap."""
+        if self.target.classifies:
+            return self.target.known(self.truth)[:, k]
         return np.asarray(np.isfinite(self.ends(k)).any(axis=0))
 
     def is_censored(self, k: int) -> bool:
@@ -120,7 +122,7 @@ class Predictions:
 
     def observed(self, k: int) -> Self:
         """Return the rows in which output k is not a gap."""
-        if self.target.classifies or (kept := self.has_value(k)).all():
+        if (kept := self.has_value(k)).all():
             return self
         if (intervals := self.intervals) is not None:
             own = kept[intervals.rows]
@@ -132,10 +134,11 @@ class Predictions:
         by_row = {name: x[kept] for name in names if (x := getattr(self, name)) is not None}
         return replace(self, intervals=intervals, **by_row)
 
-    def by_output(self) -> list[tuple[Array, F64x2]]:
-        """Return the true codes and the probabilities for each of a classifier's outputs."""
-        codes = self.truth.reshape(len(self.truth), -1).T
-        return list(zip(codes, self.target.split_columns(self.predicted), strict=True))
+    def of_classes(self, k: int) -> tuple[Array, F64x2, F64 | None]:
+        """Return the codes, probabilities and weights of the rows that have a label of output k."""
+        own = self.observed(k)
+        codes = own.truth.reshape(len(own), self.target.n_outputs)[:, k]
+        return codes, self.target.split_columns(own.predicted)[k], own.weights
 
 
 def sample_rows(n_rows: int, most: int) -> I64:

@@ -130,7 +130,7 @@ def _shade_classes(
     winners = proba.argmax(axis=-1)
     sizes = np.bincount(winners.ravel(), minlength=len(names)).astype(float)
     entry, entries = style.palette(names, sizes, "classes")
-    colours = to_rgba_array([entries[e][1] for e in entry] + [style.INK])
+    colours = to_rgba_array([entries[e][1] for e in entry] + ["white", style.INK])  # GAP and -1.
     excess = proba.max(axis=-1, keepdims=True) * len(names) - 1  # Over a uniform guess.
     depth = 0.06 + 0.42 * excess / max(len(names) - 1, 1)
     ax.pcolormesh(*edges, 1 - depth * (1 - colours[winners, :3]), rasterized=True)

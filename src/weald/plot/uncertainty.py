@@ -135,7 +135,7 @@ def draw_calibration(
         sizes = np.full(len(predicted), len(predictions.intervals.rows))
         labels = "level of the interval", f"share of {format_name(target.labels[k])} inside it"
     else:
-        (codes, proba), classes = predictions.by_output()[k], class_labels(target, k)
+        (codes, proba, _), classes = predictions.of_classes(k), class_labels(target, k)
         code = len(classes) - 1 if code is None and len(classes) <= 2 else code
         chosen = proba.argmax(axis=1) if code is None else np.full(len(codes), code)
         predicted, observed, sizes = _binned(proba[np.arange(len(codes)), chosen], codes == chosen)

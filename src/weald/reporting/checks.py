@@ -15,6 +15,7 @@ from weald.reporting.scores import Score
 from weald.runtime.arrays import F64, Array, F64x2
 from weald.tables.reading.scalars import Kind
 from weald.tables.table import Table
+from weald.tables.targets.target import GAP
 
 MIN_CLASS_ROWS, MIN_HELD_OUT_ROWS = 10, 30
 LEAK = 0.95
@@ -71,7 +72,8 @@ def check_classes(model: Model, truth: Array) -> Iterator[str]:
         return
     for k, codes in enumerate(truth.reshape(len(truth), -1).T):
         label, classes = format_name(target.labels[k]), class_labels(target, k)
-        n_new, *counts = np.bincount(codes.astype(np.intp) + 1, minlength=len(classes) + 1).tolist()
+        shifted = codes[codes != GAP].astype(np.intp) + 1
+        n_new, *counts = np.bincount(shifted, minlength=len(classes) + 1).tolist()
         rare = [f"“{x}” ({n})" for x, n in zip(classes, counts, strict=True) if n < MIN_CLASS_ROWS]
         if rare:
             more = f" and {len(rare) - _MAX_NAMED:,} more" * (len(rare) > _MAX_NAMED)
@@ -140,9 +142,9 @@ def _as_numbers(model: Model, truth: Array) -> Iterator[tuple[str, Array, F64x2]
     for label, y in zip(
         map(format_name, target.labels), truth.reshape(len(truth), -1).T, strict=True
     ):
-        known = ~np.isnan(y)
-        if target.classifies:
-            yield label, known, (y[:, None] == np.unique(y)) * 1.0
+        known = y != GAP if target.classifies else ~np.isnan(y)
+        if target.classifies and known.any():
+            yield label, known, (y[known, None] == np.unique(y[known])) * 1.0
         elif known.sum() >= _MIN_ROWS:
             yield label, known, rankdata(y[known])[:, None]
         if target.n_outputs == 1 and min(known.sum(), (~known).sum()) >= _MIN_ROWS:

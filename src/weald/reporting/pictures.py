@@ -24,7 +24,7 @@ from weald.plot.uncertainty import draw_calibration, draw_grouped_intervals, dra
 from weald.reporting.evaluation import Evaluation
 from weald.runtime.arrays import F64x2
 from weald.tables.summary.synthetic import MIN_DISTINCT_ROWS
-from weald.tables.targets.target import Target
+from weald.tables.targets.target import GAP, Target
 
 _LINES = 10
 
@@ -95,14 +95,15 @@ def of_rows(values: ShapValues, output: Any, predictions: Predictions, k: int) -
     target, predicted = predictions.target, predictions.predicted
     truth = predictions.truth.reshape(len(values), -1)[:, k]
     if target.classifies:
-        errors = -target.split_columns(predicted)[k][np.arange(len(truth)), truth] * (truth >= 0)
+        errors = -target.split_columns(predicted)[k][np.arange(len(truth)), truth.clip(0)]
+        errors = np.select([truth == GAP, truth < 0], [-np.inf, 0.0], errors)
     else:
         errors = np.abs(predicted[:, k] - predicted[:, k].clip(*predictions.ends(k)))
     chosen = _low_to_high(target, predicted, k)
     chosen.setdefault(int(errors.argmax()), "a large error")
     for row, why in chosen.items():
         if target.classifies:
-            actual = class_labels(target, k)[truth[row]] if truth[row] >= 0 else "a new class"
+            actual = [*class_labels(target, k), "missing", "a new class"][truth[row]]
         else:
             actual = _in_words(*(x[row] for x in predictions.ends(k)))
         name = f"Row {format_cell(values.inputs.index[row])}"

@@ -15,6 +15,7 @@ from weald.explain.predictions import Predictions, has_censored, ranked_coverage
 from weald.reporting.baseline import Baseline
 from weald.reporting.evaluation import Evaluation
 from weald.runtime.arrays import F64, Array, F64x2
+from weald.tables.targets.target import GAP
 
 _MAX_CLASSES = 12
 _LEAST_COUNT = 1e-6  # A smaller prediction is taken as this, since 0 has an infinite deviance.
@@ -61,9 +62,10 @@ def further_scores(evaluation: Evaluation) -> Iterator[Score]:
     """Yield the ROC AUC of two classes, or R² and the intervals' coverage and width."""
     predictions, baseline = evaluation.predictions, evaluation.baseline
     if predictions.target.classifies:
-        for k, (codes, proba) in enumerate(predictions.by_output()):
+        for k in range(predictions.target.n_outputs):
+            codes, proba, weights = predictions.of_classes(k)
             if proba.shape[1] == 2 and set(codes.tolist()) == {0, 1}:
-                area = roc_auc_score(codes, proba[:, 1], sample_weight=predictions.weights)
+                area = roc_auc_score(codes, proba[:, 1], sample_weight=weights)
                 yield Score("area under the ROC curve", k, "higher", area, 0.5)
         return
     for k, own, is_censored in _outputs(evaluation):
@@ -79,7 +81,7 @@ def further_scores(evaluation: Evaluation) -> Iterator[Score]:
 
 def by_class(evaluation: Evaluation, k: int) -> list[ClassScore]:
     """Return the counts for output k's classes. Of many classes, keep the most often missed."""
-    codes, proba = evaluation.predictions.by_output()[k]
+    codes, proba, _ = evaluation.predictions.of_classes(k)
     classes = class_labels(evaluation.predictions.target, k)
     predicted, n = proba.argmax(axis=1), proba.shape[1]
     correct = predicted[predicted == codes]
@@ -94,10 +96,13 @@ def digits(score: float) -> str:
 
 
 def _classification_scores(evaluation: Evaluation) -> Iterator[Score]:
-    baseline, weights = evaluation.baseline, evaluation.predictions.weights
+    baseline, predictions = evaluation.baseline, evaluation.predictions
     y_baseline = baseline.y.reshape(len(baseline.y), -1).astype(np.intp)
-    for k, (codes, proba) in enumerate(evaluation.predictions.by_output()):
-        counts = np.bincount(y_baseline[:, k] + 1, baseline.weights, proba.shape[1] + 1)
+    for k in range(predictions.target.n_outputs):
+        codes, proba, weights = predictions.of_classes(k)
+        counts = np.bincount(y_baseline[:, k] - GAP, baseline.weights, proba.shape[1] - GAP)[1:]
+        if not (len(codes) and counts.any()):
+            continue
         both = proba, np.broadcast_to(counts[1:] / counts.sum(), proba.shape)
         accuracies = (_mean(p.argmax(axis=1) == codes, weights) for p in both)
         yield Score("accuracy", k, "higher", *accuracies)
