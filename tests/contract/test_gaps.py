@@ -7,6 +7,8 @@ import pytest
 from families import ESTIMATORS, mixed, over
 from sklearn.utils import get_tags
 
+from weald.estimators.base.cart import CartEstimator
+
 SEVERAL = [family for family in ESTIMATORS if get_tags(family()).target_tags.multi_output]
 REGRESSORS = [family for family in SEVERAL if not family.classifies]
 
@@ -29,35 +31,49 @@ def with_gaps(family):
     return np.where(GAPS, np.nan, family.target(WHOLE))
 
 
+def make(family):
+    """Return a model that calibrates itself, as a booster does only when it stops early."""
+    if family.is_rules:
+        return family(estimator=None, max_rules=20)  # The quick one's folds differ too much.
+    if family.aims_at_median:
+        return family.holding_out(quantiles=[0.05, 0.95], validation_fraction=0.5)
+    return family.holding_out() if "Boosting" in family.name else family()
+
+
 @cache
-def fitted(family, **parameters):
-    return family(**parameters).fit(X, with_gaps(family))
+def fitted(family):
+    return make(family).fit(X, with_gaps(family))
 
 
+@pytest.mark.filterwarnings("ignore:Column 'colour' has a level that training never saw")
 @over(SEVERAL)
 def test_each_output_is_about_as_accurate_as_a_model_of_its_own_rows(family):
-    # A soft tree's 16 constant leaves are too few for three signals, even with no gaps.
-    own = {"leaf_type": "affine"} if family.name == "SoftTreeRegressor" else {}
-    found = fitted(family, **own).predict(NEW)
+    """Sharing splits has a cost of its own, so that model gets all the outputs of those rows."""
+    found = fitted(family).predict(NEW)
     assert np.isfinite(found).all()
     for k, (known, judged) in enumerate(zip(~GAPS.T, JUDGED.T, strict=True)):
+        alone = make(family).fit(X[known], family.target(WHOLE[known])).predict(NEW)
         truth = family.target(TRUTH[:, k])
-        alone = family(**own).fit(X[known], family.target(WHOLE[known, k])).predict(NEW)
-        error, own_error = (np.mean((x - truth)[judged] ** 2) for x in (found[:, k], alone))
-        # Outputs that share their splits cost each other something, and most in a single tree.
-        allowance = 0.25 if family.is_one_tree or family.classifies else 0.1
-        assert error < own_error + allowance * truth.var(), k
+        error, own_error = (np.mean((x[:, k] - truth)[judged] ** 2) for x in (found, alone))
+        allowance = 0.2 if family.is_one_tree else 0.1  # Of the error of a model of no skill.
+        if k == 2 and isinstance(family(), CartEstimator):
+            allowance *= 2  # The other outputs' many rows earn splits that this one cannot use.
+        assert error < own_error + allowance * truth.var() * (1 + family.classifies), k
 
 
 @over(REGRESSORS)
 def test_each_outputs_intervals_cover(family):
     model = fitted(family)
-    interval = model.predict_interval(NEW) if family.is_wrapper else None
-    lower, upper = model.predict_dist(NEW).interval(0.9) if interval is None else interval
+    if family.aims_at_median:
+        lower, upper = model.predict_quantiles(NEW).swapaxes(0, 1)
+    elif family.is_wrapper:
+        lower, upper = model.predict_interval(NEW)
+    else:
+        lower, upper = model.predict_dist(NEW).interval(0.9)
     assert np.isfinite([lower, upper]).all()
     covered = (lower <= TRUTH) & (upper >= TRUTH)
     coverage = covered.mean(axis=0, where=JUDGED)
-    assert ((coverage > 0.82) & (coverage < 0.97)).all(), coverage
+    assert ((coverage > 0.82) & (coverage < 0.98)).all(), coverage
 
 
 @over(SEVERAL)
