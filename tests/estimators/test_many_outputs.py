@@ -62,7 +62,7 @@ def test_a_leaf_s_factors_give_the_covariance_of_its_rows(n_rows, d, seed):
     rng = np.random.default_rng(seed)
     Y, weights = rng.integers(0, 3, (n_rows, d)) * 10.0 ** np.arange(d), rng.random(n_rows) + 0.1
     X = np.zeros((n_rows, 1))
-    tree = weald.DecisionTreeRegressor(calibration=None).fit(X, Y, weights)
+    tree = weald.DecisionTreeRegressor(calibration=None, support="real").fit(X, Y, weights)
     expected = np.cov(Y.T, aweights=weights, bias=True).reshape(d, d)
     units = np.outer(*[10.0 ** np.arange(d)] * 2)
     found = tree.predict_full_cov(X[:1])[1].total[0]
