@@ -36,7 +36,7 @@ def make(family):
     if family.is_rules:
         return family(estimator=None, max_rules=20)  # The quick one's folds differ too much.
     if family.aims_at_median:
-        return family.holding_out(quantiles=[0.05, 0.95], validation_fraction=0.5, n_estimators=100)
+        return family.holding_out(quantiles=[0.05, 0.95], validation_fraction=0.5)
     return family.holding_out() if "Boosting" in family.name else family()
 
 
