@@ -77,7 +77,10 @@ def cox_models(table):
     boosted = xgboost.XGBRegressor(
         objective="survival:cox", n_estimators=200, learning_rate=0.03, max_depth=3, subsample=0.7
     ).fit(table.dummies.to_numpy(), np.where(event, table.y, -table.y))
-    risks = cox.predict_partial_hazard(table.dummies_test), boosted.predict(table.dummies_test.to_numpy())
+    risks = (
+        cox.predict_partial_hazard(table.dummies_test),
+        boosted.predict(table.dummies_test.to_numpy()),
+    )
     return min(discordance(np.asarray(risk), table) for risk in risks)
 
 
@@ -111,7 +114,9 @@ def claims(table, peer):
 
 def survival(table, peer):
     """Also give the largest gap between mean `sf` and Kaplan-Meier, over thirds of the risk."""
-    event, event_test = (x[table.entry["targets"][1]].to_numpy(bool) for x in (table.train, table.test))
+    event, event_test = (
+        x[table.entry["targets"][1]].to_numpy(bool) for x in (table.train, table.test)
+    )
     y = weald.censored(table.y, np.where(event, table.y, np.inf))
     for name, family in (FAMILIES | {"soft forest": weald.SoftForestRegressor}).items():
         model = fit(family, table, y)
@@ -126,9 +131,21 @@ def survival(table, peer):
 
 
 SECTIONS = {
-    "table, model, CRPS, ratio, coverage, impossible quantiles": (("count", "bounded"), quantile_forests, counts_and_bounds),
-    "target, model, exposure, mean sf(0), rows with a claim, Poisson deviance: ratio": (("exposure",), lightgbm_with_offset, claims),
-    "table, model, 1 - concordance, ratio, mean gap to Kaplan-Meier, largest gap": (("survival",), cox_models, survival),
+    "table, model, CRPS, ratio, coverage, impossible quantiles": (
+        ("count", "bounded"),
+        quantile_forests,
+        counts_and_bounds,
+    ),
+    "target, model, exposure, mean sf(0), rows with a claim, Poisson deviance: ratio": (
+        ("exposure",),
+        lightgbm_with_offset,
+        claims,
+    ),
+    "table, model, 1 - concordance, ratio, mean gap to Kaplan-Meier, largest gap": (
+        ("survival",),
+        cox_models,
+        survival,
+    ),
 }
 
 
@@ -136,7 +153,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("tables", nargs="*")
-    parser.add_argument("--scores", type=Path, help="JSON of {table: {peer: score}}, to run no peer.")
+    parser.add_argument(
+        "--scores", type=Path, help="JSON of {table: {peer: score}}, to run no peer."
+    )
     arguments = parser.parse_args()
     index = json.loads((arguments.folder / "index.json").read_text())
     known = arguments.scores and json.loads(arguments.scores.read_text())

@@ -47,7 +47,9 @@ def test_no_value_is_impossible_and_the_atom_has_its_mass(family, kind, support,
 def test_a_target_outside_a_declared_support_is_named(family):
     X, y = simulate("share", 60, 0)
     y[17] = 118
-    with pytest.raises(ValueError, match=r"y is not a number from 0 to 100 in 1 of 60 rows.* row 17"):
+    with pytest.raises(
+        ValueError, match=r"y is not a number from 0 to 100 in 1 of 60 rows.* row 17"
+    ):
         family.holding_out().set_params(support=(0, 100)).fit(X, y)
 
 

@@ -36,10 +36,16 @@ def test_an_exposure_multiplies_the_mean(tmp_path):
 
 def test_an_offset_is_added_to_a_prediction_or_to_the_log_odds():
     model = weald.AutoRegressor(offset="years", **QUICK).fit(X, SIGNAL + X.years + UNIFORM - 0.5)
-    np.testing.assert_allclose(model.predict(NEW.assign(years=NEW.years + 9)), model.predict(NEW) + 9)
+    np.testing.assert_allclose(
+        model.predict(NEW.assign(years=NEW.years + 9)), model.predict(NEW) + 9
+    )
     assert model.score(NEW, NEW_SIGNAL + NEW.years) > 0.98
-    model = weald.AutoClassifier(offset="years", **QUICK).fit(X, special.expit(SIGNAL + X.years) > UNIFORM)
-    odds, raised = (special.logit(model.predict_proba(x)[:, 1]) for x in (NEW, NEW.assign(years=NEW.years + 1)))
+    model = weald.AutoClassifier(offset="years", **QUICK).fit(
+        X, special.expit(SIGNAL + X.years) > UNIFORM
+    )
+    odds, raised = (
+        special.logit(model.predict_proba(x)[:, 1]) for x in (NEW, NEW.assign(years=NEW.years + 1))
+    )
     np.testing.assert_allclose(raised, odds + 1)
     assert np.abs(odds - NEW_SIGNAL - NEW.years).mean() < 0.3
 
@@ -48,7 +54,10 @@ def test_a_log_link_is_tried_for_many_zeros_and_predictions_stay_in_the_support(
     model = weald.AutoRegressor(**QUICK).fit(X, COUNTS)
     assert model.members_.weight["log_link_boosting"] > 0.1
     assert model.predict(NEW).min() >= 0
-    assert "log_link_boosting" not in weald.AutoRegressor(**QUICK).fit(X[:60], TIMES[:60]).members_.index
+    assert (
+        "log_link_boosting"
+        not in weald.AutoRegressor(**QUICK).fit(X[:60], TIMES[:60]).members_.index
+    )
 
 
 @pytest.mark.parametrize(

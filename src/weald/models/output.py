@@ -117,7 +117,7 @@ class Output:
         if self.offset is None or offsets is None:
             return self.scaled(sums)
         if self.link is Link.SOFTMAX:  # It is added to the log-odds of the second of two classes.
-            return self.scaled(sums) + offsets * np.array([0.0, 1.0])
+            offsets = offsets * np.array([0.0, 1.0])
         if not self.offset.is_exposure:
             return self.scaled(sums) + offsets
         with np.errstate(divide="ignore"):

@@ -66,7 +66,9 @@ def infer_support(target: Target, rows: Examples) -> Target:
         )
     support = Support.of(outputs)
     on_log_scale = is_censored and all(prefers_log) and bool((support.low >= 0).all())
-    return replace(target, support=support, is_censored=is_censored, on_log_scale=on_log_scale)
+    target = replace(target, support=support, is_censored=is_censored, on_log_scale=on_log_scale)
+    n_at_bounds = shard.comm.sum(np.count_nonzero(support.is_at_bound(rows.y)))
+    return replace(target, fraction_at_bounds=float(n_at_bounds / shard.n_rows / target.n_outputs))
 
 
 def widen_support(target: Target, rows: Examples) -> Target:
@@ -82,7 +84,7 @@ def widen_support(target: Target, rows: Examples) -> Target:
         high=np.where(above, np.inf, support.high),
         is_integer=support.is_integer & ~has_fractions,
     )
-    return replace(target, support=support)
+    return replace(target, support=support, fraction_at_bounds=None)
 
 
 def _describe(low: F64, high: F64, rows: Examples) -> tuple[float, float, bool]:

@@ -39,7 +39,9 @@ def test_a_tobit_line_is_recovered_and_its_stand_ins_lie_beyond_the_bound():
     predictions, z = 10 + SIGNAL, 0.5 + 2 * SIGNAL + 0.5 * NOISE
     found = latent(predictions, z.clip(0), POSITIVE)
     assert found.warp is None
-    np.testing.assert_allclose(found.centre.of(predictions, POSITIVE, None), 0.5 + 2 * SIGNAL, atol=0.3)
+    np.testing.assert_allclose(
+        found.centre.of(predictions, POSITIVE, None), 0.5 + 2 * SIGNAL, atol=0.3
+    )
     assert (found.y[z < 0] <= 0).all()
     assert stats.ks_2samp(found.y[:, 0], z[:, 0]).pvalue > 0.05
 

@@ -52,6 +52,9 @@ class Support(NamedTuple):
         """Like `clip`, and also round the outputs that are whole. A half goes down."""
         return self.clip(np.where(self.is_integer, np.ceil(values - 0.5) + 0.0, values))
 
+    def is_at_bound(self, values: Array) -> Array:
+        return np.asarray((values <= self.low) | (values >= self.high))
+
     def excludes(self, low: Array, high: Array) -> Array:
         """Mark the intervals, whose last axis is of outputs, that hold no possible value."""
         low, high = np.maximum(low, self.low), np.minimum(high, self.high)

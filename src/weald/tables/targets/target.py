@@ -59,6 +59,7 @@ class Target:
         support: the values that a regressor's outputs can take. None is any number.
         is_censored: whether some training targets were only bounds.
         on_log_scale: whether the learners model the logs of those censored targets.
+        fraction_at_bounds: while a fit holds out its own rows, that of all its targets. Not saved.
     """
 
     names: Names | None
@@ -68,6 +69,7 @@ class Target:
     support: Support | None = None
     is_censored: bool = False
     on_log_scale: bool = False
+    fraction_at_bounds: float | None = None
 
     @classmethod
     def learn(

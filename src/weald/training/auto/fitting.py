@@ -86,7 +86,9 @@ class AutoFit:
         if task.calibrate and not task.target.classifies:
             spread = Spread.blended([spreads[name] for name in weights], model.member.weights)
             spread = spread.through(output, tested.table)
-            residuals = Residuals(known, spread, tested.y, counts, groups, tested.bounds)
+            residuals = Residuals(
+                known, spread, tested.y, counts, groups, tested.bounds
+            ).poststratified(task.target)
             settings = Calibration(n_trained=len(train), n_threads=task.n_threads, seed=task.seed)
             model = _with_noise(model, features, residuals, settings)
             checks = _check_intervals(model, residuals, task.n_threads)

@@ -17,7 +17,7 @@ from weald.runtime.streams import stream
 from weald.tables.targets.support import Support
 from weald.training.held_out import effective_counts, is_skewed
 
-_LEAST_ATOM = 0.01  # A smaller fraction of rows at a bound is taken as ordinary values.
+LEAST_ATOM = 0.01  # A smaller fraction of rows at a bound is taken as ordinary values.
 _COARSE = 5.0  # Under so small a typical error, rounding to whole numbers matters.
 _LEAST_GAIN, _LEAST_TOTAL_GAIN = 0.03, 4.0  # In nats, for each row and for all, that earn a warp.
 _FITTED_ROWS = 3000
@@ -52,7 +52,7 @@ class _Fit(NamedTuple):
 
 def has_atoms(support: Support, y: F64x2) -> bool:
     """Tell whether a noticeable fraction of some output's targets lie at a bound."""
-    return bool((((y <= support.low) | (y >= support.high)).mean(axis=0) >= _LEAST_ATOM).any())
+    return bool((support.is_at_bound(y).mean(axis=0) >= LEAST_ATOM).any())
 
 
 def to_latent(
@@ -151,7 +151,9 @@ def _warps(support: Support, predictions: F64x2, low: F64x2, high: F64x2) -> lis
         )
         if np.isinf(low if sign > 0 else high).any():  # Values lie well below a detection limit.
             near /= 500
-        far = max(distances.max(), predicted.max())
+        far = max(np.quantile(distances, 0.9), 2 * near)  # A curve beyond would inflate the mean.
+        if np.isinf(high if sign > 0 else low).any():
+            far = max(distances.max(), predicted.max())
         floor = np.array([min(np.quantile(predicted, 0.02), near)])
         warps += [
             (Warp(*np.array([[x, sign, origin, near, far]]).T.copy()), floor) for x in (0.5, 0)

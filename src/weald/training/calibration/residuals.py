@@ -24,7 +24,7 @@ from weald.tables.holdout.user_folds import Fold
 from weald.tables.table import Table
 from weald.tables.targets.support import Support
 from weald.tables.targets.target import Target
-from weald.training.calibration.latent import Latent, to_latent
+from weald.training.calibration.latent import LEAST_ATOM, Latent, to_latent
 from weald.training.calibration.settings import Calibration
 from weald.training.calibration.spread import extrapolation_of_trees
 from weald.training.held_out import HeldOut, design_effect, effective_counts, is_skewed, joined
@@ -34,6 +34,9 @@ from weald.training.soft.settings import HOLD_OUT_STREAM, Plan, Settings
 
 _MOST_FEATURES = 16
 _N_TREES = 4
+_INTERVAL_WORTH = (
+    0.25  # How much of an exact value an interval counts as, for the size of the trees.
+)
 _WIDEST_TAIL = 20  # In widths of the middle 98% of the errors.
 _TESTED_ROWS = 750  # In each half, for the weight of averaged trees' leaves.
 
@@ -63,6 +66,17 @@ class Residuals(NamedTuple):
         others = (None if x is None else x[rows] for x in self[2:])
         return Residuals(self.known[rows], spread, *others)  # type: ignore[arg-type]
 
+    def poststratified(self, target: Target) -> "Residuals":
+        """Reweigh the rows so that as many are at a bound as in all of training.
+
+        A few hundred held-out rows give the chance of a rare claim far less precisely.
+        """
+        wanted, at_bound = target.fraction_at_bounds, target.real_support.is_at_bound(self.y)[:, 0]
+        if wanted is None or target.n_outputs > 1 or not LEAST_ATOM <= at_bound.mean() < 1:
+            return self
+        factors = np.where(at_bound, wanted / at_bound.mean(), (1 - wanted) / (1 - at_bound.mean()))
+        return self._replace(weights=self.weights * factors.clip(0.25, 4))
+
     def to_latent(self, support: Support, seed: int) -> Latent:
         low, high = intervals_of(self.y, self.bounds)
         return to_latent(self.spread.mean, low, high, self.weights, support, seed)
@@ -78,7 +92,7 @@ def add_residual_noise(
     if model.target.n_outputs > MAX_JOINT_OUTPUTS:
         return model
     features = important_features(model)
-    residuals = Residuals.of(held_out, spreads, features)
+    residuals = Residuals.of(held_out, spreads, features).poststratified(model.target)
     latent = residuals.to_latent(model.target.real_support, settings.seed)
     fields = fit_residual_noise(
         model, features, residuals, latent, settings, _N_TREES, Centring.SHIFT
@@ -153,7 +167,9 @@ def _fit_residual_model(
         Target(None, len(scale.unit), None),
     )
     data = Dataset(np.pad(levels, (0, inputs.shape[1] - len(levels))), target, rows, plan.seed)
-    forest = _fit_forest(data, spread.offsets.shape[2], weights.sum(), plan)
+    is_exact = 1.0 if bounds is None else np.mean(bounds[..., 0] == bounds[..., 1])
+    n_rows = weights.sum() * (is_exact + _INTERVAL_WORTH * (1 - is_exact))
+    forest = _fit_forest(data, spread.offsets.shape[2], n_rows, plan)
     fitted = ResidualModel(
         features=features,
         noise_scale=scale,
