@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from families import REGRESSORS, reloaded
+from families import FAMILIES, reloaded
 from scipy import stats
 
 import weald
 
-OWN = [family for family in REGRESSORS if not family.is_wrapper]
+OWN = [family for family in FAMILIES if "Regressor" in family.name]
 each_family = pytest.mark.parametrize("family", OWN, ids=lambda family: family.name)
 
 
