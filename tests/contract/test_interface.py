@@ -16,6 +16,7 @@ LEADING = {
     "at_least": "low probability",
     "at_most": "high probability",
     "between": "low high probability",
+    "censored": "low high",
     "distill": "model X estimator",
     "export_rules": "model feature_names",
     "export_text": "model feature_names",

@@ -41,10 +41,10 @@ def tree_for(family):
     return cls(max_depth=2, calibration="auto")
 
 
-def without_calibration(family):
+def with_distribution(family):
     if family.is_wrapper:
-        return Beside(None, {"estimator": tree_for(family)})
-    return Beside(None, ({} if family.is_soft else family.held_out) | {"calibration": "auto"})
+        return {"estimator": tree_for(family)}
+    return ({} if family.is_soft else family.held_out) | {"calibration": "auto"}
 
 
 def least_squares_on_labels(y, raw):
@@ -57,7 +57,7 @@ OTHER = {
     "batch_size": 30,
     "bootstrap": lambda family: not family().bootstrap,
     "bootstrap_features": True,
-    "calibration": without_calibration,
+    "calibration": lambda family: Beside(None, with_distribution(family)),
     "categorical_features": [3],
     "ccp_alpha": 0.1,
     "class_weight": {0: 5},
@@ -114,6 +114,7 @@ OTHER = {
     "split_type": "oblique",
     "splitter": lambda family: {"best": "random", "random": "best"}[family().splitter],
     "subsample": 0.3,
+    "support": lambda family: Beside((SIGNAL.min(), SIGNAL.max()), with_distribution(family)),
     "validation_fraction": Beside(0.4, {"validation_fraction": 0.2}),
     "warmup_fraction": 0.9,
     "weight_decay": 30,

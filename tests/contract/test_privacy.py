@@ -89,7 +89,7 @@ def test_auto_keeps_its_held_out_predictions_but_no_targets(tmp_path):
     history = read_archive(tmp_path / "m.weald")["history"]
     assert holds(history, auto.held_out_predictions_).all()
     assert not holds(history, SIGNAL).any()
-    assert history["checks"].keys() == {"places", "lower", "upper", "coverage"}
+    assert history["checks"].keys() == {"places", "lower", "upper", "coverage", "log_score"}
 
 
 def test_the_centres_of_nested_oblique_splits_do_not_give_the_row_between_them():

@@ -1,4 +1,4 @@
-"""Every regressor's distribution keeps to its target's support, and puts the right mass at a bound."""
+"""Every regressor's distribution keeps to its target's support, with the right mass at a bound."""
 
 import numpy as np
 import pytest

@@ -350,7 +350,7 @@ def test_state_survives_a_file(frame, tmp_path):
         ("kinds", np.full(4, 9, np.uint8), "kinds"),
         ("kinds", np.zeros(4), "dtype"),
         ("low", np.zeros(3), "shape"),
-        ("whole", None, "missing"),
+        ("is_integer", None, "missing"),
         ("names", ["a"], "4 names"),
         ("names", ["a"] * 4, "duplicated"),
         ("levels", [["x"]], "levels"),

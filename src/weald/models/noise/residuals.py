@@ -23,15 +23,17 @@ class LatentCentre(NamedTuple):
     """A row's latent mixture lies around `intercept` + `slope` times its warped prediction.
 
     The arrays are (d,). For predictions, the warp stays curved down to a distance of `floor`.
+    A leaf that holds a target at a bound stands for a latent value `margin` beyond the bound.
     """
 
     intercept: F64
     slope: F64
     floor: F64
+    margin: F64
 
     @classmethod
     def identity(cls) -> Self:
-        return cls(np.zeros(1), np.ones(1), np.ones(1))
+        return cls(np.zeros(1), np.ones(1), np.ones(1), np.zeros(1))
 
     def of(self, predictions: Array, support: Support, warp: Warp | None) -> Array:
         """Map predictions, whose last axis is of outputs, to the latent scale."""
@@ -40,10 +42,19 @@ class LatentCentre(NamedTuple):
             predictions = np.where(warp.power == 1, predictions, warped)
         return np.asarray(self.intercept + self.slope * predictions)
 
+    def of_spread(self, spread: Spread, support: Support, warp: Warp | None) -> Spread:
+        """Like `of`. The leaves are training targets, so they are only warped."""
+        moved = spread._replace(leaves=spread.leaves[:, :, :0])
+        moved = moved.mapped(partial(self.of, support=support, warp=warp))
+        targets = spread.leaves.swapaxes(1, 2)
+        sides = 1.0 * (targets >= support.high) - (targets <= support.low)
+        leaves = (warp.forward(targets) if warp else targets) + sides * self.margin
+        return moved._replace(leaves=leaves.swapaxes(1, 2))
+
     @classmethod
     def from_state(cls, state: State, n_outputs: int) -> Self:
         centre = cls(*(array(state, name, np.float64, (n_outputs,)) for name in cls._fields))
-        valid = are_sizes(np.abs(centre.intercept), centre.slope, centre.floor)
+        valid = are_sizes(np.abs(centre.intercept), *centre[1:])
         require(valid and centre.floor.all(), "its noise has an invalid centre")
         return centre
 
@@ -70,9 +81,7 @@ class ResidualNoise(Noise[Inputs]):
         return Inputs(known, self.to_latent(spread, output.target.real_support))
 
     def to_latent(self, spread: Spread, support: Support) -> Spread:
-        if self.centre is None:
-            return spread
-        return spread.mapped(partial(self.centre.of, support=support, warp=self.warp))
+        return self.centre.of_spread(spread, support, self.warp) if self.centre else spread
 
     def components(self, inputs: Inputs) -> Components:
         return self.residual_model.mixtures(*inputs)

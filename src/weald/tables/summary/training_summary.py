@@ -43,6 +43,8 @@ class TrainingSummary:
             Training had each several times, so it counts as missing and not as novel.
         usual_ranges: each column's middle 98%, tripled in width, or NaN, (2, n_columns).
         target_range: the least and the greatest target of each of a regressor's outputs, (2, d).
+        linear_reach: in standard deviations off a column's range, how far an error may go on
+            growing in proportion. Beyond that it levels off.
     """
 
     schema: Schema
@@ -55,6 +57,7 @@ class TrainingSummary:
     usual_ranges: F64x2
     target_range: F64x2
     sample: RowSample
+    linear_reach: float = 4.0
 
     @classmethod
     def learn(
@@ -107,12 +110,14 @@ class TrainingSummary:
         """Return each value's squared distance from the data, in standard deviations.
 
         That is the value's distance from its column's range, plus its part in the row's distance
-        beyond `margin` times the radius. The second term levels off at 1, as a rare value is no
-        more novel than a missing value.
+        beyond `margin` times the radius. The first term grows only by its log beyond
+        `linear_reach`. The second levels off at 1, as a rare value is no more novel than a missing
+        value.
         """
         offsets, outside, beyond = self._locate(block, margin * self.radius)
         apart, excess = (beyond * offsets) ** 2, self._unseen(block).astype(np.float64)
-        by_input = outside**2 + apart / (1 + apart)
+        near = np.minimum(np.abs(outside), self.linear_reach) ** 2
+        by_input = near * (1 + np.log(self._overreach(outside))) + apart / (1 + apart)
         excess[:, self.embedding.feature[self._numbers]] += by_input[:, self._numbers]
         return excess
 
@@ -123,7 +128,8 @@ class TrainingSummary:
         by_apart = factors / (1 + (beyond * offsets) ** 2) ** 2
         squares = np.maximum((offsets**2).sum(axis=1, keepdims=True), 1e-200)
         by_beyond = (1 - beyond) * (by_apart * offsets**2).sum(axis=1, keepdims=True) / squares
-        gradient = 2 * (factors * outside + (by_apart * beyond + by_beyond) * beyond * offsets)
+        by_outside = factors * outside / self._overreach(outside)
+        gradient = 2 * (by_outside + (by_apart * beyond + by_beyond) * beyond * offsets)
         by_column = self.embedding.chain_to_features(block, gradient[:, None])[:, 0]
         return np.where(_is_sentinel(block, self.sentinels), 0.0, by_column)
 
@@ -134,6 +140,9 @@ class TrainingSummary:
         values = (self.centres * embedding.scale + embedding.centre) * embedding.unit
         rows[:, embedding.feature[numbers]] = values[:, numbers]
         return rows
+
+    def _overreach(self, outside: F64x2) -> F64x2:
+        return np.maximum((outside / self.linear_reach) ** 2, 1.0)
 
     def _embed(self, block: F64x2) -> F64x2:
         return self.embedding.apply(np.where(_is_sentinel(block, self.sentinels), np.nan, block))
@@ -171,6 +180,7 @@ class TrainingSummary:
             "centres": self.centres,
             "median_distance": self.median_distance,
             "radius": self.radius,
+            "linear_reach": self.linear_reach,
             "target_range": self.target_range,
             **dict(zip(_BY_COLUMN, (self.ranges, self.sentinels, self.usual_ranges), strict=True)),
         }
@@ -179,7 +189,9 @@ class TrainingSummary:
     def from_state(cls, state: State, schema: Schema, target: Target) -> Self:
         embedding = Embedding.from_state(state["embedding"], schema.n_levels)
         centres = array(state, "centres", np.float64, (None, len(embedding)))
-        median, radius = float(state["median_distance"]), float(state["radius"])
+        median, radius, reach = (
+            float(state[name]) for name in ("median_distance", "radius", "linear_reach")
+        )
         ranges, sentinels, usual = (
             array(state, name, np.float64, (2, schema.n_columns)) for name in _BY_COLUMN
         )
@@ -190,13 +202,15 @@ class TrainingSummary:
             and np.isfinite(centres).all()
             and np.isfinite(y_range).all()
             and not (np.isinf(ranges).any() or (ranges[0] > ranges[1]).any())
+            and reach > 0
             and 0 < median < np.inf > radius >= 0
         )
         require(valid, "its summary of the training rows is invalid")
         sample = RowSample.from_state(state["sample"], schema.n_levels)
         return cls(
-            schema, embedding, centres, median, radius, ranges, sentinels, usual, y_range, sample
-        )
+            schema, embedding, centres, median, radius, ranges, sentinels, usual, y_range, sample,
+            reach,
+        )  # fmt: skip
 
 
 def _inlier_ranges(schema: Schema, block: F64x2, columns: I64) -> tuple[F64x2, F64x2]:

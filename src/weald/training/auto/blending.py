@@ -7,7 +7,7 @@ import scipy
 
 from weald.models.blend import floored_log
 from weald.models.output import Link, Output
-from weald.runtime.arrays import F64, Array, F64x2
+from weald.runtime.arrays import F64, Array, F64x2, F64x3
 from weald.tables.examples import Examples
 from weald.tables.targets.support import Support
 from weald.tables.targets.target import Target
@@ -46,6 +46,14 @@ def fit_weights(sums: Sequence[F64x2], output: Output, rows: Examples, n_trained
     typical = np.array([np.quantile(x, 0.9) if len(x) else 0.0 for x in sizes])
     errors = (errors / np.where(typical > 0, typical, 1.0)).clip(-1e6, 1e6)
     return _least_errors(errors.reshape(len(errors), -1).compress(is_known, 1), counts[is_known])
+
+
+def leaves_crps(leaves: F64x3, rows: Examples) -> float:
+    """Return the CRPS of the trees' values as samples, summed over outputs in their own spreads."""
+    errors, n_trees = np.sort(leaves, axis=2) - rows.y[:, :, None], leaves.shape[2]
+    pinball = (errors * ((errors > 0) - (np.arange(n_trees) + 0.5) / n_trees)).mean(axis=2)
+    spans = np.ptp(np.nan_to_num(rows.y), axis=0).clip(1e-300)
+    return float(2 * np.nansum(effective_counts(weights_of(rows))[:, None] * pinball / spans))
 
 
 def has_many_zeros(target: Target, rows: Examples) -> bool:

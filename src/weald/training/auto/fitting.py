@@ -78,7 +78,7 @@ class AutoFit:
         tested, output = train.take(rows), self.output
         counts, groups = held_out.weights_of(tested), held_out.groups_of(train)[rows]
         sums = {name: spread.mean for name, spread in spreads.items()}
-        weights = self._weigh(sums, tested)
+        weights = self._weigh(spreads, tested)
         model, checks = self._blend(weights), IntervalChecks.none(task.target.n_outputs)
         predictions = output.transform(
             output.raw(model.member.combine([sums[x] for x in weights]), tested.table)
@@ -133,8 +133,16 @@ class AutoFit:
         spreads = {x: Spread.joined([found[k, x] for k in range(n_folds)]) for x in self.learners}
         return np.concatenate(rows), np.concatenate([known[k] for k in range(n_folds)]), spreads
 
-    def _weigh(self, means: dict[str, F64x2], rows: Examples) -> dict[str, float]:
-        """Return the weights of the members that are worth keeping."""
+    def _weigh(self, spreads: dict[str, Spread], rows: Examples) -> dict[str, float]:
+        """Return the weights of the members that are worth keeping.
+
+        Of the forests, only the one whose leaves make the best distribution stays.
+        """
+        forests = [name for name, spread in spreads.items() if spread.leaves.size]
+        if len(forests) > 1 and not self.task.target.classifies:
+            forests.remove(min(forests, key=lambda x: blending.leaves_crps(spreads[x].leaves, rows)))
+            spreads = {name: x for name, x in spreads.items() if name not in forests}
+        means = {name: spread.mean for name, spread in spreads.items()}
         weights = blending.fit_weights(list(means.values()), self.output, rows, len(self.train))
         kept = [
             name

@@ -24,15 +24,17 @@ from weald.training.boosting.data.dataset import Dataset
 from weald.training.boosting.losses.base import Loss
 from weald.training.boosting.losses.registry import default_loss
 from weald.training.boosting.racing import Candidate, Race
+from weald.training.calibration.latent import LEAST_ATOM
 from weald.training.cart import settings as cart
 from weald.training.cart.forest.fitting import ForestFit
+from weald.training.cart.forest.quantile_leaves import with_quantile_leaves
 from weald.training.offsets import without_offset
 from weald.training.soft import fitting as soft
 from weald.training.soft.defaults import FOREST
 from weald.training.soft.settings import Plan
 
 _RACE_ROWS, _MOST_RACE_FOLDS = 1000, 6
-_MOST_ROWS = 200_000  # That one tree of a forest sees.
+_MOST_ROWS, _MOST_QUANTILE_ROWS = 200_000, 50_000  # That one tree of a forest sees.
 _MOST_LEAVES, _MOST_LEAF_VALUES = 50_000, 400_000  # Of one extra tree.
 _MOST_SLOPES = 4000
 _MOST_DENSE_VALUES = 2**25
@@ -77,6 +79,12 @@ class Learner(ABC):
         return replace(model, noise=None, summary=None).with_output(
             link=link, offset=None, clips=False
         )
+
+    def _sample(self, train: Examples, n_rows: int) -> Examples:
+        if len(train) <= n_rows:
+            return train
+        order = stream(self.task.seed, SAMPLE_STREAM).permutation(len(train))
+        return train.take(np.sort(order[:n_rows]))
 
     def _seed(self, fold: int | None) -> int:
         place = 0 if fold is None else 1 + fold
@@ -173,24 +181,51 @@ class ExtraTrees(Learner):
         return not self.task.target.classifies
 
     def fit(self, train: Examples, fold: int | None, n_threads: int, report: ProgressFn) -> Model:
-        schema, target, n_rows = self.task.schema, self.task.target, min(len(train), _MOST_ROWS)
-        most_leaves = min(_MOST_LEAVES, _MOST_LEAF_VALUES // target.n_columns)
-        settings = cart.TreeSettings(
-            criterion="gini" if target.classifies else "squared_error",
-            splitter="random",
-            min_samples_split=2 * math.ceil(n_rows / most_leaves),
-            max_features=min(schema.n_columns, max(round(3 * math.sqrt(schema.n_columns)), 1)),
-            scale_outputs=True,
-        )
-        sampling = cart.Sampling(max_samples=n_rows if n_rows < len(train) else None)
-        plan = cart.ForestSettings(
-            tree=settings, sampling=sampling, n_trees=self.task.effort.n_trees
-        )
+        schema, target = self.task.schema, self.task.target
         task = cart.Task(schema=schema, target=target, seed=self._seed(fold), n_threads=n_threads)
-        model = ForestFit(task, plan, train, None).run(report)[0]
+        model = ForestFit(task, plan := self._settings(len(train)), train, None).run(report)[0]
         if target.classifies:  # That no tree votes for a class does not rule it out.
             return model.with_output(tempering=Tempering(1.0, 0.3 / plan.n_trees))
         return model
+
+    def _settings(self, n_rows: int) -> cart.ForestSettings:
+        n_columns, target, n_drawn = self.task.schema.n_columns, self.task.target, min(n_rows, _MOST_ROWS)
+        most_leaves = min(_MOST_LEAVES, _MOST_LEAF_VALUES // target.n_columns)
+        tree = cart.TreeSettings(
+            criterion="gini" if target.classifies else "squared_error",
+            splitter="random",
+            min_samples_split=2 * math.ceil(n_drawn / most_leaves),
+            max_features=min(n_columns, max(round(3 * math.sqrt(n_columns)), 1)),
+            scale_outputs=True,
+        )
+        sampling = cart.Sampling(max_samples=n_drawn if n_drawn < n_rows else None)
+        return cart.ForestSettings(tree=tree, sampling=sampling, n_trees=self.task.effort.n_trees)
+
+
+class QuantileForest(ExtraTrees):
+    """A random forest with large leaves, whose values show a noisy target's atoms and heaps."""
+
+    name = "quantile_forest"
+
+    @property
+    def suits_task(self) -> bool:
+        has_atoms = (self.task.target.fraction_at_bounds or 0) >= LEAST_ATOM
+        return super().suits_task and has_atoms and self.task.offset is None
+
+    def fit(self, train: Examples, fold: int | None, n_threads: int, report: ProgressFn) -> Model:
+        train = self._sample(train, _MOST_QUANTILE_ROWS)
+        return with_quantile_leaves(super().fit(train, fold, n_threads, report), train, n_threads)
+
+    def _settings(self, n_rows: int) -> cart.ForestSettings:
+        tree = cart.TreeSettings(
+            min_samples_leaf=round(n_rows ** (1 / 3)),
+            max_features=0.4,
+            in_forest=True,
+            scale_outputs=True,
+        )
+        return cart.ForestSettings(
+            tree=tree, sampling=cart.Sampling(bootstrap=True), n_trees=self.task.effort.n_trees
+        )
 
 
 class SoftForest(Learner):
@@ -211,9 +246,7 @@ class SoftForest(Learner):
 
     def fit(self, train: Examples, fold: int | None, n_threads: int, report: ProgressFn) -> Model:
         task, n_trees, n_inputs = self.task, self.task.effort.n_soft_trees, _count_inputs(self.task)
-        if len(train) > (most := min(_MOST_ROWS, _MOST_DENSE_VALUES // n_inputs)):
-            order = stream(task.seed, SAMPLE_STREAM).permutation(len(train))
-            train = train.take(np.sort(order[:most]))
+        train = self._sample(train, min(_MOST_ROWS, _MOST_DENSE_VALUES // n_inputs))
         if len(train) * n_inputs * task.target.n_columns > _HEAVY:
             n_trees //= 2
         n_trees = n_trees if fold is None else max(n_trees // 3, 2)
@@ -226,7 +259,7 @@ class SoftForest(Learner):
         return soft.fit(task.schema, task.target, train, None, None, FOREST, plan, report)[0]
 
 
-LEARNERS: list[type[Learner]] = [Boosting, ExtraTrees, SoftForest, DevianceBoosting]
+LEARNERS: list[type[Learner]] = [Boosting, ExtraTrees, SoftForest, DevianceBoosting, QuantileForest]
 
 
 def _count_inputs(task: Task) -> int:

@@ -201,11 +201,13 @@ def _fit(
     bounds = [(-50, 50), (-spread / unit, 20 * spread / unit), (-12, 5)]
     found = scipy.optimize.minimize(loss, np.zeros(3), jac=True, bounds=bounds, tol=1e-7)
     shift, tilt, log_scale = found.x
+    scale = unit * np.exp(log_scale)
     jacobian = counts[is_exact] @ np.log(warp.slope(low[is_exact])[:, 0] / unit) / counts.sum()
     if keeps_line:
         gain = tilt * unit / spread
-        centre = LatentCentre(np.array([shift * unit - gain * mean]), np.array([1 + gain]), floor)
-    return _Fit(warp, centre, unit * np.exp(log_scale), found.fun - jacobian)
+        line = np.array([[shift * unit - gain * mean], [1 + gain]])
+        centre = LatentCentre(*line, floor, np.array([scale]))
+    return _Fit(warp, centre, scale, found.fun - jacobian)
 
 
 def _draw(middles: F64x2, scales: F64, bounds: F64x3, rng: np.random.Generator) -> Array:

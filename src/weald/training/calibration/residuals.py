@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
+from weald.distributions.bounded import BoundedMixture
 from weald.distributions.mixture import Mixture
+from weald.distributions.warp import Warp
 from weald.models.model import Model
 from weald.models.noise.base import MAX_JOINT_OUTPUTS
 from weald.models.noise.residual_model import Centring, NoiseScale, ResidualModel
@@ -24,7 +25,7 @@ from weald.tables.holdout.user_folds import Fold
 from weald.tables.table import Table
 from weald.tables.targets.support import Support
 from weald.tables.targets.target import Target
-from weald.training.calibration.latent import LEAST_ATOM, Latent, to_latent
+from weald.training.calibration.latent import LEAST_ATOM, Latent, has_atoms, to_latent
 from weald.training.calibration.settings import Calibration
 from weald.training.calibration.spread import extrapolation_of_trees
 from weald.training.held_out import HeldOut, design_effect, effective_counts, is_skewed, joined
@@ -34,10 +35,9 @@ from weald.training.soft.settings import HOLD_OUT_STREAM, Plan, Settings
 
 _MOST_FEATURES = 16
 _N_TREES = 4
-_INTERVAL_WORTH = (
-    0.25  # How much of an exact value an interval counts as, for the size of the trees.
-)
+_INTERVAL_WORTH = 0.25  # Of an exact value, for the size of the trees.
 _WIDEST_TAIL = 20  # In widths of the middle 98% of the errors.
+_LEAF_WEIGHT_DEVIATION = 0.1  # Of the prior, for a quantile forest.
 _TESTED_ROWS = 750  # In each half, for the weight of averaged trees' leaves.
 
 
@@ -123,26 +123,25 @@ def fit_residual_noise(
 
     A latent mixture that is warped, or that runs on beyond a bound, is not centred.
     """
-    spread = residuals.spread
+    observed, support, warp = residuals, model.target.real_support, latent.warp
     if latent.centre is not None:
-        support = model.target.real_support
-        spread = spread.mapped(partial(latent.centre.of, support=support, warp=latent.warp))
-        if latent.centre.intercept.any():  # The leaves are then not the targets' own values.
-            spread = spread._replace(leaves=spread.leaves[:, :, :0])
-    residuals = residuals._replace(spread=spread, y=latent.y, bounds=latent.bounds)
+        residuals = residuals._replace(spread=latent.centre.of_spread(observed.spread, support, warp))
+    residuals = residuals._replace(y=latent.y, bounds=latent.bounds)
     plan = Plan(n_trees=n_trees, seed=settings.seed, n_threads=settings.n_threads)
     fitted, n_rows = _fit_residual_model(model, features, residuals, plan)
     if latent.centre is not None or not settings.aims_at_mean:
         centring = Centring.NONE
     elif _has_unsure_mean(residuals, n_rows):
         centring = Centring.TILT
-    leaf_weight = _choose_leaf_weight(model, features, residuals, replace(plan, n_trees=_N_TREES))
+    plan, typical = replace(plan, n_trees=_N_TREES), support.clip(observed.spread.mean)
+    leaf_weight = _choose_leaf_weight(model, features, residuals, observed.y, warp, plan)
+    typical = warp.forward(typical) if warp else typical
     return {
         "residual_model": replace(fitted, centring=centring, leaf_weight=leaf_weight),
         "scale": fitted.scale,
         "warp": latent.warp,
         "centre": latent.centre,
-        "extrapolation": extrapolation_of_trees(model, residuals.spread.mean, fitted.scale),
+        "extrapolation": extrapolation_of_trees(model, typical, fitted.scale),
         "n_held_out": n_rows,
     }
 
@@ -203,26 +202,41 @@ def _has_unsure_mean(residuals: Residuals, n_rows: int) -> bool:
     return is_skewed(values, weights) and not is_biased.any()
 
 
-def _choose_leaf_weight(model: Model, features: I64, residuals: Residuals, plan: Plan) -> float:
+def _choose_leaf_weight(
+    model: Model, features: I64, residuals: Residuals, y: F64x2, warp: Warp | None, plan: Plan
+) -> float:
     """Minimise the CRPS, a parabola in the weight, of each half under the other half's model.
 
-    Half the rows make a poorer model than all, so the weight is cut, and a small one dropped.
+    `y` has the targets as they were observed. With a mass at a bound the leaves are a quantile
+    forest's, so the weight is drawn toward a half, by as much as it is unsure. Otherwise it is cut,
+    since half the rows make a poorer model than all, and a small one is dropped.
     """
-    n_rows, tried = len(residuals.y), np.array([0.0, 0.45, 0.9])
-    if not residuals.spread.leaves.size or n_rows < 200:
+    n_rows, support, tried = len(y), model.target.real_support, np.array([0.0, 0.45, 0.9])
+    is_quantile_forest = has_atoms(support, y)
+    if not residuals.spread.leaves.size or n_rows < (40 if is_quantile_forest else 200):
         return 0.0
-    holdout, scores = HoldOutPlan.of_groups(n_rows, residuals.groups), np.zeros(len(tried))
+    holdout, scores = HoldOutPlan.of_groups(n_rows, residuals.groups), []
     for train, test in map(Fold.of, holdout.folds(2, stream(plan.seed, HOLD_OUT_STREAM))):
         fitted, _ = _fit_residual_model(model, features, residuals.take(train), plan)
-        some = residuals.take(test[:: len(test) * model.target.n_outputs // _TESTED_ROWS + 1])
-        for k, weight in enumerate(tried.tolist()):
+        rows = test[:: len(test) * model.target.n_outputs // _TESTED_ROWS + 1]
+        some, by_weight = residuals.take(rows), []
+        for weight in tried.tolist():
             parts = replace(fitted, leaf_weight=weight).mixtures(some.known, some.spread)
-            crps = Mixture.of(parts, fitted.scale, plan.n_threads).crps(some.y)
-            counts = effective_counts(some.weights)
-            scores[k] += np.average(crps / fitted.noise_scale.unit, axis=0, weights=counts).sum()
-    curvature, slope, _ = np.polyfit(tried, scores, 2)
-    best = -slope / 2 / curvature if curvature > 1e-6 * scores[0] else 0.0
-    return round(0.75 * min(float(best), 1.0), 1) if best > 0.25 else 0.0
+            latent = Mixture.of(parts, fitted.scale, plan.n_threads)
+            crps = BoundedMixture.around(latent, support, warp).crps(y[rows]).reshape(len(rows), -1)
+            by_weight.append(np.nansum(crps / fitted.noise_scale.unit, axis=1))
+        scores.append(effective_counts(some.weights) * by_weight)
+    if not scores:
+        return 0.0
+    curvatures, slopes, levels = np.polyfit(tried, np.concatenate(scores, axis=1), 2)
+    if (curvature := curvatures.sum()) <= 1e-6 * levels.sum():
+        return 0.0
+    best = float(-slopes.sum() / 2 / curvature)
+    if is_quantile_forest:
+        variance = np.sum((slopes / 2 + best * curvatures) ** 2) / curvature**2
+        best += (0.5 - best) * variance / (variance + _LEAF_WEIGHT_DEVIATION**2)
+        return round(float(np.clip(best, 0, 0.9)), 1)
+    return round(0.75 * min(best, 1.0), 1) if best > 0.25 else 0.0
 
 
 def _fit_scale(spread: Spread, errors: F64x2, weights: F64) -> NoiseScale:
