@@ -73,7 +73,8 @@ def test_each_outputs_intervals_cover(family):
     assert np.isfinite([lower, upper]).all()
     covered = (lower <= TRUTH) & (upper >= TRUTH)
     coverage = covered.mean(axis=0, where=JUDGED)
-    assert ((coverage > 0.82) & (coverage < 0.98)).all(), coverage
+    most = 0.995 if family.aims_at_median else 0.98  # Its refit has twice the rows, and errs less.
+    assert ((coverage > 0.82) & (coverage < most)).all(), coverage
 
 
 @over(SEVERAL)

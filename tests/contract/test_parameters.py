@@ -114,7 +114,7 @@ OTHER = {
     "split_type": "oblique",
     "splitter": lambda family: {"best": "random", "random": "best"}[family().splitter],
     "subsample": 0.3,
-    "support": lambda family: Beside((SIGNAL.min(), SIGNAL.max()), with_distribution(family)),
+    "support": lambda family: Beside("count", with_distribution(family) | {"support": "real"}),
     "validation_fraction": Beside(0.4, {"validation_fraction": 0.2}),
     "warmup_fraction": 0.9,
     "weight_decay": 30,
@@ -134,6 +134,7 @@ def outcome(family, settings):
     """Return all that a fit tells of new rows."""
     y = family.target(SIGNAL)
     y = np.exp(y / 4) if settings.get("loss") in ("poisson", "tweedie") else y
+    y = np.abs(y).round() if "support" in settings else y
     slopes = {"dydx": X} if "jacobian_weight" in settings else {}
     model = family(**settings).fit(X, y, **slopes)
     told = [answer(model, NEW), getattr(model, "oob_score_", 0)]

@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
 import weald
-from weald.models.output import Output
+from weald.models.blend import blend_output
 from weald.tables.examples import Examples
 from weald.tables.table import Table
 from weald.tables.targets.target import Target
@@ -57,7 +57,7 @@ def test_it_shows_each_members_score_and_weight():
 def test_the_weights_are_those_of_least_squares_where_errors_are_normal():
     rng = np.random.default_rng(0)
     errors = rng.normal(size=(20_000, 3)) @ [[1, 0.5, 2], [0, 1.5, 1], [0, 0, 1]]
-    zeros, output = np.zeros((20_000, 1)), Output(Target(None, 1, None))
+    zeros, output = np.zeros((20_000, 1)), blend_output(Target(None, 1, None))
     rows = Examples(Table(zeros), zeros)
     found = blending.fit_weights(list(errors.T[:, :, None]), output, rows, len(rows))
     expected = optimize.minimize(

@@ -40,7 +40,7 @@ def test_an_offset_is_added_to_a_prediction_or_to_the_log_odds():
         model.predict(NEW.assign(years=NEW.years + 9)), model.predict(NEW) + 9
     )
     assert model.score(NEW, NEW_SIGNAL + NEW.years) > 0.98
-    model = weald.AutoClassifier(offset="years", **QUICK).fit(
+    model = weald.AutoClassifier(offset="years", random_state=0).fit(
         X, special.expit(SIGNAL + X.years) > UNIFORM
     )
     odds, raised = (
@@ -76,3 +76,21 @@ def test_censored_values_give_the_true_distribution(y, tmp_path):
         assert np.abs(model.predict_dist(NEW).sf(t) - truth).mean() < 0.06
     assert model.held_out_score_ <= model.members_.log_loss.max()
     assert np.isfinite(model.calibrate(X, y).predict(NEW, return_components=True)[1].total).all()
+
+
+def test_a_noisy_target_with_atoms_gets_a_quantile_forest_and_its_heaps():
+    y = np.select([special.expit(SIGNAL) > UNIFORM, UNIFORM > 0.8], [0, 20], 40 * ENDS / 9)
+    model = weald.AutoRegressor(**QUICK).fit(X, y)
+    assert {"quantile_forest", "extra_trees"} & set(model.model_.member.members) == {
+        "quantile_forest"
+    }
+    dist = model.predict_dist(NEW)
+    assert np.abs(dist.cdf(0) - special.expit(NEW_SIGNAL)).mean() < 0.07
+    assert (dist.cdf(20.5) - dist.cdf(19.5)).mean() > 0.4 * np.mean(y == 20)
+
+
+def test_an_input_far_off_the_data_widens_the_interval_but_not_without_end():
+    model = weald.AutoRegressor(**QUICK).fit(X, COUNTS)
+    with pytest.warns(weald.UnseenValueWarning):
+        upper = model.predict_dist(NEW[:3].assign(a=[3, 10, 1e4], b=0, years=1)).quantile(0.95)
+    assert upper[0] < upper[1] < upper[2] < 20 * COUNTS.max()

@@ -137,6 +137,7 @@ def _residual_model(noise: State) -> State:
     return {key: noise[key] for key in ("features", "forest", "variance")} | {
         "noise_scale": noise["gauge"],
         "outlier_weight": noise["stray"],
+        "outlier_width": np.full_like(noise["variance"], 3.0),
         "leaf_weight": noise["leaf_share"],
         "centring": "shift" if noise["is_centred"] else "none",
     }

@@ -22,7 +22,7 @@ from weald.tables.features.feature_map import FeatureMap
 from weald.tables.table import Table
 
 _FARTHEST_OFFSET = 20.0
-_OUTLIER_WIDTH, _LEAF_WIDTH = 3.0, 0.02  # In standard deviations of the scaled residuals.
+_LEAF_WIDTH = 0.02  # In standard deviations of the scaled residuals.
 
 
 class Centring(enum.StrEnum):
@@ -70,6 +70,7 @@ class ResidualModel:
         features: those of the model's that the forest reads.
         variance: that of all the draws that it was fitted to, in the units of its leaves.
         outlier_weight: that of one more component, for residuals larger than any held-out one.
+        outlier_width: its width for each output, in standard deviations of those draws.
         n_trees: the number of averaged trees whose leaves are in the spread.
         leaf_weight: of the rest, what goes to a narrow component on each of those leaves.
     """
@@ -79,6 +80,7 @@ class ResidualModel:
     forest: SoftEnsemble
     variance: F64
     outlier_weight: float
+    outlier_width: F64
     n_trees: int
     leaf_weight: float = 0.0
     centring: Centring = Centring.NONE
@@ -142,9 +144,10 @@ class ResidualModel:
             raw.means[:] -= variances * (mean / variance)[:, :, None]
         return sizes / self.scale * forest.scale, routing, raw
 
-    def _fixed_components(self, sizes: F64x2, spread: Spread) -> list[tuple[float, F64x3, float]]:
+    def _fixed_components(self, sizes: F64x2, spread: Spread) -> list[tuple[float, F64x3, Any]]:
         """Return the weight, means (n, d, k) and width of each set of components of fixed width."""
-        found = [(self.outlier_weight, 0.0 * sizes[:, :, None], _OUTLIER_WIDTH)]
+        found: list[tuple[float, F64x3, Any]]
+        found = [(self.outlier_weight, 0.0 * sizes[:, :, None], self.outlier_width)]
         if self.leaf_weight:
             offsets = spread.leaves - spread.mean[:, :, None]
             weight = (1 - self.outlier_weight) * self.leaf_weight / self.n_trees
@@ -156,7 +159,7 @@ class ResidualModel:
         return SoftPredictor(self.forest)
 
     def to_state(self) -> State:
-        plain = ("features", "variance", "outlier_weight", "leaf_weight")
+        plain = ("features", "variance", "outlier_weight", "outlier_width", "leaf_weight")
         return {
             "centring": self.centring.value,
             "noise_scale": self.noise_scale._asdict(),
@@ -177,8 +180,8 @@ class ResidualModel:
         spread = member.spread(no_rows).through(output, no_rows.table)
         shapes = {"unit": (d,), "intercept": (d,), "powers": spread.deviations.shape[1:]}
         scale = NoiseScale(*(array(state["noise_scale"], x, np.float64, shapes[x]) for x in shapes))
-        variance = array(state, "variance", np.float64, (d,))
-        valid = are_sizes(variance, scale.unit, np.abs(scale.intercept), scale.powers)
+        variance, width = (array(state, x, np.float64, (d,)) for x in ("variance", "outlier_width"))
+        valid = are_sizes(variance, width, scale.unit, np.abs(scale.intercept), scale.powers)
         require(valid and scale.unit.all(), "its noise has no scale")
         n_inputs = scale.forest_inputs(np.empty((0, len(features))), spread).shape[1]
         inputs = FeatureMap(np.pad(levels[features], (0, n_inputs - len(features))))
@@ -187,4 +190,4 @@ class ResidualModel:
         n_trees, centring = spread.leaves.shape[2], Centring(state["centring"])
         valid = 0 <= outliers < 1 and 0 <= leaves < 1 and (n_trees or not leaves)
         require(valid, "its noise has an invalid weight")
-        return cls(features, scale, forest, variance, outliers, n_trees, leaves, centring)
+        return cls(features, scale, forest, variance, outliers, width, n_trees, leaves, centring)

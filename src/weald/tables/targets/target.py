@@ -31,6 +31,7 @@ from weald.tables.targets.support import Support
 
 MAX_CLASSES = 1_000
 
+LEAST_ATOM = 0.01  # A smaller fraction of rows at a bound is taken as ordinary values.
 GAP = -2
 """The code of a missing label, which a row may have in some of a classifier's several outputs."""
 
@@ -121,6 +122,11 @@ class Target:
         by_output = zip(self.outputs, _read_classes(columns), strict=True)
         codes = [output._read_codes(labels, rows) for output, labels in by_output]
         return Observations(np.column_stack(codes) if self.subtargets else codes[0])
+
+    @property
+    def has_atoms(self) -> bool:
+        """Whether a noticeable fraction of the targets that are being fitted lie at a bound."""
+        return (self.fraction_at_bounds or 0) >= LEAST_ATOM
 
     @property
     def classifies(self) -> bool:

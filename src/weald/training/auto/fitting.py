@@ -3,7 +3,6 @@
 import itertools
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from weald.models.blend import Blend, BlendNoise, blend_output
 from weald.models.model import Model
 from weald.models.noise.base import MAX_JOINT_OUTPUTS
 from weald.models.noise.residual_model import Centring
-from weald.models.noise.residuals import Inputs
+from weald.models.noise.residuals import Inputs, ResidualNoise
 from weald.models.spread import Spread
 from weald.runtime.arrays import I64, F64x2
 from weald.runtime.progress import ProgressFn
@@ -140,7 +139,9 @@ class AutoFit:
         """
         forests = [name for name, spread in spreads.items() if spread.leaves.size]
         if len(forests) > 1 and not self.task.target.classifies:
-            forests.remove(min(forests, key=lambda x: blending.leaves_crps(spreads[x].leaves, rows)))
+            forests.remove(
+                min(forests, key=lambda x: blending.leaves_crps(spreads[x].leaves, rows))
+            )
             spreads = {name: x for name, x in spreads.items() if name not in forests}
         means = {name: spread.mean for name, spread in spreads.items()}
         weights = blending.fit_weights(list(means.values()), self.output, rows, len(self.train))
@@ -225,20 +226,20 @@ def _with_noise(
     if target.n_outputs > MAX_JOINT_OUTPUTS:
         return model
 
-    def fit(latent: Latent) -> dict[str, Any]:
+    def fit(latent: Latent) -> ResidualNoise:
         options = settings, _RESIDUAL_TREES, Centring.NONE
         return fit_residual_noise(model, features, residuals, latent, *options)
 
-    fields = fit(latent := residuals.to_latent(target.real_support, settings.seed))
+    noise = fit(latent := residuals.to_latent(target.real_support, settings.seed))
     is_shared = latent.is_plain and model.output.offset is None
     if is_shared:
-        blend = replace(blend, residual_model=fields["residual_model"])
+        blend = replace(blend, residual_model=noise.residual_model)
     elif not (
         model.output.offset or target.is_censored or has_atoms(target.real_support, residuals.y)
     ):
         plain = residuals.to_latent(Support.real(target.n_outputs), settings.seed)
-        blend = replace(blend, residual_model=fit(plain)["residual_model"])
-    noise = BlendNoise(weights=blend.weights, is_shared=is_shared, **fields)
+        blend = replace(blend, residual_model=fit(plain).residual_model)
+    noise = BlendNoise(weights=blend.weights, is_shared=is_shared, **vars(noise))
     return replace(model, member=blend, noise=noise)
 
 

@@ -24,7 +24,6 @@ from weald.training.boosting.data.dataset import Dataset
 from weald.training.boosting.losses.base import Loss
 from weald.training.boosting.losses.registry import default_loss
 from weald.training.boosting.racing import Candidate, Race
-from weald.training.calibration.latent import LEAST_ATOM
 from weald.training.cart import settings as cart
 from weald.training.cart.forest.fitting import ForestFit
 from weald.training.cart.forest.quantile_leaves import with_quantile_leaves
@@ -139,9 +138,7 @@ class Boosting(Learner):
         return as_model(booster, self.n_rounds, self.task.target)
 
     def _loss(self) -> Loss:
-        return default_loss(
-            self.task.target, bool(self.task.offset and self.task.offset.is_exposure)
-        )
+        return default_loss(self.task.target, self.task.has_exposure)
 
     def _task(self, fold: int | None, n_threads: int) -> boosting.LearningTask:
         return boosting.LearningTask(
@@ -177,8 +174,8 @@ class ExtraTrees(Learner):
 
     @property
     def is_required(self) -> bool:
-        """A regressor's residual model reads the trees' leaves."""
-        return not self.task.target.classifies
+        """A regressor's residual model reads the trees' leaves, unless they hold rates."""
+        return not (self.task.target.classifies or self.task.has_exposure)
 
     def fit(self, train: Examples, fold: int | None, n_threads: int, report: ProgressFn) -> Model:
         schema, target = self.task.schema, self.task.target
@@ -189,7 +186,11 @@ class ExtraTrees(Learner):
         return model
 
     def _settings(self, n_rows: int) -> cart.ForestSettings:
-        n_columns, target, n_drawn = self.task.schema.n_columns, self.task.target, min(n_rows, _MOST_ROWS)
+        n_columns, target, n_drawn = (
+            self.task.schema.n_columns,
+            self.task.target,
+            min(n_rows, _MOST_ROWS),
+        )
         most_leaves = min(_MOST_LEAVES, _MOST_LEAF_VALUES // target.n_columns)
         tree = cart.TreeSettings(
             criterion="gini" if target.classifies else "squared_error",
@@ -209,8 +210,7 @@ class QuantileForest(ExtraTrees):
 
     @property
     def suits_task(self) -> bool:
-        has_atoms = (self.task.target.fraction_at_bounds or 0) >= LEAST_ATOM
-        return super().suits_task and has_atoms and self.task.offset is None
+        return super().suits_task and self.task.target.has_atoms and self.task.offset is None
 
     def fit(self, train: Examples, fold: int | None, n_threads: int, report: ProgressFn) -> Model:
         train = self._sample(train, _MOST_QUANTILE_ROWS)

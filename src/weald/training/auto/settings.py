@@ -44,6 +44,10 @@ class Task:
     offset: Offset | None = None
     has_many_zeros: bool = False
 
+    @property
+    def has_exposure(self) -> bool:
+        return self.offset is not None and self.offset.is_exposure
+
 
 # The purposes of random streams.
 FOLDS_STREAM, MEMBER_STREAM, SAMPLE_STREAM = range(3)

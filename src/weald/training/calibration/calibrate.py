@@ -22,10 +22,8 @@ from weald.training.held_out import HeldOut, joined
 def calibrate(model: Model[Any], held_out: list[HeldOut], settings: Calibration) -> Model[Any]:
     """Return the model, calibrated. Each held-out set's model is this one, or one fitted alike."""
     if has_member(model, SoftTrees):
-        if not isinstance(model.noise, ResidualNoise):
-            model = calibrate_soft_trees(model, held_out, settings)
         if not _needs_residual_noise(model, held_out):
-            return model
+            return calibrate_soft_trees(model, held_out, settings)
     elif has_member(model, HardTrees) and model.member.trees.averaged:
         if not _needs_residual_noise(model, held_out):
             return calibrate_forest(model, held_out, settings)

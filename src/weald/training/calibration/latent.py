@@ -15,9 +15,9 @@ from weald.models.noise.residuals import LatentCentre
 from weald.runtime.arrays import F64, Array, F64x2, F64x3
 from weald.runtime.streams import stream
 from weald.tables.targets.support import Support
+from weald.tables.targets.target import LEAST_ATOM
 from weald.training.held_out import effective_counts, is_skewed
 
-LEAST_ATOM = 0.01  # A smaller fraction of rows at a bound is taken as ordinary values.
 _COARSE = 5.0  # Under so small a typical error, rounding to whole numbers matters.
 _LEAST_GAIN, _LEAST_TOTAL_GAIN = 0.03, 4.0  # In nats, for each row and for all, that earn a warp.
 _FITTED_ROWS = 3000
@@ -205,8 +205,7 @@ def _fit(
     jacobian = counts[is_exact] @ np.log(warp.slope(low[is_exact])[:, 0] / unit) / counts.sum()
     if keeps_line:
         gain = tilt * unit / spread
-        line = np.array([[shift * unit - gain * mean], [1 + gain]])
-        centre = LatentCentre(*line, floor, np.array([scale]))
+        centre = LatentCentre(*np.array([[shift * unit - gain * mean], [1 + gain], floor, [scale]]))
     return _Fit(warp, centre, scale, found.fun - jacobian)
 
 

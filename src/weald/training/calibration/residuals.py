@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -13,7 +13,7 @@ from weald.distributions.warp import Warp
 from weald.models.model import Model
 from weald.models.noise.base import MAX_JOINT_OUTPUTS
 from weald.models.noise.residual_model import Centring, NoiseScale, ResidualModel
-from weald.models.noise.residuals import ResidualNoise
+from weald.models.noise.residuals import Inputs, ResidualNoise
 from weald.models.soft.ensemble import SoftEnsemble
 from weald.models.spread import Spread
 from weald.runtime.arrays import F64, I64, F64x2, F64x3, Maskx2
@@ -24,10 +24,11 @@ from weald.tables.holdout.plan import HoldOutPlan
 from weald.tables.holdout.user_folds import Fold
 from weald.tables.table import Table
 from weald.tables.targets.support import Support
-from weald.tables.targets.target import Target
-from weald.training.calibration.latent import LEAST_ATOM, Latent, has_atoms, to_latent
+from weald.tables.targets.target import LEAST_ATOM, Target
+from weald.training.calibration.latent import Latent, has_atoms, to_latent
 from weald.training.calibration.settings import Calibration
 from weald.training.calibration.spread import extrapolation_of_trees
+from weald.training.calibration.tails import match_mean
 from weald.training.held_out import HeldOut, design_effect, effective_counts, is_skewed, joined
 from weald.training.soft.dataset import Dataset
 from weald.training.soft.forest_trainer import ForestTrainer
@@ -38,6 +39,7 @@ _N_TREES = 4
 _INTERVAL_WORTH = 0.25  # Of an exact value, for the size of the trees.
 _WIDEST_TAIL = 20  # In widths of the middle 98% of the errors.
 _LEAF_WEIGHT_DEVIATION = 0.1  # Of the prior, for a quantile forest.
+_MATCHED_ROWS = 1000
 _TESTED_ROWS = 750  # In each half, for the weight of averaged trees' leaves.
 
 
@@ -94,10 +96,8 @@ def add_residual_noise(
     features = important_features(model)
     residuals = Residuals.of(held_out, spreads, features).poststratified(model.target)
     latent = residuals.to_latent(model.target.real_support, settings.seed)
-    fields = fit_residual_noise(
-        model, features, residuals, latent, settings, _N_TREES, Centring.SHIFT
-    )
-    return replace(model, noise=ResidualNoise(**fields))
+    options = settings, _N_TREES, Centring.SHIFT
+    return replace(model, noise=fit_residual_noise(model, features, residuals, latent, *options))
 
 
 def important_features(model: Model) -> I64:
@@ -118,14 +118,16 @@ def fit_residual_noise(
     settings: Calibration,
     n_trees: int,
     centring: Centring,
-) -> dict[str, Any]:
-    """Return the fields of a `ResidualNoise`. A heavy tail overrides `centring`.
+) -> ResidualNoise:
+    """Fit the noise on the latent scale. A heavy tail overrides `centring`.
 
     A latent mixture that is warped, or that runs on beyond a bound, is not centred.
     """
     observed, support, warp = residuals, model.target.real_support, latent.warp
     if latent.centre is not None:
-        residuals = residuals._replace(spread=latent.centre.of_spread(observed.spread, support, warp))
+        residuals = residuals._replace(
+            spread=latent.centre.of_spread(observed.spread, support, warp)
+        )
     residuals = residuals._replace(y=latent.y, bounds=latent.bounds)
     plan = Plan(n_trees=n_trees, seed=settings.seed, n_threads=settings.n_threads)
     fitted, n_rows = _fit_residual_model(model, features, residuals, plan)
@@ -136,14 +138,29 @@ def fit_residual_noise(
     plan, typical = replace(plan, n_trees=_N_TREES), support.clip(observed.spread.mean)
     leaf_weight = _choose_leaf_weight(model, features, residuals, observed.y, warp, plan)
     typical = warp.forward(typical) if warp else typical
-    return {
-        "residual_model": replace(fitted, centring=centring, leaf_weight=leaf_weight),
-        "scale": fitted.scale,
-        "warp": latent.warp,
-        "centre": latent.centre,
-        "extrapolation": extrapolation_of_trees(model, typical, fitted.scale),
-        "n_held_out": n_rows,
-    }
+    noise = ResidualNoise(
+        residual_model=replace(fitted, centring=centring, leaf_weight=leaf_weight),
+        scale=fitted.scale,
+        warp=warp,
+        centre=latent.centre,
+        extrapolation=extrapolation_of_trees(model, typical, fitted.scale),
+        n_held_out=n_rows,
+    )
+    if latent.centre is None or not settings.aims_at_mean:
+        return noise
+    return _with_predicted_mean(noise, model.target, observed)
+
+
+def _with_predicted_mean(noise: ResidualNoise, target: Target, rows: Residuals) -> ResidualNoise:
+    """If the residuals are skewed, make the tail such that the mean is the mean prediction."""
+    counts, support = effective_counts(rows.weights), target.real_support
+    if target.is_censored or np.isnan(rows.y).any() or not is_skewed(rows.values, counts):
+        return noise
+    some = rows.take(places := np.arange(0, len(counts), len(counts) // _MATCHED_ROWS + 1))
+    wanted = np.average(support.clip(some.spread.mean), axis=0, weights=counts[places])
+    if target.fraction_at_bounds is None:  # The rows are new, and may have drifted.
+        wanted += np.average(rows.values, axis=0, weights=counts)
+    return match_mean(noise, Inputs(some.known, some.spread), counts[places], wanted, support)
 
 
 def _fit_residual_model(
@@ -175,6 +192,7 @@ def _fit_residual_model(
         forest=forest,
         variance=(np.hypot(*data.scaler) / forest.scale) ** 2,
         outlier_weight=1 / (weights.sum() + 1) + 0.001,
+        outlier_width=np.full(len(scale.unit), 3.0),
         n_trees=spread.leaves.shape[2],
     )
     return fitted, round(weights.sum())

@@ -71,7 +71,10 @@ def fit(
     warp = log_warp(train) if target.on_log_scale else None
     model = _model(schema, data, trained.take(slice(plan.n_trees)), warp, plan).with_summary(train)
     if plan.calibrate and folds:
-        model = plan.calibrate(model, [_held_out(model, trained.take(x[0]), *x[1:]) for x in folds])
+        parts = [_held_out(model, trained.take(x[0]), *x[1:]) for x in folds]
+        if target.has_atoms:  # Its noise is fitted around the predictions, so they must be final.
+            parts = [x._replace(model=_unbiased(x.model, data.train, data.train.y)) for x in parts]
+        model = plan.calibrate(model, parts)
     model = _unbiased(model, data.train, data.train.y)
     deviation = data.scaler.deviation
     offsets = [loss_offsets(x, deviation, target.on_log_scale) for x in (data.train, encoded) if x]

@@ -1,6 +1,7 @@
 """Turn a regression forest into a quantile regression forest that has one number in each leaf."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from weald.tables.examples import Examples
 from weald.training.held_out import weights_of
 
 
-def with_quantile_leaves(model: Model[HardTrees], rows: Examples, n_threads: int) -> Model:
+def with_quantile_leaves(model: Model[Any], rows: Examples, n_threads: int) -> Model:
     """Give the leaves of tree t of T the quantile (t + 1/2) / T of their rows' targets.
 
     The values that a row reaches are then a stratified sample of Meinshausen's distribution.
