@@ -53,6 +53,7 @@ nav:
   - Guide:
       - choosing.md
       - tables.md
+      - Counts, bounds and censoring: targets.md
       - uncertainty.md
       - explanation.md
       - plots.md
