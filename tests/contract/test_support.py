@@ -1,6 +1,7 @@
 """Every regressor's distribution keeps to its target's support, with the right mass at a bound."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from families import FAMILIES, reloaded
 from scipy import stats
@@ -71,3 +72,88 @@ def test_real_leaves_a_positive_target_unbounded():
 def test_an_invalid_support_is_refused(support):
     with pytest.raises(ValueError, match="support must be"):
         weald.DecisionTreeRegressor(support=support).fit([[0], [1]], [0, 1])
+
+
+def with_one_bound(y, row, cell):
+    cells = y.astype(object)
+    cells[row] = cell
+    return cells
+
+
+LEARN_FROM_BOUNDS = pytest.mark.parametrize(
+    "model",
+    [weald.GradientBoostingRegressor(random_state=0), weald.SoftTreeRegressor(random_state=0)],
+    ids=["booster", "soft"],
+)
+UNIFORM = np.random.default_rng(0).random((1500, 3))
+
+
+@LEARN_FROM_BOUNDS
+def test_one_censored_cell_changes_neither_the_mean_nor_the_atom(model):
+    rng = np.random.default_rng(1)
+    y = (rng.random(1500) < 0.3 * UNIFORM[:, 0]) * rng.lognormal(7, 1, 1500)
+    model.fit(UNIFORM, with_one_bound(y, y.argmax(), ">10000"))
+    assert model.predict(UNIFORM).mean() == pytest.approx(y.mean(), rel=0.2)
+    assert model.predict_dist(UNIFORM).sf(0).mean() == pytest.approx(np.mean(y > 0), rel=0.15)
+
+
+@LEARN_FROM_BOUNDS
+def test_a_censored_output_leaves_an_exact_one_its_mean(model):
+    rng = np.random.default_rng(1)
+    cost, dose = rng.lognormal(3 + UNIFORM[:, 0], 1), rng.lognormal(-2.5, 1, 1500)
+    model.fit(UNIFORM, pd.DataFrame({"cost": cost, "dose": np.where(dose < 0.06, "<0.06", dose)}))
+    assert model.predict(UNIFORM)[:, 0].mean() == pytest.approx(cost.mean(), rel=0.1)
+
+
+def test_censored_cells_keep_the_bounds_and_the_whole_numbers_that_they_allow():
+    rng, model = np.random.default_rng(1), weald.GradientBoostingRegressor(random_state=0)
+    y = (60 + 50 * UNIFORM[:, 0] + rng.normal(0, 5, 1500)).clip(0, 100)
+    assert model.fit(UNIFORM, with_one_bound(y, y.argmin(), "<50")).support_ == (0, 100)
+    assert model.fit(UNIFORM, with_one_bound(y, y.argmax(), ">100")).support_ == (0, np.inf)
+    years = rng.geometric(0.3, 1500)
+    model.fit(UNIFORM, weald.censored(years.clip(max=5), np.where(years > 5, np.inf, years)))
+    for t in 1, 3, 5:
+        assert model.predict_dist(UNIFORM).sf(t).mean() == pytest.approx(0.7**t, abs=0.04)
+
+
+def test_a_quantile_booster_whose_levels_lie_in_an_atom_still_has_the_right_mass():
+    rng = np.random.default_rng(1)
+    y = (rng.random(1500) < 0.2 * UNIFORM[:, 0]) * rng.lognormal(7, 0.5, 1500)
+    dist = weald.QuantileBoostingRegressor(random_state=0).fit(UNIFORM, y).predict_dist(UNIFORM)
+    assert dist.sf(0).mean() == pytest.approx(np.mean(y > 0), rel=0.15)
+    assert dist.mean().mean() == pytest.approx(y.mean(), rel=0.25)
+
+
+@pytest.mark.parametrize(
+    "model", [weald.GradientBoostingRegressor(), weald.AutoRegressor(effort="fast")], ids=str
+)
+def test_the_chance_of_an_event_follows_the_exposure_to_zero_and_beyond_the_data(model):
+    X = UNIFORM * [1, 1, 0.95] + [0, 0, 0.05]
+    y = np.random.default_rng(1).random(1500) < 0.4 * X[:, 2]
+    model.set_params(exposure=2, random_state=0).fit(X, 1.0 * y)
+    new = np.c_[np.full((3, 2), 0.5), [0, 0.005, 10]]
+    assert model.support_ == "count"
+    assert model.predict_dist(new).sf(0)[:2] == pytest.approx([0, 0.002], rel=0.6, abs=1e-12)
+    assert model.predict(new)[2] == pytest.approx(4, rel=0.25)
+
+
+def test_an_offset_beyond_its_range_widens_nothing_and_no_exposure_can_be_plotted():
+    X, noise = UNIFORM * [1, 1, 300], np.random.default_rng(1).normal(0, 0.3, 1500)
+    model = weald.GradientBoostingRegressor(offset=2, random_state=0)
+    model.fit(X, X[:, 0] + X[:, 2] + noise)
+    assert model.predict([[0.5, 0.5, 600]], return_std=True)[1] == pytest.approx(0.3, rel=0.3)
+    model.set_params(offset=None, exposure=2).fit(X, np.round(X[:, 2] / 100))
+    assert np.isfinite(weald.shap_values(model, X[:3] * [1, 1, 0]).values).all()
+
+
+def test_a_warm_start_takes_a_support_that_is_declared_later():
+    model = weald.RandomForestRegressor(3, warm_start=True).fit(UNIFORM, 20 * UNIFORM[:, 0])
+    with pytest.raises(ValueError, match="y is not"):
+        model.set_params(n_estimators=4, support=(0, 10)).fit(UNIFORM, 20 * UNIFORM[:, 0])
+    assert model.set_params(support=(0, 30)).fit(UNIFORM, 20 * UNIFORM[:, 0]).support_ == (0, 30)
+
+
+def test_auto_fits_an_output_that_one_row_has():
+    y = np.c_[UNIFORM[:60, 0], np.r_[1.5, np.full(59, np.nan)]]
+    model = weald.AutoRegressor(effort="fast", random_state=0).fit(UNIFORM[:60], y)
+    assert model.predict(UNIFORM[:5])[:, 1] == pytest.approx(1.5, abs=0.1)

@@ -9,6 +9,7 @@ from scipy import integrate, stats
 import weald
 from weald.distributions.bounded import BoundedMixture
 from weald.distributions.warp import Warp
+from weald.tables.targets.censoring import closed_intervals
 from weald.tables.targets.support import Support
 
 INF = np.inf
@@ -136,7 +137,9 @@ def test_logpdf_is_a_mass_or_a_density(case):
         assert_allclose(np.exp(dist.logpdf(y)), expected, rtol=1e-4, atol=1e-15)
     a, b = dist.quantile([0.3, 0.8])[0]
     ends = np.array([[a, b], [-INF, a], [b, INF]]).T
-    found = np.exp(dist[[0, 0, 0]].logpdf(weald.censored(*ends)))
+    if exact.is_whole and exact.low < a and b < exact.high:  # A half-line leaves out its end.
+        assert_allclose(np.exp(dist.logpdf(weald.censored([b], INF))), dist.sf(b), rtol=1e-7)
+    found = np.exp(dist[[0, 0, 0]].logpdf(closed_intervals(*ends)))
     assert_allclose(found, exact.sf(ends[0] - 1e-11) - exact.sf(ends[1].clip(max=1e99)), rtol=1e-7)
 
 
@@ -283,7 +286,7 @@ def test_joint_likelihoods_of_exact_whole_bound_and_missing_values(pair):
         ({"amount": pd.Series(["<1"])}, range(16), [-9, 0]),
         ({"count": 2}, [2], [-9, 9]),
         ({"count": 0}, [0], [-9, 9]),
-        ({"count": weald.censored([2], INF)}, range(2, 16), [-9, 9]),
+        ({"count": weald.censored([1], INF)}, range(2, 16), [-9, 9]),
     ],
 )
 def test_conditioning_matches_quadrature(pair, given, counts, logs):

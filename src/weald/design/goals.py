@@ -22,7 +22,7 @@ from weald.tables.features.feature_map import Features
 from weald.tables.names import quote_list
 from weald.tables.reading.columns import error_context
 from weald.tables.table import Table
-from weald.tables.targets.censoring import censored
+from weald.tables.targets.censoring import closed_intervals
 from weald.tables.targets.target import Target
 
 _BLOCK_VALUES = 2**14
@@ -335,7 +335,7 @@ def _log_probability(dist: Mixture, wanted: Range) -> F64:
     probability = probability_of(dist, wanted.low, wanted.high)
     logs: F64 = np.log(probability + _TINY)
     if (underflows := probability < _TINY).any():
-        ends = censored(np.full(underflows.sum(), wanted.low), wanted.high)
+        ends = closed_intervals(np.full(underflows.sum(), wanted.low), wanted.high)
         logs[underflows] = dist[underflows].logpdf(ends)
     return logs
 

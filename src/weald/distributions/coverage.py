@@ -4,7 +4,7 @@ import numpy as np
 
 from weald.distributions.mixture import Mixture
 from weald.runtime.arrays import F64, F64x2
-from weald.tables.targets.censoring import censored
+from weald.tables.targets.censoring import closed_intervals
 
 LEVELS = np.r_[np.arange(1, 10) / 10, 0.95]
 """The nominal levels at which coverage is measured."""
@@ -29,7 +29,7 @@ def log_scores(dist: Mixture, low: F64x2, high: F64x2, weights: F64 | None = Non
     for k, is_known in enumerate((np.isfinite(low) | np.isfinite(high)).T):
         if is_known.any():
             own = dist[is_known].marginal([names[k]])
-            each = -own.logpdf(censored(low[is_known, k], high[is_known, k]))
+            each = -own.logpdf(closed_intervals(low[is_known, k], high[is_known, k]))
             scores[k] = np.average(each, weights=None if weights is None else weights[is_known])
     return scores
 

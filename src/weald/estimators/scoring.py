@@ -15,7 +15,7 @@ from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3
 from weald.runtime.state import require
 from weald.tables.examples import intervals_of
 from weald.tables.names import quote_list
-from weald.tables.targets.censoring import censored
+from weald.tables.targets.censoring import closed_intervals
 from weald.tables.targets.target import GAP, Observations, Target
 
 
@@ -99,7 +99,7 @@ def scorer_of(
     )
     scorer = sklearn.metrics.check_scoring(fitted, scoring)
     if bounds is not None:
-        y = censored(*intervals_of(truth, bounds)) if target.n_outputs > 1 else y
+        y = closed_intervals(*intervals_of(truth, bounds)) if target.n_outputs > 1 else y
     elif _needs_exact_values(scorer) and np.isnan(truth).any():
         return lambda X: _mean_of_defined(
             scorer(_OneOutput(fitted, k, rows), X, truth[rows, k], **_weighted(weights, rows))

@@ -160,6 +160,7 @@ def _summary(summary: State, schema: State) -> State:
     names = {"gap": "median_distance", "reach": "radius", "extremes": "target_range"}
     return _renamed(summary, usual="usual_ranges", **names) | {
         "ranges": ranges,
+        "open_ended": np.empty(0, np.int64),
         "linear_reach": np.inf,
         "sentinels": np.full(ranges.shape, np.nan),
         "sample": {"n_rows": sample["n_rows"], "digest": None, "background": sample["background"]},

@@ -107,7 +107,10 @@ class Model(Generic[M]):
 
     def with_summary(self, train: Examples) -> Self:
         n_background = 0 if self.has_exact_shap else BACKGROUND_ROWS
-        summary = TrainingSummary.learn(self.schema, train, self.importances, n_background)
+        open_ended = [self.output.offset.column] if self.output.offset else []
+        summary = TrainingSummary.learn(
+            self.schema, train, self.importances, n_background, open_ended
+        )
         return replace(self, summary=summary)
 
     def with_output(self, **changes: Any) -> Self:

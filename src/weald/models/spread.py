@@ -61,6 +61,8 @@ class Spread(NamedTuple):
 
     def linked(self, output: Output, offsets: F64x2 | None) -> "Spread":
         """Like `through`, given the rows' `Output.offsets`."""
+        if output.levels is not None:  # In an atom a median says nothing, so all levels count.
+            return Spread.of(output.quantiles(output.shifted(self.mean, offsets)).mean(axis=1))
         if output.link is Link.LOG and self.deviations.shape[2]:
             return self.mapped(lambda sums: np.exp(output.shifted(sums, offsets)))
         mean = output.link.invert(output.shifted(self.mean, offsets))

@@ -13,7 +13,7 @@ from weald.distributions.warp import Warp
 from weald.explain.predictions import sample_rows
 from weald.runtime.arrays import F64, Array, F64x2, F64x3
 from weald.tables.examples import intervals_of
-from weald.tables.targets.censoring import censored
+from weald.tables.targets.censoring import closed_intervals
 from weald.tables.targets.support import Support
 from weald.tables.weighted_quantile import weighted_quantile
 
@@ -77,7 +77,7 @@ def _fit_normal(
     ends: F64x2, weights: F64 | None, support: Support, warp: Warp
 ) -> tuple[float, Callable[[int], Mixture]]:
     """Fit a warped normal to intervals. Return its log score, and a function from n to n copies."""
-    y, latent = censored(*ends.T), warp.forward(ends[np.isfinite(ends), None])
+    y, latent = closed_intervals(*ends.T), warp.forward(ends[np.isfinite(ends), None])
     centre, unit = latent.mean(), latent.std() or 1.0
 
     def build(numbers: F64, n_rows: int) -> Mixture:

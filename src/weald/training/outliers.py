@@ -57,7 +57,7 @@ def clip_outliers(
         found = np.flatnonzero(moved[:, k])
         places = np.flatnonzero(rows.row_mask) if rows.shard.is_whole else rows.shard.positions()
         numbers, counting, setting = wording or Wording(places)
-        name = what if target.labels == ["y"] else f"{what} ({target.labels[k]!r})"
+        name = target.describe(k, what)
         warn(
             "outliers",
             f"{name} is {rows.y[found[0], k]:.8g} in row {numbers[found[0]]} ({counting}), where "

@@ -12,15 +12,16 @@ from weald.tables.examples import Examples
 from weald.tables.names import find_positions
 from weald.tables.reading.columns import error_context
 from weald.tables.targets.support import Support, parse_support
-from weald.tables.targets.target import Target
+from weald.tables.targets.target import LEAST_ATOM, Target
 
 _SHARE_BOUNDS = 1.0, 100.0
 _LARGEST_WHOLE = 2.0**40  # Larger floats are whole, or nearly so, whatever they measure.
+_LEAST_CENSORED = 0.05  # With a smaller fraction, `predict` stays a mean of y, and not of its log.
 _FITTED_ROWS = 5000
 
 
 def declare_support(given: Any, target: Target) -> Target:
-    """Return the target with what the `support` parameter declares. Other outputs stay real."""
+    """Return the target with what the `support` parameter declares. Others keep their bounds."""
     by_output = dict.fromkeys(range(target.n_outputs), given)
     if isinstance(given, dict):
         with error_context("support"):
@@ -29,7 +30,8 @@ def declare_support(given: Any, target: Target) -> Target:
             zip(positions, given.values(), strict=True)
         )
     declared = map(parse_support, by_output.values())
-    outputs = [(*x, True) if x else (-np.inf, np.inf, False, False) for x in declared]
+    pairs = zip(declared, zip(*target.real_support, strict=True), strict=True)
+    outputs = [(*new, True) if new else (*old[:3], False) for new, old in pairs]
     return replace(target, support=Support.of(outputs))
 
 
@@ -40,35 +42,49 @@ def refuse_outside_support(target: Target, rows: Examples, what: str) -> None:
         return
     outside = support.excludes(*rows.intervals) & support.is_declared
     for k in np.flatnonzero(outside.any(axis=0)).tolist():
-        name = what if target.labels == ["y"] else f"{what} ({target.labels[k]!r})"
-        remedy = "Correct those rows, or declare another support."
-        rows.refuse_rows(outside[:, k], f"{name} is not {support.in_words(k)}", remedy)
+        problem = f"{target.describe(k, what)} is not {support.in_words(k)}"
+        rows.refuse_rows(outside[:, k], problem, "Correct those rows, or declare another support.")
 
 
-def infer_support(target: Target, rows: Examples) -> Target:
-    """Fill in the supports that were not declared, and how censored targets are modelled."""
-    shard, support, outputs, prefers_log = rows.shard, target.real_support, [], []
+def infer_support(target: Target, rows: Examples, has_offset: bool = False) -> Target:
+    """Fill in the supports that were not declared, and how censored targets are modelled.
+
+    An offset or an exposure can take a target beyond any pile of values, so only 0 is then a bound.
+    """
+    shard, support, outputs, wants_logs = rows.shard, target.real_support, [], []
     is_censored = bool(shard.comm.max(rows.bounds is not None))
     for k, (low, high) in enumerate(zip(*(x.T for x in rows.intervals), strict=True)):
         least, most, is_whole = _describe(low, high, rows)
         ends = shard.gather(shard.sample_positions, np.c_[low, high].__getitem__)
         ends = ends[np.isfinite(ends).any(axis=1)]
-        exact, is_bounded_below = ends[ends[:, 0] == ends[:, 1], 0], least >= 0
+        exact, bounds = ends[ends[:, 0] == ends[:, 1], 0], (0.0 if least >= 0 else -np.inf, np.inf)
+        if len(exact) and not has_offset:
+            bounds = _bounds(exact, least, most, is_whole)
         if is_censored:
-            prefers_log.append(least >= 0 and support.high[k] > 0 and _fits_log_scale(ends))
-        if len(exact) < len(ends):  # A value below a detection limit may be negative.
-            is_bounded_below &= prefers_log[k] or bool(np.isfinite(ends[:, 0]).all())
-            inferred = 0.0 if is_bounded_below else -np.inf, np.inf, False
-        else:
-            inferred = _bounds(exact, least, most, is_whole)
-        outputs.append(
-            tuple(x[k] for x in support) if support.is_declared[k] else (*inferred, False)
-        )
+            bounds, suits_logs = _censored_bounds(ends, bounds, least >= 0 and support.high[k] > 0)
+            wants_logs.append(suits_logs and len(exact) <= (1 - _LEAST_CENSORED) * len(ends))
+        declared = tuple(x[k] for x in support)
+        outputs.append(declared if support.is_declared[k] else (*bounds, is_whole, False))
     support = Support.of(outputs)
-    on_log_scale = is_censored and all(prefers_log) and bool((support.low >= 0).all())
+    on_log_scale = is_censored and all(wants_logs) and bool((support.low >= 0).all())
     target = replace(target, support=support, is_censored=is_censored, on_log_scale=on_log_scale)
     n_at_bounds = shard.comm.sum(np.count_nonzero(support.is_at_bound(rows.y)))
     return replace(target, fraction_at_bounds=float(n_at_bounds / shard.n_rows / target.n_outputs))
+
+
+def _censored_bounds(
+    ends: F64x2, bounds: tuple[float, float], is_positive: bool
+) -> tuple[tuple[float, float], bool]:
+    """Give up the bounds that censored values may lie beyond. Also tell whether logs suit them."""
+    (low, high), (first, last) = bounds, ends[ends[:, 0] < ends[:, 1]].T
+    has_zeros = (ends == 0).all(axis=1).mean() >= LEAST_ATOM
+    suits_logs = is_positive and not has_zeros and _fits_log_scale(ends)
+    if np.isinf(first).any() and (last.min() <= low or not (ends == low).all(axis=1).any()):
+        is_remote = np.isinf(first).sum() < _LEAST_CENSORED * len(ends) and last.min() > 0
+        low = 0.0 if is_positive and (suits_logs or is_remote) else -np.inf
+    if (first >= high).any() or (np.isinf(last).any() and not (ends == high).all(axis=1).any()):
+        high = np.inf
+    return (low, high), suits_logs and np.isinf(high)
 
 
 def widen_support(target: Target, rows: Examples) -> Target:
@@ -96,8 +112,8 @@ def _describe(low: F64, high: F64, rows: Examples) -> tuple[float, float, bool]:
     return -least, most, not has_fractions and max(least, most) < _LARGEST_WHOLE
 
 
-def _bounds(y: F64, least: float, most: float, is_whole: bool) -> tuple[float, float, bool]:
-    """Return the support of exact values, of which `y` is a sample.
+def _bounds(y: F64, least: float, most: float, is_whole: bool) -> tuple[float, float]:
+    """Return the bounds of exact values, of which `y` is a sample.
 
     With no negative value among n rows, a bound at 0 costs at most 1 / (n + 1) of coverage. Any
     other bound needs evidence, since it stops a search for inputs.
@@ -110,7 +126,7 @@ def _bounds(y: F64, least: float, most: float, is_whole: bool) -> tuple[float, f
         high = most + 0.0
     elif least >= 0 and len(values) > 2:
         high = next((x for x in _SHARE_BOUNDS if _crowds_under(y, most, x, is_whole)), high)
-    return low, high, is_whole
+    return low, high
 
 
 def _piles_up(values: F64, counts: F64, is_whole: bool) -> bool:

@@ -60,7 +60,8 @@ class Estimator(WealdEstimator, Generic[H, M]):
         The arguments are as in `fit`. `groups` matters only to a noise model, which
         cross-validates on these rows. The predictions of a soft model or of Auto can move a little.
         """
-        (target, rows), before = self._read_rows(X, y, sample_weight, groups), self._model
+        before = self._model
+        target, rows = self._read_rows(before.target, X, y, sample_weight, groups)
         try:
             self.model_ = before.with_output(target=target)
             self._calibrate(rows)
@@ -134,7 +135,10 @@ class Estimator(WealdEstimator, Generic[H, M]):
     ) -> tuple[Schema, Target, Examples]:
         """Read the arguments of `fit`. A warm start keeps the fitted schema and target."""
         if is_warm:
-            target, rows = self._read_rows(X, y, sample_weight, groups)
+            target = self.model_.target
+            if not target.classifies:
+                target = declare_support(self._effective_params()["support"], target)
+            target, rows = self._read_rows(target, X, y, sample_weight, groups)
             warn_of_new_levels(self.model_.schema, rows)
             return self.model_.schema, target, rows
         params = self._effective_params()
@@ -148,21 +152,23 @@ class Estimator(WealdEstimator, Generic[H, M]):
         if target.classifies:
             return schema, target, rows
         target = declare_support(params["support"], target)
-        if rows.bounds is not None and target.real_support.is_integer.any():
-            # Only now is "<5" known to mean at most 4.
-            rows = read_examples(schema, target, X, y, sample_weight, groups, None)
         _require_exact_values(target, rows)
+        has_offset = any(params.get(name) is not None for name in ("exposure", "offset"))
+        if rows.bounds is not None:
+            inferred = infer_support(target, rows, has_offset)
+            if inferred.real_support.is_integer.any():  # Only now does "<5" mean at most 4.
+                rows = read_examples(schema, inferred, X, y, sample_weight, groups, None)
         rows = self._screen_targets(schema, target, rows, "y")
-        self._check_targets(target := infer_support(target, rows), rows)
+        self._check_targets(target := infer_support(target, rows, has_offset), rows)
         return schema, target, rows
 
     def _read_rows(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any
+        self, target: Target, X: Any, y: Any, sample_weight: Any, groups: Any
     ) -> tuple[Target, Examples]:
         """Read further rows with the fitted schema. Return the target too, as they widen it."""
         model, class_weight = self._model, self._effective_params().get("class_weight")
-        rows = read_examples(model.schema, model.target, X, y, sample_weight, groups, class_weight)
-        return self._admit(model.schema, model.target, rows, "y")
+        rows = read_examples(model.schema, target, X, y, sample_weight, groups, class_weight)
+        return self._check_further_rows(model.schema, target, rows, "y")
 
     def _read_validation(
         self, schema: Schema, target: Target, X: Any, y: Any, sample_weight: Any
@@ -174,11 +180,11 @@ class Estimator(WealdEstimator, Generic[H, M]):
         class_weight = self._effective_params().get("class_weight")
         try:
             rows = read_examples(schema, target, X, y, sample_weight, None, class_weight)
-            return self._admit(schema, target, rows, "y_val")
+            return self._check_further_rows(schema, target, rows, "y_val")
         except ValueError as error:
             raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from error
 
-    def _admit(
+    def _check_further_rows(
         self, schema: Schema, target: Target, rows: Examples, name: str
     ) -> tuple[Target, Examples]:
         """Check rows other than the first fit's, and widen an inferred support to hold them."""
@@ -263,7 +269,7 @@ def _require_exact_values(target: Target, rows: Examples) -> None:
     low, high = rows.intervals
     is_pinned = rows.shard.comm.max((np.isfinite(low) & np.isfinite(high)).any(axis=0))
     for k in np.flatnonzero(~is_pinned).tolist():
-        name = "y" if target.labels == ["y"] else f"y ({target.labels[k]!r})"
+        name = target.describe(k, "y")
         remedy = "With no exact value at all there is nothing to learn from."
         rows.refuse_rows(np.ones(len(rows), bool), f"{name} is missing or only a bound", remedy)
 

@@ -98,14 +98,15 @@ class ShapComputation:
     def _with_offset(self, arrays: ShapArrays, background: Table | None) -> ShapArrays:
         """Credit an offset's column with what it adds beyond its mean, which joins the base.
 
-        The log of an exposure of 0 is infinite, so such rows take no part in the mean.
+        An exposure of 0 has no log. It takes no part in the mean, and counts as a millionth of it.
         """
         if (offset := self.model.output.offset) is None:
             return arrays
         others = np.empty(0) if background is None else offset.terms(background)
         mean = others[np.isfinite(others)].mean() if np.isfinite(others).any() else offset.mean
         index: Any = (slice(None), *[offset.column] * (1 + self.pairs))
-        arrays.values[index] = offset.terms(self.table)[:, None] - mean
+        terms = offset.terms(self.table)[:, None] - mean
+        arrays.values[index] = np.where(np.isinf(terms), np.log(1e-6), terms)
         return arrays._replace(base=arrays.base + mean)
 
     def _sum_parts(

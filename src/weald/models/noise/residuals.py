@@ -18,11 +18,14 @@ from weald.runtime.state import State, array, require
 from weald.tables.features.feature_map import FeatureMap, Features
 from weald.tables.targets.support import Support
 
+_ATOM_DEPTH = 100.0
+
 
 class LatentCentre(NamedTuple):
     """A row's latent mixture lies around `intercept` + `slope` times its warped prediction.
 
     The arrays are (d,). For predictions, the warp stays curved down to a distance of `floor`.
+    With an exposure, a row whose prediction is a fraction of that has that fraction of the events.
     A leaf that holds a target at a bound stands for a latent value `margin` beyond the bound.
     """
 
@@ -62,6 +65,7 @@ class LatentCentre(NamedTuple):
 class Inputs(NamedTuple):
     known: F64x2  # The features that the residual model reads.
     spread: Spread
+    thinning: F64 | None = None  # For a tiny exposure, the chance that the target can be over 0.
 
 
 @NOISES.register
@@ -78,17 +82,29 @@ class ResidualNoise(Noise[Inputs]):
     def inputs(self, member: Member, output: Output, features: Features) -> Inputs:
         known = features.columns(self.residual_model.features)
         spread = member.spread(features).through(output, features.table)
-        return Inputs(known, self.to_latent(spread, output.target.real_support))
+        support, thinning = output.target.real_support, None
+        if output.offset and output.offset.is_exposure and self.centre and not support.low.any():
+            thinning = (spread.mean / self.centre.floor).max(axis=1).clip(0, 1)
+            spread = spread._replace(mean=np.maximum(spread.mean, self.centre.floor))
+        return Inputs(known, self.to_latent(spread, support), thinning)
 
     def to_latent(self, spread: Spread, support: Support) -> Spread:
         return self.centre.of_spread(spread, support, self.warp) if self.centre else spread
 
     def components(self, inputs: Inputs) -> Components:
-        return self.residual_model.mixtures(*inputs)
+        parts = self.residual_model.mixtures(inputs.known, inputs.spread)
+        if inputs.thinning is not None:  # The outliers' component becomes an atom, far below 0.
+            rows, k = np.flatnonzero(inputs.thinning < 1), self.residual_model.forest.n_leaves
+            parts.weights[rows] *= inputs.thinning[rows, None]
+            parts.weights[rows, k] += 1 - inputs.thinning[rows]
+            zero = self.warp.forward(0 * self.scale) if self.warp else 0.0
+            parts.means[rows, :, k] = zero - _ATOM_DEPTH * self.scale
+            parts.covariances[rows, :, :, k] = np.eye(len(self.scale))
+        return parts
 
     def variance_parts(self, inputs: Inputs) -> Array:
         model, n_trees = self.residual_model, len(self.residual_model.forest)
-        widths, routing, draws = model.draws(*inputs)
+        widths, routing, draws = model.draws(inputs.known, inputs.spread)
         within, between = split_covariance(draws, centred(draws, np.ones_like(self.scale))[1])
         by_tree = routing._replace(outputs=draws.means[:, :, : model.forest.n_leaves]).by_tree()
         weights = np.full((len(by_tree), n_trees), model.forest_weight / n_trees)

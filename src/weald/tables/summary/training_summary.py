@@ -1,7 +1,7 @@
 """`TrainingSummary`: cluster centres and ranges of the training rows, to measure novelty."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -45,6 +45,7 @@ class TrainingSummary:
         target_range: the least and the greatest target of each of a regressor's outputs, (2, d).
         linear_reach: in standard deviations off a column's range, how far an error may go on
             growing in proportion. Beyond that it levels off.
+        open_ended: the columns that add no variance off their range, such as an offset.
     """
 
     schema: Schema
@@ -57,11 +58,17 @@ class TrainingSummary:
     usual_ranges: F64x2
     target_range: F64x2
     sample: RowSample
+    open_ended: I64
     linear_reach: float = 4.0
 
     @classmethod
     def learn(
-        cls, schema: Schema, train: Examples, importances: Callable[[], F64], n_background: int
+        cls,
+        schema: Schema,
+        train: Examples,
+        importances: Callable[[], F64],
+        n_background: int,
+        open_ended: Sequence[int] = (),
     ) -> Self:
         """Summarise a sample of the rows and, of a wide table, the most important columns."""
         shard, columns = train.shard, np.arange(schema.n_columns)
@@ -92,7 +99,7 @@ class TrainingSummary:
             background = synthetic_rows(schema, rows.filled(), points, n_background)
         return cls(
             schema, unfenced, centres, median or 1.0, radius, ranges, sentinels, usual, y_range,
-            RowSample.learn(train, drawn, background),
+            RowSample.learn(train, drawn, background), np.array(open_ended, np.int64),
         )  # fmt: skip
 
     @property
@@ -153,6 +160,8 @@ class TrainingSummary:
         The third result is the fraction of the distance to the centre that lies beyond `radius`.
         """
         points = self._embed(block)
+        inputs = np.isin(self.embedding.feature, self.open_ended) & self._numbers
+        points[:, inputs] = points[:, inputs].clip(*self._range[:, inputs])
         closest, squares = nearest(points, self.centres)
         beyond = 1 - radius / np.maximum(np.sqrt(squares)[:, None], radius or 1)
         offsets = points - self.centres[closest]
@@ -180,6 +189,7 @@ class TrainingSummary:
             "centres": self.centres,
             "median_distance": self.median_distance,
             "radius": self.radius,
+            "open_ended": self.open_ended,
             "linear_reach": self.linear_reach,
             "target_range": self.target_range,
             **dict(zip(_BY_COLUMN, (self.ranges, self.sentinels, self.usual_ranges), strict=True)),
@@ -209,7 +219,7 @@ class TrainingSummary:
         sample = RowSample.from_state(state["sample"], schema.n_levels)
         return cls(
             schema, embedding, centres, median, radius, ranges, sentinels, usual, y_range, sample,
-            reach,
+            array(state, "open_ended", np.int64, (None,)), reach,
         )  # fmt: skip
 
 

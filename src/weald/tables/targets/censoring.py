@@ -27,7 +27,7 @@ def censored(low: Any, high: Any) -> Any:
 
     Equal ends are an exact value, and an infinite end is open. So survival times are
     `censored(time, np.where(died, time, np.inf))`. Text such as "<0.05" or ">120" in y means the
-    same as an open end.
+    same as an open end. So for a whole-numbered target, `censored(5, np.inf)` means 6 or more.
 
     Parameters
     ----------
@@ -68,6 +68,14 @@ def censored(low: Any, high: Any) -> Any:
         return pd.Series(columns[0], index, name=framed[0].name) if framed else columns[0]
     frame = pd.DataFrame(dict(enumerate(columns)), index)
     return frame.set_axis(framed[0].columns, axis=1) if framed else frame
+
+
+def closed_intervals(low: Any, high: Any) -> Any:
+    """Like `censored`, for ends that are included even where the other end is infinite."""
+    return censored(
+        np.where(np.isinf(high), np.nextafter(low, -np.inf), low),
+        np.where(np.isinf(low), np.nextafter(high, np.inf), high),
+    )
 
 
 def _read_side(given: Any, what: str) -> Array:
@@ -129,9 +137,12 @@ def read_ends(column: Column, what: str, is_whole: bool = False) -> F64x2:
     return np.stack([low, high], axis=1, dtype=np.float64)
 
 
-def _describe_interval(x: Any) -> tuple[Any, Any, bool, bool]:
-    """Return the ends of a pandas interval, or of an array of them, and if each is excluded."""
-    return x.left, x.right, x.open_left, x.open_right
+def _describe_interval(x: Any) -> tuple[Any, Any, Any, Any]:
+    """Return the ends of a pandas interval, or of an array of them, and if each is excluded.
+
+    The finite end of a half-line is excluded, as a survivor outlived the time that was recorded.
+    """
+    return x.left, x.right, x.open_left | np.isinf(x.right), x.open_right | np.isinf(x.left)
 
 
 def _read_cells(labels: Labels) -> F64x2:

@@ -206,6 +206,10 @@ class Target:
     def _index(self) -> LevelIndex:
         return LevelIndex(list(self.codes))
 
+    def describe(self, k: int, argument: str) -> str:
+        """Name output k in a message about an argument such as y."""
+        return argument if self.labels == ["y"] else f"{argument} ({self.labels[k]!r})"
+
     def to_state(self) -> State:
         """Return the target as JSON values and arrays."""
         classes: Any = self.classes

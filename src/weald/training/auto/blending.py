@@ -9,6 +9,7 @@ from weald.models.blend import floored_log
 from weald.models.output import Link, Output
 from weald.runtime.arrays import F64, Array, F64x2, F64x3
 from weald.tables.examples import Examples
+from weald.tables.targets.censoring import log_ends
 from weald.tables.targets.support import Support
 from weald.tables.targets.target import Target
 from weald.training.calibration import latent
@@ -74,7 +75,7 @@ def offset_logits(output: Output, rows: Examples) -> F64x2 | None:
     return output.offset and output.raw(np.zeros((len(rows), 2)), rows.table)
 
 
-def alone(sums: F64x2, output: Output, rows: Examples) -> F64x2:
+def predict_unblended(sums: F64x2, output: Output, rows: Examples) -> F64x2:
     """Return the predictions of a blend of one member."""
     if output.target.classifies and output.offset is None:
         return sums
@@ -83,7 +84,7 @@ def alone(sums: F64x2, output: Output, rows: Examples) -> F64x2:
 
 
 def held_out_score(predictions: F64x2, target: Target, rows: Examples) -> float:
-    """Like `score`. For censored targets it is the log loss of logistic errors."""
+    """Return the RMSE or the log loss. For censored targets it is that of logistic errors."""
     if target.is_censored:
         return latent.log_loss(predictions, *rows.intervals, weights_of(rows), target.real_support)
     return score(predictions, rows.y, weights_of(rows))
@@ -107,9 +108,7 @@ def _impute(raw: F64x2, output: Output, rows: Examples) -> F64x2:
     """Return censored targets on the scale of the raw sums, each drawn within its interval."""
     low, high = rows.intervals
     if output.link is Link.LOG:
-        least = np.array([x[x > 0].min(initial=np.inf) for x in high.T])
-        with np.errstate(divide="ignore"):
-            low, high = np.log(low.clip(0)), np.log(np.maximum(high, least))
+        low, high = log_ends(np.array([low, high]))
     support = Support.real(raw.shape[1])
     return latent.to_latent(raw, low, high, weights_of(rows), support, 0).y
 

@@ -56,6 +56,8 @@ def make_folds(task: Task, train: Examples, n_folds: int | None) -> list[Fold]:
 class AutoFit:
     def __init__(self, task: Task, train: Examples, folds: list[Fold], report: ProgressFn) -> None:
         self.task, self.train, self.report = task, train, report
+        known = task.target.known(train.y) | task.target.is_censored
+        folds = [fold for fold in folds if known[fold.train].any(axis=0).all()]
         self.folds = sorted(folds, key=lambda fold: -len(fold.train))
         self.learners = {x.name: x for x in (cls(task) for cls in LEARNERS) if x.suits_task}
         self.output = replace(blend_output(task.target), offset=task.offset)
@@ -92,7 +94,7 @@ class AutoFit:
             model = _with_noise(model, features, residuals, settings)
             checks = _check_intervals(model, residuals, task.n_threads)
 
-        each = (blending.alone(mean, output, tested) for mean in sums.values())
+        each = (blending.predict_unblended(mean, output, tested) for mean in sums.values())
         return model, self._history(weights)._replace(
             scores=np.array([blending.held_out_score(x, task.target, tested) for x in each]),
             score=blending.held_out_score(predictions, task.target, tested),

@@ -164,7 +164,7 @@ class DevianceBoosting(Boosting):
         return False
 
     def _loss(self) -> Loss:
-        return default_loss(self.task.target, has_exposure=True)
+        return default_loss(self.task.target, needs_log_link=True)
 
 
 class ExtraTrees(Learner):

@@ -30,7 +30,9 @@ def calibrate(model: Model[Any], held_out: list[HeldOut], settings: Calibration)
         spreads = [held_out_spread(x, settings.n_threads) for x in held_out]
         return add_residual_noise(model, held_out, spreads, settings)
     if model.output.levels is not None:
-        return calibrate_quantiles(model, held_out, settings)
+        model = calibrate_quantiles(model, held_out, settings)
+        if not _needs_residual_noise(model, held_out):
+            return model
     if not model.target.classifies:
         return add_residual_noise(
             model, held_out, [x.model.spread(x.features) for x in held_out], settings
@@ -48,8 +50,8 @@ def calibrate(model: Model[Any], held_out: list[HeldOut], settings: Calibration)
 
 
 def _needs_residual_noise(model: Model, held_out: list[HeldOut]) -> bool:
-    """Tell whether a mixture of Gaussian leaves cannot do, as many targets lie at a bound."""
-    if model.noise is None or model.target.is_censored:
+    """Tell whether many targets lie at a bound, which leaves or a few quantiles cannot show."""
+    if model.noise is None or model.target.on_log_scale:
         return False
     y, support = joined(held_out)[0], model.target.real_support
     return isinstance(model.noise, ResidualNoise) or has_atoms(support, y)

@@ -119,9 +119,12 @@ def _best_fit(
     warps = list(_warps(support, predictions, low, high)) if may_warp else []
     if not (is_open or warps):
         return plain._replace(scale=float(np.abs(low - predictions).mean()) / 1.4 or plain.scale)
+    floor = (
+        np.quantile(predictions[predictions > 0], [0.02]) if predictions.max() > 0 else np.ones(1)
+    )
     fits = [
         _fit(warp, floor, predictions, low, high, counts, support, effective, is_open)
-        for warp, floor in [(plain.warp, plain.centre.floor), *warps]
+        for warp, floor in [(plain.warp, floor), *warps]
     ]
     best = min(fits, key=lambda fit: fit.loss)
     gain = fits[0].loss - best.loss

@@ -35,20 +35,20 @@ def loss_class(loss: object) -> type[Loss]:
     return named.get(str(loss), CustomLoss)
 
 
-def choose_loss(target: Target, has_exposure: bool = False) -> str:
+def choose_loss(target: Target, needs_log_link: bool = False) -> str:
     """Return the name of the loss that "auto" stands for."""
     if target.classifies:
         return "log_loss"
     if target.is_censored:
         return "censored"
-    if has_exposure:
+    if needs_log_link:
         return "poisson" if target.real_support.is_integer.all() else "tweedie"
     return "squared_error"
 
 
-def default_loss(target: Target, has_exposure: bool = False) -> Loss:
+def default_loss(target: Target, needs_log_link: bool = False) -> Loss:
     """Return the loss of `choose_loss`, with its default parameters."""
-    return loss_class(choose_loss(target, has_exposure)).for_target(target)
+    return loss_class(choose_loss(target, needs_log_link)).for_target(target)
 
 
 def make_loss(loss: str | LossFunction, target: Target, parameters: dict[str, Any]) -> Loss:
