@@ -60,7 +60,7 @@ class Goal(ABC):
     @property
     def has_gradient(self) -> bool:
         """Whether `score` is available and is the whole objective, so gradient ascent will do."""
-        return self.is_smooth
+        return self.is_smooth and not self.model.schema.cycles and not self.model.output.horizon
 
     def score(self, points: F64x2) -> tuple[F64, F64x2]:
         """Return each point's log-likelihood of the goal, and its derivatives by the columns."""
@@ -118,6 +118,7 @@ class RegressionGoal(Goal):
         is_plain = isinstance(noise, SoftNoise) and (noise.warp is None or noise.warp.is_identity)
         is_plain &= output.link is Link.IDENTITY and output.offset is None
         is_whole = output.target.real_support.is_integer[self.outputs].any()
+        is_plain &= super().has_gradient
         return is_plain and not (self.ranges or is_whole or self._at_bounds(self.values).any())
 
     def predict(self, points: F64x2) -> F64x2:

@@ -1,6 +1,7 @@
 """The public Auto estimators, which fit several kinds of model and blend them."""
 
 import warnings
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -35,6 +36,8 @@ from weald.training.auto.fitting import AutoFit, make_folds, recalibrate
 from weald.training.auto.history import History, IntervalChecks
 from weald.training.auto.settings import EFFORTS, Task
 from weald.training.offsets import check_offset, learn_offset, without_limits
+from weald.training.time.folds import find_time_column
+from weald.training.time.validation import Refit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +50,7 @@ _AUTO: ParameterSpecs = COMMON | {
     "cv": (
         NONE | integers(2) | SPLITS,
         "The folds on which members are weighted and errors measured. None chooses them by the "
-        "table's size. For rows in time order, pass scikit-learn's TimeSeriesSplit().",
+        "table's size.",
     ),
     "exposure": BOOSTING["exposure"],
     "offset": (
@@ -102,6 +105,7 @@ class _Auto(Estimator[History, Blend]):
             n_threads=self._n_threads,
             offset=offset,
             has_many_zeros=has_many_zeros(target, train),
+            time=find_time_column(self.time, schema),
         )
         if self.cv is None or is_count(self.cv):
             folds = make_folds(task, train, self.cv and int(self.cv))
@@ -110,8 +114,12 @@ class _Auto(Estimator[History, Blend]):
         else:
             folds = read_folds(self.cv, (X, y, groups), train.row_mask, train.groups)
         with progress_bar(bool(self.verbose)) as report:
-            model, history = AutoFit(task, train, folds, report).run(may_skip_refit=self.cv is None)
-        self._finish_fit(model.with_summary(train), history)
+            fit = AutoFit(task, train, folds, report)
+            model, history = fit.run(may_skip_refit=self.cv is None)
+            refit = Refit(partial(fit.fit_like, model), may_adapt=True)
+            self._finish_fit(
+                self._validate_in_time(model.with_summary(train), train, refit), history
+            )
         return self
 
     @lazy
@@ -123,14 +131,19 @@ class _Auto(Estimator[History, Blend]):
     def members_(self) -> "pd.DataFrame":
         """A table of each member's held-out `rmse` or `log_loss`, and its `weight` in the blend.
 
-        The weights sum to 1. For censored targets the log loss is that of logistic errors.
+        The weights sum to 1. For censored targets the log loss is that of logistic errors. With a
+        `time`, `later_weight` is the weight for rows that are later than all of training.
         """
         import pandas as pd
 
         history, target = self._history, self._target
         score = "log_loss" if target.classifies or target.is_censored else "rmse"
         index = pd.Index(history.names, name="member")
-        return pd.DataFrame({score: history.scores, "weight": history.weights}, index, copy=True)
+        table = pd.DataFrame({score: history.scores, "weight": history.weights}, index, copy=True)
+        if (later := self._model.member.later) is not None:
+            weights = pd.Series(later.weights, list(self._model.member.members))
+            table["later_weight"] = (weights / weights.sum()).reindex(index, fill_value=0.0)
+        return table
 
     @property
     def held_out_score_(self) -> float:

@@ -22,6 +22,7 @@ from weald.estimators.parameters.domains import (
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.models.noise.quantiles import QuantileNoise
+from weald.models.uncertainty import added_covariances
 from weald.runtime.arrays import F64, Array
 from weald.runtime.state import State, require
 from weald.tables.targets.target import Target
@@ -86,7 +87,7 @@ class QuantileBoostingRegressor(RegressionBooster):
         given = self.monotonic_cst
         is_monotone = np.any(list(given.values()) if isinstance(given, dict) else given)
         if isinstance(model.noise, QuantileNoise) and not is_monotone:
-            variances = model.noise.extra_covariances(model.summary, features.table)
+            variances = added_covariances(model, features)
             values = model.noise.widen(values, variances)
         return values[:, np.searchsorted(model.output.levels, wanted)]
 

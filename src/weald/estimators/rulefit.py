@@ -32,6 +32,7 @@ from weald.tables.reading.sources import is_dask
 from weald.training.calibration.calibrate import calibrate
 from weald.training.held_out import HeldOut
 from weald.training.rules.settings import RuleFitSettings
+from weald.training.time.validation import Refit
 
 MAX_RULES = 500
 
@@ -78,7 +79,7 @@ class RuleFit(Estimator[None, HardTrees]):
         The arguments are those of a forest's `fit`.
         """
         # Imported here, as its solvers would slow `load` down.
-        from weald.training.rules.fitting import fit
+        from weald.training.rules.fitting import fit, fit_like
 
         check_parameters(self)
         if is_dask(X):
@@ -100,7 +101,9 @@ class RuleFit(Estimator[None, HardTrees]):
                 seed=seed,
                 n_threads=n_threads,
             )
-            self._finish_fit(fit(train, settings, report).with_summary(train), None)
+            model = fit(train, settings, report).with_summary(train)
+            refit = Refit(partial(fit_like, model, settings, report))
+            self._finish_fit(self._validate_in_time(model, train, refit), None)
         return self
 
     @lazy

@@ -14,6 +14,7 @@ from weald.models.output import Link
 from weald.models.soft.member import SoftTrees
 from weald.runtime.arrays import Array, F64x2
 from weald.tables.examples import Examples
+from weald.tables.table import Table
 from weald.tables.targets.target import Target
 
 
@@ -51,17 +52,19 @@ class _Regressor(Regressor, SoftEstimator):
         and where the prediction is clipped to a bound.
         """
         model: Model[SoftTrees] = self._model
+        output, horizon = model.output, model.output.horizon
 
         def by_column(block: F64x2) -> Array:
-            slopes = model.member.jacobian(block)[:, :, : model.schema.n_columns]
-            if model.output.link is Link.IDENTITY and model.target.real_support.is_real:
+            slopes = model.feature_map.chain_to_columns(block, model.member.jacobian(block))
+            table = Table(block[:, : model.schema.n_columns])
+            if horizon is not None:
+                slopes[:, :, horizon.column] += horizon.slopes(table)
+            if output.link is Link.IDENTITY and model.target.real_support.is_real:
                 return slopes
-            raw = model.member.predict_block(block)
-            values = model.output.link.invert(raw)
-            factors = np.where(model.output.link is Link.LOG, values, 1.0)
-            return np.asarray(
-                slopes * (factors * (model.output.transform(raw) == values))[..., None]
-            )
+            raw = output.raw(model.member.predict_block(block), table)
+            values = output.link.invert(raw)
+            factors = np.where(output.link is Link.LOG, values, 1.0)
+            return np.asarray(slopes * (factors * (output.transform(raw) == values))[..., None])
 
         return squeeze_outputs(model.member.map(by_column, model.read(X), self.n_jobs))
 

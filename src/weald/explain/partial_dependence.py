@@ -26,6 +26,7 @@ from weald.runtime.threads import blocks, count_threads, parallel_map
 from weald.runtime.warning import once, warn
 from weald.tables.frames import as_frame
 from weald.tables.names import quote_list
+from weald.tables.points import PointCodec
 from weald.tables.reading.columns import error_context
 from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema
@@ -144,6 +145,12 @@ def partial_dependence(
             grid = _make_grid(own, values, resolution, percentiles)
             frame = as_frame(own, grid[:, None], own.is_integer)
         points.append(own.read(frame.set_axis(own.names or [0], axis="columns")).column(0))
+        is_new = ~(points[-1] < own.n_levels[0])
+        require(
+            not (own.vocabularies and is_new.any()),
+            f"Partial dependence cannot vary the free text {own.label(0)!r}, except over texts that "
+            "training had three times or more. Use shap_values, or predict on changed rows.",
+        )
         if own.levels and (is_new := points[-1] == own.n_levels[0]).any():
             new = quote_list(frame.iloc[is_new, 0].tolist())
             rarely = ", or too seldom to keep it" if own.unseen_rate[0] else ""
@@ -167,6 +174,8 @@ def _make_grid(schema: Schema, values: F64, most: int, percentiles: tuple[float,
     If the rows have under two distinct values, the grid spans the training range.
     """
     values = values[np.isfinite(values)]
+    if schema.vocabularies and not schema.n_levels[0]:
+        return np.array([np.nan])
     if schema.is_categorical[0] and schema.n_levels[0]:
         counts = np.bincount(values.astype(np.intp), minlength=schema.n_levels[0])
         return np.sort(np.argsort(-counts[: schema.n_levels[0]], kind="stable")[:most]) * 1.0
@@ -209,13 +218,14 @@ def predict_on_grid(
     individual = np.empty((table.n_rows * keeps_rows, len(points), shape[-1]))
     row_weights = np.ones(table.n_rows) if weights is None else weights / weights.max()
     most = max(min(_BLOCK_VALUES // table.n_columns, _BLOCK_POINTS), 1)
+    codec = PointCodec(model.schema.n_levels, table)
 
     def total(rows: slice) -> Array:
-        block, sums = table.block(rows), []
+        block, sums = codec.points(table, rows), []
         for part in blocks(len(points), max(most // len(block), 1)):
             varied = np.repeat(block[:, None], part.stop - part.start, axis=1)
             varied[:, :, columns] = points[part]
-            predictions = model.predict(Table(np.concatenate(varied)), 1)
+            predictions = model.predict(codec.table(np.concatenate(varied)), 1)
             predictions = predictions.reshape(*varied.shape[:2], -1)
             if keeps_rows:
                 individual[rows, part] = predictions

@@ -8,4 +8,6 @@ import weald.models.noise.quantiles
 import weald.models.noise.soft
 import weald.models.soft.member
 import weald.models.storing
-import weald.tables.features.target_statistics  # noqa: F401
+import weald.tables.features.calendar
+import weald.tables.features.target_statistics
+import weald.tables.features.text_features  # noqa: F401

@@ -67,6 +67,10 @@ class Member(Registered, Protocol):
         """Return its method for exact SHAP values. With None they come from coalitions."""
         return None
 
+    def flat_beyond(self, column: int, high: float) -> Self:
+        """Return the member that takes a numeric column's values above `high` as `high`."""
+        return self
+
     def used_columns(self, feature_map: FeatureMap) -> Mask:
         """Mark the columns that can change its sums."""
         return np.ones(len(feature_map.n_levels), bool)

@@ -63,7 +63,10 @@ def _core(state: State, levels: Any) -> State:
             {"name": _member_name(x["members"][0]), "weight": weight, **_core(x, None)}
             for x, weight in zip(members, weights, strict=True)
         ]
-        member, factor = {"kind": "blend", "members": named, "residual_model": None}, 1.0
+        member, factor = (
+            {"kind": "blend", "members": named, "residual_model": None, "later": None},
+            1.0,
+        )
     else:
         (member,), (factor,) = members, weights
     link = "probability" if state["link"] == "shares" else state["link"]
@@ -78,6 +81,7 @@ def _core(state: State, levels: Any) -> State:
             "tempering": state["tempering"],
             "offset": None,
             "clips": False,
+            "horizon": None,
         },
     }
 
@@ -109,6 +113,8 @@ def _schema(schema: State) -> State:
     return _renamed(schema, whole="is_integer", has_gaps="has_missing") | {
         "orders": [],
         "notations": [],
+        "cycles": [],
+        "vocabularies": [],
         "file_options": {},
         "limits": limits,
         "unseen_rate": np.zeros(len(low)),

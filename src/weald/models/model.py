@@ -102,8 +102,13 @@ class Model(Generic[M]):
 
     def used_columns(self) -> Mask:
         """Mark the columns that can change a prediction."""
-        used, offset = self.member.used_columns(self.feature_map), self.output.offset
-        return used if offset is None else used | (np.arange(len(used)) == offset.column)
+        used, offset, horizon = (
+            self.member.used_columns(self.feature_map),
+            self.output.offset,
+            self.output.horizon,
+        )
+        others = [*([offset.column] if offset else []), *(horizon.columns if horizon else [])]
+        return used | np.isin(np.arange(len(used)), others)
 
     def with_summary(self, train: Examples) -> Self:
         n_background = 0 if self.has_exact_shap else BACKGROUND_ROWS
@@ -131,6 +136,9 @@ class Model(Generic[M]):
         require(
             not output.offset or output.offset.column < schema.n_columns, "its offset has no column"
         )
+        require(
+            not output.horizon or output.horizon.fits(schema.n_levels), "its time has no column"
+        )
         member = kind.from_state(state["member"], schema, feature_map, output)
         return Model(schema, feature_map, member, output)
 
@@ -148,6 +156,7 @@ class Model(Generic[M]):
             and self.schema.all_numeric
             and not self.feature_map.transforms
             and self.output.offset is None
+            and self.output.horizon is None
         )
 
 

@@ -1,12 +1,13 @@
 """`Output`: how a member's raw sums become means, quantiles or probabilities."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit
 
+from weald.models.horizon import Horizon
 from weald.models.offset import Offset
 from weald.runtime.arrays import F64, F64x2, F64x3
 from weald.runtime.state import State, array, require
@@ -71,6 +72,8 @@ class Output:
         offset: a column that enters the raw sums directly. The member does not read it.
         clips: whether predictions are held to the target's bounds. A sum of trees is not, so
             that its SHAP values add up.
+        horizon: the trend that rows after the training times add to their raw sums, and their
+            further variance.
     """
 
     target: Target
@@ -80,6 +83,7 @@ class Output:
     tempering: Tempering | None = None
     offset: Offset | None = None
     clips: bool = False
+    horizon: Horizon | None = None
 
     @classmethod
     def averaging(cls, target: Target) -> Self:
@@ -106,14 +110,15 @@ class Output:
 
     def raw(self, sums: F64x2, table: Table) -> F64x2:
         """Turn a member's sums for these rows into the model's raw sums."""
-        return self.shifted(sums, self.offsets(table))
+        raw = self.shifted(sums, self.offsets(table))
+        return raw + self.horizon.trend(table) if self.horizon and self.horizon.columns else raw
 
     def offsets(self, table: Table) -> F64x2 | None:
         """Return the rows' offsets or exposures, (n_rows, 1), if the model has any."""
         return None if self.offset is None else self.offset.values(table)[:, None]
 
     def shifted(self, sums: F64x2, offsets: F64x2 | None) -> F64x2:
-        """Like `raw`, given the rows' `offsets`."""
+        """Like `raw` without any trend, given the rows' `offsets`."""
         if self.offset is None or offsets is None:
             return self.scaled(sums)
         if self.link is Link.SOFTMAX:  # It is added to the log-odds of the second of two classes.
@@ -150,6 +155,7 @@ class Output:
             "tempering": self.tempering and self.tempering._asdict(),
             "offset": self.offset and self.offset._asdict(),
             "clips": self.clips,
+            "horizon": self.horizon and self.horizon.to_state(),
         }
 
     @classmethod
@@ -168,7 +174,12 @@ class Output:
         offset = None if state["offset"] is None else Offset.from_state(state["offset"])
         fits = link is not Link.PROBABILITY and len(target.codes) <= 2
         require(not offset or fits, "its offset does not fit its link")
-        return cls(target, link, factor, levels, tempering, offset, state["clips"] is True)
+        output = cls(target, link, factor, levels, tempering, offset, state["clips"] is True)
+        if state["horizon"] is None:
+            return output
+        return replace(
+            output, horizon=Horizon.from_state(state["horizon"], target.n_outputs, output.n_sums)
+        )
 
 
 def _links_for(target: Target) -> list[Link]:

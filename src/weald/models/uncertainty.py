@@ -60,9 +60,42 @@ def distribution(model: Model, features: Features, n_jobs: int | None) -> Mixtur
 
 
 def _components(model: Model, features: Features, rows: I64) -> Components:
-    noise, block = noise_of(model), features.take(rows)
-    parts = noise.components(noise.inputs(model.member, model.output, block))
-    return _widened(parts, noise.extra_covariances(model.summary, block.table))
+    return components(model, features.take(rows))
+
+
+def components(model: Model, features: Features) -> Components:
+    """Return the rows' latent mixtures, with any trend, and the variance off the data."""
+    noise = noise_of(model)
+    parts = _with_trend(model, features, noise.inputs(model.member, model.output, features))
+    return _widened(parts, added_covariances(model, features, parts))
+
+
+def added_covariances(model: Model, features: Features, parts: Components | None = None) -> F64x3:
+    """Return what rows gain by lying off the data, or outside the span of its times.
+
+    `parts` are their mixtures before that, if those are at hand.
+    """
+    noise, horizon, table = noise_of(model), model.output.horizon, features.table
+    added = noise.extra_covariances(model.summary, table)
+    if horizon is not None and horizon.distances(table).any():
+        parts = parts or noise.components(noise.inputs(model.member, model.output, features))
+        own = covariance(parts, noise.scale).diagonal(0, 1, 2)
+        added += horizon.added_variances(table, own)[:, None] * np.eye(len(noise.scale))
+    return added
+
+
+def _with_trend(model: Model, features: Features, inputs: Any) -> Components:
+    """Return the noise's mixtures, moved by as much as the trend moves the predictions."""
+    noise, output = noise_of(model), model.output
+    parts = noise.components(inputs)
+    if output.horizon is None or not (trend := output.horizon.trend(features.table)).any():
+        return parts
+    raw, support = model.predict_raw(features, 1), model.target.real_support
+    after, before = (
+        noise.latent_centres(output.link.invert(x[:, output.predicted_sums]), support)
+        for x in (raw, raw - trend)
+    )
+    return parts._replace(means=parts.means + (after - before)[:, :, None])
 
 
 def _widened(parts: Components, covariances: F64x3) -> Components:
@@ -82,13 +115,10 @@ def split_variance(
 
     def split(block: Features) -> Array:
         inputs = noise.inputs(model.member, model.output, block)
-        parts, extra = (
-            noise.variance_parts(inputs),
-            noise.extra_covariances(model.summary, block.table),
-        )
+        parts, extra = noise.variance_parts(inputs), added_covariances(model, block)
         parts[2] += extra
         if not (support.is_real and warp.is_identity):
-            latent = _widened(noise.components(inputs), extra)
+            latent = _widened(_with_trend(model, block, inputs), extra)
             total = covariance(observed_components(latent, noise.scale, support, warp), unit)
             ratios = total.diagonal(0, 1, 2) / parts.sum(axis=0).diagonal(0, 1, 2)
             parts *= outer(np.sqrt(ratios))

@@ -12,16 +12,19 @@ from weald.runtime.arrays import F32, F64, I64, Array, F64x2, F64x3, Mask
 from weald.runtime.communicator import Communicator
 from weald.runtime.state import require
 from weald.tables.bad_rows import refuse_rows
+from weald.tables.features.calendar import find_cycles
 from weald.tables.holdout.plan import HoldOutPlan
 from weald.tables.holdout.replicates import find_replicates
 from weald.tables.names import quote_list
 from weald.tables.rare_levels import pool_rare_levels
+from weald.tables.reading.scalars import Kind
 from weald.tables.reading.sources import open_table
 from weald.tables.schema import Schema
 from weald.tables.sharding.shard import Shard, ShardedInput
 from weald.tables.table import Table
 from weald.tables.targets.censoring import censored_rows
 from weald.tables.targets.target import Target
+from weald.tables.text_columns import learn_vocabularies
 from weald.tables.unseen import learn_limits, warn_of_names
 from weald.tables.weights import read_groups, read_weights, weigh_classes
 
@@ -157,12 +160,14 @@ def learn_examples(
     categorical_features: Any,
     multi_output: bool = False,
     constrained: Callable[[Schema], Collection[int]] = lambda schema: (),
+    find_text: Callable[[Schema, Examples, Collection[int]], dict[int, float]] = lambda *_: {},
 ) -> tuple[Schema, Target, Examples]:
     """Learn a schema and a target from the arguments of `fit`, and return them with the rows.
 
     Rows of weight 0 are left out, and affect nothing that is learnt. `multi_output` lets a
     classifier have several outputs. The `constrained` columns keep their rare levels, since a
-    monotonic constraint must hold for every level.
+    monotonic constraint must hold for every level. `find_text` returns the columns of free text,
+    each with its ridge penalty.
     """
     X, cluster_shard = X if isinstance(X, ShardedInput) else (X, None)
     n_rows = open_table(X).n_rows
@@ -175,8 +180,22 @@ def learn_examples(
     schema, table = Schema.learn(X, categorical_features, _weighted_rows(weights), comm)
     codes = read_groups(groups, n_rows, comm)
     train = _drop_and_group(schema, Examples(table, values, weights, codes, cluster_shard, bounds))
-    schema, table = pool_rare_levels(schema, train.table, train.groups, constrained(schema), comm)
-    return learn_limits(schema, table, train.shard), target, replace(train, table=table)
+    penalties = find_text(schema, train, exempt := constrained(schema))
+    schema, table = learn_vocabularies(schema, train.table, train.groups, penalties)
+    schema, table = pool_rare_levels(schema, table, train.groups, exempt, comm)
+    schema = _learn_cycles(learn_limits(schema, table, train.shard), table, train.shard)
+    return schema, target, replace(train, table=table)
+
+
+def _learn_cycles(schema: Schema, table: Table, shard: Shard) -> Schema:
+    """Return the schema with the parts of the calendar that each time shows. Collective."""
+    cycles = {
+        j: find_cycles(
+            shard.gather(shard.sample_positions, table.column(j).__getitem__), schema.zone(j)
+        )
+        for j in np.flatnonzero(schema.kinds == Kind.DATETIME).tolist()
+    }
+    return replace(schema, cycles=cycles)
 
 
 def read_examples(
@@ -205,7 +224,7 @@ def warn_of_new_levels(schema: Schema, train: Examples) -> None:
     new = [
         schema.label(j)
         for j, known in schema.levels.items()
-        if not schema.unseen_rate[j]
+        if not (schema.unseen_rate[j] or j in schema.vocabularies)
         and train.shard.comm.max((train.table.column(j) == len(known)).any())
     ]
     if new:

@@ -8,7 +8,6 @@ import numpy as np
 from weald.runtime.arrays import F64, Array, F64x2, Mask
 from weald.runtime.state import require
 from weald.tables.reading.scalars import Kind
-from weald.tables.reading.values import Notation
 from weald.tables.schema import Schema
 
 if TYPE_CHECKING:
@@ -29,7 +28,7 @@ def as_frame(schema: Schema, points: F64x2, is_integer: Mask) -> "pd.DataFrame":
             return [levels[int(code)] if code < len(levels) else None for code in values]
         if kind != Kind.NUMBER:
             times = (values * 1e6).round().astype("M8[us]" if kind == Kind.DATETIME else "m8[us]")
-            zone = schema.notations.get(j, Notation()).zone
+            zone = schema.zone(j)
             return pd.DatetimeIndex(times, tz="UTC").tz_convert(zone) if zone else times
         as_int = is_integer[j] and ((values == values.round()) & (np.abs(values) < 2**53)).all()
         return values.astype(np.int64) if as_int else values

@@ -15,7 +15,7 @@ from weald.runtime.warning import warn
 from weald.tables.names import quote_list
 from weald.tables.ranges import find_global_ranges
 from weald.tables.schema import Schema
-from weald.tables.table import Table, replace_columns
+from weald.tables.table import Table
 from weald.tables.unseen import USUAL_UNSEEN_RATE
 
 _MAX_FEW = 32  # Up to this many levels, or groups, count as few.
@@ -69,14 +69,14 @@ def pool_rare_levels(
     schema = replace(schema, levels=levels, orders=orders, unseen_rate=unseen_rate)
     if not columns:
         return schema, table
-    if dropped := [schema.label(j) for j in columns if not levels[j]]:
+    if dropped := [schema.label(j) for j in columns if schema.is_dropped[j]]:
         warn(
             "left out",
             f"Left out {quote_list(dropped)}: nearly every row or group has a value of its own "
             "there, as in a column of names, which says nothing about a new row. Convert such a "
             "column if it holds numbers or times, or else drop it to silence this warning.",
         )
-    table = Table(replace_columns(table.data, columns).data, table.rows)
+    table = table.with_columns(columns)
     return replace(schema, **find_global_ranges(table, comm)._asdict()), table
 
 

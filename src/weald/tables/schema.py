@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -35,7 +35,8 @@ from weald.tables.reading.parsing.options import MISSING, ReadOptions
 from weald.tables.reading.scalars import Kind, Level, sort_key, to_level
 from weald.tables.reading.sources import Source, open_table
 from weald.tables.reading.values import Notation, read_values
-from weald.tables.table import Table, replace_columns
+from weald.tables.table import Table, Texts, replace_columns
+from weald.tables.text.vocabulary import Corpus, Vocabulary
 
 MAX_LEVELS = 10_000_000
 """The most levels in one column. It is below 2**24, so float32 holds every code exactly."""
@@ -53,7 +54,7 @@ class Schema:
     levels: dict[int, tuple[Level, ...]]
     """For each category column, the levels in order of their codes: numbers, then text.
 
-    The next code is for any other level. A column with no levels is dropped: it reads as missing.
+    The next code is for any other level. A column with no levels reads as missing.
     """
     orders: dict[int, tuple[int, ...]]
     """For each column of text whose dtype declared an order, its codes in that order."""
@@ -72,6 +73,10 @@ class Schema:
     """For a category, the estimated fraction of new rows whose value is not among its `levels`."""
     file_options: ReadOptions
     """The options with which the training file was read, as far as they apply to later files."""
+    cycles: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    """For each column of datetimes, the parts of the calendar that models derive from it."""
+    vocabularies: dict[int, Vocabulary] = field(default_factory=dict)
+    """For each category column that is also read as free text, its n-grams."""
 
     @classmethod
     def learn(
@@ -122,14 +127,18 @@ class Schema:
     def read(self, X: Any) -> Table:
         """Read new rows. Columns are matched by name where both have names, and levels by value."""
         source = open_table(X)
-        positions, columns = self.locate(source), {}
+        positions, columns, texts = self.locate(source), {}, {}
         for j in range(self.n_columns) if source.matrix is None else self._not_numbers:
             if self.is_dropped[j]:
                 columns[j] = np.full(source.n_rows, np.nan, np.float32)
                 continue
             with error_context(f"column {self.label(j)!r}"):
-                columns[j] = self.read_column(j, source.column(positions[j]))
-        return _assemble(source, columns)
+                if j in self.vocabularies:
+                    columns[j], texts[j] = self._read_text(j, source.column(positions[j]))
+                else:
+                    columns[j] = self.read_column(j, source.column(positions[j]))
+        table = _assemble(source, columns)
+        return Table(table.data, None, texts) if texts else table
 
     def read_column(self, j: int, column: Column) -> Array:
         """Read values of column j as numbers, seconds or codes."""
@@ -153,6 +162,10 @@ class Schema:
     def code_of(self, j: int, value: object) -> int:
         """Return the code of a value of category j, or -1 if it is none of its levels."""
         return self._indexes[j].find(value)
+
+    def zone(self, j: int) -> str:
+        """Name the time zone of column j, or return "" if it has none."""
+        return self.notations.get(j, Notation()).zone or ""
 
     def has_order(self, j: int) -> bool:
         """Tell whether column j is ordered. Only text with no declared order is not."""
@@ -185,8 +198,9 @@ class Schema:
 
     @cached_property
     def is_dropped(self) -> Mask:
-        """True for the categories that have no levels left, such as a column of names."""
-        return np.asarray(self.is_categorical & (self.n_levels == 0))
+        """True for the categories that have no levels left and are no text, such as a column of names."""
+        is_text = np.isin(np.arange(self.n_columns), list(self.vocabularies))
+        return np.asarray(self.is_categorical & (self.n_levels == 0) & ~is_text)
 
     @cached_property
     def is_pooled(self) -> Mask:
@@ -219,7 +233,7 @@ class Schema:
         """Return the schema of some of the columns."""
         names = self.names and tuple(self.names[j] for j in columns)
         fields = {name: getattr(self, name)[..., columns] for name in _ARRAYS}
-        for name in "levels", "orders", "notations":
+        for name in "levels", "orders", "notations", "cycles", "vocabularies":
             entries = getattr(self, name)
             fields[name] = {k: entries[j] for k, j in enumerate(columns.tolist()) if j in entries}
         return replace(self, names=names, **fields)
@@ -237,7 +251,7 @@ class Schema:
             labels = read_labels(source.column(positions[j]))
             is_new = _codes_of(labels, self._indexes[j], -1) == -1
             levels[j] += _find_levels(labels.keep(is_new), None, LOCAL)
-        schema = replace(self, levels=levels)
+        schema = replace(self, levels=levels, vocabularies={})
         ranges = find_ranges(schema.read(source))
         ranges.is_integer[:] = False
         return replace(schema, **ranges._asdict())
@@ -249,6 +263,8 @@ class Schema:
             "levels": [list(levels) for levels in self.levels.values()],
             "orders": [[j, list(order)] for j, order in self.orders.items()],
             "notations": [[j, notation.to_state()] for j, notation in self.notations.items()],
+            "cycles": [[j, list(cycles)] for j, cycles in self.cycles.items()],
+            "vocabularies": [[j, x.to_state()] for j, x in self.vocabularies.items()],
             "file_options": self.file_options.to_state(),
             **{name: getattr(self, name) for name in _ARRAYS},
         }
@@ -272,6 +288,10 @@ class Schema:
             all(sorted(x) == list(range(len(levels.get(j, ())))) for j, x in orders.items()),
             "an order is not that of a column's levels",
         )
+        cycles = {j: tuple(x) for j, x in state["cycles"]}
+        vocabularies = {j: Vocabulary.from_state(x) for j, x in state["vocabularies"]}
+        are_times = set(cycles) <= set(np.flatnonzero(kinds == Kind.DATETIME).tolist())
+        require(are_times and set(vocabularies) <= set(levels), "a time or a text has no column")
         return cls(
             names_from_state(state.get("names"), len(kinds)),
             kinds,
@@ -285,6 +305,8 @@ class Schema:
             array(state, "limits", np.float64, (2, len(kinds))),
             array(state, "unseen_rate", np.float64, kinds.shape),
             ReadOptions.from_state(state["file_options"]),
+            cycles,
+            vocabularies,
         )
 
     @cached_property
@@ -298,6 +320,14 @@ class Schema:
     @cached_property
     def _indexes(self) -> dict[int, LevelIndex]:
         return {j: LevelIndex(levels) for j, levels in self.levels.items()}
+
+    def _read_text(self, j: int, column: Column) -> tuple[F32, Texts]:
+        """Return the codes of column j, and its texts. With no levels, every code is missing."""
+        labels, n_levels = read_labels(column), len(self.levels[j])
+        codes = _codes_of(labels, self._indexes[j], n_levels)
+        numbers = labels.to_rows(np.where(np.isnan(codes), -1, np.arange(len(codes))), -1, np.int32)
+        texts = Texts(numbers, Corpus(labels.distinct, self.vocabularies[j]))
+        return labels.to_rows(codes if n_levels else np.nan * codes, np.nan, np.float32), texts
 
     def _read_category(self, j: int, labels: Labels) -> F32:
         """Return the codes of column j's labels. A new label of another type is an error."""

@@ -1,17 +1,26 @@
 """`Table`: the user's X as rows of numbers, dense or sparse, held without a copy."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse
 
 from weald.runtime.arrays import F64, Array, F64x2, Mask
+from weald.tables.text.vocabulary import Corpus
 
 Sparse: TypeAlias = Any
 """A SciPy sparse array."""
 
 _MAX_COPIED_VALUES = 2**25
+
+
+class Texts(NamedTuple):
+    """A text column: for each row of a table's `data` its place in the corpus, or -1 for none."""
+
+    numbers: Array
+    corpus: Corpus
 
 
 class Table:
@@ -21,18 +30,23 @@ class Table:
     Missing is NaN, and datetimes and durations are seconds.
 
     `data` is a matrix, a list of columns (both of any real dtype) or a canonical sparse matrix.
-    `rows` selects from it.
+    `rows` selects from it. A column of free text is a category that also has `texts`.
     """
 
-    def __init__(self, data: Array | list[Array] | Sparse, rows: Array | None = None) -> None:
-        self.data, self.rows = data, rows
+    def __init__(
+        self,
+        data: Array | list[Array] | Sparse,
+        rows: Array | None = None,
+        texts: Mapping[int, Texts] | None = None,
+    ) -> None:
+        self.data, self.rows, self.texts = data, rows, texts or {}
         shape = (len(data[0]), len(data)) if isinstance(data, list) else data.shape
         self.n_rows: int = shape[0] if rows is None else len(rows)
         self.n_columns: int = shape[1]
 
     def take(self, rows: Array) -> "Table":
         """Return the table of the rows at these positions. No values are copied."""
-        return Table(self.data, rows if self.rows is None else self.rows[rows])
+        return Table(self.data, rows if self.rows is None else self.rows[rows], self.texts)
 
     def mask_of(self, chosen: Mask) -> Mask:
         """Turn a mask of these rows into a mask of the rows of the user's table."""
@@ -46,7 +60,7 @@ class Table:
         if sum(part.size for part in parts) > _MAX_COPIED_VALUES:
             return self
         copies = [part.copy() for part in parts]
-        return Table(copies if isinstance(self.data, list) else copies[0], self.rows)
+        return Table(copies if isinstance(self.data, list) else copies[0], self.rows, self.texts)
 
     def block(self, rows: slice = slice(None)) -> F64x2:
         """Return a slice of the rows, by default all, as a C-contiguous matrix.
@@ -71,6 +85,15 @@ class Table:
             values = self.data[j] if isinstance(self.data, list) else self.data[:, j]
             return np.array(values if self.rows is None else values[self.rows], np.float64)
         return np.asarray(self._by_column[:, [j]].toarray()[:, 0])
+
+    def text_numbers(self, j: int) -> Array:
+        """Return the place of each row's text in its column's corpus, or -1 if it has none."""
+        numbers = self.texts[j].numbers
+        return numbers if self.rows is None else numbers[self.rows]
+
+    def with_columns(self, columns: dict[int, Array]) -> "Table":
+        """Return the table with these columns, which have a value for each row of `data`."""
+        return Table(replace_columns(self.data, columns).data, self.rows, self.texts)
 
     @cached_property
     def sparse(self) -> Sparse | None:

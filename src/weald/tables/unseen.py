@@ -108,7 +108,11 @@ def _limits_of(sample: F64, low: float, high: float) -> tuple[float, float]:
 
 def _new_levels(schema: Schema, table: Table, source: Source) -> Iterator[str]:
     """Describe each column that has significantly more unseen levels than training expects."""
-    for j in (j for j in schema.levels if schema.unseen_rate[j] < USUAL_UNSEEN_RATE):
+    for j in (
+        j
+        for j in schema.levels
+        if schema.unseen_rate[j] < USUAL_UNSEEN_RATE and j not in schema.vocabularies
+    ):
         rows = np.flatnonzero(table.column(j) == schema.n_levels[j])
         # Where rare levels were pooled, a few rows are bound to have one.
         expected = schema.unseen_rate[j] * table.n_rows

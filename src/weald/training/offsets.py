@@ -11,7 +11,7 @@ from weald.tables.reading.columns import error_context
 from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema
 from weald.tables.sharding.exact_sum import ExactSum
-from weald.tables.table import Table, replace_columns
+from weald.tables.table import Table
 from weald.tables.targets.censoring import censored_rows
 from weald.tables.targets.target import Target
 from weald.training.held_out import weights_of
@@ -80,9 +80,8 @@ def without_offset(offset: Offset, rows: Examples) -> Examples:
 
     The targets become rates that weigh their exposure, or else have the offset subtracted.
     """
-    values, data = offset.values(rows.table), rows.table.data
-    blank = replace_columns(data, {offset.column: np.full(Table(data).n_rows, np.nan)})
-    rows = replace(rows, table=Table(blank.data, rows.table.rows))
+    values, blank = offset.values(rows.table), np.full(Table(rows.table.data).n_rows, np.nan)
+    rows = replace(rows, table=rows.table.with_columns({offset.column: blank}))
     if offset.is_exposure:
         rows, values = rows.take(np.flatnonzero(values)), values[values > 0]
         return replace(rows, y=rows.y / values[:, None], weights=weights_of(rows) * values)

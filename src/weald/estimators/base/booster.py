@@ -51,6 +51,7 @@ from weald.training.boosting.settings import BoosterSettings, FitOptions, Learni
 from weald.training.calibration.calibrate import calibrate
 from weald.training.held_out import HeldOut
 from weald.training.offsets import check_offset, learn_offset, without_limits
+from weald.training.time.folds import find_time_column
 
 _STOPPING_PARAMETERS = "n_iter_no_change", "validation_fraction"
 
@@ -138,7 +139,8 @@ class BoostingEstimator(Estimator[History, HardTrees]):
             with error_context("X_val or y_val"):
                 check_offset(offset, validation)
         self._warn_of_unused_parameters(target)
-        task = replace(self._task(without_limits(schema, offset), target, is_warm), offset=offset)
+        task = self._task(without_limits(schema, offset), target, is_warm)
+        task = replace(task, offset=offset, time=self._time_of_line(schema))
         options = self._fit_options(validation is not None, is_warm)
         if is_warm and not self._has_rounds_to_add(task.make_loss(), options):
             return self
@@ -151,13 +153,25 @@ class BoostingEstimator(Estimator[History, HardTrees]):
                     fit.run(train, validation)
                 except KeyboardInterrupt:
                     if fit.has_rounds:
-                        self._keep_rounds(fit, train)
+                        model, history = fit.result()
+                        self._finish_fit(model.with_summary(train), history)
                     raise
-            self._keep_rounds(fit, train)
+            model, history = fit.result()
+            refit = fit.forward_refit(history)
+            model = self._validate_in_time(model.with_summary(train), train, refit, is_warm)
+            self._finish_fit(model, history)
         return self
 
     def _check_targets(self, target: Target, rows: Examples) -> None:
         self._make_loss(target).check_targets(rows)
+
+    def _time_of_line(self, schema: Schema) -> int | None:
+        """Return the time along which to start from a line, if the settings allow a leaf a slope."""
+        column, is_free = find_time_column(self.time, schema), self.monotonic_cst is None
+        is_free &= (
+            self.interaction_cst is None and self.leaf_type != "constant" and not self.dropout
+        )
+        return column if is_free and column in schema.cycles else None
 
     def _read_offset(
         self, schema: Schema, target: Target, train: Examples, is_warm: bool
@@ -203,10 +217,6 @@ class BoostingEstimator(Estimator[History, HardTrees]):
         fit.run(train, None)
         assert fit.final is not None
         return fit.result()[0], fit.final.data.features[0]
-
-    def _keep_rounds(self, fit: Fit, train: Examples) -> None:
-        model, history = fit.result()
-        self._finish_fit(model.with_summary(train), history)
 
     def _cluster_strategy(self, has_validation: bool) -> Strategy:
         """Choose how to fit on Dask, and refuse a loss that workers cannot fit from their sums.

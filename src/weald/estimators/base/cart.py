@@ -2,8 +2,10 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
 from sklearn.utils import Tags
 
 from weald.cluster.dispatch import fit_on_cluster
@@ -38,6 +40,9 @@ from weald.training.cart.forest.held_out import calibration_sample
 from weald.training.cart.forest.history import History
 from weald.training.cart.linear.state import MAX_OUTPUTS
 from weald.training.cart.settings import ForestSettings, Sampling, Task, TreeSettings
+from weald.training.time.validation import Refit
+
+_FORWARD_TREES = 32  # In the forest of a forward fold.
 
 
 @with_parameters
@@ -107,7 +112,12 @@ class CartEstimator(Estimator[History, HardTrees]):
             else:
                 _check_distributed(params)
                 model, history = fit_distributed(task, settings, train, report)
-        self._finish_fit(model, history)
+        few = replace(settings, n_trees=min(settings.n_trees, _FORWARD_TREES), out_of_bag=False)
+        refit = Refit(
+            lambda rows: ForestFit(task, few, rows, None).run(lambda *_: None)[0],
+            is_free=np.zeros(schema.n_columns) + task.monotonic_cst == 0,
+        )
+        self._finish_fit(self._validate_in_time(model, train, refit, is_warm), history)
         return self
 
     @property

@@ -24,6 +24,8 @@ class WealdEstimator(BaseEstimator, ABC):  # type: ignore[misc]
     """A scikit-learn estimator whose fit converts to and from a versioned state."""
 
     categorical_features: Sequence[Any] | Array | str | None = None
+    text_features: Any = "auto"
+    time: Any = "auto"
     calibration: Auto | None = "auto"
     random_state: RandomState = None
     n_jobs: int | None = None

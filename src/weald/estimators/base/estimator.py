@@ -3,9 +3,9 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
-from typing import Any, ClassVar, Generic, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
 
 import numpy as np
 from sklearn.utils import Tags
@@ -25,6 +25,7 @@ from weald.tables.schema import Schema
 from weald.tables.targets.censoring import censored_rows
 from weald.tables.targets.target import Target
 from weald.training.calibration.settings import Calibration
+from weald.training.features.text_columns import find_text_columns
 from weald.training.offsets import find_offset
 from weald.training.outliers import clip_outliers
 from weald.training.support_inference import (
@@ -33,6 +34,11 @@ from weald.training.support_inference import (
     refuse_outside_support,
     widen_support,
 )
+from weald.training.time.folds import find_time_column
+from weald.training.time.validation import Refit, recalibrate_in_time, validate_in_time
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _REMEDIES = {
     "named_steps": "; pass its last step, with rows as the other steps leave them",
@@ -41,6 +47,8 @@ _REMEDIES = {
     "predict": "; weald.distill turns any model into one",
 }
 """The advice for an object that is not a weald model, by an attribute that reveals its kind."""
+
+_FEWEST_LATER_ROWS = 10
 
 H = TypeVar("H", default=Any)
 M = TypeVar("M", bound=Member, default=Any)
@@ -59,12 +67,21 @@ class Estimator(WealdEstimator, Generic[H, M]):
 
         The arguments are as in `fit`. `groups` matters only to a noise model, which
         cross-validates on these rows. The predictions of a soft model or of Auto can move a little.
+        Rows that are later than all of training calibrate a regressor's intervals for such rows.
         """
         before = self._model
         target, rows = self._read_rows(before.target, X, y, sample_weight, groups)
+        horizon, is_later = before.output.horizon, np.zeros(len(rows), bool)
+        if horizon is not None and before.noise is not None:
+            is_later = horizon.distances(rows.table) > 0
         try:
             self.model_ = before.with_output(target=target)
-            self._calibrate(rows)
+            if is_later.sum() < _FEWEST_LATER_ROWS:
+                self._calibrate(rows)
+            else:
+                if is_later.mean() < 0.5:
+                    self._calibrate(rows.where(~is_later))
+                self.model_ = recalibrate_in_time(self.model_, rows.where(is_later))
         except BaseException:
             self.model_ = before
             raise
@@ -91,6 +108,18 @@ class Estimator(WealdEstimator, Generic[H, M]):
         column in turn is shuffled.
         """
         return self._model.importances()
+
+    @property
+    def forward_scores_(self) -> "pd.DataFrame":
+        """The errors on later rows, of models that were fitted to earlier rows only.
+
+        Each line is a stretch of time after a fold's `cut`, with its number of `rows`, its `rmse`
+        or `log_loss`, and that of a constant `baseline`. It exists only if the model has a `time`.
+        """
+        model = self._model
+        if model.output.horizon is None:
+            raise AttributeError("forward_scores_ needs a column of times, with enough rows.")
+        return model.output.horizon.scores_frame(model.schema, model.target)
 
     @property
     def _model(self) -> Model[M]:
@@ -148,12 +177,15 @@ class Estimator(WealdEstimator, Generic[H, M]):
             categorical_features=params["categorical_features"],
             multi_output=self.__sklearn_tags__().target_tags.multi_output,
             constrained=partial(constrained_columns, params.get("monotonic_cst")),
+            find_text=partial(find_text_columns, params["text_features"]),
         )  # fmt: skip
+        offset = find_offset(params.get("exposure"), params.get("offset"), schema)
+        find_time_column(params["time"], schema, offset and offset.column)
         if target.classifies:
             return schema, target, rows
         target = declare_support(params["support"], target)
         _require_exact_values(target, rows)
-        has_offset = any(params.get(name) is not None for name in ("exposure", "offset"))
+        has_offset = offset is not None
         if rows.bounds is not None:
             inferred = infer_support(target, rows, has_offset)
             if inferred.real_support.is_integer.any():  # Only now does "<5" mean at most 4.
@@ -215,6 +247,25 @@ class Estimator(WealdEstimator, Generic[H, M]):
     def _calibration_settings(self, **options: Any) -> Calibration:
         n_trained = self.model_.n_training_rows
         return Calibration(n_trained=n_trained, n_threads=self._n_threads, **options)
+
+    def _validate_in_time(
+        self, model: Model[M], train: Examples, refit: Refit, is_warm: bool = False
+    ) -> Model[M]:
+        """Give the model a horizon, if it has a time. A warm start with no later row keeps its own."""
+        column = find_time_column(self._effective_params()["time"], model.schema)
+        if column is None:
+            return model.with_output(horizon=None) if model.output.horizon else model
+        horizon = self.model_.output.horizon if is_warm else None
+        if (
+            horizon is None
+            or horizon.column != column
+            or train.shard.comm.max((horizon.distances(train.table) > 0).any())
+        ):
+            return validate_in_time(model, train, column, refit)
+        member = model.member.flat_beyond(column, horizon.end)
+        output, before = replace(model.output, horizon=horizon), self.model_.summary
+        summary = model.summary and before and replace(model.summary, open_ended=before.open_ended)
+        return replace(model, member=member, output=output, summary=summary)
 
     def _set_model(self, model: Model[M], history: H) -> None:
         self.model_, self._kept_history = model, history

@@ -32,6 +32,9 @@ from weald.training.soft.fitting import fit, recalibrate
 from weald.training.soft.history import History
 from weald.training.soft.known_derivatives import read_derivatives
 from weald.training.soft.settings import Calibrator, Plan, Settings
+from weald.training.time.validation import Refit
+
+_FORWARD_TREES = 4  # In the forest of a forward fold.
 
 
 @with_parameters
@@ -107,7 +110,10 @@ class SoftEstimator(Estimator[History, SoftTrees]):
         )
         with progress_bar(bool(self.verbose)) as report:
             given = select_fields(Settings, params)
-            self._finish_fit(*fit(schema, target, train, validation, dydx, given, plan, report))
+            model, history = fit(schema, target, train, validation, dydx, given, plan, report)
+            few = replace(plan, n_trees=min(plan.n_trees, _FORWARD_TREES))
+            refit = Refit(lambda rows: fit(schema, target, rows, None, None, given, few, report)[0])
+            self._finish_fit(self._validate_in_time(model, train, refit), history)
         return self
 
     @lazy

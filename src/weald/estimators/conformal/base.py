@@ -24,7 +24,7 @@ from weald.estimators.base.search_results import discard_search_results
 from weald.estimators.conformal.parameters import CONFORMAL
 from weald.estimators.conformal.quantile import is_bounded, score_weights
 from weald.estimators.conformal.scores import CalibrationSet
-from weald.estimators.parameters import check_parameters, domains_of, with_parameters
+from weald.estimators.parameters import check_parameters, domains_of, is_auto, with_parameters
 from weald.estimators.wrapping.fitting import FitData, seeded
 from weald.estimators.wrapping.pipelines import last_step, params_named, transformed, unfrozen
 from weald.runtime.arrays import I64, Array, F64x2
@@ -165,6 +165,9 @@ class Conformal(WealdEstimator):
         for name in "categorical_features", "class_weight":
             if getattr(self, name, None) is not None:
                 given[name] = getattr(self, name)
+        given |= {
+            x: getattr(self, x) for x in ("text_features", "time") if not is_auto(getattr(self, x))
+        }
         prefix, last = last_step(template)
         known = {} if isinstance(template, FrozenEstimator) else template.get_params()
         for name in given:

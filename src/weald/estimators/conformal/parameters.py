@@ -30,6 +30,8 @@ def _estimator_spec(role: str, has_role: Callable[[Any], bool]) -> tuple[Domain,
 
 CONFORMAL: ParameterSpecs = COMMON | {
     "categorical_features": (COMMON["categorical_features"][0], _PASSED_ON),
+    "text_features": (COMMON["text_features"][0], _PASSED_ON),
+    "time": (COMMON["time"][0], _PASSED_ON),
     "class_weight": (
         COMMON["class_weight"][0],
         "Passed on to the estimator. The sets reach their coverage with and without these weights.",

@@ -19,7 +19,15 @@ from weald.runtime.streams import RandomState, root_seed
 T = TypeVar("T", bound=type)
 Auto: TypeAlias = Literal["auto"]
 
-_LISTED_LAST = "categorical_features", "calibration", "random_state", "n_jobs", "verbose"
+_LISTED_LAST = (
+    "categorical_features",
+    "text_features",
+    "time",
+    "calibration",
+    "random_state",
+    "n_jobs",
+    "verbose",
+)
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))

@@ -6,6 +6,7 @@ from weald.estimators.parameters.domains import (
     AUTO,
     BOOLEAN,
     COLLECTION,
+    COLUMN,
     DICT,
     NONE,
     SEED,
@@ -63,6 +64,18 @@ COMMON: ParameterSpecs = {
         NONE | one_of("from_dtype") | COLLECTION,
         "The categorical columns, as names, positions or a mask. None takes the columns of boolean "
         "or category dtype. Text is always categorical, unless it spells numbers or times.",
+    ),
+    "text_features": (
+        AUTO | NONE | COLLECTION,
+        "The columns of free text, as names or positions. Their words inform the prediction, also "
+        "in texts that training never saw. 'auto' takes prose, and shorter texts whose words "
+        "predict the target. With None, all text is categories.",
+    ),
+    "time": (
+        AUTO | NONE | COLUMN,
+        "The column that orders the rows: a datetime, or a number such as a year. For rows later "
+        "than all of training, folds that look forward then set the trend and the intervals. "
+        "'auto' takes a column of datetimes, if there is one. None fits no such folds.",
     ),
     "calibration": (
         AUTO | NONE,

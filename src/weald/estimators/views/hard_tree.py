@@ -22,8 +22,8 @@ class TreeView:
 
     Attributes:
         children_left, children_right: -1 in a leaf.
-        feature, threshold: -2 in a leaf. A split on a category has the threshold NaN, and so
-            has an oblique one, whose feature is its leading column.
+        feature, threshold: -2 in a leaf. A split on a category, a text or a part of a time has the
+            threshold NaN. So has an oblique one, whose feature is its leading column.
         value: (n_nodes, n_outputs, n_classes or 1). A split has the weighted mean of its leaves,
             and an affine leaf its value at the mean of its rows.
     """
@@ -32,7 +32,8 @@ class TreeView:
         self._model, self._n_jobs = model, n_jobs
         trees, target = model.member.trees, model.target
         split, column = trees.feature >= 0, model.feature_map.column_of_feature[trees.feature]
-        no_threshold = model.schema.is_categorical[column] | (trees.n_terms > 0)
+        is_derived = trees.feature >= model.schema.n_columns
+        no_threshold = model.schema.is_categorical[column] | (trees.n_terms > 0) | is_derived
         n_classes = [len(output.codes) for output in target.outputs]
         impurity = trees.sum_upward(history.impurity + trees.gain) * (trees.cover[0] / trees.cover)
         unit = history.impurity_unit

@@ -18,6 +18,7 @@ from weald.runtime.lanes import WIDTH
 from weald.runtime.progress import ProgressFn
 from weald.runtime.threads import blocks, cancellable_map, parallel_map
 from weald.tables.features.feature_map import Features
+from weald.tables.points import PointCodec
 from weald.tables.table import Table
 
 _BLOCK_VALUES = 2**21
@@ -68,32 +69,44 @@ class ShapComputation:
             return tasks.read(features.block(rows))
 
         values = self._sum_parts(read, tasks.parts, tasks.columns, tasks.block_rows, scale)
-        return self._with_offset(ShapArrays(values, base, self._raw_units(), True), background)
+        return self._with_output(ShapArrays(values, base, self._raw_units(), True), background)
 
     def by_coalition(self, background: Table, n_permutations: int | None, seed: int) -> ShapArrays:
         """Enumerate or sample coalitions of columns, which works for any member."""
         model, n_others, is_raw = self.model, background.n_rows, self.model.member.explains_raw_sums
+        codec = PointCodec(model.schema.n_levels, self.table, background)
 
         def predict(points: F64x2) -> F64x2:
             if is_raw:
-                return self._member_sums(model.feature_map.encode(Table(points)), 1)
-            return model.predict(Table(points), 1)[:, explained_outputs(model)]
+                return self._member_sums(model.feature_map.encode(codec.table(points)), 1)
+            return model.predict(codec.table(points), 1)[:, explained_outputs(model)]
 
         is_used = model.member.used_columns(model.feature_map) if is_raw else model.used_columns()
-        others = background.block()
+        others = codec.points(background)
         explainer = CoalitionExplainer(predict, is_used, others, n_permutations, self.pairs, seed)
         parts = [partial(explainer.explain, b=b) for b in range(n_others)]
         columns = np.arange(self.table.n_columns)
-        values = self._sum_parts(self.table.block, parts, columns, _COALITION_ROWS, 1 / n_others)
+        read = partial(codec.points, self.table)
+        values = self._sum_parts(read, parts, columns, _COALITION_ROWS, 1 / n_others)
         units = "probability" if model.target.classifies else "target"
         units = self._raw_units() if is_raw else units
         arrays = ShapArrays(values, explainer.base.mean(axis=0), units, explainer.is_exact)
-        return self._with_offset(arrays, background) if is_raw else arrays
+        return self._with_output(arrays, background) if is_raw else arrays
 
     def _member_sums(self, features: Features, n_threads: int) -> F64x2:
         """Return the raw sums that are explained, without any offset."""
         sums = self.model.output.scaled(self.model.member.predict(features, n_threads))
         return sums[:, _explained_sums(self.model)]
+
+    def _with_output(self, arrays: ShapArrays, background: Table | None) -> ShapArrays:
+        """Add what the output adds to the member's sums. A trend is credited to the time."""
+        if (horizon := self.model.output.horizon) is not None:
+            sums = _explained_sums(self.model)
+            mean = 0.0 if background is None else horizon.trend(background)[:, sums].mean(axis=0)
+            index: Any = (slice(None), *[horizon.column] * (1 + self.pairs))
+            arrays.values[index] += horizon.trend(self.table)[:, sums] - mean
+            arrays = arrays._replace(base=arrays.base + mean)
+        return self._with_offset(arrays, background)
 
     def _with_offset(self, arrays: ShapArrays, background: Table | None) -> ShapArrays:
         """Credit an offset's column with what it adds beyond its mean, which joins the base.

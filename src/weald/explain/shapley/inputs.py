@@ -28,7 +28,8 @@ class Inputs:
     @classmethod
     def of(cls, schema: Schema, X: Any, table: Table) -> Self:
         """Keep X, which `schema` has read as `table`."""
-        if any((table.column(j) == len(known)).any() for j, known in schema.levels.items()):
+        has_unseen = ((table.column(j) == len(known)).any() for j, known in schema.levels.items())
+        if table.texts or any(has_unseen):
             schema = schema.extended_to(X)
             table = schema.read(X)
         index = X.index if isinstance(X, pd.DataFrame) else np.arange(table.n_rows)

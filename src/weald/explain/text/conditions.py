@@ -10,12 +10,13 @@ import pandas as pd
 
 from weald.estimators.parameters.domains import BOOLEAN, COLLECTION, NONE, integers
 from weald.explain.formatting import format_name
+from weald.explain.text.calendar_words import range_in_words
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model, has_member
 from weald.runtime.arrays import F64, Mask
 from weald.runtime.state import require
+from weald.tables.features.calendar import Calendar
 from weald.tables.reading.scalars import Kind
-from weald.tables.reading.values import Notation
 
 
 @dataclass(frozen=True)
@@ -97,9 +98,10 @@ class TreeFormatter:
         """
         trees, missing = self.trees, bool(self.trees.missing_left[node])
         feature, threshold = int(trees.feature[node]), float(trees.threshold[node])
-        column, *others = self._sources(feature)
+        column, schema = self._sources(feature)[0], self.model.schema
         oblique = node if trees.n_terms[node] else None
-        if oblique is not None or others or not self.model.schema.is_categorical[column]:
+        is_additional = feature >= schema.n_columns + len(self.model.feature_map.encoded)
+        if oblique is not None or is_additional or not schema.is_categorical[column]:
             left = Condition(feature, missing, high=threshold, oblique=oblique)
             return left, replace(left, missing=not missing, low=threshold, high=None)
         levels = trees.level_left[trees.set_start[node] : trees.set_start[node + 1]]
@@ -176,6 +178,9 @@ class TreeFormatter:
         number, text = partial(self.number, j), ""
         if condition.levels is not None:
             text = self._format_levels(j, condition.levels)
+        elif (cycle := self._cycle(j)) is not None and low != math.inf and {low, high} != {None}:
+            words = range_in_words(cycle, low, high)
+            text = words and f"{name} {words}"
         elif low is None:
             text = f"{name} is not missing" if high is None else f"{name} <= {number(high)}"
         elif high is None:
@@ -184,7 +189,8 @@ class TreeFormatter:
             text = f"{number(low)} < {name} <= {number(high)}"
         if not text:  # A level's statistic varied by fold in training, so none may pass now.
             return f"{name} is missing" if condition.missing else f"{name} in {{}}"
-        had_missing = self.model.schema.has_missing[list(self._sources(j))].any()
+        sources, schema = list(self._sources(j)), self.model.schema
+        had_missing = schema.has_missing[sources].any() and sources[0] not in schema.vocabularies
         return f"{text} or missing" if condition.missing and had_missing else text
 
     def is_time(self, feature: int) -> bool:
@@ -196,8 +202,7 @@ class TreeFormatter:
         """Return a value of a feature as text: a time, or a number, exact unless `decimals`."""
         if self.is_time(feature) and abs(x) < 1e11:
             schema, duration = self.model.schema, pd.Timedelta(np.timedelta64(round(x * 1e6), "us"))
-            zone = schema.notations.get(feature, Notation()).zone or None
-            epoch = pd.Timestamp(0, unit="us", tz=zone)
+            epoch = pd.Timestamp(0, unit="us", tz=schema.zone(feature) or None)
             return str(duration if schema.kinds[feature] == Kind.DURATION else epoch + duration)
         return repr(x).removesuffix(".0") if self.decimals is None else f"{x:.{self.decimals}f}"
 
@@ -216,6 +221,13 @@ class TreeFormatter:
         if target.n_outputs == 1:
             return texts[0]
         return ", ".join(f"{name} = {x}" for name, x in zip(self.outputs, texts, strict=True))
+
+    def _cycle(self, feature: int) -> int | None:
+        """Return the part of the calendar that a feature is, if it is one."""
+        if feature < self.model.schema.n_columns:
+            return None
+        transform, k = self.model.feature_map.locate(feature)
+        return int(transform.cycles[k]) if isinstance(transform, Calendar) else None
 
     def _sources(self, feature: int) -> tuple[int, ...]:
         derived = feature - self.model.schema.n_columns

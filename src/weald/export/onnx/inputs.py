@@ -6,14 +6,18 @@ from typing import Any
 import numpy as np
 
 from weald.export.onnx.graph import Graph, Tensor, as_texts, concatenate
+from weald.export.onnx.tracing import trace
 from weald.runtime.state import require
+from weald.tables.features.calendar import DAY, Calendar, DaysBetween, utc_offsets
 from weald.tables.features.feature_map import FeatureMap
 from weald.tables.features.target_statistics import TargetStatistics
+from weald.tables.names import quote_list
 from weald.tables.reading.levels import plain_text
 from weald.tables.reading.parsing.options import MISSING
 from weald.tables.reading.scalars import Kind, Level
 from weald.tables.schema import Schema
 
+_ZONE_YEARS, _ZONE_STEP = (-2_208_988_800, 4_102_444_800), 1800.0  # From 1900 to 2100, in seconds.
 _MOST_RESPELT = 1000  # Levels of a column. Respellings take up to 15 times their room.
 
 
@@ -42,6 +46,11 @@ def describe_columns(schema: Schema, names: list[str]) -> list[dict[str, Any]]:
 
 def read_table(graph: Graph, schema: Schema, names: list[str], missing_text: str) -> Tensor:
     """Declare the inputs, and return their matrix of numbers and codes, (N, n_columns)."""
+    require(
+        not schema.vocabularies,
+        f"The free text in {quote_list(list(map(schema.label, schema.vocabularies)))} cannot be "
+        "exported to ONNX. Fit with text_features=None, which takes it as categories.",
+    )
     if schema.all_numeric:
         return graph.input(names[0], float, schema.n_columns)
     columns = []
@@ -74,7 +83,26 @@ def _target_statistics(transform: TargetStatistics, table: Tensor) -> Tensor:
     return (slots.cast(np.int64) + transform.starts).look_up(transform.statistics)
 
 
-TRANSFORMS: dict[str, Callable[[Any, Tensor], Tensor]] = {TargetStatistics.kind: _target_statistics}
+def _calendar(transform: Calendar, table: Tensor) -> Tensor:
+    """Add the zone's offset, by counting how many of its changes each time is past."""
+    seconds, times = table.columns([transform.column]), np.arange(*_ZONE_YEARS, _ZONE_STEP)
+    offsets = utc_offsets(transform.zone, times)
+    changes = np.flatnonzero(np.diff(offsets)) + 1
+    n_past = seconds.op("GreaterOrEqual", np.r_[times[changes], np.inf]).cast(np.int64)
+    clock = seconds + n_past.sum(1, keepdims=True).look_up(offsets[np.r_[0, changes, -1]])
+    return concatenate([x.tensor for x in transform.of_clock(trace(clock, 1))], 1)
+
+
+def _days_between(transform: DaysBetween, table: Tensor) -> Tensor:
+    first, second = map(table.columns, transform.pairs.T)
+    return (second - first) / DAY
+
+
+TRANSFORMS: dict[str, Callable[[Any, Tensor], Tensor]] = {
+    TargetStatistics.kind: _target_statistics,
+    Calendar.kind: _calendar,
+    DaysBetween.kind: _days_between,
+}
 
 
 def _is_text(schema: Schema, j: int) -> bool:

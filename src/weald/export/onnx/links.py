@@ -1,4 +1,4 @@
-"""The ONNX graph of an `Output`: offsets, the inverse link, clipping and tempering."""
+"""The ONNX graph of an `Output`: offsets, trends, the inverse link, clipping and tempering."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from weald.export.onnx.graph import Tensor, concatenate
 from weald.export.onnx.tracing import trace
+from weald.models.horizon import FARTHEST, Horizon
 from weald.models.output import Link, Output
 from weald.tables.targets.target import Target
 
@@ -17,6 +18,18 @@ def offsets(output: Output, table: Tensor) -> Any:
     values, most = table.columns([output.offset.column]), np.finfo(float).max
     is_valid = values.op("GreaterOrEqual", 0.0 if output.offset.is_exposure else -most)
     return trace(is_valid.op("And", values.op("LessOrEqual", most)).where(values, np.nan), 1)
+
+
+def trend(horizon: Horizon, sums: slice, table: Tensor) -> Tensor:
+    """Like `Horizon.trend`, for some of the sums."""
+    times, lines = table.columns([horizon.column]), horizon.lines[:, :, sums]
+    steps, slopes = lines
+    if horizon.series is not None:
+        codes = table.columns(horizon.series)
+        slots = codes.op("IsNaN").where(len(steps) - 1.0, codes).cast(np.int64)
+        steps, slopes = map(slots.look_up, lines)
+    ahead = ((times - horizon.end) / (horizon.end - horizon.start)).clip(0.0, FARTHEST)
+    return times.op("Greater", horizon.end).where((ahead * slopes).shifted(steps), 0.0)
 
 
 def invert(link: Link, raw: Tensor) -> Tensor:

@@ -1,13 +1,13 @@
 """The ONNX graph of each kind of member, found by the kind's name in `EXPORTERS`."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from weald.export.onnx import hard, soft
 from weald.export.onnx.graph import Tensor
 from weald.export.onnx.inputs import encode
-from weald.export.onnx.links import clip, invert, offsets, temper
-from weald.export.onnx.tracing import trace
+from weald.export.onnx.links import clip, invert, offsets, temper, trend
+from weald.export.onnx.tracing import Traced, trace
 from weald.models.blend import Blend
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
@@ -35,6 +35,8 @@ def untempered(model: Model, table: Tensor) -> Tensor:
     output, sums = model.output, _exporter(model).sums(model, encode(model.feature_map, table))
     n_sums = len(range(output.n_sums)[output.predicted_sums])
     raw: Any = output.shifted(trace(sums, n_sums), offsets(output, table))
+    if output.horizon is not None and output.horizon.columns:
+        raw += trace(trend(output.horizon, output.predicted_sums, table), n_sums)
     return clip(output, invert(output.link, raw.tensor))
 
 
@@ -52,12 +54,16 @@ def _blend_sums(model: Model[Blend], features: Tensor) -> Tensor:
     """Run the blend's own formulas on its members' traced predictions."""
     blend, residuals = model.member, model.member.residual_model
     table = features.columns(range(model.schema.n_columns))
+    is_later = blend.later and table.columns([blend.later.column]).op("Greater", blend.later.end)
+    weights = blend.weights_where(is_later and trace(is_later.cast(float), 1))
     if residuals is None:
-        sums: Any = blend.combine([_predictions(x, table) for x in blend.members.values()])
+        sums: Any = blend.combine([_predictions(x, table) for x in blend.members.values()], weights)
     else:
-        spread = Spread.blended([_spread(x, table) for x in blend.members.values()], blend.weights)
+        spread = Spread.blended([_spread(x, table) for x in blend.members.values()], weights)
         known = trace(features.columns(residuals.features), len(residuals.features))
         sums = residuals.mean(known, spread, lambda x: soft.traced_routing(residuals.forest, x))
+        if is_later is not None:
+            return is_later.where(cast(Traced, spread.mean).tensor, sums.tensor)
     result: Tensor = sums.tensor
     return result
 

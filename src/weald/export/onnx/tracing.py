@@ -18,6 +18,8 @@ _OPERATORS = {
     np.absolute: "Abs",
     np.exp: "Exp",
     np.log: "Log",
+    np.floor: "Floor",
+    np.sin: "Sin",
     np.minimum: "Min",
     np.maximum: "Max",
     np.less_equal: "LessOrEqual",

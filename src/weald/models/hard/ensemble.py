@@ -150,12 +150,19 @@ class TreeEnsemble:
 
     def tree(self, t: int) -> Self:
         """Return one tree, with no baseline. It shares this ensemble's memory."""
-        nodes = self.nodes_of(t)
+        return replace(self._run(t, t + 1), baseline=0 * self.baseline)
+
+    def first(self, n_trees: int) -> Self:
+        """Return the baseline and the first trees."""
+        return self._run(0, n_trees)
+
+    def _run(self, start: int, stop: int) -> Self:
+        nodes = slice(self.roots[start], self.roots[stop])
         sets = slice(self.set_start[nodes.start], self.set_start[nodes.stop])
         terms = slice(self.term_start[nodes.start], self.term_start[nodes.stop])
-        cuts = {"tree": slice(t, t + 1), "level": sets, "term": terms}
+        cuts = {"tree": slice(start, stop), "level": sets, "term": terms}
         parts = {x: getattr(self, x)[cuts.get(x.split("_")[0], nodes)] for x in PER_PART}
-        return replace(self, baseline=0 * self.baseline, **parts)
+        return replace(self, **parts)
 
     def on_features(self, features: I64) -> Self:
         """Return the same trees for a table of these features: ascending, and all they use."""
@@ -166,6 +173,19 @@ class TreeEnsemble:
             feature=number[self.feature].astype(np.int32),
             term_feature=number[self.term_feature].astype(np.int32),
         )
+
+    def only_up_to(self, first: int, feature: int, threshold: float) -> Self:
+        """Make the trees from `first` on add nothing above a threshold, by a new split at each root."""
+        roots, is_changed = self.roots[first:-1], np.arange(len(self)) >= first
+        new = {"feature": [feature, -1], "threshold": [threshold, 0], "left": [1, 0]}
+        new |= {"missing_left": [True, False], "gain": [0, 0], "n_terms": [0, 0]}
+        nodes = {name: np.tile(pair, len(roots)) for name, pair in new.items()}
+        nodes |= {"cover": np.outer(self.cover[roots], [1, 0]).ravel(), "value": np.zeros(1)}
+        is_moved = is_changed.repeat(self.tree_size) & (self.feature >= 0)
+        moved = replace(self, left=(self.left + 2 * is_moved).astype(np.int32))
+        places = (roots[:, None] + np.arange(2)).ravel()
+        arrays: Any = {x: np.insert(getattr(moved, x), places, nodes[x], axis=0) for x in nodes}
+        return replace(self, tree_size=(self.tree_size + 2 * is_changed).astype(np.int32), **arrays)
 
     def tidied(self) -> Self:
         """Take rounding errors out of the thresholds, so that a midpoint is 40.85, exactly."""

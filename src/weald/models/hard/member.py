@@ -1,6 +1,7 @@
 """`HardTrees`: a tree, a forest or a booster as a model's member."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -34,14 +35,21 @@ class HardTrees(Predictor, Member):
     def importances(self, feature_map: FeatureMap) -> F64:
         return feature_map.sum_by_column(self.trees.gains())
 
+    def flat_beyond(self, column: int, high: float) -> Self:
+        trees = self.trees
+        highs = np.where(
+            trees.term_feature == column, trees.term_high.clip(max=high), trees.term_high
+        )
+        return type(self)(replace(trees, term_high=np.maximum(highs, trees.term_low)))
+
     def used_columns(self, feature_map: FeatureMap) -> Mask:
         return feature_map.columns_of(self.trees.used_features)
 
     def contributions(self, feature_map: FeatureMap) -> Explainer | None:
-        """Return TreeSHAP, if every split is on one column."""
-        if self.trees.is_oblique or feature_map.mixes_columns:
+        """Return TreeSHAP, if every split is on one feature."""
+        if self.trees.is_oblique:
             return None
-        return partial(tree_contributions, self.trees, feature_map.column_of_feature)
+        return partial(tree_contributions, self.trees, feature_map)
 
     def entropies(
         self, features: Features, entropy: Callable[[Array], Array], n_jobs: int | None

@@ -16,6 +16,7 @@ from weald.runtime.threads import blocks
 from weald.tables.features.feature_map import FeatureMap, Features
 from weald.tables.summary.training_summary import TrainingSummary
 from weald.tables.table import Table
+from weald.tables.targets.support import Support
 
 MAX_JOINT_OUTPUTS = 64
 """With more outputs a row's covariances would take too long, so a model has no noise."""
@@ -62,6 +63,10 @@ class Noise(ABC, Generic[A]):
     @abstractmethod
     def variance_parts(self, inputs: A) -> Array:
         """Return their aleatoric, routing and epistemic covariances, (3, n_rows, d, d)."""
+
+    def latent_centres(self, predictions: F64x2, support: Support) -> F64x2:
+        """Return where predictions lie on the scale of the mixtures."""
+        return self.warp.forward(predictions) if self.warp else predictions
 
     @property
     def extrapolates(self) -> bool:

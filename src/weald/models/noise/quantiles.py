@@ -38,7 +38,8 @@ class QuantileNoise(Noise[F64x2]):
 
     def inputs(self, member: Member, output: Output, features: Features) -> F64x2:
         """Move the quantiles that are at a bound just beyond it, so that they make an atom."""
-        found = output.quantiles(output.raw(member.predict(features, 1), features.table))[:, :, 0]
+        raw = output.shifted(member.predict(features, 1), output.offsets(features.table))
+        found = output.quantiles(raw)[:, :, 0]
         (low, high), margin = output.target.real_support[:2], _ATOM_MARGIN * self.scale
         found = np.where(found < low + margin, np.minimum(found, low - margin), found)
         return np.where(found > high - margin, np.maximum(found, high + margin), found)

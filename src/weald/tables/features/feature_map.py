@@ -1,14 +1,14 @@
 """`FeatureMap`: from a table's columns to the features that a model reads.
 
-Feature j is column j. Derived features, such as target statistics, follow the last column. Those
-of a single category encode it: trees split on them in its place. They come first, in the order of
-their columns. Any other derived feature is additional.
+Feature j is column j. Derived features follow the last column. Target statistics come first, in the
+order of their columns: each stands in for a category, among whose features it counts as one column.
+Any other derived feature is additional, and counts as a column of its own.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from scipy import sparse
@@ -74,6 +74,12 @@ class Features:
 class Transform(Registered, Protocol):
     """A fitted way to derive numeric features from a table's columns."""
 
+    encodes_levels: ClassVar[bool] = False
+    """Whether each feature is a function of one category's level, and stands in for it."""
+
+    replaces_sources: ClassVar[bool] = False
+    """Whether models are to read its additional features alone, and not their source columns."""
+
     @property
     def sources(self) -> Sequence[tuple[int, ...]]:
         """For each feature, the columns that it is computed from."""
@@ -84,8 +90,8 @@ class Transform(Registered, Protocol):
     def transform(self, table: Table) -> F64x2:
         """Return the features, (n_rows, len(sources)). NaN is missing."""
 
-    def take(self, columns: I64) -> Self:
-        """Return the transform for a table of these columns, without features that need others."""
+    def take(self, columns: I64) -> Self | None:
+        """Return the transform for a table of these columns, or None if no feature is left."""
 
     @classmethod
     def from_state(cls, state: State, n_levels: I64) -> Self:
@@ -110,9 +116,13 @@ class FeatureMap:
     @cached_property
     def encoded(self) -> I64:
         """For each derived feature that encodes a category, that category's column."""
-        return np.array(
-            [x[0] for x in self.sources if len(x) == 1 and self.n_levels[x[0]]], np.int64
-        )
+        return np.array([x[0] for t in self.transforms if t.encodes_levels for x in t.sources], int)
+
+    @cached_property
+    def replaced(self) -> I64:
+        """The columns that models read only through additional features."""
+        own = [j for t in self.transforms if t.replaces_sources for x in t.sources for j in x]
+        return np.unique(np.array(own, np.int64))
 
     @cached_property
     def column_of_feature(self) -> I64:
@@ -124,10 +134,10 @@ class FeatureMap:
         """Each feature's number of levels, which is 0 unless it is a category."""
         return np.pad(self.n_levels, (0, len(self.sources)))
 
-    @property
-    def mixes_columns(self) -> bool:
-        """Whether any feature has several sources."""
-        return any(len(columns) > 1 for columns in self.sources)
+    @cached_property
+    def mixed(self) -> I64:
+        """The features that have several sources."""
+        return len(self.n_levels) + np.flatnonzero([len(x) > 1 for x in self.sources])
 
     def additional(self, allowed: Mask) -> I64:
         """Return the additional features all of whose source columns are allowed."""
@@ -143,6 +153,29 @@ class FeatureMap:
     def names(self, columns: Sequence[str]) -> list[str]:
         """Return a readable name for each feature, given those of the columns."""
         return [*columns, *(name for x in self.transforms for name in x.names(columns))]
+
+    def locate(self, feature: int) -> tuple[Transform, int]:
+        """Return a derived feature's transform, and its position among that one's features."""
+        places = [(x, k) for x in self.transforms for k in range(len(x.sources))]
+        return places[feature - len(self.n_levels)]
+
+    def chain_to_columns(self, block: F64x2, derivatives: Array) -> Array:
+        """Turn derivatives by a block's features, on the last axis, into those by its columns.
+
+        A derived feature's slope is a forward difference, and 0 where the feature jumps.
+        """
+        n_columns = len(self.n_levels)
+        by_column = derivatives[..., :n_columns].copy()
+        for j in sorted(
+            {j for x in self.sources for j in x if not self.n_levels[j]} - {*self.replaced}
+        ):
+            moved = block[:, :n_columns].copy()
+            moved[:, j] += (steps := 1e-11 * np.maximum(np.abs(moved[:, j]), 1e9))
+            changes = self.encode(Table(moved)).derived - block[:, n_columns:]
+            changes = np.where(self.features_of(j)[n_columns:], np.nan_to_num(changes), 0.0)
+            slopes = np.where(np.abs(changes) < 0.01, changes, 0.0) / np.fmax(steps, 1e-2)[:, None]
+            by_column[..., j] += np.einsum("r...f,rf->r...", derivatives[..., n_columns:], slopes)
+        return by_column
 
     def by_level(self, feature: int) -> F64:
         """Return the values of a feature whose source is a category: one for each level, then for
@@ -172,7 +205,8 @@ class FeatureMap:
     def take(self, columns: I64) -> tuple[Self, I64]:
         """Return the map for a table of these ascending columns, and the features that it keeps."""
         derived = np.flatnonzero([np.isin(own, columns).all() for own in self.sources])
-        narrow = type(self)(self.n_levels[columns], tuple(x.take(columns) for x in self.transforms))
+        taken = (x.take(columns) for x in self.transforms)
+        narrow = type(self)(self.n_levels[columns], tuple(x for x in taken if x is not None))
         return narrow, np.r_[columns, len(self.n_levels) + derived]
 
     def to_state(self) -> list[State]:

@@ -23,6 +23,7 @@ class TargetStatistics(Transform):
     """
 
     kind = "target_statistics"
+    encodes_levels = True
 
     n_levels: I64  # Per column.
     source: I64

@@ -104,6 +104,18 @@ class AutoFit:
             checks=checks,
         )
 
+    def fit_like(self, model: Model[Blend], rows: Examples) -> Model[Blend]:
+        """Return the blend with its members fitted to other rows, as for one more fold."""
+        fold, n_threads = len(self.folds), self.task.n_threads
+        members = {
+            name: self.learners[name].fit_member(rows, fold, n_threads, self.report)
+            for name in model.member.members
+        }
+        feature_map = members[Boosting.name].feature_map
+        return replace(
+            model, feature_map=feature_map, member=replace(model.member, members=members)
+        )
+
     def _cross_fit(self, features: I64) -> tuple[I64, F64x2, dict[str, Spread]]:
         """Return held-out rows, their values of the booster's `features`, and each member's spread.
 
@@ -150,7 +162,9 @@ class AutoFit:
         kept = [
             name
             for name, weight in zip(means, weights, strict=True)
-            if self.learners[name].is_required or weight > _LEAST_WEIGHT * weights.sum()
+            if self.learners[name].is_required
+            or self.task.time is not None
+            or weight > _LEAST_WEIGHT * weights.sum()
         ]
         weights = blending.fit_weights(
             [means[name] for name in kept], self.output, rows, len(self.train)

@@ -15,6 +15,8 @@ from weald.runtime.streams import stream
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import MAX_SET_LEVELS
 from weald.tables.holdout.user_folds import Fold
+from weald.tables.schema import Schema
+from weald.tables.text.vocabulary import N_COMPONENTS
 from weald.training.auto.settings import MEMBER_STREAM, SAMPLE_STREAM, Task
 from weald.training.boosting import defaults
 from weald.training.boosting import settings as boosting
@@ -27,6 +29,7 @@ from weald.training.boosting.racing import Candidate, Race
 from weald.training.cart import settings as cart
 from weald.training.cart.forest.fitting import ForestFit
 from weald.training.cart.forest.quantile_leaves import with_quantile_leaves
+from weald.training.features.feature_map import time_transforms
 from weald.training.offsets import without_offset
 from weald.training.soft import fitting as soft
 from weald.training.soft.defaults import FOREST
@@ -147,6 +150,7 @@ class Boosting(Learner):
             seed=self._seed(fold),
             n_threads=n_threads,
             offset=self.task.offset,
+            time=self.task.time if self.task.time in self.task.schema.cycles else None,
         )
 
 
@@ -187,7 +191,7 @@ class ExtraTrees(Learner):
 
     def _settings(self, n_rows: int) -> cart.ForestSettings:
         n_columns, target, n_drawn = (
-            self.task.schema.n_columns,
+            _count_features(self.task.schema),
             self.task.target,
             min(n_rows, _MOST_ROWS),
         )
@@ -262,6 +266,14 @@ class SoftForest(Learner):
 LEARNERS: list[type[Learner]] = [Boosting, ExtraTrees, SoftForest, DevianceBoosting, QuantileForest]
 
 
+def _count_features(schema: Schema, is_smooth: bool = False) -> int:
+    """Count the columns, and the features that are added for times and text."""
+    n_times = sum(len(x.sources) for x in time_transforms(schema, is_smooth))
+    return schema.n_columns + n_times + N_COMPONENTS * len(schema.vocabularies)
+
+
 def _count_inputs(task: Task) -> int:
     levels = task.schema.n_levels
-    return int(np.where(levels > MAX_SET_LEVELS, task.target.n_columns, levels.clip(1)).sum())
+    n_derived = _count_features(task.schema, is_smooth=True) - task.schema.n_columns
+    sizes = np.where(levels > MAX_SET_LEVELS, task.target.n_columns, levels.clip(1))
+    return int(sizes.sum()) + n_derived

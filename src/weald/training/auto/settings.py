@@ -43,6 +43,7 @@ class Task:
     n_threads: int
     offset: Offset | None = None
     has_many_zeros: bool = False
+    time: int | None = None  # With one, a member that is useless within its span may serve beyond.
 
     @property
     def has_exposure(self) -> bool:

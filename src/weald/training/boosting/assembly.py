@@ -71,6 +71,8 @@ def assemble(booster: Booster, n_rounds: int) -> TreeEnsemble:
         level_left=sides[split[~numeric], 1:][is_level],
         **_assemble_terms(terms[has_slope], scale[node_of_term], data),
     )
+    if data.line is not None:
+        added = data.line.added_to(added, scaling.scale, booster.settings.learning_rate)
     if data.earlier is None:
         return replace(added, baseline=scaling.centre + scaling.scale * booster.constant)
     return TreeEnsemble.joined([data.earlier.member.trees, added])

@@ -41,9 +41,14 @@ class Booster:
         self.constant, scores = np.zeros(loss.n_outputs), data.earlier_scores()
         if scores is None:
             weights = [x[: data.n_train] for x in targets.output_weights]
-            values = targets.values[:, : data.n_train]
+            line = data.line_scores()
+            values = (
+                targets.values if data.line is None else (targets.values - line).astype(np.float32)
+            )
+            values = values[:, : data.n_train]
             self.constant = loss.best_constant(values, weights, data.shard)
             scores = np.repeat(self.constant[:, None], data.n_rows, axis=1)
+            scores += line
         self.scores, gradients = scores, np.empty(scores.shape, GRADIENT)
         self.row_states = [
             RowState(targets.values, x, scores, gradients) for x in targets.output_weights

@@ -1,6 +1,7 @@
 """`Fit`: a whole boosting fit. Held-out rows choose the settings and rounds; a refit follows."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,6 +29,7 @@ from weald.training.held_out import (
     HeldOut,
 )
 from weald.training.soft.kernel.adam import adam_steps
+from weald.training.time.validation import Refit
 
 LATE_KERNELS = (fit_affine_leaves, add_tree, predict_binned, adam_steps)
 """The kernels that a first fit needs after `grow`. Together they compile in about its time."""
@@ -132,6 +134,25 @@ class Fit:
             booster.add_round()
             self.report("Fitting", done, n_rounds, "")
         self.is_final_done = True
+
+    def forward_refit(self, history: History) -> Refit:
+        """Return how to fit forward folds like this result: in fewer rounds, at a higher rate."""
+        task, settings, fixed = self.task, history.settings, self.options.fixed
+        speedup = 1 if settings.dropout else max(defaults.TRIAL_RATE / settings.learning_rate, 1)
+        settings = replace(settings, learning_rate=speedup * settings.learning_rate)
+
+        def fit(rows: Examples) -> Model[HardTrees]:
+            booster = Booster(Dataset(task, rows), settings)
+            for _ in range(n_rounds := math.ceil(len(history.train_loss) / speedup)):
+                booster.add_round()
+            return replace(as_model(booster, n_rounds, self.target), noise=None)
+
+        is_free = np.full(
+            task.schema.n_columns, task.interaction_sets is None and not task.max_path_columns
+        )
+        is_free &= True if task.monotonic_cst is None else task.monotonic_cst == 0
+        has_limits = settings.dropout or fixed.get("max_depth") or "max_leaf_nodes" in fixed
+        return Refit(fit, self.race is not None and not (self.earlier or has_limits), is_free)
 
     @property
     def has_rounds(self) -> bool:

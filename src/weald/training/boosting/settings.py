@@ -23,6 +23,7 @@ class LearningTask:
     max_path_columns: int | None = None  # The most distinct columns on a path from the root.
     max_bins: int = 255
     offset: Offset | None = None  # An exposure needs a `Deviance` as the loss.
+    time: int | None = None  # A column of datetimes along which the scores may start from a line.
 
 
 @dataclass(frozen=True, kw_only=True)

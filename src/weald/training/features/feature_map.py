@@ -1,17 +1,29 @@
 """Learn a fit's `FeatureMap`. Every learner gets its features here."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 
 import numpy as np
 
-from weald.runtime.arrays import I64, Array
+from weald.runtime.arrays import I64, Array, F64x2
 from weald.runtime.state import require
 from weald.tables.examples import Examples
-from weald.tables.features.feature_map import FeatureMap, Features
+from weald.tables.features.calendar import Calendar, DaysBetween
+from weald.tables.features.feature_map import FeatureMap, Features, Transform
+from weald.tables.schema import Schema
 from weald.training.features.target_encoding import encode_ranks, learn_target_statistics
+from weald.training.features.text_ridge import learn_text_features
 
 _FOLDS = 5
+
+
+def time_transforms(schema: Schema, is_smooth: bool = False) -> list[Transform]:
+    """Return the calendar of each column of datetimes, and the days between those columns."""
+    calendars = [
+        Calendar.of(j, schema.zone(j), x, is_smooth) for j, x in schema.cycles.items() if x
+    ]
+    varied = [j for j in schema.cycles if schema.low[j] < schema.high[j]]
+    return [*calendars, *([DaysBetween.of(varied)] if len(varied) > 1 else [])]
 
 
 def learn_features(
@@ -23,21 +35,28 @@ def learn_features(
     rng: np.random.Generator,
     earlier: FeatureMap | None,
     ranks: Mapping[int, I64] = MappingProxyType({}),
+    times: Sequence[Transform] = (),
 ) -> tuple[FeatureMap, Features]:
     """Return the map, and the training rows' features, none of which has seen its row's target.
 
     Categories of over `max_set_levels` get target statistics. One that has `ranks` gets those
-    instead, so that every split keeps its order. A warm start keeps the `earlier` map.
+    instead, so that every split keeps its order. Free text gets scores and components, and the
+    `time_transforms` come last. A warm start keeps the `earlier` map.
     """
-    feature_map, features = FeatureMap(n_levels), Features.of(train.table)
-    if columns := sorted({*np.flatnonzero(n_levels > max_set_levels).tolist(), *ranks}):
-        folds = train.holdout.unstratified_folds(_FOLDS, rng)
-        statistics, out_of_fold = learn_target_statistics(
-            train.table, n_levels, columns, make_targets(), weights, folds, train.shard
-        )
-        encode_ranks(statistics, out_of_fold, train.table, ranks)
-        feature_map = FeatureMap(n_levels, (statistics,))
-        features = Features(train.table, out_of_fold)
+    table, learnt = train.table, list[tuple[Transform, F64x2]]()
+    columns = sorted({*np.flatnonzero(n_levels > max_set_levels).tolist(), *ranks} - {*table.texts})
+    if columns or table.texts:
+        rows = make_targets(), weights, train.holdout.unstratified_folds(_FOLDS, rng)
+        if columns:
+            statistics, out_of_fold = learn_target_statistics(
+                table, n_levels, columns, *rows, train.shard
+            )
+            encode_ranks(statistics, out_of_fold, table, ranks)
+            learnt.append((statistics, out_of_fold))
+        learnt += [learn_text_features(table, j, n_levels[j], *rows) for j in sorted(table.texts)]
+    learnt += [(x, x.transform(table)) for x in times]
+    feature_map = FeatureMap(n_levels, tuple(transform for transform, _ in learnt))
+    features = Features(table, np.hstack([np.empty((len(train), 0)), *(x for _, x in learnt)]))
     if earlier is None:
         return feature_map, features
     has_same_sources, n_columns = earlier.sources == feature_map.sources, len(n_levels)

@@ -39,6 +39,14 @@ def fit(train: Examples, settings: RuleFitSettings, report: ProgressFn) -> Model
     return calibrate(whole.model(size), held_out, options)
 
 
+def fit_like(
+    model: Model[HardTrees], settings: RuleFitSettings, report: ProgressFn, train: Examples
+) -> Model[HardTrees]:
+    """Return an uncalibrated model of other rows, with at most as many terms as this one."""
+    trees = model.member.trees
+    return RankedTerms(train, settings, report).model(len(trees) - 1 + len(set(trees.term_feature)))
+
+
 def _choose_size(trials: list[tuple[RankedTerms, Examples]], max_size: int, scale: F64) -> int:
     """Return the fewest terms whose held-out loss is within half a standard error of the least.
 

@@ -1,6 +1,6 @@
 """Training data for soft trees: encoded features, scaled targets, and the kernel's packed rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from weald.runtime.streams import stream
 from weald.runtime.threads import blocks
 from weald.tables.examples import Examples, intervals_of
 from weald.tables.features.embedding import NUMBER, Embedding
-from weald.tables.features.feature_map import MAX_SET_LEVELS, Features
+from weald.tables.features.feature_map import MAX_SET_LEVELS, Features, Transform
 from weald.tables.targets.target import Target
 from weald.training.features.feature_map import learn_features
 from weald.training.soft.settings import LEVELS_STREAM
@@ -49,17 +49,25 @@ class Dataset:
     The trees learn from the targets' intervals. The scaler and the features read the stand-ins.
     """
 
-    def __init__(self, n_levels: I64, target: Target, train: Examples, seed: int) -> None:
+    def __init__(
+        self,
+        n_levels: I64,
+        target: Target,
+        train: Examples,
+        seed: int,
+        times: Sequence[Transform] = (),
+    ) -> None:
         train = train.filled()
         self.target, y, bounds, weights = target, train.y, train.bounds, training_weights(train)
         _require_room(len(train), len(n_levels))
         self.scaler, targets = _standardise(target, y, bounds)
         self.feature_map, features = learn_features(
             train, n_levels, MAX_SET_LEVELS, lambda: _level_targets(target, targets, bounds).T,
-            weights, stream(seed, LEVELS_STREAM), None,
+            weights, stream(seed, LEVELS_STREAM), None, times=times,
         )  # fmt: skip
         n_levels = self.feature_map.feature_levels
-        self.embedding = Embedding.learn(features, n_levels, range(len(n_levels)), weights)
+        chosen = np.setdiff1d(np.arange(len(n_levels)), self.feature_map.replaced).tolist()
+        self.embedding = Embedding.learn(features, n_levels, chosen, weights)
         _require_room(len(train), len(self.embedding))
         self.train, self.targets = EncodedRows(features, y, weights, bounds), targets
 

@@ -19,6 +19,7 @@ from weald.tables.examples import Examples, intervals_of
 from weald.tables.features.feature_map import FeatureMap, Features
 from weald.tables.schema import Schema
 from weald.tables.targets.target import Target
+from weald.training.features.feature_map import time_transforms
 from weald.training.held_out import HeldOut, groups_of, is_skewed
 from weald.training.soft import sensitivity
 from weald.training.soft.dataset import Dataset, EncodedRows, loss_offsets, training_weights
@@ -48,7 +49,13 @@ def fit(
     `given` holds the settings that are not "auto". The trees are calibrated on `validation` if
     there is one. Otherwise they form folds, each of which holds out other rows of `train`.
     """
-    data = Dataset(schema.n_levels, target, training_rows(target, train), plan.seed)
+    data = Dataset(
+        schema.n_levels,
+        target,
+        training_rows(target, train),
+        plan.seed,
+        time_transforms(schema, is_smooth=True),
+    )
     all_rows, encoded = np.arange(len(train)), None
     if validation is not None:
         encoded = _encode(data.feature_map, target, validation)

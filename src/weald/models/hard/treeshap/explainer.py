@@ -1,5 +1,8 @@
 """Divide TreeSHAP for an ensemble into tasks: path-dependent, or against a background."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from weald.models.hard.ensemble import TreeEnsemble
@@ -7,9 +10,9 @@ from weald.models.hard.treeshap.edge_list import ExplainedTrees
 from weald.models.hard.treeshap.interventional import interventional_shap
 from weald.models.hard.treeshap.path_dependent import path_dependent_shap
 from weald.models.member import Contributions
-from weald.runtime.arrays import I64, F64x2
+from weald.runtime.arrays import Array, F64x2
 from weald.runtime.threads import blocks
-from weald.tables.features.feature_map import Features
+from weald.tables.features.feature_map import FeatureMap, Features
 
 _PATH_DEPENDENT_ROWS, _PATH_DEPENDENT_EDGES = 256, 2**15
 _INTERVENTIONAL_ROWS, _INTERVENTIONAL_EDGES = 4096, 2**11
@@ -17,13 +20,18 @@ _INTERVENTIONAL_ROWS, _INTERVENTIONAL_EDGES = 4096, 2**11
 
 def tree_contributions(
     trees: TreeEnsemble,
-    column_of_feature: I64,
+    feature_map: FeatureMap,
     sums: slice,
     background: Features | None,
     interactions: bool,
 ) -> Contributions:
-    """Return the tasks that explain these sums. See `Member.contributions`."""
-    explained = ExplainedTrees(trees, column_of_feature, sums)
+    """Return the tasks that explain these sums. See `Member.contributions`.
+
+    A feature of several columns is a player of its own, whose value they share equally.
+    """
+    players, mixed = feature_map.column_of_feature.copy(), feature_map.mixed
+    players[mixed] = mixed
+    explained = ExplainedTrees(trees, players, sums)
     shape = len(explained.columns), explained.n_outputs
 
     def read(block: F64x2) -> F64x2:
@@ -44,4 +52,20 @@ def tree_contributions(
         parts = [
             interventional_shap(edges, block, *shape) for edges in edge_lists for block in others
         ]
-    return Contributions(explained.columns, read, parts, explained.scale, base, block_rows)
+    if len(columns := explained.columns) and columns[-1] >= len(feature_map.n_levels):
+        each = np.arange(len(players)) == columns[:, None]
+        shares = np.array(list(map(feature_map.sum_by_column, each)))
+        columns = np.flatnonzero(shares.any(axis=0))
+        parts = [partial(_shared, part, shares[:, columns]) for part in parts]
+    return Contributions(columns, read, parts, explained.scale, base, block_rows)
+
+
+def _shared(part: Callable[[Array], Array], shares: F64x2, block: F64x2) -> Array:
+    """Return a part's values by column. Among interactions, the diagonal has whole SHAP values."""
+    if (values := part(block)).ndim == 3:
+        return np.asarray(np.einsum("rpk,pc->rck", values, shares))
+    wholes = np.einsum("rppk,pc->rck", values, shares)
+    values = values * (1 - np.eye(len(shares)))[:, :, None]
+    values = np.einsum("rcqk,qd->rcdk", np.einsum("rpqk,pc->rcqk", values, shares), shares)
+    np.einsum("rcck->rck", values)[:] = wholes
+    return np.asarray(values)

@@ -8,6 +8,7 @@ import numpy as np
 
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
+from weald.models.output import Link
 from weald.runtime.arrays import F64, I64, Array, F32x2, F64x2, Maskx2
 from weald.runtime.streams import stream
 from weald.runtime.threads import parallel_map
@@ -15,9 +16,10 @@ from weald.tables.examples import Examples
 from weald.tables.features.feature_map import MAX_SET_LEVELS
 from weald.training.boosting.data.binning import bin_columns, learn_bins
 from weald.training.boosting.data.bundling import pack_rows
+from weald.training.boosting.data.starting_line import StartingLine
 from weald.training.boosting.data.targets import prepare_targets
 from weald.training.boosting.settings import LearningTask
-from weald.training.features.feature_map import learn_features
+from weald.training.features.feature_map import learn_features, time_transforms
 
 FOLDS_STREAM, NOISE_STREAM, HOLDOUT_STREAM, DART_STREAM = range(1, 5)
 """The numbers of a fit's independent random streams."""
@@ -75,26 +77,38 @@ class Dataset:
         self.feature_map, features = learn_features(
             train, schema.n_levels, MAX_SET_LEVELS, encoding_targets, weights,
             stream(task.seed, FOLDS_STREAM), None if earlier is None else earlier.feature_map,
-            schema.ranks(self.directions != 0),
+            schema.ranks(self.directions != 0), time_transforms(schema),
         )  # fmt: skip
         self.features = [features, *(self.feature_map.encode(x.table) for x in self.examples[1:])]
         self.bins = learn_bins(features, task, self._unused_features(), self.shard)
         self.columns = bin_columns(self.features, self.bins, task.n_threads)
         self.rows = pack_rows(self.columns, self.bins, task.n_threads)
         self.eligible = self._eligible_features(loss.n_outputs)
+        self.line = None
+        if (
+            task.time is not None
+            and earlier is None
+            and loss.link is Link.IDENTITY
+            and task.offset is None
+            and train.bounds is None
+        ):
+            y = np.where(False if targets.gaps is None else targets.gaps, np.nan, targets.values)
+            self.line = StartingLine.fit(task.time, train.table.column(task.time), y, self.shard)
         self.n_validation_groups = 0 if validation is None else validation.holdout.count_groups()
         self._affine: AffineFeatures | None = None
         self._lock = threading.Lock()
 
     def _unused_features(self) -> list[int]:
-        """Return any offset, encoded categories, and features that could break a constraint."""
+        """Return any offset, encoded columns, and features that could break a constraint."""
         feature_map, n_columns = self.feature_map, self.task.schema.n_columns
-        may_interact = self.task.interaction_sets is None and self.task.max_path_columns is None
-        is_free = (self.directions == 0) & may_interact
+        is_free = self.directions == 0
         offsets = [] if self.task.offset is None else [self.task.offset.column]
         is_free[offsets] = False
         every, kept = (feature_map.additional(x) for x in (np.ones(n_columns, bool), is_free))
-        return [*offsets, *feature_map.encoded.tolist(), *np.setdiff1d(every, kept).tolist()]
+        if self.task.interaction_sets is not None or self.task.max_path_columns is not None:
+            kept = np.setdiff1d(kept, feature_map.mixed)
+        unused = offsets, feature_map.encoded, feature_map.replaced, np.setdiff1d(every, kept)
+        return [int(j) for part in unused for j in part]
 
     def _eligible_features(self, n_outputs: int) -> Maskx2:
         """Let each output use all features but the other outputs' target statistics.
@@ -109,6 +123,14 @@ class Dataset:
         )
         mask: Maskx2 = is_common | ((statistic - np.arange(n_outputs)[:, None]) % n_each == 0)
         return mask
+
+    def line_scores(self) -> F64x2 | float:
+        """Return what any starting line adds to the scores, (n_outputs, n_rows)."""
+        if self.line is None:
+            return 0.0
+        return np.hstack(
+            [self.line.scores(x.table.column(self.line.column)) for x in self.examples]
+        )
 
     def earlier_scores(self) -> F64x2 | None:
         """Return the earlier model's scores, (n_outputs, n_rows), or None if there is no model."""

@@ -87,8 +87,9 @@ def _feature_mask(
     sets: Maskx2 = np.ones((1, n_features), bool)
     if task.interaction_sets is not None:
         sets = np.ascontiguousarray(task.interaction_sets[:, column])
-    max_path = task.max_path_columns or task.schema.n_columns
-    fraction, most = _features_per_split(settings.max_features, task.schema.n_columns)
+    n_inputs = len(data.feature_map.feature_levels) - len(data.feature_map.encoded)
+    max_path = task.max_path_columns or n_inputs
+    fraction, most = _features_per_split(settings.max_features, n_inputs)
     sampled = min(fraction, settings.colsample_bytree) < 1 or not data.eligible.all()
     return context.FeatureMask(
         by_tree=np.ones(n_features, bool),

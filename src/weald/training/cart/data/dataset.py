@@ -16,7 +16,7 @@ from weald.tables.targets.target import Target
 from weald.training.cart import state
 from weald.training.cart.data.ranking import rank_features, rank_values
 from weald.training.cart.settings import LEVELS_STREAM, Task, TreeSettings
-from weald.training.features.feature_map import learn_features
+from weald.training.features.feature_map import learn_features, time_transforms
 from weald.training.numeric_columns import numeric_columns
 
 _CRITERIA = {
@@ -71,7 +71,7 @@ class Dataset:
             learn_features, examples, task.schema.n_levels, max_set_levels,
             self._level_targets, self.weights, stream(task.seed, LEVELS_STREAM),
             None if earlier is None else earlier.feature_map,
-            task.schema.ranks(self.monotonic_cst != 0),
+            task.schema.ranks(self.monotonic_cst != 0), time_transforms(task.schema),
         )  # fmt: skip
         # A tree can learn the very values of the target statistics that it was trained on, and
         # new rows will not have those. So held-out rows get `fresh_features`, from other folds.
@@ -127,7 +127,8 @@ class Dataset:
         allowed = np.isin(np.arange(self.task.schema.n_columns), columns) & (
             self.monotonic_cst == 0
         )
-        return np.append(columns, self.feature_map.additional(allowed))
+        own = columns[~np.isin(columns, self.feature_map.replaced)]
+        return np.append(own, self.feature_map.additional(allowed))
 
     def _feature_info(self) -> state.FeatureInfo:
         """Map each column to itself or, if it has target statistics, to those features."""

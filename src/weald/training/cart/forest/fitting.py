@@ -158,7 +158,8 @@ class ForestFit:
         counted, predictor = self.bags.counted, model.member
         raw = np.empty((len(counted), self.data.width))
         raw[counted] = predict_out_of_bag(self.data, predictor, self.bags)
-        others = Table(self.data.examples.table.data, np.flatnonzero(~counted))
+        table = self.data.examples.table
+        others = Table(table.data, np.flatnonzero(~counted), table.texts)
         raw[~counted] = predictor.predict(model.feature_map.encode(others), self.task.n_threads)
         return model.output.transform(raw)
 

@@ -1,0 +1,79 @@
+"""A straight line in time, from which a booster starts in place of a constant.
+
+Without it, trees credit part of a trend to the day of the year, and predict a fall each January.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from weald.models.hard.ensemble import TreeEnsemble, terms_of
+from weald.runtime.arrays import F64, Array, F64x2
+from weald.tables.features.calendar import DAY
+from weald.tables.inliers import inlier_range
+from weald.tables.sharding.shard import Shard
+
+_YEAR = 365.25 * DAY
+_LEAST_YEARS, _MOST_ROWS, _FEWEST_ROWS = 1.1, 4000, 24
+_SIGNIFICANT = 5.0  # In standard errors.
+
+
+class StartingLine(NamedTuple):
+    """Each output's score starts at its slope times (clip(time, low, high) - centre)."""
+
+    column: int
+    slopes: F64
+    centre: float
+    low: float
+    high: float
+
+    @classmethod
+    def fit(cls, column: int, times: F64, y: Array, shard: Shard) -> Self | None:
+        """Regress y, (n_outputs, n_rows), on time and the season. Collective.
+
+        Return None if the rows span too little for the two to be told apart, or show no trend.
+        """
+        positions = np.arange(0, shard.n_rows, shard.n_rows // _MOST_ROWS + 1)
+        rows = shard.gather(positions, lambda some: np.c_[times[some], y[:, some].T])
+        if len(rows := rows[np.isfinite(rows).all(axis=1)]) < _FEWEST_ROWS:
+            return None
+        (low, high), y = (
+            inlier_range(np.sort(rows[:, 0])),
+            rows[:, 1:].clip(*np.quantile(rows[:, 1:], [0.005, 0.995], axis=0)),
+        )
+        if high - low < _LEAST_YEARS * _YEAR:
+            return None
+        centre = low / 2 + high / 2
+        years = (rows[:, 0].clip(low, high) - centre) / _YEAR
+        waves = [wave(2 * np.pi * k * years) for k in (1, 2) for wave in (np.sin, np.cos)]
+        design = np.column_stack([years, np.ones(len(y)), *waves])
+        inverse = np.linalg.inv(np.einsum("ri,rj->ij", design, design) + 1e-6 * np.eye(6))
+        found = np.einsum("ij,rj,rk->ik", inverse, design, y)
+        errors = np.sqrt(inverse[0, 0]) * (y - np.einsum("ri,ik->rk", design, found)).std(axis=0)
+        slopes = np.where(np.abs(found[0]) > _SIGNIFICANT * errors, found[0] / _YEAR, 0.0)
+        return cls(column, slopes, centre, low, high) if slopes.any() else None
+
+    def scores(self, times: F64) -> F64x2:
+        return np.outer(self.slopes, np.nan_to_num(times.clip(self.low, self.high) - self.centre))
+
+    def added_to(self, trees: TreeEnsemble, scale: F64, rate: float) -> TreeEnsemble:
+        """Give every leaf of the first round the line as a term. `scale` is each output's unit.
+
+        Its gain is what rounds at this learning rate would have earned, had they learnt it.
+        """
+        leaves = np.flatnonzero(trees.feature[: trees.roots[len(scale)]] < 0)
+        outputs = trees.tree_output[trees.roots.searchsorted(leaves, "right") - 1]
+        variances = (self.slopes[outputs] * (self.high - self.low)) ** 2 / 12
+        added = self._asdict() | {
+            "feature": self.column,
+            "slope": (self.slopes * scale)[outputs],
+            "gain": trees.cover[leaves] * variances / min(2 * rate, 1),
+        }
+        parts = {
+            x: np.r_[getattr(trees, f"term_{x}"), np.broadcast_to(added[x], len(leaves))]
+            for x in ("feature", "slope", "centre", "low", "high", "gain")
+        }
+        return replace(
+            trees, **terms_of(len(trees.feature), np.r_[trees.node_of_term, leaves], **parts)
+        )

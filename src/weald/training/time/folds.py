@@ -1,0 +1,142 @@
+"""Find the column that orders the rows, and cut the rows into folds that look forward."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from weald.models.horizon import Horizon
+from weald.models.model import Model
+from weald.runtime.arrays import F64, I64, F64x2
+from weald.runtime.state import require
+from weald.runtime.streams import stream
+from weald.tables.examples import Examples
+from weald.tables.reading.columns import error_context
+from weald.tables.reading.scalars import Kind
+from weald.tables.schema import Schema
+from weald.tables.targets.target import Target
+from weald.training.held_out import effective_counts, shuffled_sample, weights_of
+
+_CUTS = 0.6, 0.73, 0.86  # The fractions of the rows that the folds are trained on.
+_MAX_ROWS, _MAX_LATER_ROWS = 50_000, 3000
+_MIN_PAST, _MIN_LATER, _MIN_TIMES = 15, 5, 3
+_MAX_COMPARED, _IN_STEP = 200, 0.95
+
+
+class ForwardFold(NamedTuple):
+    """A model that was fitted on the `past`, whose times end at `cut`, and some later rows."""
+
+    model: Model[Any]
+    past: Examples
+    later: Examples
+    cut: float
+
+    def losses(self, predictions: F64x2) -> F64x2:
+        """Return the later rows' squared errors or log losses, (n_rows, n_outputs). A gap is NaN.
+
+        A censored value errs by its distance from the prediction, on the scale of the fit.
+        """
+        target, y = self.model.target, self.later.y
+        if target.classifies:
+            pairs = zip(target.split_columns(predictions), y.reshape(len(y), -1).T, strict=True)
+            right = np.column_stack([p[np.arange(len(y)), codes.clip(0)] for p, codes in pairs])
+            return np.where(target.known(y), -np.log(right.clip(1e-6)), np.nan)
+        low, high = self.later.intervals
+        nearest = np.where(np.isinf(low) & np.isinf(high), np.nan, predictions.clip(low, high))
+        if target.on_log_scale:
+            return np.asarray(np.log((nearest / predictions).clip(1e-4)) ** 2)
+        return np.asarray((nearest - predictions).clip(-1e150, 1e150) ** 2)
+
+    def mean_losses(self, predictions: F64x2, rows: Any = slice(None)) -> F64:
+        """Return each output's weighted mean loss over some of the later rows, or NaN."""
+        losses, counts = self.losses(predictions)[rows], effective_counts(weights_of(self.later))
+        totals = (counts[rows, None] * ~np.isnan(losses)).sum(axis=0)
+        return np.nansum(counts[rows, None] * losses, axis=0) / np.where(totals, totals, np.nan)
+
+
+def horizon_of(model: Model[Any]) -> Horizon:
+    assert model.output.horizon is not None
+    return model.output.horizon
+
+
+def joint_loss(folds: Sequence[ForwardFold], predictions: Sequence[F64x2]) -> float:
+    """Return the geometric mean, over the folds and the outputs, of these predictions' losses."""
+    losses = np.array([x.mean_losses(own) for x, own in zip(folds, predictions, strict=True)])
+    return float(np.exp(np.nan_to_num(np.log(losses.clip(1e-300))).mean()))
+
+
+def find_time_column(given: Any, schema: Schema, offset: int | None = None) -> int | None:
+    """Return the column that the `time` parameter names. "auto" takes the latest datetimes."""
+    if isinstance(given, str) and given == "auto":
+        times = np.flatnonzero((schema.kinds == Kind.DATETIME) & (schema.low < schema.high))
+        return int(times[schema.low[times].argmax()]) if len(times) else None
+    if given is None:
+        return None
+    with error_context("time"):
+        column = schema.position(given)
+    require(
+        not schema.is_categorical[column] and column != offset,
+        f"The time {schema.label(column)!r} must be a column of datetimes or numbers, and no "
+        "category, exposure or offset. Convert it, as with pd.to_datetime, or name another column.",
+    )
+    return column
+
+
+def sample_in_time(train: Examples) -> Examples:
+    """Give every worker the same rows to validate on: all of them, or a sample. Collective."""
+    n_rows = train.shard.n_rows
+    if n_rows <= _MAX_ROWS:
+        return train.gather(np.arange(n_rows))
+    return train.gather(np.sort(stream(0).choice(n_rows, _MAX_ROWS, replace=False)))
+
+
+def columns_in_step(schema: Schema, rows: Examples, column: int) -> I64:
+    """Return the time's column, and then any that rise with it, such as a year or a row number."""
+    some = rows.table.take(
+        shuffled_sample(np.flatnonzero(~np.isnan(rows.table.column(column))), 1000)
+    )
+    varied = np.flatnonzero(~schema.is_categorical & (schema.low < schema.high))[:_MAX_COMPARED]
+    ranks = (
+        scipy.stats.rankdata(np.nan_to_num(some.column(j), nan=np.inf)) for j in [column, *varied]
+    )
+    first, *others = (x - x.mean() for x in ranks)
+    in_step = [
+        (x * first).sum() > _IN_STEP * np.sqrt((x * x).sum() * (first**2).sum()) for x in others
+    ]
+    return np.array([column, *(j for j in varied[np.array(in_step, bool)] if j != column)])
+
+
+def split_forward(
+    rows: Examples, column: int, target: Target
+) -> list[tuple[Examples, Examples, float]]:
+    """Return each fold's past rows, a sample of its later rows, and the time of the cut.
+
+    Later rows of groups that the past lacks are preferred. A fold whose past lacks a class or an
+    output is left out.
+    """
+    times, splits = rows.table.column(column), []
+    known = times[np.isfinite(times)]
+    for cut in np.unique(np.quantile(known, _CUTS, method="lower")) if len(known) else ():
+        cut = min(cut, known.max(initial=-np.inf, where=known < known.max()))
+        past, later = np.flatnonzero(times <= cut), np.flatnonzero((times > cut) & (times < np.inf))
+        if rows.groups is not None:
+            is_new = ~np.isin(rows.groups[later], rows.groups[past])
+            later = later[is_new] if is_new.mean() > 0.5 else later
+        is_enough = len(past) >= _MIN_PAST and len(later) >= _MIN_LATER
+        if (
+            is_enough
+            and len(np.unique(times[past])) >= _MIN_TIMES
+            and _has_all(rows.take(past), target)
+        ):
+            splits.append(
+                (rows.take(past), rows.take(shuffled_sample(later, _MAX_LATER_ROWS)), cut)
+            )
+    return list({float(x[2]): (*x[:2], float(x[2])) for x in splits}.values())
+
+
+def _has_all(rows: Examples, target: Target) -> bool:
+    """Tell whether the rows have every class, or two distinct values of every output."""
+    if target.classifies:
+        return bool(np.nan_to_num(target.as_columns(rows.y)).any(axis=0).all())
+    return all(len(np.unique(y[~np.isnan(y)])) > 1 for y in rows.y.T)
