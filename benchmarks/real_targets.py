@@ -9,28 +9,14 @@ import json
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from measuring import LEVELS, THREADS, print_header, print_row, score_quantiles
 from scipy import stats
 from sklearn.metrics import mean_poisson_deviance
+from tables import FieldTable
 
 import weald
 
 FAMILIES = {"Auto": weald.AutoRegressor, "booster": weald.GradientBoostingRegressor}
-
-
-class Table:
-    def __init__(self, folder, name, entry):
-        table = pd.read_parquet(folder / entry["file"])
-        is_test = table.pop("is_test")
-        self.name, self.entry = name, entry
-        self.train, self.test = table[~is_test], table[is_test]
-        inputs = table.drop(columns=entry["targets"])
-        self.X, self.X_test = inputs[~is_test], inputs[is_test]
-        self.y, self.y_test = (x[entry["targets"][0]].to_numpy() for x in (self.train, self.test))
-        dummies = pd.get_dummies(inputs, drop_first=True, dtype=float)
-        dummies = dummies.fillna(dummies[~is_test].median())
-        self.dummies, self.dummies_test = dummies[~is_test], dummies[is_test]
 
 
 def fit(family, table, y, **options):
@@ -163,7 +149,7 @@ def main():
         print_header(*headings.split(", "))
         for name in arguments.tables or index:
             if index[name]["kind"] in kinds:
-                table = Table(arguments.folder, name, index[name])
+                table = FieldTable(arguments.folder, name, index[name])
                 measure(table, min(known[name].values()) if known else run_peers(table))
 
 

@@ -55,6 +55,22 @@ class Folder:
             yield Split(X.iloc[train], y[train], X.iloc[test], y[test], classify)
 
 
+class FieldTable:
+    """A Parquet table whose `is_test` column marks its test rows, with its entry in the index."""
+
+    def __init__(self, folder, name, entry):
+        table = pd.read_parquet(folder / entry["file"])
+        is_test = table.pop("is_test")
+        self.name, self.entry = name, entry
+        self.train, self.test = table[~is_test], table[is_test]
+        inputs = table.drop(columns=entry["targets"])
+        self.X, self.X_test = inputs[~is_test], inputs[is_test]
+        self.y, self.y_test = (x[entry["targets"][0]].to_numpy() for x in (self.train, self.test))
+        dummies = pd.get_dummies(inputs, drop_first=True, dtype=float)
+        dummies = dummies.fillna(dummies[~is_test].median())
+        self.dummies, self.dummies_test = dummies[~is_test], dummies[is_test]
+
+
 def simulate_dense(n_rows, seed=0):
     """Return 28 normal float32 columns, of which 17 bear on a noisy binary label."""
     rng = np.random.default_rng(seed)

@@ -49,6 +49,10 @@ def fit(
         str | None,
         args.option("--exposure", "COLUMN", "What the target grows with, such as years insured."),
     ] = None,
+    time: Annotated[
+        str | None,
+        args.option("--time", "COLUMN", "What orders the rows: a date, or a number such as a year."),
+    ] = None,
     event: Annotated[
         str | None,
         args.option("--event", "COLUMN", "Whether the target, a time, ended in the event."),
@@ -109,6 +113,7 @@ def fit(
         if task is Task.CLASSIFICATION:
             raise ValueError(f"--{numeric[0]} is for numbers: leave out --task classification")
         task = Task.REGRESSION
+    flags |= {} if time is None else {"time": time}
     options = replace(options, categorical=categorical or ())
     data = read_training_table(table, options, roles, event_values or [])
     task = choose_task(data.y, task)
@@ -124,7 +129,8 @@ def fit(
         evaluation = Evaluation.of_folds(estimator, rows)
     else:
         evaluation = Evaluation.of_copy(estimator, rows, seed)
-    report(*summary.describe_support(estimator), *summary.describe_scores(evaluation, estimator))
+    report(*summary.describe_reading(estimator), *summary.describe_support(estimator))
+    report(*summary.describe_scores(evaluation, estimator))
     weald.save(estimator, output)
     findings = summary.list_warnings(estimator, X, y, evaluation)
     report(*findings, f"Saved the model to {printable(output)}.")

@@ -13,7 +13,10 @@ from weald.explain.formatting import count
 from weald.reporting import checks
 from weald.reporting.columns import describe_columns
 from weald.reporting.evaluation import Evaluation
-from weald.reporting.scores import digits, main_scores
+from weald.reporting.scores import Score, digits, main_scores
+from weald.reporting.later_rows import LaterRows
+from weald.tables.features.calendar import NAMES
+from weald.tables.targets.target import Target
 from weald.tables.schema import Schema
 from weald.tables.targets.censoring import read_ends
 
@@ -81,21 +84,42 @@ def list_warnings(
         yield from checks.check_scores(evaluation, main_scores(evaluation, estimator))
 
 
+def describe_reading(estimator: Any) -> Iterator[str]:
+    """Yield a line for each column that the fit took as free text, or whose calendar it used."""
+    schema = estimator.model_.schema
+    for j in schema.vocabularies:
+        yield f"Read {printable(schema.label(j))} as free text (--set text_features=none does not)."
+    for j, cycles in schema.cycles.items():
+        if cycles:
+            yield f"Derived from {printable(schema.label(j))}: {', '.join(NAMES[x] for x in cycles)}."
+
+
 def describe_scores(evaluation: Evaluation | None, estimator: Any) -> Iterator[str]:
-    """Yield a table of held-out scores beside a constant baseline's, and a blend's members."""
+    """Yield tables of held-out scores beside a constant baseline's, and a blend's members."""
+    target, later = estimator.model_.target, LaterRows.of(estimator.model_)
+    if later is not None:
+        yield f"Validated in time (--time) by {printable(later.reach)}."
+        yield from _score_table("On later rows:", later.scores, target)
     if evaluation is None:
         yield "Too few rows, or groups, to hold any out for a score."
         return
-    target, scores = evaluation.predictions.target, main_scores(evaluation, estimator)
+    rows = count(len(evaluation.predictions.truth), "held-out row")
+    heading = f"On {rows}{' within the span' * (later is not None)}:"
+    yield from _score_table(heading, main_scores(evaluation, estimator), target)
+    if hasattr(estimator, "members_"):
+        metric = "RMSE" if "rmse" in estimator.members_ else "log loss"
+        width = max(map(len, ["Members:    ", *estimator.members_.index]))
+        for_later = "  for later rows" * ("later_weight" in estimator.members_)
+        yield f"{'Members:':<{width + 2}}  {metric:>10}  {'weight':>6}{for_later}"
+        for name, loss, weight, *others in estimator.members_.itertuples():
+            more = "".join(f"  {x:>14.0%}" for x in others)
+            yield f"  {name.replace('_', ' '):<{width}}  {digits(loss):>10}  {weight:>6.0%}{more}"
+
+
+def _score_table(heading: str, scores: list[Score], target: Target) -> Iterator[str]:
     labels = [f" of {printable(label)}" * (target.n_outputs > 1) for label in target.labels]
     names = [f"  {score.name}{labels[score.output]}" for score in scores]
-    heading = f"On {count(len(evaluation.predictions.truth), 'held-out row')}:"
     width = max(map(len, [heading, *names]))
     yield f"{heading:<{width}}  {'model':>10}  {'constant baseline':>17}"
     for name, score in zip(names, scores, strict=True):
         yield f"{name:<{width}}  {digits(score.model):>10}  {digits(score.baseline):>17}"
-    if hasattr(estimator, "members_"):
-        metric = "RMSE" if "rmse" in estimator.members_ else "log loss"
-        yield f"{'Members:':<14}  {metric:>10}  {'weight':>6}"
-        for name, loss, weight in estimator.members_.itertuples():
-            yield f"  {name.replace('_', ' '):<12}  {digits(loss):>10}  {weight:>6.0%}"

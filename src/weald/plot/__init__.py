@@ -10,6 +10,7 @@ from weald.plot.dependence_curves import partial_dependence
 from weald.plot.shap_row import force, waterfall
 from weald.plot.shap_scatter import beeswarm, dependence
 from weald.plot.survival_curves import survival
+from weald.plot.time_errors import error_over_time
 from weald.plot.training_curves import learning_curve, pruning_path
 from weald.plot.trees.tree import tree
 from weald.plot.uncertainty import calibration, intervals
@@ -19,6 +20,7 @@ __all__ = [
     "beeswarm",
     "calibration",
     "dependence",
+    "error_over_time",
     "force",
     "importance",
     "intervals",

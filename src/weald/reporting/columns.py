@@ -35,7 +35,10 @@ def describe_columns(
     lines = []
     for j in range(schema.n_columns)[:most]:
         values, kind = table.column(j), Kind(schema.kinds[j]).name.lower()
-        if schema.is_dropped[j] and schema.unseen_rate[j]:
+        if j in schema.vocabularies:
+            kind, detail = "text", f"free text, and {count(len(schema.levels[j]), 'common value')}"
+            values = np.where(table.text_numbers(j) < 0, np.nan, 0.0)
+        elif schema.is_dropped[j] and schema.unseen_rate[j]:
             detail, values = "left out: nearly every row has a value of its own", values[:0]
         elif schema.levels.get(j):
             detail = _levels(schema.levels[j], values, 0 if show_rows else MIN_DISTINCT_ROWS)

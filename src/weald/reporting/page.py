@@ -16,7 +16,8 @@ from weald.estimators.wrapping.fitting import FitData, take
 from weald.estimators.wrapping.pipelines import unfrozen
 from weald.explain.formatting import count, format_name
 from weald.explain.outputs import explained_model
-from weald.reporting import checks
+from weald.reporting import checks, pictures
+from weald.reporting.later_rows import LaterRows
 from weald.reporting.columns import describe_columns
 from weald.reporting.evaluation import Evaluation
 from weald.reporting.scores import digits, further_scores, main_scores
@@ -141,6 +142,8 @@ def write_page(
         targets=list(describe_targets(model, rows, MAX_OUTPUTS)),
         warnings=findings,
         evaluation=evaluation,
+        later=(later := LaterRows.of(model)),
+        over_time=list(pictures.of_time(model, MAX_OUTPUTS)) if later else [],
         scores=scores,
         labels=labels,
         digits=digits,

@@ -20,6 +20,8 @@ from weald.explain.shapley.results import ShapValues
 from weald.plot.dependence_curves import most_changed
 from weald.plot.style import list_height
 from weald.plot.survival_curves import draw_survival
+from weald.models.model import Model
+from weald.plot.time_errors import draw_error_over_time
 from weald.plot.uncertainty import draw_calibration, draw_grouped_intervals, draw_intervals
 from weald.reporting.evaluation import Evaluation
 from weald.runtime.arrays import F64x2
@@ -55,6 +57,13 @@ def of_uncertainty(evaluation: Evaluation, k: int, show_rows: bool) -> Iterator[
         draw = draw_intervals if show_rows else draw_grouped_intervals
         caption = f"Held-out rows{'' if show_rows else ' in groups'}, with their intervals."
         yield _draw(partial(draw, predictions, k), 4.0, caption)
+
+
+def of_time(model: Model, most: int) -> Iterator[Picture]:
+    """Yield the error over time of each of the first outputs."""
+    for k, name in enumerate(model.target.labels[:most]):
+        caption = f"The error in {format_name(name)}, of models that saw nothing after their dotted line."
+        yield _draw(partial(draw_error_over_time, model, k), 3.8, caption)
 
 
 def of_importance(values: ShapValues, output: Any, show_rows: bool) -> Iterator[Picture]:

@@ -15,7 +15,7 @@ from weald.models.hard.member import HardTrees
 from weald.models.model import Model, has_member
 from weald.runtime.arrays import F64, Mask
 from weald.runtime.state import require
-from weald.tables.features.calendar import Calendar
+from weald.tables.features.calendar import DAY, Calendar
 from weald.tables.reading.scalars import Kind
 
 
@@ -221,6 +221,24 @@ class TreeFormatter:
         if target.n_outputs == 1:
             return texts[0]
         return ", ".join(f"{name} = {x}" for name, x in zip(self.outputs, texts, strict=True))
+
+    def trend(self) -> str:
+        """Return the lines that say what is added to rows after the training times, if anything."""
+        if (horizon := self.model.output.horizon) is None or not horizon.columns:
+            return ""
+        j, series, end = horizon.column, horizon.series, self.number(horizon.column, horizon.end)
+        unit, per = (DAY, "days") if self.is_time(j) else (1.0, "units")
+        steps, slopes = horizon.lines[0], horizon.lines[1] * unit / (horizon.end - horizon.start)
+        cases = [""]
+        if series is not None:
+            levels = [*map(format_name, self.model.schema.levels[series]), "any other"]
+            cases = [f" and {self.names[series]} is {level}" for level in levels]
+        sums = (
+            ", ".join(f"{self.amount(a)} + {self.amount(b)} * {per} since then" for a, b in zip(*x, strict=True))
+            for x in zip(steps, slopes, strict=True)
+        )
+        pairs = zip(cases, sums, strict=False)  # A missing level has the line of any other.
+        return "".join(f"if {self.names[j]} > {end}{case}, add {x}\n" for case, x in pairs)
 
     def _cycle(self, feature: int) -> int | None:
         """Return the part of the calendar that a feature is, if it is one."""

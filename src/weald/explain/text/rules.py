@@ -72,7 +72,7 @@ def export_rules(
     formatter = TreeFormatter(fitted, feature_names, class_names, decimals, show_limits)
     if isinstance(model, RuleFit):
         terms = list_terms(model, formatter)
-        return Rules(format_terms(terms, formatter), tuple(terms))
+        return Rules(format_terms(terms, formatter) + formatter.trend(), tuple(terms))
     if not isinstance(model, CartEstimator):
         raise TypeError("A booster's leaves are corrections, not predictions; use export_text.")
     trees, target, n_rows = formatter.trees, formatter.model.target, model._history.n_rows
@@ -87,7 +87,7 @@ def export_rules(
             scores = f", confidence {confidence:.3f}, lift {lift:.2f}" * target.classifies
             rule = f"if {conjoin(conditions)} then {formatter.prediction(node)}"
             lines.append(f"tree {t}: " * (len(trees) > 1) + f"{rule}  [cover {cover}{scores}]")
-    return Rules("\n".join(lines) + "\n", tuple(rules))
+    return Rules("\n".join(lines) + "\n" + formatter.trend(), tuple(rules))
 
 
 def _confidence_and_lift(

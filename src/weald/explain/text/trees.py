@@ -49,7 +49,7 @@ def export_text(
         if (max_depth, spacing, show_weights) != (None, _SPACING, False):
             message = "max_depth, spacing and show_weights have no effect on RuleFit's table."
             warnings.warn(message, stacklevel=2)
-        return format_terms(list_terms(rules, formatter), formatter)
+        return format_terms(list_terms(rules, formatter), formatter) + formatter.trend()
     lines = []
     for t in range(len(formatter.trees)):
         if len(formatter.trees) > 1:
@@ -61,7 +61,7 @@ def export_text(
     if (offset := fitted.output.offset) is not None:
         name = formatter.names[offset.column]
         lines.insert(1, f"offset: log({name})" if offset.is_exposure else f"offset: {name}")
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines) + "\n" + formatter.trend()
 
 
 def _walk(
