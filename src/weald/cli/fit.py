@@ -51,7 +51,9 @@ def fit(
     ] = None,
     time: Annotated[
         str | None,
-        args.option("--time", "COLUMN", "What orders the rows: a date, or a number such as a year."),
+        args.option(
+            "--time", "COLUMN", "What orders the rows: a date, or a number such as a year."
+        ),
     ] = None,
     event: Annotated[
         str | None,

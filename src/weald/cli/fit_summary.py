@@ -13,12 +13,12 @@ from weald.explain.formatting import count
 from weald.reporting import checks
 from weald.reporting.columns import describe_columns
 from weald.reporting.evaluation import Evaluation
-from weald.reporting.scores import Score, digits, main_scores
 from weald.reporting.later_rows import LaterRows
+from weald.reporting.scores import Score, digits, main_scores
 from weald.tables.features.calendar import NAMES
-from weald.tables.targets.target import Target
 from weald.tables.schema import Schema
 from weald.tables.targets.censoring import read_ends
+from weald.tables.targets.target import Target
 
 _MAX_CODES = 10
 

@@ -116,7 +116,7 @@ class _Auto(Estimator[History, Blend]):
         with progress_bar(bool(self.verbose)) as report:
             fit = AutoFit(task, train, folds, report)
             model, history = fit.run(may_skip_refit=self.cv is None)
-            refit = Refit(partial(fit.fit_like, model), may_adapt=True)
+            refit = Refit(partial(fit.fit_like, model), may_stop=True)
             self._finish_fit(
                 self._validate_in_time(model.with_summary(train), train, refit), history
             )
@@ -140,8 +140,8 @@ class _Auto(Estimator[History, Blend]):
         score = "log_loss" if target.classifies or target.is_censored else "rmse"
         index = pd.Index(history.names, name="member")
         table = pd.DataFrame({score: history.scores, "weight": history.weights}, index, copy=True)
-        if (later := self._model.member.later) is not None:
-            weights = pd.Series(later.weights, list(self._model.member.members))
+        if (horizon := self._model.output.horizon) is not None:
+            weights = pd.Series(horizon.weights, list(self._model.member.members))
             table["later_weight"] = (weights / weights.sum()).reindex(index, fill_value=0.0)
         return table
 

@@ -102,7 +102,7 @@ class RuleFit(Estimator[None, HardTrees]):
                 n_threads=n_threads,
             )
             model = fit(train, settings, report).with_summary(train)
-            refit = Refit(partial(fit_like, model, settings, report))
+            refit = Refit(partial(fit_like, model, settings, report), may_average=False)
             self._finish_fit(self._validate_in_time(model, train, refit), None)
         return self
 

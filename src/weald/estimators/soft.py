@@ -14,6 +14,7 @@ from weald.models.output import Link
 from weald.models.soft.member import SoftTrees
 from weald.runtime.arrays import Array, F64x2
 from weald.tables.examples import Examples
+from weald.tables.features.feature_map import Features
 from weald.tables.table import Table
 from weald.tables.targets.target import Target
 
@@ -52,16 +53,21 @@ class _Regressor(Regressor, SoftEstimator):
         and where the prediction is clipped to a bound.
         """
         model: Model[SoftTrees] = self._model
-        output, horizon = model.output, model.output.horizon
+        output, horizon, n_columns = model.output, model.output.horizon, model.schema.n_columns
 
         def by_column(block: F64x2) -> Array:
-            slopes = model.feature_map.chain_to_columns(block, model.member.jacobian(block))
-            table = Table(block[:, : model.schema.n_columns])
-            if horizon is not None:
-                slopes[:, :, horizon.column] += horizon.slopes(table)
+            features = Features(table := Table(block[:, :n_columns]), block[:, n_columns:])
+            by_feature = model.member.jacobian(block)
+            if horizon is not None and len(rows := horizon.later_rows(table)):
+                each = (features.take(rows).at(horizon.columns, x) for x in horizon.references)
+                later = np.mean([model.member.jacobian(x.block(slice(None))) for x in each], axis=0)
+                later[:, :, horizon.columns] = 0.0
+                later[:, :, horizon.column] = horizon.slopes(table.take(rows))
+                by_feature[rows] = later
+            slopes = model.feature_map.chain_to_columns(block, by_feature)
             if output.link is Link.IDENTITY and model.target.real_support.is_real:
                 return slopes
-            raw = output.raw(model.member.predict_block(block), table)
+            raw = model.predict_raw(features, 1)
             values = output.link.invert(raw)
             factors = np.where(output.link is Link.LOG, values, 1.0)
             return np.asarray(slopes * (factors * (output.transform(raw) == values))[..., None])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,24 +14,15 @@ from weald.models.noise.residual_model import ResidualModel
 from weald.models.noise.residuals import Inputs, ResidualNoise
 from weald.models.output import Link, Output
 from weald.models.spread import Spread, weighted_mean
-from weald.runtime.arrays import F64, Array, F64x2, I32x2, Mask
+from weald.runtime.arrays import F64, I64, Array, F64x2, I32x2, Mask
 from weald.runtime.state import State, require
 from weald.runtime.threads import count_threads
 from weald.tables.features.feature_map import FeatureMap, Features
 from weald.tables.schema import Schema
-from weald.tables.table import Table
 from weald.tables.targets.target import Target
 
 _LEAST_PROBABILITY = 1e-12
 _FEWEST_ROWS, _MOST_ROWS = 256, 4096  # In one block.
-
-
-class LaterWeights(NamedTuple):
-    """A blend's weights for the rows whose time, in a `column`, is after `end`."""
-
-    column: int
-    end: float
-    weights: tuple[float, ...]
 
 
 @MEMBERS.register
@@ -49,52 +40,46 @@ class Blend(Member):
     weights: tuple[float, ...]
     classifies: bool
     residual_model: ResidualModel | None = None
-    later: LaterWeights | None = None
 
     def predict(self, features: Features, n_jobs: int | None) -> F64x2:
         if (residuals := self.residual_model) is None:
-            predictions = [x.predict(features.table, n_jobs) for x in self.members.values()]
-            return self.combine(predictions, self.weights_where(self.is_later(features.table)))
+            return self.combine([x.predict(features.table, n_jobs) for x in self.members.values()])
 
         def stacked(block: Features) -> F64x2:
-            spread = self.spread(block)
-            mean = residuals.mean(block.columns(residuals.features), spread)
-            return np.where(self.is_later(block.table), spread.mean, mean)
+            return residuals.mean(block.columns(residuals.features), self.spread(block))
 
         n_threads = count_threads(n_jobs)
         size = min(max(-(-features.n_rows // n_threads), _FEWEST_ROWS), _MOST_ROWS)
         return features.map_blocks(stacked, size // len(residuals.variance) ** 2, n_threads)
 
-    def combine(self, predictions: Sequence[F64x2], weights: Sequence[Any] = ()) -> F64x2:
+    def predict_at(
+        self, features: Features, columns: I64, values: F64x2, n_jobs: int | None
+    ) -> F64x2:
+        """Set the columns within each member, once it has derived its features. Nothing is stacked."""
+        members, table = self.members.values(), features.table
+        sums = (
+            x.member.predict_at(x.feature_map.encode(table), columns, values, n_jobs)
+            for x in members
+        )
+        return self.combine([x.output.transform(own) for x, own in zip(members, sums, strict=True)])
+
+    def for_later(self, fraction: float, weights: tuple[float, ...]) -> Self:
+        kept = [x for x in zip(self.members.items(), weights or self.weights, strict=True) if x[1]]
+        members = {
+            name: replace(x, member=x.member.for_later(fraction, ())) for (name, x), _ in kept
+        }
+        return type(self)(members, tuple(weight for _, weight in kept), self.classifies)
+
+    def combine(self, predictions: Sequence[F64x2]) -> F64x2:
         """Return the raw sums for the members' predictions, before any stacking."""
-        weights = weights or self.weights
         if not self.classifies:
-            return weighted_mean(predictions, weights)
-        pairs = zip(weights, predictions, strict=True)
+            return weighted_mean(predictions, self.weights)
+        pairs = zip(self.weights, predictions, strict=True)
         return reduce(np.add, (weight * floored_log(p) for weight, p in pairs))
 
     def spread(self, features: Features) -> Spread:
         spreads = [x.spread(x.feature_map.encode(features.table)) for x in self.members.values()]
-        return Spread.blended(spreads, self.weights_where(self.is_later(features.table)))
-
-    def is_later(self, table: Table) -> Any:
-        """Mark, as a column, the rows that have the later weights. They are never stacked."""
-        return self.later is not None and table.column(self.later.column)[:, None] > self.later.end
-
-    def weights_where(self, is_later: Any) -> Sequence[Any]:
-        """Return each member's weight: one number, or a column if later rows have their own."""
-        if self.later is None:
-            return self.weights
-        return [
-            is_later * (b - a) + a for a, b in zip(self.weights, self.later.weights, strict=True)
-        ]
-
-    def flat_beyond(self, column: int, high: float) -> Self:
-        members = {
-            name: replace(x, member=x.member.flat_beyond(column, high))
-            for name, x in self.members.items()
-        }
-        return replace(self, members=members)
+        return Spread.blended(spreads, self.weights)
 
     def importances(self, feature_map: FeatureMap) -> F64:
         pairs = zip(self.weights, self.members.values(), strict=True)
@@ -120,7 +105,6 @@ class Blend(Member):
         return {
             "members": [{"name": name, "weight": w, **x.core_state()} for (name, x), w in pairs],
             "residual_model": self.residual_model and self.residual_model.to_state(),
-            "later": self.later and self.later._asdict() | {"weights": list(self.later.weights)},
         }
 
     @classmethod
@@ -135,17 +119,12 @@ class Blend(Member):
         weights = tuple(float(x["weight"]) for x in states)
         valid = 0 < len(members) == len(weights) and all(0 <= w < np.inf for w in weights)
         require(valid, "a member's name or weight is invalid")
+        later = output.horizon.weights if output.horizon else ()
+        require(
+            not later or (len(later) == len(weights) and any(later)),
+            "its later weights are invalid",
+        )
         blend = cls(members, weights, target.classifies)
-        if (later := state["later"]) is not None:
-            later = LaterWeights(
-                later["column"], float(later["end"]), tuple(map(float, later["weights"]))
-            )
-            valid = type(later.column) is int and 0 <= later.column < schema.n_columns
-            valid &= len(later.weights) == len(weights) and all(
-                0 <= w < np.inf for w in later.weights
-            )
-            require(valid, "its weights for later rows are invalid")
-            blend = replace(blend, later=later)
         if state["residual_model"] is None:
             return blend
         residuals = ResidualModel.from_state(state["residual_model"], blend, feature_map, output)
@@ -161,12 +140,6 @@ class BlendNoise(ResidualNoise):
 
     weights: tuple[float, ...]
     is_shared: bool
-
-    def inputs(self, member: Any, output: Output, features: Features) -> Inputs:
-        inputs = super().inputs(member, output, features)
-        if member.later is None or self.centre is not None:
-            return inputs
-        return inputs._replace(is_centred=member.is_later(features.table))
 
     def variance_parts(self, inputs: Inputs) -> Array:
         """Count as much of the variance as epistemic as the members' means disagree."""

@@ -1,6 +1,7 @@
-"""`Horizon`: how a model's trend and variance go on beyond the times that it was trained on."""
+"""`Horizon`: how a model predicts rows that are later than all of training, and how surely."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -40,9 +41,15 @@ class ForwardScores(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Horizon:
-    """Training's times ran from `start` to `end` in a `column`. Distances are in that span.
+    """Training's times ran from `start` to `end`. Distances are in units of that span.
+
+    A later row's sums are those of `Member.for_later`, averaged over the `references`.
 
     Attributes:
+        columns: the time's, and then any that rise with it, such as a year.
+        references: values that take the place of a later row's in those columns, one set to a row.
+            The row keeps its derived features, such as its hour and its season.
+        fraction, weights: of a booster's rounds, and of a blend's members.
         series: the category whose levels have trends of their own, or None.
         lines: what a later row adds to its raw sums, at once and for each span that it lies ahead.
             It is (2, n_slots, n_sums), with a slot for each level, an unseen and a missing one.
@@ -50,13 +57,23 @@ class Horizon:
             [its own variance, 1] @ growth @ [1, u, u²], in the units of the noise.
     """
 
-    column: int
+    columns: I64
     start: float
     end: float
+    references: F64x2
+    fraction: float
+    weights: tuple[float, ...]
     series: int | None
     lines: F64x3
     growth: F64x3
     scores: ForwardScores
+
+    @property
+    def column(self) -> int:
+        return int(self.columns[0])
+
+    def later_rows(self, table: Table) -> I64:
+        return np.flatnonzero(table.column(self.column) > self.end)
 
     def distances(self, table: Table) -> F64:
         """Return how far each row lies after the span or, as a negative number, before it."""
@@ -91,14 +108,13 @@ class Horizon:
             (self.variance_terms(table, variances) * self.growth.reshape(-1, 6)).sum(2)
         )
 
-    @property
-    def columns(self) -> list[int]:
-        """The columns that the trend reads."""
-        return [x for x in (self.column, self.series) if x is not None and self.lines.any()]
+    @cached_property
+    def has_trend(self) -> bool:
+        return bool(self.lines.any())
 
     def fits(self, n_levels: I64) -> bool:
         """Tell whether it suits a table whose columns have so many levels."""
-        if not all(x is None or 0 <= x < len(n_levels) for x in (self.column, self.series)):
+        if not all(x is None or 0 <= x < len(n_levels) for x in (*self.columns, self.series)):
             return False
         return bool(
             self.lines.shape[1] == (1 if self.series is None else n_levels[self.series] + 2)
@@ -119,17 +135,39 @@ class Horizon:
         return pd.DataFrame(columns | {"baseline": scores.baseline.ravel() ** power})
 
     def to_state(self) -> State:
-        return vars(self) | {"scores": self.scores._asdict()}
+        return {x.name: getattr(self, x.name) for x in fields(self)} | {
+            "weights": np.array(self.weights, np.float64),
+            "scores": self.scores._asdict(),
+        }
 
     @classmethod
     def from_state(cls, state: State, n_outputs: int, n_sums: int) -> Self:
-        column, series, start, end = (state[x] for x in ("column", "series", "start", "end"))
+        start, end, fraction = (float(state[x]) for x in ("start", "end", "fraction"))
+        columns, series = array(state, "columns", np.int64, (None,)), state["series"]
+        references = array(state, "references", np.float64, (None, len(columns)))
+        weights = array(state, "weights", np.float64, (None,))
         lines = array(state, "lines", np.float64, (2, None, n_sums))
         growth = array(state, "growth", np.float64, (n_outputs, 2, 3))
-        valid = type(column) is int and type(series) in (int, type(None)) and (growth >= 0).all()
-        numbers = np.r_[start, end, lines.ravel(), growth.ravel()]
+        valid = (
+            references.size
+            and 0 < fraction <= 1
+            and type(series) in (int, type(None))
+            and (growth >= 0).all()
+        )
+        numbers = np.r_[start, end, lines.ravel(), growth.ravel(), weights]
         require(valid and np.isfinite(numbers).all() and start < end, "its horizon is invalid")
         n = len(array(state["scores"], "cut", np.float64, (None,)))
         shapes = zip(ForwardScores._fields, [(n,)] * 3 + [(n, n_outputs)] * 2, strict=True)
         scores = ForwardScores(*(array(state["scores"], x, np.float64, s) for x, s in shapes))
-        return cls(column, float(start), float(end), series, lines, growth, scores)
+        return cls(
+            columns,
+            start,
+            end,
+            references,
+            fraction,
+            tuple(weights.tolist()),
+            series,
+            lines,
+            growth,
+            scores,
+        )

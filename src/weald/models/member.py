@@ -59,6 +59,18 @@ class Member(Registered, Protocol):
         """Like `predict`, for a small table without derived features, on this thread."""
         return self.predict(Features.of(Table(block)), 1)
 
+    def predict_at(
+        self, features: Features, columns: I64, values: F64x2, n_jobs: int | None
+    ) -> F64x2:
+        """Return the mean of the sums, with some columns set to each row of `values` in turn."""
+        return np.asarray(
+            np.mean([self.predict(features.at(columns, x), n_jobs) for x in values], axis=0)
+        )
+
+    def for_later(self, fraction: float, weights: tuple[float, ...]) -> Self:
+        """Return the member with this fraction of any booster's rounds, and a blend's weights."""
+        return self
+
     def spread(self, features: Features) -> Spread:
         """Return a regressor's sums with whatever hints at their error, on this thread."""
         return Spread.of(self.predict(features, 1))
@@ -66,10 +78,6 @@ class Member(Registered, Protocol):
     def contributions(self, feature_map: FeatureMap) -> Explainer | None:
         """Return its method for exact SHAP values. With None they come from coalitions."""
         return None
-
-    def flat_beyond(self, column: int, high: float) -> Self:
-        """Return the member that takes a numeric column's values above `high` as `high`."""
-        return self
 
     def used_columns(self, feature_map: FeatureMap) -> Mask:
         """Mark the columns that can change its sums."""

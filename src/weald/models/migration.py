@@ -64,7 +64,7 @@ def _core(state: State, levels: Any) -> State:
             for x, weight in zip(members, weights, strict=True)
         ]
         member, factor = (
-            {"kind": "blend", "members": named, "residual_model": None, "later": None},
+            {"kind": "blend", "members": named, "residual_model": None},
             1.0,
         )
     else:

@@ -81,9 +81,28 @@ class Model(Generic[M]):
             warn_of_names(self.schema, None)
         return self.output.scaled(self.member.predict_block(block))
 
+    def sums(self, features: Features, n_jobs: int | None) -> F64x2:
+        """Return the member's sums or, for rows after the training times, the later member's."""
+        horizon = self.output.horizon
+        if horizon is None or not len(later := horizon.later_rows(features.table)):
+            return self.member.predict(features, n_jobs)
+        sums, references = (
+            np.empty((features.n_rows, self.output.n_sums)),
+            (horizon.columns, horizon.references),
+        )
+        sums[later] = self.later_member.predict_at(features.take(later), *references, n_jobs)
+        if len(others := np.delete(np.arange(len(sums)), later)):
+            sums[others] = self.member.predict(features.take(others), n_jobs)
+        return sums
+
+    @cached_property
+    def later_member(self) -> M:
+        horizon = self.output.horizon
+        return self.member.for_later(horizon.fraction, horizon.weights) if horizon else self.member
+
     def predict_raw(self, features: Features, n_jobs: int | None) -> F64x2:
         """Return the raw sums, (n_rows, n_sums), on the scale of the link."""
-        return self.output.raw(self.member.predict(features, n_jobs), features.table)
+        return self.output.raw(self.sums(features, n_jobs), features.table)
 
     def predict(self, table: Table, n_jobs: int | None) -> F64x2:
         """Return means, medians or probabilities, for a table that the schema has read."""
@@ -107,8 +126,11 @@ class Model(Generic[M]):
             self.output.offset,
             self.output.horizon,
         )
-        others = [*([offset.column] if offset else []), *(horizon.columns if horizon else [])]
-        return used | np.isin(np.arange(len(used)), others)
+        others = [
+            *([offset.column] if offset else []),
+            *([horizon.column, horizon.series] if horizon else []),
+        ]
+        return used | np.isin(np.arange(len(used)), [j for j in others if j is not None])
 
     def with_summary(self, train: Examples) -> Self:
         n_background = 0 if self.has_exact_shap else BACKGROUND_ROWS

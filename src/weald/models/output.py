@@ -72,8 +72,7 @@ class Output:
         offset: a column that enters the raw sums directly. The member does not read it.
         clips: whether predictions are held to the target's bounds. A sum of trees is not, so
             that its SHAP values add up.
-        horizon: the trend that rows after the training times add to their raw sums, and their
-            further variance.
+        horizon: how rows after the training times are predicted. They add its trend to their sums.
     """
 
     target: Target
@@ -111,7 +110,7 @@ class Output:
     def raw(self, sums: F64x2, table: Table) -> F64x2:
         """Turn a member's sums for these rows into the model's raw sums."""
         raw = self.shifted(sums, self.offsets(table))
-        return raw + self.horizon.trend(table) if self.horizon and self.horizon.columns else raw
+        return raw + self.horizon.trend(table) if self.horizon and self.horizon.has_trend else raw
 
     def offsets(self, table: Table) -> F64x2 | None:
         """Return the rows' offsets or exposures, (n_rows, 1), if the model has any."""

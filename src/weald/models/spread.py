@@ -1,7 +1,7 @@
 """`Spread`: a member's predictions, with the features from which their error is estimated."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class Spread(NamedTuple):
         return cls.of(mean, np.abs(leaves - mean[:, :, None]).mean(axis=2)[:, :, None], leaves)
 
     @classmethod
-    def blended(cls, members: Sequence["Spread"], weights: Sequence[Any]) -> Self:
+    def blended(cls, members: Sequence["Spread"], weights: Sequence[float]) -> Self:
         """Return a blend's spread. Its first offsets lead to each member's mean."""
         mean = weighted_mean([x.mean for x in members], weights)
         offsets = np.concatenate([(x.mean - mean)[:, :, None] for x in members], axis=2)
@@ -86,7 +86,7 @@ class Spread(NamedTuple):
         return Spread(mean, deviations, each(centre + self.offsets) - moved, each(self.leaves))
 
 
-def weighted_mean(values: Sequence[F64x2], weights: Sequence[Any]) -> F64x2:
+def weighted_mean(values: Sequence[F64x2], weights: Sequence[float]) -> F64x2:
     """Average with weights that sum to 1. Where the values agree, the result is exactly theirs."""
     mean = values[0].copy()
     for weight, value in zip(weights[1:], values[1:], strict=True):

@@ -64,9 +64,9 @@ def _components(model: Model, features: Features, rows: I64) -> Components:
 
 
 def components(model: Model, features: Features) -> Components:
-    """Return the rows' latent mixtures, with any trend, and the variance off the data."""
+    """Return the rows' latent mixtures, with the variance off the data."""
     noise = noise_of(model)
-    parts = _with_trend(model, features, noise.inputs(model.member, model.output, features))
+    parts = _as_predicted(model, features, noise.inputs(model.member, model.output, features))
     return _widened(parts, added_covariances(model, features, parts))
 
 
@@ -84,18 +84,20 @@ def added_covariances(model: Model, features: Features, parts: Components | None
     return added
 
 
-def _with_trend(model: Model, features: Features, inputs: Any) -> Components:
-    """Return the noise's mixtures, moved by as much as the trend moves the predictions."""
-    noise, output = noise_of(model), model.output
+def _as_predicted(model: Model, features: Features, inputs: Any) -> Components:
+    """Return the noise's mixtures. A later row's is moved to where its prediction lies."""
+    noise, output, support = noise_of(model), model.output, model.target.real_support
     parts = noise.components(inputs)
-    if output.horizon is None or not (trend := output.horizon.trend(features.table)).any():
+    if output.horizon is None or not len(rows := output.horizon.later_rows(features.table)):
         return parts
-    raw, support = model.predict_raw(features, 1), model.target.real_support
+    later, means = features.take(rows), parts.means.copy()
+    usual = output.shifted(model.member.predict(later, 1), output.offsets(later.table))
     after, before = (
         noise.latent_centres(output.link.invert(x[:, output.predicted_sums]), support)
-        for x in (raw, raw - trend)
+        for x in (model.predict_raw(later, 1), usual)
     )
-    return parts._replace(means=parts.means + (after - before)[:, :, None])
+    means[rows] += (after - before)[:, :, None]
+    return parts._replace(means=means)
 
 
 def _widened(parts: Components, covariances: F64x3) -> Components:
@@ -118,7 +120,7 @@ def split_variance(
         parts, extra = noise.variance_parts(inputs), added_covariances(model, block)
         parts[2] += extra
         if not (support.is_real and warp.is_identity):
-            latent = _widened(_with_trend(model, block, inputs), extra)
+            latent = _widened(_as_predicted(model, block, inputs), extra)
             total = covariance(observed_components(latent, noise.scale, support, warp), unit)
             ratios = total.diagonal(0, 1, 2) / parts.sum(axis=0).diagonal(0, 1, 2)
             parts *= outer(np.sqrt(ratios))

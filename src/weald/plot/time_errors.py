@@ -36,13 +36,15 @@ def draw_error_over_time(model: Model, k: int, ax: Axes | None = None) -> Axes:
     cuts, times = (x.astype("M8[s]") if is_date else x for x in scores[:2])
     losses, baselines = (x[:, k] ** (1.0 if classifies else 0.5) for x in scores[3:])
     for number, cut in enumerate(np.unique(cuts)):
-        own, colour = cuts == cut, style.PALETTE[number]
+        own, colour = cuts == cut, style.COLOURS[number]
         line = ax.plot(times[own], losses[own], color=colour, lw=1.8, marker="o", ms=3)[0]
         constant = ax.plot(times[own], baselines[own], color=style.GREY, lw=1, ls="--")[0]
         ax.axvline(cut, color=colour, ls=":", lw=1)
         entries += [("constant", constant)] * (not number) + [(f"fold {number + 1}", line)]
     if is_date:
-        ax.xaxis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        ax.xaxis.set_major_formatter(
+            matplotlib.dates.ConciseDateFormatter(ax.xaxis.get_major_locator())
+        )
     ax.set_ylim(bottom=0)
     name = format_name(model.schema.label(horizon.column))
     style.label(ax, name, f"{'log loss' if classifies else 'RMSE'} on later rows")

@@ -27,7 +27,9 @@ class LaterRows(NamedTuple):
             (np.nansum(weights * x, axis=0) / weights.sum(axis=0).clip(1)) ** power
             for x in (found.loss, found.baseline)
         )
-        scores = [Score(name, k, "lower", *x) for k, x in enumerate(zip(loss, baseline, strict=True))]
+        scores = [
+            Score(name, k, "lower", *x) for k, x in enumerate(zip(loss, baseline, strict=True))
+        ]
         ahead, unit = horizon.end - found.cut.min(), ""
         if model.schema.kinds[horizon.column] != Kind.NUMBER:
             ahead, unit = ahead / DAY, " days"

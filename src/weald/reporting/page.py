@@ -17,9 +17,9 @@ from weald.estimators.wrapping.pipelines import unfrozen
 from weald.explain.formatting import count, format_name
 from weald.explain.outputs import explained_model
 from weald.reporting import checks, pictures
-from weald.reporting.later_rows import LaterRows
 from weald.reporting.columns import describe_columns
 from weald.reporting.evaluation import Evaluation
+from weald.reporting.later_rows import LaterRows
 from weald.reporting.scores import digits, further_scores, main_scores
 from weald.reporting.sections import MAX_OUTPUTS, Explained
 from weald.reporting.targets import describe_targets

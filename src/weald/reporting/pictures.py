@@ -17,10 +17,10 @@ from weald.explain.outputs import choose_output, class_labels, with_all_outputs
 from weald.explain.partial_dependence import PartialDependence
 from weald.explain.predictions import Predictions
 from weald.explain.shapley.results import ShapValues
+from weald.models.model import Model
 from weald.plot.dependence_curves import most_changed
 from weald.plot.style import list_height
 from weald.plot.survival_curves import draw_survival
-from weald.models.model import Model
 from weald.plot.time_errors import draw_error_over_time
 from weald.plot.uncertainty import draw_calibration, draw_grouped_intervals, draw_intervals
 from weald.reporting.evaluation import Evaluation
@@ -62,7 +62,9 @@ def of_uncertainty(evaluation: Evaluation, k: int, show_rows: bool) -> Iterator[
 def of_time(model: Model, most: int) -> Iterator[Picture]:
     """Yield the error over time of each of the first outputs."""
     for k, name in enumerate(model.target.labels[:most]):
-        caption = f"The error in {format_name(name)}, of models that saw nothing after their dotted line."
+        caption = (
+            f"The error in {format_name(name)}, of models that saw nothing after their dotted line."
+        )
         yield _draw(partial(draw_error_over_time, model, k), 3.8, caption)
 
 

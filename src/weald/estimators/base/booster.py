@@ -23,6 +23,7 @@ from weald.estimators.parameters.boosting import BOOSTING
 from weald.estimators.parameters.constraints import read_directions, read_interactions
 from weald.estimators.parameters.foreign import refuse_in_fit
 from weald.models.hard.member import HardTrees
+from weald.models.hard.stages import staged_sums
 from weald.models.model import Model
 from weald.models.offset import Offset
 from weald.runtime.arrays import F64, Array, F64x2
@@ -343,8 +344,7 @@ class BoostingEstimator(Estimator[History, HardTrees]):
         """Yield the raw scores after each round."""
         model = self._model
         features = model.read(X)
-        stages = model.member.staged(features, model.output.n_sums)
-        return (model.output.raw(sums, features.table) for sums in stages)
+        return (model.output.raw(sums, features.table) for sums in staged_sums(model, features))
 
     def _leaves(self, X: Any) -> Array:
         """Return each row's leaf in each tree, (n_rows, n_rounds, trees per round)."""

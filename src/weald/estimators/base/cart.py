@@ -115,6 +115,7 @@ class CartEstimator(Estimator[History, HardTrees]):
         few = replace(settings, n_trees=min(settings.n_trees, _FORWARD_TREES), out_of_bag=False)
         refit = Refit(
             lambda rows: ForestFit(task, few, rows, None).run(lambda *_: None)[0],
+            may_average=settings.n_trees > 1,
             is_free=np.zeros(schema.n_columns) + task.monotonic_cst == 0,
         )
         self._finish_fit(self._validate_in_time(model, train, refit, is_warm), history)

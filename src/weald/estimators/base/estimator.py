@@ -35,7 +35,7 @@ from weald.training.support_inference import (
     widen_support,
 )
 from weald.training.time.folds import find_time_column
-from weald.training.time.validation import Refit, recalibrate_in_time, validate_in_time
+from weald.training.time.validation import Refit, validate_in_time, with_growth
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,7 +81,7 @@ class Estimator(WealdEstimator, Generic[H, M]):
             else:
                 if is_later.mean() < 0.5:
                     self._calibrate(rows.where(~is_later))
-                self.model_ = recalibrate_in_time(self.model_, rows.where(is_later))
+                self.model_ = with_growth(self.model_, [(self.model_, rows.where(is_later))])
         except BaseException:
             self.model_ = before
             raise
@@ -261,11 +261,10 @@ class Estimator(WealdEstimator, Generic[H, M]):
             or horizon.column != column
             or train.shard.comm.max((horizon.distances(train.table) > 0).any())
         ):
-            return validate_in_time(model, train, column, refit)
-        member = model.member.flat_beyond(column, horizon.end)
+            return validate_in_time(model, train, column, refit, self._n_threads)
         output, before = replace(model.output, horizon=horizon), self.model_.summary
         summary = model.summary and before and replace(model.summary, open_ended=before.open_ended)
-        return replace(model, member=member, output=output, summary=summary)
+        return replace(model, output=output, summary=summary)
 
     def _set_model(self, model: Model[M], history: H) -> None:
         self.model_, self._kept_history = model, history

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -56,20 +56,42 @@ class ShapComputation:
 
     def by_member(self, explainer: Explainer, background: Table | None) -> ShapArrays:
         """Use the member's own method, such as TreeSHAP. With a background, it has no pairs."""
-        model, sums = self.model, _explained_sums(self.model)
+        model = self.model
         features = model.feature_map.encode(self.table)
         others = None if background is None else model.feature_map.encode(background)
-        tasks = explainer(sums, others, self.pairs)
-        scale, base = model.output.factor * tasks.scale, model.output.factor * tasks.base
+        values, base = self._contributions(explainer, features, others)
         if others is not None:
-            scale /= others.n_rows
             base = self._member_sums(others, self.n_threads).mean(axis=0)
+        if (horizon := model.output.horizon) is not None:
+            later = model.later_member.contributions(model.feature_map)
+            if later and len(rows := horizon.later_rows(self.table)):
+                each = (features.take(rows).at(horizon.columns, x) for x in horizon.references)
+                values[rows] = sum(self._contributions(later, x, others)[0] for x in each) / len(
+                    horizon.references
+                )
+            # The time is credited with the trend, and with any difference between the bases.
+            wholes = np.einsum("rcck->rck", values) if self.pairs else values
+            wholes[:, horizon.column] += (
+                self._member_sums(features, self.n_threads) - base - wholes.sum(axis=1)
+            )
+        return self._with_offset(ShapArrays(values, base, self._raw_units(), True), background)
+
+    def _contributions(
+        self, explainer: Explainer, features: Features, others: Features | None
+    ) -> tuple[Array, F64]:
+        """Return the values of these features, and the base if there is no background."""
+        factor, tasks = (
+            self.model.output.factor,
+            explainer(_explained_sums(self.model), others, self.pairs),
+        )
+        scale = factor * tasks.scale / (others.n_rows if others else 1)
 
         def read(rows: slice) -> Array:
             return tasks.read(features.block(rows))
 
-        values = self._sum_parts(read, tasks.parts, tasks.columns, tasks.block_rows, scale)
-        return self._with_output(ShapArrays(values, base, self._raw_units(), True), background)
+        own = replace(self, table=features.table)
+        values = own._sum_parts(read, tasks.parts, tasks.columns, tasks.block_rows, scale)
+        return values, factor * tasks.base
 
     def by_coalition(self, background: Table, n_permutations: int | None, seed: int) -> ShapArrays:
         """Enumerate or sample coalitions of columns, which works for any member."""
@@ -81,7 +103,7 @@ class ShapComputation:
                 return self._member_sums(model.feature_map.encode(codec.table(points)), 1)
             return model.predict(codec.table(points), 1)[:, explained_outputs(model)]
 
-        is_used = model.member.used_columns(model.feature_map) if is_raw else model.used_columns()
+        is_used = (model.with_output(offset=None) if is_raw else model).used_columns()
         others = codec.points(background)
         explainer = CoalitionExplainer(predict, is_used, others, n_permutations, self.pairs, seed)
         parts = [partial(explainer.explain, b=b) for b in range(n_others)]
@@ -91,22 +113,16 @@ class ShapComputation:
         units = "probability" if model.target.classifies else "target"
         units = self._raw_units() if is_raw else units
         arrays = ShapArrays(values, explainer.base.mean(axis=0), units, explainer.is_exact)
-        return self._with_output(arrays, background) if is_raw else arrays
+        return self._with_offset(arrays, background) if is_raw else arrays
 
     def _member_sums(self, features: Features, n_threads: int) -> F64x2:
         """Return the raw sums that are explained, without any offset."""
-        sums = self.model.output.scaled(self.model.member.predict(features, n_threads))
+        sums, horizon = (
+            self.model.output.scaled(self.model.sums(features, n_threads)),
+            self.model.output.horizon,
+        )
+        sums = sums + horizon.trend(features.table) if horizon else sums
         return sums[:, _explained_sums(self.model)]
-
-    def _with_output(self, arrays: ShapArrays, background: Table | None) -> ShapArrays:
-        """Add what the output adds to the member's sums. A trend is credited to the time."""
-        if (horizon := self.model.output.horizon) is not None:
-            sums = _explained_sums(self.model)
-            mean = 0.0 if background is None else horizon.trend(background)[:, sums].mean(axis=0)
-            index: Any = (slice(None), *[horizon.column] * (1 + self.pairs))
-            arrays.values[index] += horizon.trend(self.table)[:, sums] - mean
-            arrays = arrays._replace(base=arrays.base + mean)
-        return self._with_offset(arrays, background)
 
     def _with_offset(self, arrays: ShapArrays, background: Table | None) -> ShapArrays:
         """Credit an offset's column with what it adds beyond its mean, which joins the base.

@@ -224,7 +224,7 @@ class TreeFormatter:
 
     def trend(self) -> str:
         """Return the lines that say what is added to rows after the training times, if anything."""
-        if (horizon := self.model.output.horizon) is None or not horizon.columns:
+        if (horizon := self.model.output.horizon) is None or not horizon.has_trend:
             return ""
         j, series, end = horizon.column, horizon.series, self.number(horizon.column, horizon.end)
         unit, per = (DAY, "days") if self.is_time(j) else (1.0, "units")
@@ -234,7 +234,10 @@ class TreeFormatter:
             levels = [*map(format_name, self.model.schema.levels[series]), "any other"]
             cases = [f" and {self.names[series]} is {level}" for level in levels]
         sums = (
-            ", ".join(f"{self.amount(a)} + {self.amount(b)} * {per} since then" for a, b in zip(*x, strict=True))
+            ", ".join(
+                f"{self.amount(a)} + {self.amount(b)} * {per} since then"
+                for a, b in zip(*x, strict=True)
+            )
             for x in zip(steps, slopes, strict=True)
         )
         pairs = zip(cases, sums, strict=False)  # A missing level has the line of any other.

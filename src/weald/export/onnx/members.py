@@ -1,16 +1,20 @@
 """The ONNX graph of each kind of member, found by the kind's name in `EXPORTERS`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
+
+import numpy as np
 
 from weald.export.onnx import hard, soft
 from weald.export.onnx.graph import Tensor
 from weald.export.onnx.inputs import encode
 from weald.export.onnx.links import clip, invert, offsets, temper, trend
-from weald.export.onnx.tracing import Traced, trace
+from weald.export.onnx.tracing import trace
 from weald.models.blend import Blend
 from weald.models.hard.member import HardTrees
-from weald.models.model import Model
+from weald.models.horizon import Horizon
+from weald.models.model import Model, has_member
 from weald.models.soft.member import SoftTrees
 from weald.models.spread import Spread
 from weald.runtime.state import require
@@ -34,10 +38,32 @@ def untempered(model: Model, table: Tensor) -> Tensor:
     """Return means or medians, or a probability for each class of each output."""
     output, sums = model.output, _exporter(model).sums(model, encode(model.feature_map, table))
     n_sums = len(range(output.n_sums)[output.predicted_sums])
+    if (horizon := output.horizon) is not None:
+        is_later = table.columns([horizon.column]).op("Greater", horizon.end)
+        later = _sums_at(replace(model, member=model.later_member), table, horizon, n_sums)
+        sums = is_later.where(later, sums)
     raw: Any = output.shifted(trace(sums, n_sums), offsets(output, table))
-    if output.horizon is not None and output.horizon.columns:
-        raw += trace(trend(output.horizon, output.predicted_sums, table), n_sums)
+    if horizon is not None and horizon.has_trend:
+        raw += trace(trend(horizon, output.predicted_sums, table), n_sums)
     return clip(output, invert(output.link, raw.tensor))
+
+
+def _sums_at(model: Model[Any], table: Tensor, horizon: Horizon, n_sums: int) -> Tensor:
+    """Like `Member.predict_at`, at the horizon's references. Each row is repeated for each."""
+    if has_member(model, Blend):
+        members, width = model.member.members.values(), model.target.n_columns
+        each = ((x.output, _sums_at(x, table, horizon, x.output.n_sums)) for x in members)
+        combined: Any = model.member.combine(
+            [trace(temper(x, invert(x.link, own)), width) for x, own in each]
+        )
+        return cast(Tensor, combined.tensor)
+    n_references, n_features = len(horizon.references), len(model.feature_map.feature_levels)
+    values = np.zeros((n_references, n_features))
+    values[:, horizon.columns] = horizon.references
+    is_set = table.graph.constant(np.isin(np.arange(n_features), horizon.columns))
+    features = is_set.where(values, encode(model.feature_map, table).expand(1)).reshape(n_features)
+    sums = _exporter(model).sums(model, features).reshape(n_references, n_sums)
+    return sums.sum(1) / float(n_references)
 
 
 def values_per_row(model: Model) -> int:
@@ -54,16 +80,12 @@ def _blend_sums(model: Model[Blend], features: Tensor) -> Tensor:
     """Run the blend's own formulas on its members' traced predictions."""
     blend, residuals = model.member, model.member.residual_model
     table = features.columns(range(model.schema.n_columns))
-    is_later = blend.later and table.columns([blend.later.column]).op("Greater", blend.later.end)
-    weights = blend.weights_where(is_later and trace(is_later.cast(float), 1))
     if residuals is None:
-        sums: Any = blend.combine([_predictions(x, table) for x in blend.members.values()], weights)
+        sums: Any = blend.combine([_predictions(x, table) for x in blend.members.values()])
     else:
-        spread = Spread.blended([_spread(x, table) for x in blend.members.values()], weights)
+        spread = Spread.blended([_spread(x, table) for x in blend.members.values()], blend.weights)
         known = trace(features.columns(residuals.features), len(residuals.features))
         sums = residuals.mean(known, spread, lambda x: soft.traced_routing(residuals.forest, x))
-        if is_later is not None:
-            return is_later.where(cast(Traced, spread.mean).tensor, sums.tensor)
     result: Tensor = sums.tensor
     return result
 

@@ -174,19 +174,6 @@ class TreeEnsemble:
             term_feature=number[self.term_feature].astype(np.int32),
         )
 
-    def only_up_to(self, first: int, feature: int, threshold: float) -> Self:
-        """Make the trees from `first` on add nothing above a threshold, by a new split at each root."""
-        roots, is_changed = self.roots[first:-1], np.arange(len(self)) >= first
-        new = {"feature": [feature, -1], "threshold": [threshold, 0], "left": [1, 0]}
-        new |= {"missing_left": [True, False], "gain": [0, 0], "n_terms": [0, 0]}
-        nodes = {name: np.tile(pair, len(roots)) for name, pair in new.items()}
-        nodes |= {"cover": np.outer(self.cover[roots], [1, 0]).ravel(), "value": np.zeros(1)}
-        is_moved = is_changed.repeat(self.tree_size) & (self.feature >= 0)
-        moved = replace(self, left=(self.left + 2 * is_moved).astype(np.int32))
-        places = (roots[:, None] + np.arange(2)).ravel()
-        arrays: Any = {x: np.insert(getattr(moved, x), places, nodes[x], axis=0) for x in nodes}
-        return replace(self, tree_size=(self.tree_size + 2 * is_changed).astype(np.int32), **arrays)
-
     def tidied(self) -> Self:
         """Take rounding errors out of the thresholds, so that a midpoint is 40.85, exactly."""
         exact, short = self.threshold, np.array([float(f"{x:.15g}") for x in self.threshold])

@@ -1,7 +1,7 @@
 """`HardTrees`: a tree, a forest or a booster as a model's member."""
 
+import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -35,12 +35,13 @@ class HardTrees(Predictor, Member):
     def importances(self, feature_map: FeatureMap) -> F64:
         return feature_map.sum_by_column(self.trees.gains())
 
-    def flat_beyond(self, column: int, high: float) -> Self:
-        trees = self.trees
-        highs = np.where(
-            trees.term_feature == column, trees.term_high.clip(max=high), trees.term_high
+    def for_later(self, fraction: float, weights: tuple[float, ...]) -> Self:
+        trees, width = self.trees, len(self.trees.baseline)
+        if trees.averaged or fraction == 1:
+            return self
+        return type(self)(
+            trees.first(min(math.ceil(fraction * len(trees) / width) * width, len(trees)))
         )
-        return type(self)(replace(trees, term_high=np.maximum(highs, trees.term_low)))
 
     def used_columns(self, feature_map: FeatureMap) -> Mask:
         return feature_map.columns_of(self.trees.used_features)

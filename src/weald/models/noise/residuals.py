@@ -66,7 +66,6 @@ class Inputs(NamedTuple):
     known: F64x2  # The features that the residual model reads.
     spread: Spread
     thinning: F64 | None = None  # For a tiny exposure, the chance that the target can be over 0.
-    is_centred: Array | None = None  # Marks rows whose mean must be the spread's, (n_rows, 1).
 
 
 @NOISES.register
@@ -97,9 +96,6 @@ class ResidualNoise(Noise[Inputs]):
 
     def components(self, inputs: Inputs) -> Components:
         parts = self.residual_model.mixtures(inputs.known, inputs.spread)
-        if inputs.is_centred is not None:
-            shifts = inputs.spread.mean - centred(parts, self.scale)[0]
-            parts.means[:] += (inputs.is_centred * shifts)[:, :, None]
         if inputs.thinning is not None:  # The outliers' component becomes an atom, far below 0.
             rows, k = np.flatnonzero(inputs.thinning < 1), self.residual_model.forest.n_leaves
             parts.weights[rows] *= inputs.thinning[rows, None]

@@ -1,7 +1,6 @@
 """`SoftTrees`: a soft tree or a soft forest as a model's member."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -14,7 +13,6 @@ from weald.models.soft.predictor import SoftPredictor
 from weald.models.spread import Spread
 from weald.runtime.arrays import F64, Array, F64x2, F64x3, Mask
 from weald.runtime.state import State, require
-from weald.tables.features.embedding import NUMBER
 from weald.tables.features.feature_map import FeatureMap, Features
 from weald.tables.schema import Schema
 from weald.tables.targets.target import Target
@@ -37,12 +35,6 @@ class SoftTrees(SoftPredictor, Member):
 
     def importances(self, feature_map: FeatureMap) -> F64:
         return self.soft.sensitivity
-
-    def flat_beyond(self, column: int, high: float) -> Self:
-        inputs = self.soft.embedding
-        is_own = (inputs.feature == column) & (inputs.level == NUMBER)
-        highs = np.where(is_own, (high / inputs.unit).clip(inputs.low, inputs.high), inputs.high)
-        return type(self)(replace(self.soft, embedding=replace(inputs, high=highs)))
 
     def used_columns(self, feature_map: FeatureMap) -> Mask:
         return feature_map.columns_of(self.soft.embedding.feature)

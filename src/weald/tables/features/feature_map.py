@@ -42,6 +42,12 @@ class Features:
     def take(self, rows: Array) -> "Features":
         return Features(self.table.take(rows), self.derived[rows])
 
+    def at(self, columns: I64, values: F64) -> "Features":
+        """Return the features with some columns set to these values. Derived ones stay."""
+        block = self.table.block().copy()
+        block[:, columns] = values
+        return Features(Table(block), self.derived)
+
     def detached(self) -> "Features":
         """Return features that later changes to the user's table leave alone."""
         return Features(self.table.detached(), self.derived)

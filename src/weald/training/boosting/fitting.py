@@ -137,7 +137,7 @@ class Fit:
 
     def forward_refit(self, history: History) -> Refit:
         """Return how to fit forward folds like this result: in fewer rounds, at a higher rate."""
-        task, settings, fixed = self.task, history.settings, self.options.fixed
+        task, settings = self.task, history.settings
         speedup = 1 if settings.dropout else max(defaults.TRIAL_RATE / settings.learning_rate, 1)
         settings = replace(settings, learning_rate=speedup * settings.learning_rate)
 
@@ -151,8 +151,8 @@ class Fit:
             task.schema.n_columns, task.interaction_sets is None and not task.max_path_columns
         )
         is_free &= True if task.monotonic_cst is None else task.monotonic_cst == 0
-        has_limits = settings.dropout or fixed.get("max_depth") or "max_leaf_nodes" in fixed
-        return Refit(fit, self.race is not None and not (self.earlier or has_limits), is_free)
+        may_stop = self.race is not None and not (self.earlier or settings.dropout)
+        return Refit(fit, may_stop=may_stop, is_free=is_free)
 
     @property
     def has_rounds(self) -> bool:

@@ -8,13 +8,14 @@ import scipy
 
 from weald.models.horizon import Horizon
 from weald.models.model import Model
-from weald.runtime.arrays import F64, I64, F64x2
+from weald.runtime.arrays import F64, I64, F64x2, Mask
 from weald.runtime.state import require
 from weald.runtime.streams import stream
 from weald.tables.examples import Examples
 from weald.tables.reading.columns import error_context
 from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema
+from weald.tables.table import Table
 from weald.tables.targets.target import Target
 from weald.training.held_out import effective_counts, shuffled_sample, weights_of
 
@@ -91,12 +92,17 @@ def sample_in_time(train: Examples) -> Examples:
     return train.gather(np.sort(stream(0).choice(n_rows, _MAX_ROWS, replace=False)))
 
 
-def columns_in_step(schema: Schema, rows: Examples, column: int) -> I64:
+def columns_in_step(schema: Schema, rows: Examples, column: int, is_free: Mask) -> I64:
     """Return the time's column, and then any that rise with it, such as a year or a row number."""
     some = rows.table.take(
         shuffled_sample(np.flatnonzero(~np.isnan(rows.table.column(column))), 1000)
     )
-    varied = np.flatnonzero(~schema.is_categorical & (schema.low < schema.high))[:_MAX_COMPARED]
+    is_free = is_free & np.isfinite(
+        schema.limits[0]
+    )  # An offset has no limits, and is never moved.
+    varied = np.flatnonzero(~schema.is_categorical & (schema.low < schema.high) & is_free)[
+        :_MAX_COMPARED
+    ]
     ranks = (
         scipy.stats.rankdata(np.nan_to_num(some.column(j), nan=np.inf)) for j in [column, *varied]
     )
@@ -105,6 +111,14 @@ def columns_in_step(schema: Schema, rows: Examples, column: int) -> I64:
         (x * first).sum() > _IN_STEP * np.sqrt((x * x).sum() * (first**2).sum()) for x in others
     ]
     return np.array([column, *(j for j in varied[np.array(in_step, bool)] if j != column)])
+
+
+def times_at(table: Table, columns: I64, levels: F64) -> F64x2:
+    """Return quantiles of the time and of the columns that rise with it, (n_levels, n_columns)."""
+    known = (x[np.isfinite(x)] for x in map(table.column, columns.tolist()))
+    return np.array(
+        [np.quantile(x, levels, method="nearest") if len(x) else np.nan * levels for x in known]
+    ).T.copy()
 
 
 def split_forward(

@@ -8,22 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.models.blend import Blend
 from weald.models.horizon import Horizon
-from weald.models.model import Model, has_member
+from weald.models.model import Model
 from weald.models.output import Link
 from weald.runtime.arrays import I64, F64x2, F64x3, Mask
 from weald.tables.examples import Examples
-from weald.tables.features.feature_map import Features
 from weald.tables.features.target_statistics import slots_of
 from weald.tables.table import Table
 from weald.training.held_out import shuffled_sample
-from weald.training.time.folds import ForwardFold, horizon_of, joint_loss
+from weald.training.time.folds import ForwardFold, horizon_of, joint_loss, times_at
 
 _SLOPE_LEVELS = np.linspace(0.01, 0.99, 13)  # Quantiles of time, at which the model is read.
 _RECENT_LEVELS = np.array([0.9, 0.93, 0.96, 0.98, 1.0])
-_ROWS, _ROWS_PER_LEVEL, _MOST_ROWS = 300, 6, 3000
-_LEAST_EXPLAINED = 0.2  # Of the variance of the rows' trends, by a category of series.
+_ROWS, _ROWS_PER_LEVEL, _MOST_ROWS = 200, 6, 2000
+_LEAST_EXPLAINED = 0.2  # Of the variance of the rows' slopes, by a category of series.
 _STRENGTHS = np.linspace(0, 1, 11)
 _CAUTION = 0.03  # The relative gain in loss that the whole trend must earn.
 
@@ -36,12 +34,15 @@ class Trend(NamedTuple):
 
 
 def fit_trend(
-    models: list[Model[Any]], rows: Examples, folds: list[ForwardFold], columns: I64, is_free: Mask
+    models: list[Model[Any]],
+    rows: Examples,
+    folds: list[ForwardFold],
+    is_free: Mask,
+    n_threads: int,
 ) -> Trend:
     """Fit the lines of the final model and then of the folds', which all have a horizon.
 
-    `columns` has the time, and any that rise with it. A column that is not `is_free` is under a
-    constraint, which the trend must keep.
+    A column that is not `is_free` is under a constraint, which the trend must keep.
     """
     n_levels, horizons = models[0].schema.n_levels, [horizon_of(x) for x in models]
     candidates = [horizons]
@@ -49,20 +50,23 @@ def fit_trend(
         size = min(max(_ROWS, _ROWS_PER_LEVEL * n_levels.max()), _MOST_ROWS)
         tables = [x.table for x in (rows, *(fold.past for fold in folds))]
         samples = [x.take(shuffled_sample(np.arange(x.n_rows), size)) for x in tables]
-        by_row = [_lines_by_row(*x, columns) for x in zip(models, samples, strict=True)]
+        by_row = [_lines_by_row(*x, n_threads) for x in zip(models, tables, samples, strict=True)]
         series = _choose_series(by_row[0], samples[0], n_levels * is_free)
-        may_step = np.array([is_free[columns[0]], True])[:, None, None]
+        may_step = np.array([is_free[horizons[0].column], True])[:, None, None]
         lines = [
             may_step * _by_level(*x, series, n_levels) for x in zip(by_row, samples, strict=True)
         ]
-        pairs = list(zip(horizons, lines, strict=True))
         candidates += [
-            [replace(x, series=series, lines=s * own) for x, own in pairs] for s in _STRENGTHS[1:]
+            [
+                replace(x, series=series, lines=s * own)
+                for x, own in zip(horizons, lines, strict=True)
+            ]
+            for s in _STRENGTHS[1:]
         ]
 
     def predict(k: int) -> list[F64x2]:
         model, table = models[k], folds[k - 1].later.table
-        sums = model.member.predict(model.feature_map.encode(table), None)
+        sums = model.sums(model.feature_map.encode(table), n_threads)
         outputs = (replace(model.output, horizon=x[k]) for x in candidates)
         return [x.transform(x.raw(sums, table)) for x in outputs]
 
@@ -71,41 +75,24 @@ def fit_trend(
     return Trend(candidates[best], losses[best])
 
 
-def _lines_by_row(model: Model[Any], table: Table, columns: I64) -> F64x3:
-    """Return each row's step from the model to its line, and its slope, (2, n_rows, n_sums).
+def _lines_by_row(model: Model[Any], table: Table, sample: Table, n_threads: int) -> F64x3:
+    """Return each sampled row's step to its line, and its slope, (2, n_rows, n_sums).
 
-    The slope is that of all the span, and the line passes through the last tenth.
+    The slope is that of all the table's span, and the line passes through its last tenth.
     """
-    horizon = horizon_of(model)
-    levels, n = np.r_[_SLOPE_LEVELS, _RECENT_LEVELS], len(_SLOPE_LEVELS)
-    values = np.array([np.nanquantile(table.column(j), levels, method="nearest") for j in columns])
-    values[:, -1] = horizon.end, *model.schema.high[columns[1:]]
-    times = (values[0].clip(horizon.start, horizon.end) - horizon.end) / (
-        horizon.end - horizon.start
+    horizon, features, n = horizon_of(model), model.feature_map.encode(sample), len(_SLOPE_LEVELS)
+    values = times_at(table, horizon.columns, np.r_[_SLOPE_LEVELS, _RECENT_LEVELS])
+    times = (values[:, 0].clip(horizon.start) - horizon.end) / (horizon.end - horizon.start)
+    each = [*values[:, None], horizon.references]
+    sums = np.array(
+        [model.later_member.predict_at(features, horizon.columns, x, n_threads) for x in each]
     )
-    sums = model.output.scaled(_sums_at(model, table, columns, values))
+    sums = model.output.factor * sums
     if model.output.levels is not None:  # All quantiles move with the median, and so never cross.
         sums = np.tile(sums[:, :, model.output.predicted_sums], len(model.output.levels))
     centred = times[:n] - times[:n].mean()
     slopes = np.einsum("t,trs->rs", centred / ((centred**2).sum() or 1.0), sums[:n])
-    return np.array([sums[n:].mean(axis=0) - slopes * times[n:].mean() - sums[-1], slopes])
-
-
-def _sums_at(model: Model[Any], table: Table, columns: I64, values: F64x2) -> F64x3:
-    """Return the member's sums with some columns set to each of their values in turn.
-
-    The derived features stay, so a row keeps its hour, weekday and season.
-    """
-    if has_member(model, Blend):
-        members = model.member.members.values()
-        each = [(x.output, _sums_at(x, table, columns, values)) for x in members]
-        by_value = zip(*(map(output.transform, sums) for output, sums in each), strict=True)
-        return np.array(list(map(model.member.combine, by_value)))
-    block, derived, sums = table.block().copy(), model.feature_map.encode(table).derived, []
-    for value in values.T:
-        block[:, columns] = value
-        sums.append(model.member.predict(Features(Table(block), derived), None))
-    return np.array(sums)
+    return np.array([sums[n:-1].mean(axis=0) - slopes * times[n:].mean() - sums[-1], slopes])
 
 
 def _choose_series(lines: F64x3, table: Table, n_levels: I64) -> int | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from weald.models.horizon import ForwardScores, Horizon
 from weald.models.model import Model
-from weald.runtime.arrays import I64, Mask
+from weald.runtime.arrays import Mask
 from weald.runtime.warning import quietly
 from weald.tables.examples import Examples
 from weald.tables.inliers import inlier_range
@@ -20,91 +20,89 @@ from weald.training.time.folds import (
     horizon_of,
     sample_in_time,
     split_forward,
+    times_at,
 )
 from weald.training.time.growth import fit_growth
-from weald.training.time.members import LaterMembers
+from weald.training.time.later_rule import LaterRule
 from weald.training.time.trend import Trend, fit_trend
 
 _STRETCHES, _STRETCH_ROWS = 12, 10
 
 
 class Refit(NamedTuple):
-    """How a learner fits its forward folds.
+    """How a learner fits its forward folds, and what these may change for later rows.
 
     Attributes:
         fit: returns a model of some rows, at little cost. One without a noise borrows the final's.
-        may_adapt: whether later rows may get fewer of a booster's rounds, or other weights.
+        may_average: whether to try averages over recent times, which would hide a model's rules.
+        may_stop: whether to try fewer of a booster's rounds.
         is_free: marks the columns that are under no constraint. None is all.
     """
 
     fit: Callable[[Examples], Model[Any]]
-    may_adapt: bool = False
+    may_average: bool = True
+    may_stop: bool = False
     is_free: Mask | None = None
 
 
 @quietly()
-def validate_in_time(model: Model[Any], train: Examples, column: int, refit: Refit) -> Model[Any]:
+def validate_in_time(
+    model: Model[Any], train: Examples, column: int, refit: Refit, n_threads: int
+) -> Model[Any]:
     """Return the model with a horizon, if the rows have enough times for a fold. Collective.
 
     Predictions for rows within the span of the training times stay as they are.
     """
-    rows, schema = sample_in_time(train), model.schema
+    rows, schema, d = sample_in_time(train), model.schema, model.target.n_outputs
     if not (splits := split_forward(rows, column, model.target)):
         return model
-    times, columns = rows.table.column(column), columns_in_step(schema, rows, column)
-    start, known = inlier_range(np.sort(times[np.isfinite(times)]))[0], train.table.column(column)
+    is_free = np.ones(schema.n_columns, bool) if refit.is_free is None else refit.is_free
+    times, known = rows.table.column(column), train.table.column(column)
+    start = float(inlier_range(np.sort(times[np.isfinite(times)]))[0])
     end = float(train.shard.comm.max(known.max(initial=-np.inf, where=np.isfinite(known))))
     if not start < splits[0][2]:
         return model
-
-    def within_span(fitted: Model[Any], last: float, highs: Any) -> Model[Any]:
-        member, d = fitted.member, model.target.n_outputs
-        for j, high in zip(columns.tolist(), highs, strict=True):
-            member = member.flat_beyond(j, high)
-        lines, growth = np.zeros((2, 1, model.output.n_sums)), np.zeros((d, 2, 3))
-        horizon = Horizon(column, float(start), last, None, lines, growth, ForwardScores.none(d))
-        return replace(fitted, member=member, output=replace(model.output, horizon=horizon))
-
-    folds = []
+    columns, folds = columns_in_step(schema, rows, column, is_free), []
     for past, later, cut in splits:
         fitted = refit.fit(past)
         fitted = replace(fitted, noise=fitted.noise or model.noise, summary=None)
-        highs = [np.nanmax(past.table.column(j), initial=-np.inf) for j in columns]
-        folds.append(ForwardFold(within_span(fitted, cut, highs), past, later, cut))
-    model = within_span(
-        model, end, np.fmax(schema.high[columns], np.where(columns == column, end, -np.inf))
-    )
-    is_free = np.ones(schema.n_columns, bool) if refit.is_free is None else refit.is_free
-    models = [model, *(x.model for x in folds)]
+        folds.append(ForwardFold(fitted, past, later, cut))
+    fits = [(model, rows, end), *((x.model, x.past, x.cut) for x in folds)]
+    no_lines, no_growth = np.zeros((2, 1, model.output.n_sums)), np.zeros((d, 2, 3))
+
+    def under(rule: LaterRule, fitted: Model[Any], own: Examples, last: float) -> Model[Any]:
+        references = times_at(own.table, columns, rule.levels)
+        references[rule.levels == 1, 0] = last
+        horizon = Horizon(
+            columns, start, last, references, float(rule.fraction), rule.weights,
+            None, no_lines, no_growth, ForwardScores.none(d),
+        )  # fmt: skip
+        return replace(fitted, output=replace(model.output, horizon=horizon))
 
     @cache
-    def trend_of(later: LaterMembers) -> Trend:
-        return fit_trend(list(map(later.everywhere, models)), rows, folds, columns, is_free)
+    def trend_of(rule: LaterRule) -> Trend:
+        return fit_trend([under(rule, *x) for x in fits], rows, folds, is_free, n_threads)
 
-    later = LaterMembers()
-    if refit.may_adapt and is_free[column]:
-        later = LaterMembers.choose(model, lambda x: trend_of(x).loss)
-    pairs = zip(models, trend_of(later).horizons, strict=True)
-    model, *others = (later.after(x, column, own.end).with_output(horizon=own) for x, own in pairs)
+    rule = LaterRule()
+    if refit.may_average and is_free[column]:
+        rule = LaterRule.choose(model, lambda x: trend_of(x).loss, refit.may_stop)
+    pairs = zip(fits, trend_of(rule).horizons, strict=True)
+    model, *others = (replace(x[0], output=replace(model.output, horizon=own)) for x, own in pairs)
     folds = [x._replace(model=own) for x, own in zip(folds, others, strict=True)]
-    model = _with(model, scores=_score(folds))
+    model = _with(model, scores=_score(folds, n_threads))
     if model.noise is None or not model.noise.extrapolates:
         return model
-    return _with_growth(model, [(x.model, x.later) for x in folds], columns)
+    return with_growth(model, [(x.model, x.later) for x in folds])
 
 
-def recalibrate_in_time(model: Model[Any], later: Examples) -> Model[Any]:
-    """Refit the growth of the variance, to rows that are later than all of training."""
-    horizon = horizon_of(model)
-    return _with_growth(model, [(model, later)], np.array([horizon.column]))
+def with_growth(model: Model[Any], folds: list[tuple[Model[Any], Examples]]) -> Model[Any]:
+    """Fit the growth of the variance, given models with rows that are later than they.
 
-
-def _with_growth(
-    model: Model[Any], folds: list[tuple[Model[Any], Examples]], columns: I64
-) -> Model[Any]:
-    """Fit the growth, which takes the place of the usual widening off these columns' ranges."""
+    It takes the place of the usual widening off the range of the times.
+    """
     if (summary := model.summary) is not None:
-        summary = replace(summary, open_ended=np.union1d(summary.open_ended, columns))
+        open_ended = np.union1d(summary.open_ended, horizon_of(model).columns)
+        summary = replace(summary, open_ended=open_ended)
     model = replace(model, summary=summary)
     folds = [(replace(x, summary=x.summary and summary), rows) for x, rows in folds]
     return _with(model, growth=fit_growth(model, folds))
@@ -115,7 +113,7 @@ def _with(model: Model[Any], **changes: Any) -> Model[Any]:
     return model.with_output(horizon=replace(horizon, **changes))
 
 
-def _score(folds: list[ForwardFold]) -> ForwardScores:
+def _score(folds: list[ForwardFold], n_threads: int) -> ForwardScores:
     """Score each fold's later rows in stretches of time. Censored values get no score."""
     entries = []
     for fold in folds:
@@ -126,7 +124,7 @@ def _score(folds: list[ForwardFold]) -> ForwardScores:
         times, y = later.table.column(horizon.column), target.as_columns(past.y)
         weights = weights_of(past)[:, None] * ~np.isnan(y)
         constant = np.nansum(weights * y, axis=0) / weights.sum(axis=0)
-        predictions = model.predict(later.table, None), np.tile(constant, (len(later), 1))
+        predictions = model.predict(later.table, n_threads), np.tile(constant, (len(later), 1))
         n_stretches = min(max(len(later) // _STRETCH_ROWS, 1), _STRETCHES)
         for rows in np.array_split(times.argsort(kind="stable"), n_stretches):
             losses = (fold.mean_losses(x, rows) for x in predictions)
