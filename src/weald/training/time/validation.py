@@ -12,6 +12,7 @@ from weald.models.model import Model
 from weald.runtime.arrays import Mask
 from weald.runtime.warning import quietly
 from weald.tables.examples import Examples
+from weald.tables.features.calendar import DAY, Cycle
 from weald.tables.inliers import inlier_range
 from weald.training.held_out import weights_of
 from weald.training.time.folds import (
@@ -27,6 +28,7 @@ from weald.training.time.later_rule import LaterRule
 from weald.training.time.trend import Trend, fit_trend
 
 _STRETCHES, _STRETCH_ROWS = 12, 10
+_SEASONAL_SPAN = 550 * DAY  # Only over a longer span can the last year be told from its season.
 
 
 class Refit(NamedTuple):
@@ -71,8 +73,9 @@ def validate_in_time(
     no_lines, no_growth = np.zeros((2, 1, model.output.n_sums)), np.zeros((d, 2, 3))
 
     def under(rule: LaterRule, fitted: Model[Any], own: Examples, last: float) -> Model[Any]:
-        references = times_at(own.table, columns, rule.levels)
-        references[rule.levels == 1, 0] = last
+        levels = rule.levels(own.table.column(column), last)
+        references = times_at(own.table, columns, levels)
+        references[levels == 1, 0] = last
         horizon = Horizon(
             columns, start, last, references, float(rule.fraction), rule.weights,
             None, no_lines, no_growth, ForwardScores.none(d),
@@ -84,8 +87,10 @@ def validate_in_time(
         return fit_trend([under(rule, *x) for x in fits], rows, folds, is_free, n_threads)
 
     rule = LaterRule()
-    if refit.may_average and is_free[column]:
-        rule = LaterRule.choose(model, lambda x: trend_of(x).loss, refit.may_stop)
+    if is_free[column]:
+        has_seasons = Cycle.YEAR in schema.cycles.get(column, ()) and end - start > _SEASONAL_SPAN
+        allowed = refit.may_average and has_seasons, refit.may_stop
+        rule = LaterRule.choose(model, lambda x: trend_of(x).loss, *allowed)
     pairs = zip(fits, trend_of(rule).horizons, strict=True)
     model, *others = (replace(x[0], output=replace(model.output, horizon=own)) for x, own in pairs)
     folds = [x._replace(model=own) for x, own in zip(folds, others, strict=True)]
