@@ -42,7 +42,7 @@ def on_config(config: MkDocsConfig) -> None:
 def on_files(files: Files, config: MkDocsConfig) -> None:
     pages = {f"api/{name}.md": _page(name) for name in weald.__all__}
     pages["index.md"] = README.read_text(encoding="utf-8").replace("](docs/", "](")
-    pages["CHANGELOG.md"] = CHANGELOG.read_text(encoding="utf-8")
+    pages["CHANGELOG.md"] = CHANGELOG.read_text(encoding="utf-8").replace("](docs/", "](")
     for path, content in pages.items():
         files.append(File.generated(config, path, content=content))
 
