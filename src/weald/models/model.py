@@ -28,6 +28,7 @@ M = TypeVar("M", bound=Member, default=Member, covariant=True)
 K = TypeVar("K", bound=Member)
 
 _FEW_ROWS = 64
+_LINEAR_REACH = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +112,8 @@ class Model(Generic[M]):
         summary = TrainingSummary.learn(
             self.schema, train, self.importances, n_background, open_ended
         )
+        if self.target.has_atoms:  # There a wider distribution also has a greater mean.
+            summary = replace(summary, linear_reach=_LINEAR_REACH)
         return replace(self, summary=summary)
 
     def with_output(self, **changes: Any) -> Self:

@@ -59,7 +59,7 @@ class TrainingSummary:
     target_range: F64x2
     sample: RowSample
     open_ended: I64
-    linear_reach: float = 4.0
+    linear_reach: float = math.inf
 
     @classmethod
     def learn(
