@@ -41,7 +41,9 @@ class LaterRule(NamedTuple):
         return np.unique(1 - np.mean(times[np.isfinite(times)] > end - self.window) * middles)
 
     @classmethod
-    def choose(cls, model: Model[Any], loss: Callable[[Self], float], may_average: bool, may_stop: bool) -> Self:
+    def choose(
+        cls, model: Model[Any], loss: Callable[[Self], float], may_average: bool, may_stop: bool
+    ) -> Self:
         """Choose one part after another. `loss` scores a rule on the forward folds."""
         members = list(model.member.members.values()) if has_member(model, Blend) else []
         total = sum(model.member.weights) if members else 0.0
