@@ -90,8 +90,8 @@ def describe_reading(estimator: Any) -> Iterator[str]:
     for j in schema.vocabularies:
         yield f"Read {printable(schema.label(j))} as free text (--set text_features=none does not)."
     for j, cycles in schema.cycles.items():
-        if cycles:
-            yield f"Derived from {printable(schema.label(j))}: {', '.join(NAMES[x] for x in cycles)}."
+        if parts := ", ".join(NAMES[x] for x in cycles):
+            yield f"Derived from {printable(schema.label(j))}: {parts}."
 
 
 def describe_scores(evaluation: Evaluation | None, estimator: Any) -> Iterator[str]:

@@ -148,8 +148,8 @@ def partial_dependence(
         is_new = ~(points[-1] < own.n_levels[0])
         require(
             not (own.vocabularies and is_new.any()),
-            f"Partial dependence cannot vary the free text {own.label(0)!r}, except over texts that "
-            "training had three times or more. Use shap_values, or predict on changed rows.",
+            f"Partial dependence cannot vary the free text {own.label(0)!r}, except over texts "
+            "that training had three times or more. Use shap_values, or predict on changed rows.",
         )
         if own.levels and (is_new := points[-1] == own.n_levels[0]).any():
             new = quote_list(frame.iloc[is_new, 0].tolist())

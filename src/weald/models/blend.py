@@ -55,7 +55,7 @@ class Blend(Member):
     def predict_at(
         self, features: Features, columns: I64, values: F64x2, n_jobs: int | None
     ) -> F64x2:
-        """Set the columns within each member, once it has derived its features. Nothing is stacked."""
+        """Set the columns within each member, after its derived features. Nothing is stacked."""
         members, table = self.members.values(), features.table
         sums = (
             x.member.predict_at(x.feature_map.encode(table), columns, values, n_jobs)
@@ -120,10 +120,8 @@ class Blend(Member):
         valid = 0 < len(members) == len(weights) and all(0 <= w < np.inf for w in weights)
         require(valid, "a member's name or weight is invalid")
         later = output.horizon.weights if output.horizon else ()
-        require(
-            not later or (len(later) == len(weights) and any(later)),
-            "its later weights are invalid",
-        )
+        valid = not later or (len(later) == len(weights) and any(later))
+        require(valid, "its later weights are invalid")
         blend = cls(members, weights, target.classifies)
         if state["residual_model"] is None:
             return blend

@@ -104,9 +104,8 @@ class Horizon:
 
     def added_variances(self, table: Table, variances: F64x2) -> F64x2:
         """Return what rows with these variances gain by lying outside the span."""
-        return np.asarray(
-            (self.variance_terms(table, variances) * self.growth.reshape(-1, 6)).sum(2)
-        )
+        terms = self.variance_terms(table, variances)
+        return np.asarray((terms * self.growth.reshape(-1, 6)).sum(axis=2))
 
     @cached_property
     def has_trend(self) -> bool:
@@ -116,9 +115,8 @@ class Horizon:
         """Tell whether it suits a table whose columns have so many levels."""
         if not all(x is None or 0 <= x < len(n_levels) for x in (*self.columns, self.series)):
             return False
-        return bool(
-            self.lines.shape[1] == (1 if self.series is None else n_levels[self.series] + 2)
-        )
+        n_slots = 1 if self.series is None else n_levels[self.series] + 2
+        return bool(self.lines.shape[1] == n_slots)
 
     def scores_frame(self, schema: Schema, target: Target) -> Any:
         """Return the scores as a DataFrame, with times as the user gave them."""
@@ -148,26 +146,12 @@ class Horizon:
         weights = array(state, "weights", np.float64, (None,))
         lines = array(state, "lines", np.float64, (2, None, n_sums))
         growth = array(state, "growth", np.float64, (n_outputs, 2, 3))
-        valid = (
-            references.size
-            and 0 < fraction <= 1
-            and type(series) in (int, type(None))
-            and (growth >= 0).all()
-        )
+        valid = references.size > 0 and 0 < fraction <= 1 and bool((growth >= 0).all())
+        valid = valid and type(series) in (int, type(None))
         numbers = np.r_[start, end, lines.ravel(), growth.ravel(), weights]
         require(valid and np.isfinite(numbers).all() and start < end, "its horizon is invalid")
         n = len(array(state["scores"], "cut", np.float64, (None,)))
         shapes = zip(ForwardScores._fields, [(n,)] * 3 + [(n, n_outputs)] * 2, strict=True)
         scores = ForwardScores(*(array(state["scores"], x, np.float64, s) for x, s in shapes))
-        return cls(
-            columns,
-            start,
-            end,
-            references,
-            fraction,
-            tuple(weights.tolist()),
-            series,
-            lines,
-            growth,
-            scores,
-        )
+        rule = references, fraction, tuple(weights.tolist())
+        return cls(columns, start, end, *rule, series, lines, growth, scores)

@@ -63,9 +63,8 @@ class Member(Registered, Protocol):
         self, features: Features, columns: I64, values: F64x2, n_jobs: int | None
     ) -> F64x2:
         """Return the mean of the sums, with some columns set to each row of `values` in turn."""
-        return np.asarray(
-            np.mean([self.predict(features.at(columns, x), n_jobs) for x in values], axis=0)
-        )
+        sums = [self.predict(features.at(columns, x), n_jobs) for x in values]
+        return np.asarray(np.mean(sums, axis=0))
 
     def for_later(self, fraction: float, weights: tuple[float, ...]) -> Self:
         """Return the member with this fraction of any booster's rounds, and a blend's weights."""

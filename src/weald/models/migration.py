@@ -63,10 +63,7 @@ def _core(state: State, levels: Any) -> State:
             {"name": _member_name(x["members"][0]), "weight": weight, **_core(x, None)}
             for x, weight in zip(members, weights, strict=True)
         ]
-        member, factor = (
-            {"kind": "blend", "members": named, "residual_model": None},
-            1.0,
-        )
+        member, factor = {"kind": "blend", "members": named, "residual_model": None}, 1.0
     else:
         (member,), (factor,) = members, weights
     link = "probability" if state["link"] == "shares" else state["link"]

@@ -87,10 +87,8 @@ class Model(Generic[M]):
         horizon = self.output.horizon
         if horizon is None or not len(later := horizon.later_rows(features.table)):
             return self.member.predict(features, n_jobs)
-        sums, references = (
-            np.empty((features.n_rows, self.output.n_sums)),
-            (horizon.columns, horizon.references),
-        )
+        sums = np.empty((features.n_rows, self.output.n_sums))
+        references = horizon.columns, horizon.references
         sums[later] = self.later_member.predict_at(features.take(later), *references, n_jobs)
         if len(others := np.delete(np.arange(len(sums)), later)):
             sums[others] = self.member.predict(features.take(others), n_jobs)
@@ -122,16 +120,12 @@ class Model(Generic[M]):
 
     def used_columns(self) -> Mask:
         """Mark the columns that can change a prediction."""
-        used, offset, horizon = (
-            self.member.used_columns(self.feature_map),
-            self.output.offset,
-            self.output.horizon,
-        )
-        others = [
-            *([offset.column] if offset else []),
-            *([horizon.column, horizon.series] if horizon else []),
-        ]
-        return used | np.isin(np.arange(len(used)), [j for j in others if j is not None])
+        used = self.member.used_columns(self.feature_map).copy()
+        if (offset := self.output.offset) is not None:
+            used[offset.column] = True
+        if (horizon := self.output.horizon) is not None:
+            used[[j for j in (horizon.column, horizon.series) if j is not None]] = True
+        return used
 
     def with_summary(self, train: Examples) -> Self:
         n_background = 0 if self.has_exact_shap else BACKGROUND_ROWS
@@ -161,9 +155,8 @@ class Model(Generic[M]):
         require(
             not output.offset or output.offset.column < schema.n_columns, "its offset has no column"
         )
-        require(
-            not output.horizon or output.horizon.fits(schema.n_levels), "its time has no column"
-        )
+        horizon = output.horizon
+        require(not horizon or horizon.fits(schema.n_levels), "its time has no column")
         member = kind.from_state(state["member"], schema, feature_map, output)
         return Model(schema, feature_map, member, output)
 

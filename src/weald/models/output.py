@@ -176,9 +176,8 @@ class Output:
         output = cls(target, link, factor, levels, tempering, offset, state["clips"] is True)
         if state["horizon"] is None:
             return output
-        return replace(
-            output, horizon=Horizon.from_state(state["horizon"], target.n_outputs, output.n_sums)
-        )
+        horizon = Horizon.from_state(state["horizon"], target.n_outputs, output.n_sums)
+        return replace(output, horizon=horizon)
 
 
 def _links_for(target: Target) -> list[Link]:

@@ -28,7 +28,7 @@ def draw_error_over_time(model: Model, k: int, ax: Axes | None = None) -> Axes:
     horizon, classifies = model.output.horizon, model.target.classifies
     require(
         horizon and len(horizon.scores.cut),
-        "The model has no errors on later rows. It needs a time with enough rows, and exact targets.",
+        "The model has no errors on later rows. They need a time, enough rows and exact targets.",
     )
     assert horizon is not None
     ax, scores, entries = style.prepare(ax), horizon.scores, []
@@ -42,9 +42,8 @@ def draw_error_over_time(model: Model, k: int, ax: Axes | None = None) -> Axes:
         ax.axvline(cut, color=colour, ls=":", lw=1)
         entries += [("constant", constant)] * (not number) + [(f"fold {number + 1}", line)]
     if is_date:
-        ax.xaxis.set_major_formatter(
-            matplotlib.dates.ConciseDateFormatter(ax.xaxis.get_major_locator())
-        )
+        formatter: Any = matplotlib.dates.ConciseDateFormatter
+        ax.xaxis.set_major_formatter(formatter(ax.xaxis.get_major_locator()))
     ax.set_ylim(bottom=0)
     name = format_name(model.schema.label(horizon.column))
     style.label(ax, name, f"{'log loss' if classifies else 'RMSE'} on later rows")

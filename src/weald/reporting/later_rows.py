@@ -27,12 +27,10 @@ class LaterRows(NamedTuple):
             (np.nansum(weights * x, axis=0) / weights.sum(axis=0).clip(1)) ** power
             for x in (found.loss, found.baseline)
         )
-        scores = [
-            Score(name, k, "lower", *x) for k, x in enumerate(zip(loss, baseline, strict=True))
-        ]
+        scores = [Score(name, k, "lower", loss[k], baseline[k]) for k in range(len(loss))]
         ahead, unit = horizon.end - found.cut.min(), ""
         if model.schema.kinds[horizon.column] != Kind.NUMBER:
             ahead, unit = ahead / DAY, " days"
         column, n_folds = format_name(model.schema.label(horizon.column)), len(np.unique(found.cut))
-        reach = f"{count(n_folds, 'forward fold')}, up to {format_number(ahead, 3)}{unit} ahead in {column}"
-        return cls(scores, reach)
+        distance = f"{format_number(ahead, 3)}{unit} ahead in {column}"
+        return cls(scores, f"{count(n_folds, 'forward fold')}, up to {distance}")

@@ -62,9 +62,7 @@ def of_uncertainty(evaluation: Evaluation, k: int, show_rows: bool) -> Iterator[
 def of_time(model: Model, most: int) -> Iterator[Picture]:
     """Yield the error over time of each of the first outputs."""
     for k, name in enumerate(model.target.labels[:most]):
-        caption = (
-            f"The error in {format_name(name)}, of models that saw nothing after their dotted line."
-        )
+        caption = f"The error in {format_name(name)}, of models fitted up to their dotted lines."
         yield _draw(partial(draw_error_over_time, model, k), 3.8, caption)
 
 

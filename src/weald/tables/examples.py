@@ -189,12 +189,10 @@ def learn_examples(
 
 def _learn_cycles(schema: Schema, table: Table, shard: Shard) -> Schema:
     """Return the schema with the parts of the calendar that each time shows. Collective."""
-    cycles = {
-        j: find_cycles(
-            shard.gather(shard.sample_positions, table.column(j).__getitem__), schema.zone(j)
-        )
-        for j in np.flatnonzero(schema.kinds == Kind.DATETIME).tolist()
-    }
+    cycles = {}
+    for j in np.flatnonzero(schema.kinds == Kind.DATETIME).tolist():
+        sample = shard.gather(shard.sample_positions, table.column(j).__getitem__)
+        cycles[j] = find_cycles(sample, schema.zone(j))
     return replace(schema, cycles=cycles)
 
 

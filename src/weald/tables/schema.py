@@ -198,7 +198,7 @@ class Schema:
 
     @cached_property
     def is_dropped(self) -> Mask:
-        """True for the categories that have no levels left and are no text, such as a column of names."""
+        """True for the categories that have no levels left, such as names. Free text is kept."""
         is_text = np.isin(np.arange(self.n_columns), list(self.vocabularies))
         return np.asarray(self.is_categorical & (self.n_levels == 0) & ~is_text)
 

@@ -20,10 +20,8 @@ def learn_vocabularies(
     for j, penalty in penalties.items():
         levels, codes = np.array(schema.levels[j], object), Table(table.data).column(j)
         numbers = np.where(codes < len(levels), codes, -1).astype(np.int32)
-        own, hashed = (
-            numbers[... if table.rows is None else table.rows],
-            TextMatrix.of(map(str, levels)),
-        )
+        own = numbers[... if table.rows is None else table.rows]
+        hashed = TextMatrix.of(map(str, levels))
         owners = np.arange(len(own)) if groups is None else groups
         vocabularies[j] = Vocabulary.learn(hashed, own[own >= 0], owners[own >= 0], penalty)
         texts[j] = Texts(numbers, Corpus(levels, vocabularies[j], hashed))

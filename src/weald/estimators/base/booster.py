@@ -10,6 +10,7 @@ import numpy as np
 from weald.cluster.dispatch import fit_on_cluster
 from weald.cluster.strategy import Strategy
 from weald.estimators.base.estimator import Estimator
+from weald.estimators.base.stages import staged_sums
 from weald.estimators.parameters import (
     Auto,
     check_parameters,
@@ -23,7 +24,6 @@ from weald.estimators.parameters.boosting import BOOSTING
 from weald.estimators.parameters.constraints import read_directions, read_interactions
 from weald.estimators.parameters.foreign import refuse_in_fit
 from weald.models.hard.member import HardTrees
-from weald.models.hard.stages import staged_sums
 from weald.models.model import Model
 from weald.models.offset import Offset
 from weald.runtime.arrays import F64, Array, F64x2
@@ -167,12 +167,11 @@ class BoostingEstimator(Estimator[History, HardTrees]):
         self._make_loss(target).check_targets(rows)
 
     def _time_of_line(self, schema: Schema) -> int | None:
-        """Return the time along which to start from a line, if the settings allow a leaf a slope."""
-        column, is_free = find_time_column(self.time, schema), self.monotonic_cst is None
-        is_free &= (
-            self.interaction_cst is None and self.leaf_type != "constant" and not self.dropout
-        )
-        return column if is_free and column in schema.cycles else None
+        """Return the time along which to start from a line, if the settings allow a slope."""
+        column = find_time_column(self.time, schema)
+        is_free = self.monotonic_cst is None and self.interaction_cst is None
+        allows_slope = is_free and self.leaf_type != "constant" and not self.dropout
+        return column if allows_slope and column in schema.cycles else None
 
     def _read_offset(
         self, schema: Schema, target: Target, train: Examples, is_warm: bool

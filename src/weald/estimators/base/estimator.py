@@ -251,16 +251,14 @@ class Estimator(WealdEstimator, Generic[H, M]):
     def _validate_in_time(
         self, model: Model[M], train: Examples, refit: Refit, is_warm: bool = False
     ) -> Model[M]:
-        """Give the model a horizon, if it has a time. A warm start with no later row keeps its own."""
+        """Give the model a horizon, if it has a time. A warm start renews it on later rows."""
         column = find_time_column(self._effective_params()["time"], model.schema)
         if column is None:
             return model.with_output(horizon=None) if model.output.horizon else model
         horizon = self.model_.output.horizon if is_warm else None
-        if (
-            horizon is None
-            or horizon.column != column
-            or train.shard.comm.max((horizon.distances(train.table) > 0).any())
-        ):
+        if horizon is None or horizon.column != column:
+            return validate_in_time(model, train, column, refit, self._n_threads)
+        if train.shard.comm.max(len(horizon.later_rows(train.table))):
             return validate_in_time(model, train, column, refit, self._n_threads)
         output, before = replace(model.output, horizon=horizon), self.model_.summary
         summary = model.summary and before and replace(model.summary, open_ended=before.open_ended)

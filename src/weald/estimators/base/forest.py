@@ -205,6 +205,5 @@ def _model_of_tree(forest: Model[HardTrees], t: int, columns: I64) -> Model[Hard
         return replace(forest, member=member, output=output, noise=noise)
     feature_map, features = forest.feature_map.take(columns)
     member = HardTrees(member.trees.on_features(features))
-    return Model(
-        forest.schema.take(columns), feature_map, member, replace(output, horizon=None), noise
-    )
+    output = replace(output, horizon=None)
+    return Model(forest.schema.take(columns), feature_map, member, output, noise)

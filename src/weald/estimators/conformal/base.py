@@ -165,9 +165,9 @@ class Conformal(WealdEstimator):
         for name in "categorical_features", "class_weight":
             if getattr(self, name, None) is not None:
                 given[name] = getattr(self, name)
-        given |= {
-            x: getattr(self, x) for x in ("text_features", "time") if not is_auto(getattr(self, x))
-        }
+        for name in "text_features", "time":
+            if not is_auto(getattr(self, name)):
+                given[name] = getattr(self, name)
         prefix, last = last_step(template)
         known = {} if isinstance(template, FrozenEstimator) else template.get_params()
         for name in given:

@@ -66,24 +66,19 @@ class ShapComputation:
             later = model.later_member.contributions(model.feature_map)
             if later and len(rows := horizon.later_rows(self.table)):
                 each = (features.take(rows).at(horizon.columns, x) for x in horizon.references)
-                values[rows] = sum(self._contributions(later, x, others)[0] for x in each) / len(
-                    horizon.references
-                )
+                values[rows] = np.mean([self._contributions(later, x, others)[0] for x in each], 0)
             # The time is credited with the trend, and with any difference between the bases.
             wholes = np.einsum("rcck->rck", values) if self.pairs else values
-            wholes[:, horizon.column] += (
-                self._member_sums(features, self.n_threads) - base - wholes.sum(axis=1)
-            )
+            sums = self._member_sums(features, self.n_threads)
+            wholes[:, horizon.column] += sums - base - wholes.sum(axis=1)
         return self._with_offset(ShapArrays(values, base, self._raw_units(), True), background)
 
     def _contributions(
         self, explainer: Explainer, features: Features, others: Features | None
     ) -> tuple[Array, F64]:
         """Return the values of these features, and the base if there is no background."""
-        factor, tasks = (
-            self.model.output.factor,
-            explainer(_explained_sums(self.model), others, self.pairs),
-        )
+        factor = self.model.output.factor
+        tasks = explainer(_explained_sums(self.model), others, self.pairs)
         scale = factor * tasks.scale / (others.n_rows if others else 1)
 
         def read(rows: slice) -> Array:
@@ -117,11 +112,9 @@ class ShapComputation:
 
     def _member_sums(self, features: Features, n_threads: int) -> F64x2:
         """Return the raw sums that are explained, without any offset."""
-        sums, horizon = (
-            self.model.output.scaled(self.model.sums(features, n_threads)),
-            self.model.output.horizon,
-        )
-        sums = sums + horizon.trend(features.table) if horizon else sums
+        output = self.model.output
+        sums = output.scaled(self.model.sums(features, n_threads))
+        sums = sums + output.horizon.trend(features.table) if output.horizon else sums
         return sums[:, _explained_sums(self.model)]
 
     def _with_offset(self, arrays: ShapArrays, background: Table | None) -> ShapArrays:

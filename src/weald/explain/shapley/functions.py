@@ -114,7 +114,8 @@ def _explain(
             arrays = computation.by_coalition(others, n_permutations and int(n_permutations), seed)
     if pairs:  # Leave only the main effects on the diagonal.
         diagonal = np.einsum("riik->rik", arrays.values)
-        diagonal -= arrays.values.sum(axis=2) - diagonal
+        with np.errstate(invalid="ignore"):  # An exposure of 0 has an infinite main effect.
+            diagonal -= np.where(np.isinf(diagonal), 0, arrays.values.sum(axis=2) - diagonal)
     base = without_lone_output(np.tile(arrays.base, (table.n_rows, 1)))
     about = feature_names(model), names, model.target, Inputs.of(model.schema, X, table)
     return result_type(without_lone_output(arrays.values), base, arrays.units, arrays.exact, *about)

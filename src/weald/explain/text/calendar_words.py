@@ -10,24 +10,20 @@ _MONTHS = "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", 
 
 
 def range_in_words(cycle: int, low: float | None, high: float | None) -> str:
-    """Describe the places in a cycle that are above `low` and at most `high`. If none, return ""."""
+    """Describe a cycle's places above `low` and at most `high`. If there are none, return ""."""
     if cycle == Cycle.DAY:
-        if low is None or high is None:
-            return (
-                f"is after {_clock(low)}"
-                if low is not None
-                else f"is {_clock(high or 0)} or earlier"
-            )
+        if low is None:
+            return f"is {_clock(high or 0)} or earlier"
+        if high is None:
+            return f"is after {_clock(low)}"
         return f"is after {_clock(low)} and by {_clock(high)}" if low < high else ""
     start = int(cycle == Cycle.MONTH)
     first = start if low is None else max(math.floor(low) + 1, start)
     last = math.floor(min(math.inf if high is None else high, start + PERIODS[cycle] - 1))
     if first > last:
         return ""
-    words = [_place(cycle, x) for x in (first, last)]
-    return "is " + (
-        words[0] if first == last else (" or " if last == first + 1 else " to ").join(words)
-    )
+    words = [_place(cycle, x) for x in sorted({first, last})]
+    return "is " + (" or " if last == first + 1 else " to ").join(words)
 
 
 def _clock(hours: float) -> str:

@@ -39,9 +39,8 @@ class HardTrees(Predictor, Member):
         trees, width = self.trees, len(self.trees.baseline)
         if trees.averaged or fraction == 1:
             return self
-        return type(self)(
-            trees.first(min(math.ceil(fraction * len(trees) / width) * width, len(trees)))
-        )
+        n_rounds = math.ceil(fraction * len(trees) / width)
+        return type(self)(trees.first(min(n_rounds * width, len(trees))))
 
     def used_columns(self, feature_map: FeatureMap) -> Mask:
         return feature_map.columns_of(self.trees.used_features)

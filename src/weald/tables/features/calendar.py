@@ -80,11 +80,7 @@ class Calendar(Transform):
         """Return each feature, from the seconds on the local clock. ONNX export traces this."""
         places = _places(seconds, set(self.cycles.tolist()))
         return [
-            np.sin(
-                places[cycle] * (2 * np.pi * abs(wave) / PERIODS[cycle]) + np.pi / 2 * (wave < 0)
-            )
-            if wave
-            else places[cycle]
+            _wave(places[cycle], PERIODS[cycle], wave) if wave else places[cycle]
             for cycle, wave in zip(self.cycles.tolist(), self.waves.tolist(), strict=True)
         ]
 
@@ -101,9 +97,8 @@ class Calendar(Transform):
         column, cycles = state["column"], array(state, "cycles", np.int64, (None,))
         require(type(column) is int and 0 <= column < len(n_levels), "a calendar has no column")
         require(len(cycles) and np.isin(cycles, list(Cycle)).all(), "a calendar's cycle is unknown")
-        return cls(
-            column, str(state["zone"]), cycles, array(state, "waves", np.int64, cycles.shape)
-        )
+        waves = array(state, "waves", np.int64, cycles.shape)
+        return cls(column, str(state["zone"]), cycles, waves)
 
 
 @TRANSFORMS.register
@@ -129,8 +124,8 @@ class DaysBetween(Transform):
 
     def transform(self, table: Table) -> F64x2:
         with np.errstate(invalid="ignore"):
-            return (
-                np.column_stack([table.column(j) - table.column(i) for i, j in self.sources]) / DAY
+            return np.column_stack(
+                [(table.column(j) - table.column(i)) / DAY for i, j in self.sources]
             )
 
     def take(self, columns: I64) -> Self | None:
@@ -181,15 +176,18 @@ def _places(seconds: Any, cycles: set[Any]) -> dict[int, Any]:
     places = {Cycle.DAY: (seconds - days * DAY) / 3600.0, Cycle.WEEK: _modulo(days + 3.0, 7.0)}
     if cycles & {Cycle.MONTH, Cycle.YEAR}:
         of_era = _modulo(days + 719_468.0, 146_097.0)
-        leaps = (
-            np.floor(of_era / 1460.0) - np.floor(of_era / 36_524.0) + np.floor(of_era / 146_096.0)
-        )
+        leaps = np.floor(of_era / 1460.0) - np.floor(of_era / 36_524.0)
+        leaps = leaps + np.floor(of_era / 146_096.0)
         year = np.floor((of_era - leaps) / 365.0)
         of_year = of_era - (year * 365.0 + np.floor(year / 4.0) - np.floor(year / 100.0))
         month = np.floor((of_year * 5.0 + 2.0) / 153.0)
         places[Cycle.MONTH] = of_year - np.floor((month * 153.0 + 2.0) / 5.0) + 1.0
         places[Cycle.YEAR] = _modulo(of_year + 60.0, 366.0)
     return {int(cycle): place for cycle, place in places.items()}
+
+
+def _wave(places: Any, period: float, wave: int) -> Any:
+    return np.sin(places * (2 * np.pi * abs(wave) / period) + np.pi / 2 * (wave < 0))
 
 
 def _modulo(whole: Any, period: float) -> Any:

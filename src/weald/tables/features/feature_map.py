@@ -172,9 +172,8 @@ class FeatureMap:
         """
         n_columns = len(self.n_levels)
         by_column = derivatives[..., :n_columns].copy()
-        for j in sorted(
-            {j for x in self.sources for j in x if not self.n_levels[j]} - {*self.replaced}
-        ):
+        numeric = {j for x in self.sources for j in x if not self.n_levels[j]}
+        for j in sorted(numeric - {*self.replaced}):
             moved = block[:, :n_columns].copy()
             moved[:, j] += (steps := 1e-11 * np.maximum(np.abs(moved[:, j]), 1e9))
             changes = self.encode(Table(moved)).derived - block[:, n_columns:]

@@ -20,7 +20,7 @@ class TextFeatures(Transform):
     """The scores of one column, followed by its components. Trees never split on the column itself.
 
     Attributes:
-        by_level: the features of each level, then of a text that is not known, and of a missing one.
+        by_level: the features of each level, then of an unknown text, and of a missing one.
         weights: (n_buckets, n_scores). Any other text adds these to the scores of an unknown text.
     """
 
@@ -51,9 +51,8 @@ class TextFeatures(Transform):
             if (scores := corpus.scores.get(self)) is None:
                 scores = corpus.scores[self] = corpus.matrix.times(self.weights.astype(np.float64))
             unknown: F64 = self.by_level[n_levels, : scores.shape[1]]
-            features[rows] = np.c_[
-                unknown + scores[numbers[rows]], corpus.components[numbers[rows]]
-            ]
+            own = numbers[rows]
+            features[rows] = np.c_[unknown + scores[own], corpus.components[own]]
         return features
 
     def take(self, columns: I64) -> Self | None:

@@ -74,7 +74,7 @@ class TextMatrix(NamedTuple):
 
 
 def _number_words(texts: Iterable[str]) -> tuple[list[str], Array, list[int]]:
-    """Return the distinct words, the number of each word in turn, and each text's count of words."""
+    """Return the distinct words, the number of each word in turn, and each text's length."""
     numbers: dict[str, int] = defaultdict(itertools.count().__next__)
     lengths: list[int] = []
 

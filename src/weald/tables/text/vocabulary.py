@@ -64,9 +64,8 @@ class Vocabulary:
         idf = array(state, "idf", np.float64, buckets.shape)
         axes = array(state, "axes", np.float32, (len(buckets), N_COMPONENTS))
         valid = (np.diff(buckets, prepend=-1, append=N_BUCKETS) > 0).all() and penalty > 0
-        require(
-            valid and np.isfinite(idf).all() and np.isfinite(axes).all(), "its words are invalid"
-        )
+        valid = valid and np.isfinite(idf).all() and np.isfinite(axes).all()
+        require(valid, "its words are invalid")
         return cls(buckets, idf, axes, penalty)
 
 

@@ -111,10 +111,8 @@ class AutoFit:
             name: self.learners[name].fit_member(rows, fold, n_threads, self.report)
             for name in model.member.members
         }
-        feature_map = members[Boosting.name].feature_map
-        return replace(
-            model, feature_map=feature_map, member=replace(model.member, members=members)
-        )
+        blend = replace(model.member, members=members)
+        return replace(model, feature_map=members[Boosting.name].feature_map, member=blend)
 
     def _cross_fit(self, features: I64) -> tuple[I64, F64x2, dict[str, Spread]]:
         """Return held-out rows, their values of the booster's `features`, and each member's spread.

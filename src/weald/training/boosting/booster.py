@@ -41,10 +41,9 @@ class Booster:
         self.constant, scores = np.zeros(loss.n_outputs), data.earlier_scores()
         if scores is None:
             weights = [x[: data.n_train] for x in targets.output_weights]
-            line = data.line_scores()
-            values = (
-                targets.values if data.line is None else (targets.values - line).astype(np.float32)
-            )
+            line, values = data.line_scores(), targets.values
+            if data.line is not None:
+                values = (values - line).astype(np.float32)
             values = values[:, : data.n_train]
             self.constant = loss.best_constant(values, weights, data.shard)
             scores = np.repeat(self.constant[:, None], data.n_rows, axis=1)

@@ -147,9 +147,8 @@ class Fit:
                 booster.add_round()
             return replace(as_model(booster, n_rounds, self.target), noise=None)
 
-        is_free = np.full(
-            task.schema.n_columns, task.interaction_sets is None and not task.max_path_columns
-        )
+        may_interact = task.interaction_sets is None and not task.max_path_columns
+        is_free = np.full(task.schema.n_columns, may_interact)
         is_free &= True if task.monotonic_cst is None else task.monotonic_cst == 0
         may_stop = self.race is not None and not (self.earlier or settings.dropout)
         return Refit(fit, may_stop=may_stop, is_free=is_free)

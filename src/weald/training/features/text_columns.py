@@ -34,18 +34,15 @@ def find_text_columns(
     seen. So names, codes and plain categories are left as they are.
     """
     is_auto, found = isinstance(given, str) and given == "auto", {}
-    columns = (
-        [j for j in schema.levels if j not in constrained] if is_auto else _read(given, schema)
-    )
+    columns = sorted({*schema.levels} - {*constrained}) if is_auto else _read(given, schema)
     for j in columns:
         require(j not in constrained, f"The text {schema.label(j)!r} cannot have a monotonic_cst.")
         tried = np.sort(stream(0).permutation(schema.n_levels[j])[:_TRIED_TEXTS])
         texts = [str(schema.levels[j][k]) for k in tried.tolist()]
         if is_auto and not _may_be_text(texts, schema.n_levels[j], train.shard.n_rows):
             continue
-        penalty, significance = _try_ridge(
-            texts, _mean_targets(train, j, schema.n_levels[j])[tried]
-        )
+        means = _mean_targets(train, j, schema.n_levels[j])
+        penalty, significance = _try_ridge(texts, means[tried])
         is_prose = np.mean([len(x.split()) for x in texts] or 0) >= _PROSE_WORDS
         if not is_auto or is_prose or significance > _SIGNIFICANT:
             found[j] = penalty
@@ -74,11 +71,8 @@ def _may_be_text(texts: list[str], n_levels: int, n_rows: int) -> bool:
 
 def _mean_targets(train: Examples, j: int, n_levels: int) -> F64x2:
     """Return each level's mean of each output, or of the first classes' indicators. Collective."""
-    y, codes, comm = (
-        train.filled().y.reshape(len(train), -1),
-        train.table.column(j),
-        train.shard.comm,
-    )
+    y = train.filled().y.reshape(len(train), -1)
+    codes, comm = train.table.column(j), train.shard.comm
     if y.dtype.kind != "f":
         y = (y[:, :, None] % _TRIED_CLASSES == np.arange(_TRIED_CLASSES)).reshape(len(y), -1)
     slots = np.nan_to_num(codes, nan=n_levels).astype(np.intp)

@@ -37,14 +37,11 @@ def learn_text_features(
             np.bincount(texts * n_folds + folds, x, np.prod(shape)).reshape(shape)
             for x in (known, known * np.nan_to_num(y))
         )
-        counts, totals = (
-            np.c_[x.sum(axis=1)[:, None] - x, x.sum(axis=1)] for x in (counts, totals)
-        )
+        counts, totals = map(_without_each_fold, (counts, totals))
         means, coefficients = fit_ridge(matrix, counts, totals, corpus.vocabulary.penalty)
         scores = means + matrix.times(coefficients)
-        by_level.append(
-            np.where(np.arange(n_levels + 2) == n_levels, means[-1], scores[examples, -1])
-        )
+        is_unknown = np.arange(n_levels + 2) == n_levels
+        by_level.append(np.where(is_unknown, means[-1], scores[examples, -1]))
         by_bucket.append(coefficients[:n_buckets, -1])
         by_row.append(scores[texts, folds])
     parts = np.column_stack([*by_level, components[examples]]), np.column_stack(by_bucket)
@@ -78,6 +75,12 @@ def fit_ridge(
         size, before = dot(residual, residual), size
         direction = residual + size / before.clip(1e-300) * direction
     return means, coefficients
+
+
+def _without_each_fold(sums: F64x2) -> F64x2:
+    """Turn sums by fold into those of all folds but each in turn, and then of all."""
+    totals = sums.sum(axis=1, keepdims=True)
+    return np.hstack([totals - sums, totals])
 
 
 def _with_indicators(table: Table, column: int, n_levels: int) -> tuple[TextMatrix, Array]:

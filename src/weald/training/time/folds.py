@@ -53,7 +53,8 @@ class ForwardFold(NamedTuple):
         """Return each output's weighted mean loss over some of the later rows, or NaN."""
         losses, counts = self.losses(predictions)[rows], effective_counts(weights_of(self.later))
         totals = (counts[rows, None] * ~np.isnan(losses)).sum(axis=0)
-        return np.nansum(counts[rows, None] * losses, axis=0) / np.where(totals, totals, np.nan)
+        sums: F64 = np.nansum(counts[rows, None] * losses, axis=0)
+        return sums / np.where(totals, totals, np.nan)
 
 
 def horizon_of(model: Model[Any]) -> Horizon:
@@ -94,23 +95,19 @@ def sample_in_time(train: Examples) -> Examples:
 
 def columns_in_step(schema: Schema, rows: Examples, column: int, is_free: Mask) -> I64:
     """Return the time's column, and then any that rise with it, such as a year or a row number."""
-    some = rows.table.take(
-        shuffled_sample(np.flatnonzero(~np.isnan(rows.table.column(column))), 1000)
-    )
-    is_free = is_free & np.isfinite(
-        schema.limits[0]
-    )  # An offset has no limits, and is never moved.
-    varied = np.flatnonzero(~schema.is_categorical & (schema.low < schema.high) & is_free)[
-        :_MAX_COMPARED
-    ]
-    ranks = (
-        scipy.stats.rankdata(np.nan_to_num(some.column(j), nan=np.inf)) for j in [column, *varied]
-    )
-    first, *others = (x - x.mean() for x in ranks)
-    in_step = [
-        (x * first).sum() > _IN_STEP * np.sqrt((x * x).sum() * (first**2).sum()) for x in others
-    ]
-    return np.array([column, *(j for j in varied[np.array(in_step, bool)] if j != column)])
+    known = np.flatnonzero(~np.isnan(rows.table.column(column)))
+    some = rows.table.take(shuffled_sample(known, 1000))
+    is_offset = ~np.isfinite(schema.limits[0])  # Only an offset has no limits.
+    may_move = ~schema.is_categorical & (schema.low < schema.high) & is_free & ~is_offset
+    others = np.flatnonzero(may_move & (np.arange(len(is_free)) != column))[:_MAX_COMPARED]
+
+    def ranks(j: int) -> F64:
+        found: F64 = scipy.stats.rankdata(np.nan_to_num(some.column(j), nan=np.inf))
+        found -= found.mean()
+        return found / (np.sqrt((found**2).sum()) or 1.0)
+
+    own = ranks(column)
+    return np.array([column, *(j for j in others if (own * ranks(j)).sum() > _IN_STEP)])
 
 
 def times_at(table: Table, columns: I64, levels: F64) -> F64x2:
@@ -130,23 +127,18 @@ def split_forward(
     output is left out.
     """
     times, splits = rows.table.column(column), []
-    known = times[np.isfinite(times)]
-    for cut in np.unique(np.quantile(known, _CUTS, method="lower")) if len(known) else ():
-        cut = min(cut, known.max(initial=-np.inf, where=known < known.max()))
+    if len(distinct := np.unique(known := times[np.isfinite(times)])) <= _MIN_TIMES:
+        return []
+    for cut in np.unique(np.quantile(known, _CUTS, method="lower").clip(max=distinct[-2])):
         past, later = np.flatnonzero(times <= cut), np.flatnonzero((times > cut) & (times < np.inf))
         if rows.groups is not None:
             is_new = ~np.isin(rows.groups[later], rows.groups[past])
             later = later[is_new] if is_new.mean() > 0.5 else later
         is_enough = len(past) >= _MIN_PAST and len(later) >= _MIN_LATER
-        if (
-            is_enough
-            and len(np.unique(times[past])) >= _MIN_TIMES
-            and _has_all(rows.take(past), target)
-        ):
-            splits.append(
-                (rows.take(past), rows.take(shuffled_sample(later, _MAX_LATER_ROWS)), cut)
-            )
-    return list({float(x[2]): (*x[:2], float(x[2])) for x in splits}.values())
+        if is_enough and cut >= distinct[_MIN_TIMES - 1] and _has_all(rows.take(past), target):
+            later = shuffled_sample(later, _MAX_LATER_ROWS)
+            splits.append((rows.take(past), rows.take(later), float(cut)))
+    return splits
 
 
 def _has_all(rows: Examples, target: Target) -> bool:

@@ -31,9 +31,8 @@ class _LaterRows:
 
     def __init__(self, model: Model[Any], rows: Examples, final: Model[Any]) -> None:
         horizon = horizon_of(model)
-        rows = rows.take(
-            shuffled_sample(np.arange(len(rows)), _ROWS // model.target.n_outputs + 50)
-        )
+        n_rows = _ROWS // model.target.n_outputs + 50
+        rows = rows.take(shuffled_sample(np.arange(len(rows)), n_rows))
         model = model.with_output(horizon=replace(horizon, growth=0 * horizon.growth))
         self.noise, self.support = uncertainty.noise_of(model), model.target.real_support
         self.parts = uncertainty.components(model, model.feature_map.encode(rows.table))
@@ -47,10 +46,8 @@ class _LaterRows:
         horizon = replace(horizon, start=horizon.end - (span.end - span.start))
         self.terms = horizon.variance_terms(rows.table, self.variances)
         self.terms[:, warp.power != _warp_of(final).power, 3:] = 0
-        mean, ends = (
-            centred(self.parts, self.noise.scale)[0],
-            warp.latent_intervals(self.support, *rows.intervals),
-        )
+        mean = centred(self.parts, self.noise.scale)[0]
+        ends = warp.latent_intervals(self.support, *rows.intervals)
         self.squares = ((mean.clip(*ends) - mean) / last.scale).clip(-1e50, 1e50) ** 2
         self.counts = self.weights[:, None] * np.isfinite(rows.intervals).any(axis=0)
 
@@ -65,7 +62,7 @@ class _LaterRows:
 
 
 def fit_growth(final: Model[Any], folds: list[tuple[Model[Any], Examples]]) -> F64x3:
-    """Return a `Horizon.growth` for the final model, from models with rows that are later than they.
+    """Return a `Horizon.growth` for the final model, from models with rows later than they.
 
     The likelihood of the errors gives its shape, and the coverage of the intervals its size.
     """
@@ -82,17 +79,14 @@ def fit_growth(final: Model[Any], folds: list[tuple[Model[Any], Examples]]) -> F
 
 
 def _fit_shape(terms: F64x2, variances: F64, squares: F64, counts: F64) -> F64:
-    """Return one output's six coefficients. Some growth is always left, for the coverage to scale."""
+    """Return one output's six coefficients. Some growth is left for the coverage to scale."""
     if not counts.any():
         return np.zeros(6)
     counts = counts / counts.sum()
     typical, own = np.quantile(squares + variances, 0.75), np.einsum("r,r->", counts, variances)
     units = typical / np.array([own, own, own, 1.0, 1.0, 1.0])
-    terms, variances, squares = (
-        terms * units / typical,
-        variances / typical + 1e-9,
-        squares / typical,
-    )
+    terms, squares = terms * units / typical, squares / typical
+    variances = variances / typical + 1e-9
 
     def loss(numbers: F64) -> tuple[float, F64]:
         total = variances + (terms * numbers).sum(axis=1)

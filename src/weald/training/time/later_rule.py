@@ -53,7 +53,7 @@ class LaterRule(NamedTuple):
 
         def best(rules: Sequence[Self]) -> Self:
             losses = np.log(list(map(loss, rules))) + _CAUTION * np.arange(len(rules))
-            return rules[losses.argmin()]
+            return rules[int(losses.argmin())]
 
         rule = cls(weights=scaled(list(map(_is_booster, members))))
         if may_average:

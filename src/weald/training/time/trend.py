@@ -4,6 +4,7 @@ The trend is a straight line through the model's own partial dependence on time.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ _CAUTION = 0.03  # The relative gain in loss that the whole trend must earn.
 
 
 class Trend(NamedTuple):
-    """The horizons of a model and of each fold, with their lines, and the folds' loss under them."""
+    """The horizons of a model and of each fold, with their lines, and the folds' loss."""
 
     horizons: list[Horizon]
     loss: float
@@ -53,16 +54,10 @@ def fit_trend(
         by_row = [_lines_by_row(*x, n_threads) for x in zip(models, tables, samples, strict=True)]
         series = _choose_series(by_row[0], samples[0], n_levels * is_free)
         may_step = np.array([is_free[horizons[0].column], True])[:, None, None]
-        lines = [
-            may_step * _by_level(*x, series, n_levels) for x in zip(by_row, samples, strict=True)
-        ]
-        candidates += [
-            [
-                replace(x, series=series, lines=s * own)
-                for x, own in zip(horizons, lines, strict=True)
-            ]
-            for s in _STRENGTHS[1:]
-        ]
+        lines = [_by_level(*x, series, n_levels) for x in zip(by_row, samples, strict=True)]
+        for strength in _STRENGTHS[1:]:
+            pairs = zip(horizons, (strength * may_step * x for x in lines), strict=True)
+            candidates.append([replace(x, series=series, lines=own) for x, own in pairs])
 
     def predict(k: int) -> list[F64x2]:
         model, table = models[k], folds[k - 1].later.table
@@ -84,10 +79,8 @@ def _lines_by_row(model: Model[Any], table: Table, sample: Table, n_threads: int
     values = times_at(table, horizon.columns, np.r_[_SLOPE_LEVELS, _RECENT_LEVELS])
     times = (values[:, 0].clip(horizon.start) - horizon.end) / (horizon.end - horizon.start)
     each = [*values[:, None], horizon.references]
-    sums = np.array(
-        [model.later_member.predict_at(features, horizon.columns, x, n_threads) for x in each]
-    )
-    sums = model.output.factor * sums
+    read = partial(model.later_member.predict_at, features, horizon.columns)
+    sums = model.output.factor * np.array([read(x, n_threads) for x in each])
     if model.output.levels is not None:  # All quantiles move with the median, and so never cross.
         sums = np.tile(sums[:, :, model.output.predicted_sums], len(model.output.levels))
     centred = times[:n] - times[:n].mean()
@@ -110,12 +103,12 @@ def _choose_series(lines: F64x3, table: Table, n_levels: I64) -> int | None:
 
 
 def _by_level(lines: F64x3, table: Table, series: int | None, n_levels: I64) -> F64x3:
-    """Average the rows' lines within each slot of the series. An empty slot gets the mean of all."""
+    """Average the rows' lines within each slot of the series. An empty slot gets their mean."""
     overall = lines.mean(axis=1, keepdims=True)
     if series is None:
         return np.asarray(overall)
     slots = slots_of(table.column(series), n_levels[series])
     counts = np.bincount(slots, minlength=n_levels[series] + 2)
     totals = np.zeros((len(lines), len(counts), lines.shape[2]))
-    np.add.at(totals, (slice(None), slots), lines)
-    return np.where(counts[:, None], totals / counts.clip(1)[:, None], overall)
+    np.add.at(totals.swapaxes(0, 1), slots, lines.swapaxes(0, 1))
+    return np.asarray(np.where(counts[:, None], totals / counts.clip(1)[:, None], overall))

@@ -85,13 +85,8 @@ class Dataset:
         self.rows = pack_rows(self.columns, self.bins, task.n_threads)
         self.eligible = self._eligible_features(loss.n_outputs)
         self.line = None
-        if (
-            task.time is not None
-            and earlier is None
-            and loss.link is Link.IDENTITY
-            and task.offset is None
-            and train.bounds is None
-        ):
+        is_plain = loss.link is Link.IDENTITY and task.offset is None and train.bounds is None
+        if task.time is not None and earlier is None and is_plain:
             y = np.where(False if targets.gaps is None else targets.gaps, np.nan, targets.values)
             self.line = StartingLine.fit(task.time, train.table.column(task.time), y, self.shard)
         self.n_validation_groups = 0 if validation is None else validation.holdout.count_groups()
@@ -128,9 +123,8 @@ class Dataset:
         """Return what any starting line adds to the scores, (n_outputs, n_rows)."""
         if self.line is None:
             return 0.0
-        return np.hstack(
-            [self.line.scores(x.table.column(self.line.column)) for x in self.examples]
-        )
+        times = (x.table.column(self.line.column) for x in self.examples)
+        return np.hstack(list(map(self.line.scores, times)))
 
     def earlier_scores(self) -> F64x2 | None:
         """Return the earlier model's scores, (n_outputs, n_rows), or None if there is no model."""

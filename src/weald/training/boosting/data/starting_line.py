@@ -4,7 +4,7 @@ Without it, trees credit part of a trend to the day of the year, and predict a f
 """
 
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -38,10 +38,8 @@ class StartingLine(NamedTuple):
         rows = shard.gather(positions, lambda some: np.c_[times[some], y[:, some].T])
         if len(rows := rows[np.isfinite(rows).all(axis=1)]) < _FEWEST_ROWS:
             return None
-        (low, high), y = (
-            inlier_range(np.sort(rows[:, 0])),
-            rows[:, 1:].clip(*np.quantile(rows[:, 1:], [0.005, 0.995], axis=0)),
-        )
+        low, high = inlier_range(np.sort(rows[:, 0]))
+        y = rows[:, 1:].clip(*np.quantile(rows[:, 1:], [0.005, 0.995], axis=0))
         if high - low < _LEAST_YEARS * _YEAR:
             return None
         centre = low / 2 + high / 2
@@ -65,7 +63,7 @@ class StartingLine(NamedTuple):
         leaves = np.flatnonzero(trees.feature[: trees.roots[len(scale)]] < 0)
         outputs = trees.tree_output[trees.roots.searchsorted(leaves, "right") - 1]
         variances = (self.slopes[outputs] * (self.high - self.low)) ** 2 / 12
-        added = self._asdict() | {
+        added: dict[str, Any] = self._asdict() | {
             "feature": self.column,
             "slope": (self.slopes * scale)[outputs],
             "gain": trees.cover[leaves] * variances / min(2 * rate, 1),
@@ -74,6 +72,5 @@ class StartingLine(NamedTuple):
             x: np.r_[getattr(trees, f"term_{x}"), np.broadcast_to(added[x], len(leaves))]
             for x in ("feature", "slope", "centre", "low", "high", "gain")
         }
-        return replace(
-            trees, **terms_of(len(trees.feature), np.r_[trees.node_of_term, leaves], **parts)
-        )
+        nodes = np.r_[trees.node_of_term, leaves]
+        return replace(trees, **terms_of(len(trees.feature), nodes, **parts))

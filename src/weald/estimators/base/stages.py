@@ -18,10 +18,8 @@ def staged_sums(model: Model[HardTrees], features: Features) -> Iterator[F64x2]:
         yield from stages
         return
     each = (features.take(rows).at(horizon.columns, x) for x in horizon.references)
-    later_stages, later = (
-        zip(*(model.later_member.staged(x, n_sums) for x in each), strict=True),
-        None,
-    )
+    later_stages = zip(*(model.later_member.staged(x, n_sums) for x in each), strict=True)
+    later = None
     for sums in map(np.copy, stages):
         later = next(later_stages, later)
         sums[rows] = np.mean(np.array(later), axis=0)
