@@ -106,7 +106,7 @@ def fit(
         raise ValueError("--show-rows applies to the report; add --report HTML")
     if event_values and event is None:
         raise ValueError("--event-value needs its column; add --event COLUMN")
-    roles = Roles(list(dict.fromkeys(target)), drop or [], group, weight, exposure, event)
+    roles = Roles(list(dict.fromkeys(target)), drop or [], group, weight, exposure, event, time)
     flags: dict[str, Any] = {"support": read_support(support, roles.targets)} if support else {}
     if exposure is not None:
         require_family(model, lambda kind: hasattr(kind, "exposure"), "take --exposure")

@@ -31,6 +31,7 @@ _CLASHES = (
     *(("--event", flag) for flag in ("--group", "--weight", "--exposure")),
     *(("--exposure", flag) for flag in ("--drop", "--group")),
     ("--weight", "--group"),
+    *(("--time", flag) for flag in ("--target", "--drop", "--weight", "--exposure", "--event")),
 )
 
 
@@ -44,6 +45,7 @@ class Roles:
     weight: str | None
     exposure: str | None
     event: str | None
+    time: str | None
 
     def __post_init__(self) -> None:
         for first, second in _CLASHES:
@@ -54,13 +56,13 @@ class Roles:
 
     @property
     def by_flag(self) -> dict[str, list[str]]:
-        single = {flag: getattr(self, flag[2:]) for flag in _KINDS}
+        single = {flag: getattr(self, flag[2:]) for flag in (*_KINDS, "--time")}
         listed = {flag: [] if name is None else [name] for flag, name in single.items()}
         return {"--target": self.targets, "--drop": self.drop, **listed}
 
 
 class TrainingTable(NamedTuple):
-    """The rows that have a target. X holds any exposure, since `predict` needs that too."""
+    """The rows that have a target. X holds any exposure and time, which `predict` needs too."""
 
     X: pd.DataFrame
     y: pd.DataFrame
@@ -75,6 +77,7 @@ def read_training_table(
     """Read a file. `event_values` are the cells that mean an event, if the user named any."""
     named, targets = roles.by_flag, roles.targets
     kinds = {name: kind for flag, kind in _KINDS.items() for name in named[flag]}
+    kinds.pop(roles.time or "", None)  # A time that is also the group stays a time.
     ignore = [name for name in roles.drop if name not in kinds]
     file = files.read_file(
         path, options, kinds=kinds, ignore=ignore, targets=targets, infer_others=True
@@ -98,7 +101,8 @@ def read_training_table(
             )
     if n_lost := len(file.frame) - len(frame):
         tell(f"left out {count(n_lost, 'row')} with no target")
-    X = frame.drop(columns=[x for names in named.values() for x in names if x != roles.exposure])
+    inputs = roles.exposure, roles.time
+    X = frame.drop(columns=[x for names in named.values() for x in names if x not in inputs])
     if X.columns.drop(named["--exposure"]).empty:
         raise ValueError(f"{path}: no column is left to predict from")
     with numbering_rows(lines):

@@ -7,23 +7,21 @@ from functools import cached_property
 import numpy as np
 
 from weald.design.goals import probability_of
+from weald.design.new_levels import NewLevels
 from weald.distributions.mixture import Mixture
 from weald.models import uncertainty
 from weald.models.model import Model
 from weald.runtime.arrays import F64, Array, F64x2
-from weald.tables.table import Table
 
 _LENGTH_SCALE = 0.25  # At this distance from a chosen point, a value falls by over a third.
 
 
 @dataclass(frozen=True)
 class ExpectedImprovement:
-    """The expected improvement of one output of a regressor over the incumbent, `best`.
-
-    In the points, a level that the model never saw may have any code beyond the model's own.
-    """
+    """The expected improvement of one output of a regressor over the incumbent, `best`."""
 
     model: Model
+    new_levels: NewLevels
     output: int
     maximize: bool
     best: float
@@ -64,11 +62,6 @@ class ExpectedImprovement:
                 scores += np.log(-np.expm1(-self._distances(points, points[best]) / _LENGTH_SCALE))
         return picked
 
-    def merge_new_levels(self, points: F64x2) -> F64x2:
-        """Return the points as the model reads them, with one code for all new levels."""
-        schema = self.model.schema
-        return np.where(schema.is_categorical, np.minimum(points, schema.n_levels), points)
-
     def _distances(self, points: F64x2, point: F64) -> F64:
         """Return each point's distance from `point`, from 0 to 1, weighted by importance.
 
@@ -90,12 +83,12 @@ class ExpectedImprovement:
 
     def _distribution(self, points: F64x2) -> Mixture:
         """Return the output's predictive distribution, which widens away from the training rows."""
-        model, known = self.model, self.merge_new_levels(points)
-        features = model.feature_map.encode(Table(known))
+        model, table = self.model, self.new_levels.table(points)
+        features = model.feature_map.encode(table)
         dist = uncertainty.distribution(model, features, self.n_threads).marginal([self.output])
         if model.summary is None or uncertainty.noise_of(model).extrapolates:
             return dist
         # An uncalibrated spread does not grow off the data, so a new level would seem a safe bet.
         low, high = model.summary.target_range[:, self.output]
-        excess = (model.summary.excess_distance(known) * model.importances()).sum(axis=1)
+        excess = (model.summary.excess_distance(table.block()) * model.importances()).sum(axis=1)
         return dist.widened(np.sqrt(excess) * (high / 4 - low / 4))

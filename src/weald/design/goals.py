@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from weald.design.new_levels import NewLevels
 from weald.design.requirements import Label, Range
 from weald.distributions.arguments import find_outputs, read_values
 from weald.distributions.mixture import Mixture
@@ -51,6 +52,7 @@ class Goal(ABC):
 
     model: Model[Any]
     n_threads: int
+    new_levels: NewLevels | None = field(default=None, kw_only=True)
 
     @property
     def is_smooth(self) -> bool:
@@ -60,7 +62,7 @@ class Goal(ABC):
     @property
     def has_gradient(self) -> bool:
         """Whether `score` is available and is the whole objective, so gradient ascent will do."""
-        return self.is_smooth and not self.model.schema.cycles and not self.model.output.horizon
+        return self.is_smooth and not (self.model.schema.cycles or self.model.output.horizon)
 
     def score(self, points: F64x2) -> tuple[F64, F64x2]:
         """Return each point's log-likelihood of the goal, and its derivatives by the columns."""
@@ -71,7 +73,7 @@ class Goal(ABC):
         return values, gradient[:, : points.shape[1]]
 
     def predict(self, points: F64x2) -> F64x2:
-        return self.model.predict(Table(points), self.n_threads)
+        return self.model.predict(self._table(points), self.n_threads)
 
     @abstractmethod
     def evaluate(self, points: F64x2) -> GoalScores:
@@ -90,7 +92,10 @@ class Goal(ABC):
         """Like `score`, for a block of features, on this thread."""
 
     def _features(self, points: F64x2) -> Features:
-        return self.model.feature_map.encode(Table(points))
+        return self.model.feature_map.encode(self._table(points))
+
+    def _table(self, points: F64x2) -> Table:
+        return self.new_levels.table(points) if self.new_levels else Table(points)
 
     def _probability_columns(
         self, outputs: Any, probabilities: F64x2

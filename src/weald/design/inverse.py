@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from weald.design.costs import Cost, read_cost
 from weald.design.evolution import evolve, ranking
 from weald.design.goals import Goal, read_goal
 from weald.design.gradient_ascent import ascend
+from weald.design.new_levels import NewLevels, with_asked_texts
 from weald.design.region import Region
 from weald.design.space import Space
 from weald.estimators.base.estimator import model_of
@@ -100,11 +101,13 @@ def inverse_design(
     FRACTION.check(level=level)
     if fitted.target.classifies and level != _LEVEL:
         warnings.warn("level has no effect with a classifier; leave it out.", stacklevel=2)
+    schema = with_asked_texts(fitted.schema, bounds, fixed)
     goal = read_goal(fitted, target, count_threads(model.n_jobs))
+    goal = replace(goal, new_levels=NewLevels(fitted.schema, schema))
     cost = read_cost(goal, minimize, maximize)
     require(target is not None or cost, "Give a target, or something to minimize or maximize.")
     region = Region.read(
-        fitted, fitted.schema, rng, bounds=bounds, fixed=fixed, integer=integer,
+        fitted, schema, rng, bounds=bounds, fixed=fixed, integer=integer,
         constraints=constraints, max_novelty=max_novelty,
     )  # fmt: skip
     objectives = partial(_objectives, goal, cost, region)
@@ -122,14 +125,14 @@ def inverse_design(
         is_relevant[fitted.output.offset.column] = True
     points = points[_distinct(points, order, region.space, is_relevant)]
 
-    candidates = as_frame(fitted.schema, points, fitted.schema.is_integer | region.space.is_integer)
+    candidates = as_frame(schema, points, schema.is_integer | region.space.is_integer)
     x, columns = candidates[:1].copy(), list(goal.describe(points, level))
     if cost is not None and not cost.is_shown:
         columns.append(("cost", cost.function(points)))
     if target is not None:
         columns.append(("log_likelihood", goal.evaluate(points).log_likelihood))
     if fitted.summary is not None:
-        columns.append(("novelty", novelty := fitted.summary.novelty(points)))
+        columns.append(("novelty", novelty := region.novelty(points)))
         if max_novelty is None and novelty[0] > fitted.summary.trusted_novelty:
             warnings.warn(
                 f"The best inputs are unlike those in training (novelty {novelty[0]:.3g}), so the "

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from weald.design.arguments import read_space
+from weald.design.new_levels import merge_new_levels
 from weald.design.nonlinear_constraints import NonlinearConstraints
 from weald.design.space import Space
 from weald.estimators.parameters.domains import NONE, reals
@@ -33,7 +34,9 @@ class Region:
         _MAX_NOVELTY.check(max_novelty=max_novelty)
         if model.summary is not None:
             usual, (low, high) = model.summary.usual_ranges, model.summary.ranges
-            if schema is model.schema:  # The bounds are training's, not those of candidates.
+            if (
+                schema.low is model.schema.low
+            ):  # The bounds are training's, not those of candidates.
                 schema = replace(schema, low=low, high=high)
         elif max_novelty is not None:
             raise ValueError("This model keeps no summary of its rows, so leave out max_novelty.")
@@ -66,8 +69,9 @@ class Region:
         return self.nonlinear.repair(points)
 
     def novelty(self, points: F64x2) -> F64:
-        summary = self.model.summary
-        return np.zeros(len(points)) if summary is None else summary.novelty(points)
+        if (summary := self.model.summary) is None:
+            return np.zeros(len(points))
+        return summary.novelty(merge_new_levels(self.model.schema, points))
 
     def violation(self, points: F64x2, novelty: F64) -> F64:
         """Return by how much each point violates the nonlinear constraints and `max_novelty`."""

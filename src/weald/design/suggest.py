@@ -12,6 +12,7 @@ from scipy import sparse
 from weald.design.acquisition import ExpectedImprovement
 from weald.design.costs import read_direction
 from weald.design.evolution import evolve
+from weald.design.new_levels import NewLevels, with_asked_texts
 from weald.design.observed import are_new, read_observed
 from weald.design.region import Region
 from weald.estimators.base.estimator import model_of
@@ -77,11 +78,12 @@ def suggest(
     name = fitted.target.names[output] if fitted.target.names else maximize or minimize
     name = name if fitted.target.names or isinstance(name, str) else None  # No position is a name.
     with error_context("candidates"):
-        schema = fitted.schema if candidates is None else fitted.schema.extended_to(candidates)
+        schema = with_asked_texts(fitted.schema, bounds, fixed)
+        schema = schema if candidates is None else schema.extended_to(candidates)
     observed, results = read_observed(schema, name, candidates, measured)
     incumbent = _read_best(fitted, output, sign, best, results)
-    n_threads = count_threads(model.n_jobs)
-    acquisition = ExpectedImprovement(fitted, output, sign < 0, incumbent, n_threads)
+    n_threads, new_levels = count_threads(model.n_jobs), NewLevels(fitted.schema, schema)
+    acquisition = ExpectedImprovement(fitted, new_levels, output, sign < 0, incumbent, n_threads)
     if (bound := acquisition.reached_bound) is not None:
         warnings.warn(
             f"{fitted.target.labels[output]!r} has reached its bound of {bound:g}, so the batch "
@@ -105,7 +107,7 @@ def suggest(
         )
         usable = region.space.contains(points) & is_complete
     is_new = are_new(points, observed)
-    usable &= region.violation(points, region.novelty(acquisition.merge_new_levels(points))) == 0
+    usable &= region.violation(points, region.novelty(points)) == 0
     rows = np.flatnonzero(usable & is_new)
     rows = rows[acquisition.select_batch(points[rows], improvements[rows], n)]
     if len(rows) < n:

@@ -1,5 +1,6 @@
 """Recognise and parse a file's column of dates or durations, with or without a `date_format`."""
 
+import datetime as dt
 import re
 
 import pandas as pd
@@ -7,8 +8,10 @@ import pandas as pd
 from weald.tables.reading.parsing import times
 from weald.tables.reading.parsing.cells import Cells
 from weald.tables.reading.parsing.messages import option
+from weald.tables.reading.parsing.zones import zone_of_offsets
+from weald.tables.reading.scalars import name_zone
 
-_ZONE = r":\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d:?(?:\d\d)?)$"
+_ZONE = r":\d\d(?:\.\d+)? ?(Z|[+-]\d\d(?::?\d\d)?)$"
 _CLOCK_FORMATS = (" %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 
 
@@ -35,7 +38,7 @@ def read_durations(words: pd.Series) -> pd.Series:
 def read_dates(cells: Cells, date_format: str | None) -> tuple[pd.Series, tuple[str, ...]]:
     """Return the value of each word that is a date, and the orders of day and month that it found.
 
-    If the words have UTC offsets, all values are in UTC.
+    If the words have UTC offsets, the values are in a zone that has those, or else in UTC.
     """
     words = cells.words
     given = _parse_with_clock(words, date_format).dropna() if date_format else None
@@ -49,11 +52,20 @@ def read_dates(cells: Cells, date_format: str | None) -> tuple[pd.Series, tuple[
         remedy = error.remedy or f"say which with {option('date_format')}"
         raise ValueError(f"{cells.cite(unclear)}, which {error}: {remedy}") from None
     dates = pd.Series(found.values, rest.index).dropna().dt.tz_localize("UTC")
-    is_zoned = bool(found.zone)
     if given is not None:
         dates = pd.concat([given, dates])
-        is_zoned |= words[given.index].str.contains(_ZONE).any()
-    return dates if is_zoned else dates.dt.tz_localize(None), found.patterns
+    zone = found.zone or (given is not None and _zone_of(words[given.index], given))
+    return dates.dt.tz_convert(zone or None), found.patterns
+
+
+def _zone_of(words: pd.Series, dates: pd.Series) -> str:
+    """Name the zone of dates that were parsed from these words, or return "" if they have none."""
+    offsets = words.str.extract(_ZONE, expand=False).dropna()
+    zones = {x: dt.time.fromisoformat(f"00:00{x}").tzinfo for x in offsets.unique()}
+    if len(set(zones.values())) < 2:
+        return name_zone(set(zones.values()))
+    pairs = zip(dates[offsets.index], offsets, strict=True)
+    return zone_of_offsets(date.to_pydatetime().astimezone(zones[x]) for date, x in pairs)
 
 
 def _parse_with_clock(words: pd.Series, day_format: str) -> pd.Series:

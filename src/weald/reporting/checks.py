@@ -45,7 +45,10 @@ def check_columns(model: Model, table: Table, truth: Array) -> Iterator[str]:
         return
     rows, importances = sample_rows(table.n_rows, _MAX_ROWS), model.importances()
     sample, targets = table.take(rows), list(_as_numbers(model, truth[rows]))
+    time = model.output.horizon and model.output.horizon.column
     for j in np.argsort(-importances, kind="stable")[:_MAX_COLUMNS].tolist():
+        if j == time:  # It may number the rows, and explain all of a smooth series.
+            continue
         values, name = sample.column(j), f"“{format_name(model.schema.label(j))}”"
         if _looks_like_id(model, j, values, table.n_rows):
             yield (

@@ -94,7 +94,8 @@ def distill(
     own, neighbours = np.r_[real, drawn], np.r_[real, pair_rows(schema, table, drawn, real, rng)]
     inputs = mix_rows(X, schema, own, neighbours, rng)
     group_ids = own if group_ids is None else group_ids[own]
-    student_inputs = blank_dropped_columns(inputs, schema)
+    texts = _text_columns(student, schema)
+    student_inputs = blank_dropped_columns(inputs, schema, texts)
 
     has_probabilities = is_classifier(teacher) and hasattr(teacher, "predict_proba")
     if has_probabilities and not isinstance(teacher.classes_, list):  # A list has several outputs.
@@ -151,14 +152,23 @@ def _support_of(teacher: Any, student: Any) -> Iterator[None]:
 
 
 def _own_columns(teacher: Estimator, X: Any, student: Any) -> Any:
-    """Return X with only the teacher's columns, and tell the student which are categories."""
+    """Return X with only the teacher's columns, and tell the student what each holds."""
     schema = teacher._model.schema
     schema.read(X)
     if schema.names and open_table(X).names:
         X = X.select(list(schema.names)) if hasattr(X, "select") else X[list(schema.names)]
     if student.categorical_features is None and not schema.all_numeric:
         student.set_params(categorical_features=schema.is_categorical.tolist())
+    if is_auto(student.text_features) and schema.vocabularies:
+        student.set_params(text_features=list(schema.vocabularies))
+    if is_auto(student.time) and not is_auto(teacher.time):
+        student.set_params(time=None if teacher.time is None else schema.position(teacher.time))
     return X
+
+
+def _text_columns(student: Any, schema: Schema) -> list[int]:
+    given = student.text_features
+    return [] if given is None or is_auto(given) else schema.positions(given)
 
 
 def _soft_labels(probabilities: Array) -> tuple[I64, I64, F64]:

@@ -83,14 +83,15 @@ def mix_rows(X: Any, schema: Schema, own: I64, neighbours: I64, rng: np.random.G
     return nw.concat(parts, how="horizontal").to_native()
 
 
-def blank_dropped_columns(X: Any, schema: Schema) -> Any:
-    """Return the table with only missing values in the columns that the schema drops."""
-    if not schema.is_dropped.any() or sparse.issparse(X):
+def blank_dropped_columns(X: Any, schema: Schema, texts: list[int]) -> Any:
+    """Return the table with only missing values in the dropped columns, but for the `texts`."""
+    is_blank = schema.is_dropped & ~np.isin(np.arange(schema.n_columns), texts)
+    if not is_blank.any() or sparse.issparse(X):
         return X
 
     source = open_table(X)
     columns = {
-        j: np.full(source.n_rows, np.nan) if schema.is_dropped[j] else source.column(j)
+        j: np.full(source.n_rows, np.nan) if is_blank[j] else source.column(j)
         for j in range(source.n_columns)
     }
     series = {j: x.to_pandas() if hasattr(x, "to_pandas") else x for j, x in columns.items()}

@@ -1,5 +1,6 @@
 """Infer at the first fit whether each column holds numbers, categories, datetimes or durations."""
 
+import datetime as dt
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from weald.tables.reading.columns import Column, Labels, column_zone
 from weald.tables.reading.levels import appearance
 from weald.tables.reading.parsing import times
 from weald.tables.reading.parsing.bounds import split_sign
+from weald.tables.reading.parsing.zones import zone_of_offsets
 from weald.tables.reading.scalars import Kind, kind_of, name_zone
 from weald.tables.reading.sources import Source
 from weald.tables.reading.values import (
@@ -139,6 +141,8 @@ class ColumnInference:
             if Kind.DATETIME in kinds:
                 found = {getattr(x, "tzinfo", zone) for x in cells if kind_of(x) is Kind.DATETIME}
                 zones = {name_zone([x]) for x in found}
+                if len(zones) > 1 and all(isinstance(x, dt.timezone) for x in found):
+                    zones = {zone_of_offsets(x for x in cells if isinstance(x, dt.datetime))}
         return Contents(words, kinds, zones, only_booleans, has_markers)
 
     @cached_property

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from weald.runtime.arrays import Array
+from weald.tables.reading.parsing.zones import zone_of_offsets
 from weald.tables.reading.scalars import name_zone
 
 _MONTH_NAMES = (
@@ -95,7 +96,7 @@ class Dates(NamedTuple):
     """The parsed values of some words, with NaT for each word that is not a date."""
 
     values: Array  # In UTC, if they have offsets.
-    zone: str  # As `name_zone` gives it.
+    zone: str  # As `name_zone` gives it, or one that has all their offsets.
     patterns: tuple[str, ...]  # The orders of day and month that were used, such as %d/%m/%Y.
 
 
@@ -142,7 +143,8 @@ def read_dates(words: Sequence[str], settled: Collection[str] = ()) -> Dates:
     tick = dt.timedelta(microseconds=1)
     ticks = [-(2**63) if x is None else (x - epoch) // tick for x in moments]
     values = np.array(ticks, np.int64).view("M8[us]")
-    return Dates(values, name_zone(zones), tuple(filter(None, used)))
+    zone = zone_of_offsets(filter(None, moments)) if len(zones) > 1 else name_zone(zones)
+    return Dates(values, zone, tuple(filter(None, used)))
 
 
 def is_duration(word: str) -> bool:
