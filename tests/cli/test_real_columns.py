@@ -14,7 +14,7 @@ def csv(X, y):
 
 def test_a_date_is_validated_in_time_unasked(fit):
     out = fit(csv(*daily(300)), "y").out
-    assert "Derived from when: weekday, day of the month, day of the year." in out
+    assert "Derived from when: weekday, day of the month." in out
     assert "On later rows:" in out
     assert "within the span" in out
 

@@ -121,7 +121,7 @@ OTHER = {
     "whiten": Beside(True, {"whiten": False}),
 }
 TESTED_APART = {"clip_outliers", "n_jobs", "random_state", "verbose", "warm_start"}
-TESTED_APART |= {"exposure", "offset"}  # They need targets and columns of their own.
+TESTED_APART |= {"exposure", "offset", "text_features", "time"}  # They need columns of their own.
 CASES = [
     pytest.param(family, name, id=f"{family.name}-{name}")
     for family in ESTIMATORS

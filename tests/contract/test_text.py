@@ -7,7 +7,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from column_cases import titles
-from families import FAMILIES, assert_same, every_estimator, every_family, inner, level, over, reloaded
+from families import (
+    FAMILIES,
+    assert_same,
+    every_estimator,
+    every_family,
+    inner,
+    level,
+    over,
+    reloaded,
+)
 
 import weald
 from weald.export.archive import read_archive

@@ -86,7 +86,9 @@ def test_shap_values_are_by_column_and_add_up(family):
 
 @over([family for family in FAMILIES if not family.variant])
 def test_onnx_answers_alike(family):
-    assert_matches(on_trend(family), BOTH, deviation=1e3 if family.is_soft or family.is_blend else 1)
+    assert_matches(
+        on_trend(family), BOTH, deviation=1e3 if family.is_soft or family.is_blend else 1
+    )
 
 
 @every_family

@@ -22,7 +22,8 @@ def coverage(model, X, y):
 
 @pytest.fixture(scope="module")
 def on_titles():
-    return booster().fit(*titles())
+    X, y = titles()
+    return booster().fit(X, pd.Series(y, name="pay"))
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +84,7 @@ def test_the_last_stage_is_the_prediction(on_shops):
 
 def test_shap_interactions_of_later_rows_add_up(on_shops):
     model, later, _ = on_shops
-    values = weald.shap_interactions(model, later[:5])
+    values = weald.shap_interaction_values(model, later[:5])
     total = values.values.sum(axis=(1, 2)) + values.base_values
     np.testing.assert_allclose(total, model.predict(later[:5]))
 
@@ -172,7 +173,7 @@ def test_a_soft_models_jacobian_is_its_slope_in_time():
     rows["when"] += pd.Timedelta("20min")
     before, after = (rows.assign(when=rows["when"] + pd.Timedelta(x, "s")) for x in (-300, 300))
     slopes = (model.predict(after) - model.predict(before)) / 600
-    np.testing.assert_allclose(model.jacobian(rows)[:, 0], slopes, 0.05, 2e-6)
+    np.testing.assert_allclose(model.predict_jacobian(rows)[:, 0], slopes, 0.05, 2e-6)
 
 
 @pytest.mark.parametrize(
@@ -242,10 +243,9 @@ def test_partial_dependence_keeps_each_rows_words(on_titles):
 
 def test_design_reads_a_text_that_is_fixed(on_titles):
     title = "chief surgeon of a new ward"
-    wanted = on_titles.predict(pd.DataFrame({"title": [title], "hours": [0.5]}))[0]
-    design = weald.inverse_design(on_titles, wanted, fixed={"title": title}, random_state=0)
+    design = weald.inverse_design(on_titles, None, maximize="pay", fixed={"title": title})
     assert design.x["title"].item() == title
-    assert on_titles.predict(design.x)[0] == pytest.approx(wanted, abs=0.1)
+    assert design.candidates["pay"][0] == pytest.approx(on_titles.predict(design.x)[0])
 
 
 def test_suggest_reads_its_candidates_texts(on_titles):

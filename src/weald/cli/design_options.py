@@ -200,7 +200,7 @@ def _value(flag: str, schema: Schema, j: int, text: str) -> Any:
     if not text:
         return None
     if schema.is_categorical[j]:
-        return _level(flag, text, schema.levels[j])
+        return text if j in schema.vocabularies else _level(flag, text, schema.levels[j])
     return _number(flag, text) if schema.kinds[j] == Kind.NUMBER else text
 
 

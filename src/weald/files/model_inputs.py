@@ -54,5 +54,5 @@ def _column_type(schema: Schema, j: int, options: ReadOptions) -> ColumnType:
         return _COLUMN_TYPES[schema.kinds[j]] if np.isfinite(schema.low[j]) else "text"
     if not MISSING.isdisjoint(schema.levels[j]):
         return "verbatim"
-    types = set(map(type, schema.levels[j]))
+    types = {str} if j in schema.vocabularies else set(map(type, schema.levels[j]))
     return "boolean" if types == {bool} else "text" if str in types else "number"

@@ -183,17 +183,20 @@ def learn_examples(
     penalties = find_text(schema, train, exempt := constrained(schema))
     schema, table = learn_vocabularies(schema, train.table, train.groups, penalties)
     schema, table = pool_rare_levels(schema, table, train.groups, exempt, comm)
-    schema = _learn_cycles(learn_limits(schema, table, train.shard), table, train.shard)
-    return schema, target, replace(train, table=table)
+    schema, train = learn_limits(schema, table, train.shard), replace(train, table=table)
+    return _learn_cycles(schema, train), target, train
 
 
-def _learn_cycles(schema: Schema, table: Table, shard: Shard) -> Schema:
+def _learn_cycles(schema: Schema, train: Examples) -> Schema:
     """Return the schema with the parts of the calendar that each time shows. Collective."""
-    cycles = {}
-    for j in np.flatnonzero(schema.kinds == Kind.DATETIME).tolist():
-        sample = shard.gather(shard.sample_positions, table.column(j).__getitem__)
-        cycles[j] = find_cycles(sample, schema.zone(j))
-    return replace(schema, cycles=cycles)
+    columns = np.flatnonzero(schema.kinds == Kind.DATETIME).tolist()
+    if not columns:
+        return schema
+    gather = partial(train.shard.gather, train.shard.sample_positions)
+    y = gather(train.y.__getitem__)
+    y = y.reshape(len(y), -1).astype(np.float64)  # Classes count by their codes.
+    times = {j: gather(train.table.column(j).__getitem__) for j in columns}
+    return replace(schema, cycles={j: find_cycles(x, schema.zone(j), y) for j, x in times.items()})
 
 
 def read_examples(

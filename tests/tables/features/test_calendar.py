@@ -54,7 +54,15 @@ def test_a_missing_or_infinite_time_has_missing_parts():
 )
 def test_only_cycles_that_the_times_show_are_derived(frequency, periods, cycles):
     times = seconds(pd.date_range("2001-01-01", periods=periods, freq=frequency))
-    assert list(find_cycles(times, "")) == cycles
+    assert list(find_cycles(times, "", np.zeros((periods, 1)))) == cycles
+
+
+@pytest.mark.parametrize("n_days", [340, 400, 500])
+def test_a_single_year_has_seasons_only_if_the_target_comes_round(n_days):
+    times, days = seconds(pd.date_range("2001-03-01", periods=n_days)), np.c_[:n_days]
+    season, trend = np.sin(days / 58), days / 100
+    assert Cycle.YEAR in find_cycles(times, "", season + trend / 20)
+    assert Cycle.YEAR not in find_cycles(times, "", season / 5 + trend)
 
 
 def test_two_times_give_the_days_between_them():

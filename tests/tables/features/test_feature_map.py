@@ -114,7 +114,7 @@ def test_a_categorys_feature_is_listed_by_level():
 
 @pytest.fixture
 def learns_the_ratio(monkeypatch):
-    def learn_features(train, *arguments):
+    def learn_features(train, *arguments, **options):
         return MAP, MAP.encode(train.table)
 
     for learner in "boosting.data", "cart.data", "soft":

@@ -14,6 +14,8 @@ from weald.tables.features.feature_map import TRANSFORMS, Transform
 from weald.tables.table import Table
 
 DAY = 86_400.0
+SEASONAL_SPAN = 550 * DAY
+"""Only over a longer span can a trend be told from the seasons."""
 
 _KNOWN_CLOCKS = -8e9, 8e9  # In seconds. Beyond these years a zone keeps its nearest offset.
 _FEW_DAYS = 4  # The ends of months fall on so many.
@@ -143,16 +145,31 @@ class DaysBetween(Transform):
         return cls(pairs)
 
 
-def find_cycles(seconds: F64, zone: str) -> tuple[int, ...]:
+def find_cycles(seconds: F64, zone: str, y: F64x2) -> tuple[int, ...]:
     """Return the cycles along which a sample of times varies, and which it spans."""
-    if len(seconds := seconds[np.isfinite(seconds)]) < 2:
+    is_known = np.isfinite(seconds)
+    if len(seconds := seconds[is_known]) < 2:
         return ()
     places = _places(seconds + utc_offsets(zone, seconds), set(Cycle))
     varies = [len(np.unique(places[cycle])) > 1 for cycle in Cycle]
     if len(np.unique(places[Cycle.MONTH])) <= _FEW_DAYS:  # The weekday of a month's date is chance.
         varies[Cycle.WEEK] = varies[Cycle.MONTH] = False
-    days = np.ptp(seconds) / DAY
-    return tuple(int(x) for x in Cycle if varies[x] and days >= _LEAST_SPANS[x])
+    if _LEAST_SPANS[Cycle.YEAR] * DAY <= np.ptp(seconds) <= SEASONAL_SPAN:
+        varies[Cycle.YEAR] &= _comes_round(seconds, y[is_known])
+    return tuple(int(x) for x in Cycle if varies[x] and np.ptp(seconds) >= _LEAST_SPANS[x] * DAY)
+
+
+def _comes_round(seconds: F64, y: F64x2) -> bool:
+    """Tell whether the last month's mean target is near that of a year before, or of the first.
+
+    If not, the day of the year would learn a trend, and later rows would fall back to its start.
+    """
+    months = ((seconds.max() - seconds) / (365.25 * DAY / 12)).astype(np.intp)
+    known, y = ~np.isnan(y), np.nan_to_num(y)
+    y = y / np.abs(y).max(axis=0).clip(1e-300)
+    own = [months == k for k in np.unique(months[months <= 12])]
+    means = np.array([y[rows].sum(axis=0) / known[rows].sum(axis=0).clip(1) for rows in own])
+    return bool(((means[0] - means[-1]) ** 2).sum() <= (np.ptp(means, axis=0) ** 2).sum() / 4)
 
 
 def utc_offsets(zone: str, seconds: F64) -> F64:

@@ -12,7 +12,7 @@ from weald.models.model import Model
 from weald.runtime.arrays import Mask
 from weald.runtime.warning import quietly
 from weald.tables.examples import Examples
-from weald.tables.features.calendar import DAY, Cycle
+from weald.tables.features.calendar import SEASONAL_SPAN, Cycle
 from weald.tables.inliers import inlier_range
 from weald.training.held_out import weights_of
 from weald.training.time.folds import (
@@ -28,7 +28,6 @@ from weald.training.time.later_rule import LaterRule
 from weald.training.time.trend import Trend, fit_trend
 
 _STRETCHES, _STRETCH_ROWS = 12, 10
-_SEASONAL_SPAN = 550 * DAY  # Only over a longer span can the last year be told from its season.
 
 
 class Refit(NamedTuple):
@@ -88,7 +87,7 @@ def validate_in_time(
 
     rule = LaterRule()
     if is_free[column]:
-        has_seasons = Cycle.YEAR in schema.cycles.get(column, ()) and end - start > _SEASONAL_SPAN
+        has_seasons = Cycle.YEAR in schema.cycles.get(column, ()) and end - start > SEASONAL_SPAN
         allowed = refit.may_average and has_seasons, refit.may_stop
         rule = LaterRule.choose(model, lambda x: trend_of(x).loss, *allowed)
     pairs = zip(fits, trend_of(rule).horizons, strict=True)
