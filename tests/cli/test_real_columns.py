@@ -48,4 +48,4 @@ def test_new_titles_are_predicted_as_in_python(fit, run):
     found = run("predict", "model.weald", "new.csv")
     assert "never saw" not in found.err
     expected = weald.load("model.weald").predict(new)
-    np.testing.assert_allclose(found.table["y_predicted"].astype(float), expected, 1e-4, 1e-4)
+    np.testing.assert_allclose(found.table["predicted_y"].astype(float), expected, 1e-4, 1e-4)

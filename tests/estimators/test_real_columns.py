@@ -90,14 +90,17 @@ def test_shap_interactions_of_later_rows_add_up(on_shops):
 
 
 def test_intervals_hold_within_the_span_and_after_it_in_random_walks():
-    inside, after = [], []
-    for seed in range(8):
+    inside, after, growths = [], [], []
+    for seed in range(16):
         rng = np.random.default_rng(seed)
         X = pd.DataFrame({"when": pd.date_range("2020-01-01", periods=500)})
         y, is_held = rng.normal(size=500).cumsum(), rng.random(400) < 0.2
         model = booster().fit(X[:400][~is_held], y[:400][~is_held])
         inside.append(coverage(model, X[:400][is_held], y[:400][is_held]))
         after.append(coverage(model, X[400:], y[400:]))
+        near, far = model.predict_dist(X.iloc[[401, 499]]).std()
+        growths.append(far / near)
+    assert np.median(growths) > 1.5
     assert 0.85 < np.mean(inside) < 0.96
     assert np.mean(after) > 0.8
 
@@ -245,7 +248,7 @@ def test_design_reads_a_text_that_is_fixed(on_titles):
     title = "chief surgeon of a new ward"
     design = weald.inverse_design(on_titles, None, maximize="pay", fixed={"title": title})
     assert design.x["title"].item() == title
-    assert design.candidates["pay"][0] == pytest.approx(on_titles.predict(design.x)[0])
+    assert design.candidates["mean_pay"][0] == pytest.approx(on_titles.predict(design.x)[0])
 
 
 def test_suggest_reads_its_candidates_texts(on_titles):

@@ -20,7 +20,8 @@ from weald.training.held_out import effective_counts, shuffled_sample, weights_o
 from weald.training.time.folds import horizon_of
 
 _ROWS = 1000  # Of each fold.
-_COVERAGE = 0.91  # Of the 90% interval. It is a little more, as a few folds show little of a drift.
+_COVERAGE = 0.9
+_DRIFT = 1.8  # The folds' mean errors are few draws, so their part of the variance gains so much.
 _FREEDOM = 6.0  # Of the Student's t that the shape is fitted by.
 _PENALTIES = np.tile([0.0, 0.002, 0.02], 2)  # On the coefficients of 1, u and u².
 _BISECTIONS, _MOST_LOG_FACTOR = 9, 5.0
@@ -48,8 +49,11 @@ class _LaterRows:
         self.terms[:, warp.power != _warp_of(final).power, 3:] = 0
         mean = centred(self.parts, self.noise.scale)[0]
         ends = warp.latent_intervals(self.support, *rows.intervals)
-        self.squares = ((mean.clip(*ends) - mean) / last.scale).clip(-1e50, 1e50) ** 2
+        errors = ((mean.clip(*ends) - mean) / last.scale).clip(-1e50, 1e50)
+        self.squares = errors**2
         self.counts = self.weights[:, None] * np.isfinite(rows.intervals).any(axis=0)
+        totals = [(self.counts * errors**k).sum(axis=0) for k in range(3)]
+        self.drift = totals[1] ** 2 / (totals[0] * totals[2]).clip(1e-300)  # Of the squared error.
 
     def covered(self, growth: F64x2) -> F64:
         """Return the weight of each output's rows that their 90% intervals cover."""
@@ -75,7 +79,8 @@ def fit_growth(final: Model[Any], folds: list[tuple[Model[Any], Examples]]) -> F
     for _ in range(_BISECTIONS):
         covered, step = sum(x.covered(shape * np.exp(log_factor)) for x in later), step / 2
         log_factor += np.where(covered < wanted, step, -step)[:, None]
-    return np.asarray((shape * np.exp(log_factor)).reshape(-1, 2, 3))
+    drift = np.mean([x.drift for x in later], axis=0)[:, None]
+    return np.asarray((shape * np.exp(log_factor) * (1 + _DRIFT * drift)).reshape(-1, 2, 3))
 
 
 def _fit_shape(terms: F64x2, variances: F64, squares: F64, counts: F64) -> F64:
