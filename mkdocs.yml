@@ -54,6 +54,7 @@ nav:
       - choosing.md
       - tables.md
       - Counts, bounds and censoring: targets.md
+      - time-and-text.md
       - uncertainty.md
       - explanation.md
       - plots.md

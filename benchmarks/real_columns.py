@@ -25,8 +25,8 @@ def lightgbm_with_calendar(table):
 
     def parts(X):
         when = X[table.entry["time"]].dt
-        calendar = {"hour": when.hour + when.minute / 60, "weekday": when.weekday}
-        return X.drop(columns=when.name).assign(**calendar, day=when.dayofyear, year=when.year)
+        calendar = {"hour": when.hour + when.minute / 60, "weekday": when.day_of_week}
+        return X.drop(columns=when.name).assign(**calendar, day=when.day_of_year, year=when.year)
 
     model = lightgbm.LGBMRegressor(verbose=-1).fit(parts(table.X), table.y)
     return root_mean_squared_error(table.y_test, model.predict(parts(table.X_test)))

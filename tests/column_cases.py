@@ -5,7 +5,7 @@ import pandas as pd
 
 ROLES = {"nurse": 0.0, "engineer": 2.0, "cleaner": -2.0, "teacher": 0.5, "surgeon": 4.0}
 RANKS = {"junior": -1.5, "senior": 1.5, "chief": 3.0, "acting": 0.0}
-FILLERS = "north south east west central night weekend remote field harbour valley city".split()
+FILLERS = ["north", "south", "east", "west", "central", "night", "weekend", "remote", "field", "harbour", "valley", "city"]
 
 
 def hourly(n_days=40, zone=None, start="2023-03-06", seed=0):
@@ -13,7 +13,9 @@ def hourly(n_days=40, zone=None, start="2023-03-06", seed=0):
     rng = np.random.default_rng(seed)
     when = pd.date_range(start, periods=24 * n_days, freq="h", tz=zone)
     X = pd.DataFrame({"when": when, "heat": rng.normal(size=len(when))})
-    signal = 3.0 * ((when.hour >= 9) & (when.hour < 17)) - 3.0 * (when.weekday >= 5) + X["heat"] / 2
+    signal = (
+        3.0 * ((when.hour >= 9) & (when.hour < 17)) - 3.0 * (when.day_of_week >= 5) + X["heat"] / 2
+    )
     return X, signal.to_numpy() + rng.normal(0, 0.3, len(X))
 
 
@@ -23,7 +25,7 @@ def daily(n_days=900, slopes=(0.01,), noise=0.3, seed=0):
     day, shop = (x.ravel() for x in np.meshgrid(np.arange(n_days), np.arange(len(slopes))))
     when = pd.Timestamp("2020-01-01") + pd.to_timedelta(day, "D")
     X = pd.DataFrame({"when": when, "shop": [f"shop {k}" for k in shop]})
-    y = np.array(slopes)[shop] * day + 2.0 * (when.weekday >= 5) + rng.normal(0, noise, len(X))
+    y = np.array(slopes)[shop] * day + 2.0 * (when.day_of_week >= 5) + rng.normal(0, noise, len(X))
     order = rng.permutation(len(X))
     return X.iloc[order].reset_index(drop=True), y[order]
 

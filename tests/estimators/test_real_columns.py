@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from column_cases import daily, hourly, rmse, split_in_time, titles
+from threaded_workers import assert_same_model, fit_on_workers
 
 import weald
 from weald.tables.text.tokens import TextMatrix
@@ -282,8 +283,21 @@ def test_the_report_shows_no_ones_words(on_titles, tmp_path):
 
 
 def test_the_plot_has_a_line_for_each_fold(on_shops, on_titles):
-    lines = weald.plot.error_over_time(on_shops[0]).lines
-    drawn = np.concatenate([x.get_ydata() for x in lines if x.get_marker() == "o"])
+    ax = weald.plot.error_over_time(on_shops[0])
+    assert "2021" in [label.get_text() for label in ax.get_xticklabels()]
+    drawn = np.concatenate([x.get_ydata() for x in ax.lines if x.get_marker() == "o"])
     np.testing.assert_allclose(drawn, on_shops[0].forward_scores_["rmse"])
     with pytest.raises(ValueError, match="no errors on later rows"):
         weald.plot.error_over_time(on_titles)
+
+
+@pytest.mark.parametrize("holders", [[0, 0], [0, 1]])
+def test_workers_fit_the_same_horizon_as_one_machine(holders):
+    X, y = daily(500)
+    model = booster(n_estimators=20, early_stopping=True)
+    assert_same_model(fit_on_workers(model, [200, 300], holders, X, y), model.fit(X, y))
+
+
+def test_workers_refuse_free_text_by_name():
+    with pytest.raises(ValueError, match="The text in 'title' cannot be read on Dask"):
+        fit_on_workers(booster(text_features=["title"]), [200, 200], [0, 1], *titles())

@@ -18,6 +18,7 @@ from weald.models.migration import FORMAT_VERSION
 
 STORED = Path(__file__).with_name("stored")
 ROWS = pd.read_csv(STORED / "rows.csv")
+TIMED = [Family(x.cls, x.quick, x.held_out, {}, "Timed") for x in FAMILIES[:4:3]]
 WRAPPERS = [
     Family(wrapper, {"estimator": tree(max_depth=3), "cv": 2}, {}, {})
     for wrapper, tree in [
@@ -36,6 +37,16 @@ def unpickle(path):
     return pickle.loads(lzma.decompress(path.with_suffix(".pickle.xz").read_bytes()))
 
 
+def with_time_and_text(X, start):
+    when = pd.date_range(start, periods=len(X), freq="175h", tz="Europe/Paris")
+    return X.assign(when=when, note=[f"{x} paint in lot {k} today" for k, x in enumerate(X.colour)])
+
+
+def rows_for(model):
+    is_timed = "when" in model.feature_names_in_
+    return with_time_and_text(ROWS, "2021-11-01") if is_timed else ROWS
+
+
 def predictions(model):
     """Return all that a model says of the stored rows, as one matrix."""
     if hasattr(model, "predict_set"):
@@ -44,10 +55,10 @@ def predictions(model):
         return np.column_stack(model.predict_interval(ROWS))
     if hasattr(model, "classes_"):
         return answer(model, ROWS)
-    return np.column_stack(model.predict(ROWS, return_std=True))
+    return np.column_stack(model.predict(rows_for(model), return_std=True))
 
 
-@pytest.mark.parametrize("family", FAMILIES + WRAPPERS, ids=lambda family: family.name)
+@pytest.mark.parametrize("family", FAMILIES + WRAPPERS + TIMED, ids=lambda family: family.name)
 def test_each_family_is_stored_in_the_current_format(family):
     assert type(weald.load(path_of(family))) is type(unpickle(path_of(family))[0]) is family.cls
 
@@ -61,12 +72,15 @@ def test_a_stored_model_predicts_as_it_did(path):
     for estimator in weald.load(path), unpickled:
         np.testing.assert_allclose(predictions(estimator), expected, rtol=1e-9, atol=1e-12)
     if model is not None:
-        np.testing.assert_array_equal(model.raw(ROWS, 1), unpickled.model_.raw(ROWS, 1))
+        rows = rows_for(unpickled)
+        np.testing.assert_array_equal(model.raw(rows, 1), unpickled.model_.raw(rows, 1))
 
 
 if __name__ == "__main__":
-    X, signal = mixed(100)
-    for family in FAMILIES + WRAPPERS:
+    for family in FAMILIES + WRAPPERS + TIMED:
+        X, signal = mixed(100)
+        if family in TIMED:
+            X, signal = with_time_and_text(X, "2020-01-01"), signal + np.arange(100) / 10
         if not (path := path_of(family)).exists():
             path.parent.mkdir(exist_ok=True)
             weald.save(family.holding_out().fit(X, family.target(signal)), path)

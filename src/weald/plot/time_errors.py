@@ -42,8 +42,9 @@ def draw_error_over_time(model: Model, k: int, ax: Axes | None = None) -> Axes:
         ax.axvline(cut, color=colour, ls=":", lw=1)
         entries += [("constant", constant)] * (not number) + [(f"fold {number + 1}", line)]
     if is_date:
-        formatter: Any = matplotlib.dates.ConciseDateFormatter
-        ax.xaxis.set_major_formatter(formatter(ax.xaxis.get_major_locator()))
+        dates: Any = matplotlib.dates  # It has no annotations.
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(maxticks=9))
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     ax.set_ylim(bottom=0)
     name = format_name(model.schema.label(horizon.column))
     style.label(ax, name, f"{'log loss' if classifies else 'RMSE'} on later rows")

@@ -21,9 +21,9 @@ def seconds(times):
 def test_the_parts_are_those_of_the_local_clock(instants, zone):
     local = pd.to_datetime(instants, unit="s", utc=True).tz_convert(zone or "UTC")
     hour = local.hour + local.minute / 60 + local.second / 3600
-    of_year = local.dayofyear - 1 + ((local.month > 2) & ~local.is_leap_year)
+    of_year = local.day_of_year - 1 + ((local.month > 2) & ~local.is_leap_year)
     found = Calendar.of(0, zone, list(Cycle), False).transform(Table(np.c_[instants] * 1.0))
-    np.testing.assert_allclose(found, np.c_[hour, local.weekday, local.day, of_year], atol=1e-9)
+    np.testing.assert_allclose(found, np.c_[hour, local.day_of_week, local.day, of_year], atol=1e-9)
 
 
 def test_waves_join_up_at_midnight_and_at_new_year():
