@@ -5,7 +5,8 @@ import pandas as pd
 
 ROLES = {"nurse": 0.0, "engineer": 2.0, "cleaner": -2.0, "teacher": 0.5, "surgeon": 4.0}
 RANKS = {"junior": -1.5, "senior": 1.5, "chief": 3.0, "acting": 0.0}
-FILLERS = ["north", "south", "east", "west", "central", "night", "weekend", "remote", "field", "harbour", "valley", "city"]
+FILLERS = ["north", "south", "east", "west", "central", "night", "weekend", "remote", "field"]
+FILLERS += ["harbour", "valley", "city"]
 
 
 def hourly(n_days=40, zone=None, start="2023-03-06", seed=0):
