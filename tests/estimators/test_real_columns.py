@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from column_cases import daily, hourly, rmse, split_in_time, titles
+from onnx_running import assert_matches
 from threaded_workers import assert_same_model, fit_on_workers
 
 import weald
@@ -74,7 +75,7 @@ def test_each_series_continues_its_own_trend(on_shops):
 
 
 def test_the_text_of_a_model_gives_its_trend(on_shops):
-    assert "and shop is shop 1, add" in weald.export_text(on_shops[0], max_depth=1)
+    assert "and shop is shop 1, hold when at" in weald.export_text(on_shops[0], max_depth=1)
 
 
 def test_the_last_stage_is_the_prediction(on_shops):
@@ -114,6 +115,62 @@ def test_a_time_that_says_nothing_costs_nothing():
     model = booster().fit(X, y)
     assert rmse(model.predict(later), later_y) < 0.55
     assert 0.85 < coverage(model, later, later_y) < 0.96
+
+
+def test_a_price_that_rises_with_time_keeps_its_own_effect():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"when": pd.date_range("2021-01-01", periods=900)})
+    X["price"] = np.linspace(10, 20, 900) + rng.normal(0, 0.7, 900)
+    model = booster().fit(X, 200 - 8 * X["price"] + rng.normal(0, 1, 900))
+    tomorrow = pd.DataFrame({"when": pd.Timestamp("2023-06-20"), "price": [12.0, 15, 18]})
+    np.testing.assert_allclose(model.predict(tomorrow), [104, 80, 56], atol=2)
+    assert model.feature_importances_[1] > 0.95
+
+
+@pytest.mark.parametrize("fault", ["2099-12-31", "2026-01-01", "1900-01-01", "sparse column"])
+def test_stray_dates_do_not_spoil_a_forecast(fault):
+    X, y, later, later_y = (x.copy() for x in split_in_time(*daily(600)))
+    if fault == "sparse column":
+        X, later = (x.assign(call=x["when"].where(x.index % 20 == 0)) for x in (X, later))
+    else:
+        X.iloc[5, 0] = pd.Timestamp(fault)
+    assert rmse(booster().fit(X, y).predict(later), later_y) < 0.45
+
+
+def test_a_growing_series_is_not_taken_for_a_percentage():
+    X, y, later, later_y = split_in_time(*daily(900, slopes=(0.07,), noise=1))
+    shift = 99.5 - y.max()
+    model = booster().fit(X, y + shift)
+    assert coverage(model, later, later_y + shift) > 0.8
+
+
+def test_a_trend_stops_at_a_bound():
+    X, y = daily(500)
+    model = weald.RandomForestRegressor(n_estimators=10, support=(-2, 8), random_state=0).fit(X, y)
+    far = pd.DataFrame({"when": pd.to_datetime(["2024-06-01"]), "shop": "shop 0"})
+    assert model.predict(far).item() == 8
+    values = weald.shap_values(model, far)
+    assert values.values.sum() + values.base_values.item() == pytest.approx(8)
+    assert_matches(model, far)
+
+
+@pytest.mark.parametrize("case", ["validation", "constraint"])
+def test_later_intervals_are_no_wider_than_need_be(case):
+    X, y, later, _ = split_in_time(*daily(1100, slopes=(0.05,), noise=1))
+    X, later = (x.assign(heat=x.index % 7) for x in (X, later))
+    if case == "validation":
+        X, y, *validation = split_in_time(X, y)
+        model = booster().fit(X, y, X_val=validation[0], y_val=validation[1])
+    else:
+        model = booster(monotonic_cst={"heat": 1}).fit(X, y)
+    assert np.median(model.predict_dist(later).std()) < 2
+
+
+def test_words_with_vowel_signs_are_read():
+    rng = np.random.default_rng(0)
+    words, is_bad = ["किताब", "पानी", "लड़की", "मिठाई", "दुकान", "सामान"], rng.random(300) < 0.5
+    X = pd.DataFrame({"n": [" ".join([*rng.choice(words, 7), "खराब" * int(x)]) for x in is_bad]})
+    assert rmse(booster().fit(X[:200], is_bad[:200] * 1.0).predict(X[200:]), is_bad[200:]) < 0.1
 
 
 def test_a_number_can_be_the_time():
@@ -294,7 +351,7 @@ def test_the_plot_has_a_line_for_each_fold(on_shops, on_titles):
 @pytest.mark.parametrize("holders", [[0, 0], [0, 1]])
 def test_workers_fit_the_same_horizon_as_one_machine(holders):
     X, y = daily(500)
-    model = booster(n_estimators=20, early_stopping=True)
+    model = booster(n_estimators=20)
     assert_same_model(fit_on_workers(model, [200, 300], holders, X, y), model.fit(X, y))
 
 

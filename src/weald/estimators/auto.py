@@ -105,7 +105,7 @@ class _Auto(Estimator[History, Blend]):
             n_threads=self._n_threads,
             offset=offset,
             has_many_zeros=has_many_zeros(target, train),
-            time=find_time_column(self.time, schema),
+            time=find_time_column(self.time, schema, train),
         )
         if self.cv is None or is_count(self.cv):
             folds = make_folds(task, train, self.cv and int(self.cv))

@@ -111,7 +111,13 @@ class Model(Generic[M]):
         """Return the predictions and, for a regressor, what hints at their error."""
         if self.target.classifies:
             return Spread.of(self.output.transform(self.predict_raw(features, 1)))
-        return self.member.spread(features).through(self.output, features.table)
+        spread, output = (
+            self.member.spread(features).through(self.output, features.table),
+            self.output,
+        )
+        if output.horizon and len(rows := output.horizon.later_rows(features.table)):
+            spread.mean[rows] = output.transform(self.predict_raw(features.take(rows), 1))
+        return spread
 
     def importances(self) -> F64:
         """Return each column's fraction of what the member gains from all; all 0 if nothing."""

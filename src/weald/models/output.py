@@ -110,7 +110,18 @@ class Output:
     def raw(self, sums: F64x2, table: Table) -> F64x2:
         """Turn a member's sums for these rows into the model's raw sums."""
         raw = self.shifted(sums, self.offsets(table))
-        return raw + self.horizon.trend(table) if self.horizon and self.horizon.has_trend else raw
+        if self.horizon is None or not self.horizon.has_trend:
+            return raw
+        return self.with_trend(raw, self.horizon.trend(table))
+
+    def with_trend(self, raw: F64x2, trend: F64x2) -> F64x2:
+        """Add a trend, which stops at the target's bounds. ONNX export traces this."""
+        if self.link is not Link.IDENTITY or (support := self.target.real_support).is_real:
+            return raw + trend
+        low, high = (np.resize(x, raw.shape[1]) for x in (support.low, support.high))
+        floored: F64x2 = np.maximum(raw + trend, np.minimum(raw, low))
+        capped: F64x2 = np.minimum(floored, np.maximum(raw, high))
+        return capped
 
     def offsets(self, table: Table) -> F64x2 | None:
         """Return the rows' offsets or exposures, (n_rows, 1), if the model has any."""

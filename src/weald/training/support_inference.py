@@ -46,10 +46,13 @@ def refuse_outside_support(target: Target, rows: Examples, what: str) -> None:
         rows.refuse_rows(outside[:, k], problem, "Correct those rows, or declare another support.")
 
 
-def infer_support(target: Target, rows: Examples, has_offset: bool = False) -> Target:
+def infer_support(
+    target: Target, rows: Examples, has_offset: bool = False, time: int | None = None
+) -> Target:
     """Fill in the supports that were not declared, and how censored targets are modelled.
 
     An offset or an exposure can take a target beyond any pile of values, so only 0 is then a bound.
+    A target that grows with the `time` may be passing 100, and is not taken for a percentage.
     """
     shard, support, outputs, wants_logs = rows.shard, target.real_support, [], []
     is_censored = bool(shard.comm.max(rows.bounds is not None))
@@ -59,7 +62,7 @@ def infer_support(target: Target, rows: Examples, has_offset: bool = False) -> T
         ends = ends[np.isfinite(ends).any(axis=1)]
         exact, bounds = ends[ends[:, 0] == ends[:, 1], 0], (0.0 if least >= 0 else -np.inf, np.inf)
         if len(exact) and not has_offset:
-            bounds = _bounds(exact, least, most, is_whole)
+            bounds = _bounds(exact, least, most, is_whole, _grows(rows, k, time))
         if is_censored:
             bounds, suits_logs = _censored_bounds(ends, bounds, least >= 0 and support.high[k] > 0)
             wants_logs.append(suits_logs and len(exact) <= (1 - _LEAST_CENSORED) * len(ends))
@@ -112,7 +115,19 @@ def _describe(low: F64, high: F64, rows: Examples) -> tuple[float, float, bool]:
     return -least, most, not has_fractions and max(least, most) < _LARGEST_WHOLE
 
 
-def _bounds(y: F64, least: float, most: float, is_whole: bool) -> tuple[float, float]:
+def _grows(rows: Examples, k: int, time: int | None) -> bool:
+    """Tell whether nearly all of an output's highest values are in the last times. Collective."""
+    if time is None:
+        return False
+    pairs = np.c_[rows.table.column(time), rows.y[:, k]]
+    pairs = rows.shard.gather(rows.shard.sample_positions, pairs.__getitem__)
+    if not len(pairs := pairs[~np.isnan(pairs).any(axis=1)]):
+        return False
+    is_late, is_high = (pairs >= np.quantile(pairs, [0.6, 0.95], axis=0).diagonal()).T
+    return bool(is_late[is_high].mean() > 0.8)
+
+
+def _bounds(y: F64, least: float, most: float, is_whole: bool, grows: bool) -> tuple[float, float]:
     """Return the bounds of exact values, of which `y` is a sample.
 
     With no negative value among n rows, a bound at 0 costs at most 1 / (n + 1) of coverage. Any
@@ -124,7 +139,7 @@ def _bounds(y: F64, least: float, most: float, is_whole: bool) -> tuple[float, f
         low = least + 0.0
     if len(values) > 1 and values[-1] == most and _piles_up(-values[::-1], counts[::-1], is_whole):
         high = most + 0.0
-    elif least >= 0 and len(values) > 2:
+    elif least >= 0 and len(values) > 2 and not grows:
         high = next((x for x in _SHARE_BOUNDS if _crowds_under(y, most, x, is_whole)), high)
     return low, high
 

@@ -141,7 +141,7 @@ class BoostingEstimator(Estimator[History, HardTrees]):
                 check_offset(offset, validation)
         self._warn_of_unused_parameters(target)
         task = self._task(without_limits(schema, offset), target, is_warm)
-        task = replace(task, offset=offset, time=self._time_of_line(schema))
+        task = replace(task, offset=offset, time=self._time_of_line(schema, target, train))
         options = self._fit_options(validation is not None, is_warm)
         if is_warm and not self._has_rounds_to_add(task.make_loss(), options):
             return self
@@ -161,17 +161,19 @@ class BoostingEstimator(Estimator[History, HardTrees]):
             refit = fit.forward_refit(history)
             model = self._validate_in_time(model.with_summary(train), train, refit, is_warm)
             self._finish_fit(model, history)
+        self._calibrate_on_later_rows(validation)
         return self
 
     def _check_targets(self, target: Target, rows: Examples) -> None:
         self._make_loss(target).check_targets(rows)
 
-    def _time_of_line(self, schema: Schema) -> int | None:
+    def _time_of_line(self, schema: Schema, target: Target, train: Examples) -> int | None:
         """Return the time along which to start from a line, if the settings allow a slope."""
-        column = find_time_column(self.time, schema)
-        is_free = self.monotonic_cst is None and self.interaction_cst is None
-        allows_slope = is_free and self.leaf_type != "constant" and not self.dropout
-        return column if allows_slope and column in schema.cycles else None
+        column = find_time_column(self.time, schema, train)
+        if column not in schema.cycles or self.interaction_cst is not None or self.dropout:
+            return None
+        is_free = not read_directions(self.monotonic_cst, schema, target)[column]
+        return column if is_free and self.leaf_type != "constant" else None
 
     def _read_offset(
         self, schema: Schema, target: Target, train: Examples, is_warm: bool

@@ -180,7 +180,7 @@ class Estimator(WealdEstimator, Generic[H, M]):
             find_text=partial(find_text_columns, params["text_features"]),
         )  # fmt: skip
         offset = find_offset(params.get("exposure"), params.get("offset"), schema)
-        find_time_column(params["time"], schema, offset and offset.column)
+        time = find_time_column(params["time"], schema, rows, offset and offset.column)
         if target.classifies:
             return schema, target, rows
         target = declare_support(params["support"], target)
@@ -191,7 +191,7 @@ class Estimator(WealdEstimator, Generic[H, M]):
             if inferred.real_support.is_integer.any():  # Only now does "<5" mean at most 4.
                 rows = read_examples(schema, inferred, X, y, sample_weight, groups, None)
         rows = self._screen_targets(schema, target, rows, "y")
-        self._check_targets(target := infer_support(target, rows, has_offset), rows)
+        self._check_targets(target := infer_support(target, rows, has_offset, time), rows)
         return schema, target, rows
 
     def _read_rows(
@@ -252,7 +252,7 @@ class Estimator(WealdEstimator, Generic[H, M]):
         self, model: Model[M], train: Examples, refit: Refit, is_warm: bool = False
     ) -> Model[M]:
         """Give the model a horizon, if it has a time. A warm start renews it on later rows."""
-        column = find_time_column(self._effective_params()["time"], model.schema)
+        column = find_time_column(self._effective_params()["time"], model.schema, train)
         if column is None:
             return model.with_output(horizon=None) if model.output.horizon else model
         horizon = self.model_.output.horizon if is_warm else None
@@ -263,6 +263,15 @@ class Estimator(WealdEstimator, Generic[H, M]):
         output, before = replace(model.output, horizon=horizon), self.model_.summary
         summary = model.summary and before and replace(model.summary, open_ended=before.open_ended)
         return replace(model, output=output, summary=summary)
+
+    def _calibrate_on_later_rows(self, validation: Examples | None) -> None:
+        """Calibrate again if any validation row is later, since its prediction has now changed."""
+        horizon = self.model_.output.horizon
+        if validation is None or horizon is None or self.model_.noise is None:
+            return
+        is_later = horizon.distances(validation.table) > 0
+        if self.calibration is not None and validation.shard.is_whole and is_later.any():
+            self._calibrate(validation)
 
     def _set_model(self, model: Model[M], history: H) -> None:
         self.model_, self._kept_history = model, history

@@ -114,6 +114,7 @@ class SoftEstimator(Estimator[History, SoftTrees]):
             few = replace(plan, n_trees=min(plan.n_trees, _FORWARD_TREES))
             refit = Refit(lambda rows: fit(schema, target, rows, None, None, given, few, report)[0])
             self._finish_fit(self._validate_in_time(model, train, refit), history)
+        self._calibrate_on_later_rows(validation)
         return self
 
     @lazy

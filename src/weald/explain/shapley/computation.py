@@ -112,9 +112,12 @@ class ShapComputation:
 
     def _member_sums(self, features: Features, n_threads: int) -> F64x2:
         """Return the raw sums that are explained, without any offset."""
-        output = self.model.output
-        sums = output.scaled(self.model.sums(features, n_threads))
-        sums = sums + output.horizon.trend(features.table) if output.horizon else sums
+        output, own = self.model.output, self.model.sums(features, n_threads)
+        sums = output.scaled(own)
+        if output.horizon is not None and output.horizon.has_trend:
+            without = output.shifted(own, output.offsets(features.table))
+            with np.errstate(invalid="ignore"):  # An exposure of 0 has no log.
+                sums = sums + np.nan_to_num(output.raw(own, features.table) - without)
         return sums[:, _explained_sums(self.model)]
 
     def _with_offset(self, arrays: ShapArrays, background: Table | None) -> ShapArrays:

@@ -240,8 +240,13 @@ class TreeFormatter:
             )
             for x in zip(steps, slopes, strict=True)
         )
+        held = f"hold {self.names[j]} at " + (
+            "recent times" if horizon.references[1:].size else end
+        )
         pairs = zip(cases, sums, strict=False)  # A missing level has the line of any other.
-        return "".join(f"if {self.names[j]} > {end}{case}, add {x}\n" for case, x in pairs)
+        return "".join(
+            f"if {self.names[j]} > {end}{case}, {held} and add {x}\n" for case, x in pairs
+        )
 
     def _cycle(self, feature: int) -> int | None:
         """Return the part of the calendar that a feature is, if it is one."""

@@ -44,7 +44,7 @@ def untempered(model: Model, table: Tensor) -> Tensor:
         sums = is_later.where(later, sums)
     raw: Any = output.shifted(trace(sums, n_sums), offsets(output, table))
     if horizon is not None and horizon.has_trend:
-        raw += trace(trend(horizon, output.predicted_sums, table), n_sums)
+        raw = output.with_trend(raw, trace(trend(horizon, output.predicted_sums, table), n_sums))
     return clip(output, invert(output.link, raw.tensor))
 
 

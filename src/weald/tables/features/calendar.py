@@ -12,6 +12,7 @@ from weald.runtime.arrays import F64, I64, F64x2
 from weald.runtime.state import State, array, require
 from weald.tables.features.feature_map import TRANSFORMS, Transform
 from weald.tables.table import Table
+from weald.tables.time_order import usual_span
 
 DAY = 86_400.0
 SEASONAL_SPAN = 550 * DAY
@@ -147,7 +148,8 @@ class DaysBetween(Transform):
 
 def find_cycles(seconds: F64, zone: str, y: F64x2) -> tuple[int, ...]:
     """Return the cycles along which a sample of times varies, and which it spans."""
-    is_known = np.isfinite(seconds)
+    first, last = usual_span(seconds)
+    is_known = (first <= seconds) & (seconds <= last)
     if len(seconds := seconds[is_known]) < 2:
         return ()
     places = _places(seconds + utc_offsets(zone, seconds), set(Cycle))

@@ -14,7 +14,10 @@ from weald.runtime.arrays import F64, I64, Array
 
 N_BUCKETS = 2**22
 
-_WORD = re.compile(r"\w{1,40}")
+LETTER = r"[^\s\x00-@\[-`{-\xbf\u060c\u0964\u0965\u2000-\u2bff\u3000-\u303f]"
+"""Anything but a space, a digit or punctuation. Unlike \\w, it takes the vowel signs of Hindi."""
+
+_WORD = re.compile(rf"(?:{LETTER}|\d){{1,40}}")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _NGRAM_SIZES = 3, 4
 _PAIR_WEIGHT = 0.7  # That of a word is 1.

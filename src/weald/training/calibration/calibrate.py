@@ -37,9 +37,7 @@ def calibrate(model: Model[Any], held_out: list[HeldOut], settings: Calibration)
         return add_residual_noise(
             model, held_out, [x.model.spread(x.features) for x in held_out], settings
         )
-    sums = np.concatenate(
-        [x.model.member.predict(x.features, settings.n_threads) for x in held_out]
-    )
+    sums = np.concatenate([x.model.sums(x.features, settings.n_threads) for x in held_out])
     logits = np.hstack([0 * sums, sums]) if model.output.link is Link.LOGISTIC else sums
     offsets = None
     if (offset := model.output.offset) is not None:

@@ -15,10 +15,10 @@ from weald.tables.features.feature_map import MAX_SET_LEVELS
 from weald.tables.names import quote_list
 from weald.tables.reading.columns import error_context
 from weald.tables.schema import Schema
-from weald.tables.text.tokens import TextMatrix
+from weald.tables.text.tokens import LETTER, TextMatrix
 from weald.training.features.text_ridge import fit_ridge
 
-_LONG_WORD = re.compile(r"[^\W\d_]{4}")
+_LONG_WORD = re.compile(LETTER + "{4}")
 _FEWEST_TEXTS, _TRIED_TEXTS, _TRIED_CLASSES, _FOLDS = 16, 3000, 8, 5
 _PROSE_WORDS = 4.0
 _PENALTIES = np.array([0.3, 1.0, 3.0, 10.0])

@@ -17,12 +17,13 @@ from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema
 from weald.tables.table import Table
 from weald.tables.targets.target import Target
+from weald.tables.time_order import counts_time
 from weald.training.held_out import effective_counts, shuffled_sample, weights_of
 
 _CUTS = 0.6, 0.73, 0.86  # The fractions of the rows that the folds are trained on.
 _MAX_ROWS, _MAX_LATER_ROWS = 50_000, 3000
 _MIN_PAST, _MIN_LATER, _MIN_TIMES = 15, 5, 3
-_MAX_COMPARED, _IN_STEP = 200, 0.95
+_MAX_COMPARED, _IN_STEP, _FULL = 200, 0.95, 0.8
 
 
 class ForwardFold(NamedTuple):
@@ -68,11 +69,25 @@ def joint_loss(folds: Sequence[ForwardFold], predictions: Sequence[F64x2]) -> fl
     return float(np.exp(np.nan_to_num(np.log(losses.clip(1e-300))).mean()))
 
 
-def find_time_column(given: Any, schema: Schema, offset: int | None = None) -> int | None:
-    """Return the column that the `time` parameter names. "auto" takes the latest datetimes."""
+def find_time_column(
+    given: Any, schema: Schema, train: Examples, offset: int | None = None
+) -> int | None:
+    """Return the column that the `time` parameter names. Collective.
+
+    "auto" takes, of the columns of datetimes that are nearly the fullest, the one that starts last.
+    """
     if isinstance(given, str) and given == "auto":
         times = np.flatnonzero((schema.kinds == Kind.DATETIME) & (schema.low < schema.high))
-        return int(times[schema.low[times].argmax()]) if len(times) else None
+        if len(times) < 2:
+            return int(times[0]) if len(times) else None
+        samples = (train.shard.sample(train.table.column(j)) for j in times.tolist())
+        known = [
+            np.append(x[np.isfinite(x)], schema.low[j]) for j, x in zip(times, samples, strict=True)
+        ]
+        least = _FULL * max(map(len, known))
+        return int(
+            times[np.argmax([np.quantile(x, 0.1) if len(x) >= least else -np.inf for x in known])]
+        )
     if given is None:
         return None
     with error_context("time"):
@@ -106,8 +121,11 @@ def columns_in_step(schema: Schema, rows: Examples, column: int, is_free: Mask) 
         found -= found.mean()
         return found / (np.sqrt((found**2).sum()) or 1.0)
 
-    own = ranks(column)
-    return np.array([column, *(j for j in others if (own * ranks(j)).sum() > _IN_STEP)])
+    def is_in_step(j: int) -> bool:  # A price may rise with time too, but not without falls.
+        is_clock = j in schema.cycles or counts_time(some.column(column), some.column(j))
+        return is_clock and (ranks(column) * ranks(j)).sum() > _IN_STEP
+
+    return np.array([column, *filter(is_in_step, others.tolist())])
 
 
 def times_at(table: Table, columns: I64, levels: F64) -> F64x2:

@@ -12,8 +12,8 @@ from weald.models.model import Model
 from weald.runtime.arrays import Mask
 from weald.runtime.warning import quietly
 from weald.tables.examples import Examples
-from weald.tables.features.calendar import SEASONAL_SPAN, Cycle
-from weald.tables.inliers import inlier_range
+from weald.tables.features.calendar import DAY, SEASONAL_SPAN, Cycle
+from weald.tables.time_order import usual_span
 from weald.training.held_out import weights_of
 from weald.training.time.folds import (
     ForwardFold,
@@ -28,6 +28,7 @@ from weald.training.time.later_rule import LaterRule
 from weald.training.time.trend import Trend, fit_trend
 
 _STRETCHES, _STRETCH_ROWS = 12, 10
+_OVER_A_YEAR = 410 * DAY
 
 
 class Refit(NamedTuple):
@@ -55,14 +56,17 @@ def validate_in_time(
     Predictions for rows within the span of the training times stay as they are.
     """
     rows, schema, d = sample_in_time(train), model.schema, model.target.n_outputs
+    times, known = rows.table.column(column), train.table.column(column)
+    first, last = usual_span(times)
+    rows = rows.take(np.flatnonzero(~((times < first) | (times > last))))
     if not (splits := split_forward(rows, column, model.target)):
         return model
     is_free = np.ones(schema.n_columns, bool) if refit.is_free is None else refit.is_free
-    times, known = rows.table.column(column), train.table.column(column)
-    start = float(inlier_range(np.sort(times[np.isfinite(times)]))[0])
-    end = float(train.shard.comm.max(known.max(initial=-np.inf, where=np.isfinite(known))))
-    if not start < splits[0][2]:
-        return model
+    start = float(np.nanmin(rows.table.column(column)))
+    end = float(train.shard.comm.max(known.max(initial=-np.inf, where=known <= last)))
+    has_seasons = Cycle.YEAR in schema.cycles.get(column, ()) and end - start > SEASONAL_SPAN
+    if has_seasons:  # A fold of a single year would take a trend for a season, unlike the model.
+        splits = [x for x in splits if x[2] - start > _OVER_A_YEAR] or splits
     columns, folds = columns_in_step(schema, rows, column, is_free), []
     for past, later, cut in splits:
         fitted = refit.fit(past)
@@ -87,7 +91,6 @@ def validate_in_time(
 
     rule = LaterRule()
     if is_free[column]:
-        has_seasons = Cycle.YEAR in schema.cycles.get(column, ()) and end - start > SEASONAL_SPAN
         allowed = refit.may_average and has_seasons, refit.may_stop
         rule = LaterRule.choose(model, lambda x: trend_of(x).loss, *allowed)
     pairs = zip(fits, trend_of(rule).horizons, strict=True)

@@ -14,6 +14,7 @@ from weald.runtime.streams import stream
 from weald.runtime.threads import parallel_map
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import MAX_SET_LEVELS
+from weald.tables.reading.scalars import Kind
 from weald.training.boosting.data.binning import bin_columns, learn_bins
 from weald.training.boosting.data.bundling import pack_rows
 from weald.training.boosting.data.starting_line import StartingLine
@@ -88,7 +89,8 @@ class Dataset:
         is_plain = loss.link is Link.IDENTITY and task.offset is None and train.bounds is None
         if task.time is not None and earlier is None and is_plain:
             y = np.where(False if targets.gaps is None else targets.gaps, np.nan, targets.values)
-            self.line = StartingLine.fit(task.time, train.table.column(task.time), y, self.shard)
+            numbers = np.flatnonzero(schema.kinds == Kind.NUMBER)
+            self.line = StartingLine.fit(task.time, train.table, numbers, y, self.shard)
         self.n_validation_groups = 0 if validation is None else validation.holdout.count_groups()
         self._affine: AffineFeatures | None = None
         self._lock = threading.Lock()

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from weald.models.hard.ensemble import TreeEnsemble, terms_of
-from weald.runtime.arrays import F64, Array, F64x2
+from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.tables.features.calendar import DAY
-from weald.tables.inliers import inlier_range
 from weald.tables.sharding.shard import Shard
+from weald.tables.table import Table
+from weald.tables.time_order import counts_time, usual_span
 
 _YEAR = 365.25 * DAY
 _LEAST_YEARS, _MOST_ROWS, _FEWEST_ROWS = 1.1, 4000, 24
+_MOST_COLUMNS = 40
 _SIGNIFICANT = 5.0  # In standard errors.
 
 
@@ -29,25 +31,39 @@ class StartingLine(NamedTuple):
     high: float
 
     @classmethod
-    def fit(cls, column: int, times: F64, y: Array, shard: Shard) -> Self | None:
-        """Regress y, (n_outputs, n_rows), on time and the season. Collective.
+    def fit(cls, column: int, table: Table, numbers: I64, y: Array, shard: Shard) -> Self | None:
+        """Regress y, (n_outputs, n_rows), on time, the season and columns of `numbers`. Collective.
 
-        Return None if the rows span too little for the two to be told apart, or show no trend.
+        Return None if the rows span too little for those to be told apart, or show no trend.
         """
         positions = np.arange(0, shard.n_rows, shard.n_rows // _MOST_ROWS + 1)
-        rows = shard.gather(positions, lambda some: np.c_[times[some], y[:, some].T])
-        if len(rows := rows[np.isfinite(rows).all(axis=1)]) < _FEWEST_ROWS:
+        columns, d = [column, *np.setdiff1d(numbers, column)[:_MOST_COLUMNS].tolist()], len(y)
+
+        def read(some: I64) -> F64x2:
+            return np.column_stack([*y[:, some], *map(table.take(some).column, columns)])
+
+        rows = shard.gather(positions, read)
+        first, last = usual_span(rows[:, d])
+        rows = rows[
+            np.isfinite(rows[:, :d]).all(axis=1) & (rows[:, d].clip(first, last) == rows[:, d])
+        ]
+        if len(rows) < _FEWEST_ROWS + len(columns):
             return None
-        low, high = inlier_range(np.sort(rows[:, 0]))
-        y = rows[:, 1:].clip(*np.quantile(rows[:, 1:], [0.005, 0.995], axis=0))
+        y, (times, *others) = (
+            rows[:, :d].clip(*np.quantile(rows[:, :d], [0.005, 0.995], 0)),
+            rows.T[d:],
+        )
+        low, high = times.min(), times.max()
         if high - low < _LEAST_YEARS * _YEAR:
             return None
         centre = low / 2 + high / 2
-        years = (rows[:, 0].clip(low, high) - centre) / _YEAR
+        years = (times - centre) / _YEAR
         waves = [wave(2 * np.pi * k * years) for k in (1, 2) for wave in (np.sin, np.cos)]
-        design = np.column_stack([years, np.ones(len(y)), *waves])
-        inverse = np.linalg.inv(np.einsum("ri,rj->ij", design, design) + 1e-6 * np.eye(6))
-        found = np.einsum("ij,rj,rk->ik", inverse, design, y)
+        others = [_standardised(x) for x in others if not counts_time(times, x)]
+        design = np.column_stack([years, np.ones(len(y)), *waves, *others])
+        products = np.einsum("ri,rj->ij", design, design)
+        inverse = np.linalg.inv(products + 1e-6 * np.eye(len(products)))
+        found = np.einsum("ij,jk->ik", inverse, np.einsum("rj,rk->jk", design, y))
         errors = np.sqrt(inverse[0, 0]) * (y - np.einsum("ri,ik->rk", design, found)).std(axis=0)
         slopes = np.where(np.abs(found[0]) > _SIGNIFICANT * errors, found[0] / _YEAR, 0.0)
         return cls(column, slopes, centre, low, high) if slopes.any() else None
@@ -74,3 +90,12 @@ class StartingLine(NamedTuple):
         }
         nodes = np.r_[trees.node_of_term, leaves]
         return replace(trees, **terms_of(len(trees.feature), nodes, **parts))
+
+
+def _standardised(values: F64) -> F64:
+    """Scale a column to about ±1, without its extremes. A missing value is the middle."""
+    if not len(known := values[np.isfinite(values)] / 2):
+        return np.zeros(len(values))
+    low, middle, high = np.quantile(known, [0.005, 0.5, 0.995])
+    scaled: F64 = ((values / 2).clip(low, high) - middle) / (high - low or 1.0)
+    return np.nan_to_num(scaled)
