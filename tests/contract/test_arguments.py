@@ -30,10 +30,11 @@ def model(kind):
         "lines": weald.DecisionTreeRegressor(max_depth=1, leaf_type="affine"),
         "classes": weald.DecisionTreeClassifier(max_depth=2),
         "forest": weald.RandomForestRegressor(3, max_depth=3),
+        "timed": weald.RandomForestRegressor(3, max_depth=3, time="wave"),
         "soft": weald.SoftTreeRegressor(depth=2, n_epochs=40, validation_fraction=0.4),
         "auto": weald.AutoRegressor(effort="fast", cv=2, calibration=None),
     }[kind]
-    y = SIGNAL > 0 if kind == "classes" else Y if kind == "forest" else Y["a"]
+    y = SIGNAL > 0 if kind == "classes" else Y if kind in ("forest", "timed") else Y["a"]
     return made.set_params(random_state=0).fit(X, y)
 
 
@@ -196,6 +197,7 @@ CASES = {
         {"y": Y[:5], "features": ["colour", "wave"], "output": "b"},
     ),
     "plot.pruning_path": ({"model": TREE, "X": X, "y": SIGNAL}, {"X": X[::-1], "y": Y["b"]}),
+    "plot.error_over_time": ({"model": Late(model, "timed")}, {"output": "b"}),
     "plot.survival": ({"model": FOREST, "X": X[:9]}, {"y": Y[:9], "n_groups": 2, "output": "b"}),
     "plot.tree": (
         {"model": FOREST, "X": X[:20], "max_depth": 1},

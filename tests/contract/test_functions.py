@@ -222,6 +222,10 @@ def plot_calibration(model, y):
         assert found[4] == pytest.approx(np.mean((lower <= y) & (y <= upper)))
 
 
+def plot_error_over_time(model, y):
+    plot.error_over_time(model, ax=axes())
+
+
 def plot_survival(model, y):
     times, found = plot.survival(model, X[:2], y[:2], ax=axes()).lines[1].get_data()
     assert found[40] == pytest.approx(model.predict_dist(X[:2]).sf(times[40])[1])
@@ -244,7 +248,7 @@ FUNCTIONS = [
     impurity_importance, novelty, export_text, export_rules, distill, inverse_design, suggest,
     report, save, to_onnx, tune, plot_tree, plot_partition, plot_importance,
     plot_partial_dependence, plot_intervals, plot_calibration, plot_pruning_path,
-    plot_learning_curve, plot_survival,
+    plot_learning_curve, plot_survival, plot_error_over_time,
 ]  # fmt: skip
 every_function = pytest.mark.parametrize("function", FUNCTIONS, ids=lambda x: x.__name__)
 
@@ -265,6 +269,7 @@ def remedy(function, family):
         ((tune,), family.is_blend or family.is_wrapper or family.is_rules, "pass your own `space`"),
         ((plot_intervals,), family.classifies, "plot.calibration"),
         ((plot_survival,), family.classifies or family.is_wrapper, "fit a regressor"),
+        ((plot_error_over_time,), True, "They need a time"),
         ((plot_pruning_path,), not family.is_one_tree, "Pass a DecisionTree"),
     ]
     return next((words for some, holds, words in refusals if function in some and holds), None)

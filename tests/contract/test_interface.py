@@ -39,6 +39,7 @@ LEADING = {
     "plot.beeswarm": "values",
     "plot.calibration": "model X y",
     "plot.dependence": "values feature",
+    "plot.error_over_time": "model",
     "plot.force": "values row",
     "plot.importance": "result",
     "plot.intervals": "model X y level",

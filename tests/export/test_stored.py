@@ -39,7 +39,9 @@ def unpickle(path):
 
 def with_time_and_text(X, start):
     when = pd.date_range(start, periods=len(X), freq="175h", tz="Europe/Paris")
-    return X.assign(when=when, note=[f"{x} paint in lot {k} today" for k, x in enumerate(X.colour)])
+    return X.assign(
+        when=when, note=[f"{x} paint from yesterday {k}" for k, x in enumerate(X.colour)]
+    )
 
 
 def rows_for(model):

@@ -49,7 +49,7 @@ def in_chromium(path):
     return json.loads(html.unescape(re.search("<body>(.*)</body>", dom.stdout, re.DOTALL)[1]))
 
 
-@pytest.mark.parametrize(("show_rows", "n_pictures"), [(False, 10), (True, 12)])
+@pytest.mark.parametrize(("show_rows", "n_pictures"), [(False, 11), (True, 13)])
 def test_in_a_browser_markup_stays_text_and_every_picture_loads(tmp_path, show_rows, n_pictures):
     model = weald.GradientBoostingClassifier(n_estimators=30, random_state=0).fit(X, KIND)
     page = weald.report(model, NEW, NEW_KIND, tmp_path / "report.html", show_rows=show_rows)
@@ -151,12 +151,12 @@ def test_auto_is_scored_on_its_folds_even_after_loading(words, tmp_path):
 
 def test_several_targets_get_their_own_scores_and_pictures(words):
     y = pd.DataFrame({"kind": KIND, "big": Y > 4})
-    text = words(weald.RandomForestClassifier(5, random_state=0).fit(X, y), X, y)
+    text = words(weald.RandomForestClassifier(5, time=None, random_state=0).fit(X, y), X, y)
     assert (text.count("log loss"), text.count("ROC"), text.count("middling")) == (2, 1, 2)
 
 
 def test_a_model_without_intervals_and_one_without_held_out_rows_say_so(words):
-    booster = weald.GradientBoostingRegressor(n_estimators=5)
+    booster = weald.GradientBoostingRegressor(n_estimators=5, time=None)
     assert "no held-out intervals" in words(booster.fit(X, Y), NEW, NEW_Y)
     text = words(booster, X, Y, groups=np.zeros(300))
     assert "too few rows, or groups" in text

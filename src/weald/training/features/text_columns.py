@@ -18,9 +18,9 @@ from weald.tables.schema import Schema
 from weald.tables.text.tokens import LETTER, TextMatrix
 from weald.training.features.text_ridge import fit_ridge
 
-_LONG_WORD = re.compile(LETTER + "{4}")
+_LONG_WORD = re.compile(LETTER + "{4,}")
 _FEWEST_TEXTS, _TRIED_TEXTS, _TRIED_CLASSES, _FOLDS = 16, 3000, 8, 5
-_PROSE_WORDS = 4.0
+_PROSE_WORDS, _FEWEST_WORDS = 4.0, 5
 _PENALTIES = np.array([0.3, 1.0, 3.0, 10.0])
 _SIGNIFICANT = 2.5  # In standard errors.
 
@@ -63,18 +63,20 @@ def _read(given: Any, schema: Schema) -> list[int]:
 
 
 def _may_be_text(texts: list[str], n_levels: int, n_rows: int) -> bool:
-    """Tell whether a column has many distinct values, most of which have a word in them."""
+    """Tell whether a column has many distinct values, most with words, which vary too."""
     if n_levels <= MAX_SET_LEVELS and n_levels < max(n_rows / 2, _FEWEST_TEXTS):
         return False
-    return sum(_LONG_WORD.search(x) is not None for x in texts) >= len(texts) / 2
+    words = list(map(_LONG_WORD.findall, texts))
+    return sum(map(bool, words)) >= len(texts) / 2 and len(set().union(*words)) >= _FEWEST_WORDS
 
 
 def _mean_targets(train: Examples, j: int, n_levels: int) -> F64x2:
     """Return each level's mean of each output, or of the first classes' indicators. Collective."""
-    y = train.filled().y.reshape(len(train), -1)
+    y = train.filled().y
+    y = y[:, None] if y.ndim == 1 else y
     codes, comm = train.table.column(j), train.shard.comm
     if y.dtype.kind != "f":
-        y = (y[:, :, None] % _TRIED_CLASSES == np.arange(_TRIED_CLASSES)).reshape(len(y), -1)
+        y = np.hstack([y % _TRIED_CLASSES == k for k in range(_TRIED_CLASSES)])
     slots = np.nan_to_num(codes, nan=n_levels).astype(np.intp)
     counts = comm.sum(np.bincount(slots, minlength=n_levels + 1)).clip(1)
     means = [comm.sum(np.bincount(slots, x / counts[slots], n_levels + 1)) for x in y.T]
