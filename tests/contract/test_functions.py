@@ -322,6 +322,9 @@ def test_a_frozen_model_stands_for_itself(function):
     if function is save:
         with pytest.raises(TypeError, match="use pickle"):
             function(FrozenEstimator(forest), SIGNAL)
+    elif function is plot_error_over_time:
+        with pytest.raises(ValueError, match="They need a time"):
+            function(FrozenEstimator(forest), SIGNAL)
     else:
         function(FrozenEstimator(forest), SIGNAL)
 
