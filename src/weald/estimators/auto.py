@@ -1,6 +1,7 @@
 """The public Auto estimators, which fit several kinds of model and blend them."""
 
 import warnings
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -21,19 +22,24 @@ from weald.estimators.parameters import (
 )
 from weald.estimators.parameters.boosting import BOOSTING
 from weald.estimators.parameters.common import COMMON, SPLITS
+from weald.estimators.parameters.constraints import constrained_columns, read_directions
 from weald.estimators.parameters.domains import AUTO, NONE, ParameterSpecs, integers, one_of
+from weald.estimators.views.generated import generated_features
 from weald.models.blend import Blend
 from weald.models.model import Model
 from weald.runtime.arrays import Array
+from weald.runtime.blas import one_blas_thread
 from weald.runtime.progress import progress_bar
-from weald.runtime.state import State
+from weald.runtime.state import State, require
 from weald.runtime.streams import root_seed
 from weald.tables.examples import Examples
 from weald.tables.holdout.user_folds import is_count, read_folds
+from weald.tables.reading.columns import error_context
 from weald.tables.reading.sources import is_dask
 from weald.training.auto.blending import has_many_zeros
 from weald.training.auto.fitting import AutoFit, make_folds, recalibrate
 from weald.training.auto.history import History, IntervalChecks
+from weald.training.auto.learners import Boosting, GeneratedBoosting
 from weald.training.auto.settings import EFFORTS, Task
 from weald.training.offsets import check_offset, learn_offset, without_limits
 from weald.training.time.folds import find_time_column
@@ -45,7 +51,7 @@ if TYPE_CHECKING:
 _AUTO: ParameterSpecs = COMMON | {
     "effort": (
         one_of(*EFFORTS),
-        "How many folds and trees to fit. Each step up takes about three times as long.",
+        "How many folds, members and features to try. Each step takes about three times as long.",
     ),
     "cv": (
         NONE | integers(2) | SPLITS,
@@ -73,12 +79,23 @@ class _Auto(Estimator[History, Blend]):
     effort: str = "standard"
     cv: Any = None
     offset: Any = None
+    monotonic_cst: Sequence[int] | Array | dict[Any, int] | None = None
 
     _specs = _AUTO
     _member_type = Blend
     _takes_censored = True
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
         """Cross-validate the members, choose their weights, and refit the useful ones on all rows.
 
         Parameters
@@ -90,15 +107,27 @@ class _Auto(Estimator[History, Blend]):
             Weights are relative, and 0 leaves a row out.
         groups : one label per row, optional
             Rows with the same label stay together in every fold.
+        X_val, y_val, sample_weight_val : optional
+            Your own rows, in place of the folds. They are never trained on.
         """
         check_parameters(self)
         if is_dask(X):
-            return fit_on_cluster(self, Strategy.SINGLE_WORKER, X, y, sample_weight, groups)
+            return fit_on_cluster(
+                self, Strategy.SINGLE_WORKER, X, y, sample_weight, groups,
+                X_val=X_val, y_val=y_val, sample_weight_val=sample_weight_val,
+            )  # fmt: skip
+        require(X_val is None or self.cv is None, "X_val takes the place of cv; give only one.")
         schema, target, train = self._read_training(X, y, sample_weight, groups)
+        target, validation = self._read_validation(schema, target, X_val, y_val, sample_weight_val)
         offset = learn_offset(getattr(self, "exposure", None), self.offset, schema, target, train)
+        if offset is not None and validation is not None:
+            with error_context("X_val or y_val"):
+                check_offset(offset, validation)
         task = Task(
             schema=without_limits(schema, offset),
             target=target,
+            n_rows=len(train),
+            monotonic_cst=read_directions(self.monotonic_cst, schema, target, offset),
             effort=EFFORTS[self.effort],
             calibrate=self.calibration is not None,
             seed=root_seed(self.random_state),
@@ -107,19 +136,21 @@ class _Auto(Estimator[History, Blend]):
             has_many_zeros=has_many_zeros(target, train),
             time=find_time_column(self.time, schema, train),
         )
-        if self.cv is None or is_count(self.cv):
+        if validation is not None:
+            folds = []
+        elif self.cv is None or is_count(self.cv):
             folds = make_folds(task, train, self.cv and int(self.cv))
             if not folds and train.groups is not None:
                 warnings.warn("There are too few groups to hold any out for a score.", stacklevel=2)
         else:
             folds = read_folds(self.cv, (X, y, groups), train.row_mask, train.groups)
-        with progress_bar(bool(self.verbose)) as report:
-            fit = AutoFit(task, train, folds, report)
+        with progress_bar(bool(self.verbose)) as report, one_blas_thread():
+            fit = AutoFit(task, train, folds, validation, report)
             model, history = fit.run(may_skip_refit=self.cv is None)
-            refit = Refit(partial(fit.fit_like, model), may_stop=True)
-            self._finish_fit(
-                self._validate_in_time(model.with_summary(train), train, refit), history
-            )
+            refit = Refit(partial(fit.fit_like, model), may_stop=True, is_free=task.is_free)
+            model = self._validate_in_time(model.with_summary(train), train, refit)
+        self._finish_fit(model.with_base_shift(train, self._n_threads), history)
+        self._calibrate_on_later_rows(validation)
         return self
 
     @lazy
@@ -146,6 +177,15 @@ class _Auto(Estimator[History, Blend]):
         return table
 
     @property
+    def generated_features_(self) -> "pd.DataFrame":
+        """The generated features that were kept, such as "debt / assets", most important first.
+
+        A feature's `importance` is its fraction of the gain of the booster that uses it.
+        """
+        members = self._model.member.members
+        return generated_features(members.get(GeneratedBoosting.name, members[Boosting.name]))
+
+    @property
     def held_out_score_(self) -> float:
         """The blend's held-out RMSE or log loss, before any noise model.
 
@@ -168,7 +208,9 @@ class _Auto(Estimator[History, Blend]):
         if (offset := self.model_.output.offset) is not None:
             check_offset(offset, rows)
         history, checks = self._history, IntervalChecks.none(self._target.n_outputs)
-        model = recalibrate(self.model_, rows, self._calibration_settings(seed=history.seed))
+        may_stack = not constrained_columns(self.monotonic_cst, self.model_.schema)
+        settings = self._calibration_settings(seed=history.seed)
+        model = recalibrate(self.model_, rows, settings, may_stack)
         self._set_model(model, history._replace(checks=checks))
 
     def _read_history(self, state: State, model: Model[Blend]) -> History:
@@ -177,7 +219,7 @@ class _Auto(Estimator[History, Blend]):
 
 @public_estimator
 class AutoRegressor(Regressor, _Auto):
-    """A blend of boosting, extra trees and a soft forest, with a model of its own errors.
+    """A blend of boosters, forests and smooth models, with a model of its own errors.
 
     `members_` shows what each member contributes.
     """
@@ -187,7 +229,7 @@ class AutoRegressor(Regressor, _Auto):
 
 @public_estimator
 class AutoClassifier(EnsembleClassifier, _Auto):
-    """A calibrated blend of boosting, extra trees and a soft forest.
+    """A calibrated blend of boosters, forests and smooth models.
 
     `members_` shows what each member contributes.
     """

@@ -111,14 +111,10 @@ class Blend(Member):
     def from_state(
         cls, state: State, schema: Schema, feature_map: FeatureMap, output: Output
     ) -> Self:
-        target, states = output.target, state["members"]
+        target = output.target
         fits = output.link is blend_output(target).link and output.levels is None
         require(fits, "its blend does not fit its output")
-        require(all(x["member"]["kind"] != cls.kind for x in states), "a blend is inside another")
-        members = {str(x["name"]): Model.from_core_state(x, schema, target) for x in states}
-        weights = tuple(float(x["weight"]) for x in states)
-        valid = 0 < len(members) == len(weights) and all(0 <= w < np.inf for w in weights)
-        require(valid, "a member's name or weight is invalid")
+        members, weights = read_members(state, schema, target)
         later = output.horizon.weights if output.horizon else ()
         valid = not later or (len(later) == len(weights) and any(later))
         require(valid, "its later weights are invalid")
@@ -162,6 +158,19 @@ class BlendNoise(ResidualNoise):
         model = member.residual_model
         require(model and np.array_equal(state["scale"], model.scale), "its noise has no model")
         return {"residual_model": model, "weights": member.weights, "is_shared": True}
+
+
+def read_members(
+    state: State, schema: Schema, target: Target
+) -> tuple[dict[str, Model], tuple[float, ...]]:
+    """Return the members in a blend's state, and their weights."""
+    states = state["members"]
+    require(all(x["member"]["kind"] != Blend.kind for x in states), "a blend is inside another")
+    members = {str(x["name"]): Model.from_core_state(x, schema, target) for x in states}
+    weights = tuple(float(x["weight"]) for x in states)
+    valid = 0 < len(members) == len(weights) and all(0 <= w < np.inf for w in weights)
+    require(valid, "a member's name or weight is invalid")
+    return members, weights
 
 
 def blend_output(target: Target) -> Output:

@@ -30,6 +30,15 @@ class Contributions(NamedTuple):
     block_rows: int
 
 
+class FirstLayer(NamedTuple):
+    """A member as `finish((1, inputs(block)) @ matrix)`, where input i reads `feature[i]`."""
+
+    inputs: Callable[[F64x2], F64x2]
+    feature: I64
+    matrix: F64x2
+    finish: Callable[[F64x2], F64x2]
+
+
 Explainer: TypeAlias = Callable[[slice, Features | None, bool], Contributions]
 """Takes the sums to explain, and either a background or whether to find interactions."""
 
@@ -76,6 +85,10 @@ class Member(Registered, Protocol):
 
     def contributions(self, feature_map: FeatureMap) -> Explainer | None:
         """Return its method for exact SHAP values. With None they come from coalitions."""
+        return None
+
+    def first_layer(self) -> FirstLayer | None:
+        """Return its first layer if that is affine, which makes sampled SHAP values far quicker."""
         return None
 
     def used_columns(self, feature_map: FeatureMap) -> Mask:

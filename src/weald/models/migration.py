@@ -166,7 +166,12 @@ def _summary(summary: State, schema: State) -> State:
         "open_ended": np.empty(0, np.int64),
         "linear_reach": np.inf,
         "sentinels": np.full(ranges.shape, np.nan),
-        "sample": {"n_rows": sample["n_rows"], "digest": None, "background": sample["background"]},
+        "sample": {
+            "n_rows": sample["n_rows"],
+            "digest": None,
+            "background": sample["background"],
+            "base_shift": np.empty(0),
+        },
     }
 
 

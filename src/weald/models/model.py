@@ -28,6 +28,7 @@ M = TypeVar("M", bound=Member, default=Member, covariant=True)
 K = TypeVar("K", bound=Member)
 
 _FEW_ROWS = 64
+_MEAN_ROWS = 20_000
 _LINEAR_REACH = 4.0
 
 
@@ -111,10 +112,8 @@ class Model(Generic[M]):
         """Return the predictions and, for a regressor, what hints at their error."""
         if self.target.classifies:
             return Spread.of(self.output.transform(self.predict_raw(features, 1)))
-        spread, output = (
-            self.member.spread(features).through(self.output, features.table),
-            self.output,
-        )
+        output = self.output
+        spread = self.member.spread(features).through(output, features.table)
         if output.horizon and len(rows := output.horizon.later_rows(features.table)):
             spread.mean[rows] = output.transform(self.predict_raw(features.take(rows), 1))
         return spread
@@ -142,6 +141,18 @@ class Model(Generic[M]):
         if self.target.has_atoms:  # There a wider distribution also has a greater mean.
             summary = replace(summary, linear_reach=_LINEAR_REACH)
         return replace(self, summary=summary)
+
+    def with_base_shift(self, train: Examples, n_jobs: int | None) -> Self:
+        """Measure the `RowSample.base_shift`, so that SHAP's base is the mean prediction."""
+        assert self.summary is not None
+        sample, rows = (
+            self.summary.sample,
+            train.take(np.arange(0, len(train), len(train) // _MEAN_ROWS + 1)),
+        )
+        own, others = (self.predict(x, n_jobs) for x in (rows.table, Table(sample.background)))
+        shift = np.average(own - others.mean(axis=0), axis=0, weights=rows.relative_weights())
+        sample = replace(sample, base_shift=np.nan_to_num(shift))
+        return replace(self, summary=replace(self.summary, sample=sample))
 
     def with_output(self, **changes: Any) -> Self:
         return replace(self, output=replace(self.output, **changes))

@@ -1,6 +1,7 @@
 """`Spread`: a member's predictions, with the features from which their error is estimated."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -87,11 +88,14 @@ class Spread(NamedTuple):
 
 
 def weighted_mean(values: Sequence[F64x2], weights: Sequence[float]) -> F64x2:
-    """Average with weights that sum to 1. Where the values agree, the result is exactly theirs."""
-    mean = values[0].copy()
-    for weight, value in zip(weights[1:], values[1:], strict=True):
-        mean += weight * (value - values[0])
-    return mean
+    """Average with weights that sum to 1. Where the values agree, the result is exactly theirs.
+
+    It never falls when a value rises, even by rounding.
+    """
+    mean = reduce(np.add, (weight * value for weight, value in zip(weights, values, strict=True)))
+    floored = np.maximum(mean, reduce(np.minimum, values))
+    within: F64x2 = np.minimum(floored, reduce(np.maximum, values))
+    return within
 
 
 def _likely_leaves(offsets: F64x3) -> F64x3:

@@ -15,7 +15,8 @@ from weald.explain.partial_dependence import PartialDependence, partial_dependen
 from weald.explain.predictions import Predictions, exposure_of, sample_rows
 from weald.explain.shapley.functions import shap_values
 from weald.explain.shapley.results import ShapValues
-from weald.models.model import Model
+from weald.models.blend import Blend
+from weald.models.model import Model, has_member
 from weald.reporting import pictures
 from weald.reporting.columns import common_levels
 from weald.reporting.evaluation import Evaluation
@@ -67,7 +68,7 @@ class Explained:
         if exposure is not None and exposure.any():  # An exposure of 0 has an infinite effect.
             read = read.take(usable := np.flatnonzero(exposure))
         rows = usable[sample_rows(len(usable), self._affordable_rows())]
-        n_orders = None if self.model.has_exact_shap else 2
+        n_orders = None if self.model.has_exact_shap or has_member(self.model, Blend) else 2
         explain = partial(shap_values, estimator, n_permutations=n_orders, random_state=seed)
         values = explain(take(X, rows))
         if isinstance(values.inputs.index, np.ndarray):  # Positions, which should be those in X.

@@ -192,11 +192,7 @@ class BoostingEstimator(Estimator[History, HardTrees]):
             f"loss={getattr(self, 'loss', None)!r} cannot take an exposure. Use 'auto', "
             "'poisson', 'tweedie' or 'gamma', or pass an offset.",
         )
-        require(
-            offset is None
-            or read_directions(self.monotonic_cst, schema, target)[offset.column] >= 0,
-            "monotonic_cst is -1 for the exposure or offset, which always raises the prediction.",
-        )
+        read_directions(self.monotonic_cst, schema, target, offset)
         return offset
 
     def _calibrate(self, rows: Examples) -> None:

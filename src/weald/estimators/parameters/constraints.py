@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from weald.models.offset import Offset
 from weald.runtime.arrays import I64, Maskx2
 from weald.runtime.state import require
 from weald.tables.schema import Schema
 from weald.tables.targets.target import Target
 
 
-def read_directions(monotonic_cst: Any, schema: Schema, target: Target) -> I64:
+def read_directions(
+    monotonic_cst: Any, schema: Schema, target: Target, offset: Offset | None = None
+) -> I64:
     """Return each column's monotonic direction: -1, 0 or 1."""
     directions = np.zeros(schema.n_columns, np.int64)
     for j, direction in constrained_columns(monotonic_cst, schema).items():
@@ -24,6 +27,10 @@ def read_directions(monotonic_cst: Any, schema: Schema, target: Target) -> I64:
     require(
         len(target.codes) <= 2 or not directions.any(),
         "monotonic_cst does not apply to more than two classes; leave it unset.",
+    )
+    require(
+        offset is None or directions[offset.column] >= 0,
+        "monotonic_cst is -1 for the exposure or offset, which always raises the prediction.",
     )
     return directions
 

@@ -56,36 +56,40 @@ class ShapComputation:
 
     def by_member(self, explainer: Explainer, background: Table | None) -> ShapArrays:
         """Use the member's own method, such as TreeSHAP. With a background, it has no pairs."""
-        model = self.model
+        model, explained = self.model, _explained_sums(self.model)
         features = model.feature_map.encode(self.table)
         others = None if background is None else model.feature_map.encode(background)
-        values, base = self._contributions(explainer, features, others)
+        values, base = self.contributions(explainer, features, others, explained)
         if others is not None:
             base = self._member_sums(others, self.n_threads).mean(axis=0)
         if (horizon := model.output.horizon) is not None:
             later = model.later_member.contributions(model.feature_map)
             if later and len(rows := horizon.later_rows(self.table)):
                 each = (features.take(rows).at(horizon.columns, x) for x in horizon.references)
-                values[rows] = np.mean([self._contributions(later, x, others)[0] for x in each], 0)
+                values[rows] = np.mean(
+                    [self.contributions(later, x, others, explained)[0] for x in each], 0
+                )
             # The time is credited with the trend, and with any difference between the bases.
             wholes = np.einsum("rcck->rck", values) if self.pairs else values
             sums = self._member_sums(features, self.n_threads)
             wholes[:, horizon.column] += sums - base - wholes.sum(axis=1)
         return self._with_offset(ShapArrays(values, base, self._raw_units(), True), background)
 
-    def _contributions(
-        self, explainer: Explainer, features: Features, others: Features | None
+    def contributions(
+        self, explainer: Explainer, features: Features, others: Features | None, sums: slice
     ) -> tuple[Array, F64]:
-        """Return the values of these features, and the base if there is no background."""
-        factor = self.model.output.factor
-        tasks = explainer(_explained_sums(self.model), others, self.pairs)
+        """Return the values of these sums, and the base if there is no background."""
+        factor, picked = self.model.output.factor, range(self.model.output.n_sums)[sums]
+        tasks = explainer(slice(picked.start, picked.stop), others, self.pairs)
         scale = factor * tasks.scale / (others.n_rows if others else 1)
 
         def read(rows: slice) -> Array:
             return tasks.read(features.block(rows))
 
         own = replace(self, table=features.table)
-        values = own._sum_parts(read, tasks.parts, tasks.columns, tasks.block_rows, scale)
+        values = own.sum_parts(
+            read, tasks.parts, tasks.columns, tasks.block_rows, scale, len(picked)
+        )
         return values, factor * tasks.base
 
     def by_coalition(self, background: Table, n_permutations: int | None, seed: int) -> ShapArrays:
@@ -104,7 +108,9 @@ class ShapComputation:
         parts = [partial(explainer.explain, b=b) for b in range(n_others)]
         columns = np.arange(self.table.n_columns)
         read = partial(codec.points, self.table)
-        values = self._sum_parts(read, parts, columns, _COALITION_ROWS, 1 / n_others)
+        values = self.sum_parts(
+            read, parts, columns, _COALITION_ROWS, 1 / n_others, explainer.base.shape[1]
+        )
         units = "probability" if model.target.classifies else "target"
         units = self._raw_units() if is_raw else units
         arrays = ShapArrays(values, explainer.base.mean(axis=0), units, explainer.is_exact)
@@ -134,21 +140,21 @@ class ShapComputation:
         arrays.values[index] = np.where(np.isinf(terms), np.log(1e-6), terms)
         return arrays._replace(base=arrays.base + mean)
 
-    def _sum_parts(
+    def sum_parts(
         self,
         read: Callable[[slice], Any],
         parts: Sequence[Callable[[Any], Array]],
         columns: I64,
         max_rows: int,
         scale: float,
+        n_outputs: int,
     ) -> Array:
         """Return `scale` times the sum of the parts' values for the `columns`, block by block.
 
         Threads divide the blocks of rows among them or, if those are few, the parts. Either way a
         row's parts are added in the same order, so the result has the same bits.
         """
-        n_rows, n_axes, outputs = self.table.n_rows, 1 + self.pairs, explained_outputs(self.model)
-        n_outputs = outputs.stop - outputs.start
+        n_rows, n_axes = self.table.n_rows, 1 + self.pairs
         values = np.zeros((n_rows, *[self.table.n_columns] * n_axes, n_outputs))
         row_size = max(len(columns) ** n_axes * n_outputs, self.table.n_columns)
         row_blocks = blocks(n_rows, min(max_rows, max(_BLOCK_VALUES // row_size, WIDTH)))

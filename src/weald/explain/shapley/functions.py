@@ -7,11 +7,20 @@ import numpy as np
 
 from weald.estimators.parameters import read_seed
 from weald.estimators.parameters.domains import NONE, VERBOSITY, integers
-from weald.explain.outputs import explained_model, feature_names, output_names, without_lone_output
+from weald.explain.outputs import (
+    explained_model,
+    explained_outputs,
+    feature_names,
+    output_names,
+    without_lone_output,
+)
+from weald.explain.shapley.by_members import by_members, has_quick_shap, shared_out
+from weald.explain.shapley.coalitions import MAX_ENUMERATED
 from weald.explain.shapley.computation import ShapComputation
 from weald.explain.shapley.inputs import Inputs
 from weald.explain.shapley.results import ShapInteractions, ShapValues
-from weald.models.model import Model
+from weald.models.blend import Blend
+from weald.models.model import Model, has_member
 from weald.runtime.lanes import WIDTH
 from weald.runtime.progress import progress_bar
 from weald.runtime.state import require
@@ -53,7 +62,9 @@ def shap_values(
         TreeSHAP), and other models use 64 synthetic rows.
     n_permutations : for a soft or oblique model or Auto, how many orders of the columns to sample
         They are divided among the background rows, with at least two for each. None is 256, or
-        gives exact values for a model of at most 8 columns.
+        gives exact values for a model of at most 8 columns. For Auto, None is far quicker than
+        any number, as it explains each member by itself.
+    random_state : the seed of the orders. None is 0, so that the values are repeatable.
     verbose : whether to show a progress bar
     """
     return _explain(ShapValues, model, X, background, n_permutations, random_state, verbose)
@@ -86,7 +97,10 @@ def _explain(
     verbose: bool,
 ) -> R:
     """Compute SHAP values or interaction values, as `result_type` says. For Dask they are lazy."""
-    pairs, seed = result_type is ShapInteractions, read_seed(random_state)
+    pairs, seed = (
+        result_type is ShapInteractions,
+        read_seed(0 if random_state is None else random_state),
+    )
     if is_dask(X):
         from weald.explain.shapley.lazy import LazyShapValues  # It imports Dask.
 
@@ -109,9 +123,15 @@ def _explain(
         computation = ShapComputation(model, table, pairs, count_threads(estimator.n_jobs), report)
         if explainer is not None:
             arrays = computation.by_member(explainer, others)
+        elif others is not None and n_permutations is None and _is_quick(model, pairs):
+            arrays = by_members(computation, others, seed)
         else:
             assert others is not None
             arrays = computation.by_coalition(others, n_permutations and int(n_permutations), seed)
+    if background is None and model.summary and len(shift := model.summary.sample.base_shift):
+        wholes = np.einsum("riik->rik", arrays.values) if pairs else arrays.values
+        wholes -= shared_out(shift := shift[explained_outputs(model)], wholes, model)
+        arrays = arrays._replace(base=arrays.base + shift)
     if pairs:  # Leave only the main effects on the diagonal.
         diagonal = np.einsum("riik->rik", arrays.values)
         with np.errstate(invalid="ignore"):  # An exposure of 0 has an infinite main effect.
@@ -119,6 +139,12 @@ def _explain(
     base = without_lone_output(np.tile(arrays.base, (table.n_rows, 1)))
     about = feature_names(model), names, model.target, Inputs.of(model.schema, X, table)
     return result_type(without_lone_output(arrays.values), base, arrays.units, arrays.exact, *about)
+
+
+def _is_quick(model: Model, pairs: bool) -> bool:
+    """Tell whether to go by members. A single one of few columns is enumerated instead."""
+    is_large = has_member(model, Blend) or model.used_columns().sum() > MAX_ENUMERATED
+    return bool(not pairs and is_large and has_quick_shap(model))
 
 
 def _background(model: Model, given: Any) -> Table | None:

@@ -1,7 +1,7 @@
 """The ONNX graph from a model's inputs to its features, which mirrors `Schema` and `FeatureMap`."""
 
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from weald.export.onnx.tracing import trace
 from weald.runtime.state import require
 from weald.tables.features.calendar import DAY, Calendar, DaysBetween, utc_offsets
 from weald.tables.features.feature_map import FeatureMap
+from weald.tables.features.generated import RELATIVE, Arithmetic, GroupStatistic, group_keys
 from weald.tables.features.target_statistics import TargetStatistics
 from weald.tables.names import quote_list
 from weald.tables.reading.levels import plain_text
@@ -98,10 +99,41 @@ def _days_between(transform: DaysBetween, table: Tensor) -> Tensor:
     return (second - first) / DAY
 
 
+def _arithmetic(transform: Arithmetic, table: Tensor) -> Tensor:
+    columns = [trace(table.columns([j]), 1) for j in transform.recipe.columns]
+    return cast(Tensor, transform.of_columns(columns).tensor)
+
+
+def _group_statistic(transform: GroupStatistic, table: Tensor) -> Tensor:
+    slots = []
+    for axis, j in zip(transform.axes, transform.grouping, strict=True):
+        x = table.columns([j])
+        own = (
+            x
+            if axis.n_levels
+            else x.op("Greater", np.r_[axis.edges, np.inf]).cast(float).sum(1, True)
+        )
+        slots.append(trace(x.op("IsNaN").where(axis.size - 1.0, own), 1))
+    n_keys, width = len(transform.keys), transform.values.shape[1]
+    groups = group_keys(transform.axes, slots).tensor.op(
+        "LabelEncoder",
+        keys_tensor=np.r_[transform.keys, -1.0],
+        values_tensor=np.arange(n_keys + 1.0),
+        default_tensor=np.array([float(n_keys)]),
+    )
+    values: Tensor = groups.cast(np.int64).look_up(transform.values).reshape(width)
+    if (operator := RELATIVE.get(transform.recipe.operation)) is None:
+        return values
+    first = table.columns(transform.recipe.columns[:1])
+    return first / values if operator == "/" else first - values
+
+
 TRANSFORMS: dict[str, Callable[[Any, Tensor], Tensor]] = {
     TargetStatistics.kind: _target_statistics,
     Calendar.kind: _calendar,
     DaysBetween.kind: _days_between,
+    Arithmetic.kind: _arithmetic,
+    GroupStatistic.kind: _group_statistic,
 }
 
 

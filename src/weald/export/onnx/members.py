@@ -6,15 +6,17 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from weald.export.onnx import hard, soft
+from weald.export.onnx import hard, network, soft
 from weald.export.onnx.graph import Tensor
 from weald.export.onnx.inputs import encode
 from weald.export.onnx.links import clip, invert, offsets, temper, trend
 from weald.export.onnx.tracing import trace
+from weald.models.bag import Bag
 from weald.models.blend import Blend
 from weald.models.hard.member import HardTrees
 from weald.models.horizon import Horizon
 from weald.models.model import Model, has_member
+from weald.models.network import Network
 from weald.models.soft.member import SoftTrees
 from weald.models.spread import Spread
 from weald.runtime.state import require
@@ -110,5 +112,7 @@ def _spread(model: Model, table: Tensor) -> Spread:
 EXPORTERS = {
     HardTrees.kind: Exporter(hard.sums, hard.values_per_row, hard.spread),
     SoftTrees.kind: Exporter(soft.sums, lambda x: soft.values_per_row(x.soft), soft.spread),
+    Network.kind: Exporter(network.sums, network.values_per_row),
     Blend.kind: Exporter(_blend_sums, _blend_values),
+    Bag.kind: Exporter(_blend_sums, _blend_values),
 }

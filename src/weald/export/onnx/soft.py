@@ -50,7 +50,7 @@ class _Routes:
 
     def __init__(self, soft: SoftEnsemble, features: Tensor) -> None:
         self.soft, self._order = soft, np.zeros(1, np.int64)
-        inputs, weights = _embed(soft.embedding, features), None
+        inputs, weights = embed(soft.embedding, features), None
         for depth in range(soft.steepness.shape[1]):
             logits = inputs @ self._arranged(soft.logits[:, 2**depth - 1 :]).T
             sides = [logits.op("Neg").sigmoid(), logits.sigmoid()]
@@ -86,7 +86,7 @@ class _Routes:
         return np.concatenate(by_tree[:, self._order].swapaxes(0, 1))
 
 
-def _embed(embedding: Embedding, features: Tensor) -> Tensor:
+def embed(embedding: Embedding, features: Tensor) -> Tensor:
     """Return 1 and then the inputs, (N, 1 + n_inputs)."""
     level, x = embedding.level, features.columns(embedding.feature)
     values, is_unknown = x / embedding.unit, x.op("IsNaN")

@@ -19,6 +19,7 @@ _OPERATORS = {
     np.exp: "Exp",
     np.log: "Log",
     np.floor: "Floor",
+    np.sqrt: "Sqrt",
     np.sin: "Sin",
     np.minimum: "Min",
     np.maximum: "Max",
@@ -63,7 +64,7 @@ class Traced(NDArrayOperatorsMixin):
     def __getitem__(self, index: Any) -> Any:
         """Index with whole rows, by gathering from each row's flattened values."""
         places = np.arange(self.example.size).reshape(self.shape)[index]
-        if places.size == self.example.size:  # It only adds an axis.
+        if np.array_equal(places.ravel(), np.arange(self.example.size)):  # It only adds an axis.
             return self.reshape(*places.shape)
         return _traced(self.example[index], lambda: self.tensor.op("Flatten").columns(places[0]))
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import entr
 
-from weald.models.member import MEMBERS, Member
+from weald.models.member import MEMBERS, FirstLayer, Member
 from weald.models.output import Link, Output
 from weald.models.soft.ensemble import SoftEnsemble
 from weald.models.soft.predictor import SoftPredictor
@@ -32,6 +32,17 @@ class SoftTrees(SoftPredictor, Member):
     def spread(self, features: Features) -> Spread:
         moments = self.map(self._moments, features, 1)
         return Spread.of(moments[:, :, 0], moments[:, :, 1:])
+
+    def first_layer(self) -> FirstLayer:
+        embedding, gates, leaves = self.soft.embedding, self._gates, self._leaves
+
+        def finish(sums: F64x2) -> F64x2:
+            logits, outputs = np.split(sums, [gates.shape[1]], axis=1)
+            outputs = outputs if self.soft.is_affine else leaves
+            return self._predictions(self._route_sums(logits.copy(), outputs))
+
+        matrix = np.hstack([gates, leaves]) if self.soft.is_affine else gates
+        return FirstLayer(embedding.apply, embedding.feature, matrix, finish)
 
     def importances(self, feature_map: FeatureMap) -> F64:
         return self.soft.sensitivity

@@ -50,7 +50,10 @@ class SoftPredictor:
 
     def predict_block(self, block: F64x2) -> F64x2:
         """Return the means or probabilities for a matrix of features, on this thread."""
-        soft, mean = self.soft, self.route(block).mean()
+        return self._predictions(self.route(block))
+
+    def _predictions(self, routing: Routing) -> F64x2:
+        soft, mean = self.soft, routing.mean()
         if soft.classifies:
             return np.asarray(mean / mean.sum(axis=1, keepdims=True))
         return np.asarray(soft.centre + soft.scale * mean)
@@ -68,11 +71,15 @@ class SoftPredictor:
 
     def route(self, block: F64x2) -> Routing:
         soft, inputs = self.soft, self.soft.embedding.apply(block)
-        n, (n_trees, n_leaves, d, _) = len(block), soft.leaves.shape
-        right = _linear(inputs, self._gates).reshape(n, n_trees, n_leaves - 1)
-        weights = np.empty((n, soft.n_leaves))
+        outputs = affine(inputs if soft.is_affine else inputs[:1], self._leaves)
+        return self._route_sums(affine(inputs, self._gates), outputs)
+
+    def _route_sums(self, logits: F64x2, outputs: F64x2) -> Routing:
+        """Like `route`, given the gates' logits, which it overwrites, and the leaves' sums."""
+        soft, n = self.soft, len(logits)
+        n_trees, n_leaves, d, _ = soft.leaves.shape
+        right, weights = logits.reshape(n, n_trees, n_leaves - 1), np.empty((n, soft.n_leaves))
         _descend(right, weights, np.empty(n_leaves), soft.hard)
-        outputs = _linear(inputs if soft.is_affine else inputs[:1], self._leaves)
         outputs = outputs.reshape(len(outputs), d, soft.n_leaves)
         outputs = softmax(outputs, axis=1) if soft.classifies else outputs
         return Routing(right, weights, np.broadcast_to(outputs, (n, d, soft.n_leaves)))
@@ -126,14 +133,12 @@ class SoftPredictor:
         """Turn derivatives by the leaves' means or logits (n, d, T L) into those by the inputs."""
         if not self.soft.is_affine:
             return np.zeros((*upstream.shape[:2], len(self.soft.embedding)))
-        each = [
-            _linear(upstream[:, k].copy(), slopes) for k, slopes in enumerate(self._leaf_slopes)
-        ]
+        each = [affine(upstream[:, k].copy(), slopes) for k, slopes in enumerate(self._leaf_slopes)]
         return np.stack(each, axis=1)
 
     @cached_property
     def _leaf_slopes(self) -> F64x3:
-        """(d, 1 + T L, p), for `_linear`. In BLAS a row's last bit would depend on its place."""
+        """(d, 1 + T L, p), for `affine`. In BLAS a row's last bit would depend on its place."""
         slopes = self._leaves[1:].T.reshape(self.soft.leaves.shape[2], -1, len(self._leaves) - 1)
         return np.ascontiguousarray(np.pad(slopes, [(0, 0), (1, 0), (0, 0)]))
 
@@ -147,7 +152,8 @@ class SoftPredictor:
         return np.ascontiguousarray(by_input.reshape(len(by_input), -1))
 
 
-def _linear(inputs: F64x2, matrix: F64x2) -> F64x2:
+def affine(inputs: F64x2, matrix: F64x2) -> F64x2:
+    """Return (1, inputs) @ matrix, in which a row's bits do not depend on the other rows."""
     result = np.empty((len(inputs), matrix.shape[1]))
     _multiply(inputs, matrix, result)
     return result
@@ -155,13 +161,28 @@ def _linear(inputs: F64x2, matrix: F64x2) -> F64x2:
 
 @kernel
 def _multiply(inputs: F64x2, matrix: F64x2, result: F64x2) -> None:
-    """result = (1, inputs) @ matrix, for as many inputs as the matrix has rows."""
+    """result = (1, inputs) @ matrix, for as many inputs as the matrix has rows.
+
+    Four inputs at a time spare three of four loads and stores, and keep the order of the sum.
+    """
+    n_whole = 1 + (len(matrix) - 1) // 4 * 4
     for start in range(0, matrix.shape[1], _SLAB):
         for row in range(len(inputs)):
             sums = result[row][start : start + _SLAB]
             for k in range(len(sums)):
                 sums[k] = matrix[0][start:][k]
-            for j in range(1, len(matrix)):
+            for j in range(1, n_whole, 4):
+                a, b, c, d = (
+                    inputs[row, j - 1],
+                    inputs[row, j],
+                    inputs[row, j + 1],
+                    inputs[row, j + 2],
+                )
+                first, second = matrix[j][start:], matrix[j + 1][start:]
+                third, fourth = matrix[j + 2][start:], matrix[j + 3][start:]
+                for k in range(len(sums)):
+                    sums[k] = sums[k] + a * first[k] + b * second[k] + c * third[k] + d * fourth[k]
+            for j in range(n_whole, len(matrix)):
                 x, terms = inputs[row, j - 1], matrix[j][start:]
                 for k in range(len(sums)):
                     sums[k] += x * terms[k]

@@ -145,6 +145,24 @@ class FeatureMap:
         """The features that have several sources."""
         return len(self.n_levels) + np.flatnonzero([len(x) > 1 for x in self.sources])
 
+    @cached_property
+    def players(self) -> I64:
+        """Each feature's player in SHAP values: its column or, if it is `mixed`, itself."""
+        players = self.column_of_feature.copy()
+        players[self.mixed] = self.mixed
+        return players
+
+    def shares_of(self, players: I64) -> tuple[I64, F64x2 | None]:
+        """Return the columns that ascending players stand for, and each player's shares of those.
+
+        There are no shares if the players are columns already.
+        """
+        if not len(players) or players[-1] < len(self.n_levels):
+            return players, None
+        shares = np.array([self.sum_by_column(np.arange(len(self.players)) == x) for x in players])
+        columns = np.flatnonzero(shares.any(axis=0))
+        return columns, shares[:, columns]
+
     def additional(self, allowed: Mask) -> I64:
         """Return the additional features all of whose source columns are allowed."""
         first = len(self.encoded)

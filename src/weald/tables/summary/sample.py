@@ -1,11 +1,12 @@
 """`RowSample`: hashes that recognise a model's training rows, and synthetic rows for SHAP."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
 import numpy as np
 
-from weald.runtime.arrays import I64, Array, F64x2
+from weald.runtime.arrays import F64, I64, Array, F64x2
 from weald.runtime.state import State, array, require
 from weald.runtime.threads import blocks
 from weald.tables.examples import Examples
@@ -30,12 +31,15 @@ class RowSample:
             none, as their nodes know how many rows they held.
         row_hashes: the hashes of a random sample of rows, each with its target. They would reveal
             whether a person was in the table, so they stay in memory and are never saved.
+        base_shift: the mean prediction for the training rows, less that for the background. It is
+            empty if it was not measured.
     """
 
     n_rows: int
     digest: int | None
     background: F64x2
     row_hashes: I64 | None = None
+    base_shift: F64 = field(default_factory=partial(np.empty, 0))
 
     @classmethod
     def learn(cls, train: Examples, drawn: Examples, background: F64x2) -> Self:
@@ -68,14 +72,16 @@ class RowSample:
         return float(np.clip((match_rate - by_chance) / if_all_seen, 0, 1))
 
     def to_state(self) -> State:
-        return {"n_rows": self.n_rows, "digest": self.digest, "background": self.background}
+        return {x: getattr(self, x) for x in ("n_rows", "digest", "background", "base_shift")}
 
     @classmethod
-    def from_state(cls, state: State, n_levels: I64) -> Self:
+    def from_state(cls, state: State, n_levels: I64, n_predicted: int) -> Self:
         n_rows, table_hash = state["n_rows"], state["digest"]
         background = array(state, "background", np.float64, (None, len(n_levels)))
         codes = np.nan_to_num(background[:, n_levels > 0])
         are_levels = (codes >= 0) & (codes <= n_levels[n_levels > 0]) & (codes == codes.round())
         valid = type(n_rows) is int and 0 < n_rows < 2**40 and isinstance(table_hash, int | None)
+        shift = array(state, "base_shift", np.float64, (None,))
+        valid &= len(shift) in (0, n_predicted) and bool(np.isfinite(shift).all())
         require(valid and are_levels.all(), "its summary of the training rows is invalid")
-        return cls(n_rows, table_hash, background)
+        return cls(n_rows, table_hash, background, None, shift)

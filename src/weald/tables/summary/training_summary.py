@@ -216,7 +216,7 @@ class TrainingSummary:
             and 0 < median < np.inf > radius >= 0
         )
         require(valid, "its summary of the training rows is invalid")
-        sample = RowSample.from_state(state["sample"], schema.n_levels)
+        sample = RowSample.from_state(state["sample"], schema.n_levels, target.n_columns)
         return cls(
             schema, embedding, centres, median, radius, ranges, sentinels, usual, y_range, sample,
             array(state, "open_ended", np.int64, (None,)), reach,

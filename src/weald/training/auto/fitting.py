@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from weald.models.noise.base import MAX_JOINT_OUTPUTS
 from weald.models.noise.residual_model import Centring
 from weald.models.noise.residuals import Inputs, ResidualNoise
 from weald.models.spread import Spread
-from weald.runtime.arrays import I64, F64x2
+from weald.runtime.arrays import F64, I64, F64x2
 from weald.runtime.progress import ProgressFn
 from weald.runtime.streams import stream
 from weald.runtime.threads import cancellable_map
@@ -27,6 +28,7 @@ from weald.training import held_out
 from weald.training.auto import blending
 from weald.training.auto.history import History, IntervalChecks
 from weald.training.auto.learners import LEARNERS, Boosting
+from weald.training.auto.learners.base import Baseline, Learner, Split
 from weald.training.auto.settings import FOLDS_STREAM, Task
 from weald.training.boosting.defaults import LARGE_TABLE
 from weald.training.calibration.latent import Latent, has_atoms
@@ -36,6 +38,7 @@ from weald.training.calibration.settings import Calibration
 
 _SMALL_TABLE = 1500
 _CHECKED_VALUES = 2000
+_FIRST_ROWS = 2500  # Held-out rows that suffice to choose settings, and to drop a member.
 _LEAST_WEIGHT = 0.02  # A member with less is not worth refitting, or predicting with.
 _RESIDUAL_TREES = 8
 
@@ -54,51 +57,76 @@ def make_folds(task: Task, train: Examples, n_folds: int | None) -> list[Fold]:
 
 
 class AutoFit:
-    def __init__(self, task: Task, train: Examples, folds: list[Fold], report: ProgressFn) -> None:
+    """One fit of Auto. The `validation` rows, if there are any, take the place of the folds."""
+
+    def __init__(
+        self,
+        task: Task,
+        train: Examples,
+        folds: list[Fold],
+        validation: Examples | None,
+        report: ProgressFn,
+    ) -> None:
         self.task, self.train, self.report = task, train, report
         known = task.target.known(train.y) | task.target.is_censored
         folds = [fold for fold in folds if known[fold.train].any(axis=0).all()]
-        self.folds = sorted(folds, key=lambda fold: -len(fold.train))
+        folds = sorted(folds, key=lambda fold: -len(fold.train))
+        size = held_out.sample_size(train.y, 1 / max(len(folds), 1))
+        if validation is None:
+            self.splits = [Split(train.take(x.train), train.take(x.held)) for x in folds]
+            self.source, scored = train, [x.held for x in folds]
+        else:
+            self.splits = [Split(train, validation)]
+            self.source, scored = validation, [np.arange(len(validation))]
+        self.scored = [held_out.shuffled_sample(rows, size) for rows in scored]  # Rows of `source`.
         self.learners = {x.name: x for x in (cls(task) for cls in LEARNERS) if x.suits_task}
         self.output = replace(blend_output(task.target), offset=task.offset)
+        self.spreads: dict[str, list[Spread]] = {}  # Each member's, for the folds fitted so far.
+        self.known: dict[int, F64x2] = {}  # Each fold's values of the booster's `features`.
         self.final: dict[str, Model] = {}
-        self.skips_refit = False
+        self.skips_refit = validation is not None
+        self._further_folds = itertools.count(len(self.splits))
 
     def run(self, may_skip_refit: bool) -> tuple[Model[Blend], History]:
         """Return the blend. On a large table, a single small fold's models `may_skip_refit`."""
-        task, train, folds = self.task, self.train, self.folds
-        for learner in self.learners.values():
-            learner.tune(train, folds, self.report)
-        self.skips_refit = may_skip_refit and len(folds) == 1 and len(folds[0].train) > LARGE_TABLE
-        features = important_features(self._final(Boosting.name))
-        if not folds:
-            weights = dict.fromkeys(self.learners, 1 / len(self.learners))
-            return self._blend(weights), self._history(weights)
-
-        rows, known, spreads = self._cross_fit(features)
-        tested, output = train.take(rows), self.output
-        counts, groups = held_out.weights_of(tested), held_out.groups_of(train)[rows]
-        sums = {name: spread.mean for name, spread in spreads.items()}
-        weights = self._weigh(spreads, tested)
-        model, checks = self._blend(weights), IntervalChecks.none(task.target.n_outputs)
-        predictions = output.transform(
-            output.raw(model.member.combine([sums[x] for x in weights]), tested.table)
+        task, splits = self.task, self.splits
+        self.skips_refit |= (
+            may_skip_refit and len(splits) == 1 and len(splits[0].train) > LARGE_TABLE
         )
+        self.learners[Boosting.name].tune(splits, None, self.report)
+        self.features = important_features(self._final(Boosting.name))
+        if not splits:
+            names = [Boosting.name, *self._tune_others([], None)]
+            weights = dict.fromkeys(names, 1 / len(names))
+            return self._blend(weights), self._history(names, weights)
+
+        spreads, rows, output = self._race(), np.concatenate(self.scored), self.output
+        tested, weights = self.source.take(rows), self._weigh(spreads, len(splits))
+        model, checks = self._blend(weights), IntervalChecks.none(task.target.n_outputs)
+        sums = model.member.combine([spreads[name].mean for name in weights])
+        predictions = output.transform(output.raw(sums, tested.table))
         if task.calibrate and not task.target.classifies:
             spread = Spread.blended([spreads[name] for name in weights], model.member.weights)
-            spread = spread.through(output, tested.table)
             residuals = Residuals(
-                known, spread, tested.y, counts, groups, tested.bounds
+                np.concatenate([self.known[k] for k in range(len(splits))]),
+                spread.through(output, tested.table),
+                tested.y,
+                held_out.weights_of(tested),
+                held_out.groups_of(self.source)[rows],
+                tested.bounds,
             ).poststratified(task.target)
-            settings = Calibration(n_trained=len(train), n_threads=task.n_threads, seed=task.seed)
-            model = _with_noise(model, features, residuals, settings)
+            settings = Calibration(n_trained=task.n_rows, n_threads=task.n_threads, seed=task.seed)
+            model = _with_noise(model, self.features, residuals, settings, not task.is_constrained)
             checks = _check_intervals(model, residuals, task.n_threads)
 
-        each = (blending.predict_unblended(mean, output, tested) for mean in sums.values())
-        return model, self._history(weights)._replace(
-            scores=np.array([blending.held_out_score(x, task.target, tested) for x in each]),
+        history = self._history(list(self.spreads), weights)._replace(
+            scores=np.array(list(map(self._score, self.spreads))),
             score=blending.held_out_score(predictions, task.target, tested),
-            rows=np.flatnonzero(train.row_mask)[rows],
+        )
+        if self.source is not self.train:
+            return model, history
+        return model, history._replace(
+            rows=np.flatnonzero(self.train.row_mask)[rows],
             predictions=predictions,
             checksum=checksum(tested.y),
             checks=checks,
@@ -106,7 +134,7 @@ class AutoFit:
 
     def fit_like(self, model: Model[Blend], rows: Examples) -> Model[Blend]:
         """Return the blend with its members fitted to other rows, as for one more fold."""
-        fold, n_threads = len(self.folds), self.task.n_threads
+        fold, n_threads = next(self._further_folds), self.task.n_threads
         members = {
             name: self.learners[name].fit_member(rows, fold, n_threads, self.report)
             for name in model.member.members
@@ -114,60 +142,100 @@ class AutoFit:
         blend = replace(model.member, members=members)
         return replace(model, feature_map=members[Boosting.name].feature_map, member=blend)
 
-    def _cross_fit(self, features: I64) -> tuple[I64, F64x2, dict[str, Spread]]:
-        """Return held-out rows, their values of the booster's `features`, and each member's spread.
+    def _race(self) -> dict[str, Spread]:
+        """Cross-fit the members, and return the held-out spreads of those that finish.
 
-        Folds run side by side, and their models are not kept.
+        On a large table, one that earns no weight on the first folds is fitted to no others.
         """
-        n_threads, n_folds, done = self.task.n_threads, len(self.folds), itertools.count(1)
-        jobs = list(itertools.product(range(n_folds), self.learners))
-        side_by_side, size = (
-            min(n_threads, n_folds),
-            held_out.sample_size(self.train.y, 1 / n_folds),
+        n_folds = len(self.splits)
+        n_first = min(
+            1 + int(np.searchsorted(np.cumsum(list(map(len, self.scored))), _FIRST_ROWS)), n_folds
         )
-        rows = [held_out.shuffled_sample(fold.held, size) for fold in self.folds]
-        known: dict[int, F64x2] = {}
+        self._cross_fit([Boosting.name], n_folds)
+        booster, importances = (
+            self.learners[Boosting.name],
+            self._final(Boosting.name).importances(),
+        )
+        assert isinstance(booster, Boosting)
+        baseline = Baseline(booster.settings, importances, *self._predictions(Boosting.name))
+        names = [Boosting.name, *self._tune_others(self.splits[:n_first], baseline)]
+        self._cross_fit(names, n_first)
+        if n_first < n_folds:
+            names = list(
+                self._weigh({x: Spread.joined(self.spreads[x][:n_first]) for x in names}, n_first)
+            )
+            self._cross_fit(names, n_folds)
+        return {name: Spread.joined(self.spreads[name]) for name in names}
+
+    def _tune_others(self, splits: list[Split], baseline: Baseline | None) -> list[str]:
+        others = (x for x in self.learners.values() if x.name != Boosting.name)
+        return [x.name for x in others if x.tune(splits, baseline, self.report)]
+
+    def _cross_fit(self, names: list[str], n_folds: int) -> None:
+        """Extend these members' `spreads` to so many folds. The fits run side by side."""
+        jobs = [(k, x) for x in names for k in range(len(self.spreads.setdefault(x, [])), n_folds)]
+        n_threads, done = self.task.n_threads, itertools.count(1)
+        side_by_side = min(n_threads, n_folds if self.task.n_rows > LARGE_TABLE else len(jobs) or 1)
 
         def fit_fold(job: tuple[int, str], report: ProgressFn) -> Spread:
             k, name = job
-            train = self.train.take(self.folds[k].train)
-            model = self.learners[name].fit_member(train, k, n_threads // side_by_side, report)
-            if self.skips_refit:
-                self.final[name] = model
-            tested = model.feature_map.encode(self.train.table.take(rows[k]))
+            learner, train = self.learners[name], self.splits[k].train
+            if self.skips_refit and name in self.final:
+                model = self.final[name]
+            else:
+                model = learner.fit_member(train, k, n_threads // side_by_side, report)
+            if self.skips_refit and name not in self.final:
+                self.final[name] = model = learner.finish(model, train)
+            tested = model.feature_map.encode(self.source.table.take(self.scored[k]))
             if name == Boosting.name:
-                known[k] = tested.columns(features)
+                self.known[k] = tested.columns(self.features)
             self.report("Cross-fitting", next(done), len(jobs), "")
             return model.spread(tested)
 
-        found = dict(zip(jobs, cancellable_map(fit_fold, jobs, side_by_side), strict=True))
-        spreads = {x: Spread.joined([found[k, x] for k in range(n_folds)]) for x in self.learners}
-        return np.concatenate(rows), np.concatenate([known[k] for k in range(n_folds)]), spreads
+        for (_, name), spread in zip(
+            jobs, cancellable_map(fit_fold, jobs, side_by_side), strict=True
+        ):
+            self.spreads[name].append(spread)
 
-    def _weigh(self, spreads: dict[str, Spread], rows: Examples) -> dict[str, float]:
-        """Return the weights of the members that are worth keeping.
+    def _rows(self, n_folds: int) -> Examples:
+        return self.source.take(np.concatenate(self.scored[:n_folds]))
+
+    def _predictions(self, name: str) -> tuple[Examples, F64x2]:
+        """Return the held-out rows of the folds that a member has, and its predictions."""
+        rows, sums = self._rows(len(self.spreads[name])), [x.mean for x in self.spreads[name]]
+        return rows, blending.predict_unblended(np.concatenate(sums), self.output, rows)
+
+    def _score(self, name: str) -> float:
+        rows, predictions = self._predictions(name)
+        return blending.held_out_score(predictions, self.task.target, rows)
+
+    def _weigh(self, spreads: dict[str, Spread], n_folds: int) -> dict[str, float]:
+        """Return the weights of the members that are worth keeping, given so many folds' spreads.
 
         Of the forests, only the one whose leaves make the best distribution stays.
         """
+        task, rows = self.task, self._rows(n_folds)
         forests = [name for name, spread in spreads.items() if spread.leaves.size]
-        if len(forests) > 1 and not self.task.target.classifies:
-            forests.remove(
-                min(forests, key=lambda x: blending.leaves_crps(spreads[x].leaves, rows))
-            )
-            spreads = {name: x for name, x in spreads.items() if name not in forests}
-        means = {name: spread.mean for name, spread in spreads.items()}
-        weights = blending.fit_weights(list(means.values()), self.output, rows, len(self.train))
+        if len(forests) > 1 and not task.target.classifies:
+            best = min(forests, key=lambda x: blending.leaves_crps(spreads[x].leaves, rows))
+            spreads = {
+                name: x for name, x in spreads.items() if name == best or name not in forests
+            }
+
+        def fit(names: Iterable[str]) -> F64:
+            sums = [spreads[name].mean for name in names]
+            return blending.fit_weights(sums, self.output, rows, task.n_rows)
+
+        def stays(learner: Learner) -> bool:
+            return learner.is_required or (learner.serves_later and task.time is not None)
+
+        is_useful = (weights := fit(spreads)) > _LEAST_WEIGHT * weights.sum()
         kept = [
-            name
-            for name, weight in zip(means, weights, strict=True)
-            if self.learners[name].is_required
-            or self.task.time is not None
-            or weight > _LEAST_WEIGHT * weights.sum()
+            x
+            for x, useful in zip(spreads, is_useful, strict=True)
+            if useful or stays(self.learners[x])
         ]
-        weights = blending.fit_weights(
-            [means[name] for name in kept], self.output, rows, len(self.train)
-        )
-        if not weights.any() or not self.task.calibrate:
+        if not (weights := fit(kept)).any() or not task.calibrate:
             weights = (weights + 1e-3) / (weights + 1e-3).sum()
         return dict(zip(kept, weights.tolist(), strict=True))
 
@@ -178,27 +246,21 @@ class AutoFit:
             self.report(f"Fitting {name.replace('_', ' ')}", done, total, remark)
 
         if name not in self.final:
-            fold = 0 if self.skips_refit else None
-            train = self.train.take(self.folds[0].train) if self.skips_refit else self.train
-            self.final[name] = self.learners[name].fit_member(
-                train, fold, self.task.n_threads, report
-            )
+            fold, train = (0, self.splits[0].train) if self.skips_refit else (None, self.train)
+            model = self.learners[name].fit_member(train, fold, self.task.n_threads, report)
+            self.final[name] = self.learners[name].finish(model, train)
         return self.final[name]
 
     def _blend(self, weights: dict[str, float]) -> Model[Blend]:
-        schema, target, members = (
-            self.task.schema,
-            self.task.target,
-            {x: self._final(x) for x in weights},
-        )
-        blend = Blend(members, tuple(weights.values()), target.classifies)
-        return Model(schema, members[Boosting.name].feature_map, blend, self.output)
+        members = {name: self._final(name) for name in weights}
+        blend = Blend(members, tuple(weights.values()), self.task.target.classifies)
+        return Model(self.task.schema, members[Boosting.name].feature_map, blend, self.output)
 
-    def _history(self, weights: dict[str, float]) -> History:
-        """Return the history of a fit with no held-out rows."""
-        each = np.array([weights.get(name, 0.0) for name in self.learners])
+    def _history(self, names: list[str], weights: dict[str, float]) -> History:
+        """Return the history of a fit that tried these members, and held out no rows."""
+        each = np.array([weights.get(name, 0.0) for name in names])
         return History(
-            names=list(self.learners),
+            names=names,
             scores=np.full(len(each), np.nan),
             weights=each / each.sum(),
             score=np.nan,
@@ -211,13 +273,15 @@ class AutoFit:
         )
 
 
-def recalibrate(model: Model[Blend], rows: Examples, settings: Calibration) -> Model[Blend]:
+def recalibrate(
+    model: Model[Blend], rows: Examples, settings: Calibration, may_stack: bool
+) -> Model[Blend]:
     """Refit the residual model, or the sum of a classifier's weights, to rows that are new."""
     if not model.target.classifies:
         features = important_features(model)
         part = held_out.HeldOut.sampled(model, rows)
         residuals = Residuals.of([part], [model.spread(part.features)], features)
-        return _with_noise(model, features, residuals, settings)
+        return _with_noise(model, features, residuals, settings, may_stack)
     fractions = np.array(model.member.weights) / sum(model.member.weights)
     part = held_out.HeldOut.of(model, rows)
     blend = replace(model.member, weights=tuple(fractions.tolist()))
@@ -230,11 +294,12 @@ def recalibrate(model: Model[Blend], rows: Examples, settings: Calibration) -> M
 
 
 def _with_noise(
-    model: Model[Blend], features: I64, residuals: Residuals, settings: Calibration
+    model: Model[Blend], features: I64, residuals: Residuals, settings: Calibration, may_stack: bool
 ) -> Model[Blend]:
     """Give the blend a noise model and, where its mean can gain from one, a residual model to add.
 
-    One residual model serves for both, unless the noise is on a latent scale.
+    One residual model serves for both, unless the noise is on a latent scale. A blend under a
+    constraint is not one that `may_stack`, since the residual model would break that.
     """
     target, blend = model.target, replace(model.member, residual_model=None)
     if target.n_outputs > MAX_JOINT_OUTPUTS:
@@ -245,12 +310,11 @@ def _with_noise(
         return fit_residual_noise(model, features, residuals, latent, *options)
 
     noise = fit(latent := residuals.to_latent(target.real_support, settings.seed))
-    is_shared = latent.is_plain and model.output.offset is None
+    may_stack &= model.output.offset is None
+    is_shared = may_stack and latent.is_plain
     if is_shared:
         blend = replace(blend, residual_model=noise.residual_model)
-    elif not (
-        model.output.offset or target.is_censored or has_atoms(target.real_support, residuals.y)
-    ):
+    elif may_stack and not (target.is_censored or has_atoms(target.real_support, residuals.y)):
         plain = residuals.to_latent(Support.real(target.n_outputs), settings.seed)
         blend = replace(blend, residual_model=fit(plain).residual_model)
     noise = BlendNoise(weights=blend.weights, is_shared=is_shared, **vars(noise))

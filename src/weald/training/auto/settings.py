@@ -3,9 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from weald.models.offset import Offset
+from weald.runtime.arrays import I64, Mask
 from weald.tables.schema import Schema
 from weald.tables.targets.target import Target
+from weald.training.features.screening import Breadth
 
 
 class Effort(NamedTuple):
@@ -16,6 +20,10 @@ class Effort(NamedTuple):
     soft_steps: int = 12_000
     n_candidates: int | None = None  # How many of the booster's candidate settings are raced.
     slows_down: bool = True  # Whether the winner gets a lower rate, where that is affordable.
+    breadth: Breadth = Breadth()
+    hidden: tuple[int, ...] = (128, 128)  # The widths of a perceptron. With none, there is none.
+    patience: float = 1.0  # Multiplies a perceptron's steps.
+    kernel_rows: int = 400  # That a Gaussian process chooses its kernel on.
 
 
 EFFORTS = {
@@ -27,9 +35,22 @@ EFFORTS = {
         soft_steps=1_000,
         n_candidates=2,
         slows_down=False,
+        breadth=Breadth(8, 5, 8),
+        hidden=(),
+        kernel_rows=100,
     ),
     "standard": Effort(),
-    "best": Effort(n_folds=20, enough_rows=50_000, n_trees=300, n_soft_trees=32, soft_steps=24_000),
+    "best": Effort(
+        n_folds=20,
+        enough_rows=50_000,
+        n_trees=300,
+        n_soft_trees=32,
+        soft_steps=24_000,
+        breadth=Breadth(40, 12, 40),
+        hidden=(256, 256, 256),
+        patience=2.0,
+        kernel_rows=800,
+    ),
 }
 
 
@@ -37,13 +58,25 @@ EFFORTS = {
 class Task:
     schema: Schema
     target: Target
+    n_rows: int
+    monotonic_cst: I64
     effort: Effort
     calibrate: bool
     seed: int
     n_threads: int
     offset: Offset | None = None
     has_many_zeros: bool = False
-    time: int | None = None  # With one, a member that is useless within its span may serve beyond.
+    time: int | None = None
+
+    @property
+    def is_constrained(self) -> bool:
+        return bool(self.monotonic_cst.any())
+
+    @property
+    def is_free(self) -> Mask:
+        """Marks the columns that are under no constraint, and are no offset."""
+        is_offset = np.arange(self.schema.n_columns) == (self.offset.column if self.offset else -1)
+        return np.asarray((self.monotonic_cst == 0) & ~is_offset)
 
     @property
     def has_exposure(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 from weald.models.offset import Offset
 from weald.runtime.arrays import I64, Maskx2
+from weald.tables.features.generated import Recipe
 from weald.tables.schema import Schema
 from weald.training.boosting.losses.base import Loss
 
@@ -24,6 +25,7 @@ class LearningTask:
     max_bins: int = 255
     offset: Offset | None = None  # An exposure needs a `Deviance` as the loss.
     time: int | None = None  # A column of datetimes along which the scores may start from a line.
+    generated: tuple[Recipe, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,9 @@ from weald.runtime.state import require
 from weald.tables.examples import Examples
 from weald.tables.features.calendar import Calendar, DaysBetween
 from weald.tables.features.feature_map import FeatureMap, Features, Transform
+from weald.tables.features.generated import Recipe, recipes_of
 from weald.tables.schema import Schema
+from weald.training.features.generating import learn_generated
 from weald.training.features.target_encoding import encode_ranks, learn_target_statistics
 from weald.training.features.text_ridge import learn_text_features
 
@@ -36,16 +38,18 @@ def learn_features(
     earlier: FeatureMap | None,
     ranks: Mapping[int, I64] = MappingProxyType({}),
     times: Sequence[Transform] = (),
+    generated: Sequence[Recipe] = (),
 ) -> tuple[FeatureMap, Features]:
     """Return the map, and the training rows' features, none of which has seen its row's target.
 
     Categories of over `max_set_levels` get target statistics. One that has `ranks` gets those
-    instead, so that every split keeps its order. Free text gets scores and components, and the
-    `time_transforms` come last. A warm start keeps the `earlier` map.
+    instead, so that every split keeps its order. Free text gets scores and components, and then
+    come the `generated` features and the `time_transforms`. A warm start keeps the `earlier` map.
     """
     table, learnt = train.table, list[tuple[Transform, F64x2]]()
     columns = sorted({*np.flatnonzero(n_levels > max_set_levels).tolist(), *ranks} - {*table.texts})
-    if columns or table.texts:
+    generated = generated if earlier is None else recipes_of(earlier)
+    if columns or table.texts or generated:
         rows = make_targets(), weights, train.holdout.unstratified_folds(_FOLDS, rng)
         if columns:
             statistics, out_of_fold = learn_target_statistics(
@@ -54,6 +58,7 @@ def learn_features(
             encode_ranks(statistics, out_of_fold, table, ranks)
             learnt.append((statistics, out_of_fold))
         learnt += [learn_text_features(table, j, n_levels[j], *rows) for j in sorted(table.texts)]
+        learnt += [learn_generated(x, train, n_levels, *rows) for x in generated]
     learnt += [(x, x.transform(table)) for x in times]
     feature_map = FeatureMap(n_levels, tuple(transform for transform, _ in learnt))
     features = Features(table, np.hstack([np.empty((len(train), 0)), *(x for _, x in learnt)]))
@@ -68,6 +73,5 @@ def learn_features(
         )
     # The same features mean the same rows, which need their out-of-fold features again.
     before, now = (x.encode(train.table) for x in (earlier, feature_map))
-    return earlier, features if np.array_equal(
-        before.derived, now.derived, equal_nan=True
-    ) else before
+    are_same = np.array_equal(before.derived, now.derived, equal_nan=True)
+    return earlier, features if are_same else before

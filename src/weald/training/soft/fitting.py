@@ -161,7 +161,9 @@ def _model(
     """Return the trees as an uncalibrated `Model`, with their importances and noise model."""
     predictor = SoftPredictor(soft)
     block = sensitivity.sample_block(predictor, data.train.features)
-    variances = sensitivity.variances(predictor, block, data.feature_map, plan.n_threads)
+    variances = sensitivity.variances(
+        lambda x: predictor.route(x).mean(), block, data.feature_map, plan.n_threads
+    )
     member, noise = SoftTrees(replace(soft, sensitivity=variances.sum(axis=1))), None
     if not soft.classifies:
         rates, n_held_out = (

@@ -1,5 +1,7 @@
 """A soft model's feature importances, and how fast its variance grows away from the data."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from weald.models.soft.predictor import SoftPredictor
@@ -25,16 +27,16 @@ def sample_block(predictor: SoftPredictor, features: Features) -> F64x2:
 
 
 def variances(
-    predictor: SoftPredictor, block: F64x2, feature_map: FeatureMap, n_threads: int
+    predict: Callable[[F64x2], F64x2], block: F64x2, feature_map: FeatureMap, n_threads: int
 ) -> F64x2:
     """Return half the mean squared change of each output when a column is shuffled, (n_columns, d).
 
     That estimates Sobol's total effect: the variance that the column has any part in.
     """
-    plain, shuffled = predictor.route(block).mean(), np.roll(block, 1, axis=0)
+    plain, shuffled = predict(block), np.roll(block, 1, axis=0)
 
     def of_column(j: int) -> F64x2:
-        moved = predictor.route(np.where(feature_map.features_of(j), shuffled, block)).mean()
+        moved = predict(np.where(feature_map.features_of(j), shuffled, block))
         return np.asarray((np.round(moved - plain, 12) ** 2).mean(axis=0) / 2)
 
     return np.array(parallel_map(of_column, range(len(feature_map.n_levels)), n_threads))

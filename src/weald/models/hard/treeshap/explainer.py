@@ -29,9 +29,7 @@ def tree_contributions(
 
     A feature of several columns is a player of its own, whose value they share equally.
     """
-    players, mixed = feature_map.column_of_feature.copy(), feature_map.mixed
-    players[mixed] = mixed
-    explained = ExplainedTrees(trees, players, sums)
+    explained = ExplainedTrees(trees, feature_map.players, sums)
     shape = len(explained.columns), explained.n_outputs
 
     def read(block: F64x2) -> F64x2:
@@ -52,11 +50,9 @@ def tree_contributions(
         parts = [
             interventional_shap(edges, block, *shape) for edges in edge_lists for block in others
         ]
-    if len(columns := explained.columns) and columns[-1] >= len(feature_map.n_levels):
-        each = np.arange(len(players)) == columns[:, None]
-        shares = np.array(list(map(feature_map.sum_by_column, each)))
-        columns = np.flatnonzero(shares.any(axis=0))
-        parts = [partial(_shared, part, shares[:, columns]) for part in parts]
+    columns, shares = feature_map.shares_of(explained.columns)
+    if shares is not None:
+        parts = [partial(_shared, part, shares) for part in parts]
     return Contributions(columns, read, parts, explained.scale, base, block_rows)
 
 

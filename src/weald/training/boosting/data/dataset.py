@@ -78,7 +78,7 @@ class Dataset:
         self.feature_map, features = learn_features(
             train, schema.n_levels, MAX_SET_LEVELS, encoding_targets, weights,
             stream(task.seed, FOLDS_STREAM), None if earlier is None else earlier.feature_map,
-            schema.ranks(self.directions != 0), time_transforms(schema),
+            schema.ranks(self.directions != 0), time_transforms(schema), task.generated,
         )  # fmt: skip
         self.features = [features, *(self.feature_map.encode(x.table) for x in self.examples[1:])]
         self.bins = learn_bins(features, task, self._unused_features(), self.shard)

@@ -1,0 +1,73 @@
+"""Fit the recipe of a generated feature to training rows. No row's feature sees its own target."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from weald.runtime.arrays import F64, I64, Array, F64x2
+from weald.tables.examples import Examples
+from weald.tables.features.feature_map import Transform
+from weald.tables.features.generated import (
+    RELATIVE,
+    STATISTICS,
+    Arithmetic,
+    Axis,
+    GroupStatistic,
+    Recipe,
+    group_keys,
+)
+from weald.tables.table import Table
+from weald.training.features.target_encoding import learn_target_statistics
+
+_MIN_OWNERS = 3  # Rows, or groups of the user's. The statistic of fewer would disclose one.
+
+
+def learn_generated(
+    recipe: Recipe, train: Examples, n_levels: I64, targets: Array, weights: Array, folds: Array
+) -> tuple[Transform, F64x2]:
+    """Return the transform, and the training rows' features. `targets` is (n_targets, n_rows)."""
+    table, (operation, columns) = train.table, recipe
+    if operation not in STATISTICS:
+        return (formula := Arithmetic(recipe)), formula.transform(table)
+    grouping = columns[operation in RELATIVE :]
+    axes = tuple(axis_of(table.column(j), n_levels[j]) for j in grouping)
+    slots = [axis.slots(table.column(j)) for axis, j in zip(axes, grouping, strict=True)]
+    keys, group = np.unique(group_keys(axes, slots), return_inverse=True)
+    owners = np.arange(len(train)) if train.groups is None else train.groups
+    pairs, pair, n_own = np.unique(
+        owners * len(keys) + group, return_inverse=True, return_counts=True
+    )
+    n_owners = np.bincount(pairs % len(keys))
+    transform = GroupStatistic(recipe, axes, keys[n_owners >= _MIN_OWNERS], np.empty((0, 1)))
+    kept, n_kept = transform.groups(table), len(transform.keys)
+
+    if operation == "mean":
+        rows, sizes = Table(kept[:, None] * 1.0), np.array([n_kept])
+        means, features = learn_target_statistics(
+            rows, sizes, [0], targets, weights, folds, train.shard
+        )
+        values = means.statistics.reshape(len(targets), -1).T[:-1].copy()
+        return replace(transform, values=values), features
+    if operation == "count":  # A new row is not among the rows that were counted.
+        values = np.append(np.bincount(kept, minlength=n_kept)[:n_kept], 0.0)
+        others = np.where(n_owners[group] > _MIN_OWNERS, values[kept] - n_own[pair], 0.0)
+        return replace(transform, values=values[:, None]), others[:, None]
+    transform = replace(
+        transform, values=group_means(table.column(columns[0]), kept, n_kept + 1)[:, None]
+    )
+    transform.values[-1] = np.nan
+    return transform, transform.transform(table)
+
+
+def axis_of(values: F64, n_levels: int) -> Axis:
+    """Divide a category by its levels, and a number between its distinct values."""
+    distinct = np.unique(values[np.isfinite(values)] / 2) if not n_levels else np.empty(0)
+    return Axis(int(n_levels), distinct[1:] + distinct[:-1])
+
+
+def group_means(values: F64, groups: I64, n_groups: int) -> F64:
+    """Return each group's mean, or NaN if it has too few values."""
+    known = np.isfinite(values)
+    counts = np.bincount(groups[known], minlength=n_groups)
+    means = np.bincount(groups[known], values[known] / counts[groups[known]], n_groups)
+    return np.where(counts >= _MIN_OWNERS, means, np.nan)

@@ -1,0 +1,1 @@
+"""Fit a `Network`: an additive model, a perceptron, or a Gaussian process."""
