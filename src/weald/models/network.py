@@ -26,15 +26,29 @@ _BLOCK_VALUES = 2**16
 
 def squareplus(x: Any) -> Any:
     """Return a smooth rectifier, shifted to be near 0 at 0."""
-    return (x + np.sqrt(x * x + 0.5)) * 0.5 - 0.35
+    y = x * x
+    y += 0.5
+    y = np.sqrt(y, out=y)
+    y += x
+    y *= 0.5
+    y -= 0.35
+    return y
 
 
 def matern(squares: Any) -> Any:
     """Return the Matérn 5/2 kernel, given five times the squared distances."""
-    r = np.sqrt(np.maximum(squares, 0.0))
-    return (1.0 + r + r * r / 3.0) * np.exp(0.0 - r)
+    r = np.maximum(squares, 0.0)
+    r = np.sqrt(r, out=r)
+    kernel = r * (1 / 3)
+    kernel += 1.0
+    kernel *= r
+    kernel += 1.0
+    r *= -1.0
+    kernel *= np.exp(r, out=r)
+    return kernel
 
 
+# They work in place, as fresh arrays would take most of their time. ONNX export traces them.
 ACTIVATIONS: dict[str, Callable[[Any], Any]] = {"squareplus": squareplus, "matern": matern}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any, Never, Self
+from typing import TYPE_CHECKING, Any, Never, Self
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from weald.estimators.parameters import (
 from weald.estimators.parameters.boosting import BOOSTING
 from weald.estimators.parameters.constraints import read_directions, read_interactions
 from weald.estimators.parameters.foreign import refuse_in_fit
+from weald.estimators.views.generated import generated_features
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.models.offset import Offset
@@ -38,6 +39,7 @@ from weald.tables.reading.sources import is_dask
 from weald.tables.schema import Schema
 from weald.tables.targets.target import Target
 from weald.training.boosting.defaults import candidates
+from weald.training.boosting.feature_search import search_features
 from weald.training.boosting.fitting import LATE_KERNELS, Fit
 from weald.training.boosting.history import History, LearningCurve
 from weald.training.boosting.losses.base import Loss
@@ -53,6 +55,9 @@ from weald.training.calibration.calibrate import calibrate
 from weald.training.held_out import HeldOut
 from weald.training.offsets import check_offset, learn_offset, without_limits
 from weald.training.time.folds import find_time_column
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _STOPPING_PARAMETERS = "n_iter_no_change", "validation_fraction"
 
@@ -81,6 +86,7 @@ class BoostingEstimator(Estimator[History, HardTrees]):
     leaf_type: str = "auto"
     monotonic_cst: Sequence[int] | Array | dict[Any, int] | None = None
     interaction_cst: Sequence[Any] | str | None = None
+    generate_features: bool = False
     early_stopping: bool | Auto = "auto"
     n_iter_no_change: int | Auto = "auto"
     validation_fraction: float | Auto = "auto"
@@ -149,6 +155,8 @@ class BoostingEstimator(Estimator[History, HardTrees]):
         earlier = (self.model_, self._history) if is_warm else None
         with compiling_ahead(LATE_KERNELS, task.n_threads):
             with progress_bar(bool(self.verbose)) as report:
+                if self.generate_features and not is_warm:
+                    task = replace(task, generated=search_features(task, target, train, report))
                 fit = Fit(task, options, target, earlier, report)
                 try:
                     fit.run(train, validation)
@@ -230,6 +238,7 @@ class BoostingEstimator(Estimator[History, HardTrees]):
             )
         options = self._fit_options(has_validation, self.warm_start and self._is_fitted)
         races = options.early_stopping is not False and len(candidates(options.fixed, 0)) > 1
+        races |= self.generate_features
         return Strategy.DATA_PARALLEL_IF_LARGE if races else Strategy.DATA_PARALLEL
 
     def _warn_of_unused_parameters(self, target: Target) -> None:
@@ -312,6 +321,11 @@ class BoostingEstimator(Estimator[History, HardTrees]):
         """The number of boosting rounds in the model."""
         trees = self._model.member.trees
         return len(trees) // len(trees.baseline)
+
+    @property
+    def generated_features_(self) -> "pd.DataFrame":
+        """The features that `generate_features` kept, each with its fraction of the gain."""
+        return generated_features(self._model)
 
     @property
     def params_(self) -> dict[str, Any]:

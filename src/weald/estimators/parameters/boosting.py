@@ -127,6 +127,11 @@ BOOSTING: ParameterSpecs = COMMON | {
         "Sets of columns, by name or position; each path in a tree stays within one set. Columns "
         "that are in none form one more set.",
     ),
+    "generate_features": (
+        BOOLEAN,
+        "Search for ratios, differences and crosses of columns that lower the held-out loss, and "
+        "give the trees those too. `generated_features_` lists them.",
+    ),
     "early_stopping": (
         AUTO | BOOLEAN,
         "Keep the round that is best on `X_val`, or else on rows held out. 'auto' is True unless "

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from weald.explain.outputs import explained_outputs
-from weald.explain.shapley.coalitions import PERMUTATIONS
+from weald.explain.shapley.coalitions import PERMUTATIONS, CoalitionExplainer
 from weald.explain.shapley.computation import ShapArrays, ShapComputation
 from weald.explain.shapley.first_layer import OrderSampler
 from weald.models.blend import Blend, floored_log
@@ -21,6 +21,8 @@ from weald.models.output import Link
 from weald.runtime.arrays import F64, I64, Array, F64x2, F64x3
 from weald.runtime.streams import stream
 from weald.tables.features.feature_map import Features
+from weald.tables.features.generated import recipes_of
+from weald.tables.points import PointCodec
 from weald.tables.table import Table
 
 LinkFn: TypeAlias = Callable[[F64x2], F64x2]
@@ -125,6 +127,8 @@ class _Explainer:
             return [np.sum(parts, axis=0) for parts in zip(*each, strict=True)]
         if (explainer := member.member.contributions(member.feature_map)) is None:
             return self._sampled(member, link, rows, _MEMBER_ORDERS, tables)
+        if recipes_of(member.feature_map):  # TreeSHAP would take each as a single player.
+            return self._by_coalition(member, link, tables)
         is_additive = output.link in (Link.IDENTITY, Link.SOFTMAX, Link.LOGISTIC)
         others, own = (
             self._features(member, self.background),
@@ -137,6 +141,25 @@ class _Explainer:
         if not is_additive:
             return self._through(link, member.predict_raw(others, 1), values, len(tables))
         return [np.dstack([0 * x, x]) if output.link is Link.LOGISTIC else x for x in values]
+
+    def _by_coalition(self, model: Model, link: LinkFn, tables: list[Table]) -> list[F64x3]:
+        codec = PointCodec(model.schema.n_levels, self.table, self.background)
+        others, k = codec.points(self.background), model.target.n_columns
+
+        def predict(points: F64x2) -> F64x2:
+            return link(model.predict_raw(model.feature_map.encode(codec.table(points)), 1))
+
+        options = _MEMBER_ORDERS, False, self.seed, len(others) >= _MEMBER_ORDERS
+        explainer = CoalitionExplainer(predict, model.used_columns(), others, *options)
+        parts = [partial(explainer.explain, b=b) for b in range(len(others))]
+
+        def explain(table: Table) -> F64x3:
+            return replace(self.computation, table=table).sum_parts(
+                partial(codec.points, table), parts, np.arange(table.n_columns), _LINK_ROWS,
+                1 / len(others), k,
+            )  # fmt: skip
+
+        return list(map(explain, tables))
 
     def _sampled(
         self, model: Model, link: LinkFn, rows: I64, n_orders: int, tables: list[Table]

@@ -18,7 +18,7 @@ _BLOCK_VALUES = 2**17
 class OrderSampler:
     """Finds what each column adds to `link` of the member's sums, when columns join in an order.
 
-    A feature of several columns is a player of its own, whose value they share equally.
+    A feature of several columns is a player of its own, whose value they share.
     """
 
     def __init__(

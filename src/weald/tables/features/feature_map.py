@@ -96,6 +96,10 @@ class Transform(Registered, Protocol):
     def transform(self, table: Table) -> F64x2:
         """Return the features, (n_rows, len(sources)). NaN is missing."""
 
+    def source_shares(self) -> F64 | None:
+        """Return how a feature's sources share its credit. With None they share it equally."""
+        return None
+
     def take(self, columns: I64) -> Self | None:
         """Return the transform for a table of these columns, or None if no feature is left."""
 
@@ -210,10 +214,11 @@ class FeatureMap:
         return self.encode(Table(columns)).column(feature)
 
     def sum_by_column(self, amounts: Array) -> F64:
-        """Credit each feature's amount to its source columns, in equal parts."""
+        """Credit each feature's amount to its source columns, by `Transform.source_shares`."""
         totals = np.array(amounts[: len(self.n_levels)], np.float64)
-        for amount, columns in zip(amounts[len(totals) :], self.sources, strict=True):
-            totals[list(columns)] += amount / len(columns)
+        shares = (x.source_shares() for x in self.transforms for _ in x.sources)
+        for amount, columns, own in zip(amounts[len(totals) :], self.sources, shares, strict=True):
+            totals[list(columns)] += amount / len(columns) if own is None else amount * own
         return totals
 
     def columns_of(self, features: I64) -> Mask:

@@ -1,7 +1,8 @@
 """Generated features: arithmetic of columns, and statistics of the groups that columns form."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -28,16 +29,29 @@ class Recipe(NamedTuple):
     columns: tuple[int, ...]
 
 
+@dataclass(frozen=True, eq=False)
 class Generated(Transform):
-    """A transform that follows a recipe."""
+    """A transform that follows a recipe. `shares` is each column's part in its variation."""
 
     recipe: Recipe
+    shares: F64 = field(default_factory=partial(np.empty, 0), kw_only=True)
+
+    def source_shares(self) -> F64 | None:
+        return self.shares if len(self.shares) else None
+
+    def to_state(self) -> State:
+        operation, columns = self.recipe
+        return {
+            "operation": operation,
+            "columns": np.array(columns, np.int64),
+            "shares": self.shares,
+        }
 
     def take(self, columns: I64) -> Self | None:
         if not np.isin(self.recipe.columns, columns).all():
             return None
         kept = tuple(np.searchsorted(columns, self.recipe.columns).tolist())
-        return replace(self, recipe=self.recipe._replace(columns=kept))  # type: ignore[type-var]
+        return replace(self, recipe=self.recipe._replace(columns=kept))
 
 
 @TRANSFORMS.register
@@ -46,8 +60,6 @@ class Arithmetic(Generated):
     """Two or three columns of numbers, combined from left to right."""
 
     kind = "arithmetic"
-
-    recipe: Recipe
 
     @property
     def sources(self) -> list[tuple[int, ...]]:
@@ -70,15 +82,13 @@ class Arithmetic(Generated):
                 value = OPERATORS[operator](value, other)
         return value
 
-    def to_state(self) -> State:
-        return _recipe_state(self.recipe)
-
     @classmethod
     def from_state(cls, state: State, n_levels: I64) -> Self:
-        operation, columns = recipe = _read_recipe(state, n_levels)
+        recipe, shares = _read_recipe(state, n_levels)
+        operation, columns = recipe
         valid = len(operation) == len(columns) - 1 and set(operation) <= set(OPERATORS)
         require(valid, "a formula is invalid")
-        return cls(recipe)
+        return cls(recipe, shares=shares)
 
 
 class Axis(NamedTuple):
@@ -115,7 +125,6 @@ class GroupStatistic(Generated):
 
     kind = "group_statistic"
 
-    recipe: Recipe
     axes: tuple[Axis, ...]
     keys: F64
     values: F64x2
@@ -152,11 +161,12 @@ class GroupStatistic(Generated):
 
     def to_state(self) -> State:
         arrays = {"edges": [x.edges for x in self.axes], "keys": self.keys, "values": self.values}
-        return _recipe_state(self.recipe) | arrays
+        return super().to_state() | arrays
 
     @classmethod
     def from_state(cls, state: State, n_levels: I64) -> Self:
-        statistic, columns = recipe = _read_recipe(state, n_levels)
+        recipe, shares = _read_recipe(state, n_levels)
+        statistic, columns = recipe
         grouping, keys = columns[statistic in RELATIVE :], array(state, "keys", np.float64, (None,))
         edges = [array({"edges": x}, "edges", np.float64, (None,)) for x in state["edges"]]
         width = None if statistic == "mean" else 1
@@ -164,19 +174,17 @@ class GroupStatistic(Generated):
         valid = statistic in STATISTICS and 0 < len(grouping) == len(edges)
         require(valid and (np.diff(keys) > 0).all(), "a group's statistic is invalid")
         axes = (Axis(int(n_levels[j]), x) for j, x in zip(grouping, edges, strict=True))
-        return cls(recipe, tuple(axes), keys, values)
+        return cls(recipe, tuple(axes), keys, values, shares=shares)
 
 
 def recipes_of(feature_map: FeatureMap) -> tuple[Recipe, ...]:
     return tuple(x.recipe for x in feature_map.transforms if isinstance(x, Generated))
 
 
-def _recipe_state(recipe: Recipe) -> State:
-    return {"operation": recipe.operation, "columns": np.array(recipe.columns, np.int64)}
-
-
-def _read_recipe(state: State, n_levels: I64) -> Recipe:
+def _read_recipe(state: State, n_levels: I64) -> tuple[Recipe, F64]:
     columns = array(state, "columns", np.int64, (None,))
     valid = len(columns) and ((columns >= 0) & (columns < len(n_levels))).all()
     require(valid, "a generated feature has no column")
-    return Recipe(str(state["operation"]), tuple(columns.tolist()))
+    shares = array(state, "shares", np.float64, columns.shape)
+    require((shares > 0).all() and np.isclose(shares.sum(), 1), "a feature's shares are invalid")
+    return Recipe(str(state["operation"]), tuple(columns.tolist())), shares

@@ -184,8 +184,8 @@ class AutoFit:
                 model = self.final[name]
             else:
                 model = learner.fit_member(train, k, n_threads // side_by_side, report)
-            if self.skips_refit and name not in self.final:
-                self.final[name] = model = learner.finish(model, train)
+                if self.skips_refit:
+                    self.final[name] = model = learner.finish(model, train)
             tested = model.feature_map.encode(self.source.table.take(self.scored[k]))
             if name == Boosting.name:
                 self.known[k] = tested.columns(self.features)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from weald.runtime.arrays import F64, I64, Array, F64x2
+from weald.runtime.streams import stream
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import Transform
 from weald.tables.features.generated import (
@@ -12,6 +13,7 @@ from weald.tables.features.generated import (
     STATISTICS,
     Arithmetic,
     Axis,
+    Generated,
     GroupStatistic,
     Recipe,
     group_keys,
@@ -19,6 +21,7 @@ from weald.tables.features.generated import (
 from weald.tables.table import Table
 from weald.training.features.target_encoding import learn_target_statistics
 
+_SHUFFLED_ROWS = 500
 _MIN_OWNERS = 3  # Rows, or groups of the user's. The statistic of fewer would disclose one.
 
 
@@ -26,6 +29,29 @@ def learn_generated(
     recipe: Recipe, train: Examples, n_levels: I64, targets: Array, weights: Array, folds: Array
 ) -> tuple[Transform, F64x2]:
     """Return the transform, and the training rows' features. `targets` is (n_targets, n_rows)."""
+    transform, features = _learn(recipe, train, n_levels, targets, weights, folds)
+    return replace(transform, shares=_shares(transform, train.table)), features
+
+
+def _shares(transform: Generated, table: Table) -> F64:
+    """Return how far the feature's ranks move when each column is shuffled, in fractions."""
+    rows, columns = stream(0).permutation(table.n_rows)[:_SHUFFLED_ROWS], transform.recipe.columns
+    block = np.column_stack(list(map(table.take(rows).column, columns)))
+    narrow = replace(
+        transform, recipe=transform.recipe._replace(columns=tuple(range(len(columns))))
+    )
+    plain, shuffled = narrow.transform(Table(block))[:, 0], np.roll(block, 1, axis=0)
+    moved = (
+        narrow.transform(Table(np.where(x, shuffled, block)))[:, 0] for x in np.eye(len(columns))
+    )
+    rank = np.sort(plain).searchsorted
+    sizes = np.array([np.abs(rank(x) - rank(plain)).sum() + 1.0 for x in moved])
+    return np.asarray(sizes / sizes.sum())
+
+
+def _learn(
+    recipe: Recipe, train: Examples, n_levels: I64, targets: Array, weights: Array, folds: Array
+) -> tuple[Generated, F64x2]:
     table, (operation, columns) = train.table, recipe
     if operation not in STATISTICS:
         return (formula := Arithmetic(recipe)), formula.transform(table)

@@ -23,7 +23,9 @@ from weald.tables.targets.target import Target
 from weald.training.features.generating import axis_of, group_means
 from weald.training.held_out import effective_counts, shuffled_sample, weights_of
 
-_FEWEST_ROWS, _MOST_ROWS, _MOST_TARGETS = 150, 12_000, 4
+FEWEST_ROWS = 150
+
+_MOST_ROWS, _MOST_TARGETS = 12_000, 4
 _FEW_VALUES = 100  # A number with at most so many may form groups.
 _SIGNIFICANT = 3.0  # In standard errors.
 _EXTENDED = 4  # The best formulas of two columns, to which a third is tried.
@@ -55,7 +57,7 @@ def screen(
         firsts := np.unique(rows.groups, return_index=True)[1]
     ) > len(rows):
         chosen = firsts  # Replicates err alike, whatever the feature.
-    if len(chosen := shuffled_sample(chosen, _MOST_ROWS)) < _FEWEST_ROWS:
+    if len(chosen := shuffled_sample(chosen, _MOST_ROWS)) < FEWEST_ROWS:
         return ()
     residuals = _Residuals(target, rows.take(chosen), predictions[chosen])
     ranked = [j for j in np.argsort(-importances, kind="stable").tolist() if is_free[j]]

@@ -27,7 +27,7 @@ def tree_contributions(
 ) -> Contributions:
     """Return the tasks that explain these sums. See `Member.contributions`.
 
-    A feature of several columns is a player of its own, whose value they share equally.
+    A feature of several columns is a player of its own, whose value they share.
     """
     explained = ExplainedTrees(trees, feature_map.players, sums)
     shape = len(explained.columns), explained.n_outputs

@@ -22,7 +22,7 @@ from weald.training.boosting.data.targets import prepare_targets
 from weald.training.boosting.settings import LearningTask
 from weald.training.features.feature_map import learn_features, time_transforms
 
-FOLDS_STREAM, NOISE_STREAM, HOLDOUT_STREAM, DART_STREAM = range(1, 5)
+FOLDS_STREAM, NOISE_STREAM, HOLDOUT_STREAM, DART_STREAM, SEARCH_STREAM = range(1, 6)
 """The numbers of a fit's independent random streams."""
 
 
