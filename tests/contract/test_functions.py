@@ -56,7 +56,7 @@ def shap_values(model, y):
     for background in None, X[-6:]:
         found = weald.shap_values(model, ODD, background)
         total = found.base_values + found.values.sum(axis=1)
-        assert found.exact
+        assert found.exact != (hasattr(model, "members_") and background is None)
         assert found.values.shape == (3, 5)
         total, expected = (
             expit(total) if found.units == "log-odds" else total,

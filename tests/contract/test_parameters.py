@@ -122,6 +122,7 @@ OTHER = {
 }
 TESTED_APART = {"clip_outliers", "n_jobs", "random_state", "verbose", "warm_start"}
 TESTED_APART |= {"exposure", "offset", "text_features", "time"}  # They need columns of their own.
+TESTED_APART |= {"generate_features"}
 CASES = [
     pytest.param(family, name, id=f"{family.name}-{name}")
     for family in ESTIMATORS

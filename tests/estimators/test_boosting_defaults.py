@@ -118,7 +118,7 @@ NEEDS = {
     "random_state": {"subsample": 0.5},
 }
 TESTED_ELSEWHERE = {"clip_outliers", "exposure", "n_jobs", "support", "verbose", "warm_start"}
-TESTED_ELSEWHERE |= {"text_features", "time"}
+TESTED_ELSEWHERE |= {"generate_features", "text_features", "time"}
 
 
 @pytest.mark.parametrize(

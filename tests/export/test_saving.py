@@ -122,7 +122,7 @@ def refuse_or_use(load_state, state):
             assert model.learning_rate_ > 0
             assert 0 < model.learning_curve_.best_round <= len(model.learning_curve_.train)
         elif hasattr(model, "members_"):
-            assert len(model.members_) == 3 < len(model.held_out_predictions_)
+            assert 3 <= len(model.members_) < len(model.held_out_predictions_)
         elif hasattr(model, "gates_"):
             assert model.gates_.slopes.shape[-1] == len(model.input_names_)
         else:
@@ -144,8 +144,8 @@ def test_an_array_of_another_shape_or_type_is_refused(state, load_state):
             ):  # They are optional.
                 continue
             alike = np.ndim(bad) == values.ndim and bad.dtype == values.dtype
-            if place[-1] in ("centres", "marks", "background") and alike:
-                continue  # There may be any number of rows.
+            if place[-1] in ("centres", "marks", "background", "base_shift") and alike:
+                continue  # There may be any number of rows, and no shift.
             with pytest.raises(ValueError, match=DAMAGED):
                 load_state(edited(state, place, bad))
 

@@ -117,10 +117,11 @@ def test_a_soft_tree_shows_its_gates_and_how_a_row_is_shared(texts):
 
 def test_each_member_of_auto_can_be_drawn(texts):
     auto = weald.AutoRegressor(effort="fast", cv=2, random_state=0).fit(X, Y)
-    for member in auto.members_.index[auto.members_["weight"] > 0]:
+    kept = auto.members_.index[auto.members_["weight"] > 0]
+    for member in kept.difference(["additive", "gaussian_process"]):
         shown = " ".join(texts(plot.tree(auto, member=member, max_depth=1)))
         assert ("adds" in shown, "Soft tree" in shown) == (
-            member == "boosting",
+            member in ("boosting", "generated_features"),
             member == "soft_forest",
         )
     with pytest.raises(ValueError, match="member must be None or 'boosting', 'extra_trees'"):

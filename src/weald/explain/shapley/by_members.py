@@ -28,7 +28,7 @@ from weald.tables.table import Table
 LinkFn: TypeAlias = Callable[[F64x2], F64x2]
 
 _MEMBER_ORDERS = 64  # A member is only a part of the blend, so its errors count for less.
-_LINK_ROWS = 256
+_LINK_ROWS, _COALITION_ROWS = 256, 1024
 
 
 def has_quick_shap(model: Model) -> bool:
@@ -155,7 +155,7 @@ class _Explainer:
 
         def explain(table: Table) -> F64x3:
             return replace(self.computation, table=table).sum_parts(
-                partial(codec.points, table), parts, np.arange(table.n_columns), _LINK_ROWS,
+                partial(codec.points, table), parts, np.arange(table.n_columns), _COALITION_ROWS,
                 1 / len(others), k,
             )  # fmt: skip
 

@@ -1,6 +1,7 @@
 """The functions `shap_values` and `shap_interaction_values`: check arguments, choose a method."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -16,7 +17,7 @@ from weald.explain.outputs import (
 )
 from weald.explain.shapley.by_members import by_members, has_quick_shap, shared_out
 from weald.explain.shapley.coalitions import MAX_ENUMERATED
-from weald.explain.shapley.computation import ShapComputation
+from weald.explain.shapley.computation import ShapArrays, ShapComputation
 from weald.explain.shapley.inputs import Inputs
 from weald.explain.shapley.results import ShapInteractions, ShapValues
 from weald.models.blend import Blend
@@ -33,6 +34,8 @@ from weald.tables.unseen import read_new_rows
 
 MAX_VALUES = 2**30
 """The most numbers in one result, which then takes 8 GB."""
+
+_MOST_COALITIONS = 512  # Of a blend, for one row over all the background.
 
 R = TypeVar("R", ShapValues, ShapInteractions)
 
@@ -123,11 +126,9 @@ def _explain(
         computation = ShapComputation(model, table, pairs, count_threads(estimator.n_jobs), report)
         if explainer is not None:
             arrays = computation.by_member(explainer, others)
-        elif others is not None and n_permutations is None and _is_quick(model, pairs):
-            arrays = by_members(computation, others, seed)
         else:
             assert others is not None
-            arrays = computation.by_coalition(others, n_permutations and int(n_permutations), seed)
+            arrays = _sample(computation, others, n_permutations and int(n_permutations), seed)
     if background is None and model.summary and len(shift := model.summary.sample.base_shift):
         wholes = np.einsum("riik->rik", arrays.values) if pairs else arrays.values
         wholes -= shared_out(shift := shift[explained_outputs(model)], wholes, model)
@@ -141,10 +142,25 @@ def _explain(
     return result_type(without_lone_output(arrays.values), base, arrays.units, arrays.exact, *about)
 
 
-def _is_quick(model: Model, pairs: bool) -> bool:
-    """Tell whether to go by members. A single one of few columns is enumerated instead."""
-    is_large = has_member(model, Blend) or model.used_columns().sum() > MAX_ENUMERATED
-    return bool(not pairs and is_large and has_quick_shap(model))
+def _sample(
+    computation: ShapComputation, background: Table, n_permutations: int | None, seed: int
+) -> ShapArrays:
+    """Explain a model that has no exact method. Interactions add up to its usual values."""
+    if n_permutations is not None or not _is_quick(computation.model, background):
+        return computation.by_coalition(background, n_permutations, seed)
+    quick = by_members(replace(computation, pairs=False), background, seed)
+    if not computation.pairs:
+        return quick
+    arrays = computation.by_coalition(background, None, seed)
+    np.einsum("riik->rik", arrays.values)[:] = quick.values
+    return arrays._replace(exact=False)
+
+
+def _is_quick(model: Model, background: Table) -> bool:
+    """Tell whether to go by members, and not to enumerate the coalitions of a few columns."""
+    n_columns = int(model.used_columns().sum())
+    is_costly = has_member(model, Blend) and 2**n_columns * background.n_rows > _MOST_COALITIONS
+    return (is_costly or n_columns > MAX_ENUMERATED) and has_quick_shap(model)
 
 
 def _background(model: Model, given: Any) -> Table | None:

@@ -16,8 +16,8 @@ from weald.training.calibration import latent
 from weald.training.calibration.probabilities import fit_pool
 from weald.training.held_out import effective_counts, weights_of
 
-_POOL_PRECISION = 10.0
-_PRIOR_ROWS = 2.0  # As if on so many more rows, the members erred alike and independently.
+_POOL_PRECISION = 20.0
+_PRIOR_ROWS = 8.0  # As if on so many more rows, the members erred alike and independently.
 _REWEIGHINGS = 8
 _BIAS_PENALTY = 10.0
 _LEAST_ZEROS = 0.05

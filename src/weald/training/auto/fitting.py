@@ -41,6 +41,7 @@ _CHECKED_VALUES = 2000
 _FIRST_ROWS = 2500  # Held-out rows that suffice to choose settings, and to drop a member.
 _LEAST_WEIGHT = 0.02  # A member with less is not worth refitting, or predicting with.
 _RESIDUAL_TREES = 8
+_FEWEST_STACKED, _MANY_STACKED, _SMALL_ERROR = 200, 5000, 0.1
 
 
 def make_folds(task: Task, train: Examples, n_folds: int | None) -> list[Fold]:
@@ -298,27 +299,41 @@ def _with_noise(
 ) -> Model[Blend]:
     """Give the blend a noise model and, where its mean can gain from one, a residual model to add.
 
-    One residual model serves for both, unless the noise is on a latent scale. A blend under a
-    constraint is not one that `may_stack`, since the residual model would break that.
+    One residual model serves for both, unless the noise is on a latent scale. It is added only if
+    the blend `may_stack`, which a constrained one may not.
     """
     target, blend = model.target, replace(model.member, residual_model=None)
     if target.n_outputs > MAX_JOINT_OUTPUTS:
         return model
 
-    def fit(latent: Latent) -> ResidualNoise:
-        options = settings, _RESIDUAL_TREES, Centring.NONE
+    def fit(latent: Latent, centring: Centring) -> ResidualNoise:
+        options = settings, _RESIDUAL_TREES, centring
         return fit_residual_noise(model, features, residuals, latent, *options)
 
-    noise = fit(latent := residuals.to_latent(target.real_support, settings.seed))
-    may_stack &= model.output.offset is None
+    support = target.real_support
+    latent = residuals.to_latent(support, settings.seed)
+    may_stack &= model.output.offset is None and _is_worth_stacking(residuals, latent)
+    may_stack &= not (target.is_censored or has_atoms(support, residuals.y))
+    noise = stack = fit(latent, Centring.NONE if may_stack else Centring.SHIFT)
+    if may_stack and not latent.is_plain:
+        stack = fit(
+            residuals.to_latent(Support.real(target.n_outputs), settings.seed), Centring.NONE
+        )
+    blend = replace(blend, residual_model=stack.residual_model if may_stack else None)
     is_shared = may_stack and latent.is_plain
-    if is_shared:
-        blend = replace(blend, residual_model=noise.residual_model)
-    elif may_stack and not (target.is_censored or has_atoms(target.real_support, residuals.y)):
-        plain = residuals.to_latent(Support.real(target.n_outputs), settings.seed)
-        blend = replace(blend, residual_model=fit(plain).residual_model)
     noise = BlendNoise(weights=blend.weights, is_shared=is_shared, **vars(noise))
     return replace(model, member=blend, noise=noise)
+
+
+def _is_worth_stacking(residuals: Residuals, latent: Latent) -> bool:
+    """Few rows' residuals are mostly noise. So are a skewed target's, unless they are small."""
+    if not _FEWEST_STACKED <= len(residuals.y) < _MANY_STACKED:
+        return len(residuals.y) >= _MANY_STACKED
+    means = residuals.spread.mean
+    errors, changes = (
+        np.nan_to_num(np.abs(x)).mean(0) for x in (residuals.values, means - np.median(means, 0))
+    )
+    return latent.is_plain or bool((errors < _SMALL_ERROR * changes).all())
 
 
 def _check_intervals(model: Model, residuals: Residuals, n_threads: int) -> IntervalChecks:

@@ -9,6 +9,7 @@ import numpy as np
 
 from weald.runtime.arrays import F64, I64, F64x2, Mask
 from weald.tables.examples import Examples
+from weald.tables.features.feature_map import MAX_SET_LEVELS
 from weald.tables.features.generated import (
     OPERATORS,
     RELATIVE,
@@ -50,7 +51,8 @@ def screen(
 ) -> tuple[Recipe, ...]:
     """Return the recipes that explain what a model's held-out `predictions` missed.
 
-    Only the columns that are `is_free` take part.
+    Crosses of two large categories are too sparse to test, and all pass. Only the columns that
+    are `is_free` take part.
     """
     chosen = np.arange(len(rows))
     if rows.groups is not None and 5 * len(
@@ -63,9 +65,11 @@ def screen(
     ranked = [j for j in np.argsort(-importances, kind="stable").tolist() if is_free[j]]
     columns = _Columns(schema, rows.take(chosen), ranked, breadth)
     tried = [*columns.formulas(), *columns.statistics(target.n_columns <= 2 * _MOST_TARGETS)]
-    kept = _select(tried, columns, residuals, breadth.n_kept)
+    sparse = list(filter(columns.is_sparse_cross, tried))
+    kept = _select([x for x in tried if x not in sparse], columns, residuals, breadth.n_kept)
     best = [x for x in kept if x.operation in OPERATORS][:_EXTENDED]
-    return (*kept, *_select(columns.extended(best), columns, residuals, breadth.n_kept // 2))
+    extended = _select(columns.extended(best), columns, residuals, breadth.n_kept // 2)
+    return (*kept, *extended, *sparse)
 
 
 class _Columns:
@@ -104,6 +108,10 @@ class _Columns:
         for j, by in itertools.product(self.numbers[:6], self.grouping[:6]):
             if j != by and self.axes[by].size > 5:
                 yield Recipe("ratio" if self.is_positive[j] else "difference", (j, by))
+
+    def is_sparse_cross(self, recipe: Recipe) -> bool:
+        is_pair = recipe.operation in ("mean", "count") and len(recipe.columns) == 2
+        return is_pair and all(self.axes[j].n_levels > MAX_SET_LEVELS for j in recipe.columns)
 
     def cells(self, recipe: Recipe) -> I64:
         operation, columns = recipe
