@@ -63,3 +63,9 @@ def print_header(*names):
     print()
     print_row(*names)
     print("|---" * len(names) + "|")
+
+
+def timed(function, *arguments, **options):
+    """Return a call's result, and its seconds."""
+    start = time.perf_counter()
+    return function(*arguments, **options), time.perf_counter() - start

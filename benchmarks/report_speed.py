@@ -1,21 +1,13 @@
-"""Time the report beside Auto's fit on california, and measure Auto's sampled SHAP values."""
+"""Time the report beside Auto's fit on california."""
 
 import argparse
 import tempfile
-import time
 from pathlib import Path
 
 import tables
-from measuring import THREADS, print_header, print_row
+from measuring import THREADS, print_header, print_row, timed
 
 import weald
-
-N_ROWS = 20
-
-
-def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - start
 
 
 def main():
@@ -38,15 +30,6 @@ def main():
             for kind, rows in {"training": train, "new": test}.items():
                 seconds = timed(weald.report, model, *rows, Path(folder, "report.html"))[1]
                 print_row(f"report on {name}, {kind} rows", seconds, seconds / fit_seconds)
-
-    print_header("Auto's SHAP values", "ms for a row", "error over their deviation")
-    X = split.X_test[:N_ROWS]
-    exact, seconds = timed(weald.shap_values, auto, X, n_permutations=2**12)
-    print_row("enumerated", 1000 * seconds / N_ROWS, 0)
-    for n in 256, 128:
-        found, seconds = timed(weald.shap_values, auto, X, n_permutations=n, random_state=0)
-        error = (found.values - exact.values).std() / exact.values.std()
-        print_row(f"{n} permutations", 1000 * seconds / N_ROWS, float(error))
 
 
 if __name__ == "__main__":

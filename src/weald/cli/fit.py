@@ -132,7 +132,7 @@ def fit(
     else:
         evaluation = Evaluation.of_copy(estimator, rows, seed)
     report(*summary.describe_reading(estimator), *summary.describe_support(estimator))
-    report(*summary.describe_scores(evaluation, estimator))
+    report(*summary.describe_scores(evaluation, estimator), *summary.describe_generated(estimator))
     weald.save(estimator, output)
     findings = summary.list_warnings(estimator, X, y, evaluation)
     report(*findings, f"Saved the model to {printable(output)}.")

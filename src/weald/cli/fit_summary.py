@@ -20,7 +20,7 @@ from weald.tables.schema import Schema
 from weald.tables.targets.censoring import read_ends
 from weald.tables.targets.target import Target
 
-_MAX_CODES = 10
+_MAX_CODES, _MAX_GENERATED = 10, 5
 
 
 def describe_inputs(X: pd.DataFrame, estimator: Any) -> Iterator[str]:
@@ -114,6 +114,14 @@ def describe_scores(evaluation: Evaluation | None, estimator: Any) -> Iterator[s
         for name, loss, weight, *others in estimator.members_.itertuples():
             more = "".join(f"  {x:>14.0%}" for x in others)
             yield f"  {name.replace('_', ' '):<{width}}  {digits(loss):>10}  {weight:>6.0%}{more}"
+
+
+def describe_generated(estimator: Any) -> Iterator[str]:
+    """Yield the leading generated features, each with its fraction of its booster's gain."""
+    if hasattr(estimator, "generated_features_") and len(found := estimator.generated_features_):
+        yield f"Generated features ({len(found)}), by their importance:"
+        for name, importance in found["importance"][:_MAX_GENERATED].items():
+            yield f"  {importance:>4.0%}  {printable(name)}"
 
 
 def _score_table(heading: str, scores: list[Score], target: Target) -> Iterator[str]:

@@ -36,6 +36,7 @@ MAX_VALUES = 2**30
 """The most numbers in one result, which then takes 8 GB."""
 
 _MOST_COALITIONS = 512  # Of a blend, for one row over all the background.
+_MANY_ROWS = 16
 
 R = TypeVar("R", ShapValues, ShapInteractions)
 
@@ -159,8 +160,13 @@ def _sample(
 def _is_quick(model: Model, background: Table) -> bool:
     """Tell whether to go by members, and not to enumerate the coalitions of a few columns."""
     n_columns = int(model.used_columns().sum())
-    is_costly = has_member(model, Blend) and 2**n_columns * background.n_rows > _MOST_COALITIONS
-    return (is_costly or n_columns > MAX_ENUMERATED) and has_quick_shap(model)
+    if has_member(model, Blend):
+        is_costly = (
+            n_columns > MAX_ENUMERATED or 2**n_columns * background.n_rows > _MOST_COALITIONS
+        )
+    else:  # Few background rows get many orders each, or all of them.
+        is_costly = n_columns > MAX_ENUMERATED and background.n_rows >= _MANY_ROWS
+    return is_costly and has_quick_shap(model)
 
 
 def _background(model: Model, given: Any) -> Table | None:

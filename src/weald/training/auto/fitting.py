@@ -35,6 +35,7 @@ from weald.training.calibration.latent import Latent, has_atoms
 from weald.training.calibration.probabilities import fit_inverse_temperature
 from weald.training.calibration.residuals import Residuals, fit_residual_noise, important_features
 from weald.training.calibration.settings import Calibration
+from weald.training.features.screening import screen
 
 _SMALL_TABLE = 1500
 _CHECKED_VALUES = 2000
@@ -49,7 +50,10 @@ def make_folds(task: Task, train: Examples, n_folds: int | None) -> list[Fold]:
     n_rows, effort, enough = len(train), task.effort, math.inf
     if n_folds is None:
         # A classifier's few weights need fewer rows than a noise model does.
-        n_folds, enough = effort.n_folds, effort.enough_rows / (4 if task.target.classifies else 1)
+        n_folds, enough = (
+            effort.n_folds,
+            effort.enough_rows / max(min(len(task.target.codes), 4), 1),
+        )
         if n_rows > _SMALL_TABLE:
             n_folds = min(max(n_folds // 2, 3, n_rows // effort.enough_rows), 50)
     masks = train.holdout.folds(n_folds, stream(task.seed, FOLDS_STREAM))
@@ -153,12 +157,16 @@ class AutoFit:
             1 + int(np.searchsorted(np.cumsum(list(map(len, self.scored))), _FIRST_ROWS)), n_folds
         )
         self._cross_fit([Boosting.name], n_folds)
-        booster, importances = (
-            self.learners[Boosting.name],
-            self._final(Boosting.name).importances(),
-        )
+        booster, task = self.learners[Boosting.name], self.task
         assert isinstance(booster, Boosting)
-        baseline = Baseline(booster.settings, importances, *self._predictions(Boosting.name))
+        rows, predictions = self._predictions(Boosting.name)
+        found = rows, predictions, self._final(Boosting.name).importances(), task.is_free
+        generated = (
+            ()
+            if task.target.is_censored
+            else screen(task.schema, task.target, *found, task.effort.breadth)
+        )
+        baseline = Baseline(booster.settings, self._score(Boosting.name), generated)
         names = [Boosting.name, *self._tune_others(self.splits[:n_first], baseline)]
         self._cross_fit(names, n_first)
         if n_first < n_folds:

@@ -16,7 +16,7 @@ from weald.training.features.generating import learn_generated
 from weald.training.features.target_encoding import encode_ranks, learn_target_statistics
 from weald.training.features.text_ridge import learn_text_features
 
-_FOLDS = 5
+_FOLDS, _CROSS_FOLDS = 5, 12  # A cross has few rows in each cell, and can spare few of them.
 
 
 def time_transforms(schema: Schema, is_smooth: bool = False) -> list[Transform]:
@@ -50,7 +50,8 @@ def learn_features(
     columns = sorted({*np.flatnonzero(n_levels > max_set_levels).tolist(), *ranks} - {*table.texts})
     generated = generated if earlier is None else recipes_of(earlier)
     if columns or table.texts or generated:
-        rows = make_targets(), weights, train.holdout.unstratified_folds(_FOLDS, rng)
+        n_folds = _CROSS_FOLDS if any(x.operation == "mean" for x in generated) else _FOLDS
+        rows = make_targets(), weights, train.holdout.unstratified_folds(n_folds, rng)
         if columns:
             statistics, out_of_fold = learn_target_statistics(
                 table, n_levels, columns, *rows, train.shard

@@ -14,6 +14,7 @@ from weald.runtime.arrays import Array, F64x2
 from weald.runtime.streams import stream
 from weald.tables.examples import Examples
 from weald.tables.features.embedding import NUMBER
+from weald.tables.features.generated import Recipe
 from weald.tables.schema import Schema
 from weald.tables.targets.target import Target
 from weald.training.features.feature_map import time_transforms
@@ -35,10 +36,18 @@ class NetworkData:
         weights: each row's, or 0 for a gap, (n_rows, d).
     """
 
-    def __init__(self, schema: Schema, target: Target, rows: Examples, seed: int, n_ramps: int):
+    def __init__(
+        self,
+        schema: Schema,
+        target: Target,
+        rows: Examples,
+        seed: int,
+        n_ramps: int,
+        generated: Sequence[Recipe] = (),
+    ):
         self.schema, self.target = schema, target
         times = time_transforms(schema, is_smooth=True)
-        self.soft = soft = Dataset(schema.n_levels, target, rows, seed, times)
+        self.soft = soft = Dataset(schema.n_levels, target, rows, seed, times, generated)
         inputs = np.vstack([x for _, x in input_blocks(soft.embedding, soft.train.features)])
         self.basis = _learn_basis(inputs, soft.embedding.level == NUMBER, n_ramps)
         source, values = self.basis.source, self.basis.apply(inputs)

@@ -12,6 +12,7 @@ from weald.runtime.threads import blocks
 from weald.tables.examples import Examples, intervals_of
 from weald.tables.features.embedding import NUMBER, Embedding
 from weald.tables.features.feature_map import MAX_SET_LEVELS, Features, Transform
+from weald.tables.features.generated import Recipe
 from weald.tables.targets.target import Target
 from weald.training.features.feature_map import learn_features
 from weald.training.soft.settings import LEVELS_STREAM
@@ -56,6 +57,7 @@ class Dataset:
         train: Examples,
         seed: int,
         times: Sequence[Transform] = (),
+        generated: Sequence[Recipe] = (),
     ) -> None:
         train = train.filled()
         self.target, y, bounds, weights = target, train.y, train.bounds, training_weights(train)
@@ -63,7 +65,7 @@ class Dataset:
         self.scaler, targets = _standardise(target, y, bounds)
         self.feature_map, features = learn_features(
             train, n_levels, MAX_SET_LEVELS, lambda: _level_targets(target, targets, bounds).T,
-            weights, stream(seed, LEVELS_STREAM), None, times=times,
+            weights, stream(seed, LEVELS_STREAM), None, times=times, generated=generated,
         )  # fmt: skip
         n_levels = self.feature_map.feature_levels
         chosen = np.setdiff1d(np.arange(len(n_levels)), self.feature_map.replaced).tolist()

@@ -9,10 +9,10 @@ import numpy as np
 
 from weald.models.model import Model
 from weald.models.output import Link
-from weald.runtime.arrays import F64, F64x2
 from weald.runtime.progress import ProgressFn
 from weald.runtime.streams import stream
 from weald.tables.examples import Examples
+from weald.tables.features.generated import Recipe
 from weald.tables.schema import Schema
 from weald.tables.text.vocabulary import N_COMPONENTS
 from weald.training.auto.settings import MEMBER_STREAM, SAMPLE_STREAM, Task
@@ -33,9 +33,8 @@ class Baseline(NamedTuple):
     """What the first booster found, which later learners build on."""
 
     settings: BoosterSettings
-    importances: F64
-    rows: Examples  # Those that were held out.
-    predictions: F64x2
+    score: float
+    generated: tuple[Recipe, ...]  # Those that explain its residuals.
 
 
 class Learner(ABC):

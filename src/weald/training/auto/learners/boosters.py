@@ -18,7 +18,6 @@ from weald.training.boosting.losses.base import Loss
 from weald.training.boosting.losses.registry import default_loss
 from weald.training.boosting.racing import Candidate, Race
 from weald.training.boosting.settings import BoosterSettings, LearningTask
-from weald.training.features.screening import screen
 
 _RACE_ROWS, _MOST_RACE_FOLDS = 1000, 6
 
@@ -119,20 +118,15 @@ class GeneratedBoosting(Boosting):
     name = "generated_features"
 
     @property
-    def suits_task(self) -> bool:
-        return not self.task.target.is_censored
-
-    @property
     def is_required(self) -> bool:
         return False
 
     def tune(self, splits: Sequence[Split], baseline: Baseline | None, report: ProgressFn) -> bool:
-        if baseline is None:
+        if baseline is None or not baseline.generated:
             return False
-        task, self._first = self.task, replace(baseline.settings, learning_rate=defaults.TRIAL_RATE)
-        found = baseline.rows, baseline.predictions, baseline.importances
-        self.generated = screen(task.schema, task.target, *found, task.is_free, task.effort.breadth)
-        return bool(self.generated) and super().tune(splits, baseline, report)
+        self.generated = baseline.generated
+        self._first = replace(baseline.settings, learning_rate=defaults.TRIAL_RATE)
+        return super().tune(splits, baseline, report)
 
     def _candidates(self, data: Dataset, n_rows: int) -> list[BoosterSettings]:
         """Race the first booster's winner, and the likeliest other."""

@@ -49,15 +49,15 @@ class ExtraTrees(Learner):
         return not (self.task.target.classifies or self.task.has_exposure)
 
     def tune(self, splits: Sequence[Split], baseline: Baseline | None, report: ProgressFn) -> bool:
-        if baseline is None or self.task.n_rows <= _PURE_ROWS[0] or not self.is_pure:
+        is_open = self.is_pure and self.task.n_rows > _PURE_ROWS[0] and self.task.offset is None
+        if baseline is None or not is_open:
             return True
         train, held = map(self._as_it_learns, splits[0])
         few = replace(self._settings(len(train)), n_trees=_TRIED_TREES)
         found = self._grow(few, train, 0, self.task.n_threads, report).predict(
             held.table, self.task.n_threads
         )
-        booster = score(baseline.predictions, baseline.rows.y, weights_of(baseline.rows))
-        self.is_pure = score(found, held.y, weights_of(held)) < _NEARLY * booster
+        self.is_pure = score(found, held.y, weights_of(held)) < _NEARLY * baseline.score
         return True
 
     def fit(self, train: Examples, fold: int | None, n_threads: int, report: ProgressFn) -> Model:

@@ -13,6 +13,7 @@ from weald.runtime.streams import stream
 from weald.runtime.threads import cancellable_map
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import MAX_SET_LEVELS
+from weald.tables.features.generated import Recipe
 from weald.training.auto import blending
 from weald.training.auto.learners.base import MOST_ROWS, Baseline, Learner, Split, count_features
 from weald.training.auto.settings import Task
@@ -61,6 +62,8 @@ class SoftForest(Learner):
 
 
 class _NetworkLearner(Learner):
+    generated: Sequence[Recipe] = ()
+
     @property
     def suits_task(self) -> bool:
         task = self.task
@@ -74,7 +77,9 @@ class _NetworkLearner(Learner):
         task = self.task
         width = _count_inputs(task) + min(n_ramps * task.schema.n_columns, MOST_RAMPS)
         rows = self._sample(train, min(MOST_ROWS, _MOST_DENSE_VALUES // 2 // width))
-        return NetworkData(task.schema, task.target, rows, self._seed(fold), n_ramps)
+        return NetworkData(
+            task.schema, task.target, rows, self._seed(fold), n_ramps, self.generated
+        )
 
 
 class _PathLearner(_NetworkLearner):
@@ -125,10 +130,16 @@ class _PathLearner(_NetworkLearner):
 
 
 class Additive(_PathLearner):
-    """A penalised sum of one piecewise-linear curve for each column."""
+    """A penalised sum of one piecewise-linear curve for each column, and for each cross."""
 
     name = "additive"
     serves_later = True
+
+    def tune(self, splits: Sequence[Split], baseline: Baseline | None, report: ProgressFn) -> bool:
+        self.generated = [
+            x for x in (baseline.generated if baseline else ()) if x.operation == "mean"
+        ]
+        return super().tune(splits, baseline, report)
 
     def _path(self, train: Examples, fold: int | None) -> Iterator[Model | None]:
         return additive.fit_path(self._data(train, fold, additive.N_RAMPS))
