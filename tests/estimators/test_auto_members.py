@@ -1,13 +1,15 @@
 """Auto's generated features and smooth members, its constraints, and its validation rows."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
-from column_cases import rmse
+from column_cases import daily, rmse, split_in_time
 from families import answer, assert_same, level, numbers, reloaded
 from onnx_running import assert_matches
+from sklearn.model_selection import RepeatedKFold
 from threadpoolctl import threadpool_info
 
 import weald
@@ -84,7 +86,7 @@ def test_quick_shap_values_are_near_the_exact_ones(full):
     quick, exact = (weald.shap_values(full, NEW[:30], n_permutations=n) for n in (None, 4096))
     assert (quick.exact, exact.exact) == (False, True)
     error = np.linalg.norm(quick.values - exact.values) / np.linalg.norm(exact.values)
-    assert error < (0.25 if hasattr(full, "classes_") else 0.12)
+    assert error < 0.12
     offset = 0.5 * hasattr(full, "classes_")
     np.testing.assert_allclose(
         quick.values.sum(1) + quick.base_values, level(full, NEW[:30]) + offset
@@ -120,7 +122,8 @@ def test_a_booster_gains_from_its_generated_features(generating):
     assert rmse(generating.predict(NEW), NEW_Y) < 0.7 * rmse(
         booster().fit(X, Y).predict(NEW), NEW_Y
     )
-    assert " / " in weald.export_text(generating, max_depth=1)
+    text = weald.export_text(generating, max_depth=1)
+    assert re.search(" / .* or missing", text)
     values = weald.shap_values(generating, NEW)
     np.testing.assert_allclose(values.values.sum(1) + values.base_values, generating.predict(NEW))
     assert_matches(generating, NEW)
@@ -134,6 +137,43 @@ def test_a_warm_start_keeps_the_generated_features(generating):
 def test_noise_gets_no_generated_features():
     noise = np.random.default_rng(5).normal(size=len(X))
     assert booster(generate_features=True).fit(X, noise).generated_features_.empty
+
+
+@pytest.mark.parametrize("case", ["plain", "groups", "repeated folds"])
+def test_auto_seldom_finds_features_in_noise(case):
+    n_found = 0
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        rows = np.arange(960) // 6 if case == "groups" else np.arange(300)
+        table, y = rng.normal(size=(300, 8))[rows], rng.normal(size=300)[rows]
+        cv = RepeatedKFold(n_splits=2, n_repeats=2, random_state=0) if case[0] == "r" else 2
+        model = regressor(cv=cv, calibration=None, monotonic_cst={7: 1}).fit(
+            table, y, groups=rows if case == "groups" else None
+        )
+        n_found += "generated_features" in model.members_.index
+    assert n_found <= 1
+
+
+def test_a_wide_classifiers_quick_shap_values_are_near_a_long_runs():
+    table, signal = numbers(400, 9)
+    model = weald.AutoClassifier(effort="fast", cv=2, random_state=0).fit(table, signal > 0)
+    quick, long = (
+        weald.shap_values(model, table[:6], n_permutations=n).values for n in (None, 2048)
+    )
+    assert np.linalg.norm(quick - long) < 0.15 * np.linalg.norm(long)
+
+
+def test_later_validation_rows_are_a_forward_fold():
+    table, y, later, later_y = split_in_time(*daily(700, slopes=(0.03,)))
+    model = regressor().fit(table, y, X_val=later, y_val=later_y)
+    assert model.held_out_score_ < 0.4
+    assert model.forward_scores_["cut"].max() == table["when"].max()
+    assert 0.25 < np.median(model.predict_dist(table).std()) < 0.45
+
+
+def test_a_constraint_on_the_time_leaves_the_weights_as_they_are():
+    members = regressor(cv=2, monotonic_cst={"when": 1}).fit(*daily(100)).members_
+    np.testing.assert_allclose(members["later_weight"], members["weight"])
 
 
 def test_generated_features_keep_to_constraints():

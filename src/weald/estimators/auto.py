@@ -42,7 +42,7 @@ from weald.training.auto.history import History, IntervalChecks
 from weald.training.auto.learners import Boosting, GeneratedBoosting
 from weald.training.auto.settings import EFFORTS, Task
 from weald.training.offsets import check_offset, learn_offset, without_limits
-from weald.training.time.folds import find_time_column
+from weald.training.time.folds import find_time_column, split_validation
 from weald.training.time.validation import Refit
 
 if TYPE_CHECKING:
@@ -108,7 +108,8 @@ class _Auto(Estimator[History, Blend]):
         groups : one label per row, optional
             Rows with the same label stay together in every fold.
         X_val, y_val, sample_weight_val : optional
-            Your own rows, in place of the folds. They are never trained on.
+            Your own rows, in place of the folds. They are never trained on. Rows that are later
+            than training's are instead one more forward fold: see `forward_scores_`.
         """
         check_parameters(self)
         if is_dask(X):
@@ -136,6 +137,7 @@ class _Auto(Estimator[History, Blend]):
             has_many_zeros=has_many_zeros(target, train),
             time=find_time_column(self.time, schema, train),
         )
+        validation, later = split_validation(validation, train, task.time)
         if validation is not None:
             folds = []
         elif self.cv is None or is_count(self.cv):
@@ -147,10 +149,11 @@ class _Auto(Estimator[History, Blend]):
         with progress_bar(bool(self.verbose)) as report, one_blas_thread():
             fit = AutoFit(task, train, folds, validation, report)
             model, history = fit.run(may_skip_refit=self.cv is None)
-            refit = Refit(partial(fit.fit_like, model), may_stop=True, is_free=task.is_free)
+            refit = Refit(
+                partial(fit.fit_like, model), may_stop=True, is_free=task.is_free, later=later
+            )
             model = self._validate_in_time(model.with_summary(train), train, refit)
         self._finish_fit(model.with_base_shift(train, self._n_threads), history)
-        self._calibrate_on_later_rows(validation)
         return self
 
     @lazy
@@ -172,7 +175,8 @@ class _Auto(Estimator[History, Blend]):
         index = pd.Index(history.names, name="member")
         table = pd.DataFrame({score: history.scores, "weight": history.weights}, index, copy=True)
         if (horizon := self._model.output.horizon) is not None:
-            weights = pd.Series(horizon.weights, list(self._model.member.members))
+            blend = self._model.member
+            weights = pd.Series(horizon.weights or blend.weights, list(blend.members))
             table["later_weight"] = (weights / weights.sum()).reindex(index, fill_value=0.0)
         return table
 

@@ -130,7 +130,8 @@ BOOSTING: ParameterSpecs = COMMON | {
     "generate_features": (
         BOOLEAN,
         "Search for ratios, differences and crosses of columns that lower the held-out loss, and "
-        "give the trees those too. `generated_features_` lists them.",
+        "give the trees those too. `generated_features_` lists them. A warm start keeps the "
+        "first fit's, and searches no more.",
     ),
     "early_stopping": (
         AUTO | BOOLEAN,

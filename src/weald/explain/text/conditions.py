@@ -16,6 +16,7 @@ from weald.models.model import Model, has_member
 from weald.runtime.arrays import F64, Mask
 from weald.runtime.state import require
 from weald.tables.features.calendar import DAY, Calendar
+from weald.tables.features.generated import Generated
 from weald.tables.reading.scalars import Kind
 
 
@@ -191,6 +192,8 @@ class TreeFormatter:
             return f"{name} is missing" if condition.missing else f"{name} in {{}}"
         sources, schema = list(self._sources(j)), self.model.schema
         had_missing = schema.has_missing[sources].any() and sources[0] not in schema.vocabularies
+        if j >= schema.n_columns:  # As for 0 / 0, or a rare group's mean.
+            had_missing |= isinstance(self.model.feature_map.locate(j)[0], Generated)
         return f"{text} or missing" if condition.missing and had_missing else text
 
     def is_time(self, feature: int) -> bool:

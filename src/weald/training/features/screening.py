@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc
 
 from weald.runtime.arrays import F64, I64, F64x2, Mask
 from weald.tables.examples import Examples
@@ -22,13 +23,13 @@ from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema
 from weald.tables.targets.target import Target
 from weald.training.features.generating import axis_of, group_means
-from weald.training.held_out import effective_counts, shuffled_sample, weights_of
+from weald.training.held_out import effective_counts, groups_of, shuffled_sample, weights_of
 
 FEWEST_ROWS = 150
 
 _MOST_ROWS, _MOST_TARGETS = 12_000, 4
 _FEW_VALUES = 100  # A number with at most so many may form groups.
-_SIGNIFICANT = 3.0  # In standard errors.
+_FALSE_DISCOVERIES, _STILL_SIGNIFICANT = 0.1, 0.08
 _EXTENDED = 4  # The best formulas of two columns, to which a third is tried.
 
 
@@ -54,11 +55,7 @@ def screen(
     Crosses of two large categories are too sparse to test, and all pass. Only the columns that
     are `is_free` take part.
     """
-    chosen = np.arange(len(rows))
-    if rows.groups is not None and 5 * len(
-        firsts := np.unique(rows.groups, return_index=True)[1]
-    ) > len(rows):
-        chosen = firsts  # Replicates err alike, whatever the feature.
+    chosen = np.unique(groups_of(rows), return_index=True)[1]  # A group's rows err alike anyway.
     if len(chosen := shuffled_sample(chosen, _MOST_ROWS)) < FEWEST_ROWS:
         return ()
     residuals = _Residuals(target, rows.take(chosen), predictions[chosen])
@@ -152,19 +149,22 @@ class _Residuals:
         self.errors = counts * (errors - np.average(errors, 1, counts)[:, None])
         self.hessians, self.penalty = counts * hessians, 5 * (counts * hessians).mean() + 1e-12
 
-    def significance(self, cells: I64) -> float:
-        """Return the z-score of how alike the residuals of two rows in one cell are.
+    def significance(self, cells: I64) -> tuple[float, float]:
+        """Return the z-score and the p-value of how alike two residuals in one cell are.
 
-        It sums the products of each such pair, so no row counts as evidence for itself.
+        It sums the products of each such pair, so no row counts as evidence for itself. That is
+        about a chi-square, with the degrees of freedom that match its skewness.
         """
-        total = 0.0
+        total, freedom = 0.0, 0.0
         for errors, hessians in zip(self.errors, self.hessians, strict=True):
             squares = errors * errors
             first, second, fourth = (np.bincount(cells, x) for x in (errors, squares, squares**2))
             weights = 1 / (np.bincount(cells, hessians) + self.penalty)
-            variance = 2 * ((second**2 - fourth).clip(0) * weights**2).sum()
-            total += ((first**2 - second) * weights).sum() / math.sqrt(variance + 1e-12)
-        return total / math.sqrt(len(self.errors))
+            variances = (second**2 - fourth).clip(0) * weights**2 + 1e-30
+            total += ((first**2 - second) * weights).sum() / math.sqrt(2 * variances.sum() + 1e-12)
+            freedom += variances.sum() ** 3 / (variances**1.5).sum() ** 2
+        z = total / math.sqrt(len(self.errors))
+        return z, float(chdtrc(freedom, max(freedom + z * math.sqrt(2 * freedom), 0.0)))
 
     def discount(self, cells: I64) -> None:
         """Take out a part of what the cells explain, so that near copies of them rank lower."""
@@ -177,11 +177,14 @@ class _Residuals:
 def _select(
     recipes: Iterable[Recipe], columns: _Columns, residuals: _Residuals, most: int
 ) -> list[Recipe]:
+    """Take the most significant, as far as Benjamini and Hochberg's rule allows."""
     scores, kept = {x: residuals.significance(columns.cells(x)) for x in recipes}, list[Recipe]()
-    for recipe in sorted(scores, key=lambda x: -scores[x])[: 4 * most]:
-        if len(kept) == most or scores[recipe] < _SIGNIFICANT:
-            break
-        if residuals.significance(cells := columns.cells(recipe)) > _SIGNIFICANT / 2:
+    ranked = sorted(scores, key=lambda x: (scores[x][1], -scores[x][0]))
+    limits = _FALSE_DISCOVERIES * np.linspace(0, 1, len(ranked) + 1)[1:]
+    n_passed = 1 + np.flatnonzero([scores[x][1] for x in ranked] <= limits).max(initial=-1)
+    for recipe in ranked[: min(n_passed, 4 * most)]:
+        cells = columns.cells(recipe)
+        if len(kept) < most and residuals.significance(cells)[1] < _STILL_SIGNIFICANT:
             kept.append(recipe)
             residuals.discount(cells)
     return kept

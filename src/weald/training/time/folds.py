@@ -17,7 +17,7 @@ from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema
 from weald.tables.table import Table
 from weald.tables.targets.target import Target
-from weald.tables.time_order import counts_time
+from weald.tables.time_order import counts_time, usual_span
 from weald.training.held_out import effective_counts, shuffled_sample, weights_of
 
 _CUTS = 0.6, 0.73, 0.86  # The fractions of the rows that the folds are trained on.
@@ -157,6 +157,23 @@ def split_forward(
             later = shuffled_sample(later, _MAX_LATER_ROWS)
             splits.append((rows.take(past), rows.take(later), float(cut)))
     return splits
+
+
+def split_validation(
+    validation: Examples | None, train: Examples, column: int | None
+) -> tuple[Examples | None, Examples | None]:
+    """Return the validation rows within training's times, unless they are few, and later ones."""
+    if validation is None or column is None:
+        return validation, None
+    times = train.table.column(column)
+    is_later = validation.table.column(column) > times.max(
+        initial=-np.inf, where=times <= usual_span(times)[1]
+    )
+    within, later = np.flatnonzero(~is_later), np.flatnonzero(is_later)
+    if len(later) < _MIN_LATER:
+        return validation, None
+    later = shuffled_sample(later, _MAX_LATER_ROWS)
+    return validation.take(within) if is_later.mean() < 0.5 else None, validation.take(later)
 
 
 def _has_all(rows: Examples, target: Target) -> bool:

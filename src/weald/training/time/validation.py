@@ -39,12 +39,14 @@ class Refit(NamedTuple):
         may_average: whether to try averages over recent times, which would hide a model's rules.
         may_stop: whether to try fewer of a booster's rounds.
         is_free: marks the columns that are under no constraint. None is all.
+        later: the user's own rows after training's. With the model itself they are one more fold.
     """
 
     fit: Callable[[Examples], Model[Any]]
     may_average: bool = True
     may_stop: bool = False
     is_free: Mask | None = None
+    later: Examples | None = None
 
 
 @quietly()
@@ -72,6 +74,8 @@ def validate_in_time(
         fitted = refit.fit(past)
         fitted = replace(fitted, noise=fitted.noise or model.noise, summary=None)
         folds.append(ForwardFold(fitted, past, later, cut))
+    if refit.later is not None:
+        folds.append(ForwardFold(replace(model, summary=None), rows, refit.later, end))
     fits = [(model, rows, end), *((x.model, x.past, x.cut) for x in folds)]
     no_lines, no_growth = np.zeros((2, 1, model.output.n_sums)), np.zeros((d, 2, 3))
 
