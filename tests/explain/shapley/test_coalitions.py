@@ -6,7 +6,7 @@ from families import mixed, numbers
 from shapley_reference import background_game, interactions, shapley
 
 import weald
-from weald.explain.shapley.coalitions import CoalitionExplainer, _permutations
+from weald.explain.shapley.coalitions import CoalitionExplainer, _antithetic_permutations
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_many_orders_come_close_to_the_shapley_values():
     def function(x):
         return np.sin(x[..., :5].sum(axis=-1)) + x[..., 2:].prod(axis=-1)
 
-    plan = _permutations(np.random.default_rng(0).random((20_000, 7)).argsort(axis=1))
+    plan = _antithetic_permutations(7, 10_000, np.random.default_rng(0))
     truth = shapley(lambda x: function(x[None]), 7)[:, 0]
     np.testing.assert_allclose(plan.weights @ function(plan.coalitions), truth, atol=0.02)
 

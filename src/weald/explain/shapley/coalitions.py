@@ -50,13 +50,10 @@ class CoalitionExplainer:
         n_permutations: int | None,
         pairs: bool,
         seed: int,
-        is_halved: bool = False,
     ) -> None:
-        """If it `is_halved`, each two background rows share a permutation and its reverse."""
         self.predict, self.is_used, self.background = predict, is_used, background
         self.pairs, self.seed, self.is_exact = pairs, seed, True
         self._n_draws = -(-(n_permutations or PERMUTATIONS) // (2 * len(background)))
-        self._is_halved = is_halved
         self._always_enumerated = not n_permutations and is_used.sum() <= MAX_ENUMERATED
         self.base = predict(background)
 
@@ -94,10 +91,7 @@ class CoalitionExplainer:
         if self._always_enumerated or 2**d <= cost:
             return _enumerated(d, self.pairs)
         self.is_exact = False
-        rng = stream(self.seed, b // 2 if self._is_halved else b, d)
-        drawn = rng.permuted(np.tile(np.arange(d), (self._n_draws, 1)), axis=1)
-        antithetic = [drawn, drawn[:, ::-1]]  # Together they are exact for pairwise effects.
-        plan = _permutations(antithetic[b % 2] if self._is_halved else np.concatenate(antithetic))
+        plan = _antithetic_permutations(d, self._n_draws, stream(self.seed, b, d))
         if not self.pairs:
             return plan
         return _with_interactions(plan, self._n_draws, stream(self.seed, b, d, 1))
@@ -120,12 +114,13 @@ def _enumerated(d: int, pairs: bool) -> Plan:
     return Plan(coalitions, sparse.csr_array(weights.reshape(len(coalitions), -1).T))
 
 
-def _permutations(permutations: Array) -> Plan:
-    """Return the plan of some permutations.
+def _antithetic_permutations(d: int, n_draws: int, rng: np.random.Generator) -> Plan:
+    """Sample permutations, each with its reverse, which is exact for pairwise effects.
 
     A permutation's marginal contributions add up to the whole difference, and so do the values.
     """
-    d = permutations.shape[1]
+    permutations = rng.permuted(np.tile(np.arange(d), (n_draws, 1)), axis=1)
+    permutations = np.concatenate([permutations, permutations[:, ::-1]])
     prefixes = permutations.argsort(axis=1)[:, None] <= np.arange(d - 1)[:, None]
     coalitions = np.concatenate([prefixes.reshape(-1, d), np.ones((1, d), bool)])
     identity = sparse.eye_array(d, format="csc")

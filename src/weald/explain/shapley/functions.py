@@ -16,7 +16,7 @@ from weald.explain.outputs import (
     without_lone_output,
 )
 from weald.explain.shapley.by_members import by_members, has_quick_shap, shared_out
-from weald.explain.shapley.coalitions import MAX_ENUMERATED, PERMUTATIONS
+from weald.explain.shapley.coalitions import MAX_ENUMERATED
 from weald.explain.shapley.computation import ShapArrays, ShapComputation
 from weald.explain.shapley.inputs import Inputs
 from weald.explain.shapley.results import ShapInteractions, ShapValues
@@ -149,15 +149,7 @@ def _sample(
     """Explain a model that has no exact method. Interactions add up to its usual values."""
     if n_permutations is not None or not _is_quick(computation.model, background):
         return computation.by_coalition(background, n_permutations, seed)
-    alone = replace(computation, pairs=False)
-    if (
-        computation.model.target.classifies
-        and computation.model.used_columns().sum() <= MAX_ENUMERATED
-    ):
-        # So few columns can interact strongly, which the rule for a link misjudges.
-        quick = alone.by_coalition(background, PERMUTATIONS // 2, seed)
-    else:
-        quick = by_members(alone, background, seed)
+    quick = by_members(replace(computation, pairs=False), background, seed)
     if not computation.pairs:
         return quick
     arrays = computation.by_coalition(background, None, seed)

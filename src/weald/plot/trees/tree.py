@@ -91,7 +91,7 @@ def _member(model: Model, name: str | None) -> Model[Any]:
     if not has_member(model, Blend):
         require(name is None, "member is for Auto. Choose a tree of an ensemble with index.")
         return model
-    members = {x: own for x, own in model.member.members.items() if own.member.kind in _VIEWS}
+    members = model.member.members
     (NONE | one_of(*members)).check(member=name)
     return members[name or Boosting.name]
 
