@@ -130,11 +130,17 @@ def _explain(
         np.clip(_PREDICTIONS // p, _FEWEST_ORDERS, PERMUTATIONS) if is_blend else PERMUTATIONS
     )
     n_each = max(int(n_orders) // n_others, 1)
-    drawn = stream(seed).permuted(np.tile(np.arange(p), (-(-n_others * n_each // 2), 1)), axis=1)
-    orders = np.stack([drawn, drawn[:, ::-1]], axis=1).reshape(-1, p)[: n_others * n_each]
+    orders = _orders(p, n_others * n_each, stream(seed))
     parts = [partial(gains, k=k, order=order) for k, order in enumerate(orders)]
     options = np.arange(p), _BLOCK_ROWS, 1 / len(parts), values.shape[2]
     return np.asarray(values + computation.sum_parts(read, parts, *options))
+
+
+def _orders(n_columns: int, count: int, rng: np.random.Generator) -> Array:
+    """Return orders in reversed pairs. They come from a lattice, which spreads them evenly."""
+    starts, steps = rng.random(n_columns), rng.uniform(0.2, 0.8, n_columns)
+    drawn = ((starts + np.arange(-(-count // 2))[:, None] * steps) % 1).argsort(axis=1)
+    return np.stack([drawn, drawn[:, ::-1]], axis=1).reshape(-1, n_columns)[:count]
 
 
 def _members(model: Model[Any]) -> Iterator[tuple[float, Model[Any], LinkFn]]:
