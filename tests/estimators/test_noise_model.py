@@ -1,5 +1,7 @@
 """What a booster learns of its own errors."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from scipy import special, stats
 from sklearn.metrics import log_loss
 
 import weald
+from weald.training.calibration.tails import match_mean
 
 
 def booster(**settings):
@@ -131,3 +134,19 @@ def test_replicates_count_for_less_in_calibrate():
     model, groups = booster(n_estimators=8).fit(X[:200], y[:200]), 200 + np.arange(300) % 5
     with pytest.warns(UserWarning, match=r"Only \d held-out"):
         model.calibrate(X[groups[:30]], y[groups[:30]], groups=groups[:30]).predict_dist(X)
+
+
+def test_shortening_the_tail_leaves_the_body_as_it_is():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 2))
+    y = np.exp(X[:, 0] / 2 + rng.normal(size=600))
+    model = weald.GradientBoostingRegressor(random_state=0).fit(X, y)
+    long = replace(model.model_.noise, warp=model.model_.noise.warp._replace(far=np.array([1e3])))
+    model.model_ = core = replace(model.model_, noise=long)
+    before = model.predict_dist(X).quantile(0.2)
+    rows = core.noise.inputs(core.member, core.output, core.read(X))
+    rows = rows._replace(spread=core.spread(core.read(X)))
+    noise = match_mean(core.noise, rows, np.ones(600), y.mean()[None] / 3, core.target.real_support)
+    model.model_ = replace(core, noise=noise)
+    assert noise.warp.far < core.noise.warp.far
+    np.testing.assert_allclose(model.predict_dist(X).quantile(0.2), before, rtol=0.02)

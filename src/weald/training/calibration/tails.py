@@ -37,19 +37,23 @@ def match_mean(
     is_off = has_tail & (np.abs(first := excess(noise)) > _TOLERANCE * np.abs(wanted - bound))
     if not is_off.any():
         return noise
+    farthest = np.abs(support.clip(rows.spread.mean) - np.where(has_tail, bound, 0.0)).max(axis=0)
     step = is_off * _MOST_LOG_CHANGE / 2
     change = -np.sign(first) * step
     for _ in range(_BISECTIONS):
         step = step / 2
-        change -= np.sign(excess(_with_tail(noise, change))) * step
-    return _with_tail(noise, change)
+        change -= np.sign(excess(_with_tail(noise, change, farthest))) * step
+    return _with_tail(noise, change, farthest)
 
 
-def _with_tail(noise: ResidualNoise, log_change: F64) -> ResidualNoise:
-    """Lengthen a tail by the outliers' width, or shorten it by straightening the warp sooner."""
+def _with_tail(noise: ResidualNoise, log_change: F64, farthest: F64) -> ResidualNoise:
+    """Lengthen a tail by the outliers' width, or shorten it by straightening the warp sooner.
+
+    The warp stays curved up to the `farthest` prediction, or whole distributions would narrow.
+    """
     model, warp, factor = noise.residual_model, noise.warp, np.exp(log_change)
     if warp is not None:
-        far = np.maximum(warp.far * factor.clip(max=1), 2 * warp.near)
+        far = np.maximum(warp.far * factor.clip(max=1), np.maximum(2 * warp.near, farthest))
         warp = warp._replace(far=np.minimum(far, warp.far))
     model = replace(model, outlier_width=model.outlier_width * factor.clip(1))
     return replace(noise, residual_model=model, warp=warp)
