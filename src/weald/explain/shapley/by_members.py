@@ -23,7 +23,7 @@ from weald.runtime.streams import stream
 from weald.tables.features.feature_map import Features
 from weald.tables.table import Table
 
-_FEWEST_ORDERS, _PREDICTIONS = 64, 1280  # A blend gets as many orders as cost so many a row.
+_FEWEST_ORDERS, _PREDICTIONS = 64, 2560  # A blend gets as many orders as cost so many a row.
 _BLOCK_ROWS = 512
 
 
