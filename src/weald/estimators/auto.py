@@ -51,7 +51,7 @@ if TYPE_CHECKING:
 _AUTO: ParameterSpecs = COMMON | {
     "effort": (
         one_of(*EFFORTS),
-        "How many folds, members and features to try. Each step takes about three times as long.",
+        "How many folds, members and features to try. Each step takes several times as long.",
     ),
     "cv": (
         NONE | integers(2) | SPLITS,
