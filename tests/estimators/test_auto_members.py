@@ -50,7 +50,9 @@ def full(request):
     cls, effort = getattr(weald, f"Auto{request.param}"), EFFORTS["fast"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(
-            EFFORTS, "fast", effort._replace(hidden=(16, 16), patience=0.2, kernel_rows=120)
+            EFFORTS,
+            "fast",
+            effort._replace(perceptrons=("perceptrons",), patience=0.2, kernel_rows=120),
         )
         patch.setattr("weald.training.auto.fitting._LEAST_WEIGHT", -1.0)
         model = cls(effort="fast", cv=3, random_state=0, calibration=None)
@@ -93,6 +95,25 @@ def test_quick_shap_values_are_near_the_exact_ones(full):
     )
     np.testing.assert_allclose(quick.base_values, level(full, X).mean() + offset)
     assert (weald.shap_values(full, NEW[20:30]).values == quick.values[20:]).all()
+
+
+@pytest.mark.filterwarnings("ignore::weald.UnseenValueWarning")
+@pytest.mark.parametrize("cls", [weald.AutoRegressor, weald.AutoClassifier])
+def test_the_effects_of_many_levels_earn_weight_and_are_saved_and_exported(cls, tmp_path):
+    rng = np.random.default_rng(0)
+    codes, size = rng.integers(0, 60, (1500, 4)), rng.random(1500)
+    table = pd.DataFrame(codes, columns=list("abcd")).map("L{}".format).assign(size=size)
+    y = rng.normal(size=(60, 4))[codes, range(4)].sum(axis=1) + size + rng.normal(0, 0.3, 1500)
+    model = cls(effort="fast", random_state=0).fit(
+        table, y if cls is weald.AutoRegressor else y > 0
+    )
+    assert model.members_["weight"].idxmax() == "level_effects"
+    odd = table[:200].assign(a=["new", None, *table["a"][2:200]])
+    assert_same(model, reloaded(model, tmp_path), odd)
+    assert_matches(model, odd)
+    values = weald.shap_values(model, table[:5])
+    total = values.values.sum(1) + values.base_values - 0.5 * hasattr(model, "classes_")
+    np.testing.assert_allclose(total, level(model, table[:5]))
 
 
 def test_shap_values_with_an_exposure_add_up():

@@ -1,6 +1,7 @@
 """The learners of networks, against finite differences and scikit-learn."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from families import numbers
 from scipy import optimize
@@ -8,7 +9,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from weald.tables.examples import learn_examples
-from weald.training.networks import additive, gaussian_process, perceptron
+from weald.training.networks import additive, gaussian_process, level_effects, perceptron
 from weald.training.networks.dataset import NetworkData
 
 X, Y = numbers(120, 3)
@@ -28,6 +29,19 @@ def test_the_additive_model_is_a_ridge_or_logistic_regression():
     peer = LogisticRegression(C=2 / 10, tol=1e-8).fit(data.inputs, Y > 0)  # Two logits share it.
     found = list(additive.fit_path(data))[4].predict(table, 1)
     np.testing.assert_allclose(found, peer.predict_proba(data.inputs), atol=2e-3)
+
+
+def test_level_effects_are_a_ridge_regression_on_levels_and_their_crosses():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": rng.choice(list("abcd"), 400), "b": rng.choice(list("uvw"), 400)})
+    cross = table["a"] + table["b"]
+    y = rng.normal(size=12)[pd.factorize(cross)[0]] + rng.normal(size=400)
+    options = {"classify": False, "class_weight": None, "categorical_features": None}
+    schema, target, rows = learn_examples(table, y, None, None, **options)
+    *_, last = level_effects.fit_path(NetworkData(schema, target, rows, 0, 0), rows)
+    design = np.c_[pd.get_dummies(table), pd.get_dummies(cross) / 2]
+    expected = Ridge(2).fit(design, y).predict(design)
+    np.testing.assert_allclose(last.predict(rows.table, 1)[:, 0], expected, atol=0.01)
 
 
 @pytest.mark.parametrize("y", [Y, Y > 0], ids=["numbers", "classes"])
@@ -52,8 +66,8 @@ def test_the_perceptrons_gradient_is_that_of_its_models_loss(y):
 
 def test_a_perceptron_learns_an_interaction():
     data, table = prepared(y := X[:, 0] * X[:, 1], 4)
-    schedule = perceptron.Schedule((32, 32), 400, 60)
-    *_, last = perceptron.fit_path(data, schedule, np.random.default_rng(0))
+    settings = perceptron.Settings(hidden=(32, 32))
+    *_, last = perceptron.fit_path(data, settings, 400, 60, np.random.default_rng(0))
     assert np.std(last.predict(table, 1)[:, 0] - y) < 0.35 * y.std()
 
 

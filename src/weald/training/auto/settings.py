@@ -21,7 +21,7 @@ class Effort(NamedTuple):
     n_candidates: int | None = None  # How many of the booster's candidate settings are raced.
     slows_down: bool = True  # Whether the winner gets a lower rate, where that is affordable.
     breadth: Breadth = Breadth()
-    hidden: tuple[int, ...] = (128, 128)  # The widths of a perceptron. With none, there is none.
+    perceptrons: tuple[str, ...] = ("perceptrons",)  # The kinds that are tried.
     patience: float = 1.0  # Multiplies a perceptron's steps.
     kernel_rows: int = 400  # That a Gaussian process chooses its kernel on.
 
@@ -36,19 +36,19 @@ EFFORTS = {
         n_candidates=2,
         slows_down=False,
         breadth=Breadth(8, 5, 8),
-        hidden=(),
+        perceptrons=(),
         kernel_rows=100,
     ),
     "standard": Effort(),
     "best": Effort(
-        n_folds=20,
+        n_folds=16,
         enough_rows=50_000,
         n_trees=300,
         n_soft_trees=32,
         soft_steps=24_000,
         breadth=Breadth(40, 12, 40),
-        hidden=(256, 256, 256),
-        patience=2.0,
+        perceptrons=("perceptrons", "fine_perceptrons", "deep_perceptrons", "wide_perceptrons"),
+        patience=1.5,
         kernel_rows=800,
     ),
 }

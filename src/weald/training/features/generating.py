@@ -57,14 +57,7 @@ def _learn(
         return (formula := Arithmetic(recipe)), formula.transform(table)
     grouping = columns[operation in RELATIVE :]
     axes = tuple(axis_of(table.column(j), n_levels[j]) for j in grouping)
-    slots = [axis.slots(table.column(j)) for axis, j in zip(axes, grouping, strict=True)]
-    keys, group = np.unique(group_keys(axes, slots), return_inverse=True)
-    owners = np.arange(len(train)) if train.groups is None else train.groups
-    pairs, pair, n_own = np.unique(
-        owners * len(keys) + group, return_inverse=True, return_counts=True
-    )
-    n_owners = np.bincount(pairs % len(keys))
-    transform = GroupStatistic(recipe, axes, keys[n_owners >= _MIN_OWNERS], np.empty((0, 1)))
+    transform = frequent_groups(recipe, axes, train)
     kept, n_kept = transform.groups(table), len(transform.keys)
 
     if operation == "mean":
@@ -76,13 +69,36 @@ def _learn(
         return replace(transform, values=values), features
     if operation == "count":  # A new row is not among the rows that were counted.
         values = np.append(np.bincount(kept, minlength=n_kept)[:n_kept], 0.0)
-        others = np.where(n_owners[group] > _MIN_OWNERS, values[kept] - n_own[pair], 0.0)
+        n_owners, n_own = _count_owners(kept, train)
+        others = np.where(n_owners[kept] > _MIN_OWNERS, values[kept] - n_own, 0.0).clip(0)
         return replace(transform, values=values[:, None]), others[:, None]
     transform = replace(
         transform, values=group_means(table.column(columns[0]), kept, n_kept + 1)[:, None]
     )
     transform.values[-1] = np.nan
     return transform, transform.transform(table)
+
+
+def frequent_groups(recipe: Recipe, axes: tuple[Axis, ...], train: Examples) -> GroupStatistic:
+    """Return a statistic, as yet without values, of the groups that have enough rows to keep.
+
+    A category's rare levels share a code. Crossed with another column, they form no group.
+    """
+    columns = map(train.table.column, recipe.columns[-len(axes) :])
+    slots = [axis.slots(x) for axis, x in zip(axes, columns, strict=True)]
+    keys, group = np.unique(group_keys(axes, slots), return_inverse=True)
+    is_kept = _count_owners(group, train)[0] >= _MIN_OWNERS
+    for axis, own in zip(axes, slots, strict=True):
+        if axis.n_levels and len(axes) > 1:
+            is_kept[group[own == axis.n_levels]] = False
+    return GroupStatistic(recipe, axes, keys[is_kept], np.empty((0, 1)))
+
+
+def _count_owners(group: I64, train: Examples) -> tuple[I64, I64]:
+    """Return each group's number of owners, and for each row how many there its owner has."""
+    size, owners = group.max() + 1, np.arange(len(train)) if train.groups is None else train.groups
+    pairs, pair, n_own = np.unique(owners * size + group, return_inverse=True, return_counts=True)
+    return np.bincount(pairs % size), n_own[pair]
 
 
 def axis_of(values: F64, n_levels: int) -> Axis:

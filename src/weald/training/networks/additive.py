@@ -1,6 +1,7 @@
 """Fit an additive model: ridge or logistic regression on a piecewise-linear basis."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import scipy
@@ -27,14 +28,14 @@ def fit_path(data: NetworkData) -> Iterator[Model[Network]]:
     rotated, found = design @ axes, np.zeros((len(axes), data.targets.shape[1]))
     for penalty in _PENALTIES:
         curvatures = variances.clip(0) * (0.15 if data.target.classifies else 1.0) + penalty
-        found = _minimise(data, rotated, penalty, found, curvatures[:, None] ** -0.5)
+        found = minimise(data, rotated, penalty, found, curvatures[:, None] ** -0.5)
         layer = axes @ found
         yield data.model([np.vstack([_CONSTANT * layer[0], layer[1:]])])
 
 
-def _minimise(
-    data: NetworkData, design: F64x2, penalty: float, start: F64x2, units: F64x2
-) -> F64x2:
+def minimise(data: NetworkData, design: Any, penalty: float, start: F64x2, units: F64x2) -> F64x2:
+    """Return the penalised slopes of a dense or sparse design. The search is in these `units`."""
+
     def loss(numbers: F64) -> tuple[float, F64]:
         slopes = numbers.reshape(start.shape) * units
         outputs = design @ slopes

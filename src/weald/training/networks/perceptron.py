@@ -11,17 +11,18 @@ from weald.models.network import Network
 from weald.runtime.arrays import F32, I64, F32x2
 from weald.training.networks.dataset import NetworkData
 
-N_RAMPS, N_CHECKPOINTS = 12, 12
+N_CHECKPOINTS = 12
 
-_RATE, _DECAY, _DROPOUT = 0.012, 0.3, 0.15
 _SCALES_RATE = 4.0  # Over the others'. The scales must fall fast for inputs that are only noise.
 _WARMUP, _MASKS = 30, 1024
 
 
-class Schedule(NamedTuple):
-    hidden: tuple[int, ...]
-    n_steps: int
-    batch_size: int
+class Settings(NamedTuple):
+    hidden: tuple[int, ...] = (128, 128)
+    n_ramps: int = 12  # For each number, in the basis of the inputs.
+    rate: float = 0.012
+    decay: float = 0.3
+    dropout: float = 0.15
 
 
 class _Parameters:
@@ -36,21 +37,21 @@ class _Parameters:
 
 
 def fit_path(
-    data: NetworkData, schedule: Schedule, rng: np.random.Generator
+    data: NetworkData, settings: Settings, n_steps: int, batch_size: int, rng: np.random.Generator
 ) -> Iterator[Model[Network] | None]:
     """Take one step at a time, and yield None or, at a checkpoint, the running mean's model."""
-    inputs, (hidden, n_steps, _) = data.inputs.astype(np.float32), schedule
+    inputs, (hidden, _, top_rate, decay, dropout) = data.inputs.astype(np.float32), settings
     sizes = [inputs.shape[1], *hidden, data.targets.shape[1]]
     now, mean, gradient, rates, decays = (_Parameters(sizes) for _ in range(5))
     _initialise(now, data, rng)
-    rates.flat[:], rates.scales[:], decays.scales[:] = 1.0, _SCALES_RATE, _DECAY / 2
+    rates.flat[:], rates.scales[:], decays.scales[:] = 1.0, _SCALES_RATE, decay / 2
     for layer in decays.layers:
-        layer[1:] = _DECAY
-    is_kept = rng.random((_MASKS + schedule.batch_size, max(hidden))) > _DROPOUT
-    masks, (first, second) = is_kept / np.float32(1 - _DROPOUT), np.zeros((2, len(now.flat)), "f")
+        layer[1:] = decay
+    is_kept = rng.random((_MASKS + batch_size, max(hidden))) > dropout
+    masks, (first, second) = is_kept / np.float32(1 - dropout), np.zeros((2, len(now.flat)), "f")
     checkpoints = set(np.geomspace(n_steps / 30, n_steps, N_CHECKPOINTS).round().tolist())
     for step, rows in zip(
-        range(1, n_steps + 1), _batches(len(inputs), schedule, rng), strict=False
+        range(1, n_steps + 1), _batches(len(inputs), batch_size, rng), strict=False
     ):
         starts = rng.integers(_MASKS, size=len(hidden))
         kept = [masks[i : i + len(rows), :n] for i, n in zip(starts, hidden, strict=True)]
@@ -58,7 +59,7 @@ def fit_path(
         first += 0.1 * (gradient.flat - first)
         second += 0.02 * (gradient.flat**2 - second)
         direction = rates.flat * first / (np.sqrt(second / (1 - 0.98**step)) + 1e-8)
-        rate = _RATE * min(step / _WARMUP, 1.0, 2.5 * (1 - step / n_steps) + 0.02)
+        rate = top_rate * min(step / _WARMUP, 1.0, 2.5 * (1 - step / n_steps) + 0.02)
         now.flat -= rate * (direction + decays.flat * now.flat)
         mean.flat += min(1.0, 10 / step) * (now.flat - mean.flat)
         if step % 64 == 0:  # Subnormal numbers are slow, and an unused input decays toward them.
@@ -76,9 +77,9 @@ def _initialise(parameters: _Parameters, data: NetworkData, rng: np.random.Gener
     parameters.layers[-1][0] = data.soft.constant()
 
 
-def _batches(n_rows: int, schedule: Schedule, rng: np.random.Generator) -> Iterator[I64]:
+def _batches(n_rows: int, batch_size: int, rng: np.random.Generator) -> Iterator[I64]:
     while True:
-        yield from np.array_split(rng.permutation(n_rows), -(-n_rows // schedule.batch_size))
+        yield from np.array_split(rng.permutation(n_rows), -(-n_rows // batch_size))
 
 
 def _backpropagate(

@@ -3,7 +3,16 @@
 from weald.training.auto.learners.base import Learner
 from weald.training.auto.learners.boosters import Boosting, DevianceBoosting, GeneratedBoosting
 from weald.training.auto.learners.forests import ExtraTrees, QuantileForest
-from weald.training.auto.learners.smooth import Additive, GaussianProcess, Perceptrons, SoftForest
+from weald.training.auto.learners.smooth import (
+    Additive,
+    DeepPerceptrons,
+    FinePerceptrons,
+    GaussianProcess,
+    LevelEffects,
+    Perceptrons,
+    SoftForest,
+    WidePerceptrons,
+)
 
 __all__ = ["LEARNERS", "Boosting", "GeneratedBoosting", "Learner"]
 
@@ -15,6 +24,10 @@ LEARNERS: list[type[Learner]] = [
     QuantileForest,
     GeneratedBoosting,
     Additive,
+    LevelEffects,
     Perceptrons,
+    FinePerceptrons,
+    DeepPerceptrons,
+    WidePerceptrons,
     GaussianProcess,
 ]

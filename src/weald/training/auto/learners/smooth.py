@@ -1,8 +1,9 @@
-"""The learners of Auto's smooth members: a soft forest and three kinds of network."""
+"""The learners of Auto's smooth members: a soft forest and several kinds of network."""
 
 import itertools
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from weald.training.auto import blending
 from weald.training.auto.learners.base import MOST_ROWS, Baseline, Learner, Split, count_features
 from weald.training.auto.settings import Task
 from weald.training.held_out import weights_of
-from weald.training.networks import additive, gaussian_process, perceptron
+from weald.training.networks import additive, gaussian_process, level_effects, perceptron
 from weald.training.networks.dataset import MOST_RAMPS, NetworkData, with_importances
 from weald.training.soft import fitting as soft
 from weald.training.soft.defaults import FOREST
@@ -28,7 +29,7 @@ _MOST_SLOPES = 4000
 _MOST_DENSE_VALUES = 2**25
 _HEAVY = 500_000  # Of rows times slopes. With more, the soft trees are half as many.
 _MOST_INPUTS, _FEWEST_ROWS, _SCORED_ROWS = 1000, 12, 5000
-_MOST_BAGGED = 10
+_MOST_BAGGED, _MOST_CROSSED_ROWS = 10, 100_000
 
 
 class SoftForest(Learner):
@@ -97,10 +98,9 @@ class _PathLearner(_NetworkLearner):
         def fit_fold(k: int, check: ProgressFn) -> tuple[list[Model], list[float]]:
             train, held = map(self._as_it_learns, splits[k])
             models, held = list(self._models(train, k, check)), self._sample(held, _SCORED_ROWS)
-            features, weights = models[0].feature_map.encode(held.table), weights_of(held)
-            scores = [
-                blending.score(x.member.predict(features, 1), held.y, weights) for x in models
-            ]
+            encode = lru_cache(1)(lambda feature_map: feature_map.encode(held.table))
+            predictions = (x.member.predict(encode(x.feature_map), 1) for x in models)
+            scores = [blending.score(x, held.y, weights_of(held)) for x in predictions]
             report("Choosing", k + 1, len(splits), "")
             return models, scores
 
@@ -145,14 +145,34 @@ class Additive(_PathLearner):
         return additive.fit_path(self._data(train, fold, additive.N_RAMPS))
 
 
+class LevelEffects(_PathLearner):
+    """For a table with a category of many levels, which the others see only through statistics."""
+
+    name = "level_effects"
+
+    @property
+    def suits_task(self) -> bool:
+        schema = self.task.schema
+        is_large = np.delete(schema.n_levels, list(schema.vocabularies)) > MAX_SET_LEVELS
+        is_narrow = schema.n_columns * self.task.target.n_columns <= _MOST_INPUTS // 4
+        return super().suits_task and is_narrow and bool(is_large.any())
+
+    def _path(self, train: Examples, fold: int | None) -> Iterator[Model | None]:
+        rows = self._sample(train, _MOST_CROSSED_ROWS)
+        data = NetworkData(self.task.schema, self.task.target, rows, self._seed(fold), 0)
+        return level_effects.fit_path(data, rows)
+
+
 class Perceptrons(_PathLearner):
     """A perceptron for each fold, stopped early. The final member is their bag, with no refit."""
 
     name = "perceptrons"
+    settings = perceptron.Settings()
 
     @property
     def suits_task(self) -> bool:
-        return super().suits_task and bool(self.task.effort.hidden) and self.task.n_rows >= 100
+        is_afforded = self.name in self.task.effort.perceptrons
+        return super().suits_task and is_afforded and self.task.n_rows >= 100
 
     def fit(self, train: Examples, fold: int | None, n_threads: int, report: ProgressFn) -> Model:
         return self.fitted[0] if fold is None else super().fit(train, fold, n_threads, report)
@@ -165,9 +185,29 @@ class Perceptrons(_PathLearner):
         effort, n_rows = self.task.effort, self.task.n_rows
         batch_size = 128 if n_rows < 10_000 else 256
         n_steps = np.clip(32 * n_rows / batch_size, min(2 * n_rows, 1000), 4000) * effort.patience
-        schedule = perceptron.Schedule(effort.hidden, int(n_steps), batch_size)
-        data = self._data(train, fold, perceptron.N_RAMPS)
-        return perceptron.fit_path(data, schedule, stream(self._seed(fold)))
+        data, rng = self._data(train, fold, self.settings.n_ramps), stream(self._seed(fold))
+        return perceptron.fit_path(data, self.settings, int(n_steps), batch_size, rng)
+
+
+class FinePerceptrons(Perceptrons):
+    """With many ramps, for a target that changes sharply along a column."""
+
+    name = "fine_perceptrons"
+    settings = perceptron.Settings(n_ramps=48)
+
+
+class DeepPerceptrons(Perceptrons):
+    """With no ramps and little noise, for smooth interactions."""
+
+    name = "deep_perceptrons"
+    settings = perceptron.Settings(hidden=(128, 128, 128), n_ramps=1, decay=0.1, dropout=0.05)
+
+
+class WidePerceptrons(Perceptrons):
+    """With one layer and strong regularisation, for many weak columns."""
+
+    name = "wide_perceptrons"
+    settings = perceptron.Settings(hidden=(256,), n_ramps=8, rate=0.02, decay=1.0, dropout=0.4)
 
 
 class GaussianProcess(_NetworkLearner):
