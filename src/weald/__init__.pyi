@@ -1,9 +1,16 @@
 # The public names. Each is imported on first use, from where this file says.
 
 from . import plot
-from .design.inverse import Design, inverse_design
+from .design.counterfactual import counterfactual
+from .design.exact.harden import harden
+from .design.exact.pyomo_block import to_pyomo
+from .design.experiments.first_design import first_design
+from .design.experiments.suggest import suggest
+from .design.inverse import inverse_design
+from .design.pareto import pareto_front
 from .design.requirements import at_least, at_most, between, in_class
-from .design.suggest import suggest
+from .design.result import Design
+from .design.search.choices import one_of, steps
 from .distributions.mixture import Mixture
 from .estimators.auto import AutoClassifier, AutoRegressor
 from .estimators.bagging import BaggingClassifier, BaggingRegressor
@@ -84,14 +91,19 @@ __all__ = [
     "at_most",
     "between",
     "censored",
+    "counterfactual",
     "distill",
     "export_rules",
     "export_text",
+    "first_design",
+    "harden",
     "impurity_importance",
     "in_class",
     "inverse_design",
     "load",
     "novelty",
+    "one_of",
+    "pareto_front",
     "partial_dependence",
     "permutation_importance",
     "plot",
@@ -100,7 +112,9 @@ __all__ = [
     "save",
     "shap_interaction_values",
     "shap_values",
+    "steps",
     "suggest",
     "to_onnx",
+    "to_pyomo",
     "tune",
 ]

@@ -16,6 +16,7 @@ def test_the_help_lists_each_command_in_a_whole_sentence(run, arguments):
         "predict",
         "explain",
         "design",
+        "plan",
         "suggest",
         "warmup",
     ]

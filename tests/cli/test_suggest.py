@@ -25,9 +25,8 @@ def plate(run):
 def test_it_picks_the_librarys_batch_with_the_files_own_cells(run, plate):
     options = "--candidates", "all.csv", "--measured", "done.csv", "-n", 4
     rows = run("suggest", "done.weald", "--maximize", "gain", *options).table
-    batch = weald.suggest(
-        weald.load("done.weald"), maximize="gain", n=4, candidates=plate, measured=plate[:15]
-    )
+    model, done = weald.load("done.weald"), pd.read_csv("done.csv")
+    batch = weald.suggest(model, maximize="gain", n=4, candidates=plate, measured=done)
     assert list(rows) == list(batch)
     assert list(rows["well"]) == list(batch["well"])
     np.testing.assert_allclose(rows["std"].astype(float), batch["std"])
@@ -59,7 +58,7 @@ def test_without_candidates_it_makes_them_up(run, plate):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ([], "either --maximize or --minimize"),
+        ([], "give --maximize or --minimize"),
         (["--maximize", "gian"], "did you mean 'gain'"),
         (["--maximize", "gain", "--decimal", ","], "need --candidates"),
         (["--maximize", "gain", "--candidates", "thin.csv"], "lacks columns"),

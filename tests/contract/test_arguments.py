@@ -1,6 +1,7 @@
 """Every optional argument of every public function and plot is checked, and does something."""
 
 import inspect
+import io
 import tempfile
 import zlib
 from functools import cache
@@ -92,6 +93,12 @@ _REGION = {
     "max_novelty": 0.4,
     "random_state": 1,
 }
+PARTS = pd.DataFrame(np.random.default_rng(0).dirichlet([1, 1, 1], 90), columns=list("pqr"))
+MIXTURE = Late(
+    lambda: weald.ExtraTreesRegressor(3, random_state=0).fit(PARTS, Y.assign(a=PARTS["p"]))
+)
+_UNRELATED = {"model": MIXTURE, "max_novelty": np.inf}
+_GOALS = {"maximize": "a", "minimize": "size"}
 _ONE_ROW = {"values": VALUES}, {"row": 1, "output": "b", "max_display": 2}
 _ALL_ROWS = {"values": VALUES}, {"output": "b", "max_display": 2}
 
@@ -129,7 +136,7 @@ CASES = {
         {"model": SOFT, "X": X, "features": "size"},
         {
             "grid_resolution": 3, "percentiles": (0.3, 0.7), "custom_values": {"size": [0]},
-            "kind": "average", "sample_weight": WEIGHTS,
+            "kind": "average", "sample_weight": WEIGHTS, "level": 0.5,
         },
     ),
     "permutation_importance": (
@@ -144,7 +151,9 @@ CASES = {
         _REGION | {
             "target": 1.0, "minimize": Beside("size", target=None),
             "maximize": Beside("size", target=None), "integer": ["size"], "n_starts": 5,
-            "level": 0.5, "random_state": Beside(1, model=TREE),
+            "level": 0.5, "random_state": Beside(1, model=TREE), "exact": Beside(True, model=TREE),
+            "relations": Beside(False, target={"a": 0.5}, **_UNRELATED),
+            "time_limit": Beside(1e-9, model=FOREST, target=None, maximize="a", exact=True),
         },
     ),
     "suggest": (
@@ -153,7 +162,40 @@ CASES = {
             "maximize": Beside("b", model=FOREST), "n": 1, "candidates": X[:9], "best": 9.0,
             "minimize": Beside("b", model=FOREST, maximize=None), "measured": X[1:],
             "integer": ["size"], "random_state": Beside(1, candidates=None, model=TREE),
+            "pending": X[1:], "require": Beside({"b": weald.at_most(2)}, model=FOREST),
+            "relations": Beside(False, candidates=None, **_UNRELATED),
         },
+    ),
+    "pareto_front": (
+        {"model": FOREST, "n": 5, "candidates": X, "random_state": 0} | _GOALS,
+        _REGION | {
+            "maximize": "b", "minimize": "count", "require": {"b": weald.at_most(4, 0.5)}, "n": 2,
+            "candidates": X[:30], "integer": ["size"], "max_novelty": 0.8,
+            "random_state": Beside(1, candidates=None),
+            "relations": Beside(False, candidates=None, minimize="q", **_UNRELATED),
+        },
+    ),
+    "counterfactual": (
+        {"model": SOFT, "row": X[:1], "target": weald.at_least(2, 0.1), "random_state": 0},
+        _REGION | {
+            "fixed": ["size", "colour"], "n": 1, "integer": ["size"],
+            "random_state": Beside(1, model=TREE, target=99),
+            "relations": Beside(False, row=PARTS[:1], target={"a": 0.8}, **_UNRELATED),
+        },
+    ),
+    "first_design": (
+        {"space": {"a": (0, 1), "b": (0, 1)}, "n": 3, "random_state": 0},
+        {
+            "space": {"a": (0, 2)}, "n": 4, "constraints": [({"a": 1}, 0, 0.1)], "random_state": 1,
+            "candidates": Beside(X[:9], space=None, candidates=X),
+        },
+    ),
+    "harden": (
+        {"soft_tree": SOFT, "X": X, "y": SIGNAL, "random_state": 0},
+        {"sample_weight": WEIGHTS, "groups": GROUPS, "leaf_type": "constant", "random_state": 1},
+    ),
+    "to_pyomo": (
+        {"model": TREE}, {"bounds": {"size": (0, 0.1)}, "fixed": {"count": 1}, "integer": ["size"]}
     ),
     "tune": (
         {
@@ -181,6 +223,16 @@ CASES = {
         {"values": VALUES, "feature": "count", "color": None},
         {"feature": "size", "color": "colour", "output": "b"},
     ),
+    "plot.parity": ({"model": FOREST, "X": X[:9], "y": Y[:9]}, {"output": "b"}),
+    "plot.residuals": ({"model": FOREST, "X": X, "y": Y}, {"feature": "colour", "output": "b"}),
+    "plot.contour": (
+        {"model": FOREST, "features": ["size", "wave"]},
+        {
+            "X": X[:9], "features": ["size", "count"], "target": {"a": weald.at_least(0, 0.1)},
+            "fixed": {"count": 5}, "output": "b",
+        },
+    ),
+    "plot.pareto": ({"front": FOREST, "candidates": X} | _GOALS, {"measured": X.join(Y)}),
     "plot.importance": ({"result": FOREST}, {"max_display": 2}),
     "plot.calibration": ({"model": FOREST, "X": X[:20], "y": Y[:20]}, {"output": "b"}),
     "plot.intervals": ({"model": FOREST, "X": X[:9]}, {"y": Y[:9], "level": 0.5, "output": "b"}),
@@ -216,7 +268,9 @@ OPTIONAL = [
 
 pytestmark = [
     pytest.mark.usefixtures("in_a_folder_without_pictures"),
-    pytest.mark.filterwarnings("ignore:The (best inputs|target is out)|Only . new|Passed over"),
+    pytest.mark.filterwarnings(
+        "ignore:The (best inputs|target is out)|Only . new|Passed over|No inputs"
+    ),
 ]
 
 
@@ -237,15 +291,19 @@ def outcome(name, arguments, capsys):
         result = bytes(result.figure.canvas.buffer_rgba())
     elif name == "to_onnx":
         result = result.SerializeToString()
+    elif name == "to_pyomo":
+        result.pprint(text := io.StringIO())
+        result = text.getvalue()
     elif isinstance(result, Path):
         result = result.name, result.read_bytes()
     elif isinstance(result, BaseEstimator):
         scores = getattr(result, "trials_", {"score": result.predict(X)})["score"]
         result = repr(list(scores))
     elif hasattr(result, "to_frame") and not isinstance(result, str):
-        result = result.to_frame().to_csv(), getattr(result, "individual", None) is None
+        curves = [getattr(result, x, None) for x in ("individual", "lower")]
+        result = result.to_frame().to_csv(), curves
     elif isinstance(result, weald.Design | pd.DataFrame):
-        result = getattr(result, "candidates", result).to_csv()
+        result = getattr(result, "candidates", result).to_csv(), getattr(result, "gap", None)
     return repr(result), bool(capsys.readouterr().err)
 
 
@@ -278,7 +336,9 @@ def test_the_same_call_gives_the_same(name, capsys):
 @pytest.mark.parametrize(("name", "argument"), [pair for pair in OPTIONAL if pair[1] != "ax"])
 def test_it_changes_the_result(name, argument, capsys):
     usual, value = case_of(name, argument)
-    if argument in ("minimize", "maximize"):  # One of them is needed, so compare two values.
+    if (
+        argument in ("minimize", "maximize") and name != "pareto_front"
+    ):  # One of them is needed, so compare two values.
         usual = usual | {argument: "a" if name == "suggest" else "wave"}
     before = (
         usual_outcome(name, capsys) if usual is CASES[name][0] else outcome(name, usual, capsys)

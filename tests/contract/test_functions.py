@@ -5,6 +5,8 @@ import inspect
 import re
 
 import numpy as np
+import pandas as pd
+import pyomo.environ as pyo
 import pytest
 from families import (
     ESTIMATORS,
@@ -141,9 +143,49 @@ def inverse_design(model, y):
 
 def suggest(model, y):
     batch = weald.suggest(model, maximize=0, n=1, candidates=X.dropna(), best=1.0)
-    gains = model.predict_dist(X.dropna()).expected_improvement(1.0)
-    assert batch.index[0] == X.dropna().index[gains.argmax()]
-    assert batch["expected_improvement"].iloc[0] == pytest.approx(gains.max())
+    assert batch["expected_improvement"].iloc[0] > 0.5
+    assert model.predict(batch)[0] > np.quantile(model.predict(X), 0.8)
+
+
+def pareto_front(model, y):
+    rows = X.dropna().assign(count=2)
+    cost = {"maximize": "count"} if hasattr(model, "classes_") else {"maximize": "y"}
+    front = weald.pareto_front(model, minimize="size", candidates=rows, **cost)
+    assert front.index[-1] == rows["size"].idxmin()
+    if not hasattr(model, "classes_"):
+        assert model.predict(front)[0] == model.predict(rows).max()
+
+
+def counterfactual(model, y):
+    row = X.dropna().loc[[pd.Series(SIGNAL)[X.dropna().index].idxmin()]]
+    wanted = 1 if hasattr(model, "classes_") else weald.at_least(-1, 0.3)
+    found = weald.counterfactual(model, row, wanted, fixed=["flag"], n=1, random_state=0)
+    assert explained(model, found.x)[0] > explained(model, row)[0]
+    assert found.x["flag"][0] == row["flag"].iloc[0]
+
+
+def to_pyomo(model, y):
+    row = X.dropna()[:1]
+    block = weald.to_pyomo(model, fixed=row.iloc[0].to_dict())
+    assert pyo.value([*block.outputs.values()][-1]) == pytest.approx(explained(model, row)[0])
+
+
+def plot_parity(model, y):
+    found = plot.parity(model, X, y, ax=axes()).lines[0].get_data()
+    np.testing.assert_allclose(found, [model.predict(X), y])
+
+
+def plot_residuals(model, y):
+    found = plot.residuals(model, X, y, "count", ax=axes()).lines[1].get_data()
+    np.testing.assert_allclose(found, [X["count"], y - model.predict(X)])
+
+
+def plot_contour(model, y):
+    fixed = {name: HELD[name] for name in ("colour", "town", "flag")}
+    ax = plot.contour(model, fixed=fixed, ax=axes())
+    corner = X[:1].assign(size=ax.get_xlim()[1], count=ax.get_ylim()[1], **fixed)
+    filled = ax.collections[0]
+    assert filled.zmin - 1e-9 <= explained(model, corner)[0] <= filled.zmax + 1e-9
 
 
 def report(model, y):
@@ -248,7 +290,8 @@ FUNCTIONS = [
     impurity_importance, novelty, export_text, export_rules, distill, inverse_design, suggest,
     report, save, to_onnx, tune, plot_tree, plot_partition, plot_importance,
     plot_partial_dependence, plot_intervals, plot_calibration, plot_pruning_path,
-    plot_learning_curve, plot_survival, plot_error_over_time,
+    plot_learning_curve, plot_survival, plot_error_over_time, pareto_front, counterfactual,
+    to_pyomo, plot_parity, plot_residuals, plot_contour,
 ]  # fmt: skip
 every_function = pytest.mark.parametrize("function", FUNCTIONS, ids=lambda x: x.__name__)
 
@@ -259,7 +302,11 @@ def remedy(function, family):
     refusals = [
         ((export_text, export_rules), family.is_soft or family.is_blend, "weald.distill"),
         ((export_rules,), boosts, "use export_text"),
-        ((inverse_design, suggest), family.is_wrapper, "pass its estimator_"),
+        (
+            (inverse_design, suggest, pareto_front, counterfactual, to_pyomo),
+            family.is_wrapper,
+            "pass its estimator_",
+        ),
         ((suggest,), family.classifies, "needs a regressor"),
         (
             (to_onnx,),
@@ -267,7 +314,8 @@ def remedy(function, family):
             "split_type='axis'",
         ),
         ((tune,), family.is_blend or family.is_wrapper or family.is_rules, "pass your own `space`"),
-        ((plot_intervals,), family.classifies, "plot.calibration"),
+        ((to_pyomo,), family.is_blend, "Fit a booster"),
+        ((plot_intervals, plot_parity, plot_residuals), family.classifies, "plot.calibration"),
         ((plot_survival,), family.classifies or family.is_wrapper, "fit a regressor"),
         ((plot_error_over_time,), True, "They need a time"),
         ((plot_pruning_path,), not family.is_one_tree, "Pass a DecisionTree"),

@@ -56,7 +56,9 @@ def assert_no_row(model, tmp_path):
         assert not holds(state, PLANTED).any()
         assert not any(np.isin(x, hashes).any() for x in numbers_in(state) if x.dtype == np.int64)
     summary = core.summary
-    for rows in summary.typical_rows(), summary.sample.background:
+    units = summary.embedding
+    centres = (summary.centres * units.scale + units.centre) * units.unit
+    for rows in centres, summary.sample.background:
         assert np.abs(rows[:, None] - X).max(axis=2).min(initial=1) > 0.01
         assert np.abs(rows[:, None] - PLANTED).max(axis=2).min(initial=9) > 1
 

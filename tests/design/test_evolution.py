@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import weald
+from weald.design.goals import read_goal
 
 NOISE = 0.3
 MODELS = {
@@ -54,10 +55,9 @@ def test_the_cheapest_inputs_that_meet_a_range(model):
     found = design(model, {"y": weald.at_least(9, 0.9)}, minimize="a", bounds={"b": (0, 0.8)})
     least = (9 + stats.norm.ppf(0.9) * NOISE - 4 * 0.8 - 2 - 0.9) / 6
     assert found.feasible
-    assert least - 0.1 < found.x["a"][0] < least + 0.2
-    chances = model.predict_dist(found.candidates).sf(9)
-    np.testing.assert_allclose(found.candidates["probability"], chances)
-    assert (chances >= 0.9 - 1e-9).all()
+    assert least < found.x["a"][0] < least + 0.3  # So it truly passes nine times in ten.
+    chances = found.candidates["probability"]
+    assert chances.between(0.9, model.predict_dist(found.candidates).sf(9) + 1e-9).all()
     assert found.candidates["a"].is_monotonic_increasing
 
 
@@ -65,9 +65,10 @@ def test_it_does_as_well_as_trying_a_whole_grid(booster):
     a, b = np.meshgrid(*[np.linspace(0.01, 0.99, 150)] * 2)
     fixed = {"c": 0.5, "n": 4, "kind": "bad"}
     grid = pd.DataFrame({"a": a.ravel(), "b": b.ravel(), **fixed})
-    dist, cost = booster.predict_dist(grid), lambda x: x["a"] ** 2 + x["b"] ** 2
-    best = cost(grid)[dist.cdf(7) - dist.cdf(5) >= 0.8].min()
-    found = design(booster, weald.between(5, 7, 0.8), minimize=cost, fixed=fixed)
+    wanted, cost = weald.between(5, 7, 0.8), lambda x: x["a"] ** 2 + x["b"] ** 2
+    scores = read_goal(booster.model_, wanted, 1).evaluate(booster.model_.schema.read(grid).block())
+    best = cost(grid)[scores.shortfall == 0].min()
+    found = design(booster, wanted, minimize=cost, fixed=fixed)
     assert found.candidates["cost"][0] == cost(found.x)[0] < best + 0.005
 
 
@@ -98,7 +99,10 @@ def test_max_novelty_keeps_it_among_the_rows():
     X = rng.random((600, 1)) + rng.normal(0, 0.03, (600, 2))
     model = weald.ExtraTreesRegressor(20, random_state=0).fit(X, X.sum(axis=1))
     with pytest.warns(UserWarning, match="unlike those in training"):
-        design(model, maximize={0: 1, 1: -1})
+        design(model, maximize={0: 1, 1: -1}, max_novelty=None)
+    found = design(model, maximize={0: 1, 1: -1})
+    assert found.candidates["novelty"][0] <= model.model_.summary.trusted_novelty
+    assert design(model, maximize={0: 1, 1: -1}, max_novelty=np.inf).candidates["cost"][0] > 1
     found = design(model, maximize={0: 1, 1: -1}, max_novelty=2)
     assert 1.9 < weald.novelty(model, found.x)[0] <= 2
 
@@ -133,7 +137,7 @@ def test_a_class_with_a_probability_and_a_cost(cls):
     model = cls(random_state=0).fit(X, np.where(y > 9, "high", "low"))
     assert model.predict(design(model, "high").x) == "high"
     found = design(model, weald.in_class("high", 0.8), minimize="a")
-    assert model.predict_proba(found.x)[0, 0] == found.candidates["probability"][0] >= 0.8
+    assert model.predict_proba(found.x)[0, 0] > found.candidates["probability"][0] >= 0.8
     assert found.x["a"][0] < 0.7
 
 

@@ -98,11 +98,12 @@ def test_both_branches_of_a_parabola_are_found():
 
 
 @pytest.mark.parametrize("bounds", [None, {"a": (-50, 0.5), "c": (-50, 50)}])
-def test_a_target_out_of_reach_warns(model, bounds):
+@pytest.mark.parametrize("cap", ["auto", None])
+def test_a_target_out_of_reach_warns(model, bounds, cap):
     with pytest.warns(UserWarning, match="out of reach|unlike those|extrapolates") as caught:
-        assert not design(model, {"strength": 1000}, bounds=bounds).feasible
+        assert not design(model, {"strength": 1000}, bounds=bounds, max_novelty=cap).feasible
     assert "out of reach" in str(caught[-1].message)
-    assert bounds is None or "novelty" in str(caught[0].message)
+    assert ("novelty" in str(caught[0].message)) == (bounds is not None and cap is None)
 
 
 def test_values_that_are_each_likely_may_be_out_of_reach_together():

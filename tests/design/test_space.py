@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize
 
-from weald.design.space import LinearConstraints, Space
+from weald.design.search.space import LinearConstraints, Space
 
 
 def random_space(rng, whole):

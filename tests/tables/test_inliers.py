@@ -75,6 +75,8 @@ def test_design_stays_within_the_inliers_unless_told_otherwise():
     X, y = spoilt(200, [1e9])
     model = weald.GradientBoostingRegressor(n_estimators=10).fit(X, y)
     options = {"maximize": "x0", "n_starts": 2, "random_state": 0}
-    assert np.ravel(weald.inverse_design(model, **options).x)[0] == pytest.approx(X[1:, 0].max())
-    found = weald.inverse_design(model, bounds={0: (None, 50)}, **options)
+    assert np.ravel(weald.inverse_design(model, **options).x)[0] == pytest.approx(
+        X[1:, 0].max(), 1e-3
+    )
+    found = weald.inverse_design(model, bounds={0: (None, 50)}, max_novelty=np.inf, **options)
     assert np.ravel(found.x)[0] == pytest.approx(50)

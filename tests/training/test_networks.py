@@ -85,10 +85,12 @@ def test_the_marginal_likelihood_is_scikit_learns_and_has_its_gradient():
 
 def test_inducing_points_give_nearly_the_exact_posterior_mean():
     data, table = prepared(Y, 0)
-    lengths, noise = gaussian_process._fit_kernel(
+    lengths, signal, noise = gaussian_process.fit_kernel(
         data.embedded, data.targets, np.ones(120), np.arange(3)
     )
-    peer = GaussianProcessRegressor(kernels.Matern(lengths, nu=2.5), alpha=noise, optimizer=None)
+    peer = GaussianProcessRegressor(
+        kernels.Matern(lengths, nu=2.5), alpha=noise / signal, optimizer=None
+    )
     exact = peer.fit(data.embedded, Y - Y.mean()).predict(data.embedded) + Y.mean()
     found = gaussian_process.fit(data, 400, np.random.default_rng(0)).predict(table, 1)[:, 0]
     assert np.std(found - exact) < 0.03 * Y.std()

@@ -26,7 +26,8 @@ _COMMANDS = {
     "predict": "Add a model's predictions to a table.",
     "explain": "Add each column's part in each prediction.",
     "design": "Find the inputs that give a wanted result.",
-    "suggest": "Pick a varied batch of next experiments.",
+    "plan": "Write the first experiments of a campaign to a sheet.",
+    "suggest": "Pick the next batch of experiments.",
     "warmup": "Compile now, so that no later command or program waits.",
 }
 

@@ -42,7 +42,7 @@ _READING_FLAGS = {
 Fix = Annotated[list[str] | None, repeated("--fix", "COLUMN=VALUE", "An input to hold")]
 Bound = Annotated[
     list[str] | None,
-    repeated("--bound", "COLUMN=LOW:HIGH", "An input's range, or with COLUMN=A,B its levels"),
+    repeated("--bound", "COLUMN=LOW:HIGH", "An input's range; or LOW:HIGH:STEP, or A,B,C"),
 ]
 Constraint = Annotated[
     list[str] | None, repeated("--constraint", "SUM", "Such as 'a + b = 1' or 'a - 2*b <= 0'")
@@ -52,7 +52,18 @@ Continuous = Annotated[
     repeated("--continuous", "COLUMN", "An input that was whole in training, but need not be"),
 ]
 MaxNovelty = Annotated[
-    float | None, option("--max-novelty", "N", "Stay near the training rows; 1.5 is among them.")
+    float | None, option("--max-novelty", "N", "How far from the training rows; inf is anywhere.")
+]
+NoRelations = Annotated[
+    bool, typer.Option("--no-relations", help="Break the relations that all training rows obey.")
+]
+Factor = Annotated[
+    list[str] | None,
+    repeated("--factor", "NAME=LOW:HIGH", "An input and its range; or LOW:HIGH:STEP, or A,B,C"),
+]
+Probability = Annotated[
+    float | None,
+    option("--probability", "P", "How sure a range or a class must be; for a range, 0.9."),
 ]
 
 

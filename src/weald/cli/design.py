@@ -8,6 +8,7 @@ import weald
 from weald.cli import arguments as args
 from weald.cli import design_options
 from weald.cli.inputs import as_whole, load_model, write_output
+from weald.cli.messages import tell
 from weald.design.inverse import MAX_STARTS
 
 _COST = "An input, a target or a sum such as '3*a + b', to make as {} as the wants allow."
@@ -19,10 +20,7 @@ def design(
         list[str] | None,
         args.repeated("--want", "GOAL", "Such as 'y=50', 'y>=50', 'y<=50', 'y=40:50' or a class"),
     ] = None,
-    probability: Annotated[
-        float | None,
-        args.option("--probability", "P", "How sure a range or a class must be; for a range, 0.9."),
-    ] = None,
+    probability: args.Probability = None,
     minimize: Annotated[
         str | None, args.option("--minimize", "COST", _COST.format("small"))
     ] = None,
@@ -34,6 +32,13 @@ def design(
     constraint: args.Constraint = None,
     continuous: args.Continuous = None,
     max_novelty: args.MaxNovelty = None,
+    no_relations: args.NoRelations = False,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Prove the optimum of hard trees.")
+    ] = False,
+    time_limit: Annotated[
+        float | None, args.option("--time-limit", "SECONDS", "For that proof; by default 60.")
+    ] = None,
     interval: Annotated[float, typer.Option(metavar="LEVEL", help="The intervals' level.")] = 0.9,
     starts: Annotated[
         int, typer.Option(metavar="N", min=1, max=MAX_STARTS, help="The number of searches.")
@@ -50,15 +55,22 @@ def design(
     schema, target = estimator.model_.schema, estimator.model_.target
     found = weald.inverse_design(
         estimator,
-        design_options.read_wants(target, want or [], probability) or None,
+        design_options.read_wants("--want", target, want or [], probability) or None,
         minimize=design_options.read_cost("--minimize", schema, target, minimize),
         maximize=design_options.read_cost("--maximize", schema, target, maximize),
         **design_options.read_region(schema, fix, bound, constraint, continuous),
-        max_novelty=max_novelty,
+        max_novelty="auto" if max_novelty is None else max_novelty,
+        relations=not no_relations,
+        exact=exact,
+        time_limit=time_limit,
         n_starts=starts,
         level=interval,
         random_state=0,
     )
+    for note in found.notes:
+        tell(note)
+    if found.gap is not None:
+        tell(f"the proven gap to the optimum is {found.gap:.2%}")
     names = [*schema.labels, *found.candidates.columns[schema.n_columns :]]
     candidates = found.candidates.set_axis(names, axis="columns")
     for k, label in enumerate(target.labels):

@@ -1,8 +1,9 @@
-"""Parse the goals, costs, bounds and constraints of `weald design` and `weald suggest`.
+"""Parse the goals, costs, factors, bounds and constraints of the commands that design.
 
 A column's name may hold any character, so the parsers search for the names that the model has.
 """
 
+import csv
 import difflib
 import math
 import re
@@ -18,6 +19,7 @@ from weald.design.requirements import (
     between,
     in_class,
 )
+from weald.design.search.choices import one_of, steps
 from weald.runtime.state import require
 from weald.tables.names import quote_list
 from weald.tables.reading.levels import LevelIndex
@@ -26,34 +28,61 @@ from weald.tables.schema import Schema
 from weald.tables.targets.target import Target
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_DECIMAL_COMMAS = re.compile(r"-?\d+(?:,\d+)?(?::-?\d+(?:,\d+)?){1,2}")
 
 
-def read_wants(target: Target, texts: Iterable[str], probability: float | None) -> dict[Any, Any]:
-    """Parse each `--want` into a goal by target. A `>=` and a `<=` on one target make a range."""
+def read_wants(
+    flag: str, target: Target, texts: Iterable[str], probability: float | None
+) -> dict[Any, Any]:
+    """Parse each text into a goal by target. A `>=` and a `<=` on one target make a range."""
     keys, chance = target.names or range(target.n_outputs), probability or PROBABILITY
     wants: dict[int, Any] = {}
     for text in texts:
-        k, relation, value = _split_relation("--want", text, target.labels, ("=", ">=", "<="))
+        k, relation, value = _split_relation(flag, text, target.labels, ("=", ">=", "<="))
         if target.classifies:
             if relation != "=":
-                raise ValueError(f"--want takes TARGET=CLASS for a class, not {text!r}")
-            label = _level("--want", value, list(target.outputs[k].codes))
+                raise ValueError(f"{flag} takes TARGET=CLASS for a class, not {text!r}")
+            label = _level(flag, value, list(target.outputs[k].codes))
             wanted: Any = label if probability is None else in_class(label, probability)
         elif relation != "=":
-            wanted = (at_least if relation == ">=" else at_most)(_number("--want", value), chance)
+            wanted = (at_least if relation == ">=" else at_most)(_number(flag, value), chance)
         elif len(ends := _split_range(value)) == 2:
-            wanted = between(_number("--want", ends[0]), _number("--want", ends[1]), chance)
+            wanted = between(_number(flag, ends[0]), _number(flag, ends[1]), chance)
         else:
-            wanted = _number("--want", value)
+            wanted = _number(flag, value)
         if k in wants:
             pair = wants[k], wanted
             if len({math.isinf(x.low) for x in pair if isinstance(x, Range)}) < 2:
-                raise ValueError(f"--want names {target.labels[k]!r} twice")
+                raise ValueError(f"{flag} names {target.labels[k]!r} twice")
             wanted = between(max(x.low for x in pair), min(x.high for x in pair), chance)
         wants[k] = wanted
     if probability and not any(isinstance(x, Range | Label) for x in wants.values()):
-        raise ValueError("--probability needs a range or a class, such as --want 'TARGET>=50'")
+        raise ValueError(f"--probability needs a range or a class, such as {flag} 'TARGET>=50'")
     return {keys[k]: wanted for k, wanted in wants.items()}
+
+
+def read_factors(texts: Iterable[str]) -> dict[str, Any]:
+    """Parse each `--factor` into settings by name, as `first_design` takes them."""
+    factors: dict[str, Any] = {}
+    for text in texts:
+        name, _, values = (x.strip() for x in text.partition("="))
+        require(name and values, f"--factor takes NAME=LOW:HIGH or NAME=A,B,C, not {text!r}")
+        require(name not in factors, f"--factor names {name!r} twice")
+        require(
+            not ("," in values and _DECIMAL_COMMAS.fullmatch(values)),
+            f"--factor {text!r} can be read in two ways: write a range with points, as 0.5:1.5, "
+            'or each level in double quotes, as "1:1","1:2"',
+        )
+        parts = [x.strip() for x in next(csv.reader([values], skipinitialspace=True))]
+        require(all(parts), f"--factor {text!r} has an empty level")
+        if len(parts) == 1 and not values.startswith('"') and not _is_number(values):
+            ends = [_number("--factor", x) for x in _split_range(values)]
+            require(len(ends) < 4, f"--factor takes NAME=LOW:HIGH:STEP at most, not {text!r}")
+            factors[name] = steps(*ends) if len(ends) == 3 else tuple(ends)
+        else:
+            is_text = '"' in values or not all(map(_is_number, parts))
+            factors[name] = parts if is_text else one_of(*map(float, parts))
+    return factors
 
 
 def read_cost(flag: str, schema: Schema, target: Target, text: str | None) -> Any:
@@ -76,7 +105,7 @@ def read_region(schema: Schema, *options: list[str] | None) -> dict[str, Any]:
     return {
         "fixed": _read_fixed(schema, fix),
         "bounds": _read_bounds(schema, bound),
-        "constraints": [_read_constraint(schema, text) for text in constraint],
+        "constraints": [read_constraint(schema, text) for text in constraint],
         "integer": _read_integer_columns(schema, continuous) if continuous else None,
     }
 
@@ -87,13 +116,19 @@ def _read_fixed(schema: Schema, texts: Iterable[str]) -> dict[Any, Any]:
 
 
 def _read_bounds(schema: Schema, texts: Iterable[str]) -> dict[Any, Any]:
-    bounds = {}
+    bounds: dict[Any, Any] = {}
     for j, text in _assignments("--bound", texts, schema.labels).items():
+        kind: Any = None
+        parts = _split_range(text)
         if schema.is_categorical[j]:
             parts = _split_levels(text, [str(level) for level in schema.levels[j]])
-        elif len(parts := _split_range(text)) != 2:
-            raise ValueError(f"--bound takes COLUMN=LOW:HIGH or COLUMN=LOW..HIGH, not {text!r}")
-        bounds[_key(schema, j)] = [_value("--bound", schema, j, part.strip()) for part in parts]
+        elif schema.kinds[j] == Kind.NUMBER and (parts[2:] or "," in text) and len(parts) in (1, 3):
+            parts, kind = (parts, steps) if parts[1:] else (text.split(","), one_of)
+        elif len(parts) != 2:
+            raise ValueError(f"--bound takes COLUMN=LOW:HIGH, LOW:HIGH:STEP or A,B,C, not {text!r}")
+        values = [_value("--bound", schema, j, part.strip()) for part in parts]
+        require(not (kind and None in values), f"--bound has an empty value in {text!r}")
+        bounds[_key(schema, j)] = kind(*values) if kind else values
     return bounds
 
 
@@ -105,7 +140,7 @@ def _read_integer_columns(schema: Schema, continuous: Iterable[str]) -> list[Any
     ]
 
 
-def _read_constraint(
+def read_constraint(
     schema: Schema, text: str
 ) -> tuple[dict[Any, float], float | None, float | None]:
     """Parse a linear constraint into (weights by column, lower bound, upper bound)."""
@@ -161,6 +196,11 @@ def _assignments(flag: str, texts: Iterable[str], names: Sequence[str]) -> dict[
     return found
 
 
+def named_in(flag: str, texts: Iterable[str], names: Sequence[str]) -> list[str]:
+    """Return the name that each goal such as NAME<=5 begins with."""
+    return [names[_split_relation(flag, text, names, ("=", ">=", "<="))[0]] for text in texts]
+
+
 def _split_relation(
     flag: str, text: str, names: Sequence[str], signs: Sequence[str]
 ) -> tuple[int, str, str]:
@@ -204,8 +244,12 @@ def _value(flag: str, schema: Schema, j: int, text: str) -> Any:
     return _number(flag, text) if schema.kinds[j] == Kind.NUMBER else text
 
 
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(rf"[+-]?{_NUMBER}", text)) and math.isfinite(float(text))
+
+
 def _number(flag: str, text: str) -> float:
-    if not re.fullmatch(rf"[+-]?{_NUMBER}", text) or math.isinf(float(text)):
+    if not _is_number(text):
         raise ValueError(f"{flag}: {text!r} is not a number such as 1250.5")
     return float(text)
 

@@ -1,4 +1,4 @@
-"""`weald explain`: add each column's SHAP value for each prediction to a table."""
+"""`weald explain`: add each prediction's SHAP values, or its counterfactuals, to a table."""
 
 import sys
 from collections.abc import Iterator
@@ -10,10 +10,12 @@ import numpy as np
 import weald
 from weald import files
 from weald.cli import arguments as args
-from weald.cli.inputs import read_inputs, write_output
+from weald.cli.counterfactuals import counterfactual_columns
+from weald.cli.inputs import load_model, read_inputs, write_output
 from weald.cli.messages import tell
 from weald.explain.outputs import choose_output, explained_model
 from weald.runtime.arrays import F64x2
+from weald.runtime.state import require
 from weald.tables.bad_rows import numbering_rows
 from weald.tables.frames import add_columns
 from weald.tables.names import quote_list
@@ -35,6 +37,15 @@ def explain(
         int | None,
         args.option("--permutations", "N", "For Auto or a soft model: fewer is fast but noisy."),
     ] = None,
+    to: Annotated[
+        list[str] | None,
+        args.repeated("--to", "GOAL", "Instead, find changes that give a class, '>=50' or '40:50'"),
+    ] = None,
+    probability: args.Probability = None,
+    fix: Annotated[
+        list[str] | None,
+        args.repeated("--fix", "COLUMN", "With --to, a column that may not change"),
+    ] = None,
     output: args.TableOutput = None,
     *,
     options: files.ReadOptions,
@@ -43,6 +54,17 @@ def explain(
     second is explained. Of more, each row's likeliest class is.
     """
     args.check_output(output, table, model, *[background] if background else [])
+    if to:
+        is_alone = background is None and label is None and permutations is None
+        require(is_alone, "--to takes no --background, --class or --permutations")
+        args.check_level(probability, "--probability")
+        estimator = load_model(model)
+        file, X = read_inputs(estimator.model_.schema, table, options)
+        rows = file.copy_for(typed_format=files.stores_types(output))
+        add_columns(rows, counterfactual_columns(estimator, X, to, probability, fix or []))
+        write_output(rows, output)
+        return
+    require(probability is None and not fix, "--probability and --fix need --to")
     estimator = weald.load(model)
     fitted = explained_model(estimator)
     code = None if label is None else _find_class(fitted.target, label)

@@ -1,5 +1,6 @@
 """Load a command's saved model and input table, and write its output table."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +29,10 @@ def load_model(path: Path) -> Any:
 
 
 def read_inputs(
-    schema: Schema, path: Path, options: files.ReadOptions, target: str | None = None
+    schema: Schema, path: Path, options: files.ReadOptions, targets: Sequence[str] = ()
 ) -> tuple[files.TableFile, pd.DataFrame]:
-    """Return the file, and the model's columns from it. Any `target` is numbers or bounds."""
-    file = files.read_for(schema, path, options, targets=() if target is None else [target])
+    """Return the file, and the model's columns from it. Any `targets` are numbers or bounds."""
+    file = files.read_for(schema, path, options, targets=targets)
     for note in file.notes:
         tell(note)
     X = file.frame.reindex(columns=schema.labels)

@@ -1,15 +1,18 @@
-"""The goals of `inverse_design`: read the user's target, and score points against it."""
+"""The goals of a search: read the user's target, and score points against it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from weald.design.new_levels import NewLevels
+from weald.design import allowance
 from weald.design.requirements import Label, Range
+from weald.design.search.new_levels import NewLevels, merge_new_levels
 from weald.distributions.arguments import find_outputs, read_values
+from weald.distributions.components import Components
 from weald.distributions.mixture import Mixture
 from weald.models import uncertainty
 from weald.models.model import Model, has_member
@@ -22,8 +25,7 @@ from weald.runtime.threads import blocks, parallel_map
 from weald.tables.features.feature_map import Features
 from weald.tables.names import quote_list
 from weald.tables.reading.columns import error_context
-from weald.tables.table import Table
-from weald.tables.targets.censoring import closed_intervals
+from weald.tables.schema import Schema
 from weald.tables.targets.target import Target
 
 _BLOCK_VALUES = 2**14
@@ -45,14 +47,33 @@ class GoalScores(NamedTuple):
     shortfall: F64
     offset: F64
 
+    def guided_offset(self) -> F64:
+        """The CDF levels off far from a wanted value, so the likelihood guides a search there."""
+        far = 1 + np.arcsinh(-self.log_likelihood.round(6)) / 1000
+        return np.asarray(self.offset + (self.offset > 0) * far)
+
 
 @dataclass(frozen=True)
 class Goal(ABC):
-    """What a model should predict at the points that a search finds."""
+    """What a model should predict at the points that a search finds.
+
+    Its probabilities allow for the search. A `caution` of -1 makes them hopeful instead.
+    """
 
     model: Model[Any]
     n_threads: int
-    new_levels: NewLevels | None = field(default=None, kw_only=True)
+    new_levels: NewLevels
+    caution: float = field(default=1.0, kw_only=True)
+
+    @property
+    def schema(self) -> Schema:
+        """The model's schema, with any further levels that the points may have."""
+        return self.new_levels.extended
+
+    @property
+    @abstractmethod
+    def required(self) -> F64:
+        """The probability that each range or class must have. All together need the least."""
 
     @property
     def is_smooth(self) -> bool:
@@ -73,7 +94,11 @@ class Goal(ABC):
         return values, gradient[:, : points.shape[1]]
 
     def predict(self, points: F64x2) -> F64x2:
-        return self.model.predict(self._table(points), self.n_threads)
+        return self.model.predict(self.new_levels.table(points), self.n_threads)
+
+    def distribution(self, points: F64x2) -> Mixture:
+        """Return a regressor's predictive distributions, with no allowance for the search."""
+        return uncertainty.distribution(self.model, self._features(points), self.n_threads)
 
     @abstractmethod
     def evaluate(self, points: F64x2) -> GoalScores:
@@ -92,20 +117,35 @@ class Goal(ABC):
         """Like `score`, for a block of features, on this thread."""
 
     def _features(self, points: F64x2) -> Features:
-        return self.model.feature_map.encode(self._table(points))
+        return self.model.feature_map.encode(self.new_levels.table(points))
 
-    def _table(self, points: F64x2) -> Table:
-        return self.new_levels.table(points) if self.new_levels else Table(points)
+    def _shortfall(self, marginals: F64x2, joint: F64) -> F64:
+        """Return how far the log probabilities, of each part and of all, are below the required."""
+        logs = np.log(self.required)
+        missing = np.c_[logs - marginals, logs.min() - joint]
+        return np.asarray(missing.clip(0).max(axis=1))
 
     def _probability_columns(
-        self, outputs: Any, probabilities: F64x2
+        self, outputs: Any, marginals: F64x2, joint: F64
     ) -> Iterator[tuple[str, Array]]:
-        """Yield a column of probabilities for each of several outputs, and then their minimum."""
+        """Yield a column of probabilities for each of several outputs, and then that of all."""
         if len(outputs) > 1:
-            for k, column in zip(outputs, probabilities.T, strict=True):
-                yield f"probability_{self.model.target.labels[k]}", column
-        if len(outputs):
-            yield "probability", probabilities.min(axis=1)
+            for k, column in zip(outputs, marginals.T, strict=True):
+                yield f"probability_{self.model.target.labels[k]}", np.exp(column)
+        yield "probability", np.exp(joint)
+
+    def _improbable(self, parts: list[str], marginals: F64x2, joint: F64) -> Iterator[str]:
+        """Yield a phrase for each part that is too unlikely or, if none is, for all together."""
+        found = list(zip(parts, marginals[0], self.required, strict=True))
+        together = [("all of them together", joint[0], self.required.min())]
+        for each in found, together:
+            for part, log, required in (short := [x for x in each if x[1] < np.log(x[2])]):
+                yield (
+                    f"allowing for the search, the best inputs found give {part} a probability of "
+                    f"{np.exp(log):.3g}, not {required:g}"
+                )
+            if short:
+                return
 
 
 @dataclass(frozen=True)
@@ -115,6 +155,10 @@ class RegressionGoal(Goal):
     outputs: I64
     values: F64
     ranges: dict[int, Range]
+
+    @property
+    def required(self) -> F64:
+        return np.array([x.probability for x in self.ranges.values()])
 
     @property
     def has_gradient(self) -> bool:
@@ -133,16 +177,17 @@ class RegressionGoal(Goal):
         scores = GoalScores(*np.zeros((3, len(points))))
         if not (self.ranges or len(self.outputs)):
             return scores
-        dist = self._distribution(self.model, points).computed()
+        parts = self._components(points)
         if len(self.outputs):
+            dist = uncertainty.observed(self.model, parts, self.n_threads)
             marginal, values = dist.marginal(self.outputs), np.tile(self.values, (len(points), 1))
             offsets = _distance_from_median(marginal, values) - _CDF_TOLERANCE
             scores.log_likelihood[:] = marginal.logpdf(values)
             scores.offset[:] = np.maximum(offsets, 0).sum(axis=1)
-        for k, wanted in self.ranges.items():
-            logs = _log_probability(dist.marginal([k]), wanted)
-            scores.log_likelihood[:] += logs
-            scores.shortfall[:] += np.maximum(np.log(wanted.probability) - logs, 0)
+        if self.ranges:
+            marginals, joint = self._log_probabilities(points, parts)
+            scores.log_likelihood[:] += joint
+            scores.shortfall[:] = self._shortfall(marginals, joint)
         return scores
 
     def describe(self, points: F64x2, level: float) -> Iterator[tuple[str, Array]]:
@@ -150,26 +195,20 @@ class RegressionGoal(Goal):
             for name, column in zip(self.model.target.labels, self.predict(points).T, strict=True):
                 yield f"mean_{name}", column
             return
-        dist = self._distribution(self.model, points).computed()
+        dist = self.distribution(points).computed()
         found = dist.mean(), *dist.interval(level)
         for k, name in enumerate(self.model.target.labels):
             for kind, values in zip(("mean", "lower", "upper"), found, strict=True):
-                yield f"{kind}_{name}", values.reshape(len(points), -1)[:, k]
-        probabilities = [
-            probability_of(dist.marginal([k]), x.low, x.high) for k, x in self.ranges.items()
-        ]
-        yield from self._probability_columns(list(self.ranges), np.array(probabilities).T)
+                yield f"{kind}_{name}", values.reshape(-1, dist.n_outputs)[:, k]
+        if self.ranges:
+            logs = self._log_probabilities(points, self._components(points))
+            yield from self._probability_columns(list(self.ranges), *logs)
 
     def shortfalls(self, point: F64) -> Iterator[str]:
         labels = self.model.target.labels
-        for k, wanted in self.ranges.items():
-            dist = self._distribution(self.model, point[None]).marginal([k])
-            (found,) = probability_of(dist, wanted.low, wanted.high)
-            if found < wanted.probability * (1 - 1e-12):
-                yield (
-                    f"the best inputs found give {labels[k]} {wanted} a probability of "
-                    f"{found:.3g}, not {wanted.probability:g}"
-                )
+        if self.ranges:
+            logs = self._log_probabilities(point[None], self._components(point[None]))
+            yield from self._improbable([f"{labels[k]} {x}" for k, x in self.ranges.items()], *logs)
         if len(self.outputs) and (means := self._means_if_unlikely(point)) is not None:
             pairs = zip(self.outputs, self.values, means, strict=True)
             yield "under the best inputs found it is unlikely, with " + " and ".join(
@@ -183,8 +222,8 @@ class RegressionGoal(Goal):
         The spread that grows away from the training rows is left out: far enough out, it would
         cover any value.
         """
-        model = replace(self.model, summary=None)
-        dist = self._distribution(model, point[None]).marginal(self.outputs).computed()
+        plain = replace(self, model=replace(self.model, summary=None))
+        dist = plain.distribution(point[None]).marginal(self.outputs).computed()
         outcomes = np.vstack([self.values, dist.sample(_DRAWS, 0).reshape(_DRAWS, -1)])
         wanted, *drawn = dist[np.zeros(len(outcomes), int)].logpdf(outcomes)
         distance = _distance_from_median(dist, self.values[None]).max()
@@ -206,8 +245,24 @@ class RegressionGoal(Goal):
         model, noise = self.model, cast(SoftNoise, self.model.noise)
         return noise.log_density(model.member, model.summary, block, self.outputs, self.values)
 
-    def _distribution(self, model: Model, points: F64x2) -> Mixture:
-        return uncertainty.distribution(model, self._features(points), self.n_threads)
+    def _components(self, points: F64x2) -> Components:
+        features, size = self._features(points), max(-(-len(points) // self.n_threads), 256)
+        parts = [features.take(np.r_[x]) for x in blocks(len(points), min(size, 4096))] or [
+            features
+        ]
+        found = parallel_map(lambda x: uncertainty.components(self.model, x), parts, self.n_threads)
+        return Components(*map(np.concatenate, zip(*found, strict=True)))
+
+    def _log_probabilities(self, points: F64x2, parts: Components) -> tuple[F64x2, F64]:
+        summary, known = self.model.summary, merge_new_levels(self.model.schema, points)
+        novelty = summary.novelty(known) if summary else np.ones(len(points))
+        ends = np.array([(x.low, x.high) for x in self.ranges.values()]).T
+        outputs = np.array(list(self.ranges))
+        return self._allowance.log_probabilities(parts, novelty, outputs, ends, self.caution)
+
+    @cached_property
+    def _allowance(self) -> allowance.Allowance:
+        return allowance.Allowance.of(self.model)
 
 
 @dataclass(frozen=True)
@@ -222,28 +277,49 @@ class ClassificationGoal(Goal):
     probabilities: F64  # 0 where none was asked for.
 
     @property
+    def required(self) -> F64:
+        return self.probabilities[self.probabilities > 0]
+
+    @property
     def has_gradient(self) -> bool:
         return super().has_gradient and not self.probabilities.any()
 
     def evaluate(self, points: F64x2) -> GoalScores:
-        wanted, best = (np.log(x + _TINY) for x in self._probabilities(points))
-        shortfalls = np.maximum(np.log(self.probabilities + _TINY) - wanted, 0)
-        offsets = (best - wanted) * (self.probabilities == 0)
-        return GoalScores(wanted.sum(axis=1), shortfalls.sum(axis=1), offsets.sum(axis=1))
+        wanted, rival = self._probabilities(points)
+        logs, is_stated = self._logs(wanted), self.probabilities > 0
+        behind = np.log(rival + _TINY) - np.log(wanted + _TINY)
+        offsets = np.where(behind < 0, 0.0, behind + 1e-9) * ~is_stated  # A tie is not a win.
+        stated, shortfall = logs[:, is_stated], np.zeros(len(points))
+        if is_stated.any():
+            shortfall = self._shortfall(stated, stated.sum(axis=1))
+        return GoalScores(logs.sum(axis=1), shortfall, offsets.sum(axis=1))
 
     def describe(self, points: F64x2, level: float) -> Iterator[tuple[str, Array]]:
-        return self._probability_columns(self.outputs, self._probabilities(points)[0])
+        if len(self.outputs):
+            logs = self._logs(self._probabilities(points)[0])
+            yield from self._probability_columns(self.outputs, logs, logs.sum(axis=1))
 
     def shortfalls(self, point: F64) -> Iterator[str]:
-        target = self.model.target
-        by_output = target.split_columns(self.predict(point[None])[0])
-        for k, code, required in zip(self.outputs, self.codes, self.probabilities, strict=True):
-            probabilities, labels = by_output[k], list(target.outputs[k].codes)
-            if probabilities[code] < (required or probabilities.max()):
-                found = f"{labels[code]!r} a probability of {probabilities[code]:.3g}"
-                likeliest = labels[probabilities.argmax()]
-                instead = f"not {required:g}" if required else f"and {likeliest!r} more"
-                yield f"the best inputs found give {found}, {instead}"
+        target, (wanted, rival) = self.model.target, self._probabilities(point[None])
+        by_output, stated = target.split_columns(self.predict(point[None])[0]), []
+        for i, (k, code) in enumerate(zip(self.outputs, self.codes, strict=True)):
+            labels = list(target.outputs[k].codes)
+            if self.probabilities[i]:
+                stated.append(repr(labels[code]))
+            elif wanted[0, i] <= rival[0, i]:
+                other = labels[np.where(np.arange(len(labels)) == code, -1, by_output[k]).argmax()]
+                yield (
+                    f"the best inputs found give {labels[code]!r} a probability of "
+                    f"{wanted[0, i]:.3g}, and {other!r} {rival[0, i]:.3g}"
+                )
+        if stated:
+            logs = self._logs(wanted)[:, self.probabilities > 0]
+            yield from self._improbable(stated, logs, logs.sum(axis=1))
+
+    def _logs(self, wanted: F64x2) -> F64x2:
+        """Return the log probabilities. Those that were asked for allow for the search."""
+        lowered = allowance.class_probabilities(self.model, wanted, self.caution)
+        return np.asarray(np.log(np.where(self.probabilities > 0, lowered, wanted) + _TINY))
 
     def _score(self, block: F64x2) -> tuple[F64, F64x2]:
         code, tempering = int(self.codes[0]), self.model.output.tempering
@@ -251,18 +327,25 @@ class ClassificationGoal(Goal):
         return soft.log_probability(block, code, tempering)
 
     def _probabilities(self, points: F64x2) -> tuple[F64x2, F64x2]:
-        """Return the wanted and the likeliest classes' probabilities, (n_points, n_outputs)."""
+        """Return the probabilities of each wanted class, and of its likeliest rival."""
         by_output = self.model.target.split_columns(self.predict(points))
-        wanted = [by_output[k][:, code] for k, code in zip(self.outputs, self.codes, strict=True)]
-        best = [by_output[k].max(axis=1) for k in self.outputs]
+        pairs = [(by_output[k], code) for k, code in zip(self.outputs, self.codes, strict=True)]
+        wanted = [x[:, code] for x, code in pairs]
+        best = [np.delete(x, code, axis=1).max(axis=1, initial=0) for x, code in pairs]
         shape = len(wanted), len(points)
         return np.reshape(wanted, shape).T, np.reshape(best, shape).T
 
 
-def read_goal(model: Model, wanted: Any, n_threads: int) -> Goal:
-    """Return the goal for the user's `target`: a dict by output, an entry for each, or None."""
+def read_goal(
+    model: Model, wanted: Any, n_threads: int, schema: Schema | None = None, name: str = "target"
+) -> Goal:
+    """Return the goal for an argument: a dict by output, an entry for each, or None.
+
+    The `schema` of the points may add levels to the model's.
+    """
+    common = model, n_threads, NewLevels(model.schema, schema or model.schema)
     target, outputs = model.target, np.arange(model.target.n_outputs)
-    with error_context("target"):
+    with error_context(name):
         if wanted is None:
             outputs, wanted = outputs[:0], []
         elif hasattr(wanted, "items"):
@@ -277,20 +360,20 @@ def read_goal(model: Model, wanted: Any, n_threads: int) -> Goal:
             f"the model has {len(outputs)} output(s): give a value for each, or a dict of some",
         )
         if target.classifies:
-            return _read_classes(model, outputs, wanted, n_threads)
+            return ClassificationGoal(*common, outputs, *_read_classes(target, outputs, wanted))
         require(not any(isinstance(x, Label) for x in wanted), "in_class is for a classifier")
         is_pair = any(isinstance(x, tuple | list) and len(x) == 2 for x in wanted)
         require(not is_pair, "for a range, give weald.between(low, high)")
     ranges = {int(k): x for k, x in zip(outputs, wanted, strict=True) if isinstance(x, Range)}
     plain = [x for x in wanted if not isinstance(x, Range)]
-    values = np.array([read_values(value, 1, 1, None, "target").item() for value in plain])
-    require(np.isfinite(values).all(), "target must be finite; a dict can leave an output free.")
+    values = np.array([read_values(value, 1, 1, None, name).item() for value in plain])
+    require(np.isfinite(values).all(), f"{name} must be finite; a dict can leave an output free.")
     has_value = ~np.isin(outputs, list(ranges))
     for k, value in zip(outputs[has_value], values, strict=True):
         _require_possible(target, k, value, value, f"{value:.15g}")
     for k, each in ranges.items():
         _require_possible(target, k, each.low, each.high, str(each))
-    return RegressionGoal(model, n_threads, outputs[has_value], values, ranges)
+    return RegressionGoal(*common, outputs[has_value], values, ranges)
 
 
 def _require_possible(target: Target, k: int, low: Any, high: Any, wanted: str) -> None:
@@ -304,46 +387,23 @@ def _require_possible(target: Target, k: int, low: Any, high: Any, wanted: str) 
     )
 
 
-def _read_classes(
-    model: Model, outputs: I64, wanted: list[Any], n_threads: int
-) -> ClassificationGoal:
+def _read_classes(target: Target, outputs: I64, wanted: list[Any]) -> tuple[I64, F64]:
+    """Return the wanted classes' codes, and their probabilities."""
     require(not any(isinstance(x, Range) for x in wanted), "a class has no range: use in_class")
     labels, codes = [x if isinstance(x, Label) else Label(x, 0.0) for x in wanted], []
     for k, each in zip(outputs, labels, strict=True):
-        output = model.target.outputs[k]
+        output = target.outputs[k]
         codes.append(code := output.code_of(each.label))
         require(
             code >= 0, f"{each.label!r} is none of the classes {quote_list(list(output.codes))}"
         )
-    probabilities = np.array([each.probability for each in labels])
-    return ClassificationGoal(model, n_threads, outputs, np.array(codes, np.int64), probabilities)
+    return np.array(codes, np.int64), np.array([each.probability for each in labels])
 
 
 def _distance_from_median(dist: Mixture, values: F64x2) -> F64x2:
     """Return how far the CDF is from one half at each value, where it may jump past that."""
     below, through = (dist.cdf(x).reshape(values.shape) for x in (_before(values), values))
     return np.maximum(below - 0.5, 0.5 - through)
-
-
-def probability_of(dist: Mixture, low: float, high: float) -> F64:
-    """Return the probability of a range with its ends, from the smaller tails, which round less."""
-    if low == -np.inf:
-        return dist.cdf(high)
-    above = dist.sf(_before(low))
-    if high == np.inf:
-        return above
-    by_lower_tails = dist.cdf(high) - dist.cdf(_before(low))
-    return np.maximum(np.where(above < 0.5, above - dist.sf(high), by_lower_tails), 0.0)
-
-
-def _log_probability(dist: Mixture, wanted: Range) -> F64:
-    """Return the log probability of the range, by the slower `logpdf` where it would underflow."""
-    probability = probability_of(dist, wanted.low, wanted.high)
-    logs: F64 = np.log(probability + _TINY)
-    if (underflows := probability < _TINY).any():
-        ends = closed_intervals(np.full(underflows.sum(), wanted.low), wanted.high)
-        logs[underflows] = dist[underflows].logpdf(ends)
-    return logs
 
 
 def _before(values: Any) -> Any:

@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from weald.estimators.parameters.domains import MAPPING, NONE, PERCENTILES, integers, one_of
+from weald.estimators.parameters.domains import (
+    FRACTION,
+    MAPPING,
+    NONE,
+    PERCENTILES,
+    integers,
+    one_of,
+)
 from weald.explain.formatting import count, format_cell, format_name
 from weald.explain.outputs import (
     explained_model,
@@ -18,7 +25,9 @@ from weald.explain.outputs import (
     prediction_names,
     without_lone_output,
 )
+from weald.explain.predictions import sample_rows
 from weald.explain.results import Result
+from weald.models import uncertainty
 from weald.models.model import Model
 from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.state import require
@@ -40,6 +49,7 @@ MAX_INDIVIDUAL = 2**29
 
 _RESOLUTIONS = {1: 50, 2: 20}
 _BLOCK_VALUES, _BLOCK_POINTS = 2**21, 2**13
+_LEVEL, _BAND_POINTS = 0.9, 2048
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,12 +64,17 @@ class PartialDependence(Result):
     average : the mean over the rows, (n_grid,) or (n_first, n_second)
         More than two classes, or several outputs, add a last axis.
     individual : each row's own values, like `average` with a first axis of rows; or None
+    lower, upper : the ends of the rows' prediction intervals at `level`, on average
+        They are like `average`. For two columns, or a model without intervals, they are None.
     feature_names, output_names : the names of the columns, and of the outputs or classes
     """
 
     grid: Any
     average: Array
     individual: Array | None
+    lower: Array | None
+    upper: Array | None
+    level: float
     feature_names: list[Any]
     output_names: list[Any]
     target: Target
@@ -106,6 +121,7 @@ def partial_dependence(
     custom_values: Mapping[Any, Any] | None = None,
     kind: str = "both",
     sample_weight: Any = None,
+    level: float = _LEVEL,
 ) -> PartialDependence:
     """Return how the predictions change as one or two columns are set to each value of a grid.
 
@@ -122,6 +138,7 @@ def partial_dependence(
     custom_values : {column: values}, to use in place of that column's grid
     kind : "both", or "average" to keep no `individual` curves
     sample_weight : one number per row, which weights the average
+    level : the probability that the intervals cover, for a regressor and one column
     """
     fitted = explained_model(model)
     schema, table = fitted.schema, read_new_rows(fitted.schema, X)
@@ -131,6 +148,9 @@ def partial_dependence(
     (NONE | MAPPING).check(custom_values=custom_values)
     one_of("both", "average").check(kind=kind)
     columns, weights = _read_features(schema, features), read_weights(sample_weight, table.n_rows)
+    FRACTION.check(level=level)
+    has_band = fitted.noise is not None and len(columns) == 1
+    require(has_band or level == _LEVEL, "level is for one column, and a model with intervals.")
     with error_context("custom_values"):
         custom = {schema.position(name): values for name, values in (custom_values or {}).items()}
     require(set(custom) <= set(columns), "custom_values names a column that is not in features.")
@@ -161,11 +181,34 @@ def partial_dependence(
     found = predict_on_grid(fitted, table, columns, points, weights, kind == "both", n_threads)
     average, curves = (without_lone_output(x[..., explained_outputs(fitted)]) for x in found)
     individual = curves if kind == "both" else None
+    lower = upper = None
+    if has_band:
+        ends = _band(fitted, table, columns[0], points[0], weights, level, n_threads) + found[0]
+        lower, upper = (without_lone_output(fitted.target.real_support.clip(x)) for x in ends)
     return PartialDependence(
-        grids[0] if len(grids) == 1 else tuple(grids), average, individual,
+        grids[0] if len(grids) == 1 else tuple(grids), average, individual, lower, upper, level,
         [feature_names(fitted)[j] for j in columns], output_names(fitted), fitted.target,
         schema.take(np.array(columns)), points, observed,
     )  # fmt: skip
+
+
+def _band(
+    model: Model, table: Table, j: int, grid: F64, weights: F64 | None, level: float, n_threads: int
+) -> Array:
+    """Return how far the intervals' ends lie from the predictions, (2, n_grid, n_outputs).
+
+    That is a mean over a sample of the rows, since an interval costs far more than a prediction.
+    """
+    weights = np.ones(table.n_rows) if weights is None else weights / weights.max()
+    rows = np.flatnonzero(weights)
+    rows = rows[sample_rows(len(rows), max(_BAND_POINTS // len(grid), 4))]
+    codec = PointCodec(model.schema.n_levels, some := table.take(rows))
+    points = codec.points(some, slice(0, len(rows))).repeat(len(grid), axis=0)
+    points[:, j] = np.tile(grid, len(rows))
+    dist = uncertainty.distribution(model, model.feature_map.encode(codec.table(points)), n_threads)
+    predicted = model.predict(codec.table(points), n_threads).reshape(len(rows), len(grid), -1)
+    ends = np.reshape(dist.interval(level), (2, *predicted.shape))
+    return np.asarray(np.average(ends - predicted, 1, weights[rows]))
 
 
 def _make_grid(schema: Schema, values: F64, most: int, percentiles: tuple[float, float]) -> F64:

@@ -14,6 +14,7 @@ import pandas as pd
 from weald.files.layout.body import clean_body, note_empty_rows
 from weald.files.layout.header import Header, find_header
 from weald.files.layout.rows import HEAD_ROWS, Rows, is_comment
+from weald.files.origin import Origin
 from weald.tables.reading.parsing.cells import TEXT
 from weald.tables.reading.parsing.messages import Notes, option
 from weald.tables.reading.parsing.options import ReadOptions
@@ -30,14 +31,14 @@ def read_delimited(
     code_page: str | None,
     known: Collection[str],
     notes: Notes,
-) -> tuple[pd.DataFrame, str]:
-    """Return the table as text, indexed by line, and its separator.
+) -> tuple[pd.DataFrame, Origin]:
+    """Return the table as text, indexed by line, and its place and dialect.
 
     Text that is not Unicode is taken to be in `code_page`, or else in Windows-1252.
     """
     options.reject("a text file", "sheet")
     csv.field_size_limit(2**31 - 1)
-    text = _decode(path.read_bytes(), options.encoding, code_page, notes)
+    text, encoding = _decode(path.read_bytes(), options.encoding, code_page, notes)
     declared = re.match(r'"?sep=([\t -~])"?[,;\t]*(?=\n)', text)
     data = text[declared.end() if declared else 0 :].encode()
     del text
@@ -55,7 +56,9 @@ def read_delimited(
     _check_widths(shapes.loc[table.index], header.names, separator)
     if table.shape[1] == 1 and not options.separator:
         notes.append(f"found only one column ({option('separator')})")
-    return table, separator
+    columns = {name: j for j, name in enumerate(header.names, 1)}
+    width = shapes.width[table.index[-1]] if len(table) else 0
+    return table, Origin(columns, None, separator, encoding, int(width))
 
 
 def _unescape_formulas(cells: pd.Series) -> pd.Series:
@@ -64,8 +67,10 @@ def _unescape_formulas(cells: pd.Series) -> pd.Series:
     return cells.str.replace(_ESCAPED_FORMULA, r"\1", regex=True) if marked else cells
 
 
-def _decode(raw: bytes, encoding: str | None, code_page: str | None, notes: Notes) -> str:
-    """Return the file's text, without a byte-order mark and with one kind of line end."""
+def _decode(
+    raw: bytes, encoding: str | None, code_page: str | None, notes: Notes
+) -> tuple[str, str]:
+    """Return the text, without a byte-order mark and with one kind of line end, and its codec."""
     if encoding is None:
         found = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)
         encoding = found["encoding"]
@@ -81,7 +86,7 @@ def _decode(raw: bytes, encoding: str | None, code_page: str | None, notes: Note
         raise ValueError(f"{error}: name the right {option('encoding')}") from error
     if "\0" in text:
         raise _not_text(raw)
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), encoding
 
 
 def _not_text(raw: bytes) -> ValueError:

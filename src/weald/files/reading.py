@@ -14,6 +14,7 @@ from weald.files.column_reader import ColumnReader, ColumnType
 from weald.files.delimited import read_delimited
 from weald.files.excel.reading import read_workbook
 from weald.files.excel.sheet import without_unsaved
+from weald.files.origin import Origin
 from weald.tables.names import quote_list
 from weald.tables.reading.parsing.cells import TEXT, normalise
 from weald.tables.reading.parsing.messages import Notes, option
@@ -33,6 +34,7 @@ class TableFile:
     notes: tuple[str, ...]  # A line for each thing that was decided or skipped.
     original: pd.DataFrame  # The same columns, with names and cells as the file has them.
     lines: pd.Index  # Each row's number in the file. Its name is "line" or "row".
+    origin: Origin
 
     def copy_for(self, *, typed_format: bool) -> pd.DataFrame:
         """Return the file's cells, to be written out again with further columns.
@@ -74,7 +76,8 @@ def read_file(
     options = replace(options, missing=tuple(dict.fromkeys([*options.missing, *trained.missing])))
     try:
         known = [*(kinds or ()), *ignore, *(targets or ()), *options.categorical]
-        table, separator = _read_cells(Path(path), options, trained, known, notes)
+        table, origin = _read_cells(Path(path), options, trained, known, notes)
+        separator = origin.separator
         table = _name_columns(table, known, not infers, notes)
         renamed = _match_case(table.columns, known, notes)
         headings, table = table.columns, table.rename(columns=renamed)
@@ -97,7 +100,9 @@ def read_file(
     kept = _options_to_keep(options, separator, reader.date_patterns).to_state()
     frame.attrs = {ATTRIBUTE: kept} if kept else {}
     as_in_file = pd.DataFrame(original).set_axis(headings, axis="columns")
-    return TableFile(frame, tuple(dict.fromkeys(notes)), as_in_file, table.index)
+    places = (origin.columns.get(normalise(name), 0) for name in headings)
+    origin = origin._replace(columns=dict(zip(frame, places, strict=True)))
+    return TableFile(frame, tuple(dict.fromkeys(notes)), as_in_file, table.index, origin)
 
 
 def _options_to_keep(
@@ -148,13 +153,13 @@ def _read_columns(
 
 def _read_cells(
     path: Path, options: ReadOptions, trained: ReadOptions, known: Collection[str], notes: Notes
-) -> tuple[pd.DataFrame, str | None]:
-    """Return the table as the file holds it, and its separator if it has one."""
+) -> tuple[pd.DataFrame, Origin]:
+    """Return the table as the file holds it, and where."""
     suffix = path.suffix.lower()
     if suffix in _PARQUET:
-        return _read_parquet(path, options, notes), None
+        return _read_parquet(path, options, notes), Origin({})
     if suffix in _EXCEL:
-        return read_workbook(path, options, known, notes), None
+        return read_workbook(path, options, known, notes)
     if suffix in _NOT_READ:
         raise ValueError(f"{suffix} files are not read: save it as CSV, Parquet or .xlsx")
     return read_delimited(path, options, trained.encoding, known, notes)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pandas as pd
 import pyarrow as pa
@@ -60,6 +60,11 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | None) -> Non
         _WRITERS[Path(path).suffix.lower()](frame, stream)
 
 
+def format_rows(frame: pd.DataFrame, **dialect: Any) -> str:
+    """Return the rows as delimited text, without a header. `dialect` is as in `to_csv`."""
+    return str(frame.apply(_format_column).to_csv(header=False, index=False, **dialect))
+
+
 def _write_text(frame: pd.DataFrame, stream: BinaryIO, separator: str) -> None:
     cells = pd.DataFrame({name: _format_column(column) for name, column in frame.items()})
     header = list(_escape_formulas(pd.Series(frame.columns, dtype=TEXT)))
@@ -74,7 +79,7 @@ _WRITERS: dict[str, Callable[[pd.DataFrame, BinaryIO], None]] = {
     ".csv": partial(_write_text, separator=","),
     ".tsv": partial(_write_text, separator="\t"),
     ".parquet": _write_parquet,
-    ".xlsx": lambda frame, stream: write_workbook(_typed(frame), stream),
+    ".xlsx": lambda frame, stream: write_workbook({"Sheet": _typed(frame)}, stream),
 }
 
 

@@ -165,6 +165,7 @@ def _summary(summary: State, schema: State) -> State:
         "ranges": ranges,
         "open_ended": np.empty(0, np.int64),
         "linear_reach": np.inf,
+        "relations": None,
         "sentinels": np.full(ranges.shape, np.nan),
         "sample": {
             "n_rows": sample["n_rows"],

@@ -59,6 +59,13 @@ def distribution(model: Model, features: Features, n_jobs: int | None) -> Mixtur
     return BoundedMixture.around(latent, model.target.real_support, noise.warp)
 
 
+def observed(model: Model, parts: Components, n_threads: int) -> Mixture:
+    """Return the distributions of rows whose latent `components` are at hand."""
+    noise = noise_of(model)
+    latent = Mixture.of(parts, noise.scale, n_threads)
+    return BoundedMixture.around(latent, model.target.real_support, noise.warp)
+
+
 def _components(model: Model, features: Features, rows: I64) -> Components:
     return components(model, features.take(rows))
 

@@ -5,8 +5,11 @@ Each function draws on the `ax` that it is given, or else on a new figure, and r
 """
 
 from weald.plot.bars import bar, importance
+from weald.plot.contours import contour
 from weald.plot.decision_regions import partition
 from weald.plot.dependence_curves import partial_dependence
+from weald.plot.errors import parity, residuals
+from weald.plot.pareto_front import pareto
 from weald.plot.shap_row import force, waterfall
 from weald.plot.shap_scatter import beeswarm, dependence
 from weald.plot.survival_curves import survival
@@ -19,15 +22,19 @@ __all__ = [
     "bar",
     "beeswarm",
     "calibration",
+    "contour",
     "dependence",
     "error_over_time",
     "force",
     "importance",
     "intervals",
     "learning_curve",
+    "pareto",
+    "parity",
     "partial_dependence",
     "partition",
     "pruning_path",
+    "residuals",
     "survival",
     "tree",
     "waterfall",

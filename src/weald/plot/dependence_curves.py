@@ -32,8 +32,9 @@ def partial_dependence(
 ) -> Axes:
     """Draw what `weald.partial_dependence` returns, or compute it from a model, X and features.
 
-    One column gives the mean curve, over a sample of the rows' own curves if `individual`. With
-    more than two classes it gives a mean curve for each. Two columns give a heat map.
+    One column gives the mean curve, over a sample of the rows' own curves if `individual`. A
+    regressor's band is the rows' mean interval. More than two classes get a mean curve each. Two
+    columns give a heat map.
     """
     BOOLEAN.check(individual=individual)
     if not isinstance(result, PartialDependence):
@@ -65,7 +66,13 @@ def partial_dependence(
         if individual and result.individual is not None:
             rows = sample_rows(len(result.individual), _MAX_CURVES)
             curves = with_all_outputs(result.individual[rows], result.target, 2, 1)[:, :, k]
-        _one_curve(ax, scales[0], positions[0], average[:, k], curves)
+        entries = _one_curve(ax, scales[0], positions[0], average[:, k], curves)
+        if result.lower is not None and result.upper is not None:
+            ends = np.reshape([result.lower, result.upper], (2, *average.shape))[:, :, k]
+            band = _band(ax, scales[0], positions[0], ends)
+            entries.append((f"{100 * result.level:g}% interval", band))
+        if len(entries) > 1:
+            style.legend(ax, entries, ncols=3, **style.ABOVE)
         style.label(ax, scales[0].name, result.quantity(k))
     _show_rows(ax, scales, result.observed)
     return ax
@@ -76,8 +83,8 @@ def most_changed(average: Array, among: range) -> int:
     return among[int(np.ptp(average.reshape(-1, average.shape[-1])[:, among], axis=0).argmax())]
 
 
-def _one_curve(ax: Axes, scale: Scale, x: F64, mean: F64, curves: F64x2) -> None:
-    """Draw the mean over the individual curves or, for a category, over their dots."""
+def _one_curve(ax: Axes, scale: Scale, x: F64, mean: F64, curves: F64x2) -> list[tuple[str, Any]]:
+    """Draw the mean over the rows' curves, or a category's dots. Return the legend's entries."""
     order = np.argsort(x)
     if scale.is_category:
         across = jitter(np.zeros(len(curves)), 0.45)[:, None] + x
@@ -87,13 +94,19 @@ def _one_curve(ax: Axes, scale: Scale, x: F64, mean: F64, curves: F64x2) -> None
         lines = np.stack(np.broadcast_arrays(x[order], curves[:, order]), axis=-1)
         ax.add_collection(LineCollection(list(lines), colors=style.GREY, linewidths=0.6, alpha=0.4))
         ax.plot(x[order], mean[order], color=style.BLUE, lw=2.4, marker="o" if len(x) < 12 else "")
-    if len(curves):
-        mean_key = Line2D([], [], color=style.BLUE, lw=2.4)
-        row_key = Line2D([], [], color=style.GREY, lw=0.8)
-        if scale.is_category:
-            row_key.set(ls="", marker="o", ms=2)
-        entries = [("mean", mean_key), ("single rows", row_key)]
-        style.legend(ax, entries, ncols=2, **style.ABOVE)
+    row_key = Line2D([], [], color=style.GREY, lw=0.8)
+    if scale.is_category:
+        row_key.set(ls="", marker="o", ms=2)
+    entries = [("mean", Line2D([], [], color=style.BLUE, lw=2.4)), ("single rows", row_key)]
+    return entries[: 1 + bool(len(curves))]
+
+
+def _band(ax: Axes, scale: Scale, x: F64, ends: F64x2) -> Any:
+    look: dict[str, Any] = {"color": style.BAND, "lw": 0, "zorder": 0}
+    if not scale.is_category:
+        return ax.fill_between(np.sort(x), *ends[:, np.argsort(x)], **look)
+    ax.use_sticky_edges = False
+    return ax.bar(x, ends[1] - ends[0], 0.7, ends[0], **look)[0]
 
 
 def _by_class(ax: Axes, scale: Scale, x: F64, average: F64x2, names: list[str]) -> None:

@@ -27,7 +27,7 @@ from weald.runtime.arrays import F64, I64
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, RED = "#0072B2", "#D55E00"
 COLOURS = (BLUE, RED, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8C8519")
-INK, MUTED, GREY = "#222222", "#555555", "#8A8A8A"
+INK, MUTED, GREY, BAND = "#222222", "#555555", "#8A8A8A", "#B5D5E8"
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("weald", [BLUE, "#C9C2B8", RED])
 SHADES = "viridis"
 

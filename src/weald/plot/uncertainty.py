@@ -19,7 +19,6 @@ from weald.tables.examples import midpoints
 
 _MAX_ROWS = 300
 _GROUP_ROWS, _MAX_GROUPS = 10, 20
-_BAND = "#B5D5E8"
 
 
 def intervals(
@@ -165,11 +164,13 @@ def _draw_band(
     """Draw predictions over their intervals, as bars or along a scale. Return legend entries."""
     lower, upper = ends
     if scale is None:
-        band: Any = ax.bar(x, upper - lower, 0.85 if len(x) < 60 else 1.0, lower, color=_BAND)[0]
+        band: Any = ax.bar(x, upper - lower, 0.85 if len(x) < 60 else 1.0, lower, color=style.BAND)[
+            0
+        ]
         ax.use_sticky_edges = False
         style.number_ticks(ax.xaxis, integer=True)
     else:
-        band = ax.fill_between(x, lower, upper, color=_BAND, lw=0)
+        band = ax.fill_between(x, lower, upper, color=style.BAND, lw=0)
         scale.set_ticks(ax.xaxis)
     (line,) = ax.plot(x, mean, color=style.BLUE, lw=1.8, marker="_" if len(x) < 3 else "")
     return [("prediction", line), (f"{100 * level:g}% interval", band)]

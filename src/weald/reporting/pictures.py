@@ -13,12 +13,14 @@ from matplotlib.figure import Figure
 
 from weald import plot
 from weald.explain.formatting import format_cell, format_name, format_number
-from weald.explain.outputs import choose_output, class_labels, with_all_outputs
+from weald.explain.outputs import choose_output, class_labels, explained_model, with_all_outputs
 from weald.explain.partial_dependence import PartialDependence
 from weald.explain.predictions import Predictions
 from weald.explain.shapley.results import ShapValues
 from weald.models.model import Model
+from weald.plot.contours import leading_numbers
 from weald.plot.dependence_curves import most_changed
+from weald.plot.errors import GROUP_ROWS, draw_parity, draw_residuals
 from weald.plot.style import list_height
 from weald.plot.survival_curves import draw_survival
 from weald.plot.time_errors import draw_error_over_time
@@ -36,6 +38,27 @@ class Picture(NamedTuple):
 
     source: str
     caption: str
+
+
+def of_errors(evaluation: Evaluation, k: int, show_rows: bool) -> Iterator[Picture]:
+    """Yield the parity and the residuals of a regressor's output k."""
+    predictions = evaluation.predictions.observed(k)
+    if predictions.target.classifies or not len(predictions):
+        return
+    if show_rows or (len(predictions) >= GROUP_ROWS and not predictions.is_censored(k)):
+        rows = f"held-out rows{'' if show_rows else ' in groups'}"
+        yield _draw(partial(draw_parity, predictions, k, show_rows), 4.0, f"Parity of {rows}.")
+        caption = f"Residuals of {rows}. A trend is a bias."
+        yield _draw(partial(draw_residuals, predictions, k, show_rows), 4.0, caption)
+
+
+def of_contours(estimator: Any, X: Any, output: Any) -> Iterator[Picture]:
+    """Yield the contours over the two leading columns of numbers, if the model has two."""
+    model = explained_model(estimator)
+    if model.summary is not None and len(columns := leading_numbers(model)) == 2:
+        first, second = (format_name(model.schema.label(j)) for j in columns)
+        caption = f"The prediction over {first} and {second}, with any other columns held."
+        yield _draw(partial(plot.contour, estimator, X, output=output), 4.4, caption)
 
 
 def of_uncertainty(evaluation: Evaluation, k: int, show_rows: bool) -> Iterator[Picture]:

@@ -93,17 +93,20 @@ class Explained:
         sizes = np.abs(values.values).mean(axis=0).reshape(schema.n_columns, -1)
         sizes[np.isnan(schema.low)] = 0  # Such a column has no values to draw a curve over.
         by_output = target.split_columns(sizes) if target.classifies else list(sizes.T[:, :, None])
-        curve = cache(self._curve)
+        curve, dots = cache(self._curve), self._curve_rows if self.show_rows else None
         for k, own in enumerate(by_output[:MAX_OUTPUTS]):
             output = (target.names or target.labels)[k] if target.n_outputs > 1 else None
             leading = np.argsort(-own.sum(axis=1), kind="stable")[:_LEADING].tolist()
             curves = [curve(j) for j in leading if own[j].any()]
+            effects = [pictures.of_effect(x, output) for x in curves if x is not None]
+            effects += pictures.of_contours(self.estimator, dots, output)
+            checks = pictures.of_errors, pictures.of_uncertainty
             yield Section(
                 format_name(target.labels[k]),
                 by_class(evaluation, k) if evaluation and target.classifies else [],
-                list(pictures.of_uncertainty(evaluation, k, self.show_rows)) if evaluation else [],
+                [x for of in checks if evaluation for x in of(evaluation, k, self.show_rows)],
                 list(pictures.of_importance(values, output, self.show_rows)),
-                [pictures.of_effect(x, output) for x in curves if x is not None],
+                effects,
                 list(self._examples(output=output, k=k)),
             )
 

@@ -1,8 +1,8 @@
 """Read the table of an Excel workbook: choose the sheet, then find its header and rows."""
 
 import warnings
-from collections.abc import Collection
-from contextlib import closing
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from weald.files.excel.sheet import Sheet, Unsaved, read_sheet
 from weald.files.layout.body import clean_body, note_empty_rows
 from weald.files.layout.header import find_header
 from weald.files.layout.rows import HEAD_ROWS, cite_lines, is_numeric
+from weald.files.origin import Origin
 from weald.tables.names import quote_list
 from weald.tables.reading.parsing.cells import normalise, to_text
 from weald.tables.reading.parsing.messages import Notes, option
@@ -35,16 +36,11 @@ _STORED_TYPES = {
 
 def read_workbook(
     path: Path, options: ReadOptions, known: Collection[str], notes: Notes
-) -> pd.DataFrame:
+) -> tuple[pd.DataFrame, Origin]:
     """Read the table on one sheet, indexed by row. It may hold `Unsaved` cells."""
     options.reject("a workbook", "encoding", "separator")
-    try:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # About styles.
-            book = load_openpyxl().load_workbook(path, read_only=True, data_only=True)
-            with closing(book):
-                sheet = read_sheet(_choose_sheet(book.worksheets, options.sheet, known, notes))
-    except (BadZipFile, KeyError, ParseError) as error:
-        raise ValueError("it is not an Excel workbook, or is damaged or locked") from error
+    with open_workbook(path) as book:
+        sheet = read_sheet(chosen := _choose_sheet(book.worksheets, options.sheet, known, notes))
 
     # A heading that is merged across columns counts once, or a title would pass for the header.
     headings, cells = sheet.filled(across=False), sheet.filled(across=True)
@@ -71,7 +67,26 @@ def read_workbook(
     named = zip(cells.columns, header.names, strict=True)
     if concealed := [name for column, name in named if name and column in sheet.hidden_columns]:
         notes.warn(f"read {quote_list(concealed, 3)} too, though hidden")
-    return table.apply(_with_common_dtype)
+    columns = dict(zip(header.names, cells.columns, strict=True))
+    return table.apply(_with_common_dtype), Origin(columns, chosen.title)
+
+
+def read_rows(path: Path, title: str) -> list[list[str]]:
+    """Return the filled cells of each row of a sheet as text. An absent sheet has no rows."""
+    with open_workbook(path) as book:
+        rows = read_sheet(book[title]).cells.values() if title in book else []
+        return [[to_text(cell).strip() for cell in row.values()] for row in rows]
+
+
+@contextmanager
+def open_workbook(path: Path) -> Iterator[Any]:
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # About styles.
+            book = load_openpyxl().load_workbook(path, read_only=True, data_only=True)
+            with closing(book):
+                yield book
+    except (BadZipFile, KeyError, ParseError) as error:
+        raise ValueError("it is not an Excel workbook, or is damaged or locked") from error
 
 
 def _choose_sheet(sheets: list[Any], name: str | None, known: Collection[str], notes: Notes) -> Any:

@@ -1,7 +1,8 @@
-"""Write a DataFrame as an Excel workbook, in which text never becomes a formula."""
+"""Write DataFrames as an Excel workbook, in which text never becomes a formula."""
 
 import io
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -15,37 +16,39 @@ from weald.tables.reading.parsing.cells import quote
 _MAX_ROWS, _MAX_COLUMNS, _MAX_CHARACTERS = 1_048_576, 16_384, 32_767
 
 
-def write_workbook(frame: pd.DataFrame, stream: BinaryIO) -> None:
-    """Write the frame as a workbook of one sheet. Raise if Excel cannot hold it."""
-    if len(frame) >= _MAX_ROWS or frame.shape[1] > _MAX_COLUMNS:
-        raise ValueError("the table is too large for an Excel sheet: write .csv or .parquet")
-    openpyxl = load_openpyxl()
-    values = frame.astype(object).where(frame.notna(), None)
-    rows = [list(map(_excel_value, row)) for row in (frame.columns, *values.to_numpy())]
+def write_workbook(frames: Mapping[str, pd.DataFrame], stream: BinaryIO) -> None:
+    """Write a workbook with a sheet for each frame, by title. Raise if Excel cannot hold one."""
+    openpyxl, rows = load_openpyxl(), {}
+    for title, frame in frames.items():
+        if len(frame) >= _MAX_ROWS or frame.shape[1] > _MAX_COLUMNS:
+            raise ValueError("the table is too large for an Excel sheet: write .csv or .parquet")
+        values = frame.astype(object).where(frame.notna(), None)
+        rows[title] = [list(map(excel_value, row)) for row in (frame.columns, *values.to_numpy())]
     book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet()
 
-    def cell(value: object, data_type: str | None) -> Any:
+    def cell(sheet: Any, value: object, data_type: str | None) -> Any:
         made = openpyxl.cell.WriteOnlyCell(sheet, value)
         made.data_type = data_type or made.data_type
         return made
 
     packed = io.BytesIO()  # If a write failed under it, openpyxl would leave its zip open.
     try:
-        for row in rows:
-            sheet.append([cell(*entry) for entry in row])
+        for sheet in map(book.create_sheet, rows):
+            for row in rows[sheet.title]:
+                sheet.append([cell(sheet, *entry) for entry in row])
         book.save(packed)
     except BaseException:
-        # openpyxl keeps the rows in a scratch file, which it removes only at an orderly exit.
-        with suppress(Exception):
-            sheet.close()
-        with suppress(Exception):
-            sheet._writer.cleanup()
+        # openpyxl keeps the rows in scratch files, which it removes only at an orderly exit.
+        for sheet in book.worksheets:
+            with suppress(Exception):
+                sheet.close()
+            with suppress(Exception):
+                sheet._writer.cleanup()
         raise
     stream.write(packed.getbuffer())
 
 
-def _excel_value(value: Any) -> tuple[object, str | None]:
+def excel_value(value: Any) -> tuple[object, str | None]:
     """Return a value and its cell type: "s" is never a formula, and "n" keeps all digits."""
     if value is None or isinstance(value, bool | timedelta):
         return value, None

@@ -17,6 +17,7 @@ from weald.tables.features.feature_map import Features
 from weald.tables.inliers import inlier_range
 from weald.tables.schema import Schema
 from weald.tables.summary.nearest import MAX_CENTRES, nearest
+from weald.tables.summary.relations import Relations
 from weald.tables.summary.sample import RowSample
 from weald.tables.summary.synthetic import MIN_DISTINCT_ROWS, synthetic_rows
 from weald.tables.table import Table
@@ -45,6 +46,7 @@ class TrainingSummary:
         target_range: the least and the greatest target of each of a regressor's outputs, (2, d).
         linear_reach: in standard deviations off a column's range, how far an error may go on
             growing in proportion. Beyond that it levels off.
+        relations: the sums, products and excluded pairs that the sampled rows all obey.
         open_ended: the columns that add no variance off their range, such as an offset.
     """
 
@@ -59,6 +61,7 @@ class TrainingSummary:
     target_range: F64x2
     sample: RowSample
     open_ended: I64
+    relations: Relations
     linear_reach: float = math.inf
 
     @classmethod
@@ -88,6 +91,8 @@ class TrainingSummary:
         usual = embedding.usual_ranges()
         embedding = _rescale_near_constants(embedding, block, ranges)
         centres, distances = _cluster(_distinct(points := embedding.apply(block)))
+        n_groups = n_rows if drawn.groups is None else len(np.unique(drawn.groups))
+        relations = Relations.learn(schema, block, columns, min(len(distances), n_groups))
         ranks = [len(distances) // 2, int(0.99 * len(distances))]
         median, radius = np.sort(distances)[ranks].tolist()
         span = _MAX_DISTANCE * embedding.scale
@@ -99,7 +104,7 @@ class TrainingSummary:
             background = synthetic_rows(schema, rows.filled(), points, n_background)
         return cls(
             schema, unfenced, centres, median or 1.0, radius, ranges, sentinels, usual, y_range,
-            RowSample.learn(train, drawn, background), np.array(open_ended, np.int64),
+            RowSample.learn(train, drawn, background), np.array(open_ended, np.int64), relations,
         )  # fmt: skip
 
     @property
@@ -140,12 +145,22 @@ class TrainingSummary:
         by_column = self.embedding.chain_to_features(block, gradient[:, None])[:, 0]
         return np.where(_is_sentinel(block, self.sentinels), 0.0, by_column)
 
-    def typical_rows(self) -> F64x2:
-        """Return the centres in the columns' own units, with NaN for categories."""
-        rows = np.full((len(self.centres), self.schema.n_columns), np.nan)
+    def draw_rows(self, n_rows: int, rng: np.random.Generator) -> F64x2:
+        """Return rows like training's. Each is near a centre, with levels as frequent as there.
+
+        A column of which the centres say nothing is NaN.
+        """
         embedding, numbers = self.embedding, self._numbers
-        values = (self.centres * embedding.scale + embedding.centre) * embedding.unit
+        centres = self.centres[np.resize(rng.permutation(len(self.centres)), n_rows)]
+        reach = self.median_distance / math.sqrt(max(len(embedding), 1)) / 2
+        near = centres + reach * numbers * rng.normal(size=centres.shape)
+        values = (near * embedding.scale + embedding.centre) * embedding.unit
+        rows = np.full((n_rows, self.schema.n_columns), np.nan)
         rows[:, embedding.feature[numbers]] = values[:, numbers]
+        rows = rows.clip(*self.ranges)
+        for j in np.unique(embedding.feature[embedding.level >= 0]).tolist():
+            below = values[:, (embedding.feature == j) & (embedding.level >= 0)].cumsum(axis=1)
+            rows[:, j] = (below[:, :-1] < below[:, -1:] * rng.random((n_rows, 1))).sum(axis=1)
         return rows
 
     def _overreach(self, outside: F64x2) -> F64x2:
@@ -186,6 +201,7 @@ class TrainingSummary:
         return {
             "embedding": self.embedding.to_state(),
             "sample": self.sample.to_state(),
+            "relations": self.relations.to_state(),
             "centres": self.centres,
             "median_distance": self.median_distance,
             "radius": self.radius,
@@ -219,7 +235,8 @@ class TrainingSummary:
         sample = RowSample.from_state(state["sample"], schema.n_levels, target.n_columns)
         return cls(
             schema, embedding, centres, median, radius, ranges, sentinels, usual, y_range, sample,
-            array(state, "open_ended", np.int64, (None,)), reach,
+            array(state, "open_ended", np.int64, (None,)),
+            Relations.from_state(state["relations"], schema), reach,
         )  # fmt: skip
 
 

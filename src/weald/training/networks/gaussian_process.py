@@ -21,7 +21,7 @@ def fit(data: NetworkData, most_rows: int, rng: np.random.Generator) -> Model[Ne
     inputs, weights = data.embedded, data.weights[:, 0]
     some = rng.permutation(len(inputs))[:most_rows]
     feature = np.unique(data.soft.embedding.feature, return_inverse=True)[1]
-    lengths, noise = _fit_kernel(inputs[some], data.targets[some], weights[some], feature)
+    lengths, signal, noise = fit_kernel(inputs[some], data.targets[some], weights[some], feature)
     n_points = min(_POINTS_PER_ROW * len(inputs), most_rows * 4 // 3)
     points, rates = _inducing_points(inputs, lengths, n_points, rng), 5 / lengths**2
 
@@ -31,7 +31,7 @@ def fit(data: NetworkData, most_rows: int, rng: np.random.Generator) -> Model[Ne
     among, across = (matern(first[0] + data.basis.apply(x) @ first[1:]) for x in (points, inputs))
     root = np.linalg.cholesky(among + _JITTER * np.eye(len(points)))
     whitened = scipy.linalg.solve_triangular(root, across.T, lower=True)
-    products = (whitened * weights) @ whitened.T + noise * np.eye(len(points))
+    products = (whitened * weights) @ whitened.T + noise / signal * np.eye(len(points))
     solved = np.linalg.solve(products, (whitened * weights) @ data.targets)
     slopes = scipy.linalg.solve_triangular(root.T, solved)
     return data.model_of_basis([first, np.pad(slopes, [(1, 0), (0, 0)])], "matern")
@@ -47,8 +47,8 @@ def _inducing_points(inputs: F64x2, lengths: F64, size: int, rng: np.random.Gene
     return np.unique(np.floor(means / _GRID + rng.random(means.shape)) * _GRID, axis=0)
 
 
-def _fit_kernel(inputs: F64x2, y: F64x2, weights: F64, feature: I64) -> tuple[F64, float]:
-    """Return each input's length, and the noise over the signal's variance.
+def fit_kernel(inputs: F64x2, y: F64x2, weights: F64, feature: I64) -> tuple[F64, float, float]:
+    """Return each input's length, and the variances of the signal and of the noise.
 
     They maximise the marginal likelihood, under log-normal priors.
     """
@@ -65,7 +65,7 @@ def _fit_kernel(inputs: F64x2, y: F64x2, weights: F64, feature: I64) -> tuple[F6
     found = np.exp(
         scipy.optimize.minimize(loss, centre, jac=True, bounds=bounds, options=options).x
     )
-    return found[feature], (found[-1] + _LEAST_NOISE) / found[-2]
+    return found[feature], found[-2], found[-1] + _LEAST_NOISE
 
 
 def negative_log_likelihood(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.runtime.arrays import F64, I64, F64x2, Mask
+from weald.runtime.arrays import F64, I64, F64x2, F64x3, Mask
 from weald.tables.reading.columns import error_context
 from weald.tables.reading.sources import open_table
 from weald.tables.schema import Schema
@@ -19,32 +19,41 @@ _FINISHED = (
 
 
 def read_observed(
-    schema: Schema, output: Any, candidates: Any, measured: Any
-) -> tuple[F64x2, F64x2]:
-    """Return the inputs of the experiments that are done, and both ends of their results, or NaN.
+    schema: Schema, outputs: dict[int, Any], n_outputs: int, candidates: Any, measured: Any
+) -> tuple[F64x2, F64x3]:
+    """Return the inputs of the experiments done, and the ends of their results, (n, d, 2).
 
-    People keep one sheet of all experiments and fill in the output as they go, so a row with a
-    result is done. There are two exceptions. If no `measured` row has a result, all are under way,
-    and count as done. If every candidate has a result, a finished study is being replayed, so no
-    candidate counts and the results stay unseen.
+    `outputs` has the name of each output to look for. A table with some results counts only its
+    rows that have one. Candidates that all have one are a finished study, whose results are unused.
     """
-    inputs, results = [np.empty((0, schema.n_columns))], [np.empty((0, 2))]
+    inputs, results = [np.empty((0, schema.n_columns))], [np.empty((0, n_outputs, 2))]
     for what, table in ("measured", measured), ("candidates", candidates):
         if table is None:
             continue
         with error_context(what):
-            values = _read_results(table, output)
-            is_done = ~np.isnan(values[:, 0])
-            if what == "measured" and not is_done.any():
-                is_done = ~is_done
-            elif what == "candidates" and is_done.any() and is_done.all():
-                is_done = ~is_done
-                if measured is None:
-                    warnings.warn(_FINISHED.format(output), stacklevel=3)
+            source = open_table(table)
+            values = np.full((source.n_rows, n_outputs, 2), np.nan)
+            for k, name in outputs.items():
+                if source.names is not None and name in source.names:
+                    values[:, k] = read_ends(
+                        source.column(source.names.index(name)), f"column {name!r}"
+                    )
+            has_value = ~np.isnan(values[:, :, 0])
+            if what == "candidates" and len(values):  # Such a column is known beforehand, or spent.
+                is_full = has_value.all(axis=0)
+                if is_full.any() and not has_value[:, ~is_full].any() and measured is None:
+                    warnings.warn(_FINISHED.format(outputs[int(is_full.argmax())]), stacklevel=3)
+                has_value &= ~is_full
+            is_done = has_value.any(axis=1) | (what == "measured" and not has_value.any())
             if is_done.any() or what == "measured":
                 inputs.append(schema.read(table).block()[is_done])
                 results.append(values[is_done])
-    return np.concatenate(inputs), np.concatenate(results)
+    points, ends = np.concatenate(inputs), np.concatenate(results)
+    if len(inputs) > 2:  # A row may be in both tables.
+        is_kept = np.r_[np.ones(len(inputs[1]), bool), are_new(inputs[2], inputs[1])]
+        points, ends = points[is_kept], ends[is_kept]
+    order = np.lexsort(points.T)
+    return points[order], ends[order]
 
 
 def are_new(points: F64x2, observed: F64x2) -> Mask:
@@ -54,13 +63,6 @@ def are_new(points: F64x2, observed: F64x2) -> Mask:
     rows = np.column_stack([_label_equal_values(column) for column in np.r_[points, observed].T])
     seen = set(map(bytes, rows[len(points) :]))
     return np.array([bytes(row) not in seen for row in rows[: len(points)]], bool)
-
-
-def _read_results(table: Any, output: Any) -> F64x2:
-    source, ends = open_table(table), np.array(np.nan)
-    if source.names is not None and output in source.names:
-        ends = read_ends(source.column(source.names.index(output)), f"column {output!r}")
-    return np.broadcast_to(ends, (source.n_rows, 2))
 
 
 def _label_equal_values(column: F64) -> I64:

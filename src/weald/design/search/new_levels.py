@@ -1,5 +1,6 @@
 """Let a search hold levels and free texts that its model never saw."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from weald.design.search.arguments import listed
 from weald.runtime.arrays import F64x2
+from weald.tables.reading.scalars import is_missing, to_level
 from weald.tables.schema import Schema
 from weald.tables.table import Table, Texts
 from weald.tables.text.vocabulary import Corpus
@@ -38,13 +41,14 @@ def merge_new_levels(schema: Schema, points: F64x2) -> F64x2:
     return np.where(schema.is_categorical, np.minimum(points, schema.n_levels), points)
 
 
-def with_asked_texts(schema: Schema, *requests: Any) -> Schema:
-    """Return the schema with a level for each free text that `bounds` or `fixed` names."""
+def with_asked_levels(schema: Schema, columns: Iterable[int], *requests: Any) -> Schema:
+    """Return the schema with each new level of these columns that `bounds` or `fixed` names."""
     levels = dict(schema.levels)
-    for j in schema.vocabularies:
-        for request in (x for x in requests if hasattr(x, "get")):
-            asked = request.get(schema.label(j), request.get(j))
-            is_list = isinstance(asked, Iterable) and not isinstance(asked, str)
-            texts = dict.fromkeys(x for x in (asked if is_list else [asked]) if isinstance(x, str))
-            levels[j] += tuple(x for x in texts if x not in levels[j] and schema.code_of(j, x) < 0)
-    return replace(schema, levels=levels) if schema.vocabularies else schema
+    for j, request in itertools.product(columns, (x for x in requests if hasattr(x, "get"))):
+        asked = listed(request.get(schema.label(j), request.get(j)))
+        is_list = isinstance(asked, Iterable) and not isinstance(asked, str)
+        named = (to_level(x) for x in (asked if is_list else [asked]) if not is_missing(x))
+        levels[j] += tuple(
+            x for x in dict.fromkeys(named) if x not in levels[j] and schema.code_of(j, x) < 0
+        )
+    return schema if levels == schema.levels else replace(schema, levels=levels)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from weald.design.space import Space
+from weald.design.search.space import Space
 from weald.runtime.arrays import F64, I64, F64x2
 
 _NEWTON_STEPS = 4
@@ -55,12 +55,12 @@ class NonlinearConstraints:
     def repair(self, points: F64x2) -> F64x2:
         """Move infeasible points toward the constraints by Newton steps in the real columns."""
         space, points = self.space, points.copy()
-        free = np.flatnonzero((space.width > 0) & ~space.is_integer)
+        free = np.flatnonzero((space.width > 0) & ~space.is_discrete)
         for _ in range(_NEWTON_STEPS if self.constraints and len(free) else 0):
             rows = np.flatnonzero(self.violations(points).any(axis=1))
             if len(rows):
                 points[np.ix_(rows, free)] += self._step(points[rows], free) * space.width[free]
-                points[rows] = space.project(points[rows], space.width * ~space.is_integer)
+                points[rows] = space.project(points[rows], space.width * ~space.is_discrete)
         return points
 
     def _step(self, points: F64x2, free: I64) -> F64x2:

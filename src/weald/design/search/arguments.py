@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from weald.design.nonlinear_constraints import NonlinearConstraint
-from weald.design.space import INTEGER_HINT, LinearConstraints, Space
+from weald.design.search.choices import Choices
+from weald.design.search.nonlinear_constraints import NonlinearConstraint
+from weald.design.search.space import INTEGER_HINT, LinearConstraints, Space
 from weald.runtime.arrays import F64, I64, F64x2, Mask
 from weald.runtime.state import require
 from weald.tables.frames import wrap_frame_function
@@ -19,7 +20,12 @@ from weald.tables.schema import Schema
 
 
 def read_space(
-    schema: Schema, usual: F64x2, bounds: Any, fixed: Any, integer: Any, constraints: Any
+    schema: Schema,
+    usual: F64x2,
+    bounds: Any = None,
+    fixed: Any = None,
+    integer: Any = None,
+    constraints: Any = None,
 ) -> tuple[Space, list[NonlinearConstraint]]:
     """Return the search space, and the constraints that are functions.
 
@@ -28,21 +34,29 @@ def read_space(
     low, high, is_integer = schema.low.copy(), schema.high.copy(), _read_integer(schema, integer)
     levels = {j: np.arange(len(known)) for j, known in schema.levels.items() if known}
     bounded, pinned = _by_column(schema, bounds, "bounds"), _by_column(schema, fixed, "fixed")
+    choices = {}
     for j, allowed in bounded.items():
         with error_context(f"bounds of {schema.label(j)!r}"):
             if schema.is_categorical[j]:
-                levels[j] = _read_levels(schema, j, allowed)
+                levels[j] = _read_levels(schema, j, listed(allowed))
+            elif isinstance(allowed, Choices) or (isinstance(allowed, list) and len(allowed) != 2):
+                require(listed(allowed), "there is no value to choose")
+                choices[j] = np.unique([_read_value(schema, j, x) for x in listed(allowed)])
+                is_whole = not (choices[j] % 1).any()
+                asks_whole = integer is not None and is_integer[j]
+                require(is_whole or not asks_whole, "they are not all whole, as `integer` asks")
+                low[j], high[j], is_integer[j] = choices[j][0], choices[j][-1], is_whole
             else:
                 low[j], high[j] = _read_range(schema, j, allowed)
     for j, value in pinned.items():
         with error_context(f"fixed value of {schema.label(j)!r}"):
             number = np.nan if is_missing(value) else _read_value(schema, j, value)
-            inside = number in levels[j] if j in levels else low[j] <= number <= high[j]
+            options = levels.pop(j, choices.pop(j, None))
+            inside = low[j] <= number <= high[j] if options is None else number in options
             require(inside or j not in bounded, f"{value!r} is outside its bounds")
             conflicts = integer is not None and is_integer[j] and number % 1 > 0
             require(not conflicts, f"{value!r} is not whole, as `integer` asks")
         low[j], high[j], is_integer[j] = number, number, False
-        levels.pop(j, None)
     for j in levels:
         low[j] = high[j] = levels[j][0]
     low, high = np.where(is_integer, np.ceil(low), low), np.where(is_integer, np.floor(high), high)
@@ -51,9 +65,14 @@ def read_space(
         raise ValueError(f"There is no whole number within the bounds of {name!r}. {INTEGER_HINT}.")
     is_given = np.isin(np.arange(schema.n_columns), [*bounded, *pinned])
     linear, nonlinear = _read_constraints(schema, constraints, low)
-    space = Space(low, high, is_integer, levels, linear, usual, is_given)
+    space = Space(low, high, is_integer, levels, linear, usual, is_given, choices)
     space.require_feasible()
     return space, nonlinear
+
+
+def listed(allowed: Any) -> Any:
+    """Return the values of `one_of` or `steps` as a list, and any other bounds as they are."""
+    return list(allowed.values) if isinstance(allowed, Choices) else allowed
 
 
 def _by_column(schema: Schema, given: Any, what: str) -> dict[int, Any]:
@@ -100,7 +119,10 @@ def _read_levels(schema: Schema, j: int, allowed: Any) -> I64:
 
 
 def _read_range(schema: Schema, j: int, pair: Any) -> tuple[float, float]:
-    require(np.ndim(pair) == 1 and len(pair) == 2, f"a range is (low, high), not {pair!r}")
+    require(
+        np.ndim(pair) == 1 and len(pair) == 2,
+        f"a range is (low, high), or weald.one_of or weald.steps, not {pair!r}",
+    )
     low, high = (
         float(usual) if end is None else _read_value(schema, j, end)
         for end, usual in zip(pair, (schema.low[j], schema.high[j]), strict=True)

@@ -5,8 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from weald.design.region import Region
-from weald.design.space import TOLERANCE, Space
+from weald.design.search.region import Region
+from weald.design.search.space import TOLERANCE, Space
 from weald.runtime.arrays import I64, F64x2
 
 Objectives: TypeAlias = Callable[[F64x2], F64x2]
@@ -36,7 +36,7 @@ def evolve(
         family = np.r_[np.arange(len(active)), np.arange(len(active)).repeat(n_offspring)]
         for step in np.geomspace(_FIRST_STEP / 2**stage, 30 * _LAST_STEP / 5**stage, _GENERATIONS):
             parents = points[active].repeat(n_offspring, axis=0)
-            offspring = region.repair(_mutate(parents, points, space, step, rng), rng)
+            offspring = region.repair(mutate(parents, points, space, step, rng), rng)
             offspring = np.where(space.allows(offspring, TOLERANCE)[:, None], offspring, parents)
             pool = np.vstack([points[active], offspring])
             pool_scores = np.vstack([scores[active], objectives(offspring)])
@@ -50,7 +50,7 @@ def ranking(scores: F64x2) -> I64:
     return np.lexsort(scores.T[::-1])
 
 
-def _mutate(
+def mutate(
     parents: F64x2, population: F64x2, space: Space, step: float, rng: np.random.Generator
 ) -> F64x2:
     """Return an offspring of each parent, by mutation, differential mutation or crossover.
@@ -58,13 +58,12 @@ def _mutate(
     Most change a few columns, which suits trees. A quarter move along the difference between two
     points of the population, which follows any narrow ridge that the constraints have left.
     """
-    n, free = len(parents), space.width > 0
-    free[list(space.levels)] = True
+    n, free = len(parents), space.is_free
     chances = rng.random(parents.shape) + ~free
     rate = rng.random((n, 1)) ** 2
     chosen = free & ((chances < rate) | (chances == chances.min(axis=1, keepdims=True)))
     lengths = step * np.exp(rng.normal(0, 1, (n, 1)))
-    deviations = np.maximum(lengths * space.width, 0.7 * space.is_integer)
+    deviations = np.maximum(lengths * space.width, 0.7 * space.step)
     moves = chosen * rng.normal(size=parents.shape) * deviations
 
     first, second = np.nan_to_num(rng.choice(population, (2, n)))

@@ -1,0 +1,1 @@
+"""Models as mathematical programs, for HiGHS to solve exactly or for use in Pyomo."""

@@ -1,0 +1,1 @@
+"""Plan experiments: a first design, and each next batch."""

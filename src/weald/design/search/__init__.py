@@ -1,0 +1,1 @@
+"""The inputs that a search may return, and the searches over them."""
