@@ -59,6 +59,7 @@ nav:
       - explanation.md
       - plots.md
       - design.md
+      - campaigns.md
       - command-line.md
       - table-files.md
       - Coming from other libraries: migrating.md

@@ -48,9 +48,9 @@ def test_every_search_keeps_sums_products_and_pairs_and_says_so(model, tmp_path)
 
 
 def test_they_can_be_lifted(model):
-    found = best(model, relations=False)
+    found = best(model, maximize={"p": 1, "q": 1}, relations=False)
+    assert found.candidates["cost"][0] > 1.5
     assert not found.notes
-    assert found.candidates["mean_y"][0] > best(model).candidates["mean_y"][0] + 0.3
 
 
 def test_a_request_against_them_is_an_error_with_the_remedy(model):
