@@ -49,7 +49,7 @@ def in_chromium(path):
     return json.loads(html.unescape(re.search("<body>(.*)</body>", dom.stdout, re.DOTALL)[1]))
 
 
-@pytest.mark.parametrize(("show_rows", "n_pictures"), [(False, 11), (True, 13)])
+@pytest.mark.parametrize(("show_rows", "n_pictures"), [(False, 12), (True, 14)])
 def test_in_a_browser_markup_stays_text_and_every_picture_loads(tmp_path, show_rows, n_pictures):
     model = weald.GradientBoostingClassifier(n_estimators=30, random_state=0).fit(X, KIND)
     page = weald.report(model, NEW, NEW_KIND, tmp_path / "report.html", show_rows=show_rows)

@@ -46,6 +46,7 @@ class Section(NamedTuple):
 
     name: str
     classes: list[ClassScore]
+    errors: list[Picture]
     uncertainty: list[Picture]
     importance: list[Picture]
     effects: list[Picture]
@@ -100,11 +101,11 @@ class Explained:
             curves = [curve(j) for j in leading if own[j].any()]
             effects = [pictures.of_effect(x, output) for x in curves if x is not None]
             effects += pictures.of_contours(self.estimator, dots, output)
-            checks = pictures.of_errors, pictures.of_uncertainty
             yield Section(
                 format_name(target.labels[k]),
                 by_class(evaluation, k) if evaluation and target.classifies else [],
-                [x for of in checks if evaluation for x in of(evaluation, k, self.show_rows)],
+                list(pictures.of_errors(evaluation, k, self.show_rows)) if evaluation else [],
+                list(pictures.of_uncertainty(evaluation, k, self.show_rows)) if evaluation else [],
                 list(pictures.of_importance(values, output, self.show_rows)),
                 effects,
                 list(self._examples(output=output, k=k)),
