@@ -18,7 +18,7 @@ INHERITED = "`get_params`, `set_params` and the routing of metadata are scikit-l
 
 
 def _section(name: str) -> str:
-    if name.endswith(("Regressor", "Classifier")):
+    if name.endswith(("Regressor", "Classifier", "Ranker")):
         return "Estimators"
     return "Other classes" if name[0].isupper() else "Functions"
 

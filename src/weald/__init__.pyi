@@ -1,6 +1,7 @@
 # The public names. Each is imported on first use, from where this file says.
 
 from . import plot
+from .conversion.converting import convert
 from .design.counterfactual import counterfactual
 from .design.exact.harden import harden
 from .design.exact.pyomo_block import to_pyomo
@@ -24,6 +25,7 @@ from .estimators.forests import (
     RandomForestRegressor,
 )
 from .estimators.quantile_boosting import QuantileBoostingRegressor
+from .estimators.ranking import GradientBoostingRanker
 from .estimators.rulefit import RuleFitClassifier, RuleFitRegressor
 from .estimators.soft import (
     SoftForestClassifier,
@@ -31,6 +33,7 @@ from .estimators.soft import (
     SoftTreeClassifier,
     SoftTreeRegressor,
 )
+from .estimators.tree_ensemble import TreeEnsembleClassifier, TreeEnsembleRegressor
 from .estimators.trees import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -52,6 +55,7 @@ from .models.model import Model
 from .reporting.page import report
 from .tables.targets.censoring import censored
 from .tables.unseen import UnseenValueWarning
+from .training.boosting.callbacks import BoostingRound
 from .tuning.search import tune
 
 __version__: str
@@ -60,6 +64,7 @@ __all__ = [
     "AutoRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
+    "BoostingRound",
     "ConformalClassifier",
     "ConformalRegressor",
     "DecisionTreeClassifier",
@@ -70,6 +75,7 @@ __all__ = [
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "GradientBoostingClassifier",
+    "GradientBoostingRanker",
     "GradientBoostingRegressor",
     "Importances",
     "Mixture",
@@ -86,11 +92,14 @@ __all__ = [
     "SoftForestRegressor",
     "SoftTreeClassifier",
     "SoftTreeRegressor",
+    "TreeEnsembleClassifier",
+    "TreeEnsembleRegressor",
     "UnseenValueWarning",
     "at_least",
     "at_most",
     "between",
     "censored",
+    "convert",
     "counterfactual",
     "distill",
     "export_rules",

@@ -1,5 +1,6 @@
 """A campaign from one sheet: `weald plan`, and then `weald suggest SHEET`."""
 
+import re
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -57,6 +58,52 @@ def test_a_workbook_gains_possible_rows_and_loses_nothing(run, book):
     assert "and 4 to come" in again.err
     assert set(pd.read_excel("t.xlsx")["ligand"][9:]) == {"=c"}
     assert len(pd.read_excel("s.xlsx")) == 9
+
+
+def test_an_edited_plan_holds_and_remarks_move_down(run, book):
+    book["plan"].insert_rows(1)
+    book["plan"]["A1"], book["experiments"]["A8"] = "What we vary", "Note: run 3 foamed over"
+    book["experiments"]["I9"] = None
+    book.save("s.xlsx")
+    assert (
+        run("suggest", "s.xlsx", "--maximize", "gain", "--bound", "hours=10:30", "-n", 3).status
+        == 0
+    )
+    table = pd.read_excel("s.xlsx")
+    assert table["heat"][9] == "Note: run 3 foamed over"
+    assert table[6:9].eval("p + q == 1 and hours in (12, 24)").all()
+
+
+def test_a_formula_that_waits_for_its_measurement_is_no_result(run):
+    book = openpyxl.Workbook()
+    for row in [
+        ["heat", "gain", "mass"],
+        *([60 + 9 * k, f"=C{k + 2}*10", k + 1] for k in range(5)),
+    ]:
+        book.active.append(row)
+    book.active["C6"] = None
+    book.save("raw.xlsx")
+    with ZipFile("s.xlsx", "w") as archive:  # With the values that a spreadsheet saves.
+        for name, part in parts("raw.xlsx").items():
+            for value in (10, 20, 30, 40, 0) if "sheet1" in name else ():
+                part = re.sub(rb"<v ?/>|<v></v>", b"<v>%d</v>" % value, part, count=1)
+            archive.writestr(name, part)
+    assert (
+        "4 experiments with results, and 1 to" in run("suggest", "s.xlsx", "--maximize", "gain").err
+    )
+
+
+def test_percentages_labels_and_a_note_in_a_text_file(run):
+    rows = "".join(f"{9 - k},{k}%,{k * k % 7}\n" for k in range(1, 7))
+    Path("s.csv").write_text(f"Run no.,salt,gain\n{rows}Note: all at 20 C\n")
+    assert run("suggest", "s.csv", "--maximize", "gain", "-n", 1).status == 0
+    assert re.fullmatch(r",[\d.]+%,\nNote: all at 20 C\n", Path("s.csv").read_text().split(rows)[1])
+
+
+def test_one_sheet_may_list_every_experiment(run):
+    Path("s.csv").write_text(text := "heat,gain\n60,12\n80,40\n100,\n120,61\n140,\n")
+    rows = run("suggest", "s.csv", "--maximize", "gain", "--candidates", "s.csv", "-n", 2).table
+    assert (set(rows["heat"]), Path("s.csv").read_text()) == ({"100", "140"}, text)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16"])

@@ -18,6 +18,7 @@ def test_the_help_lists_each_command_in_a_whole_sentence(run, arguments):
         "design",
         "plan",
         "suggest",
+        "convert",
         "warmup",
     ]
     assert not any(line.endswith("...") for line in commands)

@@ -14,6 +14,7 @@ from families import mixed, numbers, public_functions
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator
+from sklearn.tree import DecisionTreeRegressor
 
 import weald
 
@@ -72,6 +73,7 @@ class Beside:
 TREE, LINES, CLASSES, FOREST, SOFT, AUTO = (
     Late(model, kind) for kind in ("tree", "lines", "classes", "forest", "soft", "auto")
 )
+BOOSTER = Late(lambda: weald.GradientBoostingRegressor(n_iter_no_change=1).fit(X, SIGNAL))
 MANY = numbers(40, 8)[0]
 WIDE = Late(lambda: weald.SoftTreeRegressor(n_epochs=2, random_state=0).fit(*numbers(40, 8)))
 VALUES = Late(lambda: weald.shap_values(model("forest"), X[:30]))
@@ -124,7 +126,11 @@ CASES = {
     "shap_interaction_values": _SHAP,
     "export_rules": ({"model": TREE}, _WORDS),
     "export_text": ({"model": TREE}, _WORDS | {"max_depth": 1, "spacing": 1, "show_weights": True}),
-    "to_onnx": ({"model": TREE}, {"missing_text": "?"}),
+    "to_onnx": ({"model": TREE}, {"missing_text": "?", "levels": Beside(0.9, model=BOOSTER)}),
+    "convert": (
+        {"model_or_path": Late(lambda: DecisionTreeRegressor(max_depth=2).fit(PARTS[1:], SIGNAL[1:])), "X": PARTS},
+        {"X": PARTS[:40], "y": SIGNAL},
+    ),
     "distill": (
         {"model": SOFT, "X": X, "n_samples": 50, "random_state": 0},
         {
@@ -269,7 +275,7 @@ OPTIONAL = [
 pytestmark = [
     pytest.mark.usefixtures("in_a_folder_without_pictures"),
     pytest.mark.filterwarnings(
-        "ignore:The (best inputs|target is out)|Only . new|Passed over|No inputs"
+        "ignore:The (best inputs|target is out)|Only . new|Passed over|No inputs|X seems"
     ),
 ]
 
@@ -294,6 +300,8 @@ def outcome(name, arguments, capsys):
     elif name == "to_pyomo":
         result.pprint(text := io.StringIO())
         result = text.getvalue()
+    elif name == "convert":
+        result = weald.novelty(result, PARTS).tolist(), result.model_.noise is None
     elif isinstance(result, Path):
         result = result.name, result.read_bytes()
     elif isinstance(result, BaseEstimator):

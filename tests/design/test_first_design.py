@@ -35,7 +35,7 @@ def test_a_mixture_obeys_its_constraints_with_few_digits():
 
 
 def test_a_small_space_is_repeated_evenly():
-    rows = weald.first_design({"a": [0, 1], "b": ["x", "y"]}, 8, random_state=0)
+    rows = weald.first_design({"a": weald.one_of(0, 1), "b": ["x", "y"]}, 8, random_state=0)
     assert rows.value_counts().tolist() == [2] * 4
 
 
@@ -52,6 +52,7 @@ def test_candidates_keep_their_index():
         ({}, "a space or candidates"),
         ({"space": {}}, "no factor"),
         ({"space": {"a": 3}}, "factor 'a'"),
+        ({"space": {"a": [1, 2]}}, "a range or two settings"),
         ({"space": {"a": (2, 1)}}, "lower end"),
         ({"space": {"a": (0, 1)}, "constraints": [({"a": 1}, 2, 3)]}, "contradicts itself"),
         ({"candidates": np.eye(3)}, "Only 3 candidate"),

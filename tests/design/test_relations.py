@@ -58,6 +58,19 @@ def test_a_request_against_them_is_an_error_with_the_remedy(model):
         best(model, fixed={"p": 0.7}, bounds={"q": (0.5, 0.6)})
 
 
+def test_an_order_of_two_columns_is_kept():
+    ends = pd.DataFrame(np.sort(rng.uniform(0, 10, (300, 2))), columns=["low", "high"])
+    found = best(fit(ends, ends["low"] - ends["high"]), maximize={"low": 1, "high": -1})
+    assert found.notes == ("As in the training rows, high is at least low.",)
+    assert found.x["low"][0] == pytest.approx(found.x["high"][0], abs=0.05)
+
+
+def test_answers_beside_thresholds_have_few_digits():
+    table = pd.DataFrame(rng.uniform(100, 500, (300, 6))).round(1)
+    found = best(fit(table, np.sin(table / 40).sum(axis=1)).set_params(n_jobs=1)).candidates
+    assert found[table.columns].equals(found[table.columns].round(3))
+
+
 def test_parts_that_were_rounded_still_sum_to_their_whole():
     parts = (100 * X[list("pqr")]).round(1)
     assert best(fit(parts, Y)).x.sum(axis=1)[0] == pytest.approx(100)

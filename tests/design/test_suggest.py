@@ -184,6 +184,8 @@ def test_a_requirement_holds_the_batch_back(trade_off):
     batch = weald.suggest(model, require={"dirt": weald.at_most(0.5)}, **options)
     assert (batch["a"] - batch["b"] / 9).between(0.35, 0.55).all()
     assert weald.suggest(model, **options)["a"][0] > 0.9
+    with pytest.warns(UserWarning, match="No experiment is likely to give dirt at least 50"):
+        weald.suggest(model, require={"dirt": weald.at_least(50)}, **options)
 
 
 @pytest.mark.parametrize(

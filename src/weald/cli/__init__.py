@@ -28,6 +28,7 @@ _COMMANDS = {
     "design": "Find the inputs that give a wanted result.",
     "plan": "Write the first experiments of a campaign to a sheet.",
     "suggest": "Pick the next batch of experiments.",
+    "convert": "Save a model of LightGBM, XGBoost or CatBoost as one of weald's.",
     "warmup": "Compile now, so that no later command or program waits.",
 }
 

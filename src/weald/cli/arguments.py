@@ -23,10 +23,13 @@ def repeated(flag: str, metavar: str, meaning: str) -> Any:
 
 
 TablePath = Annotated[
-    Path, typer.Argument(metavar="TABLE", help="A CSV, TSV, Parquet or Excel file.")
+    Path, typer.Argument(metavar="TABLE", help="A CSV, TSV, Parquet, Excel or JSON Lines file.")
 ]
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `weald fit`.")]
-_OUT_HELP = "A .csv, .tsv, .parquet or .xlsx file. By default, CSV on standard output."
+ModelPath = Annotated[
+    Path,
+    typer.Argument(metavar="MODEL", help="A file from `weald fit`, LightGBM, XGBoost or CatBoost."),
+]
+_OUT_HELP = "A .csv, .tsv, .parquet, .xlsx or .jsonl file. By default, CSV on standard output."
 TableOutput = Annotated[Path | None, typer.Option("-o", "--output", metavar="OUT", help=_OUT_HELP)]
 _READING_FLAGS = {
     "encoding": (str, option("--encoding", "NAME", "A text file's encoding, such as cp1251.")),
@@ -99,5 +102,5 @@ def check_output(output: Path | None, *inputs: Path) -> None:
 def protect_inputs(output: Path | None, *inputs: Path) -> None:
     """Refuse to write over a file that the command reads."""
     for path in inputs:
-        if output is not None and output.exists() and output.samefile(path):
+        if output is not None and output.exists() and path.exists() and output.samefile(path):
             raise ValueError(f"-o {output} would overwrite the input {path}; choose another name")

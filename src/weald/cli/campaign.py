@@ -1,6 +1,7 @@
 """Read a campaign's sheet for `weald suggest`: what may vary, what is done and what is planned."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +21,7 @@ from weald.design.search.new_levels import with_asked_levels
 from weald.explain.formatting import count, format_cell
 from weald.files.appending import append_rows
 from weald.files.column_reader import ColumnType
+from weald.files.excel.formulas import read_formulas
 from weald.files.excel.reading import read_rows
 from weald.runtime.state import require
 from weald.tables.bad_rows import numbering_rows, refuse_rows
@@ -28,6 +30,11 @@ from weald.tables.reading.columns import error_context
 from weald.tables.schema import Schema
 from weald.tables.summary.relations import Relations
 
+_LABEL = re.compile(
+    r"(?i)(?:(?:run|exp|experiment|sample|trial|test|batch|well|row|order|index|id|no|nr|notes?|comments?"
+    r"|operator|name|label|unnamed|#)[\W_\d]*)+(?:number)?"
+)
+_SERIAL = r"\D*\d{2,}|(?i:s|r|run|exp|sample)\W?\d+"  # Such as AB-017 or S3, and not a ligand L3.
 _REPEATS = 3  # A number whose values are each used so often, on average, has fixed settings.
 
 
@@ -70,16 +77,18 @@ class Campaign:
         if not (is_planned := bool(factors)):
             others = [name for name in names if name not in (*results, *drop)]
             before = [x for x in others if names.index(x) < min(map(names.index, results))]
-            factors = dict.fromkeys(
-                [x for x in others if x in inputs] if inputs else before or others
-            )
+            is_listed = inputs and inputs != names
+            listed = [x for x in others if x in (inputs or ())]
+            factors = dict.fromkeys(listed if is_listed else before or others)
         factors = {name: x for name, x in factors.items() if name not in drop}
         file = _read(options, factors, results, names, path)
         for note in file.notes:
             tell(note)
         frame = file.frame.dropna(subset=list(factors), how="all")
+        computed = _blank_waiting_results(path, file, frame := frame.copy(), results, list(factors))
         if not is_planned:
-            factors = _infer_factors(frame[list(factors)], is_strict=bool(inputs))
+            has_result = frame[results].notna().any(axis=1)
+            factors = _infer_factors(frame[list(factors)], has_result, computed, bool(is_listed))
         require(factors, f"{path} has no column of inputs: name them with --factor")
         X, Y = frame[list(factors)], frame[list(dict.fromkeys(results))]
         for name in Y.columns[Y.isna().all()]:
@@ -101,10 +110,15 @@ class Campaign:
         """Return a model's schema with the factors' levels that have no result yet."""
         return with_asked_levels(schema, schema.levels, self.factors, None)
 
-    def complete(self, request: dict[str, Any], continuous: list[str]) -> dict[str, Any]:
-        """Add what the sheet says to the arguments of `weald.suggest`."""
+    def complete(
+        self, request: dict[str, Any], continuous: list[str], is_pool: bool
+    ) -> dict[str, Any]:
+        """Add what the sheet says to `weald.suggest`'s arguments. A pool is its own candidates."""
         is_done = self.Y.notna().any(axis=1)
-        request = request | {"measured": self.X.join(self.Y)[is_done], "pending": self.X[~is_done]}
+        request = request | {
+            "measured": self.X.join(self.Y)[is_done],
+            "pending": None if is_pool else self.X[~is_done],
+        }
         if "candidates" in request and not self.is_planned:
             return request
         free = {name: x for name, x in self.factors.items() if name not in request["fixed"]}
@@ -116,7 +130,7 @@ class Campaign:
         ]
         sums = self._sums() if request["relations"] and not self.is_planned else ()
         return request | {
-            "bounds": free | request["bounds"],
+            "bounds": free | {k: _within(k, free.get(k), x) for k, x in request["bounds"].items()},
             "constraints": [*request["constraints"], *sums],
             "integer": [name for name in whole if name not in request["bounds"]],
             "relations": request["relations"] and not self.is_planned,
@@ -126,7 +140,7 @@ class Campaign:
         """Write the sheet to `output`, with the batch's inputs under its rows."""
         names = list(files.read_file(self.path, self.options, kinds={}, ignore=list(self.X)).frame)
         read = partial(_read, self.options, self.factors, list(self.Y), names)
-        append_rows(self.path, read, batch[list(self.factors)], output)
+        append_rows(self.path, read, batch[list(self.factors)], output, self.options.decimal)
 
     def _sums(self) -> Iterator[tuple[dict[Any, float], float, float]]:
         """Yield the sums that all the rows obey, even those that have no result yet."""
@@ -138,17 +152,32 @@ class Campaign:
             yield dict(zip(self.X.columns[x.columns], x.weights, strict=True)), low, high
 
 
+def _within(name: str, settings: Any, bounds: Any) -> Any:
+    """Return a `--bound`, or the factor's discrete settings that lie within its range."""
+    if not (isinstance(settings, Choices) and isinstance(bounds, list)):
+        return bounds
+    low, high = (
+        settings.values[k] if x is None else x for k, x in zip((0, -1), bounds, strict=True)
+    )
+    require(
+        inside := [x for x in settings.values if low <= x <= high],
+        f"--bound leaves {name!r} no setting",
+    )
+    return one_of(*inside)
+
+
 def _read_plan(path: Path) -> dict[str, list[str]]:
     """Return the factors and the constraints that `weald plan` left in a workbook, if any."""
     with error_context(str(path)):
         rows = read_rows(path, PLAN_SHEET) if path.suffix.lower() in (".xlsx", ".xlsm") else []
     plan: dict[str, list[str]] = {"factor": [], "constraint": []}
-    for option, *values in rows[1:] if rows and rows[0][:2] == ["option", "value"] else ():
-        require(
-            option.lower() in plan and values,
-            f"{path}: a row of sheet {PLAN_SHEET!r} is a factor or a constraint, not {option!r}",
-        )
-        plan[option.lower()].append(values[0])
+    for option, *values in rows:
+        if option.lower().rstrip("s") in plan and values:
+            plan[option.lower().rstrip("s")].append(values[0])
+        elif any(plan.values()) and any("=" in x for x in values):
+            raise ValueError(
+                f"{path}: a row of sheet {PLAN_SHEET!r} is a factor or a constraint, not {option!r}"
+            )
     return plan
 
 
@@ -169,14 +198,39 @@ def _read(
     )
 
 
-def _infer_factors(X: pd.DataFrame, is_strict: bool) -> dict[str, Any]:
-    """Return the settings that the rows show, without columns that are notes, dates or labels."""
+def _blank_waiting_results(
+    path: Path, file: files.TableFile, frame: pd.DataFrame, results: list[str], factors: list[str]
+) -> list[str]:
+    """Empty the results whose formulas still lack a measurement. Return the columns of formulas."""
+    if file.origin.sheet is None:
+        return []
+    places, lines = file.origin.columns, file.lines[frame.index]
+    given = [places[name] for name in factors if frame[name].notna().all()]
+    waits = read_formulas(path, file.origin.sheet, given)
+    for name in results:
+        frame[name] = frame[name].mask([waits.get((x, places[name]), False) for x in lines])
+    return [name for name, j in places.items() if all((x, j) in waits for x in lines[:3])]
+
+
+def _infer_factors(
+    X: pd.DataFrame, has_result: pd.Series, computed: list[str], is_strict: bool
+) -> dict[str, Any]:
+    """Return the settings that the rows show, but of no dates, labels, results or formulas."""
     factors: dict[str, Any] = {}
     for name, column in X.items():
         values, is_number = column.dropna().unique(), column.dtype.kind in "iuf"
-        is_counter = is_number and len(X) > 3 and (column.diff().iloc[1:] == 1).all()
-        is_label = is_counter or (not is_number and len(values) == len(X) > 5)
-        if column.dtype.kind in "Mm" or column.isna().mean() > 0.25 or (is_label and not is_strict):
+        is_label = _LABEL.fullmatch(name) or (
+            not is_number
+            and column.astype(str).str.fullmatch(_SERIAL).all()
+            and len(values) > len(X) / 3 > 2
+        )
+        is_result = column[~has_result].isna().any() or column.isna().mean() > 0.25
+        if (
+            column.dtype.kind in "Mm"
+            or is_result
+            or name in computed
+            or (is_label and not is_strict)
+        ):
             tell(f"left out {name!r}, which does not look like a factor (--factor)")
         elif not is_number:
             factors[name] = list(map(str, values))

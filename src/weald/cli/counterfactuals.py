@@ -28,7 +28,7 @@ def counterfactual_columns(
         name = target.labels[0]
         classes = list(map(str, target.outputs[0].codes)) if target.classifies else []
         texts = [
-            f"{name}={x}" if x in classes or "=" not in x else name * (x[0] in "<>=") + x
+            f"{name}={x}" if x in classes or not {*"<>="} & {*x} else name * (x[0] in "<>=") + x
             for x in texts
         ]
     wanted = design_options.read_wants("--to", target, texts, probability)

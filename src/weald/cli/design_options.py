@@ -81,7 +81,7 @@ def read_factors(texts: Iterable[str]) -> dict[str, Any]:
             factors[name] = steps(*ends) if len(ends) == 3 else tuple(ends)
         else:
             is_text = '"' in values or not all(map(_is_number, parts))
-            factors[name] = parts if is_text else one_of(*map(float, parts))
+            factors[name] = parts if is_text else one_of(*sorted(map(float, parts)))
     return factors
 
 

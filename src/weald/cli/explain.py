@@ -11,7 +11,7 @@ import weald
 from weald import files
 from weald.cli import arguments as args
 from weald.cli.counterfactuals import counterfactual_columns
-from weald.cli.inputs import load_model, read_inputs, write_output
+from weald.cli.inputs import load_any, load_model, read_inputs, write_output
 from weald.cli.messages import tell
 from weald.explain.outputs import choose_output, explained_model
 from weald.runtime.arrays import F64x2
@@ -62,10 +62,11 @@ def explain(
         file, X = read_inputs(estimator.model_.schema, table, options)
         rows = file.copy_for(typed_format=files.stores_types(output))
         add_columns(rows, counterfactual_columns(estimator, X, to, probability, fix or []))
-        write_output(rows, output)
+        write_output(rows, output, as_json=table == files.STANDARD_INPUT)
         return
     require(probability is None and not fix, "--probability and --fix need --to")
-    estimator = weald.load(model)
+    labeller = load_any(model)
+    estimator = labeller.estimator_ if hasattr(labeller, "threshold") else labeller
     fitted = explained_model(estimator)
     code = None if label is None else _find_class(fitted.target, label)
     if permutations is not None and permutations < 1:
@@ -86,8 +87,11 @@ def explain(
         verbose=sys.stderr.isatty(),
     )
     rows = file.copy_for(typed_format=files.stores_types(output))
-    add_columns(rows, _contributions(fitted.target, values, predictions, code))
-    write_output(rows, output)
+    columns = list(_contributions(fitted.target, values, predictions, code))
+    if labeller is not estimator:
+        columns[0] = columns[0][0], labeller.predict(X)
+    add_columns(rows, columns)
+    write_output(rows, output, as_json=table == files.STANDARD_INPUT)
     how = "exact" if values.exact else "sampled"
     tell(f"the contributions are {how}, and in units of {values.quantity(code)}")
 

@@ -1,5 +1,6 @@
 """Load a command's saved model and input table, and write its output table."""
 
+import codecs
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,24 @@ from weald.tables.reading.parsing.numbers import downcast
 from weald.tables.schema import Schema
 from weald.tables.targets.target import Target
 
+_FOREIGN_STARTS = b"tree", b"CBM", b"{", b"\x80"  # LightGBM, CatBoost, JSON, and a pickle.
+
+
+def load_any(path: Path) -> Any:
+    """Load one of weald's model files, or convert one of LightGBM, XGBoost or CatBoost."""
+    with path.open("rb") as stream:
+        start = stream.read(8) if path.is_file() else b""
+    if not start.removeprefix(codecs.BOM_UTF8).startswith(_FOREIGN_STARTS):
+        return weald.load(path)
+    try:
+        return weald.convert(path)
+    except ImportError as error:
+        raise ValueError(str(error)) from error
+
 
 def load_model(path: Path) -> Any:
-    """Load an estimator for `design` or `suggest`, which need its predictive distribution."""
-    estimator = weald.load(path)
+    """Load an estimator for a search, which needs its predictive distribution."""
+    estimator = load_any(path)
     if not hasattr(estimator, "model_"):
         raise ValueError(
             f"{path} holds a {type(estimator).__name__}, which has no distribution to search: "
@@ -44,8 +59,10 @@ def as_whole(ends: Array, target: Target, k: int) -> Array:
     return np.asarray(downcast(pd.Series(ends))) if target.real_support.is_integer[k] else ends
 
 
-def write_output(table: pd.DataFrame, output: Path | None, noun: str = "row") -> None:
+def write_output(
+    table: pd.DataFrame, output: Path | None, noun: str = "row", as_json: bool = False
+) -> None:
     """Write a command's result. If it goes to a file, say how many of `noun` that has."""
-    files.write_table(table, output)
+    files.write_table(table, output, as_json)
     if output is not None:
         tell(f"wrote {count(len(table), noun)} to {printable(output)}")

@@ -7,10 +7,9 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
-import weald
 from weald import files
 from weald.cli import arguments as args
-from weald.cli.inputs import as_whole, read_inputs, write_output
+from weald.cli.inputs import as_whole, load_any, read_inputs, write_output
 from weald.cli.messages import tell
 from weald.tables.bad_rows import numbering_rows
 from weald.tables.frames import add_columns
@@ -35,7 +34,7 @@ def predict(
 ) -> None:
     """The rows keep their order and their cells. Columns are matched by name."""
     args.check_output(output, table, model)
-    estimator = weald.load(model)
+    estimator = load_any(model)
     fitted = (estimator if hasattr(estimator, "model_") else estimator.estimator_).model_
     args.check_level(interval)
     flag = "--above" if above else None if interval is None else "--interval"
@@ -46,6 +45,10 @@ def predict(
             f"{flag} needs errors on held-out rows, and {model} held none out: "
             "fit it again with --set early_stopping=true"
         )
+    if flag and hasattr(estimator, "source_") and fitted.noise is None:
+        raise ValueError(
+            f"{flag} needs errors on held-out rows: first run `weald convert {model} --table ...`"
+        )
     if above and not hasattr(estimator, "model_"):
         raise ValueError(f"--above needs a distribution, and {model} gives only intervals")
     if not all(map(math.isfinite, above or [])):
@@ -54,7 +57,7 @@ def predict(
     rows = file.copy_for(typed_format=files.stores_types(output))
     with numbering_rows(file.lines):
         add_columns(rows, _prediction_columns(estimator, fitted.target, X, interval, above or []))
-    write_output(rows, output)
+    write_output(rows, output, as_json=table == files.STANDARD_INPUT)
     if fitted.target.is_censored:
         tell(_explain_censored(fitted.target, interval is not None))
 
@@ -81,7 +84,11 @@ def _prediction_columns(
         return
     by_output = estimator.predict_proba(X) if target.subtargets else [estimator.predict_proba(X)]
     for name, output, probabilities in zip(names, target.outputs, by_output, strict=True):
-        yield f"predicted_{name}", output.decode(probabilities)
+        has_threshold = hasattr(estimator, "threshold")
+        yield (
+            f"predicted_{name}",
+            estimator.predict(X) if has_threshold else output.decode(probabilities),
+        )
         for label, column in zip(np.asarray(output.classes), probabilities.T, strict=True):
             yield f"probability_{f'{name}_' * bool(target.subtargets)}{label}", column
 

@@ -107,8 +107,9 @@ def suggest(
         schema = campaign.with_levels(schema)
     request |= design_options.read_region(schema, fix, bound, constraint, continuous)
     request["relations"] = not no_relations
+    is_pool = is_sheet and candidates is not None and source.samefile(candidates)
     if campaign is not None:
-        request = campaign.complete(request, continuous or [])
+        request = campaign.complete(request, continuous or [], is_pool)
     novelty = "auto" if max_novelty is None else max_novelty
     batch = weald.suggest(estimator, n=n, best=best, max_novelty=novelty, random_state=0, **request)
     for note in batch.attrs.get("notes", ()):
@@ -120,7 +121,7 @@ def suggest(
         is_typed = files.stores_types(None if is_sheet else output)
         rows = file.copy_for(typed_format=is_typed).loc[batch.index].copy()
     add_columns(rows, ((name, x.to_numpy()) for name, x in batch.iloc[:, n_given:].items()))
-    is_added = campaign is not None and not (candidates and source.samefile(candidates))
+    is_added = is_sheet and not is_pool
     write_output(rows, None if is_added else output, "experiment")
     if batch.empty:
         raise typer.Exit(args.OUT_OF_REACH)

@@ -15,7 +15,7 @@ from weald.design.result import LEVEL, Design, describe, inputs_frame
 from weald.design.search.evolution import evolve, ranking
 from weald.design.search.kept_relations import excess, solved_for
 from weald.design.search.region import Region
-from weald.design.search.rounding import rounded
+from weald.design.search.rounding import rounded, tidy
 from weald.design.search.space import TOLERANCE
 from weald.estimators.base.estimator import model_of
 from weald.estimators.parameters import is_auto, read_seed
@@ -132,7 +132,11 @@ class _Search:
             scores = self._scores(points)
             if not len(found := points[~scores[:, :2].any(axis=1)]):
                 return points[ranking(scores)[:1]]
-        return self._alternatives(self._shrunk(found), n)
+        found = self._alternatives(self._shrunk(found), n)
+        limits, held = self._scores(found)[:, :3], ~self.changed(found)
+        return tidy(
+            self.region, found, self.rng, lambda x: self._scores(x)[:, :3], limits, held=held
+        )
 
     def changed(self, points: F64x2) -> Maskx2:
         return np.asarray((points != self.origin) & ~(np.isnan(points) & np.isnan(self.origin)))
@@ -283,7 +287,7 @@ def _read_fixed(schema: Schema, origin: F64, fixed: Any, bounds: Any) -> dict[An
         | (schema.kinds == Kind.DATETIME)
         | schema.is_pooled & (origin >= schema.high)
     )
-    is_held[list(schema.vocabularies)] = True
+    is_held[schema.free_text] = True
     with error_context("bounds"):
         is_held[[schema.position(x) for x in bounds or ()]] = False
     is_held[named] = True

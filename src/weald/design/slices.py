@@ -47,7 +47,7 @@ class Slice:
         middle = np.array([_middle(x, j in schema.levels) for j, x in enumerate(rows.T)])
         middle = region.kept.separate(np.where(space.is_free, middle, space.low)[None], rng)
 
-        ends = rounded(space, space.core, 1, np.array([[0.999], [0.001]]))  # Inward.
+        ends = rounded(space, space.core, 2, np.array([[0.999], [0.001]]))  # Inward.
         first, second = (np.linspace(ends[0, j], ends[1, j], size) for j in columns)
         points = middle.repeat(size * size, axis=0)
         points[:, columns] = np.reshape(np.meshgrid(first, second), (2, -1)).T

@@ -55,7 +55,7 @@ class Warp(NamedTuple):
         z = self.sign * latent
         inside = z.clip(self._curve(self.near), self._curve(self.far))
         with np.errstate(over="ignore"):
-            distance = np.where(self.power == 0, np.exp(inside), inside * inside / 4)
+            distance = np.where(self.power == 0, np.exp(inside), inside * inside / 4.0)
             distance = distance + (z - inside) * distance ** (1 - self.power)
         return np.where(self.power == 1, latent, self.origin + self.sign * distance)
 
@@ -78,7 +78,7 @@ class Warp(NamedTuple):
         )
 
     def _curve(self, distance: Array) -> Array:
-        return np.where(self.power == 0, np.log(distance), 2 * np.sqrt(distance))
+        return np.where(self.power == 0, np.log(distance), 2.0 * np.sqrt(distance))
 
     @classmethod
     def from_state(cls, state: State, n_outputs: int) -> Self:

@@ -11,27 +11,36 @@ from sklearn.frozen import FrozenEstimator
 import weald
 from weald.estimators.base.common import WealdEstimator
 from weald.estimators.parameters import check_values
+from weald.estimators.wrapping.pipelines import unfrozen
 from weald.export.archive import read_archive, write_archive
+from weald.export.threshold import threshold_to_state, with_threshold
 from weald.models.migration import migrate_estimator
 from weald.runtime.state import State, require
 
 LEFT_OUT = "<not saved>"
 """Stands for a parameter that a file cannot hold, so that a refit without it is an error."""
 
-_ESTIMATORS = {name for name in dir(weald) if name.endswith(("Regressor", "Classifier"))}
+_ESTIMATORS = {name for name in dir(weald) if name.endswith(("Regressor", "Classifier", "Ranker"))}
 _FROZEN = {"frozen": None}  # Stands for the wrapped estimator, which is stored once.
 _CONTAINERS = {"dict": dict, "list": list, "set": set, "tuple": tuple}
 
 
-def save(model: WealdEstimator, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted estimator to a file, whole or not at all.
 
     The file holds no code. A parameter that is an arbitrary Python object, such as a loss
     function, is left out with a warning. The loaded model predicts without that parameter, and
     needs it again only to be refitted.
+
+    A `TunedThresholdClassifierCV` or `FixedThresholdClassifier` around one of weald's classifiers
+    is saved too, and loads as the latter.
     """
     left_out: list[str] = []
-    write_archive(_estimator_to_state(model, left_out), path)
+    threshold = {}
+    if hasattr(model, "best_threshold_") or type(model).__name__ == "FixedThresholdClassifier":
+        threshold, model = {"threshold": threshold_to_state(model)}, unfrozen(model.estimator_)
+    state = _estimator_to_state(model, left_out)
+    write_archive(state | threshold | {"weald_version": weald.__version__}, path)
     if names := " and ".join(dict.fromkeys(left_out)):
         warnings.warn(
             f"The model was saved without its {names}, which a file cannot hold "
@@ -44,10 +53,13 @@ def load(path: str | os.PathLike[str]) -> Any:
     """Read an estimator that `save` wrote. No code runs, and a damaged file is a ValueError."""
     state = read_archive(path)
     try:
-        return _estimator_from_state(state)
+        estimator = _estimator_from_state(state)
+        return with_threshold(estimator, state["threshold"]) if "threshold" in state else estimator
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
         cause = str(error) if isinstance(error, ValueError) else f"a part is malformed ({error!r})"
         message = f"Cannot read the model file {os.fspath(path)}: {cause.removesuffix('.')}."
+        if isinstance(writer := state.get("weald_version"), str) and writer != weald.__version__:
+            message += f" weald {writer:.40} wrote it, and this is {weald.__version__}."
         raise ValueError(message) from error
 
 

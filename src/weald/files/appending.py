@@ -1,7 +1,7 @@
 """Add rows to the table in a user's file, and keep all else that the file holds."""
 
+import io
 import os
-import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +16,11 @@ from weald.runtime.files import atomic_write
 
 
 def append_rows(
-    path: Path, read: Callable[[Path], TableFile], rows: pd.DataFrame, output: Path
+    path: Path,
+    read: Callable[[Path], TableFile],
+    rows: pd.DataFrame,
+    output: Path,
+    decimal: str | None,
 ) -> None:
     """Write the file to `output`, with rows that have some of its columns.
 
@@ -32,13 +36,15 @@ def append_rows(
         write_table(pd.concat([old, new], ignore_index=True), output)
         return
     filled = file.frame[names].dropna(how="all")
-    by_place = rows.rename(columns=file.origin.columns)
     if file.origin.sheet is None:
-        content = _with_lines(path, file, by_place)
+        content = _with_lines(path, file, rows, decimal)
     else:
         last = int(file.lines[filled.index[-1]])
         content = with_rows(
-            path, file.origin.sheet, last, by_place.astype(object).to_dict("records")
+            path,
+            file.origin.sheet,
+            last,
+            rows.rename(columns=file.origin.columns).astype(object).to_dict("records"),
         )
     with tempfile.TemporaryDirectory() as folder:
         (trial := Path(folder, path.name)).write_bytes(content)
@@ -57,20 +63,27 @@ def append_rows(
         stream.write(content)
 
 
-def _with_lines(path: Path, file: TableFile, rows: pd.DataFrame) -> bytes:
-    """Return a text file with further lines, in its own encoding, line ends and decimal mark."""
+def _with_lines(path: Path, file: TableFile, rows: pd.DataFrame, decimal: str | None) -> bytes:
+    """Return a text file with lines after its table's, in its own encoding and notation."""
     origin, encoding = file.origin, file.origin.encoding.replace("ascii", "utf-8")
-    text = path.read_bytes().decode(encoding)
-    ending = found[0] if (found := re.search(r"\r\n?|\n", text)) else "\n"
-    numbers = file.original.loc[:, [x.kind == "f" for x in file.frame.dtypes]].astype(str)
-    has_commas = any(x.str.contains(r",\d+$").any() for _, x in numbers.items())
-    lines = format_rows(
-        rows.reindex(columns=range(1, max(origin.width, *rows.columns) + 1)),
-        sep=origin.separator,
-        decimal="," if has_commas else ".",
-        lineterminator=ending,
-    )
-    return (text + ending * (not text.endswith(ending)) + lines).encode(encoding)
+    old = io.StringIO(path.read_bytes().decode(encoding), newline="").readlines()
+    ending, last = old[0][len(old[0].rstrip("\r\n")) :], int(file.lines[-1])
+    last += sum(str(x).count("\n") for x in file.original.iloc[-1])
+    cells = file.original.set_axis(file.frame.columns, axis="columns").astype(str)
+    numbers = cells[list(file.frame.select_dtypes("number"))].stack()
+    has_points = numbers.str.contains(r"\.\d+%?$").any()
+    has_commas = numbers.str.contains(r",\d+%?$").any() or origin.separator == ";"
+    decimal = decimal or ("," if has_commas and not has_points else ".")
+    for name in rows.select_dtypes("number"):
+        if cells[name].str.endswith("%").any():
+            rows = rows.assign(
+                **{name: [f"{100 * x:.12g}%".replace(".", decimal) for x in rows[name]]}
+            )
+    rows = rows.rename(columns=origin.columns)
+    rows = rows.reindex(columns=range(1, max(origin.width, *rows.columns) + 1))
+    lines = format_rows(rows, sep=origin.separator, decimal=decimal, lineterminator=ending)
+    gap = ending * (not old[last - 1].endswith(("\r", "\n")))
+    return "".join([*old[:last], gap, lines, *old[last:]]).encode(encoding)
 
 
 def _are_equal(first: pd.DataFrame, second: pd.DataFrame) -> bool:

@@ -52,7 +52,8 @@ def _column_type(schema: Schema, j: int, options: ReadOptions) -> ColumnType:
         return "text"  # The schema knows its order of day and month.
     if not schema.is_categorical[j]:
         return _COLUMN_TYPES[schema.kinds[j]] if np.isfinite(schema.low[j]) else "text"
-    if not MISSING.isdisjoint(schema.levels[j]):
+    is_hashed = j in schema.vocabularies and j not in schema.free_text
+    if is_hashed or not MISSING.isdisjoint(schema.levels[j]):
         return "verbatim"
     types = {str} if j in schema.vocabularies else set(map(type, schema.levels[j]))
     return "boolean" if types == {bool} else "text" if str in types else "number"

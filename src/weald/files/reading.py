@@ -1,6 +1,7 @@
-"""`read_file`: read a text, Parquet or Excel file into a DataFrame of typed columns."""
+"""`read_file`: read a text, Parquet, Excel or JSON Lines file into a DataFrame of typed columns."""
 
 import os
+import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from weald.files.column_reader import ColumnReader, ColumnType
 from weald.files.delimited import read_delimited
 from weald.files.excel.reading import read_workbook
 from weald.files.excel.sheet import without_unsaved
+from weald.files.json_lines import read_json_lines
 from weald.files.origin import Origin
 from weald.tables.names import quote_list
 from weald.tables.reading.parsing.cells import TEXT, normalise
@@ -22,8 +24,11 @@ from weald.tables.reading.parsing.options import ATTRIBUTE, ReadOptions
 
 _PARQUET = (".parquet", ".pq")
 _EXCEL = (".xlsx", ".xlsm")
+_JSON_LINES = (".jsonl", ".ndjson")
 _NOT_READ = (".xls", ".xlsb", ".ods", ".json", ".gz", ".zip")
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *_PARQUET, *_EXCEL, *_NOT_READ)
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *_PARQUET, *_EXCEL, *_JSON_LINES, *_NOT_READ)
+STANDARD_INPUT = Path("-")
+"""Stands for JSON Lines on standard input."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,7 @@ def read_file(
     infer_others: bool = False,
     trained: ReadOptions = ReadOptions(),  # noqa: B008
 ) -> TableFile:
-    """Read a text, Parquet or Excel file, as its suffix says.
+    """Read a text, Parquet, Excel or JSON Lines file, as its suffix says.
 
     Without `kinds`, each column is typed by its values, but for those in `ignore`. With `kinds`,
     those columns are read as that kind. Unless `infer_others`, all others are left as the file has
@@ -160,8 +165,12 @@ def _read_cells(
         return _read_parquet(path, options, notes), Origin({})
     if suffix in _EXCEL:
         return read_workbook(path, options, known, notes)
+    if suffix in _JSON_LINES or path == STANDARD_INPUT:
+        options.reject("JSON Lines", "encoding", "separator", "header_row", "sheet")
+        content = sys.stdin.buffer.read() if path == STANDARD_INPUT else path.read_bytes()
+        return read_json_lines(content.splitlines()), Origin({})
     if suffix in _NOT_READ:
-        raise ValueError(f"{suffix} files are not read: save it as CSV, Parquet or .xlsx")
+        raise ValueError(f"{suffix} files are not read: save it as CSV, Parquet, .xlsx or .jsonl")
     return read_delimited(path, options, trained.encoding, known, notes)
 
 
@@ -197,10 +206,17 @@ def _pandas_type(kind: pa.DataType) -> object:
 
 
 def _match_case(names: Collection[str], known: Collection[str], notes: Notes) -> dict[str, str]:
-    """Pair each known name that is absent with the one column that differs only in capitals."""
+    """Pair each known name that is absent with the one column that differs only in capitals.
+
+    LightGBM also writes a space as an underscore.
+    """
     renamed: dict[str, str] = {}
     for absent in (name for name in known if name not in names):
-        alike = [name for name in names if name.casefold() == absent.casefold()]
+        alike = [
+            name
+            for name in names
+            if absent.casefold() in (name.casefold(), name.casefold().replace(" ", "_"))
+        ]
         if len(alike) == 1 and alike[0] not in known:
             renamed.setdefault(alike[0], absent)
     if renamed:

@@ -1,4 +1,4 @@
-"""Write a DataFrame as CSV, TSV, Parquet or Excel, or as CSV to standard output."""
+"""Write a DataFrame as CSV, TSV, Parquet, Excel or JSON Lines, to a file or standard output."""
 
 import os
 import sys
@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from weald.files.excel import load_openpyxl
 from weald.files.excel.writing import write_workbook
+from weald.files.json_lines import write_json_lines
 from weald.runtime.files import atomic_write, check_destination, silence
 from weald.tables.reading.parsing import numbers
 from weald.tables.reading.parsing.cells import TEXT
@@ -37,11 +38,13 @@ def check_writable(path: str | os.PathLike[str] | None) -> None:
 
 def stores_types(path: Path | None) -> bool:
     """Tell whether this output stores numbers and dates as typed values, and not as text."""
-    return path is not None and path.suffix.lower() in (".parquet", ".xlsx")
+    return path is not None and path.suffix.lower() in (".parquet", ".xlsx", ".jsonl", ".ndjson")
 
 
-def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | None) -> None:
-    """Write the columns in the format that the suffix names, or as CSV to standard output."""
+def write_table(
+    frame: pd.DataFrame, path: str | os.PathLike[str] | None, as_json: bool = False
+) -> None:
+    """Write the columns as the suffix says, or to standard output as CSV or JSON Lines."""
     check_writable(path)
     frame = frame.rename(columns=str).reset_index(drop=True)
     if frame.columns.has_duplicates:
@@ -49,7 +52,7 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | None) -> Non
     if path is None:
         try:
             sys.stdout.flush()
-            _write_text(frame, sys.stdout.buffer, separator=",")
+            _WRITERS[".jsonl" if as_json else ".csv"](frame, sys.stdout.buffer)
             sys.stdout.buffer.flush()
         except OSError as error:
             silence(sys.stdout)
@@ -79,6 +82,9 @@ _WRITERS: dict[str, Callable[[pd.DataFrame, BinaryIO], None]] = {
     ".csv": partial(_write_text, separator=","),
     ".tsv": partial(_write_text, separator="\t"),
     ".parquet": _write_parquet,
+    **dict.fromkeys(
+        [".jsonl", ".ndjson"], lambda frame, stream: write_json_lines(_typed(frame), stream)
+    ),
     ".xlsx": lambda frame, stream: write_workbook({"Sheet": _typed(frame)}, stream),
 }
 

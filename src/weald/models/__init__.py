@@ -12,6 +12,7 @@ import weald.models.soft.member
 import weald.models.storing
 import weald.tables.features.calendar
 import weald.tables.features.generated
+import weald.tables.features.hashed_lookup
 import weald.tables.features.indicators
 import weald.tables.features.target_statistics
 import weald.tables.features.text_features  # noqa: F401

@@ -112,6 +112,7 @@ def _schema(schema: State) -> State:
         "notations": [],
         "cycles": [],
         "vocabularies": [],
+        "absent_is_missing": False,
         "file_options": {},
         "limits": limits,
         "unseen_rate": np.zeros(len(low)),

@@ -58,7 +58,9 @@ def learning_curve(
         entries = _curves(ax, np.arange(1, len(train) + 1), train, held, "o" * (len(train) < 3))
         if best is not None and len(entries) > 1:
             entries.append((f"best round, {best:,}", ax.axvline(best, color=style.GREY, ls=":")))
-        style.label(ax, *(("epoch", "negative log-likelihood") if is_soft else ("round", "loss")))
+        style.label(
+            ax, *(("epoch", "negative log-likelihood") if is_soft else ("round", _watched(fitted)))
+        )
     style.number_ticks(ax.xaxis, integer=True)
     style.legend(ax, entries, loc="best")
     return ax
@@ -93,6 +95,14 @@ def pruning_path(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = 
         style.legend(ax, [(f"this tree's, {style.amount(alpha, 3)}", line)], loc="upper left")
     style.label(ax, "ccp_alpha", "impurity of the leaves on the training rows")
     return ax
+
+
+def _watched(booster: Any) -> str:
+    """Name what a booster's learning curve shows."""
+    if hasattr(booster, "top_k"):
+        return f"NDCG at {booster.top_k}"
+    metric = booster.eval_metric or "loss"
+    return metric if isinstance(metric, str) else getattr(metric, "__name__", "eval_metric")
 
 
 def _curves(ax: Axes, x: Array, train: Array, held: Array, marker: str) -> list[tuple[str, Line2D]]:

@@ -35,7 +35,7 @@ def describe_columns(
     lines = []
     for j in range(schema.n_columns)[:most]:
         values, kind = table.column(j), Kind(schema.kinds[j]).name.lower()
-        if j in schema.vocabularies:
+        if j in schema.free_text:
             kind, detail = "text", f"free text, and {count(len(schema.levels[j]), 'common value')}"
             values = np.where(table.text_numbers(j) < 0, np.nan, 0.0)
         elif schema.is_dropped[j] and schema.unseen_rate[j]:

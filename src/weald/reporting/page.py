@@ -32,6 +32,10 @@ from weald.tables.examples import Examples
 from weald.tables.reading.columns import error_context
 
 _MAX_COLUMNS = 200
+_UNKNOWN_ROWS = (
+    "This model does not know its training rows. If these rows trained or calibrated it, the "
+    "scores are too good."
+)
 
 
 @once()
@@ -77,6 +81,14 @@ def report(
     if len(rows) < len(rows.y):
         X, y = take(rows.X, rows.row_numbers), take(rows.y, rows.row_numbers)
     remarks: list[str] = []
+    if hasattr(model, "top_k"):
+        raise TypeError("The report does not score rankings. Use score, and weald.shap_values.")
+    if hasattr(model, "source_"):
+        require(
+            held_out is not False, "This model cannot be refitted; pass rows that it never saw."
+        )
+        remarks += [_UNKNOWN_ROWS] * (held_out is None)
+        held_out = True
     if held_out is None:
         held_out, remarks = are_new(fitted, X, y)
     if is_frozen(model):
@@ -131,12 +143,13 @@ def write_page(
         loader=jinja2.PackageLoader("weald.reporting", "."),
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True,
     )  # fmt: skip
+    is_own = not hasattr(estimator, "source_")  # A converted model's summary is of other rows.
     more = f" and {len(labels) - 3} more" * (len(labels) > 3)
     page = environment.get_template("page.html.jinja").render(
         title=title or f"A model of {', '.join(labels[:3])}{more}",
         kind=" around ".join(kinds),
         parameters=_parameters(estimator),
-        n_trained=model.summary and count(model.summary.sample.n_rows, "row"),
+        n_trained=is_own and model.summary and count(model.summary.sample.n_rows, "row"),
         n_columns=count(table.n_columns, "column"),
         n_rows=count(table.n_rows, "row"),
         targets=list(describe_targets(model, rows, MAX_OUTPUTS)),

@@ -210,7 +210,8 @@ def read_examples(
 ) -> Examples:
     """Read validation or warm-start rows with a schema and a target that are already learnt."""
     X, cluster_shard = X if isinstance(X, ShardedInput) else (X, None)
-    table = schema.read(source := open_table(X))
+    source = open_table(X)
+    table = schema.read(X if schema.absent_is_missing else source)
     warn_of_names(schema, source.names)
     comm = _require_rows(cluster_shard, table.n_rows)
     weights = read_weights(sample_weight, table.n_rows, comm=comm)

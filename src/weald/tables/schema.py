@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from weald.runtime.arrays import F32, F64, I64, U8, Array, F64x2, Mask
 from weald.runtime.communicator import LOCAL, Communicator
@@ -77,6 +78,8 @@ class Schema:
     """For each column of datetimes, the parts of the calendar that models derive from it."""
     vocabularies: dict[int, Vocabulary] = field(default_factory=dict)
     """For each category column that is also read as free text, its n-grams."""
+    absent_is_missing: bool = False
+    """Whether an entry that a sparse matrix does not store is missing, as in XGBoost, and not 0."""
 
     @classmethod
     def learn(
@@ -127,6 +130,8 @@ class Schema:
     def read(self, X: Any) -> Table:
         """Read new rows. Columns are matched by name where both have names, and levels by value."""
         source = open_table(X)
+        if self.absent_is_missing and sparse.issparse(X):
+            source = open_table(_with_gaps(X))
         positions, columns, texts = self.locate(source), {}, {}
         for j in range(self.n_columns) if source.matrix is None else self._not_numbers:
             if self.is_dropped[j]:
@@ -203,6 +208,11 @@ class Schema:
         return np.asarray(self.is_categorical & (self.n_levels == 0) & ~is_text)
 
     @cached_property
+    def free_text(self) -> list[int]:
+        """The columns whose words are read."""
+        return [j for j, x in self.vocabularies.items() if len(x.buckets)]
+
+    @cached_property
     def is_pooled(self) -> Mask:
         """True for the categories whose rare training levels have the code of unseen levels."""
         return np.asarray(self.is_categorical & (self.high == self.n_levels))
@@ -266,6 +276,7 @@ class Schema:
             "cycles": [[j, list(cycles)] for j, cycles in self.cycles.items()],
             "vocabularies": [[j, x.to_state()] for j, x in self.vocabularies.items()],
             "file_options": self.file_options.to_state(),
+            "absent_is_missing": self.absent_is_missing,
             **{name: getattr(self, name) for name in _ARRAYS},
         }
 
@@ -307,6 +318,7 @@ class Schema:
             ReadOptions.from_state(state["file_options"]),
             cycles,
             vocabularies,
+            state["absent_is_missing"] is True,
         )
 
     @cached_property
@@ -325,7 +337,8 @@ class Schema:
         """Return the codes of column j, and its texts. With no levels, every code is missing."""
         labels, n_levels = read_labels(column), len(self.levels[j])
         codes = _codes_of(labels, self._indexes[j], n_levels)
-        numbers = labels.to_rows(np.where(np.isnan(codes), -1, np.arange(len(codes))), -1, np.int32)
+        is_blank = np.isnan(codes) & (j in self.free_text)
+        numbers = labels.to_rows(np.where(is_blank, -1, np.arange(len(codes))), -1, np.int32)
         texts = Texts(numbers, Corpus(labels.distinct, self.vocabularies[j]))
         return labels.to_rows(codes if n_levels else np.nan * codes, np.nan, np.float32), texts
 
@@ -388,6 +401,13 @@ def _codes_of(labels: Labels, index: LevelIndex, new: int) -> F64:
         word = appearance(to_level(labels.distinct[i]))
         codes[i] = np.nan if not word or word in MISSING else new
     return codes
+
+
+def _with_gaps(matrix: Any) -> Array:
+    """Return a sparse matrix as a dense one, with NaN wherever it stores nothing."""
+    entries, dense = matrix.tocoo(), np.full(matrix.shape, np.nan, np.float32)
+    dense[entries.row, entries.col] = entries.data
+    return dense
 
 
 def _assemble(source: Source, columns: dict[int, Array]) -> Table:

@@ -60,7 +60,8 @@ def learn_limits(schema: Schema, table: Table, shard: Shard) -> Schema:
 
 def read_new_rows(schema: Schema, X: Any) -> Table:
     """Read a table to predict on, and warn of mismatched names, unseen levels and far values."""
-    table = schema.read(source := open_table(X))
+    source = open_table(X)
+    table = schema.read(X if schema.absent_is_missing else source)
     warn_of_names(schema, source.names)
     if table.n_rows and is_enabled("unseen"):
         findings = [*_new_levels(schema, table, source), *_far_values(schema, table)]

@@ -75,6 +75,13 @@ def test_at_its_time_limit_it_gives_the_best_so_far_and_a_true_gap():
     assert model.predict(found.x)[0] * (1 + found.gap) >= model.predict(GRID).max()
 
 
+def test_a_large_program_is_solved_in_another_process(monkeypatch):
+    monkeypatch.setattr("weald.design.search.program._QUICK_ROWS", 30)
+    model = MODELS[3].set_params(random_state=0).fit(*simulate(0))
+    found = exactly(model, maximize="y")
+    assert (model.predict(found.x)[0], found.gap) == (pytest.approx(model.predict(GRID).max()), 0)
+
+
 def test_what_it_cannot_prove_is_refused_with_the_remedy(monkeypatch):
     X, y = simulate(0)
     forest = weald.RandomForestRegressor(3, random_state=0).fit(X, y)

@@ -55,7 +55,8 @@ class ExactSearch:
             self.trees = TreeProgram(model, region.space, goal.new_levels, MAX_LEAVES)
         except TooManyLeavesError:
             raise ValueError(
-                f"Over {MAX_LEAVES:,} leaves can be reached, which is too many for exact=True. Fit "
+                f"Over {MAX_LEAVES:,} leaves can be reached, which is too many for exact=True. "
+                "An affine leaf counts four times. Fit "
                 "fewer or smaller trees, narrow the bounds, fix more inputs, or leave out exact."
             ) from None
         self._exclude_pairs()

@@ -140,7 +140,7 @@ class TreeProgram:
             program.constrain(parts[0] - flag, high=0)
             program.constrain(parts[1] + flag, high=1)
             stack += zip((left, left + 1), parts, strict=True)
-        self._n_leaves_left -= len(leaves) - 1
+        self._n_leaves_left -= sum(1 + 3 * bool(trees.n_terms[node]) for node, _ in leaves) - 1
         if self._n_leaves_left < 0:
             raise TooManyLeavesError
         return [

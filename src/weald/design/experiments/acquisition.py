@@ -73,6 +73,15 @@ class Acquisition:
         volume = math.pi ** (m / 2) / 2**m / math.gamma(m / 2 + 1) * self._frame[1].prod()
         return rows[picked], volume * np.array(gains)
 
+    def may_meet_requirements(self, points: F64x2) -> bool:
+        """Tell whether any of the points meets each requirement within three deviations."""
+        (means, deviations), is_near = self.beliefs.moments(points), np.ones(len(points), bool)
+        for k, wanted in self.requirements.items():
+            i, noise = self.beliefs.outputs.index(k), self.beliefs.posteriors[k].noise
+            misses = np.abs(means[i] - means[i].clip(wanted.low, wanted.high))
+            is_near &= misses <= 3 * np.hypot(deviations[i], noise)
+        return bool(is_near.any())
+
     def _utilities(self, draws: Array) -> F64x2:
         """Turn draws (n_outputs, n_draws, n_points) into how far each reaches along a direction.
 

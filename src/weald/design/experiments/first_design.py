@@ -42,7 +42,7 @@ def first_design(
     Parameters
     ----------
     space : {factor: its settings}
-        A tuple (low, high) is a range. A list, `one_of` or `steps` gives each possible value.
+        A tuple (low, high) is a range. A list of levels, `one_of` or `steps` gives each value.
     n : the number of experiments. If the space has fewer points, some are repeated.
     candidates : in place of a space, a table to choose from, whose index the result keeps
     constraints : as in `inverse_design`
@@ -85,6 +85,11 @@ def read_factors(space: Mapping[Any, Any]) -> tuple[Schema, dict[Any, Any]]:
             levels[j], ends[name] = tuple(dict.fromkeys(map(to_level, values))), [0, 0]
         else:
             is_range = isinstance(given, tuple) and len(given) == 2
+            require(
+                not (isinstance(given, list) and len(given) == 2),
+                f"The factor {name!r} may be a range or two settings. Write (low, high), or "
+                "weald.one_of(first, second).",
+            )
             bounds[name] = given if is_range else Choices(tuple(values))
             ends[name] = [min(values), max(values)]
     schema = Schema.learn(pd.DataFrame(ends))[0]

@@ -131,6 +131,12 @@ def suggest(
         if candidates is not None and (n_done := np.count_nonzero(~is_new)):
             message += f" Of the {len(points):,} candidates, {n_done:,} are measured already."
         warnings.warn(message, stacklevel=2)
+    if goal.ranges and len(rows) and not acquisition.may_meet_requirements(points[rows]):
+        wanted = " and ".join(f"{fitted.target.labels[k]} {x}" for k, x in goal.ranges.items())
+        warnings.warn(
+            f"No experiment is likely to give {wanted}; these come nearest. Check its units.",
+            stacklevel=2,
+        )
     if candidates is None:
         points = region.space.make_feasible(points[rows])
         points = tidy(region, points, rng, region.violations, np.zeros((len(rows), 1)))

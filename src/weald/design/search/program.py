@@ -1,10 +1,14 @@
 """Build a mixed-integer linear program a row at a time, and solve it with HiGHS."""
 
 import math
+import pickle
+import subprocess
+import sys
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, sparse
@@ -12,6 +16,7 @@ from scipy import optimize, sparse
 from weald.runtime.arrays import F64
 
 _INFEASIBLE = 2  # A status of `milp`.
+_QUICK_ROWS, _START_SECONDS = 1000, 2.0
 
 
 @dataclass(frozen=True)
@@ -97,14 +102,36 @@ class Program:
         places = np.array([i for row in weights for i in row], np.int32)
         entries = [x for row in weights for x in row.values()]
         matrix = sparse.csr_array((entries, places, starts), (len(weights), len(costs)))
-        found = optimize.milp(
+        solve = partial(
+            optimize.milp,
             costs,
             integrality=is_integer,
             bounds=optimize.Bounds(low, high),
             constraints=optimize.LinearConstraint(matrix, *ends),
             options={"time_limit": time_limit, "mip_rel_gap": 0.0},
         )
+        if len(weights) < _QUICK_ROWS:
+            found = solve()
+        elif (found := _call_apart(solve, 1.1 * time_limit + _START_SECONDS)) is None:
+            return Solution(None, -math.inf)
         bound = found.fun if found.success else found.get("mip_dual_bound")
         if bound is None:
             return Solution(found.x, math.inf if found.status == _INFEASIBLE else -math.inf)
         return Solution(found.x, objective.constant + size * bound)
+
+
+def _call_apart(solve: Callable[[], Any], seconds: float) -> Any:
+    """Solve in another process, or return None when the time is up.
+
+    HiGHS hears no Ctrl-C, and on a large program it can pass its own time limit many times over.
+    """
+    program = "import os, pickle, sys; out = os.fdopen(os.dup(1), 'wb'); os.dup2(2, 1); "
+    program += "pickle.dump(pickle.load(sys.stdin.buffer)(), out); out.close()"
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", "-c", program], input=pickle.dumps(solve), capture_output=True,
+            check=True, timeout=seconds if math.isfinite(seconds) else None,
+        )  # fmt: skip
+    except subprocess.TimeoutExpired:
+        return None
+    return pickle.loads(done.stdout)

@@ -5,7 +5,7 @@ import numpy as np
 from weald.design.search.evolution import Objectives
 from weald.design.search.region import Region
 from weald.design.search.space import Space
-from weald.runtime.arrays import F64x2, Mask
+from weald.runtime.arrays import Array, F64x2, Mask
 
 _DIGITS = 3, 5, 8  # Below the leading one of a column's range.
 _TRIES, _TYPED_DIGITS, _ALL_DIGITS = 24, 6, 12
@@ -33,19 +33,20 @@ def tidy(
     objectives: Objectives,
     limits: F64x2,
     digits: tuple[int, ...] = _DIGITS,
+    held: Array | bool = False,
 ) -> F64x2:
     """Return for each point a rounding that is in the space, and has objectives within its limits.
 
     Several are tried, since a sum of rounded parts may not be the rounded sum. Where none serves,
-    as under a nonlinear equality, the columns are rounded one by one.
+    as beside a tree's thresholds, the columns are rounded one by one. `held` marks values to keep.
     """
     space, points, left = region.space, points.copy(), np.arange(len(points))
     is_typed = (points == space.low) | (points == space.high)
-    is_typed &= rounded(space, points, _TYPED_DIGITS) == points
+    is_typed = is_typed & (rounded(space, points, _TYPED_DIGITS) == points) | held
 
     def round_left(columns: Mask, n_digits: int, n_tries: int) -> Mask:
         noise = rng.random((len(left), n_tries, points.shape[1])).clip(1e-4, 1 - 1e-4)
-        noise[:, 0], before = 0.5, points[left, None]
+        noise[:, :3], before = [[0.5], [1e-4], [1 - 1e-4]], points[left, None]
         tried = np.where(
             columns & ~is_typed[left, None], rounded(space, before, n_digits, noise), before
         )
@@ -62,6 +63,7 @@ def tidy(
 
     for n_digits in digits:
         left = left[~round_left(space.is_free, n_digits, _TRIES)]
-    for j in np.flatnonzero(space.is_free & ~space.is_discrete & bool(len(left))):
-        round_left(np.arange(points.shape[1]) == j, digits[0], 2)
+        is_long = np.abs(rounded(space, points[left], n_digits) - points[left]) > 0
+        for j in np.flatnonzero((is_long & ~is_typed[left]).any(axis=0)):
+            round_left(np.arange(points.shape[1]) == j, n_digits, 3)
     return points

@@ -1,6 +1,6 @@
 """The base class of the gradient boosting estimators: parameters, `fit` and fitted attributes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Never, Self
@@ -11,6 +11,7 @@ from weald.cluster.dispatch import fit_on_cluster
 from weald.cluster.strategy import Strategy
 from weald.estimators.base.estimator import Estimator
 from weald.estimators.base.stages import staged_sums
+from weald.estimators.eval_metric import bind_metric
 from weald.estimators.parameters import (
     Auto,
     check_parameters,
@@ -27,6 +28,7 @@ from weald.estimators.views.generated import generated_features
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.models.offset import Offset
+from weald.models.output import Output
 from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.precompiling import compiling_ahead
 from weald.runtime.progress import ProgressFn, progress_bar
@@ -38,6 +40,7 @@ from weald.tables.reading.columns import error_context
 from weald.tables.reading.sources import is_dask
 from weald.tables.schema import Schema
 from weald.tables.targets.target import Target
+from weald.training.boosting.callbacks import BoostingRound
 from weald.training.boosting.defaults import candidates
 from weald.training.boosting.feature_search import search_features
 from weald.training.boosting.fitting import LATE_KERNELS, Fit
@@ -90,6 +93,8 @@ class BoostingEstimator(Estimator[History, HardTrees]):
     early_stopping: bool | Auto = "auto"
     n_iter_no_change: int | Auto = "auto"
     validation_fraction: float | Auto = "auto"
+    eval_metric: Any = None
+    callbacks: Sequence[Callable[[BoostingRound], Any]] | None = None
     warm_start: bool = False
 
     _specs = BOOSTING
@@ -128,6 +133,12 @@ class BoostingEstimator(Estimator[History, HardTrees]):
             Another library's keyword, such as `eval_set`, gives an error that names weald's own.
         """
         refuse_in_fit(refused, domains_of(self))
+        return self._fit(X, y, sample_weight, groups, X_val, y_val, sample_weight_val)
+
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, X_val: Any, y_val: Any,
+        sample_weight_val: Any, groups_val: Any = None,
+    ) -> Self:  # fmt: skip
         check_parameters(self)
         require(
             self.goss is None or self.subsample in ("auto", 1),
@@ -141,7 +152,9 @@ class BoostingEstimator(Estimator[History, HardTrees]):
         is_warm = self.warm_start and self._is_fitted
         schema, target, train = self._read_training(X, y, sample_weight, groups, is_warm)
         offset = self._read_offset(schema, target, train, is_warm)
-        target, validation = self._read_validation(schema, target, X_val, y_val, sample_weight_val)
+        target, validation = self._read_validation(
+            schema, target, X_val, y_val, sample_weight_val, groups_val
+        )
         if offset is not None and validation is not None:
             with error_context("X_val or y_val"):
                 check_offset(offset, validation)
@@ -149,6 +162,12 @@ class BoostingEstimator(Estimator[History, HardTrees]):
         task = self._task(without_limits(schema, offset), target, is_warm)
         task = replace(task, offset=offset, time=self._time_of_line(schema, target, train))
         options = self._fit_options(validation is not None, is_warm)
+        if self.eval_metric is not None:
+            loss = task.make_loss()
+            output = Output(target, loss.link, levels=loss.levels, offset=offset)
+            options = replace(
+                options, bind_metric=partial(bind_metric, self.eval_metric, schema, output)
+            )
         if is_warm and not self._has_rounds_to_add(task.make_loss(), options):
             return self
 
@@ -214,7 +233,7 @@ class BoostingEstimator(Estimator[History, HardTrees]):
         self, schema: Schema, target: Target, train: Examples, report: ProgressFn
     ) -> tuple[Model[HardTrees], Features]:
         """Fit trees to all the rows, for RuleFit. Return the model and its training features."""
-        for name in "exposure", "offset":
+        for name in "exposure", "offset", "eval_metric":
             require(getattr(self, name, None) is None, f"RuleFit's booster cannot take an {name}.")
         task = self._task(schema, target, False)
         task.make_loss().check_targets(train)
@@ -235,6 +254,10 @@ class BoostingEstimator(Estimator[History, HardTrees]):
             raise ValueError(
                 f"{what} cannot run on a Dask cluster, as {reason}. Use a built-in loss of the "
                 "mean, or fit on a sample in memory."
+            )
+        for name in "eval_metric", "callbacks":
+            require(
+                not getattr(self, name), f"{name} cannot run on a Dask cluster; leave it unset."
             )
         options = self._fit_options(has_validation, self.warm_start and self._is_fitted)
         races = options.early_stopping is not False and len(candidates(options.fixed, 0)) > 1
@@ -297,6 +320,7 @@ class BoostingEstimator(Estimator[History, HardTrees]):
             validation_fraction=explicit.get("validation_fraction"),
             may_refit=not self.warm_start,
             calibrate=self.calibration is not None,
+            callbacks=self.callbacks or (),
         )
 
     def _has_rounds_to_add(self, loss: Loss, options: FitOptions) -> bool:
@@ -348,7 +372,7 @@ class BoostingEstimator(Estimator[History, HardTrees]):
 
     @property
     def learning_curve_(self) -> LearningCurve:
-        """The training and validation losses by round, and the best round."""
+        """The training and validation losses, or `eval_metric`, by round, and the best round."""
         return self._history.curve
 
     def _staged_raw(self, X: Any) -> Iterator[F64x2]:

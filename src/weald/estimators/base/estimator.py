@@ -203,7 +203,7 @@ class Estimator(WealdEstimator, Generic[H, M]):
         return self._check_further_rows(model.schema, target, rows, "y")
 
     def _read_validation(
-        self, schema: Schema, target: Target, X: Any, y: Any, sample_weight: Any
+        self, schema: Schema, target: Target, X: Any, y: Any, sample_weight: Any, groups: Any = None
     ) -> tuple[Target, Examples | None]:
         """Like `_read_rows`, for `fit`'s `X_val`, `y_val` and `sample_weight_val`, if any."""
         if X is None and y is None and sample_weight is None:
@@ -211,7 +211,7 @@ class Estimator(WealdEstimator, Generic[H, M]):
         require(X is not None and y is not None, "Validation rows need both X_val and y_val.")
         class_weight = self._effective_params().get("class_weight")
         try:
-            rows = read_examples(schema, target, X, y, sample_weight, None, class_weight)
+            rows = read_examples(schema, target, X, y, sample_weight, groups, class_weight)
             return self._check_further_rows(schema, target, rows, "y_val")
         except ValueError as error:
             raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from error

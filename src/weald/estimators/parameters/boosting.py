@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import sklearn
+
 from weald.estimators.parameters.common import COMMON
 from weald.estimators.parameters.domains import (
     AUTO,
@@ -32,6 +34,12 @@ def _are_goss_rates(pair: Any) -> bool:
     are_rates = NON_NEGATIVE.accepts(top) and FRACTION_OR_ONE.accepts(other)
     return bool(are_rates and float(top) + float(other) <= 1 + 1e-6)  # They may be float32.
 
+
+def _is_scorer_name(name: Any) -> bool:
+    return isinstance(name, str) and name in sklearn.metrics.get_scorer_names()
+
+
+_SCORER = Domain("the name of a scikit-learn scorer, such as 'roc_auc'", _is_scorer_name)
 
 BOOSTING: ParameterSpecs = COMMON | {
     "regressor.loss": (
@@ -140,9 +148,32 @@ BOOSTING: ParameterSpecs = COMMON | {
     ),
     "n_iter_no_change": (AUTO | integers(1), "Stop after this many rounds without improvement."),
     "validation_fraction": (AUTO | FRACTION, "The fraction of rows held out for early stopping."),
+    "eval_metric": (
+        NONE | _SCORER | FUNCTION,
+        "What early stopping and the learning curve watch, in place of the loss. A function is a "
+        "scorer, or takes (y, predictions), where a classifier's are probabilities if it takes "
+        "those. Its value for perfect predictions shows whether more is better.",
+    ),
+    "callbacks": (
+        NONE
+        | Domain(
+            "a list of functions", lambda x: isinstance(x, list | tuple) and all(map(callable, x))
+        ),
+        "Each is called with a `BoostingRound` after each round. It may set the learning rate, or "
+        "return True to stop. The refit after early stopping repeats their rates without them.",
+    ),
     "warm_start": (
         BOOLEAN,
         "Make `fit` add rounds to the fitted model. That keeps its columns, levels, classes and "
         "seed, and the value of each 'auto'; other changes apply to the new rounds.",
+    ),
+}
+
+RANKER: ParameterSpecs = {
+    "top_k": (integers(1), "The number of leading results that NDCG counts."),
+    "early_stopping": (
+        AUTO | BOOLEAN,
+        "Keep the round with the best NDCG on `X_val`, or else on queries held out. 'auto' is True "
+        "only with `X_val`, `n_iter_no_change` or `validation_fraction`.",
     ),
 }

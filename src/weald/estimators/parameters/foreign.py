@@ -32,6 +32,7 @@ _FOREIGN_NAMES = {
     "alpha": "quantile quantile_alpha",
     "power": "tweedie_variance_power",
     "error_distribution": "aft_loss_distribution",
+    "eval_metric": "metric scoring",
     "monotonic_cst": "monotone_constraints",
     "interaction_cst": "interaction_constraints",
     "n_iter_no_change": "early_stopping_rounds early_stopping_round",
@@ -46,6 +47,8 @@ OWN_NAMES = {x: ours for ours, names in _FOREIGN_NAMES.items() for x in names.sp
 _FIT_ARGUMENTS = {
     "eval_set": "X_val and y_val",
     **dict.fromkeys(["init_score", "base_margin", "baseline"], "a column of X, named by offset"),
+    "group": "groups, with a query for each row",
+    "qid": "groups",
     "eval_X": "X_val",
     "eval_y": "y_val",
     "eval_sample_weight": "sample_weight_val",
@@ -66,6 +69,17 @@ _FOREIGN_VALUES = {
     "symmetric": "symmetrictree",
 }
 _OWN_VALUES = {x: ours for ours, values in _FOREIGN_VALUES.items() for x in values.split()}
+_FOREIGN_METRICS = {
+    "roc_auc": "auc",
+    "average_precision": "aucpr prauc",
+    "accuracy": "accuracy error merror binary_error multi_error",
+    "neg_log_loss": "logloss log_loss mlogloss binary_logloss multi_logloss multiclass",
+    "neg_root_mean_squared_error": "rmse",
+    "neg_mean_squared_error": "l2 mse",
+    "neg_mean_absolute_error": "l1 mae",
+    "neg_mean_absolute_percentage_error": "mape",
+}
+_SCORERS = {x: ours for ours, names in _FOREIGN_METRICS.items() for x in names.split()}
 _LONGEST_VALUE = 60  # In characters.
 
 
@@ -135,6 +149,8 @@ def _own_value(name: str, ours: str, value: Any, domain: Domain) -> Any:
 
 
 def _own_text(ours: str, text: str) -> Any:
+    if ours == "eval_metric":
+        return _SCORERS.get(text.lower(), text)
     if ours in ("monotonic_cst", "interaction_cst"):
         with contextlib.suppress(ValueError, SyntaxError, TypeError):
             return list(ast.literal_eval(text))

@@ -37,6 +37,14 @@ def traced_routing(soft: SoftEnsemble, features: Any) -> Routing:
     return Routing(np.empty((1, 0, 0)), trace(weights, k), trace(outputs, d, k))
 
 
+def leaf_variances(soft: SoftEnsemble) -> Array:
+    """Return the variances of the leaves in the order of `traced_routing`, (d, k)."""
+    order = np.zeros(1, np.int64)
+    for _ in soft.steepness.T:
+        order = np.r_[2 * order, 2 * order + 1]
+    return np.concatenate(soft.covariances[:, order].swapaxes(0, 1)).diagonal(0, 1, 2).T
+
+
 class _Routes:
     """The path probabilities and leaf outputs of N rows in T trees of L leaves.
 
@@ -67,7 +75,7 @@ class _Routes:
     def deviation(self) -> Tensor:
         """Return a regressor's standard deviations, (N, d)."""
         offsets = self.outputs - self._mean(self.outputs).expand(1)
-        within = self._arranged(self.soft.covariances).diagonal(0, 1, 2)
+        within = leaf_variances(self.soft).T
         return self._mean(offsets * offsets + within).op("Sqrt") * self.soft.scale
 
     def _mean(self, by_leaf: Tensor) -> Tensor:

@@ -23,7 +23,16 @@ _OPERATORS = {
     np.sin: "Sin",
     np.minimum: "Min",
     np.maximum: "Max",
+    np.ceil: "Ceil",
+    np.negative: "Neg",
+    np.power: "Pow",
+    np.isnan: "IsNaN",
     np.less_equal: "LessOrEqual",
+    np.less: "Less",
+    np.greater: "Greater",
+    np.equal: "Equal",
+    np.bitwise_and: "And",
+    np.bitwise_or: "Or",
 }
 
 
@@ -53,6 +62,9 @@ class Traced(NDArrayOperatorsMixin):
             parts = [x.tensor for x in args[0] if isinstance(x, Traced)]  # The others are empty.
             example = function(list(map(_example, args[0])), **options)
             return Traced(concatenate(parts, **options), example)
+        if function is np.where:
+            operands = (x.tensor if isinstance(x, Traced) else x for x in args)
+            return Traced(self.tensor.graph.op("Where", *operands), np.where(*map(_example, args)))
         if function is np.sort:
             tensor = self.tensor.op("TopK", [self.shape[options["axis"]]], largest=0, **options)
             return Traced(tensor, self.example)
@@ -80,7 +92,7 @@ class Traced(NDArrayOperatorsMixin):
     def mean(self, axis: int) -> Any:
         return self.sum(axis) / float(self.shape[axis])
 
-    def clip(self, low: float, high: float) -> "Traced":
+    def clip(self, low: Any, high: Any) -> "Traced":
         return Traced(self.tensor.clip(low, high), self.example)
 
     def copy(self) -> "Traced":

@@ -4,6 +4,7 @@ Saving the workbook with openpyxl would lose its charts and pictures, and its fo
 """
 
 import io
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,24 +20,36 @@ from weald.files.excel.writing import excel_value
 def with_rows(path: Path, title: str, last: int, rows: Sequence[Mapping[int, Any]]) -> bytes:
     """Return the workbook with these values, by column, in the style of row `last` of a sheet.
 
-    They go right under that row or, if any of those cells is in use, under all that the sheet has.
+    They go right under that row. Remarks there move down. If anything else is in the way, such as
+    a total that formulas may refer to, they go under all that the sheet has.
     """
     with open_workbook(path) as book:
         sheet, part, columns = read_sheet(book[title]), book[title]._worksheet_path, set(rows[0])
     under = range(last + 1, last + 1 + len(rows))
     is_free = not any(columns & set(sheet.cells.get(line, ())) for line in under)
     is_free &= not any(x.max_row >= under[0] and x.min_row <= under[-1] for x in sheet.merges)
-    first = under[0] if is_free else max(*sheet.cells, *(x.max_row for x in sheet.merges), last) + 1
+    below = (x for line, row in sheet.cells.items() if line > last for x in row.values())
+    makes_room = not is_free and all(isinstance(x, str) for x in below)
+    makes_room &= not any(x.min_row <= last < x.max_row for x in sheet.merges)
+    bottom = max(*sheet.cells, *(x.max_row for x in sheet.merges), last)
+    first = under[0] if is_free or makes_room else bottom + 1
     packed, end = io.BytesIO(), first + len(rows) - 1
     with ZipFile(path) as source, ZipFile(packed, "w") as copy:
         edited = {part: minidom.parseString(source.read(part))}
+        if makes_room:
+            _move_down(edited[part], last, len(rows))
         _set_cells(edited[part], last, dict(enumerate(rows, first)))
         for name in _table_parts(source, part):
             edited[name] = minidom.parseString(source.read(name))
         for element in (x for document in edited.values() for x in _find(document, "*")):
             name = element.localName
             if name == "dimension" or (name in ("table", "autoFilter") and first == last + 1):
-                _extend(element, last, end, name == "dimension")
+                _extend(
+                    element,
+                    last,
+                    bottom + len(rows) if makes_room and name == "dimension" else end,
+                    name == "dimension",
+                )
         for name in (x for x in source.namelist() if x.endswith("/workbook.xml")):
             edited[name] = minidom.parseString(source.read(name))
             for settings in _find(edited[name], "calcPr"):  # Formulas may read the new cells.
@@ -45,6 +58,17 @@ def with_rows(path: Path, title: str, last: int, rows: Sequence[Mapping[int, Any
             document = edited.get(entry.filename)
             copy.writestr(entry, document.toxml("utf-8") if document else source.read(entry))
     return packed.getvalue()
+
+
+def _move_down(document: Any, last: int, n_rows: int) -> None:
+    """Move the rows, cells, merges and links under row `last`."""
+
+    def moved(number: re.Match[str]) -> str:
+        return str(int(number[0]) + n_rows * (int(number[0]) > last))
+
+    for name, key in ("row", "r"), ("c", "r"), ("mergeCell", "ref"), ("hyperlink", "ref"):
+        for element in (x for x in _find(document, name) if x.hasAttribute(key)):
+            element.setAttribute(key, re.sub(r"\d+", moved, element.getAttribute(key)))
 
 
 def _set_cells(document: Any, model: int, values: Mapping[int, Mapping[int, Any]]) -> None:

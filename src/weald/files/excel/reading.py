@@ -68,21 +68,22 @@ def read_workbook(
     if concealed := [name for column, name in named if name and column in sheet.hidden_columns]:
         notes.warn(f"read {quote_list(concealed, 3)} too, though hidden")
     columns = dict(zip(header.names, cells.columns, strict=True))
-    return table.apply(_with_common_dtype), Origin(columns, chosen.title)
+    return table.apply(with_common_dtype), Origin(columns, chosen.title)
 
 
 def read_rows(path: Path, title: str) -> list[list[str]]:
     """Return the filled cells of each row of a sheet as text. An absent sheet has no rows."""
     with open_workbook(path) as book:
-        rows = read_sheet(book[title]).cells.values() if title in book else []
+        sheets = (x for x in book.worksheets if x.title.casefold().strip() == title)
+        rows = [row for x in sheets for row in read_sheet(x).cells.values()]
         return [[to_text(cell).strip() for cell in row.values()] for row in rows]
 
 
 @contextmanager
-def open_workbook(path: Path) -> Iterator[Any]:
+def open_workbook(path: Path, data_only: bool = True) -> Iterator[Any]:
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # About styles.
-            book = load_openpyxl().load_workbook(path, read_only=True, data_only=True)
+            book = load_openpyxl().load_workbook(path, read_only=True, data_only=data_only)
             with closing(book):
                 yield book
     except (BadZipFile, KeyError, ParseError) as error:
@@ -126,7 +127,7 @@ def _section_headings(sheet: Sheet, below: int) -> list[int]:
     )
 
 
-def _with_common_dtype(column: pd.Series) -> pd.Series:
+def with_common_dtype(column: pd.Series) -> pd.Series:
     """Return the column in the dtype that all its cells have, if there is one."""
     dtype = _STORED_TYPES.get(pd.api.types.infer_dtype(column))
     if dtype == "Int64" and column.dropna().abs().max() >= 2**63:

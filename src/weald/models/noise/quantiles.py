@@ -1,6 +1,7 @@
 """`QuantileNoise`: a quantile booster's distribution, a mixture through its quantiles."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from weald.models.output import Output
 from weald.runtime.arrays import F64, Array, F64x2, F64x3
 from weald.runtime.state import State, require
 from weald.tables.features.feature_map import FeatureMap, Features
+from weald.tables.targets.support import Support
 
 _Z = np.linspace(-4.5, 4.5, 91)
-_WEIGHTS = np.exp(-_Z * _Z / 2) / np.exp(-_Z * _Z / 2).sum()
+WEIGHTS = np.exp(-_Z * _Z / 2) / np.exp(-_Z * _Z / 2).sum()
 _ATOM_MARGIN = 1e-4  # In units of the scale.
-_OVERLAP = 0.7  # A component's deviation over the gap to the next, at which no ripple shows.
+OVERLAP = 0.7  # A component's deviation over the gap to the next, at which no ripple shows.
 
 
 @NOISES.register
@@ -37,23 +39,28 @@ class QuantileNoise(Noise[F64x2]):
         return len(_Z)
 
     def inputs(self, member: Member, output: Output, features: Features) -> F64x2:
-        """Move the quantiles that are at a bound just beyond it, so that they make an atom."""
         raw = output.shifted(member.predict(features, 1), output.offsets(features.table))
-        found = output.quantiles(raw)[:, :, 0]
-        (low, high), margin = output.target.real_support[:2], _ATOM_MARGIN * self.scale
+        return self.with_atoms(output.quantiles(raw)[:, :, 0], output.target.real_support)
+
+    def with_atoms(self, found: F64x2, support: Support) -> F64x2:
+        """Move the quantiles that are at a bound just beyond it. ONNX export traces this."""
+        (low, high), margin = support[:2], _ATOM_MARGIN * self.scale
         found = np.where(found < low + margin, np.minimum(found, low - margin), found)
         return np.where(found > high - margin, np.maximum(found, high + margin), found)
 
-    def components(self, inputs: F64x2) -> Components:
+    @cached_property
+    def interpolation(self) -> F64x2:
+        """Maps the quantiles' offsets from the median to the components', (n_levels, k)."""
         z = ndtri(self.levels)
-        median = inputs[:, z == 0]
-        offsets, far = (inputs - median) / self.scale, np.abs(z).max() + _Z[-1]
+        offsets, far = np.eye(len(z)), np.abs(z).max() + _Z[-1]
         offsets = np.c_[offsets[:, 0] * -far / z[0], offsets, offsets[:, -1] * far / z[-1]]
-        place = np.interp(_Z, np.r_[-far, z, far], np.arange(len(z) + 2))
-        left = place.astype(np.intp)
-        points = offsets[:, left] + (place - left) * (offsets[:, left + 1] - offsets[:, left])
-        variances = (_OVERLAP * np.gradient(points, axis=1)) ** 2 + TINY
-        means, weights = median + points * self.scale, np.tile(_WEIGHTS, (len(points), 1))
+        return np.array([np.interp(_Z, np.r_[-far, z, far], x) for x in offsets])
+
+    def components(self, inputs: F64x2) -> Components:
+        median = inputs[:, self.levels == 0.5]
+        points = np.einsum("rl,lk->rk", (inputs - median) / self.scale, self.interpolation)
+        variances = (OVERLAP * np.gradient(points, axis=1)) ** 2 + TINY
+        means, weights = median + points * self.scale, np.tile(WEIGHTS, (len(points), 1))
         parts = weights, means[:, None], variances[:, None, None]
         return Components(*map(np.ascontiguousarray, parts))
 

@@ -39,11 +39,12 @@ class LatentCentre(NamedTuple):
         return cls(np.zeros(1), np.ones(1), np.ones(1), np.zeros(1))
 
     def of(self, predictions: Array, support: Support, warp: Warp | None) -> Array:
-        """Map predictions, whose last axis is of outputs, to the latent scale."""
+        """Map predictions, with a last axis of outputs, to the latent scale. ONNX traces this."""
         if warp is not None:
             warped = warp._replace(near=self.floor).forward(support.clip(predictions))
             predictions = np.where(warp.power == 1, predictions, warped)
-        return np.asarray(self.intercept + self.slope * predictions)
+        latent: Array = self.intercept + self.slope * predictions
+        return latent
 
     def of_spread(self, spread: Spread, support: Support, warp: Warp | None) -> Spread:
         """Like `of`. The leaves are training targets, so they are only warped."""

@@ -1,4 +1,4 @@
-"""The relations that a sample of training rows all obey: sums, products and excluded pairs."""
+"""The relations that a sample of training rows all obey: sums, products, orders and exclusions."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -18,14 +18,15 @@ from weald.tables.schema import Schema
 
 _EXACT, _NEARLY = 1e-5, 0.03  # What a relation leaves unexplained, in standard deviations.
 _FEW_VALUES, _N_BINS, _MOST_LEVELS, _MOST_SLOTS = 8, 6, 64, 1024
-_BY_CHANCE = 0.01  # The chance that independent columns get any excluded pair.
+_MOST_ORDERS, _MOST_ORDERED = 12, 64  # Of pairs, and of the columns that are compared.
+_BY_CHANCE = 0.01  # The chance that independent columns get any order or excluded pair.
 
 
 class Equation(NamedTuple):
     """A weighted sum of columns, or of their logs, that always lay from `low` to `high`.
 
     `usual` is the sum that many rows have exactly, as parts that were rounded do. If there is none,
-    it is NaN.
+    it is NaN. An order of two columns is their difference, from 0 to infinity.
     """
 
     columns: I64
@@ -41,6 +42,8 @@ class Equation(NamedTuple):
         return np.asarray((terms * self.weights).sum(axis=1))
 
     def in_words(self, labels: Sequence[str]) -> str:
+        if self.high == math.inf:
+            return " is at least ".join(labels[j] for j in self.columns)
         pairs, text = zip(self.columns.tolist(), self.weights.tolist(), strict=True), ""
         for j, weight in sorted(pairs, key=lambda x: (x[1] < 0, x[0])):
             size = f"{abs(weight):.4g}"
@@ -57,7 +60,7 @@ class Equation(NamedTuple):
         weights = array(state, "weights", np.float64, columns.shape)
         low, usual, high = array(state, "ends", np.float64, (3,)).tolist()
         valid = len(columns) and np.isin(columns, np.flatnonzero(schema.kinds == Kind.NUMBER)).all()
-        valid = valid and np.isfinite([*weights, low, high]).all() and weights.all() and low <= high
+        valid = valid and np.isfinite([*weights, low]).all() and weights.all() and low <= high
         require(valid and not math.isinf(usual), "a relation among its columns is invalid")
         return cls(columns, weights, state["of_logs"] is True, low, usual, high)
 
@@ -80,6 +83,7 @@ class Relations:
         with one_blas_thread():
             numbers = columns[schema.kinds[columns] == Kind.NUMBER]
             equations = tuple(_find_equations(block, numbers, n_independent))
+            equations += tuple(_find_orders(block, numbers, n_independent, equations))
             return cls(equations, *_find_exclusions(schema, block, columns, n_independent))
 
     @classmethod
@@ -162,6 +166,23 @@ def _find_equations(block: F64x2, columns: I64, n_independent: int) -> Iterator[
                 ends = _ends(values[:, terms], weights)
                 yield Equation(own[terms], weights, of_logs, *ends)
                 columns = columns[columns != own[terms[0]]]
+
+
+def _find_orders(
+    block: F64x2, columns: I64, n_independent: int, equations: Sequence[Equation]
+) -> Iterator[Equation]:
+    """Yield the pairs of which one is never below the other, though by chance it would be."""
+    columns = np.setdiff1d(columns, [x.columns[0] for x in equations])[:_MOST_ORDERED]
+    head, found = block[:64, columns], []
+    is_above = ~(head[:, :, None] < head[:, None]).any(axis=0)
+    is_above &= np.fmin.reduce(head)[:, None] < np.fmax.reduce(head)
+    for pair in columns[np.argwhere(is_above & ~np.eye(len(columns), dtype=bool))]:
+        first, second = block[np.isfinite(block[:, pair]).all(axis=1)][:, pair].T
+        if len(first) > 0.9 * len(block) and (first >= second).all():
+            found.append((np.sort(first).searchsorted(second).mean() / len(first), pair))
+    for chance, pair in sorted(found, key=lambda x: -x[0])[:_MOST_ORDERS]:
+        if chance > 0.05 and (1 - chance) ** n_independent < _BY_CHANCE / len(columns) ** 2:
+            yield Equation(pair, np.array([1.0, -1.0]), False, 0.0, math.nan, math.inf)
 
 
 def _dependencies(values: F64x2, tolerance: float) -> Iterator[tuple[I64, F64]]:

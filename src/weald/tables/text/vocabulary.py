@@ -55,6 +55,11 @@ class Vocabulary:
         idf = 1 + np.log((1 + len(distinct)) / (1 + n_texts[kept]))
         return cls(kept, idf, _principal_axes(hashed.weighted(kept, idf)), penalty)
 
+    @classmethod
+    def without_words(cls) -> Self:
+        """Return that of a category whose texts are kept only so that they can be hashed whole."""
+        return cls(np.empty(0, np.int64), np.empty(0), np.empty((0, N_COMPONENTS), np.float32), 1.0)
+
     def to_state(self) -> State:
         return dict(vars(self))
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 from queue import SimpleQueue
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,18 +12,25 @@ from weald.training.boosting.dart import Drop, draw_drop, final_rates, sum_round
 from weald.training.boosting.data.dataset import Dataset
 from weald.training.boosting.grower.tree_grower import TreeGrower
 from weald.training.boosting.records import GRADIENT, PackedTree, RowState
-from weald.training.boosting.settings import BoosterSettings
+from weald.training.boosting.settings import BindMetric, BoosterSettings, Metric
+from weald.training.held_out import shuffled_sample
 
 _CELLS_PER_THREAD = 150_000  # Rows times features. With fewer, another thread costs time.
 _MAX_ROWS_SIDE_BY_SIDE = 200_000  # Above this, a grower per thread takes too much memory.
+_METRIC_ROWS = 5000  # Of the training rows, on which a metric is measured.
 
 
 class Round(NamedTuple):
-    """One round's trees, one per output, with the mean losses after they were added."""
+    """One round's trees, one per output, with the mean losses after they were added.
+
+    With a metric, `validation_loss` is how far that is from its best. `shown` has the training and
+    the validation value of the metric, or else of the loss, in the user's units.
+    """
 
     trees: list[PackedTree]
     train_loss: float
     validation_loss: float
+    shown: tuple[float, float]
     drop: Drop
 
 
@@ -33,8 +40,20 @@ class Booster:
     It starts from the best constant, or from the dataset's earlier model of `n_earlier` rounds.
     """
 
-    def __init__(self, data: Dataset, settings: BoosterSettings, n_earlier: int = 0) -> None:
+    def __init__(
+        self,
+        data: Dataset,
+        settings: BoosterSettings,
+        n_earlier: int = 0,
+        bind_metric: BindMetric | None = None,
+    ) -> None:
         self.data, self.settings, self.n_earlier = data, settings, n_earlier
+        self.rate = settings.learning_rate  # That of the next round, which a callback may change.
+        self.metrics: list[tuple[Any, Metric]] = []  # With the rows of each.
+        if bind_metric is not None:
+            some = shuffled_sample(np.arange(data.n_train), _METRIC_ROWS)
+            self.metrics = [(some, bind_metric(data.examples[0].take(some)))]
+            self.metrics += [(slice(data.n_train, None), bind_metric(x)) for x in data.examples[1:]]
         self.loss = loss = data.task.make_loss()
         loss.error_distribution, targets = settings.error_distribution, data.targets
         loss.bind_targets(targets)
@@ -57,7 +76,7 @@ class Booster:
         self.useful_threads = max(loss.n_outputs * cells // _CELLS_PER_THREAD, 1)
         self.n_threads = 0
         self.use_threads(data.task.n_threads)
-        self.initial_losses = self._evaluate()
+        self.initial_losses = self._measure()[:2]
 
     def use_threads(self, n_threads: int) -> None:
         """Set the number of threads. Several outputs' trees grow side by side, if memory allows."""
@@ -74,13 +93,15 @@ class Booster:
 
     def add_round(self) -> None:
         """Add one round. If this is interrupted, `rounds` still holds only whole rounds."""
-        drop = draw_drop(self.settings, self.data.task.seed, len(self.rounds), self.n_earlier)
+        drop = draw_drop(
+            self.settings, self.rate, self.data.task.seed, len(self.rounds), self.n_earlier
+        )
         dropped = self._drop_rounds(drop) if len(drop.rounds) else None
         add = partial(self._add_tree, drop.rate)
         trees = parallel_map(add, range(self.loss.n_outputs), self.n_growers)
         if dropped is not None:
             self.scores += drop.kept * dropped
-        self.rounds.append(Round(trees, *self._evaluate(), drop))
+        self.rounds.append(Round(trees, *self._measure(), drop))
 
     def rates(self, n_rounds: int) -> F64:
         """Return the weight of each round's trees in the model of the first `n_rounds`."""
@@ -102,6 +123,15 @@ class Booster:
             return grower.add_tree(self.row_states[k], k, tree_number, rate)
         finally:
             self.growers.put(grower)
+
+    def _measure(self) -> tuple[float, float, tuple[float, float]]:
+        """Update the gradients, and return the fields of a `Round` that say how well it does."""
+        (train, validation), (centre, scale, _, unit) = self._evaluate(), self.data.scaling
+        if not self.metrics:
+            return train, validation, self.loss.shown(unit * train, unit * validation)
+        values = [x.function(centre + scale * self.scores[:, rows].T) for rows, x in self.metrics]
+        last, held = self.metrics[-1][1], values[1] if values[1:] else np.nan
+        return train, last.sign * (held - last.best), (values[0], held)
 
     def _evaluate(self) -> tuple[float, float]:
         """Update the gradients, and return the mean training and validation losses."""

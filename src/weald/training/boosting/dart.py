@@ -28,9 +28,11 @@ class Drop(NamedTuple):
     rate: float
 
 
-def draw_drop(settings: BoosterSettings, seed: int, n_rounds: int, n_earlier: int) -> Drop:
+def draw_drop(
+    settings: BoosterSettings, rate: float, seed: int, n_rounds: int, n_earlier: int
+) -> Drop:
     """Draw the next round's dropout among this run's `n_rounds`. An earlier model's rounds stay."""
-    rounds, rate = np.empty(0, np.int64), float(settings.learning_rate)
+    rounds, rate = np.empty(0, np.int64), float(rate)
     rng = stream(seed, DART_STREAM, n_earlier + n_rounds) if settings.dropout else None
     if rng is not None and rng.random() >= _SKIP_DROP:
         count = min(rng.binomial(n_rounds, settings.dropout), _MAX_DROP)

@@ -23,17 +23,29 @@ PLAIN_ROUNDS = 100
 LARGE_TABLE = 100_000
 """Above this many rows, the held-out rows are too small a fraction to be worth a refit."""
 
+RANKING = BoosterSettings(
+    leaf_type="affine",
+    min_samples_leaf=10,
+    reg_lambda=0.1,
+    subsample=0.75,
+    max_features=0.5,
+    split_noise=0.5,
+)
+"""A ranker's settings where there is no early stopping."""
+
 _MIN_RATE = 0.02
 _MAX_LEAVES = 4096
 
 
-def plain(fixed: dict[str, Any], n_rows: int, row_hessian: float) -> BoosterSettings:
+def plain(
+    fixed: dict[str, Any], n_rows: int, row_hessian: float, preset: BoosterSettings | None = None
+) -> BoosterSettings:
     """Return the textbook settings, for when no held-out rows can justify any others.
 
     The L2 penalty weighs as much as one row. `fixed` holds the settings that the user gave.
     """
     penalty = row_hessian if fixed.get("second_order", True) else 0.0
-    return _resolve(BoosterSettings(reg_lambda=penalty), fixed, n_rows)
+    return _resolve(preset or BoosterSettings(reg_lambda=penalty), fixed, n_rows)
 
 
 def candidates(fixed: dict[str, Any], n_rows: int) -> list[BoosterSettings]:

@@ -8,7 +8,6 @@ import numpy as np
 from weald.models.hard.binned import predict_binned
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
-from weald.runtime.arrays import F64
 from weald.runtime.progress import ProgressFn
 from weald.runtime.streams import stream
 from weald.tables.examples import Examples
@@ -16,6 +15,7 @@ from weald.tables.targets.target import Target
 from weald.training.boosting import defaults
 from weald.training.boosting.assembly import as_model
 from weald.training.boosting.booster import Booster
+from weald.training.boosting.callbacks import Callbacks
 from weald.training.boosting.data.dataset import HOLDOUT_STREAM, Dataset
 from weald.training.boosting.grower.affine import fit_affine_leaves
 from weald.training.boosting.grower.scoring import add_tree
@@ -52,6 +52,7 @@ class Fit:
         self.earlier = None if earlier is None else earlier[0]  # The model to warm-start from,
         self.past = None if earlier is None else earlier[1]  # and its history.
         self.n_earlier = 0 if self.past is None else len(self.past.train_loss)
+        self.callbacks = Callbacks(options.callbacks, self.n_earlier)
         self.race: Race | None = None
         self.final: Booster | None = None  # The run of a fixed number of rounds.
         self.is_final_done = self.holds_out = False
@@ -65,7 +66,9 @@ class Fit:
             splits = [(train, validation)] if validation is not None else self._split(train)
         if not splits:
             n_rounds = options.n_rounds or self.n_earlier + defaults.PLAIN_ROUNDS
-            settings = defaults.plain(options.fixed, n_rows, self.task.make_loss().row_hessian)
+            settings = defaults.plain(
+                options.fixed, n_rows, self.task.make_loss().row_hessian, options.preset
+            )
             self._boost(train, validation, settings, n_rounds - self.n_earlier)
             return
         self.holds_out = validation is None
@@ -73,7 +76,8 @@ class Fit:
         raced = defaults.candidates_for(datasets[0], options.fixed, n_rows)
         winner = self._race(datasets, raced, "Choosing")
         settings, n_rounds = winner.settings, winner.best_round
-        if "learning_rate" not in options.fixed and options.n_rounds is None:
+        is_steered = self.callbacks.has_stopped or self.callbacks.rates
+        if "learning_rate" not in options.fixed and options.n_rounds is None and not is_steered:
             settings, n_rounds = winner.final_settings()
         if n_rows > defaults.LARGE_TABLE:
             return
@@ -112,7 +116,9 @@ class Fit:
 
     def _race(self, datasets: list[Dataset], raced: list[BoosterSettings], phase: str) -> Candidate:
         """Race these settings against the winner of any earlier race, and return the winner."""
-        candidates = [Candidate(datasets, x, self.options.patience, self.n_earlier) for x in raced]
+        rest = self.options.patience, self.n_earlier, self.options.bind_metric
+        candidates = [Candidate(datasets, x, *rest) for x in raced]
+        callbacks = self.callbacks if self.options.callbacks and self.race is None else None
         first = candidates[0].boosters[0]
         if self.earlier is not None:
             self.earlier_loss = first.initial_losses[1]
@@ -121,18 +127,24 @@ class Fit:
             self.race.leader.running = False
             candidates.append(self.race.leader)
         self.race = Race(candidates, self.task.n_threads)
-        self.race.run(self.report, phase, limit)
+        self.race.run(self.report, phase, limit, callbacks)
         return self.race.leader
 
     def _boost(
         self, train: Examples, validation: Examples | None, settings: BoosterSettings, n_rounds: int
     ) -> None:
-        """Train the final booster for a fixed number of rounds."""
-        data = Dataset(self.task, train, validation, self.earlier)
-        self.final = booster = Booster(data, settings, self.n_earlier)
+        """Train the final booster. After a race, it repeats the rates that any callbacks set."""
+        data, callbacks = Dataset(self.task, train, validation, self.earlier), self.callbacks
+        bind_metric = None if self.race else self.options.bind_metric
+        self.final = booster = Booster(data, settings, self.n_earlier, bind_metric)
         for done in range(1, n_rounds + 1):
             booster.add_round()
             self.report("Fitting", done, n_rounds, "")
+            if callbacks.functions and self.race is None:
+                callbacks.call(done, booster.rounds[-1].shown, booster.rate)
+                if callbacks.has_stopped:
+                    break
+            booster.rate = callbacks.rates.get(done, booster.rate)
         self.is_final_done = True
 
     def forward_refit(self, history: History) -> Refit:
@@ -186,18 +198,14 @@ class Fit:
             model = calibrate(model, held_out, settings)
         elif self.options.calibrate:
             model = with_extrapolation(model, booster.data.examples[0], self.task.n_threads)
-        train, validation = _losses(watched, n_watched)
+        shown = [[x.shown for x in own.rounds[:n_watched]] for own in watched]
+        train, validation = np.mean(shown, axis=0).T.copy()
         history = History(
             settings=booster.settings,
-            train_loss=_losses([booster], n_rounds)[0],
+            train_loss=booster.data.scaling.loss
+            * np.array([x.train_loss for x in booster.rounds[:n_rounds]]),
             curve=LearningCurve(train, validation, best, watched[0].settings.learning_rate),
             seed=self.task.seed,
             saw_every_row=booster is self.final or not self.holds_out,
         )
         return model, history if self.past is None else self.past.followed_by(history)
-
-
-def _losses(boosters: list[Booster], n_rounds: int) -> F64:
-    """Return the mean training and validation losses, (2, n_rounds), in the user's units."""
-    each = [np.array([r[1:3] for r in b.rounds[:n_rounds]]) * b.data.scaling.loss for b in boosters]
-    return np.ascontiguousarray(np.mean(each, axis=0).T)

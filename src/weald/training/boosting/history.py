@@ -13,6 +13,8 @@ from weald.training.boosting.settings import BoosterSettings
 class LearningCurve(NamedTuple):
     """The mean loss after each round of the run that early stopping watched, or of the only run.
 
+    With an `eval_metric` it is that metric, and for a ranker NDCG.
+
     `validation` is NaN where nothing was held out. `best_round` counts from 1.
     """
 

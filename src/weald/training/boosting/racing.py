@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from weald.runtime.arrays import F64
 from weald.runtime.progress import ProgressFn
 from weald.runtime.threads import parallel_map
 from weald.training.boosting import defaults
 from weald.training.boosting.booster import Booster
+from weald.training.boosting.callbacks import Callbacks
 from weald.training.boosting.data.dataset import Dataset
-from weald.training.boosting.settings import BoosterSettings
+from weald.training.boosting.settings import BindMetric, BoosterSettings
 
 _FIRST_ELIMINATION = 128
 _CELLS_PER_STRIDE = 2**21  # Candidates are compared after about this many rows times features.
@@ -27,9 +29,14 @@ class Candidate:
     """
 
     def __init__(
-        self, folds: list[Dataset], settings: BoosterSettings, patience: int | None, n_earlier: int
+        self,
+        folds: list[Dataset],
+        settings: BoosterSettings,
+        patience: int | None,
+        n_earlier: int,
+        bind_metric: BindMetric | None = None,
     ) -> None:
-        self.boosters = [Booster(data, settings, n_earlier) for data in folds]
+        self.boosters = [Booster(data, settings, n_earlier, bind_metric) for data in folds]
         self.settings, self.patience, self.best_round, self.running = settings, patience, 0, True
         self.losses: list[float] = []
         self._best_losses: list[float] = []  # The least so far, by round.
@@ -41,6 +48,8 @@ class Candidate:
     @property
     def _magnitude(self) -> float:
         initial = sum(booster.initial_losses[1] for booster in self.boosters) / len(self.boosters)
+        if self.boosters[0].metrics:
+            return self.best_loss
         return self.boosters[0].loss.magnitude(self.best_loss, initial - self.best_loss)
 
     @property
@@ -49,6 +58,10 @@ class Candidate:
         n_rows = sum(booster.data.n_validation_groups for booster in self.boosters)
         depth = math.log2(self.settings.max_leaf_nodes or 2)
         return self.best_loss + abs(self._magnitude) * 0.25 * depth / math.sqrt(n_rows)
+
+    def shown(self, i: int) -> F64:
+        """Return the folds' mean `Round.shown` after round i + 1."""
+        return np.asarray(np.mean([booster.rounds[i].shown for booster in self.boosters], axis=0))
 
     def update(self) -> None:
         """Record the rounds that all the boosters have finished, and stop if the loss stalls."""
@@ -100,14 +113,20 @@ class Race:
     def leader(self) -> Candidate:
         return min(self.candidates, key=lambda candidate: candidate.penalised_loss)
 
-    def run(self, report: ProgressFn, phase: str, max_rounds: int | None = None) -> None:
+    def run(
+        self,
+        report: ProgressFn,
+        phase: str,
+        max_rounds: int | None = None,
+        callbacks: Callbacks | None = None,
+    ) -> None:
         """Boost until every candidate has stopped or been eliminated, or until `max_rounds`."""
         first = self.candidates[0].boosters[0]
         n_rows, n_outputs = first.data.n_all_rows, first.loss.n_outputs
         if max_rounds is None:
             max_rounds = defaults.max_rounds(n_rows, n_outputs, first.settings.learning_rate)
         cells = n_outputs * n_rows * max(len(first.data.bins), 16)
-        stride = min(2 ** (_CELLS_PER_STRIDE // cells).bit_length(), 16)
+        stride = 1 if callbacks else min(2 ** (_CELLS_PER_STRIDE // cells).bit_length(), 16)
         done, last_elimination = 0, (1 if n_rows > defaults.LARGE_TABLE else 4) * _FIRST_ELIMINATION
         while done < max_rounds and (running := [x for x in self.candidates if x.running]):
             steps = min(stride, max_rounds - done)
@@ -119,8 +138,15 @@ class Race:
             done += steps
             if done >= _FIRST_ELIMINATION and done.bit_count() == 1:
                 self._eliminate(done >= last_elimination)
-            note = f"held-out loss {self.leader.best_loss * first.data.scaling.loss:.5g}"
+            note = f"held out {self.leader.shown(self.leader.best_round - 1)[1]:.5g}"
             report(phase, done, None, note)
+            if callbacks:
+                ahead = min(running, key=lambda candidate: candidate.penalised_loss)
+                callbacks.call(done, ahead.shown(-1).tolist(), ahead.boosters[0].rate)
+                if callbacks.has_stopped:
+                    break
+                for booster in (b for candidate in running for b in candidate.boosters):
+                    booster.rate = callbacks.rates.get(done, booster.rate)
         report(phase, done, done, note)
 
     def _advance(self, boosters: list[Booster], steps: int) -> None:

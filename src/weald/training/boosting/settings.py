@@ -1,11 +1,12 @@
 """The three inputs of a boosting fit: the learning task, the booster's settings, and options."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 from weald.models.offset import Offset
-from weald.runtime.arrays import I64, Maskx2
+from weald.runtime.arrays import I64, F64x2, Maskx2
+from weald.tables.examples import Examples
 from weald.tables.features.generated import Recipe
 from weald.tables.schema import Schema
 from weald.training.boosting.losses.base import Loss
@@ -55,14 +56,28 @@ class BoosterSettings:
     error_distribution: str = "normal"
 
 
+class Metric(NamedTuple):
+    """A `function` of some rows' sums, its `best` possible value, and 1 if less is better or -1."""
+
+    function: Callable[[F64x2], float]
+    best: float
+    sign: float
+
+
+BindMetric: TypeAlias = Callable[[Examples], Metric]
+
+
 @dataclass(frozen=True, kw_only=True)
 class FitOptions:
     """How to run a fit: rounds, early stopping and calibration. None stands for "auto"."""
 
     fixed: dict[str, Any]  # The fields of `BoosterSettings` that are not "auto".
+    preset: BoosterSettings | None = None  # Without a race, in place of the textbook's settings.
     n_rounds: int | None = None
     early_stopping: bool | None = None
     patience: int | None = None
     validation_fraction: float | None = None
     may_refit: bool = True  # Whether the final model may train on rows that were held out.
     calibrate: bool = True
+    bind_metric: BindMetric | None = None  # It is watched in place of the loss.
+    callbacks: Sequence[Callable[[Any], Any]] = ()

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -86,7 +86,7 @@ class Residuals(NamedTuple):
 
 def add_residual_noise(
     model: Model, held_out: list[HeldOut], spreads: list[Spread], settings: Calibration
-) -> Model:
+) -> Model[Any]:
     """Return the model with the noise that these rows show, unless it has too many outputs.
 
     `spreads` are the held-out predictions for each set of rows.

@@ -145,6 +145,10 @@ class Loss(ABC):
         """Return the size against which to judge a change in a mean loss that fell by `gain`."""
         return loss
 
+    def shown(self, train: float, validation: float) -> tuple[float, float]:
+        """Return the mean losses as a learning curve gives them."""
+        return train, validation
+
     def evaluate(self, states: list[RowState], n_train: int, n_threads: int) -> tuple[float, float]:
         """Update the gradients, and return the total loss of the training and validation rows.
 
