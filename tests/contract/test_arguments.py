@@ -74,6 +74,7 @@ TREE, LINES, CLASSES, FOREST, SOFT, AUTO = (
     Late(model, kind) for kind in ("tree", "lines", "classes", "forest", "soft", "auto")
 )
 BOOSTER = Late(lambda: weald.GradientBoostingRegressor(n_iter_no_change=1).fit(X, SIGNAL))
+FOREIGN = Late(lambda: DecisionTreeRegressor(max_depth=2).fit(PARTS[1:], SIGNAL[1:]))
 MANY = numbers(40, 8)[0]
 WIDE = Late(lambda: weald.SoftTreeRegressor(n_epochs=2, random_state=0).fit(*numbers(40, 8)))
 VALUES = Late(lambda: weald.shap_values(model("forest"), X[:30]))
@@ -128,7 +129,7 @@ CASES = {
     "export_text": ({"model": TREE}, _WORDS | {"max_depth": 1, "spacing": 1, "show_weights": True}),
     "to_onnx": ({"model": TREE}, {"missing_text": "?", "levels": Beside(0.9, model=BOOSTER)}),
     "convert": (
-        {"model_or_path": Late(lambda: DecisionTreeRegressor(max_depth=2).fit(PARTS[1:], SIGNAL[1:])), "X": PARTS},
+        {"model_or_path": FOREIGN, "X": PARTS},
         {"X": PARTS[:40], "y": SIGNAL},
     ),
     "distill": (

@@ -58,6 +58,7 @@ OTHER = {
     "bootstrap": lambda family: not family().bootstrap,
     "bootstrap_features": True,
     "calibration": lambda family: Beside(None, with_distribution(family)),
+    "callbacks": lambda family: [lambda now: now.number == 2],
     "categorical_features": [3],
     "ccp_alpha": 0.1,
     "class_weight": {0: 5},
@@ -72,6 +73,7 @@ OTHER = {
     "effort": Beside("standard", {"calibration": None}),
     "error_distribution": Beside("logistic", {"loss": "censored"}),
     "estimator": tree_for,
+    "eval_metric": Beside(lambda model, X, y: 0.0, {"n_iter_no_change": 5}),
     "gamma_init": 2,
     "gamma_max": 1.5,
     "gamma_step": 0,
@@ -224,8 +226,8 @@ def test_another_librarys_name_is_refused_with_wealds():
         booster.fit(X, SIGNAL, eval_set=[(X, SIGNAL)])
     with pytest.raises(TypeError, match="use the estimator's parameter n_iter_no_change"):
         booster.fit(X, SIGNAL, early_stopping_rounds=5)
-    with pytest.raises(TypeError, match=r"no argument 'callbacks'\.$"):
-        booster.fit(X, SIGNAL, callbacks=[])
+    with pytest.raises(TypeError, match=r"no argument 'feature_name'\.$"):
+        booster.fit(X, SIGNAL, feature_name=[])
     with pytest.raises(TypeError, match="unexpected keyword argument 'num_leaves'"):
         weald.SoftTreeRegressor(num_leaves=31)
     assert set(OWN_NAMES.values()) <= {*OTHER, *TESTED_APART}

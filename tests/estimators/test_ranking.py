@@ -115,3 +115,20 @@ def test_the_gradients_are_those_of_swapping_each_pair(n, top_k, seed):
 def test_a_mistake_is_named(y, options, words):
     with pytest.raises((ValueError, TypeError), match=words):
         weald.GradientBoostingRanker().fit(X, y, **options)
+
+
+def test_tune_scores_by_ndcg():
+    small = weald.GradientBoostingRanker(n_estimators=10)
+    tuned = weald.tune(small, X, Y, 2, cv=2, groups=QUERY, random_state=0, verbose=False)
+    assert tuned.best_score_ == pytest.approx(tuned.score(*NEW[:2], groups=NEW[2]), abs=0.06)
+
+
+def test_what_would_take_a_score_for_the_relevance_is_refused(model):
+    with pytest.raises(ValueError, match="needs its queries"):
+        weald.permutation_importance(model, X, Y)
+    found = weald.permutation_importance(
+        model, X, Y, scoring=lambda model, X, y: model.score(X, y, groups=QUERY), n_repeats=1
+    )
+    assert found.to_frame().index[0] == "x0"
+    with pytest.raises(ValueError, match="must be None or a weald regressor"):
+        weald.RuleFitRegressor(model).fit(X, Y, groups=QUERY)

@@ -28,8 +28,36 @@ WRAPPERS = [
 ]
 
 
-def path_of(family):
-    return STORED / str(FORMAT_VERSION) / f"{family.name}.weald"
+def converted(X, y):
+    from catboost import CatBoostRegressor
+
+    options = {"cat_features": ["colour", "town"], "allow_writing_files": False, "verbose": 0}
+    return weald.convert(
+        CatBoostRegressor(iterations=9, **options).fit(X[:60], y[:60]), X[60:], y[60:]
+    )
+
+
+def ranker(X, y):
+    return weald.GradientBoostingRanker(n_estimators=5).fit(
+        X, y > 0, groups=np.arange(len(X)) // 10
+    )
+
+
+def fitter(family):
+    def fit(X, signal):
+        if family in TIMED:
+            X, signal = with_time_and_text(X, "2020-01-01"), signal + np.arange(len(X)) / 10
+        return family.holding_out().fit(X, family.target(signal))
+
+    return fit
+
+
+MAKERS = {x.name: fitter(x) for x in FAMILIES + WRAPPERS + TIMED}
+MAKERS |= {"TreeEnsembleRegressor": converted, "GradientBoostingRanker": ranker}
+
+
+def path_of(name):
+    return STORED / str(FORMAT_VERSION) / f"{name}.weald"
 
 
 def unpickle(path):
@@ -55,14 +83,15 @@ def predictions(model):
         return model.predict_set(ROWS)
     if hasattr(model, "predict_interval"):
         return np.column_stack(model.predict_interval(ROWS))
-    if hasattr(model, "classes_"):
+    if hasattr(model, "classes_") or hasattr(model, "top_k"):
         return answer(model, ROWS)
     return np.column_stack(model.predict(rows_for(model), return_std=True))
 
 
-@pytest.mark.parametrize("family", FAMILIES + WRAPPERS + TIMED, ids=lambda family: family.name)
-def test_each_family_is_stored_in_the_current_format(family):
-    assert type(weald.load(path_of(family))) is type(unpickle(path_of(family))[0]) is family.cls
+@pytest.mark.parametrize("name", MAKERS)
+def test_each_family_is_stored_in_the_current_format(name):
+    assert type(weald.load(path_of(name))) is type(unpickle(path_of(name))[0])
+    assert name.endswith(type(weald.load(path_of(name))).__name__)
 
 
 @pytest.mark.parametrize(
@@ -79,13 +108,10 @@ def test_a_stored_model_predicts_as_it_did(path):
 
 
 if __name__ == "__main__":
-    for family in FAMILIES + WRAPPERS + TIMED:
-        X, signal = mixed(100)
-        if family in TIMED:
-            X, signal = with_time_and_text(X, "2020-01-01"), signal + np.arange(100) / 10
-        if not (path := path_of(family)).exists():
+    for name, fit in MAKERS.items():
+        if not (path := path_of(name)).exists():
             path.parent.mkdir(exist_ok=True)
-            weald.save(family.holding_out().fit(X, family.target(signal)), path)
+            weald.save(fit(*mixed(100)), path)
             np.savetxt(path.with_suffix(".txt"), predictions(weald.load(path)))
         if not (pickled := path.with_suffix(".pickle.xz")).exists():
             estimator = weald.load(path)

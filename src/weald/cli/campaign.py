@@ -18,13 +18,13 @@ from weald.cli.messages import tell
 from weald.cli.plan import PLAN_SHEET
 from weald.design.search.choices import Choices, one_of
 from weald.design.search.new_levels import with_asked_levels
-from weald.explain.formatting import count, format_cell
 from weald.files.appending import append_rows
 from weald.files.column_reader import ColumnType
 from weald.files.excel.formulas import read_formulas
 from weald.files.excel.reading import read_rows
 from weald.runtime.state import require
 from weald.tables.bad_rows import numbering_rows, refuse_rows
+from weald.tables.formatting import count, format_cell
 from weald.tables.names import quote_list
 from weald.tables.reading.columns import error_context
 from weald.tables.schema import Schema

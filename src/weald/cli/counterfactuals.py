@@ -10,8 +10,8 @@ import pandas as pd
 import weald
 from weald.cli import design_options
 from weald.cli.messages import tell
-from weald.explain.formatting import count
 from weald.runtime.state import require
+from weald.tables.formatting import count
 
 MAX_ROWS = 1000
 

@@ -22,12 +22,12 @@ from weald.cli.messages import printable, report, tell
 from weald.cli.target_options import read_support
 from weald.cli.training_table import Roles, TrainingTable, read_training_table
 from weald.estimators.wrapping.fitting import FitData
-from weald.explain.formatting import count
 from weald.reporting.evaluation import Evaluation
 from weald.runtime.arrays import Array
 from weald.runtime.files import check_destination
 from weald.runtime.streams import root_seed
 from weald.tables.bad_rows import numbering_rows
+from weald.tables.formatting import count
 from weald.tables.reading.parsing.cells import to_text
 from weald.training.outliers import Wording
 

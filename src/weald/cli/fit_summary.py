@@ -9,13 +9,13 @@ from sklearn.base import is_classifier
 
 from weald.cli.messages import printable
 from weald.estimators.scoring import observe_truth
-from weald.explain.formatting import count
 from weald.reporting import checks
 from weald.reporting.columns import describe_columns
 from weald.reporting.evaluation import Evaluation
 from weald.reporting.later_rows import LaterRows
 from weald.reporting.scores import Score, digits, main_scores
 from weald.tables.features.calendar import NAMES
+from weald.tables.formatting import count
 from weald.tables.schema import Schema
 from weald.tables.targets.censoring import read_ends
 from weald.tables.targets.target import Target

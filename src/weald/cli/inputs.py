@@ -11,8 +11,8 @@ import pandas as pd
 import weald
 from weald import files
 from weald.cli.messages import printable, tell
-from weald.explain.formatting import count
 from weald.runtime.arrays import Array
+from weald.tables.formatting import count
 from weald.tables.reading.parsing.numbers import downcast
 from weald.tables.schema import Schema
 from weald.tables.targets.target import Target

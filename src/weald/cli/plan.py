@@ -13,10 +13,10 @@ from weald.cli import design_options
 from weald.cli.inputs import write_output
 from weald.cli.messages import printable, tell
 from weald.design.experiments.first_design import MAX_RUNS, read_factors
-from weald.explain.formatting import count
 from weald.files.excel.writing import write_workbook
 from weald.runtime.files import atomic_write
 from weald.runtime.state import require
+from weald.tables.formatting import count
 from weald.tables.schema import Schema
 
 PLAN_SHEET = "plan"

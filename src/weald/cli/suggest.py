@@ -14,9 +14,9 @@ from weald.cli.campaign import Campaign
 from weald.cli.inputs import load_model, read_inputs, write_output
 from weald.cli.messages import printable, tell
 from weald.design.experiments.suggest import MAX_BATCH
-from weald.explain.formatting import count
 from weald.models.model import Model
 from weald.runtime.state import require as check
+from weald.tables.formatting import count
 from weald.tables.frames import add_columns
 
 

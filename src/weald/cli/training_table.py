@@ -11,10 +11,10 @@ import pandas as pd
 from weald import files
 from weald.cli.messages import tell
 from weald.cli.target_options import survival_times
-from weald.explain.formatting import count
 from weald.files.column_reader import ColumnType
 from weald.runtime.arrays import F64, Array
 from weald.tables.bad_rows import numbering_rows
+from weald.tables.formatting import count
 from weald.tables.names import find_positions
 from weald.tables.reading.columns import read_labels
 from weald.tables.reading.levels import merge_labels

@@ -21,12 +21,12 @@ from weald.estimators.base.estimator import model_of
 from weald.estimators.parameters import is_auto, read_seed
 from weald.estimators.parameters.domains import integers
 from weald.estimators.wrapping.pipelines import unfrozen
-from weald.explain.formatting import format_cell
 from weald.models.model import Model
 from weald.runtime.arrays import F64, I64, F64x2, Maskx2
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, stream
 from weald.runtime.threads import count_threads
+from weald.tables.formatting import format_cell
 from weald.tables.frames import as_frame
 from weald.tables.reading.columns import error_context
 from weald.tables.reading.scalars import Kind

@@ -9,8 +9,8 @@ import pandas as pd
 
 from weald.design.goals import Goal
 from weald.design.search.region import Region
-from weald.explain.formatting import format_cell
 from weald.runtime.arrays import Array, F64x2
+from weald.tables.formatting import format_cell
 from weald.tables.frames import add_columns, as_frame
 from weald.tables.schema import Schema
 

@@ -21,6 +21,7 @@ from weald.estimators.parameters import (
 )
 from weald.estimators.parameters.common import COMMON
 from weald.estimators.parameters.domains import NONE, Domain, ParameterSpecs, integers
+from weald.estimators.scoring import is_ranker
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.runtime.arrays import I64, Array
@@ -41,7 +42,8 @@ _SMALL_TREES: dict[str, Any] = {"max_leaf_nodes": 6, "n_estimators": 150, "subsa
 
 def _estimator_spec(role: str) -> tuple[Domain, str]:
     def accepts(x: Any) -> bool:
-        return isinstance(x, BoostingEstimator | CartEstimator) and x._role == role
+        has_trees = isinstance(x, BoostingEstimator | CartEstimator)
+        return has_trees and x._role == role and not is_ranker(x)
 
     return (
         NONE | Domain(f"a weald {role} that is a tree, a forest or a booster", accepts),

@@ -19,6 +19,11 @@ from weald.tables.targets.censoring import closed_intervals
 from weald.tables.targets.target import GAP, Observations, Target
 
 
+def is_ranker(estimator: Any) -> bool:
+    """Tell whether its predictions only order the rows of a query, so that `score` needs groups."""
+    return hasattr(estimator, "top_k")
+
+
 def observe_truth(target: Target, y: Any, n_rows: int) -> Observations:
     """Read y as numbers or class codes. A class that the model never saw gets the code -1."""
     return target.observe(y, n_rows, np.empty(0, np.int64))

@@ -9,10 +9,10 @@ import numpy as np
 
 from weald.estimators.base.estimator import model_of
 from weald.estimators.unwrapping import unwrap_predictor
-from weald.explain.formatting import format_cell
 from weald.models.model import Model
 from weald.runtime.arrays import Array
 from weald.runtime.state import require
+from weald.tables.formatting import format_cell
 from weald.tables.names import quote_list
 from weald.tables.targets.target import Target
 

@@ -16,7 +16,6 @@ from weald.estimators.parameters.domains import (
     integers,
     one_of,
 )
-from weald.explain.formatting import count, format_cell, format_name
 from weald.explain.outputs import (
     explained_model,
     explained_outputs,
@@ -33,6 +32,7 @@ from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.state import require
 from weald.runtime.threads import blocks, count_threads, parallel_map
 from weald.runtime.warning import once, warn
+from weald.tables.formatting import count, format_cell, format_name
 from weald.tables.frames import as_frame
 from weald.tables.names import quote_list
 from weald.tables.points import PointCodec

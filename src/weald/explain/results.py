@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 
 import pandas as pd
 
-from weald.explain.formatting import format_name, format_number
+from weald.tables.formatting import format_name, format_number
 
 _MAX_ROWS, _MAX_COLUMNS = 24, 9
 

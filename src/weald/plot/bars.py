@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from weald.explain.formatting import count, format_name
 from weald.explain.importance.importances import Importances, impurity_importance
 from weald.explain.outputs import choose_output, prediction_names
 from weald.explain.shapley.results import ShapValues
 from weald.plot import style
 from weald.plot.arguments import check_shap, largest
 from weald.runtime.arrays import F64
+from weald.tables.formatting import count, format_name
 
 
 def bar(

@@ -9,7 +9,6 @@ from matplotlib.patches import Patch
 from weald.design.goals import read_goal
 from weald.design.result import in_words
 from weald.design.slices import Slice
-from weald.explain.formatting import format_name
 from weald.explain.outputs import choose_output, explained_model, prediction_names
 from weald.explain.predictions import sample_rows
 from weald.models.model import Model
@@ -19,6 +18,7 @@ from weald.plot.scales import Scale
 from weald.runtime.arrays import Mask
 from weald.runtime.state import require
 from weald.runtime.threads import count_threads
+from weald.tables.formatting import format_name
 from weald.tables.frames import as_frame
 from weald.tables.reading.columns import error_context
 from weald.tables.table import Table

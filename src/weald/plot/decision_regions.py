@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
 from weald.estimators.scoring import observe_truth
-from weald.explain.formatting import format_name
 from weald.explain.outputs import choose_target, class_labels, explained_model
 from weald.explain.partial_dependence import predict_on_grid
 from weald.explain.predictions import sample_rows
@@ -20,6 +19,7 @@ from weald.runtime.arrays import F64, Array
 from weald.runtime.state import require
 from weald.runtime.threads import count_threads
 from weald.tables.examples import midpoints
+from weald.tables.formatting import format_name
 from weald.tables.reading.columns import error_context
 
 _MAX_DOTS = 1500

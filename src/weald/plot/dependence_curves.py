@@ -9,7 +9,6 @@ from matplotlib.lines import Line2D
 
 from weald.estimators.parameters.domains import BOOLEAN
 from weald.explain import partial_dependence as dependence
-from weald.explain.formatting import format_name
 from weald.explain.outputs import choose_output, prediction_names, with_all_outputs
 from weald.explain.partial_dependence import PartialDependence
 from weald.explain.predictions import sample_rows
@@ -17,6 +16,7 @@ from weald.plot import style
 from weald.plot.scales import Scale, jitter
 from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.state import require
+from weald.tables.formatting import format_name
 
 _MAX_CURVES = 60
 

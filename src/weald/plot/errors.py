@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from weald.explain.formatting import count, format_name
 from weald.explain.outputs import choose_target, explained_model
 from weald.explain.predictions import Predictions, sample_rows
 from weald.plot import style
@@ -14,6 +13,7 @@ from weald.plot.scales import Scale
 from weald.runtime.arrays import F64, I64
 from weald.runtime.state import require
 from weald.tables.examples import midpoints
+from weald.tables.formatting import count, format_name
 from weald.tables.reading.columns import error_context
 
 GROUP_ROWS = 10

@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from weald.design.pareto import non_dominated, pareto_front
-from weald.explain.formatting import format_name
 from weald.plot import style
 from weald.runtime.state import require
+from weald.tables.formatting import format_name
 
 
 def pareto(front: Any, *, measured: Any = None, ax: Axes | None = None, **request: Any) -> Axes:

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib import dates
 from matplotlib.axis import Axis, YAxis
 
-from weald.explain.formatting import format_cell, format_name
 from weald.plot import style
 from weald.runtime.arrays import F64
+from weald.tables.formatting import format_cell, format_name
 from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema
 

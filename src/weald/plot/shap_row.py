@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import expit
 
-from weald.explain.formatting import count, format_cell, format_name
 from weald.explain.shapley.results import ShapValues
 from weald.plot import style
 from weald.plot.arguments import check_shap, largest, of_output
 from weald.runtime.arrays import F64
 from weald.runtime.state import require
+from weald.tables.formatting import count, format_cell, format_name
 
 _BACKING = {"facecolor": "white", "edgecolor": "none", "pad": 1}
 

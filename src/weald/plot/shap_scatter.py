@@ -8,13 +8,13 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 
-from weald.explain.formatting import format_name
 from weald.explain.predictions import sample_rows
 from weald.explain.shapley.results import ShapValues
 from weald.plot import style
 from weald.plot.arguments import largest, of_output
 from weald.plot.scales import Scale, jitter
 from weald.runtime.arrays import F64, F64x2
+from weald.tables.formatting import format_name
 from weald.tables.reading.columns import error_context
 
 _MAX_DOTS = 3000

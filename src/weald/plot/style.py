@@ -21,8 +21,8 @@ from matplotlib.text import Annotation
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
-from weald.explain.formatting import format_number
 from weald.runtime.arrays import F64, I64
+from weald.tables.formatting import format_number
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, RED = "#0072B2", "#D55E00"

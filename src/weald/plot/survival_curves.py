@@ -9,7 +9,6 @@ from matplotlib.ticker import MaxNLocator
 
 from weald.distributions.mixture import Mixture
 from weald.estimators.parameters.domains import NONE, integers
-from weald.explain.formatting import count, format_cell, format_name
 from weald.explain.kaplan_meier import kaplan_meier
 from weald.explain.outputs import choose_target, explained_model
 from weald.explain.predictions import Predictions
@@ -17,6 +16,7 @@ from weald.plot import style
 from weald.runtime.arrays import F64, I64
 from weald.runtime.state import require
 from weald.runtime.warning import once
+from weald.tables.formatting import count, format_cell, format_name
 
 _GROUPS, _GROUP_ROWS = 4, 10
 _AVERAGED_ROWS, _POINTS, _STEPS = 400, 100, 1000

@@ -6,11 +6,11 @@ import matplotlib.dates
 import numpy as np
 from matplotlib.axes import Axes
 
-from weald.explain.formatting import format_name
 from weald.explain.outputs import choose_output, explained_model
 from weald.models.model import Model
 from weald.plot import style
 from weald.runtime.state import require
+from weald.tables.formatting import format_name
 from weald.tables.reading.scalars import Kind
 
 

@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 
 from weald.distributions.coverage import LEVELS
 from weald.estimators.parameters.domains import FRACTION
-from weald.explain.formatting import count, format_name
 from weald.explain.outputs import choose_output, choose_target, class_labels, explained_model
 from weald.explain.predictions import Predictions, sample_rows
 from weald.plot import style
@@ -16,6 +15,7 @@ from weald.plot.scales import Scale
 from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.state import require
 from weald.tables.examples import midpoints
+from weald.tables.formatting import count, format_name
 
 _MAX_ROWS = 300
 _GROUP_ROWS, _MAX_GROUPS = 10, 20

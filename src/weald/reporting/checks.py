@@ -6,13 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.stats import rankdata
 
-from weald.explain.formatting import count, format_name
 from weald.explain.outputs import class_labels
 from weald.explain.predictions import sample_rows
 from weald.models.model import Model
 from weald.reporting.evaluation import Evaluation
 from weald.reporting.scores import Score
 from weald.runtime.arrays import F64, Array, F64x2
+from weald.tables.formatting import count, format_name
 from weald.tables.reading.scalars import Kind
 from weald.tables.table import Table
 from weald.tables.targets.target import GAP

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.explain.formatting import count, format_cell, format_name
 from weald.runtime.arrays import F64
+from weald.tables.formatting import count, format_cell, format_name
 from weald.tables.frames import as_frame
 from weald.tables.reading.scalars import Kind
 from weald.tables.schema import Schema

@@ -8,7 +8,6 @@ from sklearn.base import clone
 
 from weald.estimators.conformal.regressor import ConformalRegressor
 from weald.estimators.wrapping.fitting import FitData
-from weald.explain.formatting import count
 from weald.explain.outputs import explained_model
 from weald.explain.predictions import Intervals, Predictions, exposure_of
 from weald.models.model import Model
@@ -16,6 +15,7 @@ from weald.reporting.baseline import Baseline
 from weald.runtime.arrays import F64, I64, Array
 from weald.runtime.streams import stream
 from weald.runtime.warning import quietly
+from weald.tables.formatting import count
 from weald.tables.hashing import checksum
 
 LEVEL = 0.9

@@ -4,10 +4,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from weald.explain.formatting import count, format_name, format_number
 from weald.models.model import Model
 from weald.reporting.scores import Score
 from weald.tables.features.calendar import DAY
+from weald.tables.formatting import count, format_name, format_number
 from weald.tables.reading.scalars import Kind
 
 

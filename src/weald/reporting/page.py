@@ -10,11 +10,10 @@ import jinja2
 
 from weald.estimators.parameters import read_seed
 from weald.estimators.parameters.domains import BOOLEAN, NONE, TEXT
-from weald.estimators.scoring import observe_truth
+from weald.estimators.scoring import is_ranker, observe_truth
 from weald.estimators.unwrapping import is_frozen, unwrap_predictor
 from weald.estimators.wrapping.fitting import FitData, take
 from weald.estimators.wrapping.pipelines import unfrozen
-from weald.explain.formatting import count, format_name
 from weald.explain.outputs import explained_model
 from weald.reporting import checks, pictures
 from weald.reporting.columns import describe_columns
@@ -29,6 +28,7 @@ from weald.runtime.state import require
 from weald.runtime.streams import RandomState
 from weald.runtime.warning import once
 from weald.tables.examples import Examples
+from weald.tables.formatting import count, format_name
 from weald.tables.reading.columns import error_context
 
 _MAX_COLUMNS = 200
@@ -81,7 +81,7 @@ def report(
     if len(rows) < len(rows.y):
         X, y = take(rows.X, rows.row_numbers), take(rows.y, rows.row_numbers)
     remarks: list[str] = []
-    if hasattr(model, "top_k"):
+    if is_ranker(model):
         raise TypeError("The report does not score rankings. Use score, and weald.shap_values.")
     if hasattr(model, "source_"):
         require(

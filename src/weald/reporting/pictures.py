@@ -12,7 +12,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from weald import plot
-from weald.explain.formatting import format_cell, format_name, format_number
 from weald.explain.outputs import choose_output, class_labels, explained_model, with_all_outputs
 from weald.explain.partial_dependence import PartialDependence
 from weald.explain.predictions import Predictions
@@ -27,6 +26,7 @@ from weald.plot.time_errors import draw_error_over_time
 from weald.plot.uncertainty import draw_calibration, draw_grouped_intervals, draw_intervals
 from weald.reporting.evaluation import Evaluation
 from weald.runtime.arrays import F64x2
+from weald.tables.formatting import format_cell, format_name, format_number
 from weald.tables.summary.synthetic import MIN_DISTINCT_ROWS
 from weald.tables.targets.target import GAP, Target
 

@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.utils import indexable
 
 from weald.estimators.wrapping.fitting import take
-from weald.explain.formatting import format_name
 from weald.explain.outputs import explained_model
 from weald.explain.partial_dependence import PartialDependence, partial_dependence
 from weald.explain.predictions import Predictions, exposure_of, sample_rows
@@ -24,6 +23,7 @@ from weald.reporting.pictures import Picture
 from weald.reporting.scores import ClassScore, by_class
 from weald.runtime.arrays import F64x2
 from weald.tables.examples import Examples
+from weald.tables.formatting import format_name
 from weald.tables.frames import as_frame
 from weald.tables.ranges import find_ranges
 from weald.tables.reading.sources import as_indexable

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from weald.explain.formatting import count, format_name
 from weald.models.model import Model
 from weald.tables.examples import Examples
+from weald.tables.formatting import count, format_name
 
 
 def describe_targets(model: Model, rows: Examples, most: int) -> Iterator[str]:

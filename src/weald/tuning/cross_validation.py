@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from weald.estimators.scoring import as_predicted, mean_concordance, observed_rows, scorer_of
+from weald.estimators.scoring import (
+    as_predicted,
+    is_ranker,
+    mean_concordance,
+    observed_rows,
+    scorer_of,
+)
 from weald.estimators.wrapping.fitting import FitData, probabilities
 from weald.estimators.wrapping.pipelines import last_step, transformed
 from weald.runtime.arrays import I64
@@ -45,6 +51,10 @@ class CrossValidation:
             if bounds is None and not np.array_equal(given, truth, equal_nan=True):
                 y = as_predicted(rows.target, truth)  # An outlier was clipped.
             return scorer_of(self.scoring, fitted, rows.target, y, len(held), weights)(X)
+        if is_ranker(last):
+            assert rows.groups is not None
+            X = transformed(fitted, X)
+            return float(last.score(X, truth, weights, groups=rows.groups[held]))
         if rows.bounds is not None:
             return mean_concordance(truth, rows.bounds[held], fitted.predict(X), weights)
         weights = np.ones(len(held)) if weights is None else weights

@@ -50,8 +50,9 @@ def tune(
     estimator : one of weald's trees, forests, boosters or soft trees, perhaps ending a pipeline
     cv : a number of folds, a splitter, or pairs of row numbers
     scoring : "crps", "concordance", or a name or a function as in scikit-learn
-        By default the negated log loss, RMSE or, for quantiles, pinball loss. For a censored y it
-        is the concordance, and the only alternative is a function (model, X, y) of your own.
+        By default the negated log loss, RMSE or, for quantiles, pinball loss, and for a ranker the
+        NDCG. For a censored y it is the concordance, and the only alternative is a function
+        (model, X, y) of your own.
     space : {parameter: a list of choices, (low, high) or (low, high, "log")}
         Replaces the built-in search space. With it, any estimator can be tuned.
     sample_weight, groups : as in `fit`

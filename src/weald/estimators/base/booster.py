@@ -10,8 +10,8 @@ import numpy as np
 from weald.cluster.dispatch import fit_on_cluster
 from weald.cluster.strategy import Strategy
 from weald.estimators.base.estimator import Estimator
+from weald.estimators.base.eval_metric import bind_metric
 from weald.estimators.base.stages import staged_sums
-from weald.estimators.eval_metric import bind_metric
 from weald.estimators.parameters import (
     Auto,
     check_parameters,

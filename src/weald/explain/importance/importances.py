@@ -11,8 +11,13 @@ import pandas as pd
 from weald.estimators.parameters import read_seed
 from weald.estimators.parameters.common import SCORING
 from weald.estimators.parameters.domains import integers
-from weald.estimators.scoring import default_score, default_score_name, observe_truth, scorer_of
-from weald.explain.formatting import count, format_number
+from weald.estimators.scoring import (
+    default_score,
+    default_score_name,
+    is_ranker,
+    observe_truth,
+    scorer_of,
+)
 from weald.explain.importance.clustering import correlated_columns
 from weald.explain.importance.shuffling import permute_columns
 from weald.explain.outputs import explained_model, feature_names
@@ -22,6 +27,7 @@ from weald.runtime.arrays import F64, F64x2
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, stream
 from weald.runtime.warning import once, quietly
+from weald.tables.formatting import count, format_number
 from weald.tables.names import match_names
 from weald.tables.reading.columns import error_context
 from weald.tables.reading.sources import open_table, records_to_frame
@@ -164,6 +170,11 @@ def _scorer(
     if scoring is not None:
         score_name = scoring if isinstance(scoring, str) else "score"
         return scorer_of(scoring, estimator, target, y, n_rows, weights), score_name
+    require(
+        not is_ranker(estimator),
+        "A ranker's score needs its queries: pass "
+        "scoring=lambda model, X, y: model.score(X, y, groups=queries).",
+    )
     truth, bounds = observe_truth(target, y, n_rows)
 
     def score(X: Any) -> float:

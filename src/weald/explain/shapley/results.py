@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from weald.distributions.arguments import find_rows
-from weald.explain.formatting import count, format_cell, format_name, format_number
 from weald.explain.outputs import prediction_names, with_all_outputs
 from weald.explain.results import Result
 from weald.explain.shapley.inputs import Inputs
 from weald.runtime.arrays import Array
+from weald.tables.formatting import count, format_cell, format_name, format_number
 from weald.tables.reading.scalars import Kind
 from weald.tables.targets.target import Target
 

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from weald.estimators.parameters.domains import BOOLEAN, COLLECTION, NONE, integers
-from weald.explain.formatting import format_name
 from weald.explain.text.calendar_words import range_in_words
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model, has_member
@@ -17,6 +16,7 @@ from weald.runtime.arrays import F64, Mask
 from weald.runtime.state import require
 from weald.tables.features.calendar import DAY, Calendar
 from weald.tables.features.generated import Generated
+from weald.tables.formatting import format_name
 from weald.tables.reading.scalars import Kind
 
 

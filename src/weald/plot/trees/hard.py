@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from weald.explain.formatting import count, format_cell, format_name, format_number
 from weald.explain.outputs import output_names
 from weald.explain.text.conditions import Condition, TreeFormatter
 from weald.models.hard.member import HardTrees
@@ -11,6 +10,7 @@ from weald.plot import style
 from weald.plot.scales import Scale
 from weald.plot.trees.cards import Card, Rows, SplitAxis, percent_of_rows
 from weald.runtime.arrays import F64, I64
+from weald.tables.formatting import count, format_cell, format_name, format_number
 from weald.tables.frames import as_frame
 from weald.tables.table import Table
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from weald.estimators.views.soft_tree import input_names
-from weald.explain.formatting import count, format_name
 from weald.explain.outputs import class_labels
 from weald.models.model import Model
 from weald.models.soft.member import SoftTrees
@@ -11,6 +10,7 @@ from weald.models.soft.predictor import SoftPredictor
 from weald.plot import style
 from weald.plot.trees.cards import VISITED, Card, Rows, SplitAxis, percent_of_rows
 from weald.runtime.arrays import F64
+from weald.tables.formatting import count, format_name
 
 _TERMS = 2
 

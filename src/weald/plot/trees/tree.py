@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 
 from weald.estimators.parameters.domains import NONE, integers, one_of
 from weald.estimators.scoring import observe_truth
-from weald.explain.formatting import count
 from weald.explain.outputs import choose_target, class_labels, explained_model
 from weald.explain.predictions import sample_rows
 from weald.models.blend import Blend
@@ -22,6 +21,7 @@ from weald.plot.trees.rendering import render
 from weald.plot.trees.soft import SoftTree
 from weald.runtime.state import require
 from weald.tables.bad_rows import refuse_rows
+from weald.tables.formatting import count
 from weald.tables.reading.columns import error_context
 from weald.tables.table import Table
 from weald.tables.targets.censoring import censored_rows
