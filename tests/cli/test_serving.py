@@ -79,3 +79,16 @@ def test_a_threshold_is_saved_with_the_version(run, penguins_csv, is_tuned):
         )
     with ZipFile("m.weald") as archive:
         assert json.loads(archive.read("model.json"))["weald_version"] == weald.__version__
+
+
+def test_json_values_pass_through_as_they_are(run, fit):
+    fit("x,y\n" + "".join(f"{k}.5,{k}\n" for k in range(9)), "y")
+    rows = [
+        {"x": 1, "id": 2**64 - 1, "a": "", "b": [1, 2]},
+        {"x": 2.5, "id": 7, "a": 1, "b": "007"},
+    ]
+    Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    run("predict", "model.weald", "rows.jsonl", "-o", "out.jsonl")
+    for given, line in zip(rows, Path("out.jsonl").read_text().splitlines(), strict=True):
+        assert line.startswith(json.dumps(given)[:-1] + ', "predicted_y": ')
+    assert str(2**64 - 1) in run("predict", "model.weald", "rows.jsonl").out

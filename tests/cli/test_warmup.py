@@ -13,7 +13,7 @@ assert main(["warmup"]) == 0
 for module in pkgutil.walk_packages(weald.__path__, "weald."):
     if module.name != "weald.__main__":
         importlib.import_module(module.name)
-print(json.dumps([[f"{k.module}.{k.name}", k.compiled is not None] for k in KERNELS]))
+print(json.dumps([[k.function.__module__, k._find() is not None] for k in KERNELS]))
 """
 
 

@@ -251,3 +251,30 @@ def test_a_pickle_is_not_opened_and_the_trees_are_not_refitted(tmp_path):
         weald.convert(tmp_path / "m.pkl")
     with pytest.raises(TypeError, match="cannot be refitted"):
         weald.convert(source).fit(FULL, SIGNAL)
+
+
+@pytest.mark.parametrize("labels", [["bad", "good"], ["no", "yes"], [1, 2], [-1, 1]])
+def test_a_file_without_labels_takes_those_of_y(tmp_path, labels):
+    y = np.array(labels)[TARGETS["two"]]
+    theirs = lightgbm.LGBMClassifier(**L).fit(NUMBERS[:300], y[:300])
+    theirs.booster_.save_model(tmp_path / "m.txt")
+    ours = weald.convert(tmp_path / "m.txt", NUMBERS[300:], y[300:])
+    np.testing.assert_array_equal(ours.predict(NUMBERS), theirs.predict(NUMBERS))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("names", [[5, 2, 0], [0, 1, 2]])
+def test_columns_named_by_integers_and_a_few_rows_as_x(names):
+    X = NUMBERS.set_axis(names, axis=1)
+    theirs = lightgbm.LGBMRegressor(**L).fit(X, SIGNAL)
+    for ours in weald.convert(theirs), weald.convert(theirs, X[:3]):
+        np.testing.assert_allclose(ours.predict(X), theirs.predict(X))
+
+
+def test_what_catboost_alone_can_do_is_refused_by_name():
+    theirs = catboost.CatBoostClassifier(**K).fit(TABLE, TARGETS["two"])
+    with pytest.raises(ValueError, match="categories of a model from CatBoost"):
+        weald.to_onnx(weald.convert(theirs))
+    theirs.set_probability_threshold(0.9)
+    with pytest.raises(ValueError, match="a probability threshold"):
+        weald.convert(theirs)

@@ -29,6 +29,14 @@ def accuracy(model):
     return model.score(X[300:], LABELS[300:])
 
 
+def log_loss(model):
+    return metrics.log_loss(LABELS[300:], model.predict_proba(X[300:]))
+
+
+def f1(model):
+    return metrics.f1_score(LABELS[300:], model.predict(X[300:]), pos_label="yes")
+
+
 def error(model):
     return metrics.mean_absolute_error(Y[300:], model.predict(X[300:]))
 
@@ -38,6 +46,8 @@ def error(model):
     [
         ("roc_auc", LABELS, auc, max),
         (metrics.roc_auc_score, LABELS, auc, max),
+        (metrics.log_loss, LABELS, log_loss, min),
+        ("f1", LABELS, f1, max),
         (metrics.accuracy_score, LABELS, accuracy, max),
         (lambda model, X, y: np.mean(model.predict(X) == y), LABELS, accuracy, max),
         ("neg_mean_absolute_error", Y, lambda model: -error(model), max),

@@ -2,11 +2,13 @@ import pickle
 
 import numpy as np
 import pytest
+import sklearn
 from families import assert_same, reloaded
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx_running import assert_matches
 from sklearn.metrics import ndcg_score
+from sklearn.model_selection import GroupKFold, cross_val_score
 
 import weald
 from weald.training.boosting.losses.ranking import Queries, add_lambdas, rank
@@ -132,3 +134,20 @@ def test_what_would_take_a_score_for_the_relevance_is_refused(model):
     assert found.to_frame().index[0] == "x0"
     with pytest.raises(ValueError, match="must be None or a weald regressor"):
         weald.RuleFitRegressor(model).fit(X, Y, groups=QUERY)
+
+
+def test_queries_of_one_row_are_refused():
+    with pytest.raises(ValueError, match="Each query has one row"):
+        weald.GradientBoostingRanker().fit(X, Y, groups=range(len(X)))
+
+
+def test_cross_validation_routes_the_queries():
+    with sklearn.config_context(enable_metadata_routing=True):
+        scores = cross_val_score(
+            weald.GradientBoostingRanker(n_estimators=9),
+            X,
+            Y,
+            cv=GroupKFold(2),
+            params={"groups": QUERY},
+        )
+    assert scores.min() > 0.8

@@ -1,14 +1,13 @@
-"""Kernels run whatever becomes of Numba's cache, or of the thread that compiles them."""
+"""Kernels run whatever becomes of the cache, or of the thread that compiles them."""
 
 import multiprocessing
 import signal
 import threading
 
-import numba
 import pytest
-from llvmlite import binding
 
-from weald.runtime.compiling import Kernel, on_compiling
+from weald.runtime.codegen import compiler
+from weald.runtime.compiling import Kernel
 
 resource = pytest.importorskip("resource")
 
@@ -16,7 +15,7 @@ resource = pytest.importorskip("resource")
 @pytest.fixture
 def fresh(tmp_path, monkeypatch):
     """Return a function that makes a kernel as a new process would, with a cache of its own."""
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
 
     def make():
         def double(x: int) -> int:
@@ -27,7 +26,12 @@ def fresh(tmp_path, monkeypatch):
     return make
 
 
-@pytest.mark.parametrize("room", [0, 2000])
+def before_code_generation(monkeypatch, action):
+    generate = compiler._generate
+    monkeypatch.setattr(compiler, "_generate", lambda *x: (action(), generate(*x))[1])
+
+
+@pytest.mark.parametrize("room", [0, 200])
 def test_a_full_disk(fresh, tmp_path, room):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
@@ -35,43 +39,41 @@ def test_a_full_disk(fresh, tmp_path, room):
         answer = fresh()(21)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
-    assert not list(tmp_path.rglob("*.nbc"))
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
     assert answer == fresh()(21) == 42
 
 
-@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
-@pytest.mark.parametrize("kept", [0, 100])
-def test_a_file_that_is_cut_short_is_written_anew(fresh, tmp_path, pattern, kept):
+@pytest.mark.parametrize(
+    "damage", [lambda x: b"", lambda x: x[:100], lambda x: x[:200] + bytes(9) + x[209:]]
+)
+def test_a_damaged_file_is_written_anew(fresh, tmp_path, damage):
     fresh().load()
-    (path,) = tmp_path.rglob(pattern)
-    path.write_bytes(path.read_bytes()[:kept])
-    assert fresh()(21) == fresh()(21) == 42
-    assert fresh().load().stats.cache_hits
+    (path,) = tmp_path.rglob("*.bin")
+    path.write_bytes(damaged := damage(path.read_bytes()))
+    assert fresh()(21) == 42
+    assert path.read_bytes() != damaged
+    assert fresh()._find()(21) == 42
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_fork_while_another_thread_compiles(fresh):
+def test_a_fork_while_another_thread_compiles(fresh, monkeypatch):
     started, forked = threading.Event(), threading.Event()
     child = multiprocessing.get_context("fork").Process(target=lambda: fresh()(21))
-    with on_compiling(lambda _: (started.set(), forked.wait(0.2))):
-        (thread := threading.Thread(target=fresh().load)).start()
-        started.wait()
-        child.start()
-        forked.set()
-        thread.join()
+    before_code_generation(monkeypatch, lambda: (started.set(), forked.wait(0.2)))
+    (thread := threading.Thread(target=fresh().load)).start()
+    started.wait()
+    child.start()
+    forked.set()
+    thread.join()
     child.join(20)
     child.kill()
     assert child.exitcode == 0
 
 
-def test_ctrl_c_inside_llvm_is_heard_and_spoils_nothing(fresh, monkeypatch):
-    def interrupted(engine, pointer):
-        signal.raise_signal(signal.SIGINT)
-        return find(engine, pointer)
-
-    double, find = fresh(), binding.ExecutionEngine._find_module_ptr  # Its callbacks call this.
+def test_ctrl_c_while_compiling_is_heard_and_spoils_nothing(fresh, monkeypatch):
+    double = fresh()
     with monkeypatch.context() as patch:
-        patch.setattr(binding.ExecutionEngine, "_find_module_ptr", interrupted)
+        before_code_generation(patch, lambda: signal.raise_signal(signal.SIGINT))
         with pytest.raises(KeyboardInterrupt):
             double(21)
     assert double(21) == 42

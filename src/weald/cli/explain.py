@@ -11,7 +11,7 @@ import weald
 from weald import files
 from weald.cli import arguments as args
 from weald.cli.counterfactuals import counterfactual_columns
-from weald.cli.inputs import load_any, load_model, read_inputs, write_output
+from weald.cli.inputs import load_any, load_model, read_inputs, wants_json, write_output
 from weald.cli.messages import tell
 from weald.explain.outputs import choose_output, explained_model
 from weald.runtime.arrays import F64x2
@@ -60,9 +60,11 @@ def explain(
         args.check_level(probability, "--probability")
         estimator = load_model(model)
         file, X = read_inputs(estimator.model_.schema, table, options)
-        rows = file.copy_for(typed_format=files.stores_types(output))
+        rows = file.copy_for(
+            typed_format=files.stores_types(output), as_json=wants_json(table, output)
+        )
         add_columns(rows, counterfactual_columns(estimator, X, to, probability, fix or []))
-        write_output(rows, output, as_json=table == files.STANDARD_INPUT)
+        write_output(rows, output, as_json=wants_json(table, output))
         return
     require(probability is None and not fix, "--probability and --fix need --to")
     labeller = load_any(model)
@@ -86,12 +88,12 @@ def explain(
         random_state=0,
         verbose=sys.stderr.isatty(),
     )
-    rows = file.copy_for(typed_format=files.stores_types(output))
+    rows = file.copy_for(typed_format=files.stores_types(output), as_json=wants_json(table, output))
     columns = list(_contributions(fitted.target, values, predictions, code))
     if labeller is not estimator:
         columns[0] = columns[0][0], labeller.predict(X)
     add_columns(rows, columns)
-    write_output(rows, output, as_json=table == files.STANDARD_INPUT)
+    write_output(rows, output, as_json=wants_json(table, output))
     how = "exact" if values.exact else "sampled"
     tell(f"the contributions are {how}, and in units of {values.quantity(code)}")
 

@@ -59,6 +59,13 @@ def as_whole(ends: Array, target: Target, k: int) -> Array:
     return np.asarray(downcast(pd.Series(ends))) if target.real_support.is_integer[k] else ends
 
 
+def wants_json(table: Path, output: Path | None) -> bool:
+    """Tell whether a command that adds to a table's rows is to write them as JSON Lines."""
+    return (
+        output.suffix.lower() in (".jsonl", ".ndjson") if output else table == files.STANDARD_INPUT
+    )
+
+
 def write_output(
     table: pd.DataFrame, output: Path | None, noun: str = "row", as_json: bool = False
 ) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from weald import files
 from weald.cli import arguments as args
-from weald.cli.inputs import as_whole, load_any, read_inputs, write_output
+from weald.cli.inputs import as_whole, load_any, read_inputs, wants_json, write_output
 from weald.cli.messages import tell
 from weald.tables.bad_rows import numbering_rows
 from weald.tables.frames import add_columns
@@ -54,10 +54,10 @@ def predict(
     if not all(map(math.isfinite, above or [])):
         raise ValueError("--above takes a finite number, such as 365")
     file, X = read_inputs(fitted.schema, table, options)
-    rows = file.copy_for(typed_format=files.stores_types(output))
+    rows = file.copy_for(typed_format=files.stores_types(output), as_json=wants_json(table, output))
     with numbering_rows(file.lines):
         add_columns(rows, _prediction_columns(estimator, fitted.target, X, interval, above or []))
-    write_output(rows, output, as_json=table == files.STANDARD_INPUT)
+    write_output(rows, output, as_json=wants_json(table, output))
     if fitted.target.is_censored:
         tell(_explain_censored(fitted.target, interval is not None))
 

@@ -55,8 +55,9 @@ def _schema(source: SourceModel, X: Any) -> tuple[Schema, dict[int, F64]]:
         levels[j] = tuple(sorted(code_of, key=sort_key))
         codes[j] = np.array([*map(code_of.get, levels[j]), other], np.float64)
     levels |= dict.fromkeys(source.hashed, ())
+    is_named = source.names and list(source.names) != list(map(str, range(n)))
     schema = Schema(
-        source.names and read_names(source.names),  # type: ignore[arg-type]
+        read_names(source.names or ()) if is_named else None,
         np.where(np.isin(np.arange(n), list(levels)), Kind.CATEGORY, Kind.NUMBER).astype(np.uint8),
         dict(sorted(levels.items())), {}, {}, np.zeros(n), np.zeros(n), np.zeros(n, bool),
         np.ones(n, bool), np.repeat([[-np.inf], [np.inf]], n, axis=1), np.zeros(n), ReadOptions(),

@@ -50,6 +50,9 @@ def from_document(document: dict[str, Any], X: Any) -> SourceModel:
     loss = about.get("params", {}).get("loss_function", {}).get("type", "RMSE")
     if loss in _REFUSED:
         refuse("CatBoost", f"the loss {loss!r}")
+    if float(about.get("binclass_probability_threshold", 0.5)) != 0.5:
+        remedy = "set it to 0.5, and wrap the result in scikit-learn's FixedThresholdClassifier"
+        refuse("CatBoost", "a probability threshold", remedy)
     settings = about.get("params", {}).get("cat_feature_params", {})
     statistics = [*settings.get("simple_ctrs", ()), *settings.get("combinations_ctrs", ())]
     binnings = {str(x.get("target_binarization")) for x in statistics if x["ctr_type"] != "Counter"}
@@ -65,7 +68,7 @@ def from_document(document: dict[str, Any], X: Any) -> SourceModel:
     trees += [_nested(x, table, width) for x in document.get("trees", ())]
     source = SourceModel(
         library="CatBoost", n_columns=len(columns), trees=trees, baseline=np.array(bias, float),
-        names=None if names == list(map(str, range(len(names)))) else names,
+        names=names,
         link=_LINKS.get(loss, Link.IDENTITY), lookups=tuple(lookups),
         hashed=[x["flat_feature_index"] for x in categories],
         aims_at_mean=not any(x in loss for x in ("MAE", "MAPE", "Quantile", "Huber", "Expectile")),

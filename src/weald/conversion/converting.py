@@ -116,7 +116,10 @@ def _with_rows(model: Model[HardTrees], X: Any, y: Any) -> Model[HardTrees]:
         )
     else:
         _warn_of_training_rows(model, table)
-        names = Target.learn(y, table.n_rows, target.classifies, multi_output=True)[0].names
+        learnt = Target.learn(y, table.n_rows, target.classifies, multi_output=True)[0]
+        if _has_only_codes(target) and len(learnt.codes) == len(target.codes):
+            target = replace(target, classes=learnt.classes)  # Both were sorted.
+        names = learnt.names
         target = replace(target, names=names if len(names or ()) == target.n_outputs else None)
         rows = read_examples(schema, target, X, y, None, None, None)
         target = target if target.classifies else infer_support(target, rows)
@@ -125,8 +128,19 @@ def _with_rows(model: Model[HardTrees], X: Any, y: Any) -> Model[HardTrees]:
     for name in "low", "high":  # A column that is empty here may have had values in training.
         is_kept = np.isnan(ranges[name]) | schema.is_categorical
         ranges[name] = np.where(is_kept, getattr(schema, name), ranges[name])
-    schema = learn_limits(replace(schema, **ranges), table, rows.shard)
+    learnt_limits = learn_limits(replace(schema, **ranges), table, rows.shard).limits
+    width = schema.high - schema.low  # Of the thresholds, among which training had values.
+    limits = (
+        np.fmin(learnt_limits[0], schema.low - width),
+        np.fmax(learnt_limits[1], schema.high + width),
+    )
+    schema = replace(schema, **ranges, limits=np.array(limits))
     return replace(model, schema=schema).with_output(target=target).with_summary(rows)
+
+
+def _has_only_codes(target: Target) -> bool:
+    """Tell whether the classes are 0, 1 and so on, as in a file that keeps no labels."""
+    return target.classes is not None and list(target.classes) == list(range(len(target.classes)))
 
 
 def _warn_of_training_rows(model: Model[HardTrees], table: Table) -> None:

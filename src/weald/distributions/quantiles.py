@@ -16,7 +16,7 @@ from weald.distributions.integrals import one_output
 from weald.distributions.normal import upper_tail
 from weald.runtime.arrays import F64, F64x2, F64x3
 from weald.runtime.compiling import helper, kernel
-from weald.runtime.intrinsics import add_in_any_order
+from weald.runtime.intrinsics import add_in_any_order, bits_of, from_bits
 
 _TOLERANCE = 1e-12  # Relative to the tail's mass. It exceeds the rounding in a sum of weights.
 _MAX_Z = 8.0  # Beyond this many deviations a component has less mass than the tolerance.
@@ -88,13 +88,21 @@ def _solve(mix: _Univariate, level: float, z: float) -> float:
         curvature = newton * (slope / density - density / mass) / 2
         guess = x + newton / min(max(1 + curvature, 0.5), 2.0)
         if guess == x:
-            guess = np.nextafter(x, high if error < 0 else low)
+            guess = _next_float(x, error < 0)
         if low < guess < high and abs(error) < last_error / 2:
             x, last_error = guess, abs(error)
         else:
             x, last_error = _bisect(mix, low, high), math.inf
             if not low < x < high:  # No float lies between them.
                 return high
+
+
+@helper
+def _next_float(x: float, upward: bool) -> float:
+    """Return `np.nextafter` of a finite x. Numba's own would need Numba at run time."""
+    if x == 0:
+        return 5e-324 if upward else -5e-324
+    return from_bits(bits_of(x) + (1 if (x > 0) == upward else -1))
 
 
 @helper

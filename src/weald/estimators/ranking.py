@@ -21,7 +21,10 @@ from weald.training.boosting.losses.base import Loss
 from weald.training.boosting.losses.ranking import LambdaRank, Queries
 from weald.training.boosting.settings import FitOptions
 
-_NEEDS_QUERIES = "{} is required: give each row's query, in any order."
+_NEEDS_QUERIES = (
+    "groups is required: give each row's query, in any order. In scikit-learn's searches and "
+    "cross-validation, first call sklearn.set_config(enable_metadata_routing=True)."
+)
 
 
 @public_estimator
@@ -68,7 +71,7 @@ class GradientBoostingRanker(BoostingEstimator):
         refused : no further keyword is accepted
         """
         refuse_in_fit(refused, domains_of(self))
-        require(groups is not None, _NEEDS_QUERIES.format("groups"))
+        require(groups is not None, _NEEDS_QUERIES)
         require((groups_val is None) == (X_val is None), "X_val and groups_val go together.")
         return self._fit(X, y, sample_weight, groups, X_val, y_val, sample_weight_val, groups_val)
 
@@ -88,7 +91,7 @@ class GradientBoostingRanker(BoostingEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> float:
         """Return the mean NDCG at `top_k`, over the `groups` that have a relevant row."""
-        require(groups is not None, _NEEDS_QUERIES.format("groups"))
+        require(groups is not None, _NEEDS_QUERIES)
         model = self._model
         rows = read_examples(model.schema, model.target, X, y, sample_weight, groups, None)
         self._check_targets(model.target, rows)
@@ -129,4 +132,6 @@ class GradientBoostingRanker(BoostingEstimator):
             target.n_outputs == 1, f"y must be one column of relevance, not {target.n_outputs}."
         )
         super()._check_targets(target, rows)
+        has_pairs = rows.holdout.count_groups() < len(rows)
+        require(has_pairs, "Each query has one row, so nothing can be ranked. Check groups.")
         require(rows.y.any(), "y is 0 in every row, so no query has a relevant one.")

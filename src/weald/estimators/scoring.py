@@ -111,7 +111,7 @@ def scorer_of(
             for k, rows in observed_rows(truth, weights)
         )
     else:
-        y = as_predicted(target, truth) if _is_from_sklearn(scorer) or target.n_outputs > 1 else y
+        y = as_predicted(target, truth) if is_from_sklearn(scorer) or target.n_outputs > 1 else y
         if needs_codes(scorer, y):
             fitted, y = _CodedClassifier(fitted, target), truth
     return lambda X: float(scorer(fitted, X, y, **_weighted(weights)))
@@ -130,17 +130,17 @@ def check_scoring(scoring: Any, target: Target, bounds: F64x3 | None) -> None:
 
 def _needs_exact_values(scoring: Any) -> bool:
     """Tell whether this is a metric's name, or a scorer of one of scikit-learn's metrics."""
-    return isinstance(scoring, str) or _is_from_sklearn(getattr(scoring, "_score_func", None))
+    return isinstance(scoring, str) or is_from_sklearn(getattr(scoring, "_score_func", None))
 
 
 def needs_codes(metric: Any, y: Array) -> bool:
     """Tell whether the metric needs class codes: scikit-learn's take only strings and integers."""
-    if not _is_from_sklearn(metric) or y.dtype.kind in "biufU":
+    if not is_from_sklearn(metric) or y.dtype.kind in "biufU":
         return False
     return not all(isinstance(label, str) for label in y.flat)
 
 
-def _is_from_sklearn(metric: Any) -> bool:
+def is_from_sklearn(metric: Any) -> bool:
     return str(getattr(metric, "__module__", "")).startswith("sklearn.")
 
 

@@ -8,14 +8,15 @@ from typing import Any, BinaryIO
 import pandas as pd
 
 from weald.files.excel.reading import with_common_dtype
+from weald.files.origin import Origin
 from weald.runtime.state import require
 from weald.tables.reading.parsing.cells import normalise
 
 
-def read_json_lines(lines: Iterable[bytes]) -> pd.DataFrame:
+def read_json_lines(lines: Iterable[bytes]) -> tuple[pd.DataFrame, Origin]:
     """Return the table, indexed by line. A key that a line lacks is missing there.
 
-    A list or an object within a row stays JSON text.
+    A list or an object within a row stays JSON text, and so does an integer of over 63 bits.
     """
     rows = {}
     for number, line in (x for x in enumerate(lines, 1) if x[1].strip()):
@@ -27,9 +28,12 @@ def read_json_lines(lines: Iterable[bytes]) -> pd.DataFrame:
             raise ValueError(
                 f"cannot read line {number} ({getattr(error, 'msg', error)}): {remedy}"
             ) from None
-        rows[number] = {normalise(key): _flat(value) for key, value in row.items()}
-    table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="line"), dtype=object)
-    return table.where(table.notna(), None).apply(with_common_dtype)
+        rows[number] = {normalise(key): value for key, value in row.items()}
+    objects = pd.DataFrame(list(rows.values()), pd.Index(rows, name="line"), dtype=object)
+    table = pd.DataFrame(
+        {name: list(map(_flat, x)) for name, x in objects.items()}, objects.index, dtype=object
+    )
+    return table.where(table.notna(), None).apply(with_common_dtype), Origin({}, objects=objects)
 
 
 def write_json_lines(frame: pd.DataFrame, stream: BinaryIO) -> None:
@@ -49,7 +53,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _flat(value: Any) -> Any:
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+    is_text = isinstance(value, list | dict) or (isinstance(value, int) and abs(value) >= 2**63)
+    return json.dumps(value, ensure_ascii=False) if is_text else value
 
 
 def _text(value: Any) -> Any:

@@ -1,6 +1,6 @@
 """Where a table lies in its file, so that rows can be added to it there."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Origin(NamedTuple):
@@ -11,3 +11,4 @@ class Origin(NamedTuple):
     separator: str | None = None
     encoding: str = "utf-8"
     width: int = 0  # The number of cells in a text file's last row.
+    objects: Any = None  # Of JSON Lines, a DataFrame of the values as JSON has them.

@@ -41,11 +41,13 @@ class TableFile:
     lines: pd.Index  # Each row's number in the file. Its name is "line" or "row".
     origin: Origin
 
-    def copy_for(self, *, typed_format: bool) -> pd.DataFrame:
+    def copy_for(self, *, typed_format: bool, as_json: bool = False) -> pd.DataFrame:
         """Return the file's cells, to be written out again with further columns.
 
         For a `typed_format`, such as Parquet, text that was parsed is replaced by its value.
         """
+        if as_json and self.origin.objects is not None:
+            return self.origin.objects.loc[self.lines].reset_index(drop=True)
         rows = self.original.copy(deep=False)
         for name, (_, column) in zip(self.original, self.frame.items(), strict=True):
             if typed_format and rows[name].dtype == TEXT and column.dtype.kind != "O":
@@ -168,7 +170,7 @@ def _read_cells(
     if suffix in _JSON_LINES or path == STANDARD_INPUT:
         options.reject("JSON Lines", "encoding", "separator", "header_row", "sheet")
         content = sys.stdin.buffer.read() if path == STANDARD_INPUT else path.read_bytes()
-        return read_json_lines(content.splitlines()), Origin({})
+        return read_json_lines(content.splitlines())
     if suffix in _NOT_READ:
         raise ValueError(f"{suffix} files are not read: save it as CSV, Parquet, .xlsx or .jsonl")
     return read_delimited(path, options, trained.encoding, known, notes)

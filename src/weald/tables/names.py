@@ -57,8 +57,8 @@ def match_names(
     if wanted is None or given is None or wanted == given:
         return None
     positions = {name: j for j, name in enumerate(given)}
-    underscored = {x.replace(" ", "_"): j for x, j in positions.items() if isinstance(x, str)}
-    positions = {x: underscored[x] for x in wanted if x in underscored} | positions  # LightGBM's.
+    as_text = {str(x).replace(" ", "_"): j for x, j in positions.items()}  # As LightGBM keeps them.
+    positions = {x: as_text[x] for x in wanted if x in as_text} | positions
     if positions.keys().isdisjoint(wanted) and (is_numbering(wanted) or is_numbering(given)):
         return None
     absent = [name for name in wanted if name not in positions and name not in optional]

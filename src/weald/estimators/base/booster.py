@@ -30,7 +30,6 @@ from weald.models.model import Model
 from weald.models.offset import Offset
 from weald.models.output import Output
 from weald.runtime.arrays import F64, Array, F64x2
-from weald.runtime.precompiling import compiling_ahead
 from weald.runtime.progress import ProgressFn, progress_bar
 from weald.runtime.state import State, require
 from weald.runtime.streams import root_seed
@@ -43,7 +42,7 @@ from weald.tables.targets.target import Target
 from weald.training.boosting.callbacks import BoostingRound
 from weald.training.boosting.defaults import candidates
 from weald.training.boosting.feature_search import search_features
-from weald.training.boosting.fitting import LATE_KERNELS, Fit
+from weald.training.boosting.fitting import Fit
 from weald.training.boosting.history import History, LearningCurve
 from weald.training.boosting.losses.base import Loss
 from weald.training.boosting.losses.registry import (
@@ -172,22 +171,21 @@ class BoostingEstimator(Estimator[History, HardTrees]):
             return self
 
         earlier = (self.model_, self._history) if is_warm else None
-        with compiling_ahead(LATE_KERNELS, task.n_threads):
-            with progress_bar(bool(self.verbose)) as report:
-                if self.generate_features and not is_warm:
-                    task = replace(task, generated=search_features(task, target, train, report))
-                fit = Fit(task, options, target, earlier, report)
-                try:
-                    fit.run(train, validation)
-                except KeyboardInterrupt:
-                    if fit.has_rounds:
-                        model, history = fit.result()
-                        self._finish_fit(model.with_summary(train), history)
-                    raise
-            model, history = fit.result()
-            refit = fit.forward_refit(history)
-            model = self._validate_in_time(model.with_summary(train), train, refit, is_warm)
-            self._finish_fit(model, history)
+        with progress_bar(bool(self.verbose)) as report:
+            if self.generate_features and not is_warm:
+                task = replace(task, generated=search_features(task, target, train, report))
+            fit = Fit(task, options, target, earlier, report)
+            try:
+                fit.run(train, validation)
+            except KeyboardInterrupt:
+                if fit.has_rounds:
+                    model, history = fit.result()
+                    self._finish_fit(model.with_summary(train), history)
+                raise
+        model, history = fit.result()
+        refit = fit.forward_refit(history)
+        model = self._validate_in_time(model.with_summary(train), train, refit, is_warm)
+        self._finish_fit(model, history)
         self._calibrate_on_later_rows(validation)
         return self
 

@@ -11,7 +11,7 @@ import sklearn
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from weald.estimators.base.prediction import squeeze_outputs
-from weald.estimators.scoring import as_predicted, needs_codes
+from weald.estimators.scoring import as_predicted, is_from_sklearn, needs_codes
 from weald.models.output import Output
 from weald.runtime.arrays import Array, F64x2
 from weald.runtime.state import require
@@ -53,9 +53,14 @@ def _scorer(
     """Return the metric as a function of the means or the probabilities."""
     target, y = output.target, as_predicted(output.target, rows.y)
     weights = {} if rows.weights is None else {"sample_weight": rows.weights}
-    metric = sklearn.metrics.get_scorer(metric) if isinstance(metric, str) else metric
-    classes = target.classes
-    if classes is not None and needs_codes(metric, y):
+    classes, is_named = target.classes, isinstance(metric, str)
+    if is_named and metric == "roc_auc" and target.n_columns > 2:
+        metric = "roc_auc_ovr"
+    metric = sklearn.metrics.get_scorer(metric) if is_named else metric
+    is_standard = is_named or (_is_plain_function(metric) and is_from_sklearn(metric))
+    if classes is not None and (
+        is_standard or needs_codes(metric, y)
+    ):  # Their positive class is 1.
         y, classes = rows.y, np.arange(len(classes))
     if not {"sample_weight", "kwargs"} & set(inspect.signature(metric).parameters):
         weights = {}
@@ -81,8 +86,13 @@ def _scorer(
 
 def _is_plain_function(metric: Any) -> bool:
     """Tell whether it takes (y, predictions), where a scorer takes (estimator, X, y)."""
-    parameters = () if isinstance(metric, str) else inspect.signature(metric).parameters.values()
-    return sum(x.default is x.empty and x.kind <= x.POSITIONAL_OR_KEYWORD for x in parameters) == 2
+    if isinstance(metric, str):
+        return False
+    parameters = inspect.signature(metric).parameters
+    required = [
+        x for x in parameters.values() if x.default is x.empty and x.kind <= x.POSITIONAL_OR_KEYWORD
+    ]
+    return 0 < len(required) < 3 and required[0].name not in ("estimator", "model")
 
 
 class _Answers(BaseEstimator):  # type: ignore[misc]

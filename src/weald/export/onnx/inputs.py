@@ -48,6 +48,10 @@ def describe_columns(schema: Schema, names: list[str]) -> list[dict[str, Any]]:
 def read_table(graph: Graph, schema: Schema, names: list[str], missing_text: str) -> Tensor:
     """Declare the inputs, and return their matrix of numbers and codes, (N, n_columns)."""
     require(
+        schema.free_text or not schema.vocabularies,
+        "ONNX cannot hash the categories of a model from CatBoost. Refit with weald.",
+    )
+    require(
         not schema.vocabularies,
         f"The free text in {quote_list(list(map(schema.label, schema.vocabularies)))} cannot be "
         "exported to ONNX. Fit with text_features=None, which takes it as categories.",

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from weald.models.hard.binned import predict_binned
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.runtime.progress import ProgressFn
@@ -17,8 +16,6 @@ from weald.training.boosting.assembly import as_model
 from weald.training.boosting.booster import Booster
 from weald.training.boosting.callbacks import Callbacks
 from weald.training.boosting.data.dataset import HOLDOUT_STREAM, Dataset
-from weald.training.boosting.grower.affine import fit_affine_leaves
-from weald.training.boosting.grower.scoring import add_tree
 from weald.training.boosting.history import History, LearningCurve
 from weald.training.boosting.racing import Candidate, Race
 from weald.training.boosting.settings import BoosterSettings, FitOptions, LearningTask
@@ -28,11 +25,7 @@ from weald.training.calibration.settings import Calibration
 from weald.training.held_out import (
     HeldOut,
 )
-from weald.training.soft.kernel.adam import adam_steps
 from weald.training.time.validation import Refit
-
-LATE_KERNELS = (fit_affine_leaves, add_tree, predict_binned, adam_steps)
-"""The kernels that a first fit needs after `grow`. Together they compile in about its time."""
 
 _MIN_ROWS = 5  # One for each fold.
 

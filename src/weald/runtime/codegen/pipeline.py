@@ -1,19 +1,15 @@
-"""Trimmed versions of Numba's compiler pipeline, which compile kernels and helpers faster.
+"""A trimmed version of Numba's compiler, which stops before it optimises or makes machine code.
 
-Numba optimises each function and turns it into machine code, and then does both again as part of
-each caller, and of each caller's caller. Python never calls a helper's machine code, so only the
-kernel's turn counts. Skipping the others saves a fifth of the first run's wait.
+Numba would do both for each function, and again as part of each caller, for this machine's
+processor. Here only the whole kernel is optimised, for the processor that will run it. This
+overrides private methods of Numba, so `compiler` uses it only with the versions that are tested.
 """
 
 from types import SimpleNamespace
 from typing import Any
 
-from llvmlite.binding import ffi
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-
-LLVM_LOCK = ffi.lib._lock
-"""llvmlite's global lock. Even a thread that only collects a compile's garbage may hold it."""
 
 # Passes for closures, `with`, array expressions, literals, and Numba's own inlining.
 _SKIPPED_PASSES = {
@@ -23,7 +19,7 @@ _SKIPPED_PASSES = {
 
 
 class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
-    """A helper's LLVM IR, which is linked into kernels and never becomes machine code itself."""
+    """A function's LLVM instructions, which Numba never turns into machine code."""
 
     @property
     def codegen(self) -> Any:
@@ -31,6 +27,7 @@ class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
         return SimpleNamespace(set_env=lambda name, environment: None)
 
     def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()  # This links the helpers in.
         return 0
 
     def _optimize_final_module(self) -> None:
@@ -40,7 +37,7 @@ class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
         self._finalized = True
 
 
-class KernelCompiler(Compiler):  # type: ignore[misc]
+class TrimmedCompiler(Compiler):  # type: ignore[misc]
     """Numba's compiler without the passes for features that no kernel uses."""
 
     def define_pipelines(self) -> Any:
@@ -48,10 +45,6 @@ class KernelCompiler(Compiler):  # type: ignore[misc]
         pipeline.passes = [x for x in pipeline.passes if x[0].__name__ not in _SKIPPED_PASSES]
         pipeline.finalize()
         return [pipeline]
-
-
-class HelperCompiler(KernelCompiler):
-    """The kernel compiler, stopped before whole-module optimisation and code generation."""
 
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _Unoptimised(self.state.targetctx.codegen(), function.__qualname__)

@@ -1,0 +1,1 @@
+"""Name, find and load the machine code of kernels. Nothing here imports Numba."""
