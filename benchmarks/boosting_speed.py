@@ -7,12 +7,14 @@ import tables
 from boosters import STANDARD
 from measuring import describe_score, print_header, print_row, time_in_turns
 
-TURNS = {"dense": 5, "flights": 3, "letter": 3, "concrete": 15, "sparse": 1}
+TURNS = {"dense": 3, "skewed": 3, "flights": 3, "letter": 3, "concrete": 15, "sparse": 1}
 
 
 def load(name, folder):
     if name == "dense":
         return tables.dense_split(1_000_000)
+    if name == "skewed":
+        return tables.skewed_split(1_000_000)
     if name == "sparse":
         return tables.sparse_split()
     return tables.with_category_dtypes(next(tables.Folder(folder).splits(name)))
@@ -21,7 +23,6 @@ def load(name, folder):
 def time_fits(name, split):
     libraries = [x for x in STANDARD if name == "dense" or "quantised" not in x]
     models = {library: STANDARD[library](split.classify) for library in libraries}
-    models["weald"].fit(split.X[:2000], split.y[:2000])  # Compiles.
     jobs = {library: partial(model.fit, split.X, split.y) for library, model in models.items()}
     seconds = time_in_turns(jobs, TURNS.get(name, 3))
     print_header(f"fit on {name}", "seconds", "over weald", "test score")
@@ -35,7 +36,7 @@ def time_predictions(models, X, n_calls):
     jobs = {library: partial(model.predict_proba, X) for library, model in models.items()}
     jobs["LightGBM, bare Booster"] = partial(models["LightGBM"].booster_.predict, X)
     jobs["XGBoost, bare Booster"] = partial(models["XGBoost"].get_booster().inplace_predict, X)
-    del jobs["LightGBM, quantised"]
+    jobs.pop("LightGBM, quantised", None)
     seconds = time_in_turns(jobs, 5, n_calls)
     print_header(f"predict {len(X):,} rows", "milliseconds", "over weald")
     for library, taken in seconds.items():
@@ -50,8 +51,9 @@ def main():
     for name in arguments.tables:
         split = load(name, arguments.folder)
         models = time_fits(name, split)
-        if name == "dense":
+        if name in ("dense", "skewed"):
             time_predictions(models, split.X_test, 1)
+        if name == "dense":
             time_predictions(models, split.X_test[:1], 500)
 
 

@@ -86,6 +86,26 @@ def dense_split(n_rows):
     return Split(*simulate_dense(n_rows), *simulate_dense(200_000, seed=1), classify=True)
 
 
+def simulate_skewed(n_rows, seed=0):
+    """Return 37 columns as businesses have them: amounts, counts, flags, grades and gaps."""
+    rng = np.random.default_rng(seed)
+    amounts = rng.lognormal(0, np.linspace(0.5, 2.5, 10), (n_rows, 10))
+    amounts[:, :3] *= rng.random((n_rows, 3)) < 0.3
+    counts = rng.poisson(np.geomspace(0.2, 20, 9), (n_rows, 9))
+    flags = rng.random((n_rows, 8)) < np.geomspace(0.03, 0.5, 8)
+    grades = rng.integers(0, [3, 4, 5, 7, 12, 24], (n_rows, 6))
+    gaps = np.where(rng.random((n_rows, 4)) < 0.2, np.nan, rng.exponential(size=(n_rows, 4)))
+    margin = np.log1p(amounts[:, ::2]) @ [0.6, -0.5, 0.4, 0.3, -0.3] + np.sqrt(counts[:, 5]) * flags[:, 7]
+    margin += np.sin(grades[:, 5] / 4) * (counts[:, 2] > 0) + flags[:, 3] * (grades[:, 1] - 1.5)
+    margin += np.nan_to_num(gaps[:, 0], nan=2) * flags[:, 6] - 0.1 * counts[:, 7] - 0.8
+    X = np.hstack([amounts, counts, flags, grades, gaps], dtype=np.float32)
+    return X, (margin + 0.7 * rng.logistic(size=n_rows) > 0).astype(np.int32)
+
+
+def skewed_split(n_rows):
+    return Split(*simulate_skewed(n_rows), *simulate_skewed(200_000, seed=1), classify=True)
+
+
 def sparse_split():
     """Return 200,000 rows of 5,000 columns, 0.5% filled. One column in ten bears on the label."""
     rng = np.random.default_rng(0)

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from weald.runtime import intrinsics
-from weald.runtime.arrays import F64, I64, U8, Const, I64x2
+from weald.runtime.arrays import F64, I64, Const, I64x2
 from weald.runtime.building import every_kernel
 from weald.runtime.codegen import compiler
 from weald.runtime.compiling import Kernel, helper, kernel
@@ -49,13 +49,13 @@ def mixed(pair: Pair, x: float, flag: bool, nothing: None) -> tuple[int, float, 
 
 
 @kernel
-def instructions(cells: I64, octets: U8, x: float, word: int) -> tuple[int, int, int, int]:
+def instructions(cells: I64, edges: F64, x: float, word: int) -> tuple[int, int, int, int]:
     intrinsics.prefetch(cells, 10**9)
     intrinsics.yield_core()
     cells[2] = intrinsics.atomic_add(cells, 0, word) + intrinsics.atomic_swap(cells, 1, word)
     cells[3] = intrinsics.bits_of_single(intrinsics.single_from_bits(word))
     total = intrinsics.add_in_any_order(intrinsics.from_bits(word), x)
-    loaded = intrinsics.atomic_load(cells, 0), intrinsics.four_bytes(octets, 1)
+    loaded = intrinsics.atomic_load(cells, 0), intrinsics.count_below(intrinsics.skip(edges, 2), 1, x)
     return loaded[0], loaded[1], intrinsics.lowest_bit(word), intrinsics.bits_of(total)
 
 
@@ -101,11 +101,11 @@ def test_each_kind_of_argument_and_result():
     assert pair.cells[1, 0] == 7
 
 
-@given(st.floats(-1e9, 1e9), st.integers(1, 2**30), st.binary(min_size=5, max_size=5))
-def test_each_instruction_does_what_its_python_does(x, word, octets):
-    cells, octets = np.tile(np.arange(4), (2, 1)), np.frombuffer(octets, np.uint8).copy()
-    compiled = instructions(cells[0], octets, x, word)
-    assert compiled == instructions.function(cells[1], octets, x, word)
+@given(st.floats(-1e9, 1e9), st.integers(1, 2**30))
+def test_each_instruction_does_what_its_python_does(x, word):
+    cells, edges = np.tile(np.arange(4), (2, 1)), np.sinh(np.arange(-9.0, 10))
+    compiled = instructions(cells[0], edges, x, word)
+    assert compiled == instructions.function(cells[1], edges, x, word)
     np.testing.assert_array_equal(*cells)
 
 

@@ -4,6 +4,7 @@
 argument marked `Const[...]` also accepts read-only arrays.
 """
 
+import math
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -46,3 +47,10 @@ Maskx2: TypeAlias = Annotated[Array, Layout(np.bool_, 2)]
 
 Record: TypeAlias = Any
 """One element of a structured array. Inside a kernel its fields are attributes."""
+
+
+def aligned_zeros(*shape: int, dtype: DTypeLike = np.float64) -> Array:
+    """Return zeros that start on a cache line, where vector instructions read them fastest."""
+    size = math.prod(shape)
+    memory = np.zeros(size + 64, dtype)
+    return memory[-memory.ctypes.data % 64 // memory.itemsize :][:size].reshape(shape)

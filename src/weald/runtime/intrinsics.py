@@ -8,16 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from weald.runtime.arrays import I64, U8, Array
+from weald.runtime.arrays import I64, Array
 
 
 def prefetch(array: Array, index: int) -> None:
     """Start loading the flattened array's element into the cache. Any index is safe."""
 
 
-def four_bytes(array: U8, index: int) -> int:
-    """Load four bytes from an index on. The first is the lowest, on every platform of Numba."""
-    return int.from_bytes(array[index : index + 4].tobytes(), "little")
+def skip(vector: Array, n: int) -> Array:
+    """Return `vector[n:]` for n from 0 to its length, without a slice's tests of its ends."""
+    return vector[n:]
+
+
+def count_below(array: Array, index: int, x: float) -> int:
+    """Count the 16 elements from an index on that are below x, in a few instructions."""
+    return int((array[index : index + 16] < x).sum())
 
 
 def atomic_load(array: I64, index: int) -> int:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from weald.runtime.arrays import Array
+from weald.runtime.arrays import Array, aligned_zeros
 from weald.runtime.helpers import inlined
 
 WIDTH = 32
@@ -25,9 +25,7 @@ _LOG_2, _ROOT_2 = math.log(2), math.sqrt(2)
 
 def aligned_lanes(*shape: int, dtype: DTypeLike = np.float32) -> Array:
     """Return zeros of `(*shape, WIDTH)`, starting on a cache line."""
-    size = math.prod(shape) * WIDTH
-    memory = np.zeros(size + 16, dtype)
-    return memory[-memory.ctypes.data % 64 // memory.itemsize :][:size].reshape(*shape, WIDTH)
+    return aligned_zeros(*shape, WIDTH, dtype=dtype)
 
 
 def lanes(array: Array) -> Any:

@@ -10,9 +10,9 @@ import numpy as np
 
 from weald.models.hard.ensemble import TreeEnsemble
 from weald.models.hard.leaves import PackedLeaves, affine_part
-from weald.runtime.arrays import F64, I64, U8, Array, Const, F64x2, Layout, U8x2
+from weald.runtime.arrays import F64, I64, U8, Array, Const, F64x2, Layout, U8x2, aligned_zeros
 from weald.runtime.compiling import kernel
-from weald.tables.features.bin_edges import BIN_BLOCK, MAX_BINS, assign_bins
+from weald.tables.features.bin_edges import BIN_SCRATCH, MAX_BINS, assign_bins
 
 _BLOCK_ROWS = 1024
 _MAX_NODES = 256  # A row's place in a tree is one byte.
@@ -80,11 +80,11 @@ class BinnedTrees(NamedTuple):
     def add(self, leaves: PackedLeaves, block: F64x2, sums: F64x2) -> None:
         """Add every tree's leaf values to `sums` (n_outputs, n_rows), just as `traverse` would."""
         bins = np.empty((len(self.features), _BLOCK_ROWS), np.uint8)
-        scratch = np.empty(BIN_BLOCK, np.uint32), np.empty(BIN_BLOCK)
+        scratch = aligned_zeros(BIN_SCRATCH)
         node_of = np.empty(_BLOCK_ROWS, np.uint8)
         for start in range(0, len(block), _BLOCK_ROWS):
             rows = block[start : start + _BLOCK_ROWS]
-            assign_bins(rows, self.features, self.first_bin, self.upper, bins, 0, *scratch)
+            assign_bins(rows, self.features, self.first_bin, self.upper, bins, 0, scratch)
             predict_binned(self.tests, leaves, bins, rows, sums, start, node_of)
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.typing import signature
 from numba.extending import lower_builtin, type_callable
 
 from weald.runtime import intrinsics
@@ -46,7 +47,8 @@ def _define(function: Any, result: Any, *wanted: Any) -> Callable[[Emit], Emit]:
     """Let kernels call a function. Its arguments are cast to the `wanted` types."""
 
     def resolve(*given: Any) -> Any:
-        return result(*(x if y is _ARRAY else y for x, y in zip(given, wanted, strict=True)))
+        kinds = (x if y is _ARRAY else y for x, y in zip(given, wanted, strict=True))
+        return signature(given[0] if result is _ARRAY else result, *kinds)
 
     def register(emit: Emit) -> Emit:
         resolve.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
@@ -64,13 +66,25 @@ def _prefetch(call: Call) -> Any:
     return call.context.get_dummy_value()
 
 
-@_define(intrinsics.four_bytes, types.uint32, _ARRAY, types.int64)
-def _four_bytes(call: Call) -> Any:
-    context, builder, _, (_, index) = call
-    if context.enable_boundscheck:
-        last = builder.add(index, index.type(3))
-        cgutils.do_boundscheck(context, builder, last, call.array.nitems)
-    return builder.load(builder.bitcast(call.address, cgutils.int32_t.as_pointer()), align=1)
+@_define(intrinsics.skip, _ARRAY, _ARRAY, types.int64)
+def _skip(call: Call) -> Any:
+    rest, address = call.array, call.address
+    rest.nitems = size = call.builder.sub(rest.nitems, call.args[1])
+    rest.data, rest.shape = address, cgutils.pack_array(call.builder, [size])
+    return rest._getvalue()
+
+
+@_define(intrinsics.count_below, types.uint64, _ARRAY, types.int64, types.float64)
+def _count_below(call: Call) -> Any:
+    builder, kind = call.builder, ir.VectorType(ir.DoubleType(), 16)
+    first = builder.insert_element(kind(None), call.args[2], cgutils.int32_t(0))
+    x = builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, 16)(None))
+    if call.context.enable_boundscheck:
+        last = builder.add(call.args[1], call.args[1].type(15))
+        cgutils.do_boundscheck(call.context, builder, last, call.array.nitems)
+    values = builder.load(builder.bitcast(call.address, kind.as_pointer()), align=1)
+    bits = builder.bitcast(builder.fcmp_ordered("<", values, x), ir.IntType(16))
+    return builder.ctpop(builder.zext(bits, ir.IntType(64)))
 
 
 @_define(intrinsics.atomic_load, types.int64, _ARRAY, types.int64)

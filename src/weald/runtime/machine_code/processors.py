@@ -31,7 +31,7 @@ class Processor(NamedTuple):
         return target.create_target_machine(self.cpu, self.features, 3, relocation, jit=True)
 
 
-LEVELS = {Processor("x86-64-v4"): _V4, Processor("x86-64-v3"): _V3}
+LEVELS = {Processor("x86-64-v4", "-prefer-256-bit"): _V4, Processor("x86-64-v3"): _V3}
 """What a wheel that is built on x86-64 has code for, best first, and the features each needs."""
 
 

@@ -2,16 +2,19 @@
 
 import numpy as np
 
-from weald.runtime.arrays import F64, I64, U32, Array, Const, F64x2, U8x2
+from weald.runtime.arrays import F64, I64, Array, Const, F64x2, U8x2
 from weald.runtime.compiling import kernel
+from weald.runtime.intrinsics import count_below
 
 MAX_BINS = 255
 """Bins for values. With bin 0, for missing values, a bin number fills one byte."""
 
 MISSING_BIN = 0
 
-BIN_BLOCK = 256
-"""Rows that `assign_bins` searches in step: their values stay in the nearest cache."""
+BIN_SCRATCH = 16 * 17
+"""The size of the scratch space of `assign_bins`: 16 groups of 16 edges, and each group's last."""
+
+_BLOCK_ROWS = 512  # Their values stay in a near cache while one feature after another is read.
 
 
 def find_edges(values: Array, counts: Array, n_bins: int) -> F64:
@@ -42,29 +45,23 @@ def assign_bins(
     upper: F64,
     bins: U8x2,
     offset: int,
-    found: U32,
-    values: F64,
+    scratch: F64,
 ) -> None:
     """Write the bins of `block[:, features]` to `bins[:, offset:]`.
 
     Feature k's bins have the edges `upper[first_bin[k]:first_bin[k + 1]]`; the missing bin's
-    is not read. `found` and `values` are scratch space of BIN_BLOCK elements. The binary search
-    has no branches, and takes each step for many rows, whose loads can then overlap.
+    is not read. A value is compared with 16 edges at once, to find its group and then its place.
     """
-    for start in range(0, len(block), BIN_BLOCK):
-        rows = block[start : start + BIN_BLOCK]
+    for start in range(0, len(block), _BLOCK_ROWS):
+        rows = block[start : start + _BLOCK_ROWS]
         for k in range(len(features)):
-            feature = np.uint32(features[k])
-            edges = upper[first_bin[k] : first_bin[k + 1]]
+            feature, out = np.uint64(features[k]), bins[k, offset + start :]
+            edges = upper[first_bin[k] + 1 : first_bin[k + 1]]
+            for j in range(256):
+                scratch[j] = edges[j] if j < len(edges) else np.inf
+            for j in range(16):
+                scratch[256 + j] = scratch[16 * j + 15]
             for i in range(len(rows)):
-                values[i] = rows[i, feature]
-                found[i] = 0
-            candidates = len(edges) - 1
-            while candidates > 1:
-                half = np.uint32(candidates >> 1)
-                for i in range(len(rows)):
-                    found[i] += half * (edges[found[i] + half] < values[i])
-                candidates -= candidates >> 1
-            out = bins[k, offset + start :]
-            for i in range(len(rows)):
-                out[i] = MISSING_BIN if np.isnan(values[i]) else found[i] + 1
+                x = rows[i, feature]
+                first = count_below(scratch, 256, x) << 4 if len(edges) > 16 else 0
+                out[i] = first + count_below(scratch, first, x) + (x == x)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from weald.runtime.arrays import F64, I64, U8, U32, Array, Mask, U8x2
+from weald.runtime.arrays import F64, I64, U8, U32, Array, Mask, U8x2, aligned_zeros
 from weald.runtime.threads import blocks, parallel_map
-from weald.tables.features.bin_edges import BIN_BLOCK, MAX_BINS, assign_bins, find_edges
+from weald.tables.features.bin_edges import BIN_SCRATCH, MAX_BINS, assign_bins, find_edges
 from weald.tables.features.feature_map import Features
 from weald.tables.sharding.shard import Shard
 from weald.training.boosting.settings import LearningTask
@@ -146,8 +146,8 @@ def bin_columns(parts: Sequence[Features], bins: Bins, n_threads: int) -> Binned
     def fill(job: tuple[int, slice]) -> None:
         part, rows = job
         block, offset = parts[part].block(rows), offsets[part] + rows.start
-        scratch = np.empty(BIN_BLOCK, np.uint32), np.empty(BIN_BLOCK)
-        assign_bins(block, bins.feature, bins.first_bin, bins.upper, dense, offset, *scratch)
+        scratch = aligned_zeros(BIN_SCRATCH)
+        assign_bins(block, bins.feature, bins.first_bin, bins.upper, dense, offset, scratch)
 
     jobs = [(i, rows) for i, part in enumerate(parts) for rows in blocks(part.n_rows, size)]
     parallel_map(fill, jobs, n_threads)

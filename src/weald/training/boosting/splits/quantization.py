@@ -4,7 +4,7 @@ A histogram update is one 64-bit addition, of a word that holds a gradient, a He
 
     | gradient: g + 13 bits, signed | Hessian: h + 12 bits | count: 12 bits |      g + h = 27
 
-The 12 spare bits of each field take the sum of BLOCK rows, after which the words are flushed
+The 12 spare bits of each field take the sum of BLOCK rows, by when a word must be flushed
 into float64 cells. Where one digit of g bits is too coarse, because of a far outlier or very uneven
 weights, each value is written with several digits and the rows are summed once per digit.
 """
