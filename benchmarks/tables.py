@@ -95,7 +95,10 @@ def simulate_skewed(n_rows, seed=0):
     flags = rng.random((n_rows, 8)) < np.geomspace(0.03, 0.5, 8)
     grades = rng.integers(0, [3, 4, 5, 7, 12, 24], (n_rows, 6))
     gaps = np.where(rng.random((n_rows, 4)) < 0.2, np.nan, rng.exponential(size=(n_rows, 4)))
-    margin = np.log1p(amounts[:, ::2]) @ [0.6, -0.5, 0.4, 0.3, -0.3] + np.sqrt(counts[:, 5]) * flags[:, 7]
+    margin = (
+        np.log1p(amounts[:, ::2]) @ [0.6, -0.5, 0.4, 0.3, -0.3]
+        + np.sqrt(counts[:, 5]) * flags[:, 7]
+    )
     margin += np.sin(grades[:, 5] / 4) * (counts[:, 2] > 0) + flags[:, 3] * (grades[:, 1] - 1.5)
     margin += np.nan_to_num(gaps[:, 0], nan=2) * flags[:, 6] - 0.1 * counts[:, 7] - 0.8
     X = np.hstack([amounts, counts, flags, grades, gaps], dtype=np.float32)

@@ -56,7 +56,7 @@ def features_of(X):
     leaves=st.tuples(
         st.sampled_from([1, 1, 2, 3]), st.booleans(), st.sampled_from([False, False, True])
     ),
-    n_rows=st.sampled_from([1, 5, 70, 300]),
+    n_rows=st.sampled_from([1, 5, 130, 300, 1100]),
 )
 def test_every_route_gives_the_plain_walk(seed, n_levels, n_trees, most_splits, leaves, n_rows):
     rng, n_levels = np.random.default_rng(seed), np.array([0, *n_levels])
@@ -64,6 +64,8 @@ def test_every_route_gives_the_plain_walk(seed, n_levels, n_trees, most_splits, 
     X = random_rows(rng, n_levels, n_rows)
     expected, reached = slow_predict(trees, X)
     predictor = Predictor(trees)
+    if not predictor._needs_oblique_kernel:
+        predictor._binned = BinnedTrees.of(trees)  # Whether or not it pays.
     found = predictor.predict(features_of(X), 2)
     np.testing.assert_allclose(found, expected, atol=1e-12)
     np.testing.assert_array_equal(predictor.predict(features_of(sparse.csr_array(X)), 1), found)
@@ -77,10 +79,10 @@ def test_every_route_gives_the_plain_walk(seed, n_levels, n_trees, most_splits, 
 
 
 @pytest.mark.parametrize("affine", [False, True])
-def test_sweeping_gives_the_bits_of_walking_with_more_thresholds_than_a_byte_holds(affine):
+def test_binning_gives_the_bits_of_walking_with_more_thresholds_than_a_byte_holds(affine):
     rng, n_levels = np.random.default_rng(0), np.array([0, 5])
     trees = random_trees(rng, n_levels, 60, 100, 1, affine)
-    assert BinnedTrees.suits(trees)
+    assert BinnedTrees.of(trees).pays
     assert len(np.unique(trees.threshold[trees.feature == 0])) > 512
     X, predictor = random_rows(rng, n_levels, 9000), Predictor(trees)
     walked = np.vstack([predictor.predict_block(rows) for rows in np.split(X, 300)])

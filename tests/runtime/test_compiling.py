@@ -55,7 +55,10 @@ def instructions(cells: I64, edges: F64, x: float, word: int) -> tuple[int, int,
     cells[2] = intrinsics.atomic_add(cells, 0, word) + intrinsics.atomic_swap(cells, 1, word)
     cells[3] = intrinsics.bits_of_single(intrinsics.single_from_bits(word))
     total = intrinsics.add_in_any_order(intrinsics.from_bits(word), x)
-    loaded = intrinsics.atomic_load(cells, 0), intrinsics.count_below(intrinsics.skip(edges, 2), 1, x)
+    loaded = (
+        intrinsics.atomic_load(cells, 0),
+        intrinsics.count_below(intrinsics.skip(edges, 2), 1, x),
+    )
     return loaded[0], loaded[1], intrinsics.lowest_bit(word), intrinsics.bits_of(total)
 
 

@@ -34,7 +34,7 @@ Source: TypeAlias = Callable[[I64], Components]
 """A thread-safe function from row numbers, in any order and with repeats, to new components."""
 _Compute: TypeAlias = Callable[[Components, slice], Array]  # Of a block and its rows.
 
-_BLOCK_VALUES = 2**20  # The size of a block's largest array.
+_BLOCK_VALUES = 2**19  # The size of a block's largest array.
 _BLOCK_TERMS = 2**27  # The normal tails that a block may take, so that Ctrl-C is seen.
 _BLOCK_ROWS = 2**16  # A source takes time and memory for each row, however few its components.
 _MIN_THREAD_TERMS = 2**14  # Less than this is not worth another thread.

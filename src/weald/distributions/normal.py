@@ -8,7 +8,8 @@ relative error stays small, and all of the arithmetic vectorises.
 import math
 
 from weald.runtime.compiling import inlined
-from weald.runtime.elementary import precise_exp
+from weald.runtime.elementary import cubic, precise_exp
+from weald.runtime.intrinsics import multiply_add
 
 _MAX_Z = 37.4  # Beyond this the density is below 1e-304, and counts as zero.
 _PEAK = 1 / math.sqrt(2 * math.pi)
@@ -60,5 +61,5 @@ def _polynomial(c: tuple[float, ...], t: float) -> float:
     """Evaluate a polynomial's first ten terms, in groups that can run in parallel."""
     t2 = t * t
     t4 = t2 * t2
-    low, middle = c[0] + c[1] * t + t2 * (c[2] + c[3] * t), c[4] + c[5] * t + t2 * (c[6] + c[7] * t)
-    return low + t4 * (middle + t4 * (c[8] + c[9] * t))
+    low, middle = cubic(t, t2, c[0], c[1], c[2], c[3]), cubic(t, t2, c[4], c[5], c[6], c[7])
+    return multiply_add(t4, multiply_add(t4, multiply_add(c[9], t, c[8]), middle), low)

@@ -16,9 +16,10 @@ from weald.distributions.integrals import one_output
 from weald.distributions.normal import upper_tail
 from weald.runtime.arrays import F64, F64x2, F64x3
 from weald.runtime.compiling import helper, kernel
-from weald.runtime.intrinsics import add_in_any_order, bits_of, from_bits
+from weald.runtime.intrinsics import add_in_any_order, bits_of, from_bits, min_in_any_order
 
 _TOLERANCE = 1e-12  # Relative to the tail's mass. It exceeds the rounding in a sum of weights.
+_LAST_STEP = 1e-4  # Of the narrowest deviation. A step's error is about the cube of its size.
 _MAX_Z = 8.0  # Beyond this many deviations a component has less mass than the tolerance.
 
 
@@ -36,7 +37,9 @@ def quantiles(block: Components, scale: F64, levels: F64) -> F64x3:
     n_rows, n_outputs, n_components = block.means.shape
     levels, positions = np.unique(levels, return_inverse=True)
     out = np.empty((n_rows, len(levels), n_outputs))
-    _solve_all(block, scale, levels, ndtri(levels), np.empty((3, n_components)), out)
+    _solve_all(
+        block, scale, levels, ndtri(levels), np.zeros((4, n_components + -n_components % 8)), out
+    )
     return out[:, positions]
 
 
@@ -44,36 +47,41 @@ def quantiles(block: Components, scale: F64, levels: F64) -> F64x3:
 def _solve_all(block: Components, scale: F64, levels: F64, z: F64, work: F64x2, out: F64x3) -> None:
     """Fill `out` (n, n_levels, d) with the quantiles at `levels`, which ascend.
 
-    `z` holds the standard normal's quantiles at the levels, and `work` (3, K) is scratch space.
+    `z` holds the standard normal's quantiles at the levels, and `work` is scratch space of zeros,
+    (4, K and on to whole vectors).
     """
+    mix = _Univariate(work[0], work[1], work[2], work[3])
     for i in range(out.shape[0]):
         for j in range(out.shape[2]):
             weights, means, variances = one_output(block, i, j)
-            mix = _Univariate(weights, work[0], work[1], work[2])
+            narrowest = math.inf
             for k in range(len(weights)):
-                mix.deviations[k] = math.sqrt(variances[k])
+                mix.weights[k], mix.deviations[k] = weights[k], math.sqrt(variances[k])
                 mix.inverse[k] = 1 / mix.deviations[k]
+                narrowest = min_in_any_order(narrowest, mix.deviations[k])
             quantile = -math.inf
             for q in range(len(levels)):
                 sign = -1.0 if levels[q] > 0.5 else 1.0
                 unit = sign / scale[j]
                 for k in range(len(weights)):
                     mix.means[k] = means[k] * unit
-                root = _solve(mix, min(levels[q], 1 - levels[q]), -abs(z[q]))
+                root = _solve(mix, min(levels[q], 1 - levels[q]), -abs(z[q]), narrowest)
                 out[i, q, j] = quantile = max(quantile, root / unit)
 
 
 @helper
-def _solve(mix: _Univariate, level: float, z: float) -> float:
+def _solve(mix: _Univariate, level: float, z: float, narrowest: float) -> float:
     """Return the x at which the CDF equals `level`, whose standard normal quantile is `z`.
 
     The first bracket spans the components' own quantiles at that level.
     """
-    low, high = math.inf, -math.inf
+    low = depth = math.inf
     for k in range(len(mix.weights)):
-        if mix.weights[k] > 0:
-            quantile = mix.means[k] + z * mix.deviations[k]
-            low, high = min(low, quantile), max(high, quantile)
+        quantile = mix.means[k] + z * mix.deviations[k]
+        absent = 0.0 if mix.weights[k] > 0 else math.inf
+        low = min_in_any_order(low, absent + quantile)
+        depth = min_in_any_order(depth, absent - quantile)
+    high = -depth
     if not low < high:
         return low
     mean, std = _moments(mix, low)
@@ -87,6 +95,8 @@ def _solve(mix: _Univariate, level: float, z: float) -> float:
         newton = -error * mass / density
         curvature = newton * (slope / density - density / mass) / 2
         guess = x + newton / min(max(1 + curvature, 0.5), 2.0)
+        if abs(newton) < _LAST_STEP * narrowest and density * std > 1e-3 * level:
+            return guess
         if guess == x:
             guess = _next_float(x, error < 0)
         if low < guess < high and abs(error) < last_error / 2:

@@ -16,18 +16,18 @@ from weald.runtime.registry import tagged_state
 from weald.runtime.state import State, require
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import FeatureMap, Features
+from weald.tables.few_rows import FewRowsReader
 from weald.tables.schema import Schema
 from weald.tables.summary.sample import BACKGROUND_ROWS
 from weald.tables.summary.training_summary import TrainingSummary
 from weald.tables.table import Table
 from weald.tables.targets.target import Target
-from weald.tables.unseen import read_new_rows, warn_of_names
+from weald.tables.unseen import read_new_rows
 
 M = TypeVar("M", bound=Member, default=Member, covariant=True)
 
 K = TypeVar("K", bound=Member)
 
-_FEW_ROWS = 64
 _MEAN_ROWS = 20_000
 _LINEAR_REACH = 4.0
 
@@ -70,18 +70,16 @@ class Model(Generic[M]):
 
     def read(self, X: Any) -> Features:
         """Read rows that the user wants predictions for, and warn of values unlike training's."""
-        return self.feature_map.encode(read_new_rows(self.schema, X))
+        block = self._few_rows.read(X)
+        return self.feature_map.encode(
+            read_new_rows(self.schema, X) if block is None else Table(block)
+        )
 
     def raw(self, X: Any, n_jobs: int | None) -> F64x2:
         """Like `predict_raw`, for the user's own table."""
-        if not self._is_small_matrix(X):
-            return self.predict_raw(self.read(X), n_jobs)
-        block, (low, high) = np.ascontiguousarray(X, np.float64), self._limits
-        if 1 in (block < low).tobytes() or 1 in (block > high).tobytes():  # Quicker than `any`.
-            read_new_rows(self.schema, block)
-        elif self.schema.names is not None:
-            warn_of_names(self.schema, None)
-        return self.output.scaled(self.member.predict_block(block))
+        if self._reads_only_columns and (block := self._few_rows.read(X)) is not None:
+            return self.output.scaled(self.member.predict_block(block))
+        return self.predict_raw(self.read(X), n_jobs)
 
     def sums(self, features: Features, n_jobs: int | None) -> F64x2:
         """Return the member's sums or, for rows after the training times, the later member's."""
@@ -178,21 +176,13 @@ class Model(Generic[M]):
         return Model(schema, feature_map, member, output)
 
     @cached_property
-    def _limits(self) -> tuple[F64x2, F64x2]:
-        return self.schema.limits[:1], self.schema.limits[1:]
+    def _few_rows(self) -> FewRowsReader:
+        return FewRowsReader(self.schema)
 
-    def _is_small_matrix(self, X: Any) -> bool:
-        """Whether X needs no conversion, and is so short that looking for any would dominate."""
-        return (
-            type(X) is np.ndarray
-            and X.dtype.kind == "f"
-            and X.shape[1:] == self.schema.kinds.shape
-            and len(X) < _FEW_ROWS
-            and self.schema.all_numeric
-            and not self.feature_map.transforms
-            and self.output.offset is None
-            and self.output.horizon is None
-        )
+    @cached_property
+    def _reads_only_columns(self) -> bool:
+        """Whether the raw sums are the member's sums for the columns as they are."""
+        return not (self.feature_map.transforms or self.output.offset or self.output.horizon)
 
 
 def has_member(model: Model, kind: type[K]) -> TypeGuard[Model[K]]:

@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit
 
 from weald.models.horizon import Horizon
 from weald.models.offset import Offset
-from weald.runtime.arrays import F64, F64x2, F64x3
+from weald.runtime.arrays import F64, Const, F64x2, F64x3
+from weald.runtime.compiling import kernel
+from weald.runtime.elementary import precise_exp
 from weald.runtime.state import State, array, require
 from weald.tables.table import Table
 from weald.tables.targets.target import Target
-
-_BOTH_CLASSES = np.array([-1.0, 1.0])
 
 
 class Link(enum.Enum):
@@ -28,15 +27,26 @@ class Link(enum.Enum):
 
     def invert(self, raw: F64x2) -> F64x2:
         """Turn raw sums (n_rows, n_outputs) into means, or into a probability per class."""
-        result = raw
-        if self is Link.LOG:
-            result = np.exp(raw)
-        elif self is Link.LOGISTIC:
-            result = expit(raw * _BOTH_CLASSES)
-        elif self is Link.SOFTMAX:
-            result = np.exp(raw - raw.max(axis=1, keepdims=True))
-            result /= result.sum(axis=1, keepdims=True)
-        return result
+        if self is Link.LOGISTIC:
+            probabilities = np.empty((len(raw), 2))
+            _logistic(np.ascontiguousarray(raw), probabilities)
+            return probabilities
+        if self is Link.SOFTMAX:
+            odds: F64x2 = np.exp(raw - raw.max(axis=1, keepdims=True))
+            odds /= odds.sum(axis=1, keepdims=True)
+            return odds
+        return np.exp(raw) if self is Link.LOG else raw
+
+
+@kernel
+def _logistic(log_odds: Const[F64x2], probabilities: F64x2) -> None:
+    """Set both classes' probabilities. Neither is found as 1 less the other, which would round."""
+    for i in range(len(log_odds)):
+        x = log_odds.flat[i]
+        odds = precise_exp(-abs(x)) if x == x else x
+        likelier = 1 / (1 + odds)
+        probabilities.flat[2 * i] = odds * likelier if x > 0 else likelier
+        probabilities.flat[2 * i + 1] = likelier if x > 0 else odds * likelier
 
 
 class Tempering(NamedTuple):

@@ -83,8 +83,12 @@ class Spread(NamedTuple):
             return np.moveaxis(function(np.moveaxis(values, 2, 0)), 0, 2)
 
         centre, moved = self.mean[:, :, None], mean[:, :, None]
-        deviations = (each(centre + self.deviations) - each(centre - self.deviations)) / 2
-        return Spread(mean, deviations, each(centre + self.offsets) - moved, each(self.leaves))
+        _, deviations, offsets, leaves = self
+        if deviations.shape[2]:
+            deviations = (each(centre + deviations) - each(centre - deviations)) / 2
+        if offsets.shape[2]:
+            offsets = each(centre + offsets) - moved
+        return Spread(mean, deviations, offsets, each(leaves) if leaves.shape[2] else leaves)
 
 
 def weighted_mean(values: Sequence[F64x2], weights: Sequence[float]) -> F64x2:

@@ -54,7 +54,8 @@ def distribution(model: Model, features: Features, n_jobs: int | None) -> Mixtur
     if model.output.offset is not None:  # A bad row should not wait for the first question.
         model.output.offset.values(features.table)
     source, names = partial(_components, model, features.detached()), model.target.names
-    n_components, n_threads = noise.n_components(model.member), count_threads(n_jobs)
+    n_components = noise.n_components(model.member)
+    n_threads = count_threads(n_jobs) if features.n_rows > 1 else 1  # Counting takes 0.1 ms.
     latent = Mixture(source, features.n_rows, n_components, noise.scale, names, n_threads)
     return BoundedMixture.around(latent, model.target.real_support, noise.warp)
 
@@ -108,7 +109,10 @@ def _as_predicted(model: Model, features: Features, inputs: Any) -> Components:
 
 
 def _widened(parts: Components, covariances: F64x3) -> Components:
-    return parts._replace(covariances=parts.covariances + covariances[..., None])
+    """Add to each row's covariances, in place. Most rows gain nothing."""
+    rows = np.flatnonzero(covariances.any(axis=(1, 2)))
+    parts.covariances[rows] += covariances[rows, ..., None]
+    return parts
 
 
 def split_variance(

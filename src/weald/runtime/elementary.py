@@ -7,7 +7,7 @@ between platforms. These are polynomials, good to float32 precision or better.
 import math
 
 from weald.runtime.compiling import inlined
-from weald.runtime.intrinsics import bits_of, from_bits
+from weald.runtime.intrinsics import bits_of, from_bits, multiply_add
 
 _LOG_2 = math.log(2)
 _LOG_2_HEAD = 0.693147180369123816490  # Its low bits are zero, so that its multiples are exact.
@@ -40,18 +40,24 @@ def exp(x: float) -> float:
 
 
 @inlined
+def cubic(x: float, square: float, a: float, b: float, c: float, d: float) -> float:
+    """Return a + b x + c x² + d x³, in two halves that can run in parallel."""
+    return multiply_add(square, multiply_add(d, x, c), multiply_add(b, x, a))
+
+
+@inlined
 def precise_exp(x: float) -> float:
     """Return e**x to float64 precision. Terms are summed in groups that can run in parallel."""
     x = min(max(x, -700.0), 700.0)
     rounded = x * (1 / _LOG_2) + _ROUNDER
     k = rounded - _ROUNDER
-    r = x - k * _LOG_2_HEAD - k * _LOG_2_REST
+    r = multiply_add(k, -_LOG_2_REST, multiply_add(k, -_LOG_2_HEAD, x))
     r2 = r * r
     r4 = r2 * r2
-    low = 1 / 2 + r * (1 / 6) + r2 * (1 / 24 + r * (1 / 120))
-    middle = 1 / 720 + r * (1 / 5040) + r2 * (1 / 40320 + r * (1 / 362880))
-    high = 1 / 3628800 + r * (1 / 39916800) + r2 * (1 / 479001600)
-    series = 1 + (r + r2 * (low + r4 * (middle + r4 * high)))
+    low = cubic(r, r2, 1 / 2, 1 / 6, 1 / 24, 1 / 120)
+    middle = cubic(r, r2, 1 / 720, 1 / 5040, 1 / 40320, 1 / 362880)
+    high = multiply_add(r2, 1 / 479001600, multiply_add(r, 1 / 39916800, 1 / 3628800))
+    series = 1 + multiply_add(r2, multiply_add(r4, multiply_add(r4, high, middle), low), r)
     return from_bits(bits_of(series) + (bits_of(rounded) << 52))
 
 

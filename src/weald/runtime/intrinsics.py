@@ -45,6 +45,16 @@ def add_in_any_order(total: float, term: float) -> float:
     return total + term
 
 
+def min_in_any_order(least: float, x: float) -> float:
+    """Return the lesser of two floats that are not NaN, so that a minimum vectorises."""
+    return min(least, x)
+
+
+def multiply_add(a: float, b: float, c: float) -> float:
+    """Return a b + c, in one instruction and with one rounding where the processor can."""
+    return a * b + c
+
+
 def lowest_bit(word: Any) -> Any:
     """Return the position of the lowest bit that is set in a word, which must not be 0."""
     return (int(word) & -int(word)).bit_length() - 1

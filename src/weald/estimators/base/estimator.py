@@ -123,7 +123,8 @@ class Estimator(WealdEstimator, Generic[H, M]):
 
     @property
     def _model(self) -> Model[M]:
-        self._require_fit()
+        if "model_" not in vars(self):
+            self._require_fit()
         return self.model_
 
     @property

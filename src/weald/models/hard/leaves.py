@@ -46,3 +46,10 @@ def affine_part(leaves: PackedLeaves, leaf: int, block: F64x2, row: int) -> floa
         term = leaves.terms[j]
         total += term_value(term, block[row, term.feature])
     return total
+
+
+@inlined
+def leaf_value(leaves: PackedLeaves, leaf: int, j: int, block: F64x2, row: int) -> float:
+    """Return value j of a leaf, with any terms, which it can have only if j is its one value."""
+    value: float = leaves.value[leaf, j]
+    return value + affine_part(leaves, leaf, block, row) if len(leaves.terms) else value

@@ -10,7 +10,7 @@ import numpy as np
 from weald.models.hard.ensemble import TreeEnsemble
 from weald.models.hard.predictor import Predictor
 from weald.models.hard.treeshap.explainer import tree_contributions
-from weald.models.member import MEMBERS, Explainer, Member
+from weald.models.member import MEMBERS, Contributions, Explainer, Member
 from weald.models.output import Link, Output
 from weald.models.spread import Spread
 from weald.runtime.arrays import F64, Array, Mask
@@ -19,12 +19,15 @@ from weald.runtime.threads import count_threads
 from weald.tables.features.feature_map import FeatureMap, Features
 from weald.tables.schema import Schema
 
+_MAX_KEPT_NODES = 2**19
+
 
 @MEMBERS.register
 class HardTrees(Predictor, Member):
     kind = "trees"
     explains_raw_sums = True
     importance_measure = "the splits' gains"
+    _last_tasks: tuple[object, Contributions] | None = None
 
     def spread(self, features: Features) -> Spread:
         if not self.trees.averaged:
@@ -49,7 +52,19 @@ class HardTrees(Predictor, Member):
         """Return TreeSHAP, if every split is on one feature."""
         if self.trees.is_oblique:
             return None
-        return partial(tree_contributions, self.trees, feature_map)
+        explain = partial(tree_contributions, self.trees, feature_map)
+        if len(self.trees.feature) > _MAX_KEPT_NODES:
+            return explain
+
+        def explain_again(sums: slice, background: Features | None, pairs: bool) -> Contributions:
+            """Keep the last tasks, whose preparation takes as long as explaining a row."""
+            if background is not None:
+                return explain(sums, background, pairs)
+            if (kept := self._last_tasks) is None or kept[0] != (feature_map, sums, pairs):
+                self._last_tasks = kept = (feature_map, sums, pairs), explain(sums, None, pairs)
+            return kept[1]
+
+        return explain_again
 
     def entropies(
         self, features: Features, entropy: Callable[[Array], Array], n_jobs: int | None

@@ -48,10 +48,16 @@ def traverse_oblique(
 
 @kernel
 def evaluate_leaves(leaves: PackedLeaves, block: Const[F64x2], nodes: I32x2, values: F64x3) -> None:
-    """Set `values` (n_rows, k, width) to the predictions of the leaves `nodes` (n_rows, k)."""
-    for row in range(len(block)):
-        for k in range(nodes.shape[1]):
+    """Set `values` (n_rows, k, width) to the predictions of the leaves `nodes` (n_rows, k).
+
+    Only leaves with terms read the `block`.
+    """
+    for row in range(len(nodes)):
+        for k in range(nodes.shape[1] if len(leaves.terms) else 0):
             _evaluate(values[row, k], leaves, nodes[row, k], block, row)
+        for j in range(0 if len(leaves.terms) else values.shape[2]):
+            for k in range(nodes.shape[1]):
+                values[row, k, j] = leaves.value[np.uint32(nodes[row, k]), j]
 
 
 @inlined

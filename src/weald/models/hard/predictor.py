@@ -9,12 +9,13 @@ from weald.models.hard.binned import BinnedTrees
 from weald.models.hard.ensemble import TreeEnsemble
 from weald.models.hard.leaves import PackedLeaves
 from weald.models.hard.oblique import evaluate_leaves, traverse_oblique
+from weald.models.hard.one_row import predict_row
 from weald.models.hard.traversal import LANES, PackedSplits, traverse
 from weald.runtime.arrays import F64x2, F64x3, I32x2
 from weald.runtime.threads import blocks, count_threads, parallel_map
 from weald.tables.features.feature_map import Features
 
-_FEWEST_BINNED_ROWS = 64
+_FEWEST_BINNED_ROWS = 128
 _STEPS_PER_THREAD = 100_000  # Of rows times trees; fewer do not repay waking a thread.
 _BLOCK_ROWS = 4096
 _BLOCK_VALUES = 2**21
@@ -31,14 +32,17 @@ class Predictor:
 
     def predict_block(self, block: F64x2) -> F64x2:
         """Return the sums (n_rows, n_outputs) for a matrix of features, on this thread."""
-        sums = self._baseline.repeat(len(block), 1)
-        if len(block) >= _FEWEST_BINNED_ROWS and self._binned is not None:
-            self._binned.add(self._leaves, block, sums)
+        if len(block) == 1 and not self._needs_oblique_kernel:
+            sums = np.empty((1, len(self._baseline)))
+            predict_row(self._splits, self._leaves, self.trees.baseline, block, sums)
         else:
-            self._traverse(0, len(self.trees), block, sums, _NO_LEAVES)
-        return sums.T / len(self.trees) if self.trees.averaged else sums.T
+            self._run(block, by_output := self._baseline.repeat(len(block), 1), _NO_LEAVES)
+            sums = by_output.T
+        return sums / len(self.trees) if self.trees.averaged else sums
 
     def predict(self, features: Features, n_jobs: int | None) -> F64x2:
+        if features.n_rows == 1 and features.table.sparse is None:
+            return self.predict_block(features.block(slice(None)))
         sums = np.empty((features.n_rows, len(self._baseline)))
 
         def fill(predictor: Predictor, rows: slice, block: F64x2) -> None:
@@ -59,7 +63,7 @@ class Predictor:
 
         def fill(predictor: Predictor, rows: slice, block: F64x2) -> None:
             by_tree = np.empty((len(self.trees), len(block)), np.int32)
-            predictor._traverse(0, len(self.trees), block, np.empty((0, 0)), by_tree)
+            predictor._run(block, np.empty((0, 0)), by_tree)
             reached[rows] = by_tree.T
 
         self._for_each_block(fill, features, n_jobs)
@@ -67,12 +71,14 @@ class Predictor:
 
     def evaluate(self, features: Features, leaves: I32x2) -> F64x3:
         """Return what the leaves (n_rows, k) give their rows, (n_rows, k, leaf width)."""
-        values: F64x3 = self.trees.value[leaves]
-        if self.trees.is_affine:
-            predictor, read = self._reader(features)
-            for rows in blocks(features.n_rows, predictor._block_size):
-                nodes = np.ascontiguousarray(leaves[rows], np.int32)
-                evaluate_leaves(predictor._leaves, read(rows), nodes, values[rows])
+        values = np.empty((*leaves.shape, self.trees.value.shape[1]))
+        nodes = np.array(leaves, np.int32, copy=None, order="C")
+        if not len(self._leaves.terms):
+            evaluate_leaves(self._leaves, np.empty((0, 0)), nodes, values)
+            return values
+        predictor, read = self._reader(features)
+        for rows in blocks(features.n_rows, predictor._block_size):
+            evaluate_leaves(predictor._leaves, read(rows), nodes[rows], values[rows])
         return values
 
     def staged(self, features: Features, trees_per_stage: int) -> Iterator[F64x2]:
@@ -108,14 +114,20 @@ class Predictor:
         matrix = features.to_sparse()[:, self.trees.used_features]
         return self._narrow, lambda rows: matrix[rows].toarray()
 
+    def _run(self, block: F64x2, sums: F64x2, reached: I32x2) -> None:
+        """Add all the trees to `sums`, or find the leaves `reached`, by the quickest kernel."""
+        if len(block) >= _FEWEST_BINNED_ROWS and self._binned is not None:
+            self._binned.run(self._splits, self._leaves, block, sums, reached)
+        else:
+            self._traverse(0, len(self.trees), block, sums, reached)
+
     def _traverse(self, first: int, stop: int, block: F64x2, sums: F64x2, reached: I32x2) -> None:
         if self._needs_oblique_kernel:
             leaf = np.empty(self.trees.value.shape[1])
             return traverse_oblique(
                 self._splits, self._leaves, first, stop, block, sums, reached, leaf
             )
-        n_lanes = max(LANES, len(block))
-        scratch = np.empty(block.size, np.float32), np.empty((6, n_lanes), np.uint32)
+        scratch = np.empty(block.size, np.float32), np.empty((6, LANES), np.uint32)
         return traverse(self._splits, self._leaves, first, stop, block, sums, reached, *scratch)
 
     @cached_property
@@ -136,7 +148,9 @@ class Predictor:
 
     @cached_property
     def _binned(self) -> BinnedTrees | None:
-        return BinnedTrees.of(self.trees) if BinnedTrees.suits(self.trees) else None
+        if self._needs_oblique_kernel:
+            return None
+        return binned if (binned := BinnedTrees.of(self.trees)).pays else None
 
     @cached_property
     def _narrow(self) -> "Predictor":

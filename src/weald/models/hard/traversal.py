@@ -1,4 +1,4 @@
-"""The default prediction kernel, which sends each row from root to leaf in axis-parallel trees.
+"""The prediction kernel that sends each row from root to leaf in axis-parallel trees.
 
 One walk is a chain of loads that each wait for the last, so several advance in step, without
 branches. A lane is a pair of a tree and a row, which keeps the lanes full for a single row too.
@@ -12,7 +12,7 @@ from typing import Annotated, NamedTuple, TypeAlias
 import numpy as np
 
 from weald.models.hard.ensemble import TreeEnsemble
-from weald.models.hard.leaves import PackedLeaves, affine_part
+from weald.models.hard.leaves import PackedLeaves, leaf_value
 from weald.runtime.arrays import F32, F64, U32, Array, Const, F64x2, I32x2, Layout, Mask, U32x2
 from weald.runtime.compiling import inlined, kernel
 from weald.runtime.intrinsics import prefetch
@@ -20,7 +20,7 @@ from weald.runtime.intrinsics import prefetch
 LANES = 1024
 
 _ACTIVE_LANES = 48  # Enough to overlap their loads, and so few that their rows stay cached.
-_STRIDE = 6  # Steps between two checks of whether a lane has reached its leaf.
+_STRIDE = 4  # Steps between two checks of whether a lane has reached its leaf.
 _NODE = [
     ("threshold", np.float32),  # NaN for a category.
     ("feature", np.uint32),
@@ -66,47 +66,36 @@ def traverse(
     """Add the leaf values of trees `first_tree` to `stop_tree` to `sums` (n_outputs, n_rows).
 
     Unless it is empty, `reached` (n_trees, n_rows) receives the leaves' numbers instead. `block32`
-    (block.size,) and `lanes` (6, the larger of LANES and n_rows) are scratch space. A large block
-    thus takes one tree at a time, whose nodes and leaves take turns in the cache.
+    (block.size,) and `lanes` (6, LANES) are scratch space.
     """
-    for i in range(np.uint64(block.size)):
-        block32[i] = block.flat[i]
+    round_block(block32, block)
     node_of, row_of, tree_of = lanes[0], lanes[1], lanes[2]
     tree, row = first_tree, 0
     while tree < stop_tree and len(block):
         n_lanes = 0
         while n_lanes < len(node_of) and tree < stop_tree:
-            if row == 0 and len(block) >= LANES:
-                _prefetch_tree(splits, leaves, tree, len(block))
             node_of[n_lanes], row_of[n_lanes], tree_of[n_lanes] = leaves.roots[tree], row, tree
             n_lanes, row = n_lanes + 1, row + 1
             if row == len(block):
                 tree, row = tree + 1, 0
-        _descend(splits, block, block32, node_of[:n_lanes], row_of, lanes[3:])
-        if reached.size:
+        descend(splits, block, block32, node_of[:n_lanes], row_of, lanes[3:])
+        for lane in range(n_lanes if reached.size else 0):
+            reached[tree_of[lane], row_of[lane]] = node_of[lane]
+        for j in range(0 if reached.size else leaves.value.shape[1]):
             for lane in range(n_lanes):
-                reached[tree_of[lane], row_of[lane]] = node_of[lane]
-        else:
-            _add_leaves(sums, leaves, block, node_of[:n_lanes], row_of, tree_of)
+                own, at = tree_of[lane], row_of[lane]
+                value = leaf_value(leaves, node_of[lane], j, block, at)
+                sums[np.uint32(leaves.tree_output[own] + j), at] += value
 
 
 @inlined
-def _add_leaves(
-    sums: F64x2, leaves: PackedLeaves, block: F64x2, node_of: U32, row_of: U32, tree_of: U32
-) -> None:
-    """Add each lane's leaf to `sums`. In this kernel, only a leaf of one value can have terms."""
-    width = leaves.value.shape[1]
-    for j in range(width):
-        for lane in range(len(node_of)):
-            prefetch(leaves.value, node_of[min(lane + 32, len(node_of) - 1)] * width)
-            value = leaves.value[node_of[lane], j]
-            if len(leaves.terms):
-                value += affine_part(leaves, node_of[lane], block, row_of[lane])
-            sums[np.uint32(leaves.tree_output[tree_of[lane]] + j), row_of[lane]] += value
+def round_block(block32: F32, block: F64x2) -> None:
+    for i in range(np.uint64(block.size)):
+        block32[i] = block.flat[i]
 
 
 @inlined
-def _descend(
+def descend(
     splits: PackedSplits, block: F64x2, block32: F32, node_of: U32, row_of: U32, active: U32x2
 ) -> None:
     """Move each lane to its leaf, _ACTIVE_LANES at a time. A finished lane makes way for the next.
@@ -120,18 +109,17 @@ def _descend(
         for _ in range(min(np.uint64(_ACTIVE_LANES) - n_active, n_lanes - n_started)):
             start = row_of[n_started] * width
             lane[n_active], node[n_active], row[n_active] = n_started, node_of[n_started], start
-            for line in range(0, min(width, 128), 16):
-                prefetch(block32, start + 16 * width + line)
+            for line in range(0, min(width, 128) * (len(block) > LANES), 16):
+                prefetch(block32, start + 32 * width + line)
             n_active, n_started = n_active + one, n_started + one
         for _ in range(_STRIDE - 1):
             for i in range(n_active):
                 node[i] = _step(splits, block, block32, row[i], node[i])
         n_left = np.uint64(0)
         for i in range(n_active):
-            last = node[i]
-            node_of[lane[i]] = reached = _step(splits, block, block32, row[i], last)
+            node_of[lane[i]] = reached = _step(splits, block, block32, row[i], node[i])
             lane[n_left], node[n_left], row[n_left] = lane[i], reached, row[i]
-            n_left += np.uint64(reached != last)
+            n_left += np.uint64(splits.nodes[reached].left != reached)
         n_active = n_left
 
 
@@ -155,11 +143,3 @@ def goes_right(splits: PackedSplits, node: int, x: float) -> bool:
     if splits.nodes[node].threshold != splits.nodes[node].threshold:
         return not splits.level_left[np.uint64(splits.threshold[node] + x)]
     return bool(x > splits.threshold[node])
-
-
-@inlined
-def _prefetch_tree(splits: PackedSplits, leaves: PackedLeaves, tree: int, n_rows: int) -> None:
-    """Prefetch a tree's nodes if the rows will visit most of them: memory is faster in order."""
-    start, stop = leaves.roots[tree], leaves.roots[tree + 1]
-    for node in range(start, stop if stop - start < 32 * n_rows else start, 4):
-        prefetch(splits.nodes, node)

@@ -11,7 +11,8 @@ from weald.models.hard.predictor import Predictor
 from weald.models.noise.base import NOISES, TINY, Noise, are_sizes
 from weald.models.noise.spread_calibration import SpreadCalibration
 from weald.models.output import Output
-from weald.runtime.arrays import F64, I64, U8, Array, F64x2, F64x3, F64x4, I32x2
+from weald.runtime.arrays import F64, I64, U8, Array, Const, F64x2, F64x3, F64x4, I32x2
+from weald.runtime.compiling import kernel
 from weald.runtime.state import State, array, require
 from weald.tables.features.feature_map import FeatureMap, Features
 
@@ -74,14 +75,11 @@ class LeafNoise(Noise[Reached]):
 
     def _uncalibrated(self, inputs: Reached) -> Components:
         leaves, values = inputs
-        factors = self._factor_rows(leaves, np.arange(self._most_rank))
-        covariances = factors.swapaxes(2, 3) @ factors
-        variances = np.einsum("rkii->rki", covariances)
-        variances[:] = self._floored(variances)
-        return Components(
-            np.full(leaves.shape, 1 / leaves.shape[1]),
-            *(np.ascontiguousarray(np.moveaxis(x, 1, -1)) for x in (values, covariances)),
-        )
+        (n_rows, n_trees), d = leaves.shape, len(self.scale)
+        covariances = np.zeros((n_rows, d, d, n_trees))
+        _add_squares(covariances, leaves, self.ranks, self._starts, self.factors, self.floor)
+        means = np.ascontiguousarray(values.swapaxes(1, 2))
+        return Components(np.full(leaves.shape, 1 / n_trees), means, covariances)
 
     def _factor_rows(self, leaves: I64, rows: I64) -> F64x4:
         """Return these rows of each node's F, (*leaves.shape, len(rows), d); 0 beyond its rank."""
@@ -117,3 +115,27 @@ class LeafNoise(Noise[Reached]):
         require(valid, "a leaf's covariance is invalid")
         calibration = SpreadCalibration.from_state(state["calibration"], d)
         return {"floor": floor, "ranks": ranks, "factors": factors, "calibration": calibration}
+
+
+@kernel
+def _add_squares(
+    covariances: F64x4,
+    leaves: I32x2,
+    ranks: Const[U8],
+    starts: I64,
+    factors: Const[F64x2],
+    floor: Const[F64],
+) -> None:
+    """Add each leaf's FᵀF to `covariances` (n_rows, d, d, n_trees), and floor the variances."""
+    for row in range(len(leaves)):
+        own = covariances[row]
+        for k in range(leaves.shape[1]):
+            leaf = np.uint32(leaves[row, k])
+            for r in range(ranks[leaf]):
+                factor = factors[starts[leaf] + r]
+                for i in range(len(factor)):
+                    for j in range(len(factor)):
+                        own[i, j, k] += factor[i] * factor[j]
+        for i in range(len(floor)):
+            for k in range(leaves.shape[1]):
+                own[i, i, k] = max(own[i, i, k] * (1 + TINY) + TINY, floor[i])

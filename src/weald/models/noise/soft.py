@@ -51,9 +51,11 @@ class SoftNoise(Noise[Routed]):
         return Routed(member.soft, member.route(features.block(slice(None))))
 
     def components(self, inputs: Routed) -> Components:
-        weights, means, covariances = self._calibrated(raw_components(*inputs))
-        means = inputs.soft.centre[:, None] + self.scale[:, None] * means
-        return Components(*map(np.ascontiguousarray, (weights, means, covariances)))
+        raw = raw_components(*inputs)
+        parts = self._calibrated(raw) if self.calibration else Components(*(x.copy() for x in raw))
+        parts.means[:] *= self.scale[:, None]
+        parts.means[:] += inputs.soft.centre[:, None]
+        return parts
 
     def variance_parts(self, inputs: Routed) -> Array:
         (soft, routing), means = inputs, inputs.routing.by_tree()
@@ -127,8 +129,7 @@ class SoftNoise(Noise[Routed]):
 
 def raw_components(soft: SoftEnsemble, routing: Routing) -> Components:
     """Return the uncalibrated mixtures, with standardised means. They are views: do not write."""
-    covariances = np.moveaxis(np.concatenate(soft.covariances), 0, -1)
-    covariances = np.ascontiguousarray(covariances + TINY * np.eye(len(covariances))[:, :, None])
+    covariances = soft.covariances_by_leaf + TINY * np.eye(len(soft.scale))[:, :, None]
     repeated = np.broadcast_to(covariances, (len(routing.weights), *covariances.shape))
     return Components(routing.weights, routing.outputs, repeated)
 

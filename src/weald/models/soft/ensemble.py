@@ -67,6 +67,11 @@ class SoftEnsemble:
         covariances: F64x4 = products * self.variance_scale[:, None, None, None]
         return covariances
 
+    @cached_property
+    def covariances_by_leaf(self) -> F64x3:
+        """The same as (d, d, T L)."""
+        return np.ascontiguousarray(np.moveaxis(np.concatenate(self.covariances), 0, -1))
+
     def take(self, trees: slice) -> Self:
         arrays = {
             name: getattr(self, name)[trees if name in _PER_TREE else ...] for name in _ARRAYS

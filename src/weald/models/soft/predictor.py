@@ -15,6 +15,7 @@ from weald.models.soft.ensemble import SoftEnsemble
 from weald.runtime.arrays import F64, Array, F64x2, F64x3
 from weald.runtime.compiling import kernel
 from weald.runtime.elementary import precise_exp
+from weald.runtime.intrinsics import skip
 from weald.runtime.threads import blocks, count_threads, parallel_map
 from weald.tables.features.feature_map import Features
 
@@ -79,7 +80,7 @@ class SoftPredictor:
         soft, n = self.soft, len(logits)
         n_trees, n_leaves, d, _ = soft.leaves.shape
         right, weights = logits.reshape(n, n_trees, n_leaves - 1), np.empty((n, soft.n_leaves))
-        _descend(right, weights, np.empty(n_leaves), soft.hard)
+        _descend(right, weights, np.empty(soft.n_leaves + 2 * n_leaves), soft.hard)
         outputs = outputs.reshape(len(outputs), d, soft.n_leaves)
         outputs = softmax(outputs, axis=1) if soft.classifies else outputs
         return Routing(right, weights, np.broadcast_to(outputs, (n, d, soft.n_leaves)))
@@ -189,23 +190,27 @@ def _multiply(inputs: F64x2, matrix: F64x2, result: F64x2) -> None:
 
 
 @kernel
-def _descend(gates: F64x3, weights: F64x2, left: F64, hard: bool) -> None:
+def _descend(gates: F64x3, weights: F64x2, scratch: F64, hard: bool) -> None:
     """Turn logits into probabilities of going right, and multiply them along the paths.
 
     Neither side's is found as 1 less the other's, so products are as precise as sums of logs.
+    `scratch` has room for all of a row's gates, and then for one tree's nodes.
     """
     n_rows, n_trees, n_gates = gates.shape
+    size = n_trees * n_gates
+    reach = skip(scratch, size)
     for row in range(n_rows):
+        own = gates[row].flat
+        for i in range(np.uint64(size)):
+            odds = 0.0 if hard else precise_exp(-abs(own[i]))
+            likelier = 1 / (1 + odds)
+            scratch[i] = odds * likelier if own[i] > 0 else likelier
+            own[i] = likelier if own[i] > 0 else odds * likelier
         for t in range(n_trees):
-            right, paths = gates[row, t], weights[row][t * (n_gates + 1) :]
+            left, right, reach[0] = skip(scratch, t * n_gates), gates[row, t], 1 / n_trees
             for i in range(n_gates):
-                odds = 0.0 if hard else precise_exp(-abs(right[i]))
-                likelier = 1 / (1 + odds)
-                left[i] = odds * likelier if right[i] > 0 else likelier
-                right[i] = likelier if right[i] > 0 else odds * likelier
-            paths[0], width = 1 / n_trees, 1
-            while width <= n_gates:
-                for i in range(width - 1, -1, -1):
-                    paths[2 * i + 1] = paths[i] * right[width - 1 + i]
-                    paths[2 * i] = paths[i] * left[width - 1 + i]
-                width *= 2
+                here = reach[i]
+                reach[2 * i + 1], reach[2 * i + 2] = here * left[i], here * right[i]
+            paths, ends = skip(weights[row], t * (n_gates + 1)), skip(reach, n_gates)
+            for i in range(n_gates + 1):
+                paths[i] = ends[i]

@@ -107,6 +107,18 @@ def _add_in_any_order(call: Call) -> Any:
     return call.builder.fadd(*call.args, flags=("reassoc",))
 
 
+@_define(intrinsics.min_in_any_order, types.float64, types.float64, types.float64)
+def _min_in_any_order(call: Call) -> Any:
+    least = call.function("llvm.minnum.f64", ir.DoubleType(), *call.args)
+    least.fastmath.update(["nnan", "nsz"])
+    return least
+
+
+@_define(intrinsics.multiply_add, *[types.float64] * 4)
+def _multiply_add(call: Call) -> Any:
+    return call.function("llvm.fmuladd.f64", ir.DoubleType(), *call.args)
+
+
 @_define(intrinsics.lowest_bit, types.uint64, types.uint64)
 def _lowest_bit(call: Call) -> Any:
     return call.builder.cttz(call.args[0], cgutils.true_bit)

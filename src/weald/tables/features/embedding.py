@@ -8,7 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from weald.runtime.arrays import F64, I64, Array, F64x2
+from weald.runtime.arrays import F64, I64, Array, Const, F64x2, I64x2
+from weald.runtime.compiling import kernel
 from weald.runtime.state import State, array, require
 from weald.tables.features.feature_map import MAX_SET_LEVELS, Features
 from weald.tables.inliers import inlier_range
@@ -61,20 +62,16 @@ class Embedding:
 
     def apply(self, block: F64x2) -> F64x2:
         """Return the inputs of a matrix of features."""
-        x = block.take(self.feature, axis=1)
-        with np.errstate(over="ignore"):
-            values = x / self.unit
-        if len(flags := self._indicators):
-            codes, level = x[:, flags], self.level[flags]
-            known = codes < self.n_levels[self.feature[flags]]
-            values[:, flags] = np.where(
-                level == IS_MISSING, np.isnan(codes), np.where(known, codes == level, np.nan)
-            )
-        np.clip(values, self.low, self.high, out=values)
-        values -= self.centre
-        values /= self.scale
-        values[np.isnan(values)] = 0.0
-        return values
+        inputs = np.empty((len(block), len(self)))
+        _embed(np.ascontiguousarray(block, np.float64), *self._packed, inputs)
+        return inputs
+
+    @cached_property
+    def _packed(self) -> tuple[I64x2, F64x2]:
+        codes = np.array([self.feature, self.level, self.n_levels[self.feature]], np.int64)
+        return codes, np.array(
+            [self.unit, self.low, self.high, self.centre, self.scale], np.float64
+        )
 
     def chain_to_features(self, block: F64x2, derivatives: Array) -> Array:
         """Turn derivatives by the inputs, (n_rows, k, n_inputs), into those by the features.
@@ -100,10 +97,6 @@ class Embedding:
         ranges[:, self.feature[numbers]] = ends[:, numbers]
         return ranges
 
-    @cached_property
-    def _indicators(self) -> I64:
-        return np.flatnonzero(self.level != NUMBER)
-
     def to_state(self) -> State:
         return {name: getattr(self, name) for name in ("feature", "level", *_FLOAT_FIELDS)}
 
@@ -119,6 +112,23 @@ class Embedding:
         valid = np.isfinite(numbers).all() and ((unit > 0) & (scale > 0) & (low <= high)).all()
         require(valid, "an input has no scale")
         return cls(n_levels, feature, level, *numbers)
+
+
+@kernel
+def _embed(block: Const[F64x2], codes: I64x2, numbers: F64x2, inputs: F64x2) -> None:
+    """Fill in `inputs`. `codes` and `numbers` have an `Embedding`'s arrays as their rows."""
+    feature, level, n_levels = codes[0], codes[1], codes[2]
+    unit, low, high, centre, scale = numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]
+    for row in range(len(block)):
+        values = inputs[row]
+        for i in range(len(values)):
+            values[i] = block[row, np.uint64(feature[i])]
+        for i in range(len(values)):
+            x = values[i]
+            has_level = 1.0 * (x == level[i]) if x < n_levels[i] else np.nan
+            flag = 1.0 * (x != x) if level[i] == IS_MISSING else has_level
+            v = x / unit[i] if level[i] == NUMBER else flag
+            values[i] = (min(max(v, low[i]), high[i]) - centre[i]) / scale[i] if v == v else 0.0
 
 
 def _learn_inputs(column: F64, n_levels: int, weights: F64) -> Iterator[tuple[float, ...]]:

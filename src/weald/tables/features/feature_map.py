@@ -61,6 +61,8 @@ class Features:
         return self.table.column(feature) if extra < 0 else self.derived[:, extra].copy()
 
     def columns(self, features: I64) -> F64x2:
+        if self.n_rows == 1:
+            return self.block(slice(None))[:, features]
         columns = [self.column(feature) for feature in features.tolist()]
         return np.array(columns).reshape(len(features), self.n_rows).T
 

@@ -126,11 +126,21 @@ class TrainingSummary:
         `linear_reach`. The second levels off at 1, as a rare value is no more novel than a missing
         value.
         """
-        offsets, outside, beyond = self._locate(block, margin * self.radius)
-        apart, excess = (beyond * offsets) ** 2, self._unseen(block).astype(np.float64)
-        near = np.minimum(np.abs(outside), self.linear_reach) ** 2
-        by_input = near * (1 + np.log(self._overreach(outside))) + apart / (1 + apart)
-        excess[:, self.embedding.feature[self._numbers]] += by_input[:, self._numbers]
+        points, excess = self._embed(block), self._unseen(block).astype(np.float64)
+        is_off = nearest(points, self.centres)[1] > (margin * self.radius) ** 2
+        is_off |= (((points < self._range[0]) | (points > self._range[1])) & self._numbers).any(
+            axis=1
+        )
+        if len(rows := np.flatnonzero(is_off)):
+            offsets, outside, beyond = self._locate(block[rows], margin * self.radius)
+            apart, near = (
+                (beyond * offsets) ** 2,
+                np.minimum(np.abs(outside), self.linear_reach) ** 2,
+            )
+            by_input = near * (1 + np.log(self._overreach(outside))) + apart / (1 + apart)
+            excess[rows[:, None], self.embedding.feature[self._numbers]] += by_input[
+                :, self._numbers
+            ]
         return excess
 
     def excess_gradient(self, block: F64x2, factors: F64x2) -> F64x2:

@@ -60,7 +60,9 @@ def build_histogram(
 
 
 @inlined
-def _pack_words(words: I64, rows: U32, gradients: Gradients, units: Quantization, digit: int) -> None:
+def _pack_words(
+    words: I64, rows: U32, gradients: Gradients, units: Quantization, digit: int
+) -> None:
     """Set each word to one digit of a row's quantized g and h, packed with its count.
 
     The gradients' bits are gathered first, so that the arithmetic vectorises.
@@ -149,7 +151,7 @@ def _have_room(words: I64) -> bool:
     bits = 0
     for b in range(len(words)):
         bits |= words[b]
-    return bits & BLOCK <= _SPARE_ROWS
+    return bool(bits & BLOCK <= _SPARE_ROWS)
 
 
 @inlined
