@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 FLOORS := .venv-floors
 
-.PHONY: demo test quick floors install lint docs clean
+.PHONY: demo test quick wheel floors install lint docs clean
 
 demo: $(VENV)/installed
 	mkdir -p build
@@ -13,7 +13,7 @@ demo: $(VENV)/installed
 	$(BIN)/weald predict build/penguins.weald examples/new-penguins.csv --interval 0.9
 
 # To run some: make test TESTS=tests/tables
-# Warming up first spares each test process from compiling the same kernels. There is a process
+# Warming up first spares each test process from compiling any edited kernel. There is a process
 # for each core, so a test gets further threads only if it asks for them.
 test: $(VENV)/installed-test
 	$(BIN)/weald warmup
@@ -24,12 +24,19 @@ test: $(VENV)/installed-test
 quick:
 	$(MAKE) test TESTS="--quick $(TESTS)"
 
-# Some tests again, on the oldest libraries that pyproject.toml allows. Those have wheels only for
-# Python 3.11 and 3.12. Their Numba gets a cache of its own.
+# The wheel has the kernels' machine code, so building it takes a minute or two.
+wheel: | $(BIN)/pip
+	rm -rf dist
+	$(BIN)/pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .
+
+# The README's example and some tests, with the wheel in a fresh environment of the oldest libraries
+# that pyproject.toml allows. Those have wheels only for Python 3.11 and 3.12.
 floors: $(FLOORS)/installed
+	$(FLOORS)/bin/python .ci/first_run.py
 	NUMBA_CACHE_DIR=$(FLOORS)/kernels LOKY_MAX_CPU_COUNT=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 		$(FLOORS)/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder -p no:cacheprovider \
-		tests/test_dependencies.py tests/files tests/tables/test_schema.py tests/tables/reading/test_sources.py
+		tests/test_dependencies.py tests/files tests/tables/test_schema.py tests/tables/reading/test_sources.py \
+		tests/runtime/test_compiling.py
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
@@ -57,11 +64,11 @@ $(VENV)/installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	touch $@
 
-$(FLOORS)/installed: pyproject.toml
+$(FLOORS)/installed: wheel
 	$(PYTHON) -m venv --clear $(FLOORS)
 	$(PYTHON) .ci/floors.py > $(FLOORS)/requirements.txt
 	$(FLOORS)/bin/pip install --quiet --disable-pip-version-check --no-compile --only-binary :all: \
-		--requirement $(FLOORS)/requirements.txt --editable . \
+		--requirement $(FLOORS)/requirements.txt dist/*.whl \
 		hypothesis onnxruntime polars pytest pytest-xdist
 	touch $@
 

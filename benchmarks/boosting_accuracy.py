@@ -38,8 +38,6 @@ def main():
     parser.add_argument("tables", nargs="*")
     arguments = parser.parse_args()
     folder, rows = tables.Folder(arguments.folder), []
-    for classify in (False, True):  # Compiles.
-        fit_weald(tables.Split(*tables.simulate_dense(200), None, None, classify))
     print_header("table", "score", "weald", "CatBoost", "ratio", "weald, s", "CatBoost, s")
     for name in arguments.tables or folder.scored_names():
         splits = list(folder.splits(name))

@@ -1,49 +1,47 @@
-"""Time a whole process that imports, fits at the defaults and predicts: at first, and later."""
+"""Time whole processes: the README's example at first and later, and one answer from a saved model.
+
+Run it in an environment into which weald's wheel was just installed, from the root of a checkout.
+"""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
 from functools import partial
+from pathlib import Path
 
-from measuring import print_header, print_row, time_in_turns
+import tables
+from boosters import STANDARD
+from measuring import print_header, print_row, time_in_turns, timed
 
-PROGRAM = """
-import numpy as np
-from {module} import {name} as Regressor
-X = np.random.default_rng(0).normal(size=({n_rows}, 8))
-Regressor(random_state=0).fit(X, X[:, 0] * X[:, 1] + X[:, 2] + np.sin(99 * X[:, 3])).predict(X)
-"""
-WEALD = partial(PROGRAM.format, module="weald", name="GradientBoostingRegressor")
-CHIMERABOOST = partial(PROGRAM.format, module="chimeraboost", name="ChimeraBoostRegressor")
-
-
-def run(program, cache):
-    environment = os.environ | {"NUMBA_CACHE_DIR": cache, "CHIMERABOOST_NO_NOTICE": "1"}
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed library has its bytecode.
-    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+ANSWERS = {
+    "weald": "import numpy, weald; weald.load({!r}).predict(numpy.zeros((1, 28)))",
+    "LightGBM": "import numpy, lightgbm; "
+    "lightgbm.Booster(model_file={!r}).predict(numpy.zeros((1, 28)))",
+}
 
 
-def run_cold(program):
-    with tempfile.TemporaryDirectory() as cache:
-        run(program, cache)
+def run(program):
+    subprocess.run([sys.executable, "-c", program], check=True, stdout=subprocess.DEVNULL)
 
 
 def main():
-    print_header("process", "seconds")
-    jobs = {
-        f"{name}, first on {n_rows:,} rows": partial(run_cold, program(n_rows=n_rows))
-        for n_rows in (500, 5000)
-        for name, program in {"weald": WEALD, "ChimeraBoost": CHIMERABOOST}.items()
-    }
-    seconds = time_in_turns(jobs, 2)
-    with tempfile.TemporaryDirectory() as cache:
-        run(later := WEALD(n_rows=500), cache)
-        programs = {"weald, later": later, "import sklearn.ensemble": "import sklearn.ensemble"}
-        jobs = {name: partial(run, program, cache) for name, program in programs.items()}
-        seconds |= time_in_turns(jobs, 7)
-    for name, taken in seconds.items():
-        print_row(name, taken)
+    (example,) = re.findall(r"```python\n(.*?)```", Path("README.md").read_text("utf-8"), re.DOTALL)
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["NUMBA_CACHE_DIR"] = folder
+        print_header("process", "seconds")
+        print_row("the README's example, first", timed(run, example)[1])
+        print_row("later", *time_in_turns({0: partial(run, example)}, 3).values())
+
+        import weald
+
+        paths, rows = {x: str(Path(folder, x)) for x in ANSWERS}, tables.simulate_dense(50_000)
+        weald.save(STANDARD["weald"](True).fit(*rows), paths["weald"])
+        STANDARD["LightGBM"](True).fit(*rows).booster_.save_model(paths["LightGBM"])
+        jobs = {x: partial(run, program.format(paths[x])) for x, program in ANSWERS.items()}
+        for name, seconds in time_in_turns(jobs, 9).items():
+            print_row(f"load and answer one row, {name}", seconds)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from random_ensembles import N_OUTPUTS, random_rows, random_trees
 from scipy import sparse
 
+import weald
 from weald.models.hard.binned import BinnedTrees
 from weald.models.hard.predictor import Predictor
 from weald.tables.features.feature_map import Features
@@ -87,3 +88,16 @@ def test_binning_gives_the_bits_of_walking_with_more_thresholds_than_a_byte_hold
     X, predictor = random_rows(rng, n_levels, 9000), Predictor(trees)
     walked = np.vstack([predictor.predict_block(rows) for rows in np.split(X, 300)])
     np.testing.assert_array_equal(predictor.predict(features_of(X), 3), walked)
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_a_forest_of_large_trees_is_binned_at_the_top_and_walked_below(width):
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(2500, 3)), rng.normal(size=(2500, width))
+    X[rng.random(X.shape) < 0.05] = np.nan
+    forest = weald.RandomForestRegressor(4, calibration=None, random_state=0).fit(X, Y)
+    predictor = forest.model_.member
+    assert not predictor._binned.is_whole.any()
+    expected, reached = slow_predict(predictor.trees, X)
+    np.testing.assert_array_equal(predictor.apply(features_of(X), 1), reached)
+    np.testing.assert_allclose(predictor.predict(features_of(X), 1), expected / 4, atol=1e-12)

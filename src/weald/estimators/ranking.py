@@ -12,6 +12,8 @@ from weald.estimators.base.booster import BoostingEstimator
 from weald.estimators.parameters import domains_of, public_estimator
 from weald.estimators.parameters.boosting import BOOSTING, RANKER
 from weald.estimators.parameters.foreign import refuse_in_fit
+from weald.models.hard.member import HardTrees
+from weald.models.model import Model
 from weald.runtime.arrays import F64, Array
 from weald.runtime.state import require
 from weald.tables.examples import Examples, read_examples
@@ -36,6 +38,7 @@ class GradientBoostingRanker(BoostingEstimator):
     """
 
     top_k: int = 10
+    max_bins: int = 63
     time: None = field(default=None, init=False)
     calibration: None = field(default=None, init=False)
     eval_metric: None = field(default=None, init=False)
@@ -126,6 +129,10 @@ class GradientBoostingRanker(BoostingEstimator):
             "clip_outliers": False,
             "time": None,
         }
+
+    def _summarised(self, model: Model[HardTrees], train: Examples) -> Model[HardTrees]:
+        """Summarise fewer of a wide table's columns, since no interval depends on them."""
+        return model.with_summary(train, max_columns=32)
 
     def _check_targets(self, target: Target, rows: Examples) -> None:
         require(

@@ -81,7 +81,8 @@ def _pack(value: Any, arrays: dict[str, Array]) -> Any:
 def _write_member(archive: zipfile.ZipFile, name: str, data: bytes) -> None:
     member = zipfile.ZipInfo(name)  # Dated 1980, not now.
     member.create_system = 3  # Unix, on every system.
-    archive.writestr(member, data, zipfile.ZIP_DEFLATED, compresslevel=1)
+    level = 6 if len(data) < 2**20 else 1  # The higher level would take seconds on a forest.
+    archive.writestr(member, data, zipfile.ZIP_DEFLATED, compresslevel=level)
 
 
 def _check_size(archive: zipfile.ZipFile) -> None:

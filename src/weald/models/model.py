@@ -130,11 +130,11 @@ class Model(Generic[M]):
             used[[j for j in (horizon.column, horizon.series) if j is not None]] = True
         return used
 
-    def with_summary(self, train: Examples) -> Self:
+    def with_summary(self, train: Examples, max_columns: int = 256) -> Self:
         n_background = 0 if self.has_exact_shap else BACKGROUND_ROWS
         open_ended = [self.output.offset.column] if self.output.offset else []
         summary = TrainingSummary.learn(
-            self.schema, train, self.importances, n_background, open_ended
+            self.schema, train, self.importances, n_background, open_ended, max_columns
         )
         if self.target.has_atoms:  # There a wider distribution also has a greater mean.
             summary = replace(summary, linear_reach=_LINEAR_REACH)

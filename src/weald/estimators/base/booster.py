@@ -180,14 +180,17 @@ class BoostingEstimator(Estimator[History, HardTrees]):
             except KeyboardInterrupt:
                 if fit.has_rounds:
                     model, history = fit.result()
-                    self._finish_fit(model.with_summary(train), history)
+                    self._finish_fit(self._summarised(model, train), history)
                 raise
         model, history = fit.result()
         refit = fit.forward_refit(history)
-        model = self._validate_in_time(model.with_summary(train), train, refit, is_warm)
+        model = self._validate_in_time(self._summarised(model, train), train, refit, is_warm)
         self._finish_fit(model, history)
         self._calibrate_on_later_rows(validation)
         return self
+
+    def _summarised(self, model: Model[HardTrees], train: Examples) -> Model[HardTrees]:
+        return model.with_summary(train)
 
     def _check_targets(self, target: Target, rows: Examples) -> None:
         self._make_loss(target).check_targets(rows)

@@ -23,7 +23,6 @@ from weald.tables.summary.synthetic import MIN_DISTINCT_ROWS, synthetic_rows
 from weald.tables.table import Table
 from weald.tables.targets.target import Target
 
-_MAX_COLUMNS = 256
 _MAX_ROWS = 3000
 _MAX_VALUES = 2**19
 _MAX_DISTANCE = 1e6  # In standard deviations.
@@ -72,14 +71,15 @@ class TrainingSummary:
         importances: Callable[[], F64],
         n_background: int,
         open_ended: Sequence[int] = (),
+        max_columns: int = 256,
     ) -> Self:
         """Summarise a sample of the rows and, of a wide table, the most important columns."""
         shard, columns = train.shard, np.arange(schema.n_columns)
         y_range = (
             shard.extremes(train.filled().y) if train.y.dtype.kind == "f" else np.empty((2, 0))
         )
-        if len(columns) > _MAX_COLUMNS:
-            columns = np.sort(np.argsort(-importances(), kind="stable")[:_MAX_COLUMNS])
+        if len(columns) > max_columns:
+            columns = np.sort(np.argsort(-importances(), kind="stable")[:max_columns])
         n_rows = min(shard.n_rows, _MAX_ROWS, max(_MAX_VALUES // schema.n_columns, 16))
         drawn = train.gather(stream(0).choice(shard.n_rows, n_rows, replace=False))
         values = drawn.table.block()

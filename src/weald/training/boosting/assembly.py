@@ -49,11 +49,12 @@ def assemble(booster: Booster, n_rounds: int) -> TreeEnsemble:
     numeric = ~bins.categorical[k]
     threshold[split[numeric]] = bins.upper[(bins.first_bin[k] + nodes["cut"][split])[numeric]]
     unit = scaling.gradient / scaling.gradient.max()
-    gain[split] = nodes["gain"][split] * unit[output[split]] ** 2
+    gain[split] = _shortened(nodes["gain"][split] * unit[output[split]] ** 2)
     is_level = np.arange(1, sides.shape[1]) < bins.n_bins[k[~numeric], None]
 
     terms = np.frombuffer(b"".join(tree.terms for tree in trees), TERM)
     has_slope = terms["slope"] != 0  # A term without one does nothing, and may reveal a row.
+    values = _shortened(scale * nodes["value"]) if len(terms) else scale * nodes["value"]
     node_of_term = np.arange(len(nodes)).repeat(nodes["n_terms"])[has_slope]
     added = TreeEnsemble(
         n_levels=data.feature_map.feature_levels,
@@ -66,7 +67,7 @@ def assemble(booster: Booster, n_rounds: int) -> TreeEnsemble:
         missing_left=sides[:, MISSING_BIN] & (feature >= 0),
         cover=nodes["weight"].copy(),
         gain=gain,
-        value=np.where(feature < 0, scale * nodes["value"], 0.0)[:, None],
+        value=np.where(feature < 0, values, 0.0)[:, None],
         n_terms=np.bincount(node_of_term, minlength=len(nodes)).astype(np.int32),
         level_left=sides[split[~numeric], 1:][is_level],
         **_assemble_terms(terms[has_slope], scale[node_of_term], data),
@@ -85,10 +86,19 @@ def _assemble_terms(terms: Array, leaf_scale: F64, data: Dataset) -> dict[str, A
         inputs, column = data.affine_features, terms["column"]
         feature = data.bins.feature[inputs.column >= 0][column].astype(np.int32)
         centre, scale = inputs.centre[column], inputs.scale[column]
+    coarse = 2.0**28 * scale * (terms["high"] - terms["low"])  # Adding it rounds as float32 would.
     return {
         "term_feature": feature,
         "term_output": np.zeros_like(feature),
         "term_gain": np.zeros(len(feature)),
-        "term_slope": terms["slope"] * leaf_scale / scale,
-        **{f"term_{name}": centre + scale * terms[name] for name in ("centre", "low", "high")},
+        "term_slope": _shortened(terms["slope"] * leaf_scale / scale),
+        **{
+            f"term_{name}": centre + scale * terms[name] + coarse - coarse
+            for name in ("centre", "low", "high")
+        },
     }
+
+
+def _shortened(values: F64) -> F64:
+    """Round to the 24 bits of the float32 that they came from. The rest would not compress."""
+    return ((values.view(np.int64) + 2**28) & -(2**29)).view(np.float64)

@@ -34,6 +34,7 @@ RANKING = BoosterSettings(
 """A ranker's settings where there is no early stopping."""
 
 _MIN_RATE = 0.02
+_FEW_ROUNDS = 600  # Any fit can afford these.
 _MAX_LEAVES = 4096
 
 
@@ -127,7 +128,8 @@ def _resolve(preset: BoosterSettings, fixed: dict[str, Any], n_rows: int) -> Boo
 
 def max_rounds(n_rows: int, n_outputs: int, rate: float) -> int:
     """Return the number of rounds after which to stop a fit that is still improving."""
-    rounds = (1000 if n_rows > LARGE_TABLE else 2000) / math.sqrt(max(n_outputs / 2, 1))
+    rounds: float = 1000 if n_rows > LARGE_TABLE else min(max(2 * n_rows, _FEW_ROUNDS), 2000)
+    rounds /= math.sqrt(max(n_outputs / 2, 1))
     return int(max(rounds, 200) * min(max(TRIAL_RATE / rate, 1), 10))
 
 
@@ -136,7 +138,7 @@ def final_rate(best_round: int, n_outputs: int) -> float:
 
     A fit that was over in a few rounds can afford smaller steps, which generalise better.
     """
-    affordable = 600 / math.sqrt(max(n_outputs / 2, 1))
+    affordable = _FEW_ROUNDS / math.sqrt(max(n_outputs / 2, 1))
     rate = TRIAL_RATE * best_round / affordable
     return round(min(max(rate, _MIN_RATE), TRIAL_RATE), 3)
 

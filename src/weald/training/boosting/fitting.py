@@ -1,7 +1,9 @@
 """`Fit`: a whole boosting fit. Held-out rows choose the settings and rounds; a refit follows."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -27,6 +29,7 @@ from weald.training.held_out import (
 )
 from weald.training.time.validation import Refit
 
+_CELLS_SIDE_BY_SIDE = 4000  # With fewer, boosters on several threads mostly wait for the GIL.
 _MIN_ROWS = 5  # One for each fold.
 
 
@@ -62,21 +65,35 @@ class Fit:
             settings = defaults.plain(
                 options.fixed, n_rows, self.task.make_loss().row_hessian, options.preset
             )
-            self._boost(train, validation, settings, n_rounds - self.n_earlier)
+            data = Dataset(self.task, train, validation, self.earlier)
+            booster = Booster(data, settings, self.n_earlier, options.bind_metric)
+            self._boost(booster, n_rounds - self.n_earlier)
             return
         self.holds_out = validation is None
         datasets = [Dataset(self.task, *split, self.earlier) for split in splits]
         raced = defaults.candidates_for(datasets[0], options.fixed, n_rows)
-        winner = self._race(datasets, raced, "Choosing")
+        refits = self.holds_out and options.may_refit and n_rows <= defaults.LARGE_TABLE
+        all_rows = cache(partial(Dataset, self.task, train, None, self.earlier))
+        may_start = refits and train.shard.is_whole and not options.callbacks
+
+        def start_refit(settings: BoosterSettings) -> Booster:
+            return Booster(all_rows(), settings, self.n_earlier)
+
+        winner = self._race(datasets, raced, "Choosing", start_refit if may_start else None)
         settings, n_rounds = winner.settings, winner.best_round
         is_steered = self.callbacks.has_stopped or self.callbacks.rates
         if "learning_rate" not in options.fixed and options.n_rounds is None and not is_steered:
             settings, n_rounds = winner.final_settings()
-        if n_rows > defaults.LARGE_TABLE:
-            return
-        if self.holds_out and options.may_refit:
-            self._boost(train, None, settings, n_rounds)
-        elif settings.learning_rate < 0.8 * winner.settings.learning_rate:
+        if refits:
+            started = self.race and self.race.refit
+            self._boost(
+                started if started and started.settings == settings else start_refit(settings),
+                n_rounds,
+            )
+        elif (
+            n_rows <= defaults.LARGE_TABLE
+            and settings.learning_rate < 0.8 * winner.settings.learning_rate
+        ):
             self._race(datasets, [settings], "Fitting")
 
     def _split(self, train: Examples) -> list[tuple[Examples, Examples]]:
@@ -107,7 +124,13 @@ class Fit:
             )
         return splits
 
-    def _race(self, datasets: list[Dataset], raced: list[BoosterSettings], phase: str) -> Candidate:
+    def _race(
+        self,
+        datasets: list[Dataset],
+        raced: list[BoosterSettings],
+        phase: str,
+        start_refit: Callable[[BoosterSettings], Booster] | None = None,
+    ) -> Candidate:
         """Race these settings against the winner of any earlier race, and return the winner."""
         rest = self.options.patience, self.n_earlier, self.options.bind_metric
         candidates = [Candidate(datasets, x, *rest) for x in raced]
@@ -119,18 +142,17 @@ class Fit:
         if self.race is not None:
             self.race.leader.running = False
             candidates.append(self.race.leader)
-        self.race = Race(candidates, self.task.n_threads)
+        is_tiny = first.data.rows.packed.size < _CELLS_SIDE_BY_SIDE
+        self.race = Race(candidates, 1 if is_tiny else self.task.n_threads, start_refit)
         self.race.run(self.report, phase, limit, callbacks)
         return self.race.leader
 
-    def _boost(
-        self, train: Examples, validation: Examples | None, settings: BoosterSettings, n_rounds: int
-    ) -> None:
+    def _boost(self, booster: Booster, n_rounds: int) -> None:
         """Train the final booster. After a race, it repeats the rates that any callbacks set."""
-        data, callbacks = Dataset(self.task, train, validation, self.earlier), self.callbacks
-        bind_metric = None if self.race else self.options.bind_metric
-        self.final = booster = Booster(data, settings, self.n_earlier, bind_metric)
-        for done in range(1, n_rounds + 1):
+        self.final, callbacks = booster, self.callbacks
+        del booster.rounds[n_rounds:]  # It may have started during the race.
+        booster.use_threads(self.task.n_threads)
+        for done in range(len(booster.rounds) + 1, n_rounds + 1):
             booster.add_round()
             self.report("Fitting", done, n_rounds, "")
             if callbacks.functions and self.race is None:

@@ -4,6 +4,7 @@ Every decision depends on the learning curves alone, never on threads or the clo
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +19,7 @@ from weald.training.boosting.data.dataset import Dataset
 from weald.training.boosting.settings import BindMetric, BoosterSettings
 
 _FIRST_ELIMINATION = 128
+_LONG = 256  # After so many rounds, the refit will likely keep the race's learning rate.
 _CELLS_PER_STRIDE = 2**21  # Candidates are compared after about this many rows times features.
 
 
@@ -104,10 +106,15 @@ class Candidate:
 
 @dataclass
 class Race:
-    """Boosts several candidates in step, and eliminates those that fall behind."""
+    """Boosts several candidates in step, and eliminates those that fall behind.
+
+    In a long race's end, a thread that would be idle starts on the `refit` of the likely winner.
+    """
 
     candidates: list[Candidate]
     n_threads: int
+    start_refit: Callable[[BoosterSettings], Booster] | None = None
+    refit: Booster | None = None
 
     @property
     def leader(self) -> Candidate:
@@ -131,7 +138,7 @@ class Race:
         while done < max_rounds and (running := [x for x in self.candidates if x.running]):
             steps = min(stride, max_rounds - done)
             try:
-                self._advance([b for candidate in running for b in candidate.boosters], steps)
+                self._advance(self._boosters(running, done), steps)
             finally:
                 for candidate in running:
                     candidate.update()
@@ -149,13 +156,21 @@ class Race:
                     booster.rate = callbacks.rates.get(done, booster.rate)
         report(phase, done, done, note)
 
+    def _boosters(self, running: list[Candidate], n_rounds: int) -> list[Booster]:
+        boosters = [booster for candidate in running for booster in candidate.boosters]
+        is_idle = len(boosters) % self.n_threads and boosters[0].useful_threads < 2 * self.n_threads
+        if not (self.start_refit and is_idle and n_rounds >= _LONG and running == [self.leader]):
+            return boosters
+        self.refit = self.refit or self.start_refit(running[0].settings)
+        return [*boosters, self.refit]
+
     def _advance(self, boosters: list[Booster], steps: int) -> None:
         """Add `steps` rounds to each booster.
 
         Small boosters run side by side, one to a thread, and large ones in turn on all threads. On
         a cluster they always run in turn, as every worker must take them in the same order.
         """
-        in_turn = boosters[0].useful_threads >= self.n_threads
+        in_turn = boosters[0].useful_threads >= 2 * self.n_threads
         in_turn |= not boosters[0].data.shard.is_whole
         threads_each = self.n_threads if in_turn else max(self.n_threads // len(boosters), 1)
 

@@ -18,6 +18,9 @@ from weald.training.boosting.settings import LearningTask
 MOSTLY_ZERO = 1 / 16
 """A feature that is non-zero in no more than this fraction of rows is stored sparsely."""
 
+ROWS_PER_THREAD = 8192
+"""A pass over fewer rows does not repay waking a thread."""
+
 _MAX_BUNDLED_BINS = MAX_BINS - 1  # A bundle's byte keeps one value for "all zero".
 _BLOCK_VALUES = 2**17
 
@@ -98,7 +101,9 @@ def learn_bins(features: Features, task: LearningTask, skipped: list[int], shard
         return _numeric_edges(shard.comm.concatenate(column), n_rows, extremes, task.max_bins)
 
     candidates = np.flatnonzero(wanted).tolist()
-    n_threads = task.n_threads if matrix is None and shard.is_whole else 1
+    n_threads = (
+        task.n_threads if matrix is None and shard.is_whole and n_rows > ROWS_PER_THREAD else 1
+    )
     cuts = parallel_map(find_cuts, candidates, n_threads)
     kept = {j: found for j, found in zip(candidates, cuts, strict=True) if found is not None}
     feature = np.array(list(kept), np.int64)

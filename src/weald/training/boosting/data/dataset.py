@@ -15,7 +15,7 @@ from weald.runtime.threads import parallel_map
 from weald.tables.examples import Examples
 from weald.tables.features.feature_map import MAX_SET_LEVELS
 from weald.tables.reading.scalars import Kind
-from weald.training.boosting.data.binning import bin_columns, learn_bins
+from weald.training.boosting.data.binning import ROWS_PER_THREAD, bin_columns, learn_bins
 from weald.training.boosting.data.bundling import pack_rows
 from weald.training.boosting.data.starting_line import StartingLine
 from weald.training.boosting.data.targets import prepare_targets
@@ -169,6 +169,7 @@ class Dataset:
                 values[:, j] = (x - centre) / scale
             return centre, scale
 
-        found = parallel_map(standardise, range(len(features)), self.task.n_threads)
+        n_threads = self.task.n_threads if self.n_rows > ROWS_PER_THREAD else 1
+        found = parallel_map(standardise, range(len(features)), n_threads)
         centre, scale = np.array(found).reshape(-1, 2).T.copy()
         return AffineFeatures(values, np.where(numeric, np.cumsum(numeric) - 1, -1), centre, scale)

@@ -7,7 +7,13 @@ import numpy as np
 from weald.runtime.arrays import F32, F64, I64, U32, F32x2, F32x3, F64x2, I64x2, I64x3, Record
 from weald.runtime.compiling import helper, kernel
 from weald.runtime.elementary import nearest_integer
-from weald.runtime.intrinsics import prefetch
+from weald.runtime.intrinsics import (
+    bits_of_single,
+    min_in_any_order,
+    prefetch,
+    single_from_bits,
+    skip,
+)
 from weald.tables.summary.synthetic import MIN_DISTINCT_ROWS
 from weald.training.boosting.data.dataset import AffineFeatures
 from weald.training.boosting.records import Gradients, Nodes, Terms, Tree
@@ -133,22 +139,26 @@ def _gather(
 ) -> None:
     """Copy the leaf's g, h and features to its range of `scratch`, and find their extremes."""
     rows, start = order[leaf.start : leaf.stop], np.uint64(leaf.start)
-    max_g = max_h = np.float32(0)
     for r in range(len(rows)):
         prefetch(values, rows[np.uint32(min(r + 16, len(rows) - 1))] * values.shape[1])
-        row, place = rows[r], start + np.uint64(r)
-        scratch[0, place], scratch[1, place] = g, h = gradients[row].g, gradients[row].h
-        max_g, max_h = max(max_g, abs(g)), max(max_h, h)
-        for j in range(len(terms)):
-            scratch[2 + j, place] = values[row, terms[j].column]
-    extremes[0, MAX_TERMS], extremes[1, MAX_TERMS] = max_g, max_h
+        pair, place = gradients[rows[r]], start + np.uint64(r)
+        scratch[0, place], scratch[1, place] = pair.g, pair.h
     for j in range(len(terms)):
-        x = scratch[2 + j, leaf.start : leaf.stop]
-        low, high = np.float32(np.inf), np.float32(-np.inf)
-        for r in range(len(x)):
-            low = x[r] if -_MAX_VALUE < x[r] < low else low
-            high = x[r] if high < x[r] < _MAX_VALUE else high
-        extremes[0, j], extremes[1, j] = -low, high
+        x, column = skip(scratch[2 + j], leaf.start), terms[j].column
+        for r in range(len(rows)):
+            x[r] = values[rows[r], column]
+        low = depth = np.inf
+        for r in range(len(rows)):
+            absent = 0.0 if abs(x[r]) < _MAX_VALUE else np.inf
+            value = 0.0 if absent else x[r]
+            low = min_in_any_order(low, absent + value)
+            depth = min_in_any_order(depth, absent - value)
+        extremes[0, j], extremes[1, j] = -low, -depth
+    for k in range(2):  # The bits of a float that is not negative sort as it does.
+        x, most = skip(scratch[k], leaf.start), np.uint32(0)
+        for r in range(len(rows)):
+            most = max(most, np.uint32(bits_of_single(abs(x[r]))))
+        extremes[k, MAX_TERMS] = single_from_bits(most)
 
 
 @helper

@@ -105,7 +105,13 @@ def _draw(
         start, threshold, n_ties = quota.start, quota.threshold, quota.n_ties
         n_wanted, n_left = quota.n_drawn, quota.stop - start - quota.n_top
         row_seed, amplification = derive_seed(seed, 2 + quota.partition), quota.amplification
-        for row in range(start, quota.stop):
+        has_goss = quota.n_top > 0 or amplification != 1
+        for row in range(start, start if has_goss else quota.stop):
+            drawn = (derive_seed(row_seed, row - start) & 0xFFFFFFFF) * n_left >> 32 < n_wanted
+            order[np.uint64(inside if drawn else outside)] = row
+            n_left, n_wanted = n_left - 1, n_wanted - drawn
+            inside, outside = inside + drawn, outside + 1 - drawn
+        for row in range(start, quota.stop if has_goss else start):
             pair = gradients[np.uint64(row)]
             tied = (abs(pair.g) == threshold) & (n_ties > 0)
             top = (abs(pair.g) > threshold) | tied
@@ -114,7 +120,6 @@ def _draw(
             n_ties, n_left, n_wanted = n_ties - tied, n_left - 1 + top, n_wanted - drawn
             order[np.uint64(inside if top | drawn else outside)] = row
             inside, outside = inside + top + drawn, outside + 1 - top - drawn
-            if amplification != 1:
-                pair.g *= amplification if drawn else 1.0
-                pair.h *= amplification if drawn else 1.0
+            pair.g *= amplification if drawn else 1.0
+            pair.h *= amplification if drawn else 1.0
     return derive_seed(seed, 0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from weald.runtime.task_queue import close_queue, new_queue
 from weald.runtime.threads import blocks, parallel_map, run_on_threads
+from weald.training.boosting.data.binning import ROWS_PER_THREAD
 from weald.training.boosting.data.dataset import Dataset
 from weald.training.boosting.grower import affine, stages
 from weald.training.boosting.grower.allocation import allocate_states
@@ -37,7 +38,7 @@ class TreeGrower:
             self.samplers = [Sampler(data.shard, settings, x[: data.n_train]) for x in gaps]
         self.states = allocate_states(data, settings, self.samplers, n_threads)
         self.tree, self.queue = self.states[0].tree, new_queue(len(self.states[0].work.tasks))
-        self.row_blocks = blocks(data.n_rows, data.n_rows // n_threads + 1)
+        self.row_blocks = blocks(data.n_rows, max(data.n_rows // n_threads + 1, ROWS_PER_THREAD))
         self.values = np.empty((0, 0), np.float32)  # Of the affine features, if leaves are affine.
         if settings.leaf_type == "affine":
             self.values = data.affine_features.values
@@ -115,17 +116,20 @@ class TreeGrower:
         """Fit the slopes of the tree's leaves, and return the number of terms."""
         factor = self.loss.slope_factor(row_state, k, self.data.n_train)
         penalty = affine.PENALTY_PER_L2 * self.settings.reg_lambda
-        ridge = affine.Ridge(penalty, factor, self.loss.max_step)
+        ridge, n_parts = (
+            affine.Ridge(penalty, factor, self.loss.max_step),
+            max(len(self.row_blocks), 1),
+        )
 
         def fit(steps: int, part: int) -> int:
             return affine.fit_affine_leaves(
                 self.tree, n_nodes, self.states[k].features, self.data.affine_features,
                 row_state.gradients[k], ridge, self.moments, self.scratch,
-                np.empty((affine.MAX_TERMS, affine.MAX_TERMS + 1)), steps, part, self.n_threads,
+                np.empty((affine.MAX_TERMS, affine.MAX_TERMS + 1)), steps, part, n_parts,
             )  # fmt: skip
 
         def run(steps: int) -> int:
-            return parallel_map(partial(fit, steps), range(self.n_threads), self.n_threads)[0]
+            return parallel_map(partial(fit, steps), range(n_parts), n_parts)[0]
 
         if self.data.shard.is_whole:
             return run(affine.ALL_STEPS)
