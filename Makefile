@@ -68,6 +68,7 @@ $(FLOORS)/installed: wheel
 	$(PYTHON) -m venv --clear $(FLOORS)
 	$(PYTHON) .ci/floors.py > $(FLOORS)/requirements.txt
 	$(FLOORS)/bin/pip install --quiet --disable-pip-version-check --no-compile --only-binary :all: \
+		--no-binary py-ubjson \
 		--requirement $(FLOORS)/requirements.txt dist/*.whl \
 		hypothesis onnxruntime polars pytest pytest-xdist
 	touch $@
