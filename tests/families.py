@@ -50,7 +50,9 @@ class Family:
     @property
     def is_greedy(self):
         """Whether it takes the best threshold, and not a random or a soft one, or a slope."""
-        return not self.name.startswith(("Auto", "Extra", "Soft", "Linear", "Rule"))
+        return not self.name.startswith(
+            ("Auto", "Extra", "Soft", "Linear", "Rule", "MARS", "Additive", "Rotated")
+        )
 
     @property
     def aims_at_median(self):
@@ -116,6 +118,14 @@ _SOFT_FOREST = _SOFT_TREE | {
 _LINEAR = {"leaf_type": "affine", "split_type": "oblique"}
 _OBLIQUE = {"split_type": "oblique", "n_estimators": 10}
 _FEW_TREES = {"n_estimators": 8, "max_leaf_nodes": 4, "learning_rate": 0.5, "subsample": 0.8}
+_ROTATED = {"split_type": "rotated", "n_estimators": 10}
+_C45 = {"criterion": "gain_ratio", "pruning": "pessimistic", "split_selection": "test"}
+_ADDITIVE = {
+    "quick": {"learning_rate": 0.5, "n_bags": 3, "interactions": 2},
+    "held_out": {},
+    "smoothing": {},
+}
+_OPTIMAL = {"quick": {"max_depth": 2}, "held_out": {"calibration": "auto"}, "smoothing": {}}
 _AUTO = {"quick": {"effort": "fast", "cv": 2}, "held_out": {}, "smoothing": {}}
 FAMILIES = [
     Family(weald.AutoRegressor, **_AUTO),
@@ -132,6 +142,13 @@ FAMILIES = [
             (weald.RuleFitClassifier, weald.GradientBoostingClassifier),
         ]
     ),
+    Family(weald.AdditiveRegressor, **_ADDITIVE),
+    Family(weald.AdditiveClassifier, **_ADDITIVE),
+    Family(weald.OptimalTreeRegressor, **_OPTIMAL),
+    Family(weald.OptimalTreeClassifier, **_OPTIMAL),
+    Family(weald.MARSRegressor, {}, {}, {}),
+    Family(weald.DecisionTreeClassifier, **_TREE | {"quick": _C45}, variant="Tested"),
+    Family(weald.RandomForestRegressor, **_OUT_OF_BAG | {"quick": _ROTATED}, variant="Rotated"),
     *(
         Family(bagging, **_FOREST | {"smoothing": {"estimator": tree(min_samples_leaf=10)}})
         for bagging, tree in [

@@ -13,6 +13,7 @@ from .design.requirements import at_least, at_most, between, in_class
 from .design.result import Design
 from .design.search.choices import one_of, steps
 from .distributions.mixture import Mixture
+from .estimators.additive import AdditiveClassifier, AdditiveRegressor
 from .estimators.auto import AutoClassifier, AutoRegressor
 from .estimators.bagging import BaggingClassifier, BaggingRegressor
 from .estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
@@ -24,6 +25,8 @@ from .estimators.forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from .estimators.mars import MARSRegressor
+from .estimators.optimal import OptimalTreeClassifier, OptimalTreeRegressor
 from .estimators.quantile_boosting import QuantileBoostingRegressor
 from .estimators.ranking import GradientBoostingRanker
 from .estimators.rulefit import RuleFitClassifier, RuleFitRegressor
@@ -40,12 +43,14 @@ from .estimators.trees import (
     ExtraTreeClassifier,
     ExtraTreeRegressor,
 )
+from .explain.distillation.compress import compress
 from .explain.distillation.distill import distill
 from .explain.importance.importances import Importances, impurity_importance, permutation_importance
 from .explain.novelty import novelty
 from .explain.partial_dependence import PartialDependence, partial_dependence
 from .explain.shapley.functions import shap_interaction_values, shap_values
 from .explain.shapley.results import ShapInteractions, ShapValues
+from .explain.text.formulas import export_formula
 from .explain.text.rules import export_rules
 from .explain.text.trees import export_text
 from .export.onnx.exporting import to_onnx
@@ -60,6 +65,8 @@ from .tuning.search import tune
 
 __version__: str
 __all__ = [
+    "AdditiveClassifier",
+    "AdditiveRegressor",
     "AutoClassifier",
     "AutoRegressor",
     "BaggingClassifier",
@@ -78,8 +85,11 @@ __all__ = [
     "GradientBoostingRanker",
     "GradientBoostingRegressor",
     "Importances",
+    "MARSRegressor",
     "Mixture",
     "Model",
+    "OptimalTreeClassifier",
+    "OptimalTreeRegressor",
     "PartialDependence",
     "QuantileBoostingRegressor",
     "RandomForestClassifier",
@@ -99,9 +109,11 @@ __all__ = [
     "at_most",
     "between",
     "censored",
+    "compress",
     "convert",
     "counterfactual",
     "distill",
+    "export_formula",
     "export_rules",
     "export_text",
     "first_design",

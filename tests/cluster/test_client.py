@@ -96,7 +96,7 @@ def test_small_files_with_groups_hold_rows_out_and_show_progress(client, tmp_pat
         model.fit(lazy[list(new)], lazy["y"], groups=lazy["batch"])
     assert model.score(new, truth) > 0.8
     assert model.predict_dist(new).std().min() > 0
-    assert "held-out loss" in capsys.readouterr().err
+    assert "held out" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

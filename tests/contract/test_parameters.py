@@ -186,7 +186,7 @@ def test_n_jobs_is_whether_other_threads_are_asked_to_help(family, monkeypatch):
     monkeypatch.setattr(threads._pool, "submit", lambda *x: asked.append(x) or submit(*x))
     for n_jobs in 1, 2:
         assert not asked
-        answer(family(n_jobs=n_jobs).fit(X, family.target(SIGNAL)), np.tile(X, (200, 1)))
+        answer(family(n_jobs=n_jobs).fit(X, family.target(SIGNAL)), np.tile(X, (600, 1)))
     assert asked
 
 

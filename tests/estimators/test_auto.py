@@ -46,7 +46,7 @@ def test_it_shows_each_members_score_and_weight():
     model = regressor().fit(X, y)
     members, held = model.members_, model.held_out_predictions_
     assert list(members.index[:3]) == ["boosting", "extra_trees", "soft_forest"]
-    assert list(members.index[-2:]) == ["additive", "gaussian_process"]
+    assert list(members.index[-3:]) == ["additive", "level_effects", "gaussian_process"]
     assert members["weight"].sum() == pytest.approx(1)
     assert model.held_out_score_ == pytest.approx(root_mean_squared_error(y, held))
     assert model.held_out_score_ < 1.02 * members["rmse"].min()

@@ -92,6 +92,7 @@ def test_with_early_stopping_n_estimators_is_the_most():
 CHANGES = EXPLICIT | {
     "loss": lambda y, raw: (np.tanh(raw) - y, 1),
     "n_estimators": 2,
+    "callbacks": [lambda round_: True],
     "max_bins": 4,
     "dropout": 0.2,
     "monotonic_cst": [-1, 0, 0, 0],
@@ -118,7 +119,7 @@ NEEDS = {
     "random_state": {"subsample": 0.5},
 }
 TESTED_ELSEWHERE = {"clip_outliers", "exposure", "n_jobs", "support", "verbose", "warm_start"}
-TESTED_ELSEWHERE |= {"generate_features", "text_features", "time"}
+TESTED_ELSEWHERE |= {"generate_features", "text_features", "time", "eval_metric"}
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def test_it_matches_dart_written_out_with_single_trees():
     model = regressor(reg_lambda=0, **shape).fit(X, y)
     trees, n_dropped = np.empty((0, len(X))), 0
     for done in range(25):
-        dropped = draw_drop(model._history.settings, 0, done, 0).rounds
+        dropped = draw_drop(model._history.settings, 0.3, 0, done, 0).rounds
         rest, k = y - y.mean() - np.delete(trees, dropped, 0).sum(axis=0), len(dropped)
         new = weald.DecisionTreeRegressor(**shape).fit(X, rest).predict(X)
         trees[dropped] *= k / (k + 0.3)

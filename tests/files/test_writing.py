@@ -69,7 +69,7 @@ def test_a_failure_leaves_the_old_file(tmp_path):
 
 
 def test_paths_are_checked_first(tmp_path):
-    with pytest.raises(ValueError, match=r"\.csv, \.tsv, \.parquet, \.xlsx"):
+    with pytest.raises(ValueError, match=r"\.csv, \.tsv, \.parquet, \.jsonl, \.ndjson, \.xlsx"):
         check_writable(tmp_path / "out.json")
     with pytest.raises(FileNotFoundError, match="no folder"):
         check_writable(tmp_path / "absent" / "out.csv")

@@ -25,10 +25,12 @@ _COMMANDS = {
     "fit": "Fit a model to a table, score it, and save it.",
     "predict": "Add a model's predictions to a table.",
     "explain": "Add each column's part in each prediction.",
+    "show": "Print a model that can be read, as rules, a tree or an equation.",
     "design": "Find the inputs that give a wanted result.",
     "plan": "Write the first experiments of a campaign to a sheet.",
     "suggest": "Pick the next batch of experiments.",
     "convert": "Save a model of LightGBM, XGBoost or CatBoost as one of weald's.",
+    "compress": "Cut a forest or a booster to a budget of leaves.",
     "warmup": "Compile now, so that no later command or program waits.",
 }
 

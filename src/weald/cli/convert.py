@@ -8,7 +8,7 @@ import typer
 import weald
 from weald import files
 from weald.cli import arguments as args
-from weald.cli.inputs import load_any, read_inputs
+from weald.cli.inputs import load_any, read_examples
 from weald.cli.messages import printable, tell
 from weald.runtime.files import check_destination
 from weald.runtime.state import require
@@ -39,11 +39,8 @@ def convert(
     estimator = load_any(model)
     require(hasattr(estimator, "source_"), f"{model} is one of weald's models already")
     if table is not None:
-        numbers = [] if estimator.model_.target.classifies else target or []
-        file, X = read_inputs(estimator.model_.schema, table, options, numbers)
-        for name in (name for name in target or [] if name not in file.frame):
-            raise ValueError(f"--target: {table} has no column {name!r}")
+        file, X, y = read_examples(estimator.model_, table, options, target or [])
         with numbering_rows(file.lines):
-            estimator = weald.convert(model, X, file.frame[target] if target else None)
+            estimator = weald.convert(model, X, y)
     weald.save(estimator, output)
     tell(f"saved the model to {printable(output)}")

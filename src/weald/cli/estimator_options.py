@@ -23,7 +23,10 @@ class Family(enum.StrEnum):
     FOREST = "forest"
     EXTRA_TREES = "extra-trees"
     TREE = "tree"
+    OPTIMAL_TREE = "optimal-tree"
     RULES = "rules"
+    ADDITIVE = "additive"
+    MARS = "mars"
     SOFT_TREE = "soft-tree"
     SOFT_FOREST = "soft-forest"
 
@@ -41,7 +44,10 @@ _CLASS_NAMES = {  # Less "Regressor" or "Classifier".
     Family.FOREST: "RandomForest",
     Family.EXTRA_TREES: "ExtraTrees",
     Family.TREE: "DecisionTree",
+    Family.OPTIMAL_TREE: "OptimalTree",
     Family.RULES: "RuleFit",
+    Family.ADDITIVE: "Additive",
+    Family.MARS: "MARS",
     Family.SOFT_TREE: "SoftTree",
     Family.SOFT_FOREST: "SoftForest",
 }
@@ -99,6 +105,8 @@ def require_family(family: Family, is_able: Callable[[Any], bool], ability: str)
 
 def _class_of(family: Family, task: Task) -> Any:
     role = "Regressor" if task is Task.REGRESSION else "Classifier"
+    if family is Family.MARS and task is Task.CLASSIFICATION:
+        raise ValueError("--model mars predicts numbers only: for classes, use --model additive")
     return getattr(weald, _CLASS_NAMES[family] + role)
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 import weald
 from weald import files
 from weald.cli.messages import printable, tell
+from weald.models.model import Model
 from weald.runtime.arrays import Array
 from weald.tables.formatting import count
 from weald.tables.reading.parsing.numbers import downcast
@@ -52,6 +53,16 @@ def read_inputs(
         tell(note)
     X = file.frame.reindex(columns=schema.labels)
     return file, X.set_axis(list(schema.names or range(schema.n_columns)), axis="columns")
+
+
+def read_examples(
+    model: Model, path: Path, options: files.ReadOptions, targets: list[str]
+) -> tuple[files.TableFile, pd.DataFrame, pd.DataFrame | None]:
+    """Like `read_inputs`, and also return the columns of any `--target`."""
+    file, X = read_inputs(model.schema, path, options, [] if model.target.classifies else targets)
+    for name in (name for name in targets if name not in file.frame):
+        raise ValueError(f"--target: {path} has no column {name!r}")
+    return file, X, file.frame[targets] if targets else None
 
 
 def as_whole(ends: Array, target: Target, k: int) -> Array:

@@ -75,6 +75,8 @@ def _solve(mix: _Univariate, level: float, z: float, narrowest: float) -> float:
 
     The first bracket spans the components' own quantiles at that level.
     """
+    if level == 0:
+        return -math.inf
     low = depth = math.inf
     for k in range(len(mix.weights)):
         quantile = mix.means[k] + z * mix.deviations[k]

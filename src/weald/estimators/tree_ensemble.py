@@ -1,4 +1,4 @@
-"""Estimators whose trees were not grown by their own `fit`, as `weald.convert` returns."""
+"""Estimators whose trees were not grown by their own `fit`, as `convert` and `compress` return."""
 
 from dataclasses import field
 from typing import Any, NamedTuple, NoReturn
@@ -63,8 +63,12 @@ class TreeEnsembleEstimator(Estimator[Provenance, HardTrees]):
 
     @property
     def source_(self) -> str:
-        """What made the trees, such as "LightGBM"."""
+        """What made the trees, such as "LightGBM" or "compress"."""
         return self._history.source
+
+    @property
+    def _aims_at_mean(self) -> bool:
+        return self._history.aims_at_mean
 
     def _effective_params(self) -> dict[str, Any]:
         return {"clip_outliers": False}
@@ -91,7 +95,7 @@ class TreeEnsembleEstimator(Estimator[Provenance, HardTrees]):
 
 @public_estimator
 class TreeEnsembleRegressor(TreeEnsembleEstimator, Regressor):
-    """The regressor that `weald.convert` returns. `calibrate` gives it distributions."""
+    """The regressor that `convert` and `compress` return. `calibrate` gives it distributions."""
 
     support: str = field(default="auto", init=False)
     clip_outliers: bool = field(default=False, init=False)
@@ -99,7 +103,7 @@ class TreeEnsembleRegressor(TreeEnsembleEstimator, Regressor):
 
 @public_estimator
 class TreeEnsembleClassifier(TreeEnsembleEstimator, Classifier):
-    """The classifier that `weald.convert` returns."""
+    """The classifier that `convert` and `compress` return."""
 
     class_weight: None = field(default=None, init=False)
 
@@ -111,7 +115,8 @@ class TreeEnsembleClassifier(TreeEnsembleEstimator, Classifier):
         return raw[:, -1] if is_binary else raw
 
 
-def as_estimator(model: Model[HardTrees], provenance: Provenance) -> Any:
-    estimator = TreeEnsembleClassifier() if model.target.classifies else TreeEnsembleRegressor()
+def as_estimator(model: Model[HardTrees], provenance: Provenance, n_jobs: int | None = None) -> Any:
+    cls = TreeEnsembleClassifier if model.target.classifies else TreeEnsembleRegressor
+    estimator = cls(n_jobs=n_jobs)
     estimator._set_model(model, provenance)
     return estimator

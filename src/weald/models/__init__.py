@@ -9,6 +9,7 @@ import weald.models.noise.leaves
 import weald.models.noise.quantiles
 import weald.models.noise.soft
 import weald.models.soft.member
+import weald.models.splines
 import weald.models.storing
 import weald.tables.features.calendar
 import weald.tables.features.generated

@@ -4,6 +4,7 @@ Each function draws on the `ax` that it is given, or else on a new figure, and r
 `output` names a target or a class. With several targets of classes, it may be "target: class".
 """
 
+from weald.plot.additive_terms import terms
 from weald.plot.bars import bar, importance
 from weald.plot.contours import contour
 from weald.plot.decision_regions import partition
@@ -36,6 +37,7 @@ __all__ = [
     "pruning_path",
     "residuals",
     "survival",
+    "terms",
     "tree",
     "waterfall",
 ]

@@ -62,25 +62,13 @@ class Scale:
     def set_ticks(self, axis: Axis, most_ticks: int = 6) -> None:
         """Set the ticks of a Matplotlib axis."""
         if self.is_category:
-            self._label_levels(axis)
+            label_levels(axis, self.names)
         elif self.kind is Kind.DATETIME:
             locator = dates.AutoDateLocator(minticks=most_ticks // 3, maxticks=most_ticks + 1)  # type: ignore[no-untyped-call]
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
         else:
             style.number_ticks(axis, most_ticks, self._is_integer and self._unit == 1)
-
-    def _label_levels(self, axis: Axis) -> None:
-        """Label the levels. Along the bottom, names take up to three lines, or else are slanted."""
-        inches = axis.axes.get_window_extent().width / axis.figure.dpi
-        room, names = int(11 * inches / max(len(self.names), 1)), self.names
-        if isinstance(axis, YAxis):
-            style.name_ticks(axis, [style.wrapped(x, 24, 1) for x in names])
-        elif room >= 9 or all(len(x) <= room for x in names):
-            style.name_ticks(axis, [style.wrapped(x, room, 3) for x in names])
-        else:
-            slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-            style.name_ticks(axis, [style.wrapped(x, 20, 1) for x in names], **slant)
 
     def _choose_levels(self, levels: Sequence[object], values: F64, most: int) -> None:
         """Give the commonest levels a position each, and any others one position together."""
@@ -94,6 +82,19 @@ class Scale:
         self._positions[chosen] = np.arange(n_shown)
         self.names = [names[k] for k in chosen] + [f"{n_seen - n_shown} others"] * (n_seen > most)
         self.low, self.high = 0, len(self.names) - 1
+
+
+def label_levels(axis: Axis, names: Sequence[str]) -> None:
+    """Label the levels. Along the bottom, names take up to three lines, or else are slanted."""
+    inches = axis.axes.get_window_extent().width / axis.figure.dpi
+    room = int(11 * inches / max(len(names), 1))
+    if isinstance(axis, YAxis):
+        style.name_ticks(axis, [style.wrapped(x, 24, 1) for x in names])
+    elif room >= 9 or all(len(x) <= room for x in names):
+        style.name_ticks(axis, [style.wrapped(x, room, 3) for x in names])
+    else:
+        slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        style.name_ticks(axis, [style.wrapped(x, 20, 1) for x in names], **slant)
 
 
 def jitter(positions: F64, width: float = 0.6, stride: float = _GOLDEN_RATIO) -> F64:

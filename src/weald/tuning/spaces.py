@@ -2,11 +2,14 @@
 
 from typing import Any, NamedTuple, TypeAlias
 
+from weald.estimators.additive import AdditiveEstimator
 from weald.estimators.bagging import BaggingClassifier, BaggingRegressor
 from weald.estimators.base.booster import BoostingEstimator
 from weald.estimators.base.forest import Forest
 from weald.estimators.base.single_tree import SingleTree
 from weald.estimators.base.soft import SoftEstimator
+from weald.estimators.mars import MARSRegressor
+from weald.estimators.optimal import OptimalTree
 from weald.estimators.rulefit import RuleFit
 
 
@@ -45,6 +48,12 @@ def _family_space(estimator: Any, max_leaf_size: int) -> Space:
                 "min_samples_leaf": Interval(1, max_leaf_size, log=True),
                 "max_leaf_nodes": Interval(2, max(10 * max_leaf_size, 4), log=True),
             }
+        case OptimalTree():
+            return {"leaf_penalty": Interval(1e-4, 0.05, log=True)}
+        case AdditiveEstimator():
+            return {"interactions": Interval(0, 30), "max_bins": Interval(16, 255, log=True)}
+        case MARSRegressor():
+            return {"max_terms": Interval(3, 60, log=True), "max_degree": Interval(1, 3)}
         case RuleFit():
             return {"max_rules": Interval(5, 100, log=True)}
         case SoftEstimator(gamma_init=gamma_init):
@@ -57,9 +66,8 @@ def _family_space(estimator: Any, max_leaf_size: int) -> Space:
                 "whiten": [False, True],
             }
     raise TypeError(
-        f"tune has no search space for a {type(estimator).__name__}. It has one for trees, "
-        "forests, boosters, rules and soft trees; Auto tunes itself. For others, pass your own "
-        "`space`."
+        f"tune has no search space for a {type(estimator).__name__}. It has one for weald's "
+        "own learners; Auto tunes itself. For others, pass your own `space`."
     )
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from weald.cluster.dispatch import fit_on_cluster
 from weald.cluster.strategy import Strategy
-from weald.estimators.base.estimator import Estimator
 from weald.estimators.base.eval_metric import bind_metric
+from weald.estimators.base.loss import LossEstimator
 from weald.estimators.base.stages import staged_sums
 from weald.estimators.parameters import (
     Auto,
@@ -27,7 +27,6 @@ from weald.estimators.parameters.foreign import refuse_in_fit
 from weald.estimators.views.generated import generated_features
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
-from weald.models.offset import Offset
 from weald.models.output import Output
 from weald.runtime.arrays import F64, Array, F64x2
 from weald.runtime.progress import ProgressFn, progress_bar
@@ -45,17 +44,8 @@ from weald.training.boosting.feature_search import search_features
 from weald.training.boosting.fitting import Fit
 from weald.training.boosting.history import History, LearningCurve
 from weald.training.boosting.losses.base import Loss
-from weald.training.boosting.losses.registry import (
-    LOSS_PARAMETERS,
-    choose_loss,
-    loss_class,
-    make_loss,
-)
-from weald.training.boosting.losses.regression import Deviance
 from weald.training.boosting.settings import BoosterSettings, FitOptions, LearningTask
-from weald.training.calibration.calibrate import calibrate
-from weald.training.held_out import HeldOut
-from weald.training.offsets import check_offset, learn_offset, without_limits
+from weald.training.offsets import check_offset, without_limits
 from weald.training.time.folds import find_time_column
 
 if TYPE_CHECKING:
@@ -65,7 +55,7 @@ _STOPPING_PARAMETERS = "n_iter_no_change", "validation_fraction"
 
 
 @with_parameters
-class BoostingEstimator(Estimator[History, HardTrees]):
+class BoostingEstimator(LossEstimator[History]):
     """Translates the parameters into the boosting learner's settings, and runs the learner."""
 
     n_estimators: int | Auto = "auto"
@@ -97,7 +87,6 @@ class BoostingEstimator(Estimator[History, HardTrees]):
     warm_start: bool = False
 
     _specs = BOOSTING
-    _member_type = HardTrees
 
     def fit(
         self,
@@ -192,9 +181,6 @@ class BoostingEstimator(Estimator[History, HardTrees]):
     def _summarised(self, model: Model[HardTrees], train: Examples) -> Model[HardTrees]:
         return model.with_summary(train)
 
-    def _check_targets(self, target: Target, rows: Examples) -> None:
-        self._make_loss(target).check_targets(rows)
-
     def _time_of_line(self, schema: Schema, target: Target, train: Examples) -> int | None:
         """Return the time along which to start from a line, if the settings allow a slope."""
         column = find_time_column(self.time, schema, train)
@@ -202,33 +188,6 @@ class BoostingEstimator(Estimator[History, HardTrees]):
             return None
         is_free = not read_directions(self.monotonic_cst, schema, target)[column]
         return column if is_free and self.leaf_type != "constant" else None
-
-    def _read_offset(
-        self, schema: Schema, target: Target, train: Examples, is_warm: bool
-    ) -> Offset | None:
-        """Return the column that `exposure` or `offset` names, if the other settings allow it."""
-        exposure, given = getattr(self, "exposure", None), getattr(self, "offset", None)
-        offset = learn_offset(exposure, given, schema, target, train)
-        if is_warm:
-            earlier = self.model_.output.offset
-            require(
-                (offset and offset._replace(mean=0)) == (earlier and earlier._replace(mean=0)),
-                "A warm start cannot change the exposure or the offset; fit a new model.",
-            )
-        require(
-            exposure is None or isinstance(self._make_loss(target), Deviance),
-            f"loss={getattr(self, 'loss', None)!r} cannot take an exposure. Use 'auto', "
-            "'poisson', 'tweedie' or 'gamma', or pass an offset.",
-        )
-        read_directions(self.monotonic_cst, schema, target, offset)
-        return offset
-
-    def _calibrate(self, rows: Examples) -> None:
-        if (offset := self.model_.output.offset) is not None:
-            check_offset(offset, rows)
-        aims_at_mean = self._make_loss(self._target).aims_at_mean
-        settings = self._calibration_settings(seed=self._history.seed, aims_at_mean=aims_at_mean)
-        self.model_ = calibrate(self.model_, [HeldOut.sampled(self.model_, rows)], settings)
 
     def _fit_ensemble(
         self, schema: Schema, target: Target, train: Examples, report: ProgressFn
@@ -268,23 +227,7 @@ class BoostingEstimator(Estimator[History, HardTrees]):
     def _warn_of_unused_parameters(self, target: Target) -> None:
         if not self.early_stopping:
             self._warn_if_set(_STOPPING_PARAMETERS, "early_stopping=False")
-        loss = self._make_loss(target)
-        of_other_losses = sorted(LOSS_PARAMETERS.difference(loss.parameters))
-        of_other_losses += [] if loss.takes_censored else ["error_distribution"]
-        self._warn_if_set(of_other_losses, f"loss={getattr(self, 'loss', None)!r}")
-
-    @property
-    def _loss_class(self) -> type[Loss]:
-        """The class of the loss, whose attributes hold what is known of it before a fit."""
-        return loss_class(getattr(self, "loss", None))
-
-    def _make_loss(self, target: Target) -> Loss:
-        return make_loss(self._chosen_loss(target), target, self._effective_params())
-
-    def _chosen_loss(self, target: Target) -> Any:
-        """Return the `loss` parameter, or the name of the loss that "auto" stands for."""
-        loss, exposure = getattr(self, "loss", None), getattr(self, "exposure", None)
-        return choose_loss(target, exposure is not None) if is_auto(loss) else loss
+        self._warn_of_other_losses(target)
 
     def _task(self, schema: Schema, target: Target, is_warm: bool) -> LearningTask:
         interaction_sets, max_path_columns = read_interactions(self.interaction_cst, schema)

@@ -58,6 +58,9 @@ class TreeParameters:
     ccp_alpha: float | Literal["cv"] = 0.0
     monotonic_cst: Sequence[int] | Array | dict[Any, int] | None = None
     split_type: str = "axis"
+    split_selection: str = "gain"
+    significance: float = 0.05
+    pruning: str | None = None
 
 
 @with_parameters
@@ -73,6 +76,7 @@ class CartEstimator(Estimator[History, HardTrees]):
     """Runs the CART learner. A single tree is fitted as a forest of one that sees every row."""
 
     _member_type = HardTrees
+    _history_type: ClassVar[type[History]] = History
     _cluster_strategy: ClassVar[Strategy] = Strategy.SINGLE_WORKER
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -112,12 +116,7 @@ class CartEstimator(Estimator[History, HardTrees]):
             else:
                 _check_distributed(params)
                 model, history = fit_distributed(task, settings, train, report)
-        few = replace(settings, n_trees=min(settings.n_trees, _FORWARD_TREES), out_of_bag=False)
-        refit = Refit(
-            lambda rows: ForestFit(task, few, rows, None).run(lambda *_: None)[0],
-            may_average=settings.n_trees > 1,
-            is_free=np.zeros(schema.n_columns) + task.monotonic_cst == 0,
-        )
+        refit = self._forward_refit(task, settings)
         self._finish_fit(self._validate_in_time(model, train, refit, is_warm), history)
         return self
 
@@ -130,6 +129,14 @@ class CartEstimator(Estimator[History, HardTrees]):
     def ccp_alpha_(self) -> float:
         """The cost-complexity parameter that the trees were pruned with."""
         return self._history.alpha and self._history.alpha * self._history.impurity_unit
+
+    def _forward_refit(self, task: Task, settings: ForestSettings) -> Refit:
+        few = replace(settings, n_trees=min(settings.n_trees, _FORWARD_TREES), out_of_bag=False)
+        return Refit(
+            lambda rows: ForestFit(task, few, rows, None).run(lambda *_: None)[0],
+            may_average=settings.n_trees > 1,
+            is_free=np.zeros(task.schema.n_columns) + task.monotonic_cst == 0,
+        )
 
     def _score_oob(self, model: Model[HardTrees], history: History, train: Examples) -> History:
         """Return the history with its out-of-bag score. Only a forest has one."""
@@ -147,6 +154,7 @@ class CartEstimator(Estimator[History, HardTrees]):
             "monotonic_cst does not apply to trees of several outputs. Fit each output separately.",
         )
         _check_leaves(params, directions, target)
+        _check_splits(TreeSettings(**select_fields(TreeSettings, params)))
         return Task(
             schema=schema,
             target=target,
@@ -166,7 +174,7 @@ class CartEstimator(Estimator[History, HardTrees]):
         return fit.run(report)[0], fit.data.fresh_features
 
     def _read_history(self, state: State, model: Model[HardTrees]) -> History:
-        return History.from_state(state, model)
+        return self._history_type.from_state(state, model)
 
 
 def forest_settings(params: dict[str, Any]) -> ForestSettings:
@@ -199,6 +207,26 @@ def _check_leaves(params: dict[str, Any], directions: Array, target: Target) -> 
         )
     elif params.get("smoothing", LeafParameters.smoothing) != LeafParameters.smoothing:
         warnings.warn("smoothing has no effect with leaf_type='constant'.", stacklevel=4)
+
+
+def _check_splits(tree: TreeSettings) -> None:
+    """Refuse the settings that contradict each other, and warn of `significance` without a test."""
+    require(
+        not (tree.criterion == "gain_ratio" or tree.split_selection == "test")
+        or not (tree.is_oblique or tree.is_affine),
+        "criterion='gain_ratio' and split_selection='test' choose one column for a split of "
+        "constant leaves. They go with neither split_type='oblique' nor leaf_type='affine'.",
+    )
+    require(
+        not (tree.is_rotated and tree.is_affine),
+        "split_type='rotated' needs leaf_type='constant'. Affine leaves take 'oblique'.",
+    )
+    require(
+        not (tree.pruning and (tree.ccp_alpha or tree.is_affine)),
+        "pruning='pessimistic' needs constant leaves, and takes the place of ccp_alpha; set one.",
+    )
+    if tree.split_selection != "test" and tree.significance != TreeSettings.significance:
+        warnings.warn("significance has no effect with split_selection='gain'.", stacklevel=4)
 
 
 def _check_distributed(params: dict[str, Any]) -> None:

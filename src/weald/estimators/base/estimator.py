@@ -136,6 +136,11 @@ class Estimator(WealdEstimator, Generic[H, M]):
     def _target(self) -> Target:
         return self._model.target
 
+    @property
+    def _aims_at_mean(self) -> bool:
+        """Whether it predicts means or probabilities, as against a median or a quantile."""
+        return self._effective_params().get("criterion") != "absolute_error"
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True

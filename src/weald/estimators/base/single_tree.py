@@ -1,4 +1,4 @@
-"""The base class of the estimators that are one hard tree: `tree_`, paths and pruning."""
+"""The base classes of the estimators that are one hard tree: `tree_`, paths and pruning."""
 
 from typing import Any, cast
 
@@ -33,14 +33,8 @@ MAX_SET_LEVELS = 256
 """A category with more levels is split by target statistics, or each split would list them all."""
 
 
-@with_parameters
-class SingleTree(CartEstimator, Distillable, TreeParameters):
+class OneTree(CartEstimator):
     """One tree, with the attributes and methods of scikit-learn's decision trees."""
-
-    splitter: str = "best"
-    max_features: float | str | None = None
-
-    _specs = TREES
 
     @property
     def tree_(self) -> TreeView:
@@ -49,11 +43,6 @@ class SingleTree(CartEstimator, Distillable, TreeParameters):
         if "tree" not in self._views:
             self._views["tree"] = TreeView(model, self._history, self.n_jobs)
         return cast(TreeView, self._views["tree"])
-
-    @property
-    def max_features_(self) -> int:
-        """The number of columns drawn for each split."""
-        return resolve_max_features(to_builtin(self.max_features), self.n_features_in_)
 
     def get_depth(self) -> int:
         """Return the depth: the largest number of splits between the root and a leaf."""
@@ -72,6 +61,28 @@ class SingleTree(CartEstimator, Distillable, TreeParameters):
         """Return a sparse matrix (n_rows, n_nodes) of the nodes that each row passes."""
         return find_paths(self._model, self._model.read(X), self.n_jobs)
 
+    def _effective_params(self) -> dict[str, Any]:
+        return {**self.get_params(deep=False), "max_set_levels": MAX_SET_LEVELS}
+
+    def _read_history(self, state: State, model: Model[HardTrees]) -> History:
+        require(len(model.member.trees) == 1, "it holds more than one tree")
+        return super()._read_history(state, model)
+
+
+@with_parameters
+class SingleTree(OneTree, Distillable, TreeParameters):
+    """One tree that is grown greedily, and may be pruned."""
+
+    splitter: str = "best"
+    max_features: float | str | None = None
+
+    _specs = TREES
+
+    @property
+    def max_features_(self) -> int:
+        """The number of columns drawn for each split."""
+        return resolve_max_features(to_builtin(self.max_features), self.n_features_in_)
+
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Grow a tree on these rows, and return its cost-complexity pruning path.
 
@@ -86,10 +97,3 @@ class SingleTree(CartEstimator, Distillable, TreeParameters):
         with progress_bar(bool(self.verbose)) as report:
             alphas, impurities = pruning_path(data, report)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
-
-    def _effective_params(self) -> dict[str, Any]:
-        return {**self.get_params(deep=False), "max_set_levels": MAX_SET_LEVELS}
-
-    def _read_history(self, state: State, model: Model[HardTrees]) -> History:
-        require(len(model.member.trees) == 1, "it holds more than one tree")
-        return super()._read_history(state, model)

@@ -177,3 +177,25 @@ RANKER: ParameterSpecs = {
         "only with `X_val`, `n_iter_no_change` or `validation_fraction`.",
     ),
 }
+
+ADDITIVE: ParameterSpecs = BOOSTING | {
+    "interactions": (
+        integers(0) | Domain("a list of pairs of columns", COLLECTION.accepts),
+        "The maximum number of pairs of columns that get a table, or else those pairs. Fewer are "
+        "kept if no more show in held-out rows. A monotonic column is in no pair.",
+    ),
+    "learning_rate": (
+        reals("from 0.001 to 1", lambda x: 0.001 <= x <= 1),
+        "The factor that shrinks each step. Held-out rows choose the number of steps.",
+    ),
+    "n_bags": (
+        integers(2, 100),
+        "The number of fits that are averaged. Each leaves out one fold of the rows, and their "
+        "differences give the bands.",
+    ),
+    "error_distribution": (
+        one_of(*ERROR_DISTRIBUTIONS),
+        "That of the censored loss. For the logs of survival times, these are the log-normal, "
+        "log-logistic and Weibull models.",
+    ),
+}

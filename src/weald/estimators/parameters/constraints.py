@@ -1,4 +1,4 @@
-"""Resolve `monotonic_cst` and `interaction_cst` to the positions of a table's columns."""
+"""Resolve `monotonic_cst` and the like to the positions of a table's columns."""
 
 from collections.abc import Collection
 from typing import Any
@@ -71,6 +71,26 @@ def read_interactions(interaction_cst: Any, schema: Schema) -> tuple[Maskx2 | No
         mask[[_position(schema, column, "interaction_cst") for column in columns]] = True
     sets[-1] = ~sets.any(axis=0)
     return sets, None
+
+
+def read_pairs(
+    interactions: Any, schema: Schema, directions: I64, offset: Offset | None
+) -> int | list[tuple[int, int]]:
+    """Return an additive model's most pairs, or else the columns of each pair."""
+    if not isinstance(interactions, Collection):
+        return int(interactions)
+    pairs = set()
+    for pair in interactions:
+        is_pair = isinstance(pair, Collection) and not isinstance(pair, str) and len(pair) == 2
+        columns = {_position(schema, x, "interactions") for x in pair} if is_pair else set()
+        require(len(columns) == 2, f"interactions must list pairs of columns, but holds {pair!r}.")
+        require(
+            not any(directions[j] or (offset and offset.column == j) for j in columns),
+            f"interactions holds {pair!r}, but a monotonic column, an exposure or an offset can be "
+            "in no pair.",
+        )
+        pairs.add((min(columns), max(columns)))
+    return sorted(pairs)
 
 
 def _position(schema: Schema, column: object, parameter: str) -> int:

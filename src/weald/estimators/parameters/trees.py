@@ -10,6 +10,7 @@ from weald.estimators.parameters.domains import (
     FUNCTION,
     NON_NEGATIVE,
     NONE,
+    POSITIVE,
     SEQUENCE,
     ParameterSpecs,
     integers,
@@ -24,8 +25,9 @@ TREES: ParameterSpecs = COMMON | {
         "predicts its median.",
     ),
     "classifier.criterion": (
-        one_of("gini", "entropy", "log_loss"),
-        "The impurity to minimise. The last two are the same.",
+        one_of("gini", "entropy", "log_loss", "gain_ratio"),
+        "The impurity to minimise. 'log_loss' is the entropy. So is 'gain_ratio', but it takes "
+        "the column whose gain is at least the mean and is greatest over the split's own entropy.",
     ),
     "splitter": (
         one_of("best", "random"),
@@ -65,10 +67,26 @@ TREES: ParameterSpecs = COMMON | {
         "a class of low weight.",
     ),
     "split_type": (
-        one_of("axis", "oblique"),
+        one_of("axis", "oblique", "rotated"),
         "An oblique split compares a weighted sum of numeric columns with a threshold. A decision "
         "tree tilts its best axis split, by any columns; extra trees and random forests draw "
-        "sparse directions.",
+        "sparse directions. A rotated tree sees the principal components of random groups of three "
+        "numeric columns, in place of those columns.",
+    ),
+    "split_selection": (
+        one_of("gain", "test"),
+        "How a split's column is chosen. The gain favours columns with many values. 'test' takes "
+        "the one most significantly related to the target, and stops where none is significant.",
+    ),
+    "significance": (
+        FRACTION_OR_ONE,
+        "With split_selection='test', the chance of splitting a node of pure noise, after "
+        "Bonferroni's correction for the number of columns. 1 always splits.",
+    ),
+    "pruning": (
+        NONE | one_of("pessimistic"),
+        "'pessimistic' removes the splits that do not lower an upper confidence bound on the "
+        "error, as C4.5 does. It needs no held-out rows.",
     ),
     "leaf_type": (
         one_of("constant", "affine"),
@@ -122,4 +140,21 @@ FORESTS: ParameterSpecs = TREES | {
         TREES["class_weight"][0] | one_of("balanced_subsample"),
         TREES["class_weight"][1] + " 'balanced_subsample' balances each tree's own rows.",
     ),
+}
+
+OPTIMAL: ParameterSpecs = TREES | {
+    "max_depth": (
+        integers(1, 8),
+        "The maximum number of splits from the root to a leaf. Each level beyond 2 multiplies the "
+        "time of a proof by hundreds.",
+    ),
+    "leaf_penalty": (
+        reals("from 0 to 1", lambda x: 0 <= x <= 1),
+        "The cost of a leaf: the fall in the error rate or in 1 - R² that a split must bring.",
+    ),
+    "time_limit": (
+        NONE | POSITIVE,
+        "The seconds after which the search keeps its best tree so far.",
+    ),
+    "class_weight": COMMON["class_weight"],
 }

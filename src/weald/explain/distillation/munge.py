@@ -19,7 +19,7 @@ from weald.tables.features.feature_map import Features
 from weald.tables.reading.sources import open_table
 from weald.tables.schema import Schema
 from weald.tables.summary.nearest import nearest
-from weald.tables.table import Table
+from weald.tables.table import Table, Texts, canonical_sparse
 
 _MAX_COLUMNS = 128  # Distances are measured on a random choice of so many.
 _BLOCK_ROWS = 256
@@ -81,6 +81,21 @@ def mix_rows(X: Any, schema: Schema, own: I64, neighbours: I64, rng: np.random.G
             part = part.get_column(series.name).scatter(rows, values).fill_nan(None).to_frame()
         parts.append(part)
     return nw.concat(parts, how="horizontal").to_native()
+
+
+def mix_table(
+    schema: Schema, table: Table, real: I64, drawn: I64, rng: np.random.Generator
+) -> Table:
+    """Return a table's `real` rows, which ascend, and then a mixed row for each that is `drawn`."""
+    own, neighbours = np.r_[real, drawn], np.r_[real, pair_rows(schema, table, drawn, real, rng)]
+    rows, texts = (
+        table.take(real),
+        {j: Texts(table.text_numbers(j)[own], x.corpus) for j, x in table.texts.items()},
+    )
+    places = np.searchsorted(real, [own, neighbours])
+    if rows.sparse is None:
+        return Table(mix_rows(rows.block(), schema, places[0], places[1], rng), None, texts)
+    return Table(canonical_sparse(mix_rows(rows.sparse, schema, places[0], places[1], rng)))
 
 
 def blank_dropped_columns(X: Any, schema: Schema, texts: list[int]) -> Any:

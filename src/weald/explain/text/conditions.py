@@ -6,18 +6,15 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
-import pandas as pd
 
-from weald.estimators.parameters.domains import BOOLEAN, COLLECTION, NONE, integers
 from weald.explain.text.calendar_words import range_in_words
+from weald.explain.text.formatter import Formatter, renamed
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model, has_member
 from weald.runtime.arrays import F64, Mask
-from weald.runtime.state import require
-from weald.tables.features.calendar import DAY, Calendar
+from weald.tables.features.calendar import Calendar
 from weald.tables.features.generated import Generated
 from weald.tables.formatting import format_name
-from weald.tables.reading.scalars import Kind
 
 
 @dataclass(frozen=True)
@@ -57,13 +54,11 @@ class Condition:
         return replace(both, low=max(lows, default=None), high=min(highs, default=None))
 
 
-class TreeFormatter:
+class TreeFormatter(Formatter):
     """Formats the splits and leaves of a model of hard trees, as `export_text` describes.
 
     Attributes:
-        names: each feature's name, derived features included.
         classes: for a classifier, the names of each output's classes.
-        outputs: each output's name.
     """
 
     def __init__(
@@ -76,20 +71,16 @@ class TreeFormatter:
     ) -> None:
         if not has_member(model, HardTrees):
             raise TypeError(
-                "Only hard trees can be written as text, not a soft model or Auto. Draw it with "
-                "weald.plot.tree, or turn it into one tree with weald.distill."
+                "Only hard trees have rules and splits to write. MARS has an equation, from "
+                "weald.export_text. Draw a soft model with weald.plot.tree, or turn it, or Auto, "
+                "into one tree with weald.distill."
             )
-        (NONE | integers(0)).check(decimals=decimals)
-        BOOLEAN.check(show_limits=show_limits)
         if class_names is not None and not model.target.classifies:
             raise ValueError("class_names is for classifiers. Leave it out for a regressor.")
-        self.model, self.decimals, self.show_limits = model, decimals, show_limits
-        self.trees, schema, target = self.model.member.trees, self.model.schema, self.model.target
-        columns = _renamed(schema.labels, feature_names, "feature_names")
-        self.names = model.feature_map.names(columns)
+        super().__init__(model, feature_names, decimals, show_limits)
+        self.trees, target = model.member.trees, model.target
         labels = [list(output.classes) for output in target.outputs if output.classes is not None]
-        self.classes = [_renamed(each, class_names, "class_names") for each in labels]
-        self.outputs = list(map(format_name, target.labels))
+        self.classes = [renamed(each, class_names, "class_names") for each in labels]
         self._by_level = cache(model.feature_map.by_level)
 
     def sides(self, node: int) -> tuple[Condition, Condition]:
@@ -196,23 +187,6 @@ class TreeFormatter:
             had_missing |= isinstance(self.model.feature_map.locate(j)[0], Generated)
         return f"{text} or missing" if condition.missing and had_missing else text
 
-    def is_time(self, feature: int) -> bool:
-        """Whether a feature is a column of datetimes or durations."""
-        kinds = self.model.schema.kinds
-        return feature < len(kinds) and kinds[feature] in (Kind.DATETIME, Kind.DURATION)
-
-    def number(self, feature: int, x: float) -> str:
-        """Return a value of a feature as text: a time, or a number, exact unless `decimals`."""
-        if self.is_time(feature) and abs(x) < 1e11:
-            schema, duration = self.model.schema, pd.Timedelta(np.timedelta64(round(x * 1e6), "us"))
-            epoch = pd.Timestamp(0, unit="us", tz=schema.zone(feature) or None)
-            return str(duration if schema.kinds[feature] == Kind.DURATION else epoch + duration)
-        return repr(x).removesuffix(".0") if self.decimals is None else f"{x:.{self.decimals}f}"
-
-    def amount(self, x: float, digits: int = 6) -> str:
-        """Return a prediction, a coefficient or a weight as text."""
-        return f"{x:.{digits}g}" if self.decimals is None else f"{x:.{self.decimals}f}"
-
     def prediction(self, leaf: int) -> str:
         """Return what a leaf of a tree or a forest predicts: classes, numbers or equations."""
         target, values = self.model.target, self.trees.value[leaf]
@@ -224,32 +198,6 @@ class TreeFormatter:
         if target.n_outputs == 1:
             return texts[0]
         return ", ".join(f"{name} = {x}" for name, x in zip(self.outputs, texts, strict=True))
-
-    def trend(self) -> str:
-        """Return the lines that say what is added to rows after the training times, if anything."""
-        if (horizon := self.model.output.horizon) is None or not horizon.has_trend:
-            return ""
-        j, series, end = horizon.column, horizon.series, self.number(horizon.column, horizon.end)
-        unit, per = (DAY, "days") if self.is_time(j) else (1.0, "units")
-        steps, slopes = horizon.lines[0], horizon.lines[1] * unit / (horizon.end - horizon.start)
-        cases = [""]
-        if series is not None:
-            levels = [*map(format_name, self.model.schema.levels[series]), "any other"]
-            cases = [f" and {self.names[series]} is {level}" for level in levels]
-        sums = (
-            ", ".join(
-                f"{self.amount(a)} + {self.amount(b)} * {per} since then"
-                for a, b in zip(*x, strict=True)
-            )
-            for x in zip(steps, slopes, strict=True)
-        )
-        held = f"hold {self.names[j]} at " + (
-            "recent times" if horizon.references[1:].size else end
-        )
-        pairs = zip(cases, sums, strict=False)  # A missing level has the line of any other.
-        return "".join(
-            f"if {self.names[j]} > {end}{case}, {held} and add {x}\n" for case, x in pairs
-        )
 
     def _cycle(self, feature: int) -> int | None:
         """Return the part of the calendar that a feature is, if it is one."""
@@ -278,10 +226,3 @@ def conjoin(conditions: Sequence[str]) -> str:
     is_alone = len(conditions) == 1
     bracketed = (x if is_alone or not x.endswith(" or missing") else f"({x})" for x in conditions)
     return " and ".join(bracketed) or "true"
-
-
-def _renamed(names: Sequence[object], given: Sequence[object] | None, parameter: str) -> list[str]:
-    """Return the names as text, or else those that the user gave in their place."""
-    is_valid = given is None or (COLLECTION.accepts(given) and len(given) == len(names))
-    require(is_valid, f"{parameter} must be a list of {len(names)} names.")
-    return [format_name(name) for name in (names if given is None else given)]

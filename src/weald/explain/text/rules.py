@@ -6,12 +6,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from weald.estimators.additive import AdditiveEstimator
 from weald.estimators.base.cart import CartEstimator
 from weald.estimators.rulefit import RuleFit
 from weald.estimators.unwrapping import unwrap_predictor
 from weald.explain.outputs import explained_model
 from weald.explain.text.conditions import TreeFormatter, conjoin
-from weald.explain.text.rulefit import WeightedRule, format_terms, list_terms
+from weald.explain.text.weighted_rules import WeightedRule, format_terms, list_terms
 from weald.runtime.arrays import F64
 
 
@@ -64,14 +65,15 @@ def export_rules(
 ) -> Rules:
     """Return the rules of a fitted tree, or of each tree of a forest, in order of their cover.
 
-    For RuleFit, return the table of its rules and linear terms. The result is a string, whose
+    For RuleFit, return the table of its rules and linear terms, and for an additive model a rule
+    for each cell of each term. The result is a string, whose
     `rules` and `to_frame()` give the same rules as data. The arguments are as in `export_text`.
     """
     model = unwrap_predictor(model)
     fitted = explained_model(model)
     formatter = TreeFormatter(fitted, feature_names, class_names, decimals, show_limits)
-    if isinstance(model, RuleFit):
-        terms = list_terms(model, formatter)
+    if isinstance(model, RuleFit | AdditiveEstimator):
+        terms = list_terms(formatter)
         return Rules(format_terms(terms, formatter) + formatter.trend(), tuple(terms))
     if not isinstance(model, CartEstimator):
         raise TypeError("A booster's leaves are corrections, not predictions; use export_text.")

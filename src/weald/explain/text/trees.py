@@ -4,12 +4,18 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from weald.estimators.additive import AdditiveEstimator
 from weald.estimators.parameters.domains import BOOLEAN, NONE, integers
 from weald.estimators.rulefit import RuleFit
 from weald.estimators.unwrapping import unwrap_predictor
 from weald.explain.outputs import explained_model
 from weald.explain.text.conditions import TreeFormatter
-from weald.explain.text.rulefit import format_terms, list_terms
+from weald.explain.text.equations import format_equations
+from weald.explain.text.formatter import Formatter
+from weald.explain.text.weighted_rules import format_terms, list_terms
+from weald.models.model import has_member
+from weald.models.splines import Splines
+from weald.runtime.state import require
 
 _SPACING = 3
 
@@ -25,11 +31,13 @@ def export_text(
     show_weights: bool = False,
     show_limits: bool = False,
 ) -> str:
-    """Return a fitted tree, or each tree of an ensemble, as text. For RuleFit, return its table.
+    """Return a fitted tree, or each tree of an ensemble, as text.
+
+    For RuleFit or an additive model, return its table of weights, and for MARS its equation.
 
     Parameters
     ----------
-    model : a fitted weald tree, forest, booster or RuleFit; not a soft model or Auto
+    model : a fitted weald model, but not a soft one or Auto
     feature_names, class_names : lists, optional
         Names to use in place of those that the model was fitted with.
     max_depth : the most splits to show on a path; None shows all
@@ -44,12 +52,21 @@ def export_text(
     integers(1).check(spacing=spacing)
     BOOLEAN.check(show_weights=show_weights)
     fitted = explained_model(model)
+    is_plain = (max_depth, spacing, show_weights) == (None, _SPACING, False)
+    if has_member(fitted, Splines):
+        require(
+            is_plain and class_names is None,
+            "An equation takes only feature_names, decimals and show_limits.",
+        )
+        return format_equations(
+            fitted.member, Formatter(fitted, feature_names, decimals, show_limits)
+        )
     formatter = TreeFormatter(fitted, feature_names, class_names, decimals, show_limits)
-    if isinstance(rules := unwrap_predictor(model), RuleFit):
-        if (max_depth, spacing, show_weights) != (None, _SPACING, False):
-            message = "max_depth, spacing and show_weights have no effect on RuleFit's table."
+    if isinstance(unwrap_predictor(model), RuleFit | AdditiveEstimator):
+        if not is_plain:
+            message = "max_depth, spacing and show_weights have no effect on a table of rules."
             warnings.warn(message, stacklevel=2)
-        return format_terms(list_terms(rules, formatter), formatter) + formatter.trend()
+        return format_terms(list_terms(formatter), formatter) + formatter.trend()
     lines = []
     for t in range(len(formatter.trees)):
         if len(formatter.trees) > 1:
@@ -90,6 +107,10 @@ def _leaf(formatter: TreeFormatter, t: int, node: int) -> str:
     trees = formatter.trees
     if trees.averaged:
         return f"{'class' if formatter.classes else 'value'}: {formatter.prediction(node)}"
+    if trees.value.shape[1] > 1:
+        return (
+            f"adds: {', '.join(formatter.equation(node, k) for k in range(trees.value.shape[1]))}"
+        )
     d, levels = formatter.model.target.n_outputs, formatter.model.output.levels
     whose = f" to output {trees.tree_output[t]}" if len(trees.baseline) > 1 else ""
     if levels is not None:

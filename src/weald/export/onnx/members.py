@@ -18,6 +18,7 @@ from weald.models.horizon import Horizon
 from weald.models.model import Model, has_member
 from weald.models.network import Network
 from weald.models.soft.member import SoftTrees
+from weald.models.splines import Splines
 from weald.models.spread import Spread
 from weald.runtime.state import require
 
@@ -109,10 +110,19 @@ def _spread(model: Model, table: Tensor) -> Spread:
     return spread.linked(model.output, offsets(model.output, table))
 
 
+def _spline_sums(model: Model[Splines], features: Tensor) -> Tensor:
+    splines = model.member
+    if not len(splines.factors):
+        return features.columns([]).op("Pad", [0, 1, 0, 0], 1.0) @ splines.coefficients
+    terms: Tensor = splines.terms(trace(features, len(model.feature_map.feature_levels))).tensor
+    return terms.op("Pad", [0, 1, 0, 0], 1.0) @ splines.coefficients
+
+
 EXPORTERS = {
     HardTrees.kind: Exporter(hard.sums, hard.values_per_row, hard.spread),
     SoftTrees.kind: Exporter(soft.sums, lambda x: soft.values_per_row(x.soft), soft.spread),
     Network.kind: Exporter(network.sums, network.values_per_row),
+    Splines.kind: Exporter(_spline_sums, lambda splines: 0),
     Blend.kind: Exporter(_blend_sums, _blend_values),
     Bag.kind: Exporter(_blend_sums, _blend_values),
 }

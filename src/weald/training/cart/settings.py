@@ -41,6 +41,9 @@ class TreeSettings:
     leaf_type: str = "constant"
     smoothing: float = 0.0
     split_type: str = "axis"
+    split_selection: str = "gain"
+    significance: float = 0.05
+    pruning: str | None = None
     in_forest: bool = False
     scale_outputs: bool = False  # Whether outputs in small units count as much as the others.
 
@@ -51,6 +54,10 @@ class TreeSettings:
     @property
     def is_oblique(self) -> bool:
         return self.split_type == "oblique"
+
+    @property
+    def is_rotated(self) -> bool:
+        return self.split_type == "rotated"
 
     @property
     def is_randomised(self) -> bool:

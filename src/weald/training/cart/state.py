@@ -42,6 +42,7 @@ NODE = np.dtype(
         ("lower_bound", np.float64),  # On the node's value, from monotonic constraints.
         ("upper_bound", np.float64),
         ("middle_value", np.float64),  # Separates the children's values in a constrained split.
+        ("left_weight", np.float64),  # Of the best split, where a gain ratio needs it.
         ("first_side", np.int64),  # Where a categorical split's entries start in `Tree.sides`.
         ("start", np.uint32),  # The node's rows are order[start:stop], ascending.
         ("stop", np.uint32),
@@ -126,6 +127,8 @@ class Params(NamedTuple):
     min_samples_leaf: int
     min_weight_leaf: float
     min_gain: float
+    by_ratio: bool  # With the next, how a split's feature is chosen, if not by its gain.
+    by_test: bool
 
 
 class Samples(NamedTuple):
@@ -187,6 +190,8 @@ class Workspace(NamedTuple):
     scratch: I64x2
     median_sums: F64x2
     row_buffer: U32
+    ratings: F64x2  # See `splitting.selection`.
+    critical_z: F64  # For each number of tests, the z that is significant among so many.
     stop: I64  # A `StopSignal`'s flag. Once it is set, every search for a split is cut short.
 
 

@@ -3,13 +3,13 @@
 Every other branch ends at once, in a leaf of value 0. So a model of rules is a `TreeEnsemble`.
 """
 
-from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from weald.models.hard.ensemble import PER_PART, TreeEnsemble
+from weald.models.hard.ensemble import TreeEnsemble
 from weald.models.hard.predictor import Predictor
+from weald.models.hard.subtrees import copy_nodes
 from weald.runtime.arrays import I64, Maskx2
 from weald.tables.features.feature_map import Features
 
@@ -45,36 +45,11 @@ class RuleTrees(NamedTuple):
                 own, own_left = [*own, first, first + 1], [*own_left, 0, 0]
             leaves.append(len(copied) + index)
             copied, left, sizes = copied + own, left + own_left, [*sizes, len(own)]
-        trees = _copy(source, np.array(copied, np.int64), np.array(left, np.int32), sizes)
+        trees = copy_nodes(
+            source, np.array(copied, np.int64), np.array(left, np.int32), np.array(sizes)
+        )
         return cls(trees.tidied(), np.array(leaves, np.int64))
 
     def indicators(self, features: Features, n_threads: int) -> Maskx2:
         """Return whether each row satisfies each rule, (n_rows, n_rules)."""
         return np.asarray(Predictor(self.trees).reach(features, n_threads) == self.leaves)
-
-
-def _copy(source: TreeEnsemble, nodes: I64, left: Any, sizes: list[int]) -> TreeEnsemble:
-    """Return trees of these nodes, with no values. Where `left` is 0, a node becomes a leaf."""
-    splits = nodes[left > 0]
-    kept = {"level": _ranges(source.set_start, splits), "term": _ranges(source.term_start, splits)}
-    parts = {
-        name: getattr(source, name)[kept.get(name.split("_")[0], nodes)]
-        for name in PER_PART
-        if not name.startswith("tree")
-    }
-    parts |= {
-        "tree_size": np.array(sizes, np.int32),
-        "tree_output": np.zeros(len(sizes), np.int32),
-        "feature": np.where(left > 0, parts["feature"], np.int32(-1)),
-        "left": left,
-        "n_terms": parts["n_terms"] * (left > 0),
-        "value": np.zeros((len(nodes), 1)),
-    }
-    return replace(source, baseline=np.zeros(1), averaged=False, **parts)
-
-
-def _ranges(starts: I64, items: I64) -> I64:
-    """Return all the indices from `starts[i]` to `starts[i + 1]`, for each of the items in turn."""
-    sizes = starts[items + 1] - starts[items]
-    offsets = starts[items] - sizes.cumsum() + sizes
-    return np.asarray(np.arange(sizes.sum()) + offsets.repeat(sizes))

@@ -21,7 +21,7 @@ from weald.training.numeric_columns import numeric_columns
 
 _CRITERIA = {
     **dict.fromkeys(["squared_error", "friedman_mse", "gini"], state.SQUARED),
-    **dict.fromkeys(["entropy", "log_loss"], state.ENTROPY),
+    **dict.fromkeys(["entropy", "log_loss", "gain_ratio"], state.ENTROPY),
     "poisson": state.POISSON,
     "absolute_error": state.ABSOLUTE,
 }
@@ -85,7 +85,8 @@ class Dataset:
         self.width = target.n_columns
         self.root_values, self.output_factors = self._means_and_factors()
         self.features = features if settings.is_affine else None
-        is_linear = settings.is_affine or settings.is_oblique
+        self.to_rotate = features if settings.is_rotated else None
+        is_linear = settings.is_affine or settings.is_oblique or settings.is_rotated
         self.numeric = numeric_columns(features.table, task.schema.n_levels) if is_linear else None
 
     def as_gain(self, impurity: float) -> float:

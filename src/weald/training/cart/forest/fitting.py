@@ -92,7 +92,7 @@ class ForestFit:
         batches += [TreeBatch(range(min(plan.n_trees, _CALIBRATION_TREES)), held) for held in folds]
         grow = partial(grow_trees, data, alpha, plan.sampling, self.bags, report=report)
         grown, *without_folds = grow_across_workers(comm, batches, grow)
-        model = as_model(self.data, self.plan, grown)
+        model = as_model(self.data, self.plan, grown := self._refine(grown, report))
         parts = list(map(self._held_out, without_folds, folds))
         if calibrates and by_bags:
             parts = [self._held_out_of_bag(model)]
@@ -100,6 +100,10 @@ class ForestFit:
             settings = Calibration(n_trained=len(data.examples), n_threads=task.n_threads)
             model = calibrate(model, parts, settings)
         return model, self._history(grown, model, alpha)
+
+    def _refine(self, grown: GrownTrees, report: ProgressFn) -> GrownTrees:
+        """Return the trees to keep. A subclass may find better ones than those that were grown."""
+        return grown
 
     def _alpha(self, report: ProgressFn) -> float:
         """Return `ccp_alpha` in the units of the gains."""

@@ -23,7 +23,7 @@ def allocate_linear(data: Dataset, columns: I64, weights: F64) -> state.Linear |
     touched.
     """
     settings, numeric, y = data.settings, data.numeric, data.inputs.targets.values
-    if numeric is None:
+    if numeric is None or settings.is_rotated:
         return None
     usable, n_rows = np.isin(numeric.column, columns), int(np.count_nonzero(weights))
     leaves = _leaves(settings, np.empty(0, np.int64), 0, 0)

@@ -16,6 +16,7 @@ from weald.training.cart.criteria.gains import enforce_monotonic, max_gain, scor
 from weald.training.cart.criteria.single_cut import score_single_cut
 from weald.training.cart.linear.leaf_gains import score_linear_cuts
 from weald.training.cart.linear.state import Linear
+from weald.training.cart.splitting.selection import rate_feature
 from weald.training.cart.state import HEAVIER, TIE, Inputs, Params, Samples, Tree, Workspace
 
 
@@ -28,16 +29,24 @@ def find_split(
     tree: Tree,
     work: Workspace,
     seed: int,
+    only: int,
     linear: Linear | None,
-) -> None:
+) -> int:
     """Record in the node its best split on `max_features` columns, drawn without replacement.
 
-    More are drawn until one varies in the node or, with linear leaves, until one gains.
+    More are drawn until one varies in the node or, with linear leaves, until one gains. If
+    `only` is not -1, only that feature is tried. Otherwise, where features are not chosen by their
+    gains, each is rated and no split is recorded. Return the number that were rated.
     """
     rows, columns, any_varied = tree.order[node.start : node.stop], tree.columns, False
     ranks, features = inputs.ranks, inputs.features
     linear_leaves = linear is not None and linear.leaves.enabled
     compress = len(ranks.dense) == 0 and params.criterion != state.ABSOLUTE and not linear_leaves
+    compress, rates, n_rated = (
+        compress and not params.by_test,
+        only < 0 and (params.by_ratio or params.by_test),
+        0,
+    )
     samples = work.compressed if compress else work.samples
     for n_tried in range(np.uint32(len(columns))):
         has_enough = any_varied and n_tried >= params.max_features
@@ -48,6 +57,8 @@ def find_split(
         column = columns[np.uint64(drawn)]
         columns[n_tried], columns[np.uint64(drawn)] = column, columns[n_tried]
         for feature in range(features.first[column], features.stop[column]):
+            if only >= 0 and feature != only:
+                continue
             extent = load_feature(ranks, feature, rows, n_runs, compress, work)
             if extent.low < extent.high or (extent.low == extent.high and extent.any_missing):
                 _try_feature(
@@ -55,6 +66,10 @@ def find_split(
                     derive_seed(seed, -1 - feature), linear,
                 )  # fmt: skip
                 any_varied = node.gain >= 0 or not linear_leaves
+                if rates and node.gain >= 0:
+                    is_category = features.n_levels[feature] > 0
+                    rate_feature(node, feature, is_category, extent, n_runs, params, work, n_rated)
+                    node.gain, n_rated = state.FORBIDDEN, n_rated + 1
     if node.gain >= 0 and not params.random_cuts:
         values = ranks.values[ranks.first_value[node.feature] :]
         below, above = values[node.rank_below], values[node.rank_above]
@@ -63,6 +78,7 @@ def find_split(
         node.threshold = middle if below <= middle < above else below
     if node.gain >= 0 and node.rank_above == state.MISSING_RANK:
         node.threshold = math.inf
+    return n_rated
 
 
 @inlined
@@ -134,6 +150,7 @@ def _try_feature(
             while gains[cut] < max(gain - TIE * node.impurity, 0.0):
                 cut += 1
             _record_split(node, gain, feature, extent, boundary, threshold)
+            node.left_weight = hist.left_weight[cut]
             node.middle_value = (hist.left_value[cut] + hist.right_value[cut]) / 2
             if n_levels:
                 categorical.record_sides(node, sides, n_levels, rank, hist.bins, cut)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.special import ndtri
 
 from weald.runtime.arrays import F64, I64, U32
 from weald.runtime.threads import StopSignal
@@ -15,7 +16,8 @@ from weald.training.cart.linear.terms import nodes_as_leaves
 from weald.training.cart.settings import resolve
 from weald.training.cart.tree.assembly import GrownTrees, assemble
 from weald.training.cart.tree.kernel import grow, grow_linear
-from weald.training.cart.tree.pruning import prune
+from weald.training.cart.tree.pruning import prune, prune_pessimistically
+from weald.training.cart.tree.rotation import Rotation
 
 _NO_LIMIT = 2**31 - 1
 
@@ -56,7 +58,9 @@ class Grower:
         params = _params(data, weights, len(candidates), min_leaf_fraction)
         self.work.samples.weight[:] = 1.0
         linear = allocate_linear(data, columns, weights)
-        step = partial(grow if linear is None else grow_linear, data.inputs, params)
+        rotation = Rotation.draw(data, columns, weights, seed) if data.settings.is_rotated else None
+        inputs = data.inputs if rotation is None else rotation.inputs(data)
+        step = partial(grow if linear is None else grow_linear, inputs, params)
         while not (self.cancelled.is_set() or step(tree, self.work, seed, linear)):
             if 2 * tree.counters["n_sides"][0] > len(tree.sides):
                 tree = tree._replace(sides=np.tile(tree.sides, 2))
@@ -65,7 +69,11 @@ class Grower:
         n_nodes = tree.counters["n_nodes"][0]
         tree = tree._replace(nodes=self.nodes[:n_nodes], values=self.values[:n_nodes])
         tree, kept = prune(tree, alpha) if alpha else (tree, np.arange(n_nodes))
+        if data.settings.pruning == "pessimistic":
+            tree, kept = prune_pessimistically(tree, data.task.target)
         grown = assemble(tree, kept, linear, data)
+        if rotation is not None:
+            grown = replace(grown, trees=rotation.undone(grown.trees))
         if data.settings.ccp_alpha != "cv" or alpha:
             return grown
         if linear and data.settings.is_affine:
@@ -106,6 +114,8 @@ def _params(data: Dataset, weights: F64, n_columns: int, min_leaf_fraction: floa
         min_samples_leaf=min_samples_leaf,
         min_weight_leaf=min_leaf_fraction * weight * (1 - 1e-13),
         min_gain=data.as_gain(settings.min_impurity_decrease * weight),
+        by_ratio=settings.criterion == "gain_ratio",
+        by_test=settings.split_selection == "test",
     )
 
 
@@ -114,7 +124,8 @@ def _allocate_workspace(data: Dataset, cancelled: StopSignal) -> state.Workspace
     targets, n_sides, n_rows = data.inputs.targets, data.inputs.max_sides, len(data.order)
     n_outputs, n_runs = max(len(targets.values), 1), len(targets.class_stop)
     n_bins, n_medians = max(n_rows + 4, n_sides, 2048), len(targets.ranks)
-    n_masked = len(data.output_factors)
+    n_masked, n_features = len(data.output_factors), len(data.inputs.features.n_levels)
+    alpha = data.settings.significance
 
     def samples() -> state.Samples:
         rank, sums = np.empty(n_rows, np.uint32), np.empty((n_outputs, n_rows))
@@ -141,5 +152,7 @@ def _allocate_workspace(data: Dataset, cancelled: StopSignal) -> state.Workspace
         scratch=np.empty((3, n_bins), np.int64),
         median_sums=np.empty((2, n_bins)),
         row_buffer=np.empty(n_rows, np.uint32),
+        ratings=np.zeros((n_features, 4)),
+        critical_z=-ndtri(alpha / np.arange(n_features + 1).clip(1, None if alpha < 1 else 1)),
         stop=cancelled.flag,
     )

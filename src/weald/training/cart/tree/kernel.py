@@ -14,6 +14,7 @@ from weald.training.cart.splitting.oblique import NodeContext, project_on_terms
 from weald.training.cart.splitting.oblique_random import try_random_projections
 from weald.training.cart.splitting.oblique_search import search_direction
 from weald.training.cart.splitting.partition import mark_left, partition
+from weald.training.cart.splitting.selection import choose_feature
 from weald.training.cart.state import FORBIDDEN, TIE, Inputs, Params, Tree, Workspace
 from weald.training.cart.tree.heap import pop, push
 
@@ -50,7 +51,14 @@ def _grow(
                 fit_linear_leaf(node, i, tree.values, rows, targets.values, linear, work.samples)
         may_split = node.depth < params.max_depth and len(rows) >= params.min_samples_split
         if may_split and node.impurity > 0 and not is_full:
-            find_split(node, n_runs, inputs, params, tree, work, derive_seed(seed, i), linear)
+            only, own_seed = -1, derive_seed(seed, i)
+            while True:
+                n_rated = find_split(
+                    node, n_runs, inputs, params, tree, work, own_seed, only, linear
+                )
+                only = choose_feature(n_rated, params, work) if n_rated else -1
+                if only < 0:
+                    break
             n_steps += (len(rows) + 16) * params.max_features
             if linear is not None:
                 ctx = NodeContext(rows, n_runs, params, work, linear)

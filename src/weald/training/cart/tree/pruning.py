@@ -1,11 +1,15 @@
-"""Minimal cost-complexity pruning: the penalty per leaf, alpha, at which each split is removed."""
+"""Pruning a grown tree: by a penalty per leaf, alpha, or by pessimistic errors, as C4.5 does."""
 
 import numpy as np
+from scipy.special import betaincinv, chdtri
 
 from weald.runtime.arrays import F64, I32, I64, F64x2
 from weald.runtime.compiling import inlined, kernel
+from weald.tables.targets.target import Target
 from weald.training.cart.state import Nodes, Tree
 from weald.training.cart.tree.heap import pop, push
+
+_CONFIDENCE = 0.75  # Of the upper bound on a leaf's error. It is C4.5's.
 
 
 def prune(tree: Tree, alpha: float) -> tuple[Tree, I64]:
@@ -13,6 +17,38 @@ def prune(tree: Tree, alpha: float) -> tuple[Tree, I64]:
     nodes, gains = tree.nodes, np.empty(len(tree.nodes))
     _fill_gains(gains, nodes)
     nodes["left"] *= find_alphas(nodes["left"], gains)[0] > alpha * (1 + 1e-12)
+    return _without_pruned(tree)
+
+
+def prune_pessimistically(tree: Tree, target: Target) -> tuple[Tree, I64]:
+    """Like `prune`, for the splits that do not lower the sum of the leaves' pessimistic errors.
+
+    That is an upper confidence bound: Clopper and Pearson's on an error rate, or the chi-squared
+    one on an impurity. There a leaf gets one more row, of its parent's mean impurity.
+    """
+    nodes, left = tree.nodes, tree.nodes["left"]
+    n_rows, splits = 1.0 * (nodes["stop"] - nodes["start"]), np.flatnonzero(left)
+    if target.classifies:
+        right = np.array([x.max(axis=1) for x in target.split_columns(tree.values)]) * n_rows
+        costs = nodes["weight"] * betaincinv(n_rows - right + 1, right, _CONFIDENCE).sum(axis=0)
+    else:
+        prior = nodes["impurity"] / nodes["weight"]
+        prior[left[splits]] = prior[left[splits] + 1] = prior[splits]
+        costs = (n_rows * nodes["impurity"] + nodes["weight"] * prior) / chdtri(n_rows, _CONFIDENCE)
+    by_depth = splits[nodes["depth"][splits].argsort(kind="stable")]
+    levels = np.split(by_depth, np.flatnonzero(np.diff(nodes["depth"][by_depth])) + 1)
+    gains = np.zeros(len(nodes), bool)
+    for level in reversed(levels):
+        below = costs[left[level]] + costs[left[level] + 1]
+        gains[level], costs[level] = below < costs[level], np.minimum(below, costs[level])
+    for level in levels:
+        gains[left[level] + np.arange(2)[:, None]] &= gains[level]
+    left *= gains
+    return _without_pruned(tree)
+
+
+def _without_pruned(tree: Tree) -> tuple[Tree, I64]:
+    nodes = tree.nodes
     kept, children = np.arange(len(nodes)) == 0, nodes["left"][nodes["left"] > 0]
     kept[children] = kept[children + 1] = True
     nodes["left"] = (kept.cumsum() - 1)[nodes["left"]]

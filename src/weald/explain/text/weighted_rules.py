@@ -1,10 +1,9 @@
-"""List a RuleFit model's rules and linear terms, and format them as a table."""
+"""List the weighted rules of RuleFit or of an additive model, and format them as a table."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.estimators.rulefit import RuleFit
 from weald.explain.text.conditions import TreeFormatter, conjoin
 from weald.models.output import Link
 from weald.runtime.arrays import F64
@@ -13,14 +12,15 @@ _MAX_COLUMNS = 4  # With more outputs, a rule's line names only its extreme weig
 
 
 class WeightedRule(NamedTuple):
-    """One term of a RuleFit model: a rule, a linear term or the baseline.
+    """One line of the table: a rule, a linear term or the baseline.
 
     Attributes:
         kind: "baseline", "rule" or "linear".
         weight: what a rule adds to a row that meets its conditions, or a linear term's coefficient.
             It is a number, or an array by output or, with three or more classes, by class.
         cover: the fraction of the training rows' weight that the term applies to.
-        importance: the term's variance, as a fraction of the sum of all the terms' variances.
+        importance: the term's variance, as a fraction of the sum of all the terms' variances. In an
+            additive model it is that of the whole curve or pair.
     """
 
     kind: str
@@ -30,7 +30,7 @@ class WeightedRule(NamedTuple):
     importance: float
 
 
-def list_terms(model: RuleFit, formatter: TreeFormatter) -> list[WeightedRule]:
+def list_terms(formatter: TreeFormatter) -> list[WeightedRule]:
     """Return the baseline, and then the rules and linear terms, the most important first."""
     trees, factor = formatter.trees, formatter.model.output.factor
     total_gain, listed, last = float(trees.gains().sum()) or 1.0, [], len(trees.feature) - 1
@@ -39,10 +39,17 @@ def list_terms(model: RuleFit, formatter: TreeFormatter) -> list[WeightedRule]:
         weight = (factor * weight).squeeze()[()]
         listed.append(WeightedRule(kind, text, weight, cover, gain / total_gain))
 
-    for t, end in enumerate(model._ends.tolist()):
-        root = int(trees.roots[t])
-        cover, gain = trees.cover[end] / trees.cover[root], trees.gain[trees.nodes_of(t)].sum()
-        add("rule", dict(formatter.paths(root))[end], trees.value[end], float(cover), float(gain))
+    for t, root in enumerate(trees.roots[:-2].tolist()):
+        gain = float(trees.gain[trees.nodes_of(t)].sum())
+        for leaf, conditions in formatter.paths(root):
+            if trees.value[leaf].any():
+                add(
+                    "rule",
+                    conditions,
+                    trees.value[leaf],
+                    float(trees.cover[leaf] / trees.cover[root]),
+                    gain,
+                )
     terms, baseline = np.array(trees.terms(last), int), trees.baseline.copy()
     for feature in np.unique(trees.term_feature[terms]):
         own = terms[trees.term_feature[terms] == feature]
@@ -61,6 +68,7 @@ def format_terms(terms: list[WeightedRule], formatter: TreeFormatter) -> str:
     title = {
         Link.LOGISTIC: f"The log-odds of {names[-1]} are",
         Link.SOFTMAX: "Each class's score is",
+        Link.LOG: "The log of the prediction is",
     }.get(formatter.model.output.link, "The prediction is")
     width = np.size(terms[0].weight)
     header = names if 1 < width <= _MAX_COLUMNS else ["weight"]
@@ -78,4 +86,7 @@ def format_terms(terms: list[WeightedRule], formatter: TreeFormatter) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)][:-1]
     lines = ["  ".join([*map(str.rjust, row, widths), row[-1]]) for row in table]
     note = " Each line shows its two highest weights and its lowest." * (width > _MAX_COLUMNS)
+    if (offset := formatter.model.output.offset) is not None:
+        name = formatter.names[offset.column]
+        title += f" log({name}) plus" if offset.is_exposure else f" {name} plus"
     return "\n".join([f"{title} the sum of the weights that apply.{note}", *lines]) + "\n"

@@ -1,0 +1,86 @@
+"""Write a MARS model as the formula of a spreadsheet's cell: `export_formula`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from weald.estimators.parameters.domains import MAPPING, NONE, TEXT
+from weald.explain.outputs import choose_output, explained_model
+from weald.explain.text.equations import hinge_text, signed_terms
+from weald.models.model import Model, has_member
+from weald.models.splines import Splines
+from weald.runtime.state import require
+from weald.tables.features.embedding import IS_MISSING
+from weald.tables.features.indicators import Indicators
+from weald.tables.reading.scalars import Kind
+
+MAX_LENGTH = 8192
+"""Excel's limit on a formula."""
+
+
+def export_formula(
+    model: Any, cells: Mapping[Any, str] | None = None, *, output: Any = None
+) -> str:
+    """Return a formula for Excel or LibreOffice that gives a MARS model's prediction.
+
+    An empty cell is a missing value. Text in place of a number gives the error #VALUE!.
+
+    Parameters
+    ----------
+    cells : the cell that holds each column, by the column's name or position, optional
+        By default the columns are in A2, B2 and so on, in the order of training.
+    output : the target, if there are several; by default the first
+    """
+    (NONE | MAPPING).check(cells=cells)
+    if not has_member(fitted := explained_model(model), Splines):
+        raise TypeError(f"export_formula takes a MARSRegressor, not a {type(model).__name__}.")
+    require(not fitted.output.horizon, "A formula cannot hold a trend in time. Fit with time=None.")
+    schema, k = fitted.schema, choose_output(fitted.target, output)[0]
+    by_column = {j: f"{_letters(j)}2" for j in range(schema.n_columns)}
+    if cells is not None:
+        by_column = {schema.position(column): cell for column, cell in cells.items()}
+        require(all(map(TEXT.accepts, by_column.values())), "cells must be text, such as 'B2'.")
+    terms = signed_terms(fitted.member, k, _number, lambda h: _factor(fitted, h, by_column))
+    formula = "=" + " ".join(terms)
+    require(
+        len(formula) <= MAX_LENGTH,
+        f"The formula has {len(formula):,} characters, and Excel takes {MAX_LENGTH:,}. "
+        "Lower max_terms.",
+    )
+    return formula
+
+
+def _factor(model: Model[Splines], h: int, cells: dict[int, str]) -> str:
+    """Return a hinge, or an indicator of a level or of a missing value."""
+    (feature, sign, knot, limit), schema = (x[h].item() for x in model.member.hinges), model.schema
+    j = int(model.feature_map.column_of_feature[feature])
+    require(j in cells, f"cells lacks the column {schema.label(j)!r}, which the model uses.")
+    cell = cells[j]
+    if feature == j and schema.kinds[j] == Kind.NUMBER:
+        hinge = hinge_text(f"{cell} + 0", _number(knot), _number(limit), sign > 0)
+        return f'IF({cell}="", 0, {hinge})'
+    flags, i = model.feature_map.locate(feature) if feature != j else (None, 0)
+    if not isinstance(flags, Indicators):
+        raise ValueError(
+            f"A formula cannot read {schema.label(j)!r}, which holds times, free text or many "
+            "levels. Fit with numbers, or a few levels, in its place."
+        )
+    if flags.level[i] == IS_MISSING:
+        return f'({cell}{"=" if sign > 0 else "<>"}"")'
+    levels = [x for k, x in enumerate(schema.levels[j]) if (k == flags.level[i]) == (sign > 0)]
+    return f"OR({', '.join(_has_level(cell, level) for level in levels)})"
+
+
+def _has_level(cell: str, level: object) -> str:
+    """Return a test of a cell. A spreadsheet's = ignores case, and takes an empty cell as 0."""
+    if isinstance(level, bool | int | float):
+        return f'AND({cell}<>"", {cell}={str(level).upper()})'
+    quoted = str(level).replace('"', '""')
+    return f'EXACT({cell}, "{quoted}")'
+
+
+def _number(x: float) -> str:
+    return f"{x:.15G}"
+
+
+def _letters(j: int) -> str:
+    return (_letters(j // 26 - 1) if j >= 26 else "") + chr(ord("A") + j % 26)

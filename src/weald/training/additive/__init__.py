@@ -1,0 +1,1 @@
+"""Additive models: a table for each feature and for a few pairs, fitted by cyclic boosting."""

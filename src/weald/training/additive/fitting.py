@@ -1,0 +1,170 @@
+"""Fitting an additive model: curves first, then pairs too, in bags that all stop together."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from weald.models.hard.ensemble import TreeEnsemble
+from weald.models.hard.member import HardTrees
+from weald.models.model import Model
+from weald.models.output import Output
+from weald.runtime.arrays import F64, I64
+from weald.runtime.progress import ProgressFn
+from weald.runtime.state import require
+from weald.runtime.streams import stream
+from weald.runtime.threads import parallel_map
+from weald.tables.examples import Examples
+from weald.tables.targets.target import Target
+from weald.training.additive.axes import Axis, lay_out
+from weald.training.additive.bag import Bag
+from weald.training.additive.centring import centred_terms
+from weald.training.additive.pairs import rank_pairs
+from weald.training.additive.terms import Term, Terms
+from weald.training.boosting.data.dataset import HOLDOUT_STREAM, NOISE_STREAM, Dataset
+from weald.training.boosting.settings import LearningTask
+from weald.training.calibration.calibrate import calibrate
+from weald.training.calibration.settings import Calibration
+from weald.training.held_out import HeldOut
+
+MAX_FEATURES = 2000
+
+_PAIR_CELLS = 32  # Along a numeric axis.
+_SWEEPS_PER_CHECK, _MAX_SWEEPS, _SWEEPS_UNCHECKED = 5, 3000, 30
+_TOLERANCE = 1e-4
+_CELLS_SIDE_BY_SIDE = 4000  # With fewer, bags on several threads mostly wait for the GIL.
+
+Pairs: TypeAlias = list[tuple[int, int]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdditiveSettings:
+    interactions: int | Pairs  # The most pairs, or the columns of each.
+    learning_rate: float
+    n_bags: int
+    error_distribution: str
+    calibrate: bool
+
+
+class AdditiveFit:
+    """One fit. Each bag leaves out one fold, and the model is the bags' mean."""
+
+    def __init__(
+        self, task: LearningTask, settings: AdditiveSettings, target: Target, train: Examples
+    ) -> None:
+        self.task, self.settings, self.target, self.train = task, settings, target, train
+        self.data = data = Dataset(task, train)
+        require(
+            len(data.bins) <= MAX_FEATURES,
+            f"An additive model takes up to {MAX_FEATURES:,} columns that vary, not "
+            f"{len(data.bins):,}. Choose some, or fit a booster.",
+        )
+        self.curves = [Axis.of(data, k) for k in range(len(data.bins))]
+        self.folds = train.holdout.folds(settings.n_bags, stream(task.seed, HOLDOUT_STREAM))
+        masks = self.folds or [np.zeros(len(train), bool)]
+        self.bags = [Bag(data, held_out, settings.error_distribution) for held_out in masks]
+        self.rng, self.n_sweeps = stream(task.seed, NOISE_STREAM), 0
+        self._set_terms([])
+
+    def run(self, report: ProgressFn) -> tuple[Model[HardTrees], Terms]:
+        if self.curves:
+            self._boost(report, "Curves")
+            if pairs := self._choose_pairs():
+                self._set_terms(pairs)
+                if not self._boost(report, "Pairs") and isinstance(self.settings.interactions, int):
+                    self._set_terms([])
+        by_bag, baselines = self._centred()
+        model = self._as_model(by_bag[-1], baselines[-1])
+        if self.settings.calibrate and self.folds:
+            held_out = [
+                HeldOut.sampled(
+                    self._as_model(terms, baseline), self.train.where(fold), 1 / len(self.folds)
+                )
+                for terms, baseline, fold in zip(by_bag, baselines, self.folds, strict=False)
+            ]
+            task, aims_at_mean = self.task, self.bags[0].losses[0].aims_at_mean
+            options = Calibration(
+                n_trained=len(self.train),
+                n_threads=task.n_threads,
+                seed=task.seed,
+                aims_at_mean=aims_at_mean,
+            )
+            model = calibrate(model, held_out, options)
+        return model, Terms(tuple(by_bag[-1]), self.n_sweeps, self.task.seed)
+
+    def _set_terms(self, pairs: Pairs) -> None:
+        """Lay out all the curves and these pairs of them. The curves keep their values."""
+        self.axes: list[tuple[Axis, ...]] = [(x,) for x in self.curves]
+        self.axes += [tuple(self.curves[k].coarsened(_PAIR_CELLS) for k in pair) for pair in pairs]
+        self.grids, eligible = lay_out(self.axes, len(self.train)), self.data.eligible
+        in_pairs = eligible[:, np.array(pairs, int).reshape(-1, 2)].all(axis=2)
+        self.terms_of_output: list[I64] = list(map(np.flatnonzero, np.hstack([eligible, in_pairs])))
+        for bag in self.bags:
+            bag.set_tables(self.grids, bag.tables[:, : self.grids.start[len(self.curves)]])
+
+    def _boost(self, report: ProgressFn, phase: str) -> int:
+        """Sweep while the held-out loss falls. Keep the best sweep, and return its number."""
+        n_threads = self.task.n_threads if self.grids.cells.size >= _CELLS_SIDE_BY_SIDE else 1
+        loss_of, rate = self.bags[0].losses[0], self.settings.learning_rate
+        first = least = sum(bag.validation_loss() for bag in self.bags)
+        best, best_sweep, done, seeds = [bag.tables.copy() for bag in self.bags], 0, 0, list[int]()
+
+        def advance(bag: Bag) -> float:
+            bag.boost(self.grids, self.terms_of_output, rate, seeds)
+            return bag.validation_loss()
+
+        while done < min(
+            1.3 * best_sweep + 2 / rate, _MAX_SWEEPS if self.folds else _SWEEPS_UNCHECKED
+        ):
+            seeds = self.rng.integers(2**63, size=min(1 + done // 4, _SWEEPS_PER_CHECK)).tolist()
+            loss, done = sum(parallel_map(advance, self.bags, n_threads)), done + len(seeds)
+            report(phase, done, None, "")
+            total = self.data.targets.total_weights[0]
+            margin = (
+                _TOLERANCE * total * abs(loss_of.magnitude(loss / total, (first - loss) / total))
+            )
+            if loss < least - max(margin, loss_of.tolerance * total) or not self.folds:
+                least, best_sweep, best = loss, done, [bag.tables.copy() for bag in self.bags]
+        for bag, tables in zip(self.bags, best, strict=True):
+            bag.set_tables(self.grids, tables)
+        self.n_sweeps += best_sweep
+        return best_sweep
+
+    def _choose_pairs(self) -> Pairs:
+        """Return pairs of curves: those of the columns that were named, or else the best."""
+        wanted, sources = self.settings.interactions, self.data.feature_map.column_of_feature
+        columns = sources[self.data.bins.feature]
+        if not isinstance(wanted, int):
+            by_pair = (
+                np.argwhere(np.outer(columns == a, columns == b)).tolist() for a, b in wanted
+            )
+            return [(a, b) for own in by_pair for a, b in own]
+        if not (wanted and self.folds):
+            return []
+        gradients = np.zeros_like(self.bags[0].validation[0].gradients)
+        for bag in self.bags:
+            bag.validation_loss()
+            gradients[:, bag.held_out] = bag.validation[0].gradients[:, bag.held_out]
+        sizes = np.array(
+            [term.variance(self.data.scaling.scale) for term in self._centred()[0][-1]]
+        )
+        eligible = self.data.eligible
+        ranked = rank_pairs(self.curves, sizes, gradients)
+        return [(a, b) for a, b in ranked if (eligible[:, a] & eligible[:, b]).any()][:wanted]
+
+    def _centred(self) -> tuple[list[list[Term]], F64]:
+        """Return the terms and the baseline of each bag, and lastly those of the bags' mean."""
+        centre, scale = self.data.scaling[:2]
+        tables = scale * np.array([bag.tables.T for bag in self.bags])
+        weights = self.train.relative_weights().astype(np.float64)
+        by_bag, baselines = centred_terms(self.axes, self.grids, tables, weights)
+        constants = np.array([bag.constant for bag in self.bags])
+        return by_bag, baselines + centre + scale * np.vstack([constants, constants.mean(axis=0)])
+
+    def _as_model(self, terms: list[Term], baseline: F64) -> Model[HardTrees]:
+        feature_map, n_rows = self.data.feature_map, len(self.train)
+        n_levels, unit = feature_map.feature_levels, self.data.scaling.scale
+        parts = [term.as_tree(n_levels, n_rows, unit) for term in terms]
+        trees = TreeEnsemble.joined([*parts, TreeEnsemble.of_leaf(n_levels, baseline, n_rows)])
+        output = Output(self.target, self.bags[0].losses[0].link, offset=self.task.offset)
+        return Model(self.task.schema, feature_map, HardTrees(trees), output)

@@ -1,0 +1,1 @@
+"""MARS: products of hinges, added in pairs and then pruned by generalised cross-validation."""
