@@ -71,6 +71,18 @@ class Family:
         return self.name.startswith("Rule")
 
     @property
+    def is_additive(self):
+        return self.name.startswith("Additive")
+
+    @property
+    def is_mars(self):
+        return self.cls is weald.MARSRegressor
+
+    @property
+    def is_optimal(self):
+        return self.name.startswith("Optimal")
+
+    @property
     def is_slow(self):
         return self.is_blend or self.is_rules or self.variant == "Linear"
 
@@ -119,13 +131,17 @@ _LINEAR = {"leaf_type": "affine", "split_type": "oblique"}
 _OBLIQUE = {"split_type": "oblique", "n_estimators": 10}
 _FEW_TREES = {"n_estimators": 8, "max_leaf_nodes": 4, "learning_rate": 0.5, "subsample": 0.8}
 _ROTATED = {"split_type": "rotated", "n_estimators": 10}
-_C45 = {"criterion": "gain_ratio", "pruning": "pessimistic", "split_selection": "test"}
+_C45 = {"criterion": "gain_ratio", "pruning": "pessimistic"}
 _ADDITIVE = {
     "quick": {"learning_rate": 0.5, "n_bags": 3, "interactions": 2},
     "held_out": {},
     "smoothing": {},
 }
-_OPTIMAL = {"quick": {"max_depth": 2}, "held_out": {"calibration": "auto"}, "smoothing": {}}
+_OPTIMAL = {
+    "quick": {"max_depth": 2},
+    "held_out": {"calibration": "auto"},
+    "smoothing": {"max_depth": 3},
+}
 _AUTO = {"quick": {"effort": "fast", "cv": 2}, "held_out": {}, "smoothing": {}}
 FAMILIES = [
     Family(weald.AutoRegressor, **_AUTO),
@@ -147,7 +163,7 @@ FAMILIES = [
     Family(weald.OptimalTreeRegressor, **_OPTIMAL),
     Family(weald.OptimalTreeClassifier, **_OPTIMAL),
     Family(weald.MARSRegressor, {}, {}, {}),
-    Family(weald.DecisionTreeClassifier, **_TREE | {"quick": _C45}, variant="Tested"),
+    Family(weald.DecisionTreeClassifier, **_TREE | {"quick": _C45}, variant="Pruned"),
     Family(weald.RandomForestRegressor, **_OUT_OF_BAG | {"quick": _ROTATED}, variant="Rotated"),
     *(
         Family(bagging, **_FOREST | {"smoothing": {"estimator": tree(min_samples_leaf=10)}})
@@ -234,7 +250,8 @@ def reloaded(model, folder):
 def fitted(family):
     """Return a fit to `mixed()` that holds rows out. Tests share it, so none may change it."""
     X, signal = mixed()
-    return family.holding_out().fit(X, family.target(signal))
+    deeper = family.smoothing if family.is_optimal else {}
+    return family.holding_out(**deeper).fit(X, family.target(signal))
 
 
 def assert_same(model, other, X, other_X=None):

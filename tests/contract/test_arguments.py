@@ -75,6 +75,8 @@ TREE, LINES, CLASSES, FOREST, SOFT, AUTO = (
 )
 BOOSTER = Late(lambda: weald.GradientBoostingRegressor(n_iter_no_change=1).fit(X, SIGNAL))
 FOREIGN = Late(lambda: DecisionTreeRegressor(max_depth=2).fit(PARTS[1:], SIGNAL[1:]))
+ADDITIVE = Late(lambda: weald.AdditiveRegressor(calibration=None, random_state=0).fit(X, Y))
+MARS = Late(lambda: weald.MARSRegressor(calibration=None).fit(X, Y))
 MANY = numbers(40, 8)[0]
 WIDE = Late(lambda: weald.SoftTreeRegressor(n_epochs=2, random_state=0).fit(*numbers(40, 8)))
 VALUES = Late(lambda: weald.shap_values(model("forest"), X[:30]))
@@ -127,6 +129,12 @@ CASES = {
     "shap_interaction_values": _SHAP,
     "export_rules": ({"model": TREE}, _WORDS),
     "export_text": ({"model": TREE}, _WORDS | {"max_depth": 1, "spacing": 1, "show_weights": True}),
+    "export_formula": ({"model": MARS}, {"cells": dict(zip(X, "WXYZ", strict=True)), "output": "b"}),
+    "compress": (
+        {"model": FOREST, "X": X, "max_leaves": 12, "random_state": 0},
+        {"y": Y, "max_leaves": 4, "sample_weight": WEIGHTS, "random_state": 1},
+    ),
+    "plot.terms": ({"model": ADDITIVE}, {"names": "wave", "output": "b"}),
     "to_onnx": ({"model": TREE}, {"missing_text": "?", "levels": Beside(0.9, model=BOOSTER)}),
     "convert": (
         {"model_or_path": FOREIGN, "X": PARTS},
@@ -367,7 +375,7 @@ def test_a_bad_value_is_named(name, argument, bad):
 
 def test_arguments_that_cannot_apply_say_so():
     rules = weald.RuleFitRegressor(weald.DecisionTreeRegressor(max_depth=2), calibration=None)
-    with pytest.warns(UserWarning, match="no effect on RuleFit"):
+    with pytest.warns(UserWarning, match="no effect on a table"):
         weald.export_text(rules.fit(X, SIGNAL), max_depth=1)
     with pytest.raises(ValueError, match="class_names is for classifiers"):
         weald.export_text(model("tree"), class_names=["a", "b"])

@@ -11,6 +11,7 @@ from families import (
     fitted,
     mixed,
     numbers,
+    spread,
 )
 
 import weald
@@ -53,7 +54,8 @@ def test_the_seed_decides(family, kind):
         for seed in (1, 1, 2)
     )
     assert_same(first, again, X)
-    assert not np.array_equal(answer(first, X / 2), answer(other, X / 2))
+    tell = spread if (family.is_mars or family.is_optimal) and not family.classifies else answer
+    assert not np.array_equal(tell(first, X / 2), tell(other, X / 2))
 
 
 @every_estimator

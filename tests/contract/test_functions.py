@@ -107,8 +107,10 @@ def novelty(model, y):
 
 def export_text(model, y):
     text, estimator = weald.export_text(model), inner(model)
-    if hasattr(estimator, "n_rules_"):
+    if hasattr(estimator, "n_rules_") or hasattr(estimator, "terms_"):
         assert text == weald.export_rules(model)
+    elif hasattr(estimator, "n_terms_"):
+        assert len(re.findall(r"\n +[-+] ", text)) == estimator.n_terms_ - 1
     else:
         leaves = re.findall(r"(class|value|adds|adds to quantile 0\.(16|5|84)): ", text)
         assert len(leaves) == (estimator.model_.member.trees.feature < 0).sum()
@@ -118,10 +120,32 @@ def export_rules(model, y):
     rules = weald.export_rules(model).rules
     if hasattr(model, "n_rules_"):
         assert 0 < model.n_rules_ <= len(rules) <= model.max_rules + 1
+    elif hasattr(model, "terms_"):
+        assert sum(rule.cover for rule in rules) == pytest.approx(1 + len(model.terms_))
     else:
         assert len(rules) == (model.model_.member.trees.feature < 0).sum()
         reached = enumerate(np.ravel(model.apply(X[:1])))
         assert set(reached) <= {(rule.tree, rule.leaf) for rule in rules}
+
+
+def export_formula(model, y):
+    try:
+        weald.export_formula(model)
+    except ValueError as error:  # Its many levels have no formula.
+        if "cannot read 'town'" not in str(error):
+            raise
+    assert "A2" in weald.export_formula(weald.MARSRegressor().fit(X[["size"]], y))
+
+
+def compress(model, y):
+    small = weald.compress(model, TRAIN[0], max_leaves=60, random_state=0)
+    assert small.n_leaves_ <= 60
+    assert np.corrcoef(explained(small, X), explained(model, X))[0, 1] > 0.6
+
+
+def plot_terms(model, y):
+    heights = plot.terms(model, "colour", ax=axes()).containers[0].lines[0].get_ydata()
+    np.testing.assert_allclose(heights.astype(float), model.terms_["colour"]["effect"])
 
 
 def distill(model, y):
@@ -291,7 +315,7 @@ FUNCTIONS = [
     report, save, to_onnx, tune, plot_tree, plot_partition, plot_importance,
     plot_partial_dependence, plot_intervals, plot_calibration, plot_pruning_path,
     plot_learning_curve, plot_survival, plot_error_over_time, pareto_front, counterfactual,
-    to_pyomo, plot_parity, plot_residuals, plot_contour,
+    to_pyomo, plot_parity, plot_residuals, plot_contour, export_formula, compress, plot_terms,
 ]  # fmt: skip
 every_function = pytest.mark.parametrize("function", FUNCTIONS, ids=lambda x: x.__name__)
 
@@ -301,6 +325,11 @@ def remedy(function, family):
     boosts = "Boosting" in family.name or family.is_wrapper
     refusals = [
         ((export_text, export_rules), family.is_soft or family.is_blend, "weald.distill"),
+        ((compress,), family.is_soft or family.is_blend or family.is_mars, "weald.distill"),
+        ((plot_tree,), family.is_mars, "weald.distill"),
+        ((export_rules,), family.is_mars, "weald.export_text"),
+        ((export_formula,), not family.is_mars, "takes a MARSRegressor"),
+        ((plot_terms,), not family.is_additive, "use partial_dependence"),
         ((export_rules,), boosts, "use export_text"),
         (
             (inverse_design, suggest, pareto_front, counterfactual, to_pyomo),
@@ -314,11 +343,11 @@ def remedy(function, family):
             "split_type='axis'",
         ),
         ((tune,), family.is_blend or family.is_wrapper or family.is_rules, "pass your own `space`"),
-        ((to_pyomo,), family.is_blend, "Fit a booster"),
+        ((to_pyomo,), family.is_blend or family.is_mars, "Fit a booster"),
         ((plot_intervals, plot_parity, plot_residuals), family.classifies, "plot.calibration"),
         ((plot_survival,), family.classifies or family.is_wrapper, "fit a regressor"),
         ((plot_error_over_time,), True, "They need a time"),
-        ((plot_pruning_path,), not family.is_one_tree, "Pass a DecisionTree"),
+        ((plot_pruning_path,), not family.is_one_tree or family.is_optimal, "Pass a DecisionTree"),
     ]
     return next((words for some, holds, words in refusals if function in some and holds), None)
 
@@ -370,6 +399,11 @@ def test_a_frozen_model_stands_for_itself(function):
     if function is save:
         with pytest.raises(TypeError, match="use pickle"):
             function(FrozenEstimator(forest), SIGNAL)
+    elif function in (export_formula, plot_terms):
+        own = next(
+            x for x in ESTIMATORS if (x.is_mars if function is export_formula else x.is_additive)
+        )
+        function(FrozenEstimator(fitted(own)), SIGNAL)
     elif function is plot_error_over_time:
         with pytest.raises(ValueError, match="They need a time"):
             function(FrozenEstimator(forest), SIGNAL)

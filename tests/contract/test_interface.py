@@ -17,9 +17,11 @@ LEADING = {
     "at_most": "high probability",
     "between": "low high probability",
     "censored": "low high",
+    "compress": "model X y max_leaves",
     "convert": "model_or_path X y",
     "counterfactual": "model row target",
     "distill": "model X estimator",
+    "export_formula": "model cells",
     "export_rules": "model feature_names",
     "export_text": "model feature_names",
     "first_design": "space n",
@@ -60,6 +62,7 @@ LEADING = {
     "plot.pruning_path": "model X y",
     "plot.residuals": "model X y feature",
     "plot.survival": "model X y",
+    "plot.terms": "model names",
     "plot.tree": "model X y",
     "plot.waterfall": "values row",
 }
@@ -71,13 +74,16 @@ _BOOSTING = """n_estimators learning_rate max_leaf_nodes max_depth min_samples_l
 
 # Of each family, the parameters that both kinds have, and those that only the regressor has.
 PARAMETERS = {
+    "Additive": ("interactions monotonic_cst loss offset", "exposure"),
     "Auto": ("effort cv", ""),
     "Bagging": ("estimator n_estimators max_samples max_features bootstrap_features", ""),
     "Conformal": ("estimator method cv", ""),
-    "DecisionTree": ("split_type", "leaf_type"),
+    "DecisionTree": ("split_type split_selection pruning", "leaf_type"),
     "ExtraTree": ("split_type", "leaf_type"),
     "ExtraTrees": ("max_bins split_type", "leaf_type min_variance"),
     "GradientBoosting": (f"{_BOOSTING} loss second_order", "alpha power"),
+    "MARS": ("max_terms max_degree", ""),
+    "OptimalTree": ("max_depth leaf_penalty time_limit", ""),
     "QuantileBoosting": (_BOOSTING, "quantiles"),
     "RandomForest": ("max_bins split_type", "leaf_type min_variance"),
     "RuleFit": ("estimator max_rules", ""),

@@ -80,18 +80,22 @@ OTHER = {
     "goss": (0.2, 0.2),
     "grow_policy": Beside("symmetric", {"grow_policy": "best_first"}),
     "interaction_cst": "no_interactions",
+    "interactions": [(0, 2)],
     "jacobian_weight": Beside(0, {"leaf_type": "affine", "jacobian_weight": 2}),
     "learning_rate": 0.1,
     "learning_rate_schedule": "constant",
+    "leaf_penalty": 0.1,
     "leaf_type": Beside("affine", {"leaf_type": "constant"}),
     "loss": lambda family: least_squares_on_labels if family.classifies else "huber",
     "max_bins": 3,
+    "max_degree": 1,
     "max_depth": 1,
     "max_features": 1,
     "max_gradient_norm": 0.01,
     "max_leaf_nodes": 2,
     "max_rules": 1,
     "max_samples": 0.3,
+    "max_terms": 2,
     "method": lambda family: "aps" if family.classifies else "cv+",
     "min_child_weight": 30,
     "min_deviation": 0.9,
@@ -102,17 +106,21 @@ OTHER = {
     "min_variance": Beside(50, {"calibration": None}),
     "min_weight_fraction_leaf": 0.3,
     "monotonic_cst": [-1, 0, 0, 0],
+    "n_bags": 5,
     "n_epochs": 5,
     "n_estimators": 2,
     "n_iter_no_change": Beside(1, {"n_iter_no_change": 50, "n_estimators": 60, "subsample": 0.2}),
     "oob_score": Beside(True, {"n_estimators": 20, "max_samples": 0.3, "bootstrap": True}),
     "power": Beside(1.9, {"loss": "tweedie"}),
+    "pruning": "pessimistic",
     "quantiles": (0.1, 0.9),
     "reg_alpha": 5,
     "reg_lambda": 50,
     "second_order": lambda family: Beside(False, {} if family.classifies else {"loss": "poisson"}),
+    "significance": Beside(1e-30, {"split_selection": "test"}),
     "smoothing": Beside(1000, {"leaf_type": "affine"}),
     "split_noise": 5,
+    "split_selection": "test",
     "split_type": "oblique",
     "splitter": lambda family: {"best": "random", "random": "best"}[family().splitter],
     "subsample": 0.3,
@@ -124,7 +132,7 @@ OTHER = {
 }
 TESTED_APART = {"clip_outliers", "n_jobs", "random_state", "verbose", "warm_start"}
 TESTED_APART |= {"exposure", "offset", "text_features", "time"}  # They need columns of their own.
-TESTED_APART |= {"generate_features"}
+TESTED_APART |= {"generate_features", "time_limit"}
 CASES = [
     pytest.param(family, name, id=f"{family.name}-{name}")
     for family in ESTIMATORS

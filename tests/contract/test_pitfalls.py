@@ -11,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from families import (
+    ESTIMATORS,
     answer,
     assert_same,
     every_classifier,
@@ -22,6 +23,7 @@ from families import (
     level,
     mixed,
     numbers,
+    over,
     reloaded,
     spread,
 )
@@ -232,12 +234,13 @@ def test_almost_all_weights_zero_and_all_of_them(family):
     np.testing.assert_allclose(family.default().fit(X, y, weights).predict(X), y[7])
 
 
-@every_estimator
+@over([x for x in ESTIMATORS if x.variant != "Pruned"])  # Such a split is too slight to be kept.
 @pytest.mark.parametrize("heavy", [1e4, 1e9])
 def test_very_uneven_weights_do_not_hide_the_obvious_split(family, heavy):
     X, _ = numbers()
     weights = np.r_[heavy, np.ones(len(X) - 1)]
-    model = family().fit(X, family.target(np.sign(X[:, 1])), weights)
+    free_leaves = {"leaf_penalty": 0} if family.is_optimal else {}
+    model = family(**free_leaves).fit(X, family.target(np.sign(X[:, 1])), weights)
     assert np.mean(np.sign(level(model, X)) == np.sign(X[:, 1])) > 0.95
 
 

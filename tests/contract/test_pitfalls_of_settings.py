@@ -48,7 +48,8 @@ def test_after_early_stopping_everything_uses_the_best_round(family, tmp_path):
 def test_a_monotone_constraint_holds_on_a_fine_grid_when_leaves_are_medians(family):
     known = family().get_params()
     medians = {name: "absolute_error" for name in ("loss", "criterion") if name in known}
-    settings = {} if family.classifies or family.is_blend else medians | {"leaf_type": "constant"}
+    settings = {} if family.classifies or family.is_blend else medians
+    settings |= {"leaf_type": "constant"} if settings and "leaf_type" in known else {}
     model = family(monotonic_cst=[1, 1, 0, 0], **settings).fit(X, family.target(SIGNAL))
     for column in 0, 1:
         rows = X[:10].repeat(300, axis=0)

@@ -32,6 +32,8 @@ _PASSING = {
     "DecisionTreeRegressor",
     "ExtraTreeRegressor",
     "ExtraTreesRegressor",
+    "MARSRegressor",
+    "OptimalTreeRegressor",
     "RuleFitRegressor",
 }
 

@@ -46,6 +46,8 @@ def _contents(value):
         return list(map(_contents, value))
     if isinstance(value, pd.DataFrame):
         return value.to_dict()
+    if isinstance(value, dict) and all(isinstance(x, pd.DataFrame) for x in value.values()):
+        return {name: table.to_csv() for name, table in value.items()}
     if isinstance(value, BaseEstimator):
         return value.__getstate__()
     if isinstance(value, TreeView) or (is_dataclass(value) and not isinstance(value, weald.Model)):

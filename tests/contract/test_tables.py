@@ -87,7 +87,8 @@ def test_several_outputs_add_a_trailing_axis(family):
     y = pd.DataFrame({"large": 1e4 * signal, "small": 1e-4 * X[:, 3]})
     model = family.holding_out().fit(X, y)
     assert model.predict(X).shape == spread(model, X).shape == y.shape
-    assert ((family().fit(X, y).predict(X) - y).std() < 0.5 * y.std()).all()
+    most = 0.85 if family.is_optimal else 0.5  # It has four leaves for both outputs.
+    assert ((family().fit(X, y).predict(X) - y).std() < most * y.std()).all()
     assert family().fit(X, y[["large"]]).predict(X).shape == (len(X),)
 
 

@@ -39,7 +39,7 @@ def compress(
     file, X, y = read_examples(explained_model(estimator), table, options, target or [])
     try:
         with numbering_rows(file.lines):
-            small = weald.compress(estimator, X, y, max_leaves)
+            small = weald.compress(estimator, X, y, max_leaves, random_state=0)
     except TypeError as error:
         raise ValueError(str(error)) from error
     weald.save(small, output)

@@ -63,7 +63,7 @@ def counterfactual(
 
     Parameters
     ----------
-    model : any of weald's fitted trees, forests, boosters or Auto
+    model : any of weald's fitted models
     row : a table of one row, a Series, a dict or a list
     target : a class, a range or a value, as in `inverse_design`
     fixed : the columns that may not change

@@ -68,7 +68,7 @@ def inverse_design(
 
     Parameters
     ----------
-    model : any of weald's fitted trees, forests, boosters or Auto
+    model : any of weald's fitted models
     target : what the model should predict: {output: goal}, or a goal for each output in order
         A regressor's goal is a value, `at_least`, `at_most` or `between`. A classifier's is a
         class, or `in_class`. An output that a dict leaves out may take any value. Ranges

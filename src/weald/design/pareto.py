@@ -54,7 +54,7 @@ def pareto_front(
 
     Parameters
     ----------
-    model : any of weald's fitted trees, forests, boosters or Auto
+    model : any of weald's fitted models
     maximize, minimize : lists of two or more goals in all
         Each is an output, an input, {column: weight} or a function, like a cost of
         `inverse_design`. The last two give the column `cost`.

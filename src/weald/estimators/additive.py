@@ -15,6 +15,7 @@ from weald.estimators.base.prediction import Classifier, Regressor, squeeze_outp
 from weald.estimators.parameters import check_parameters, public_estimator, with_parameters
 from weald.estimators.parameters.boosting import ADDITIVE
 from weald.estimators.parameters.constraints import read_directions, read_pairs
+from weald.estimators.views.hard_tree import find_leaves
 from weald.estimators.views.terms import term_tables
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model
@@ -81,6 +82,11 @@ class AdditiveEstimator(LossEstimator[Terms]):
         )
         self._finish_fit(self._validate_in_time(model.with_summary(train), train, refit), terms)
         return self
+
+    @lazy
+    def apply(self, X: Any) -> Array:
+        """Return each row's leaf in each term's tree, (n_rows, n_terms)."""
+        return find_leaves(self._model, self._model.read(X), self.n_jobs)[:, :-1]
 
     @property
     def terms_(self) -> "dict[str, pd.DataFrame]":

@@ -3,7 +3,9 @@
 from functools import partial
 from typing import Any, Self
 
-from weald.cluster.dispatch import fit_on_cluster
+import numpy as np
+
+from weald.cluster.dispatch import fit_on_cluster, lazy
 from weald.cluster.strategy import Strategy
 from weald.estimators.base.estimator import Estimator
 from weald.estimators.base.prediction import Regressor
@@ -12,6 +14,7 @@ from weald.estimators.parameters.common import COMMON
 from weald.estimators.parameters.domains import AUTO, ParameterSpecs, integers
 from weald.models.model import Model
 from weald.models.splines import Splines
+from weald.runtime.arrays import Array
 from weald.runtime.progress import progress_bar
 from weald.runtime.state import State
 from weald.runtime.streams import root_seed
@@ -65,6 +68,11 @@ class MARSRegressor(Regressor, Estimator[None, Splines]):
             refit = Refit(partial(fit_plain, settings, report), may_average=False)
             self._finish_fit(self._validate_in_time(model, train, refit), None)
         return self
+
+    @lazy
+    def apply(self, X: Any) -> Array:
+        """Return the value of each term but the constant, (n_rows, n_terms_ - 1)."""
+        return np.asarray(self._model.member.terms(self._model.read(X).block(slice(None))))
 
     @property
     def n_terms_(self) -> int:

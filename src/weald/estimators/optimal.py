@@ -60,22 +60,23 @@ class OptimalTree(OneTree):
         """The most that another tree could save, as a fraction of this one's cost. 0 is a proof."""
         return cast(OptimalHistory, self._history).gap
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = False
-        if tags.classifier_tags is not None:
-            tags.classifier_tags.multi_label = False
-        return tags
-
     def _effective_params(self) -> dict[str, Any]:
         return super()._effective_params() | {"monotonic_cst": None}
 
 
 @public_estimator
 class OptimalTreeRegressor(OptimalTree, CartRegressor):
-    """The tree of least 1 - R² on the training rows, plus a penalty for each leaf."""
+    """The tree of least 1 - R² on the training rows, plus a penalty for each leaf.
+
+    Several outputs count equally, whatever their units.
+    """
 
 
 @public_estimator
 class OptimalTreeClassifier(OptimalTree, CartClassifier):
     """The tree of least error rate on the training rows, plus a penalty for each leaf."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = tags.classifier_tags.multi_label = False
+        return tags

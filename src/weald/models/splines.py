@@ -18,17 +18,22 @@ _BLOCK_VALUES = 2**16
 
 
 class Hinges(NamedTuple):
-    """Each is `sign` * (x - `knot`), but at least 0 and with x held to `limit`. Missing gives 0."""
+    """Each is (x - `knot`) / `scale`, with x held between the knot and the `limit`.
+
+    The scale is 1 or -1, unless x is so large or small that products would overflow. A missing x
+    is taken as `fill`.
+    """
 
     feature: I64
-    sign: F64
+    scale: F64
     knot: F64
     limit: F64
+    fill: F64
 
     def apply(self, features: Any) -> Any:
         """ONNX export traces this."""
         x, ends = features[:, self.feature], np.sort([self.knot, self.limit], axis=0)
-        return np.where(np.isnan(x), 0.0, (x.clip(*ends) - self.knot) * self.sign)
+        return np.where(np.isnan(x), self.fill, x).clip(*ends) / self.scale - self.knot / self.scale
 
 
 @MEMBERS.register
@@ -86,5 +91,7 @@ class Splines(Member):
         is_valid = np.isin(feature, np.flatnonzero(feature_map.feature_levels == 0)).all()
         is_valid &= factors.shape[1] > 0 and np.isin(factors, range(-1, len(feature))).all()
         is_valid &= all(np.isfinite(x).all() for x in (*numbers, coefficients, sensitivity))
-        require(is_valid and (factors[:, 0] >= 0).all(), "its splines are invalid")
+        require(
+            is_valid and numbers[0].all() and (factors[:, 0] >= 0).all(), "its splines are invalid"
+        )
         return cls(Hinges(feature, *numbers), factors, coefficients, sensitivity)

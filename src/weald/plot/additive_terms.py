@@ -9,10 +9,10 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm
 
 from weald.estimators.additive import AdditiveEstimator
-from weald.estimators.parameters.domains import COLLECTION, NONE, TEXT, integers
+from weald.estimators.parameters.domains import COLLECTION, NONE, TEXT
 from weald.estimators.unwrapping import unwrap_predictor
 from weald.estimators.views.terms import Entries, TermView, view_terms
-from weald.explain.outputs import choose_output, prediction_names
+from weald.explain.outputs import choose_output, explained_model, prediction_names
 from weald.models.model import Model
 from weald.models.output import Link
 from weald.plot import style
@@ -22,7 +22,7 @@ from weald.runtime.state import require
 from weald.tables.formatting import format_cell, format_name
 from weald.tables.names import quote_list
 
-_MAX_LEVELS, _PER_ROW = 16, 3
+_MAX_TERMS, _MAX_LEVELS, _PER_ROW = 9, 16, 3
 
 
 def terms(
@@ -30,28 +30,26 @@ def terms(
     names: Any = None,
     *,
     output: Any = None,
-    max_display: int = 9,
     ax: Axes | None = None,
 ) -> Any:
     """Draw an additive model's terms, with their 90% bands. Return the axes, or an array of them.
 
-    `names` is one key of `terms_` or a list of them. By default the `max_display` largest terms get
+    `names` is one key of `terms_` or a list of them. By default the nine largest terms get
     a panel each or, if `ax` is given, the largest is drawn there. The curves share one scale. Of
     many levels, those with the highest and the lowest effects are shown.
     """
     (NONE | TEXT | COLLECTION).check(names=names)
-    integers(1, 60).check(max_display=max_display)
+    fitted = explained_model(model)
     if not isinstance(model := unwrap_predictor(model), AdditiveEstimator):
         raise TypeError(
             f"terms takes an additive model, not a {type(model).__name__}. For the effect of a "
             "column in any model, use partial_dependence."
         )
-    fitted = model._model
     views, among = view_terms(fitted, model._history.terms), choose_output(fitted.target, output)[1]
-    chosen = list(views)[: 1 if ax is not None else max_display]
+    chosen = list(views)[: 1 if ax is not None else _MAX_TERMS]
     chosen = chosen if names is None else [names] if isinstance(names, str) else list(names)
     for name in (name for name in chosen if name not in views):
-        raise ValueError(f"There is no term {name!r}: use {quote_list(list(views))}.")
+        raise ValueError(f"names has {name!r}, which is no term: use {quote_list(list(views))}.")
     require(chosen, "There is no term to draw.")
     require(ax is None or len(chosen) == 1, "ax has room for one term. Name one, or leave ax out.")
     is_binary = fitted.output.link is Link.LOGISTIC
@@ -73,7 +71,8 @@ def _grid(n_panels: int) -> list[Axes]:
 
     n_rows, n_columns = -(-n_panels // _PER_ROW), min(n_panels, _PER_ROW)
     figure = plt.figure(figsize=(4 * n_columns, 3.1 * n_rows), layout="constrained")
-    return [figure.add_subplot(n_rows, n_columns, i + 1) for i in range(n_panels)]
+    parts = figure.subfigures(n_rows, n_columns, squeeze=False).ravel()
+    return [part.subplots() for part in parts[:n_panels]]
 
 
 def _quantity(model: Model[Any], k: int) -> str:
@@ -160,5 +159,5 @@ def _lay_out(axis: Axis, model: Model[Any], entries: Entries, effects: F64) -> t
     if j is None:
         return shown, edges, format_name(name)
     scale = Scale(schema, j, edges)
-    scale.set_ticks(axis, 5)
+    scale.set_ticks(axis, 4)
     return shown, scale.positions(edges), scale.name

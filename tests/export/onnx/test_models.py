@@ -14,9 +14,9 @@ import weald
 from weald.export.onnx import assembly
 from weald.models.noise.residual_model import Centring
 
-STORED = Path(__file__).parents[1] / "stored" / "1"
+STORED = Path(__file__).parents[1] / "stored"
 AXIS_PARALLEL = {"split_type": "axis"}
-EXPORTED = [family for family in FAMILIES if family.variant != "Oblique"]
+EXPORTED = [family for family in FAMILIES if family.variant not in ("Oblique", "Rotated")]
 BY_NAME = {family.name: family for family in EXPORTED}
 ONE_OF_EACH = ["LinearDecisionTreeRegressor", "GradientBoostingRegressor", "SoftForestRegressor"]
 
@@ -50,11 +50,13 @@ def beside_thresholds(model, X):
 
 @pytest.mark.parametrize("name", BY_NAME)
 def test_each_family_on_categories_gaps_and_infinities(name):
-    model = weald.load(STORED / f"{name}.weald")
+    model = weald.load(min(STORED.glob(f"*/{name}.weald")))
     assert_matches(model, strange_rows())
 
 
-@pytest.mark.parametrize("name", [x for x, family in BY_NAME.items() if not family.is_soft])
+@pytest.mark.parametrize(
+    "name", [x for x, family in BY_NAME.items() if not (family.is_soft or family.is_mars)]
+)
 def test_values_on_and_beside_the_thresholds(name):
     X, signal = numbers(80)
     X[::9, 0] = np.nan
@@ -137,7 +139,7 @@ def test_auto_includes_the_mean_of_its_residual_model():
 @pytest.mark.parametrize("centring", [Centring.NONE, Centring.TILT])
 @pytest.mark.parametrize("leaf_weight", [0.0, 0.4])
 def test_auto_with_each_kind_of_noise(centring, leaf_weight):
-    model = weald.load(STORED / "AutoRegressor.weald")
+    model = weald.load(STORED / "1" / "AutoRegressor.weald")
     blend = model.model_.member
     residuals = replace(blend.residual_model, centring=centring, leaf_weight=leaf_weight)
     model.model_ = replace(model.model_, member=replace(blend, residual_model=residuals))
@@ -169,7 +171,7 @@ def test_targets_that_float32_could_not_hold(name, centre, scale):
 @pytest.mark.parametrize("name", [*ONE_OF_EACH, "AutoRegressor", "AutoClassifier"])
 def test_any_number_of_rows_in_any_number_of_blocks(name, monkeypatch):
     monkeypatch.setattr(assembly, "_BLOCK_VALUES", 200)
-    model, rows = weald.load(STORED / f"{name}.weald"), strange_rows()
+    model, rows = weald.load(min(STORED.glob(f"*/{name}.weald"))), strange_rows()
     for n_rows in 0, 1, 197:
         assert_matches(model, rows[:n_rows])
 

@@ -68,7 +68,7 @@ def to_pyomo(
         sums = _soft_sums(pyo, block, fitted, _soft_inputs(block, fitted, space, levels))
     else:
         raise ValueError(
-            "to_pyomo takes hard or soft trees, not Auto's blend. Fit a booster or a soft forest."
+            "to_pyomo takes hard or soft trees, not Auto or MARS. Fit a booster or a soft forest."
         )
     block.sums = pyo.Expression(range(len(sums)), initialize=dict(enumerate(sums)))
     outputs = _outputs(pyo, fitted.output, list(block.sums.values()))

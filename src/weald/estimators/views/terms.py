@@ -14,8 +14,6 @@ from weald.training.additive.terms import Term
 if TYPE_CHECKING:
     import pandas as pd
 
-_NORMAL_95 = 1.6449
-
 
 class Entries(NamedTuple):
     """What a table lists along one axis: a category's codes or a number's upper edges, and NaN.
@@ -42,6 +40,9 @@ def view_terms(model: Model[Any], terms: Sequence[Term]) -> dict[str, TermView]:
     """Return the terms by name, the largest first. Missing is listed if training had any."""
     views, factor = dict[str, TermView](), model.output.factor
     names = model.feature_map.names(model.schema.labels)
+    encoded = model.feature_map.encoded
+    for k in np.flatnonzero(np.bincount(encoded)[encoded] == 1):
+        names[model.schema.n_columns + k] = names[encoded[k]]
     unit = max((np.abs(term.effects).max() for term in terms), default=0.0) or 1.0
     for term in sorted(terms, key=lambda term: -term.variance(unit)):
         axes = [_entries(model, term, a, names) for a in range(len(term.features))]
@@ -52,7 +53,7 @@ def view_terms(model: Model[Any], terms: Sequence[Term]) -> dict[str, TermView]:
         while name in views:
             name += "'"
         views[name] = TermView(
-            axes, factor * term.effects[cells], factor * _NORMAL_95 * term.errors[cells], cover
+            axes, factor * term.effects[cells], factor * term.margins[cells], cover
         )
     return views
 

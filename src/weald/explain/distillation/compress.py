@@ -41,7 +41,7 @@ def compress(
     max_leaves: int = 2000,
     *,
     sample_weight: Any = None,
-    random_state: RandomState = 0,
+    random_state: RandomState = None,
 ) -> Any:
     """Return a forest or a booster with at most `max_leaves`, as a `TreeEnsembleRegressor` or
     `TreeEnsembleClassifier`.

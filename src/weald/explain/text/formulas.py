@@ -5,12 +5,11 @@ from typing import Any
 
 from weald.estimators.parameters.domains import MAPPING, NONE, TEXT
 from weald.explain.outputs import choose_output, explained_model
-from weald.explain.text.equations import hinge_text, signed_terms
+from weald.explain.text.equations import hinge_text, indicated_level, signed_terms
 from weald.models.model import Model, has_member
 from weald.models.splines import Splines
 from weald.runtime.state import require
 from weald.tables.features.embedding import IS_MISSING
-from weald.tables.features.indicators import Indicators
 from weald.tables.reading.scalars import Kind
 
 MAX_LENGTH = 8192
@@ -51,23 +50,24 @@ def export_formula(
 
 def _factor(model: Model[Splines], h: int, cells: dict[int, str]) -> str:
     """Return a hinge, or an indicator of a level or of a missing value."""
-    (feature, sign, knot, limit), schema = (x[h].item() for x in model.member.hinges), model.schema
+    feature, scale, knot, limit, fill = (x[h].item() for x in model.member.hinges)
+    schema, level = model.schema, indicated_level(model, feature)
     j = int(model.feature_map.column_of_feature[feature])
     require(j in cells, f"cells lacks the column {schema.label(j)!r}, which the model uses.")
     cell = cells[j]
     if feature == j and schema.kinds[j] == Kind.NUMBER:
-        hinge = hinge_text(f"{cell} + 0", _number(knot), _number(limit), sign > 0)
-        return f'IF({cell}="", 0, {hinge})'
-    flags, i = model.feature_map.locate(feature) if feature != j else (None, 0)
-    if not isinstance(flags, Indicators):
+        x = f'IF({cell}="", {_number(fill)}, {cell} + 0)'
+        return hinge_text(x, _number(knot), _number(limit), scale)
+    if level is None:
         raise ValueError(
             f"A formula cannot read {schema.label(j)!r}, which holds times, free text or many "
             "levels. Fit with numbers, or a few levels, in its place."
         )
-    if flags.level[i] == IS_MISSING:
-        return f'({cell}{"=" if sign > 0 else "<>"}"")'
-    levels = [x for k, x in enumerate(schema.levels[j]) if (k == flags.level[i]) == (sign > 0)]
-    return f"OR({', '.join(_has_level(cell, level) for level in levels)})"
+    if level == IS_MISSING:
+        return f'({cell}{"=" if scale > 0 else "<>"}"")'
+    unlike_fill = [x for k, x in enumerate(schema.levels[j]) if (k == level) != bool(fill)]
+    test = f"OR({', '.join(_has_level(cell, x) for x in unlike_fill)})"
+    return test if bool(fill) != (scale > 0) else f"NOT({test})"
 
 
 def _has_level(cell: str, level: object) -> str:

@@ -11,6 +11,7 @@ from weald.runtime.state import require
 from weald.tables.features.calendar import DAY, Calendar, DaysBetween, utc_offsets
 from weald.tables.features.feature_map import FeatureMap
 from weald.tables.features.generated import RELATIVE, Arithmetic, GroupStatistic, group_keys
+from weald.tables.features.indicators import Indicators
 from weald.tables.features.target_statistics import TargetStatistics
 from weald.tables.names import quote_list
 from weald.tables.reading.levels import plain_text
@@ -132,8 +133,16 @@ def _group_statistic(transform: GroupStatistic, table: Tensor) -> Tensor:
     return first / values if operator == "/" else first - values
 
 
+def _indicators(transform: Indicators, table: Tensor) -> Tensor:
+    return cast(
+        Tensor,
+        transform.of_values(trace(table.columns(transform.column), len(transform.column))).tensor,
+    )
+
+
 TRANSFORMS: dict[str, Callable[[Any, Tensor], Tensor]] = {
     TargetStatistics.kind: _target_statistics,
+    Indicators.kind: _indicators,
     Calendar.kind: _calendar,
     DaysBetween.kind: _days_between,
     Arithmetic.kind: _arithmetic,

@@ -67,7 +67,10 @@ def tree(
     whole_model = explained_model(model)
     fitted, k = _member(whole_model, member), choose_target(whole_model.target, output)
     if (kind := _VIEWS.get(fitted.member.kind)) is None:
-        raise ValueError(f"A member of the kind {fitted.member.kind!r} has no trees to draw.")
+        raise ValueError(
+            f"A member of the kind {fitted.member.kind!r} has no trees to draw. weald.distill "
+            "turns any model into one tree."
+        )
     n_trees = kind.count_trees(fitted)
     integers(-n_trees, n_trees - 1).check(index=index)
     (NONE | integers(0)).check(max_depth=max_depth)

@@ -1,8 +1,8 @@
-"""Features that are 1 where a column has a level, or is missing, for oblique splits to weigh."""
+"""Features that are 1 where a column has a level, or is missing, for a linear term to weigh."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -36,9 +36,15 @@ class Indicators(Transform):
         return [f"[{columns[j]} is {x}]" for j, x in zip(self.column, self.words, strict=True)]
 
     def transform(self, table: Table) -> F64x2:
-        values = np.column_stack(list(map(table.column, self.column.tolist())))
-        by_level = np.where(values < self.n_levels, values == self.level, np.nan)
-        return np.where(self.level == IS_MISSING, np.isnan(values), by_level)
+        return np.asarray(
+            self.of_values(np.column_stack(list(map(table.column, self.column.tolist()))))
+        )
+
+    def of_values(self, values: Any) -> Any:
+        """Return the features, given each one's column. ONNX export traces this."""
+        by_level = np.where(values == 1.0 * self.level, 1.0, 0.0)
+        by_level = np.where(values < 1.0 * self.n_levels, by_level, np.nan)
+        return np.where(self.level == IS_MISSING, np.where(np.isnan(values), 1.0, 0.0), by_level)
 
     def take(self, columns: I64) -> Self | None:
         if not (kept := np.isin(self.column, columns)).any():

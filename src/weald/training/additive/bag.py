@@ -31,15 +31,19 @@ class Bag:
                 [~held_out, held_out], np.empty((2, *self.scores.shape), GRADIENT), strict=True
             )
         )
+        self.total_weights = [float(x.weights.sum(dtype=float)) or 1.0 for x in self.train]
 
-    def boost(self, grids: Grids, terms: list[I64], rate: float, seeds: list[int]) -> None:
+    def boost(
+        self, grids: Grids, terms: list[I64], rate: float, n_steps: int, seeds: list[int]
+    ) -> None:
         """Make a sweep with each seed, over the `terms` of each output."""
         loss, n_rows = self.losses[0], self.scores.shape[1]
         scratch = np.empty((SCRATCH_ROWS, np.diff(grids.start).max()))
         for seed in seeds:
             loss.evaluate(self.train, n_rows, 1)
             for k, state in enumerate(self.train):
-                pace = Pace(rate, float(loss.slope_factor(state, k, n_rows)), loss.max_step)
+                unit = float(loss.slope_factor(state, k, n_rows))
+                pace = Pace(rate, n_steps, unit, loss.max_step, self.total_weights[k])
                 scores, gradients = self.scores[k], state.gradients[k]
                 sweep(grids, terms[k], self.tables[k], scores, gradients, pace, seed, scratch)
 

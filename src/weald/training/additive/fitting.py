@@ -10,6 +10,7 @@ from weald.models.hard.member import HardTrees
 from weald.models.model import Model
 from weald.models.output import Output
 from weald.runtime.arrays import F64, I64
+from weald.runtime.blas import one_blas_thread
 from weald.runtime.progress import ProgressFn
 from weald.runtime.state import require
 from weald.runtime.streams import stream
@@ -31,7 +32,8 @@ MAX_FEATURES = 2000
 
 _PAIR_CELLS = 32  # Along a numeric axis.
 _SWEEPS_PER_CHECK, _MAX_SWEEPS, _SWEEPS_UNCHECKED = 5, 3000, 30
-_TOLERANCE = 1e-4
+_TOLERANCE = 5e-4  # The least fall in the loss, as a fraction, that is worth going on for.
+_ROWS_PER_STEP, _MAX_VISIT = 1000, 0.8  # A large table takes several steps, up to so much in all.
 _CELLS_SIDE_BY_SIDE = 4000  # With fewer, bags on several threads mostly wait for the GIL.
 
 Pairs: TypeAlias = list[tuple[int, int]]
@@ -66,6 +68,7 @@ class AdditiveFit:
         self.rng, self.n_sweeps = stream(task.seed, NOISE_STREAM), 0
         self._set_terms([])
 
+    @one_blas_thread()
     def run(self, report: ProgressFn) -> tuple[Model[HardTrees], Terms]:
         if self.curves:
             self._boost(report, "Curves")
@@ -73,6 +76,7 @@ class AdditiveFit:
                 self._set_terms(pairs)
                 if not self._boost(report, "Pairs") and isinstance(self.settings.interactions, int):
                     self._set_terms([])
+        self._correct_quantiles()
         by_bag, baselines = self._centred()
         model = self._as_model(by_bag[-1], baselines[-1])
         if self.settings.calibrate and self.folds:
@@ -106,24 +110,23 @@ class AdditiveFit:
         """Sweep while the held-out loss falls. Keep the best sweep, and return its number."""
         n_threads = self.task.n_threads if self.grids.cells.size >= _CELLS_SIDE_BY_SIDE else 1
         loss_of, rate = self.bags[0].losses[0], self.settings.learning_rate
+        n_steps = max(min(len(self.train) // _ROWS_PER_STEP, int(_MAX_VISIT / rate)), 1)
+        total = self.data.targets.total_weights[0]
         first = least = sum(bag.validation_loss() for bag in self.bags)
         best, best_sweep, done, seeds = [bag.tables.copy() for bag in self.bags], 0, 0, list[int]()
 
         def advance(bag: Bag) -> float:
-            bag.boost(self.grids, self.terms_of_output, rate, seeds)
+            bag.boost(self.grids, self.terms_of_output, rate, n_steps, seeds)
             return bag.validation_loss()
 
-        while done < min(
-            1.3 * best_sweep + 2 / rate, _MAX_SWEEPS if self.folds else _SWEEPS_UNCHECKED
-        ):
+        most = _MAX_SWEEPS if self.folds else _SWEEPS_UNCHECKED
+        while done < (limit := min(int(1.3 * best_sweep + 2 / min(rate * n_steps, 0.2)), most)):
             seeds = self.rng.integers(2**63, size=min(1 + done // 4, _SWEEPS_PER_CHECK)).tolist()
             loss, done = sum(parallel_map(advance, self.bags, n_threads)), done + len(seeds)
-            report(phase, done, None, "")
-            total = self.data.targets.total_weights[0]
-            margin = (
-                _TOLERANCE * total * abs(loss_of.magnitude(loss / total, (first - loss) / total))
-            )
-            if loss < least - max(margin, loss_of.tolerance * total) or not self.folds:
+            report(phase, min(done, limit), limit, "")
+            size = abs(loss_of.magnitude(loss / total, (first - loss) / total))
+            margin = max(_TOLERANCE * max(n_steps / 4, 1) * size, loss_of.tolerance)
+            if loss < least - margin * total or not self.folds:
                 least, best_sweep, best = loss, done, [bag.tables.copy() for bag in self.bags]
         for bag, tables in zip(self.bags, best, strict=True):
             bag.set_tables(self.grids, tables)
@@ -151,6 +154,18 @@ class AdditiveFit:
         eligible = self.data.eligible
         ranked = rank_pairs(self.curves, sizes, gradients)
         return [(a, b) for a, b in ranked if (eligible[:, a] & eligible[:, b]).any()][:wanted]
+
+    def _correct_quantiles(self) -> None:
+        """Move the baseline to where held-out rows put it. Fitting draws a quantile to the middle."""
+        loss, targets = self.bags[0].losses[0], self.data.targets
+        if self.folds and loss.metric == "quantile":
+            scores = sum(bag.scores * bag.held_out for bag in self.bags)
+            weights = [x * np.any(self.folds, axis=0) for x in targets.output_weights]
+            shift = loss.best_constant(
+                (targets.values - scores).astype(np.float32), weights, self.data.shard
+            )
+            for bag in self.bags:
+                bag.constant += shift
 
     def _centred(self) -> tuple[list[list[Term]], F64]:
         """Return the terms and the baseline of each bag, and lastly those of the bags' mean."""

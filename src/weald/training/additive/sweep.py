@@ -14,11 +14,12 @@ from weald.runtime.intrinsics import add_in_any_order
 from weald.runtime.streams import derive_seed, uniform
 from weald.training.boosting.records import Gradients
 
-SCRATCH_ROWS = 6
+SCRATCH_ROWS = 7  # G, H and a step; three for a part of a pair; and the sum of a visit's steps.
 
-_RIDGE_ROWS = 4.0  # The ridge penalty is the Hessian of so many mean rows, and 1 more.
+_RIDGE_ROWS = 4.0  # The ridge penalty is the Hessian of so many typical rows, and 1 more.
 _LEVEL_RIDGE = 3.0  # A level's penalty is so many times that.
-_JUMP_COST = 6.0  # In parameters, for the choice of its place.
+_JUMP_COST, _BUMP_COST = 6.0, 5.0  # In parameters, for the choice of the place.
+_BUMP_WIDTHS = 5  # 1, 2, 4, 8 or 16 cells.
 _CUTS_TRIED = 2
 
 
@@ -36,8 +37,10 @@ class Pace(NamedTuple):
     """How far a step goes. `unit` turns it into a change of the scores, for `Loss.slope_factor`."""
 
     rate: float
+    n_steps: int  # For each visit to a term. They share one pass over the rows.
     unit: float
     max_step: float
+    total_weight: float  # Of the rows, of which a typical one has 1.
 
 
 class _Noise(NamedTuple):
@@ -58,37 +61,52 @@ def sweep(
     for row in range(len(scores)):
         squares = add_in_any_order(squares, np.float64(gradients[row].g) ** 2)
         weight = add_in_any_order(weight, gradients[row].h)
-    noise = _Noise(squares / max(weight, 1e-300), _RIDGE_ROWS * weight / len(scores) + 1.0)
+    noise = _Noise(squares / max(weight, 1e-300), _RIDGE_ROWS * weight / pace.total_weight + 1.0)
     for t in terms:
         table, cells = tables[grids.start[t] : grids.start[t + 1]], grids.cells[t]
-        G, H, step = scratch[0, : len(table)], scratch[1, : len(table)], scratch[2, : len(table)]
+        G, H, moved = scratch[0, : len(table)], scratch[1, : len(table)], scratch[6, : len(table)]
         for cell in range(len(table)):
-            G[cell] = H[cell] = 0.0
+            G[cell] = H[cell] = moved[cell] = 0.0
         for row in range(len(scores)):
             G[cells[row]] += gradients[row].g
             H[cells[row]] += gradients[row].h
-        if grids.shape[t, 0] == 1:
-            _fit_curve(G, H, grids.is_ordered[t, 1], noise, derive_seed(seed, t), step)
-        else:
-            _fit_surface(grids.shape[t], grids.is_ordered[t], noise, derive_seed(seed, t), scratch)
-        for cell in range(len(table)):
-            step[cell] = pace.rate * min(max(step[cell], -pace.max_step), pace.max_step)
-        if grids.direction[t]:
-            _keep_monotonic(table, pace.unit, grids.direction[t], noise.ridge, scratch)
-        for cell in range(len(table)):
-            table[cell] += pace.unit * step[cell]
+        for number in range(pace.n_steps):
+            _step(
+                grids, t, table, pace, noise, derive_seed(seed, t * pace.n_steps + number), scratch
+            )
         for row in range(len(scores)):
-            scores[row] += pace.unit * step[cells[row]]
-            gradients[row].g += gradients[row].h * step[cells[row]]
+            scores[row] += pace.unit * moved[cells[row]]
+            gradients[row].g += gradients[row].h * moved[cells[row]]
+
+
+@inlined
+def _step(
+    grids: Grids, t: int, table: F64, pace: Pace, noise: _Noise, seed: int, scratch: F64x2
+) -> None:
+    """Take one step on a term's table, and update its cells' gradients and their total move."""
+    G, H, step = scratch[0, : len(table)], scratch[1, : len(table)], scratch[2, : len(table)]
+    if grids.shape[t, 0] == 1:
+        _fit_curve(G, H, grids.is_ordered[t, 1], noise, seed, step)
+    else:
+        _fit_surface(grids.shape[t], grids.is_ordered[t], noise, seed, scratch)
+    for cell in range(len(table)):
+        step[cell] = pace.rate * min(max(step[cell], -pace.max_step), pace.max_step)
+    if grids.direction[t]:
+        _keep_monotonic(table, pace.unit, grids.direction[t], noise.ridge, scratch)
+    for cell in range(len(table)):
+        table[cell] += pace.unit * step[cell]
+        G[cell] += H[cell] * step[cell]
+        scratch[6, cell] += step[cell]
 
 
 @helper
 def _fit_curve(G: F64, H: F64, is_ordered: bool, noise: _Noise, seed: int, step: F64) -> float:
     """Write a step for each cell of one axis, and return its gain beyond chance.
 
-    Levels each get their own. Numbers get two lines either side of a random cell, which add up to a
-    smooth curve over many steps, or else one jump, if that is clearly better. A step that
-    gains little more than by chance is shortened, so that columns of noise stay nearly flat.
+    Levels each get their own. Numbers get a line either side of a random cell, and these add up to
+    a smooth curve over many steps. Where that is clearly better they get one jump, or a bump in
+    each short stretch that stands out. A step that gains little more than by chance is shortened, so that
+    columns of noise stay nearly flat.
     """
     n, gain, n_parameters, ridge = len(G) - 1, 0.0, 0.0, noise.ridge
     for cell in range(n if is_ordered else 0, n + 1):
@@ -102,10 +120,16 @@ def _fit_curve(G: F64, H: F64, is_ordered: bool, noise: _Noise, seed: int, step:
             G[cut:n], H[cut:n], ridge, step[cut:]
         )
         cut, jump = _best_jump(G[:n], H[:n], ridge)
-        if jump > lines + _JUMP_COST * noise.variance:
+        jump -= _JUMP_COST * noise.variance
+        least, width = _BUMP_COST * noise.variance, 1 << int(uniform(seed, 1) * _BUMP_WIDTHS)
+        start = -int(uniform(seed, 2) * width)
+        bumps = _fit_bumps(G[:n], H[:n], start, width, least, ridge, step[:0])
+        if bumps > max(lines, jump):
+            _fit_bumps(G[:n], H[:n], start, width, least, ridge, step)
+        elif jump > lines:
             _fit_constant(G[:cut], H[:cut], ridge, step)
             _fit_constant(G[cut:n], H[cut:n], ridge, step[cut:])
-        gain += max(lines, jump - _JUMP_COST * noise.variance)
+        gain += max(lines, jump, bumps)
         n_parameters += min(n - 1, 3)
     chance = n_parameters * noise.variance
     trust = gain / (gain + 2 * chance + 1e-300)
@@ -135,6 +159,23 @@ def _fit_line(G: F64, H: F64, ridge: float, step: F64) -> float:
     for cell in range(len(G)):
         step[cell] = level + slope * (cell - centre)
     return -level * g - slope * covariance
+
+
+@helper
+def _fit_bumps(
+    G: F64, H: F64, start: int, width: int, least: float, ridge: float, step: F64
+) -> float:
+    """Return what stretches of equal width gain beyond the `least` each. Write any `step`."""
+    total = 0.0
+    for first in range(start, len(G), width):
+        g = h = 0.0
+        for cell in range(max(first, 0), min(first + width, len(G))):
+            g, h = g + G[cell], h + H[cell]
+        value = -g / (h + ridge)
+        total += max(-value * g - least, 0.0)
+        for cell in range(max(first, 0), min(first + width, len(G), len(step))):
+            step[cell] = value if -value * g > least else 0.0
+    return total
 
 
 @helper

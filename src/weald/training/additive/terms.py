@@ -20,14 +20,14 @@ class Term:
     Attributes:
         cover: the fraction of the training rows' weight in each cell.
         effects: what each cell adds to each raw sum, which is the last axis.
-        errors: the standard errors of the effects.
+        margins: the half-widths of the effects' 90% bands.
     """
 
     features: tuple[int, ...]
     edges: tuple[F64, ...]
     cover: Array
     effects: Array
-    errors: Array
+    margins: Array
 
     def variance(self, unit: F64 | float) -> float:
         """Return that of its effects over the training rows, in a unit that keeps it finite."""
@@ -47,7 +47,8 @@ class Term:
         zeros, values = np.zeros(len(axis), np.int32), self.effects.reshape(self.cover.size, -1)
         tree = TreeEnsemble(
             n_levels, np.zeros(values.shape[1]), tree_size=zeros[:1] + len(axis),
-            tree_output=zeros[:1],            feature=np.where(is_split, features[axis], np.int32(-1)), threshold=threshold,
+            tree_output=zeros[:1],
+            feature=np.where(is_split, features[axis], np.int32(-1)), threshold=threshold,
             left=left.astype(np.int32), missing_left=zeros > 0, gain=gain, n_terms=zeros,
             cover=np.maximum(self.cover.ravel()[cell], _EMPTY_COVER) * weight * ~is_split,
             value=np.where(is_split[:, None], 0.0, values[cell]),
@@ -68,7 +69,7 @@ class Term:
         )
         require(is_valid, "a term does not fit its features")
         shape = tuple(len(x) + 1 for x in edges)
-        tables = (array(state, x, np.float64, (*shape, n_sums)) for x in ("effects", "errors"))
+        tables = (array(state, x, np.float64, (*shape, n_sums)) for x in ("effects", "margins"))
         return cls(features, edges, array(state, "cover", np.float64, shape), *tables)
 
 

@@ -1,7 +1,7 @@
 """MARS's backward pass: drop one term at a time, and keep the set of least GCV."""
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import qr, solve_triangular
 
 from weald.runtime.arrays import F64, I64, F64x2
 
@@ -15,10 +15,10 @@ def prune_terms(columns: F64x2, y: F64, n_rows: float, max_terms: int) -> tuple[
     where C counts each term, and `_PAIR_COST` more for the choice of each pair's knot.
     """
     lengths = np.linalg.norm(columns, axis=1)
-    triangle = np.linalg.qr(np.vstack([columns / lengths[:, None], y]).T, mode="r")
+    triangle: F64x2 = qr(np.vstack([columns / lengths[:, None], y]).T, mode="raw")[1]
     kept, least, best = np.arange(len(columns)), np.inf, (np.zeros(1, np.int64), np.zeros(1))
     while size := len(kept):
-        own = np.linalg.qr(triangle[:, np.append(kept, -1)], mode="r")
+        own = qr(triangle[:, np.append(kept, -1)], mode="raw")[1]
         inverse = solve_triangular(own[:size, :size], np.eye(size))
         coefficients, error = inverse @ own[:size, size], (own[size:, size] ** 2).sum()
         freedom = 1 - (size + _PAIR_COST * (size - 1) / 2) / n_rows

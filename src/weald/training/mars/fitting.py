@@ -79,7 +79,7 @@ def fit_plain(settings: MarsSettings, report: ProgressFn, train: Examples) -> Mo
 def _fit_output(
     inputs: Inputs, y: F64, train: Examples, settings: MarsSettings, report: ProgressFn
 ) -> dict[Term, float]:
-    """Return one output's terms, with their coefficients for the inputs in their own units."""
+    """Return one output's terms, with their coefficients for the inputs in their `units`."""
     weights = weights_of(train) / weights_of(train).max() * ~np.isnan(y)
     y, roots = np.nan_to_num(y), np.sqrt(weights / weights.max())
     if not len(inputs.feature):
@@ -103,6 +103,7 @@ def _as_splines(inputs: Inputs, by_term: dict[Term, F64]) -> Splines:
     for row, term in zip(factors, terms[1:], strict=True):
         row[: len(term)] = list(map(hinges.index, term))
     j, k, sign = np.array(hinges, np.int64).reshape(-1, 3).T
-    ends = inputs.knots[j, k], inputs.limits[j, (sign + 1) // 2]
+    numbers = sign, inputs.knots[j, k], inputs.limits[j, (sign + 1) // 2], inputs.fills[j]
+    in_units = Hinges(inputs.feature[j], *(x * inputs.units[j] for x in numbers))
     coefficients: F64x2 = np.array([by_term[term] for term in terms])
-    return Splines(Hinges(inputs.feature[j], 1.0 * sign, *ends), factors, coefficients, np.empty(0))
+    return Splines(in_units, factors, coefficients, np.empty(0))

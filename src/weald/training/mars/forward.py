@@ -44,19 +44,13 @@ class ForwardPass:
             (x - low) / self.widths[:, None] for x in (inputs.values, inputs.knots)
         )
         self.max_degree, (n_inputs, n_knots) = max_degree, self.knots.shape
-        own, rows = np.nonzero(~np.isnan(self.x))
-        bins = np.array(
-            [
-                np.searchsorted(k, x) + np.searchsorted(k, x, "right")
-                for k, x in zip(self.knots, self.x, strict=True)
-            ]
-        )
-        cells, shape = (
-            (own * (2 * n_knots + 1) + bins[own, rows], rows),
-            (n_inputs * (2 * n_knots + 1), len(y)),
-        )
+        n_bins, n_rows = 2 * n_knots + 1, len(y)
+        pairs = zip(self.knots, self.x, strict=True)
+        bins = np.array([k.searchsorted(x) + k.searchsorted(x, "right") for k, x in pairs])
+        cells = (bins.T + n_bins * np.arange(n_inputs)).ravel(), n_inputs * np.arange(n_rows + 1)
         self.powers = [
-            sparse.csc_array((self.x[own, rows] ** power, cells), shape) for power in range(3)
+            sparse.csc_array((self.x.T.ravel() ** power, *cells), (n_inputs * n_bins, n_rows))
+            for power in range(3)
         ]
         self.n_rows = int(np.count_nonzero(root_weights))
         self.end_span = min(3 + math.log2(20 * n_inputs), self.n_rows / 8)
@@ -83,7 +77,7 @@ class ForwardPass:
             p, j, k = map(int, np.unravel_index(best.argmax(), best.shape))
             parent, n_before = self.parents[p], len(self.terms)
             for sign in (1, -1) if best[p, j, k] > 0 else ():
-                hinge = np.fmax(sign * (self.x[j] - self.knots[j, k]), 0.0)
+                hinge = np.maximum(sign * (self.x[j] - self.knots[j, k]), 0.0)
                 self._add((*parent.term, (j, k, sign)), parent.values * hinge)
             if len(self.terms) == n_before:
                 return

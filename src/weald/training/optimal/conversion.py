@@ -33,10 +33,10 @@ def as_grown(problem: Problem, root: Node) -> GrownTrees:
     """Return the tree with the statistics of its nodes, as if CART had grown it."""
     order, sides, queue = np.arange(len(problem.y), dtype=np.uint32), np.empty(0, np.uint8), [root]
     nodes = np.zeros(2 * _count_leaves(root) - 1, state.NODE)
-    values, nodes["stop"] = np.empty((len(nodes), problem.data.width)), len(order)
+    values, nodes["stop"] = np.zeros((len(nodes), problem.data.width)), len(order)
     for i, (_, split, children) in enumerate(queue):  # It grows meanwhile.
         node, rows = nodes[i], order[nodes[i]["start"] : nodes[i]["stop"]]
-        node["weight"], node["impurity"], values[i] = _describe(problem, rows)
+        node["weight"], node["impurity"], values[i] = _describe(problem, rows, values[i])
         if split is None:
             continue
         ranks = problem.ranks[split.feature][rows]
@@ -55,6 +55,7 @@ def as_grown(problem: Problem, root: Node) -> GrownTrees:
             nodes[len(queue) :][:2],
         )
         pair["start"], pair["stop"] = ends[:2], ends[1:]
+        values[len(queue) :][:2] = values[i]
         queue += children
     counters = np.array([(len(nodes), 0, 0, len(sides))], state.COUNTERS)
     no_queue = order[:0], np.empty(0), np.empty(0, np.int64)
@@ -66,12 +67,19 @@ def _count_leaves(node: Node) -> int:
     return sum(map(_count_leaves, node.children)) or 1
 
 
-def _describe(problem: Problem, rows: Array) -> tuple[float, float, F64]:
-    """Return a node's weight, its squared error or Gini impurity times that, and its value."""
+def _describe(problem: Problem, rows: Array, inherited: F64) -> tuple[float, float, F64]:
+    """Return a node's weight, its squared error or Gini impurity times that, and its value.
+
+    An output that none of its rows has keeps the value that the node inherited.
+    """
     weights, y = problem.weights[rows], problem.y[rows]
     if problem.rows.scoring == MEAN:
-        mean = y[:1] + np.average(y - y[0], weights=weights)
-        return weights.sum(), (weights * (y - mean) ** 2).sum(), mean
+        y, known = problem.data.inputs.targets.values[:, rows].T, problem.rows.weight[rows]
+        least = np.fmin.reduce(y)
+        mean = least + np.nansum(known * (y - least), axis=0) / known.sum(axis=0).clip(1e-300)
+        factors = problem.data.output_factors if problem.data.has_gaps else 1.0
+        impurity = np.nansum(factors * known * (y - mean) ** 2)
+        return weights.sum(), impurity, np.where(np.isnan(mean), inherited, mean)
     sums = np.bincount(y, weights, problem.data.width)
     return sums.sum(), (sums * (1 - sums / sums.sum())).sum(), sums / sums.sum()
 

@@ -8,7 +8,7 @@ from weald.runtime.arrays import F64x2, Mask
 from weald.runtime.lanes import aligned_lanes
 from weald.runtime.threads import StopSignal, parallel_map
 from weald.training.optimal.problem import MEAN, Problem, Split
-from weald.training.optimal.scans import SUMS
+from weald.training.optimal.scans import BY_CHANNEL
 from weald.training.optimal.two_levels import Workspace, find_root, find_root_by_counts, tighten
 
 
@@ -34,7 +34,7 @@ class Search:
         self.problem, self.n_threads, self.stop = problem, n_threads, StopSignal()
         self.best = Solution(start, min(start.cost, 2 * problem.rows.penalty))
         self.everything, rows = np.ones(len(problem.y), bool), problem.rows
-        self.n_channels = int(rows.channel.max()) + 1
+        self.n_channels = int(rows.channel.max()) + rows.value.shape[1]
         self.counts = rows.scoring != MEAN and (rows.weight == 1).all() and len(rows.weight) < 2**22
 
     def run(self, depth: int) -> None:
@@ -98,7 +98,7 @@ class Search:
         rows = self.problem.rows
         work = Workspace.of(rows, int(np.count_nonzero(member)), self.n_channels)
         find, dtype = (find_root_by_counts, np.float32) if self.counts else (find_root, np.float64)
-        buffer = aligned_lanes(SUMS + 2 * self.n_channels, dtype=dtype)
+        buffer = aligned_lanes(BY_CHANNEL + 4 * self.n_channels, dtype=dtype)
         cost = find(rows, member, depth, best.cost, work, buffer, stop.flag)
         if work.root[0] < 0:
             return best

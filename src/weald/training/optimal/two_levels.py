@@ -10,7 +10,7 @@ from weald.runtime.intrinsics import atomic_load
 from weald.runtime.lanes import WIDTH
 from weald.training.optimal import scans
 from weald.training.optimal.problem import Rows
-from weald.training.optimal.scans import CUTS, LEFT_BASE, LEFT_SCORE, RIGHT_SCORE, Totals
+from weald.training.optimal.scans import CUTS, LEFT_BASE, LEFT_SCORE, RIGHT_SCORE, SUM, WEIGHT
 
 
 class Workspace(NamedTuple):
@@ -22,7 +22,7 @@ class Workspace(NamedTuple):
     n_entries: I64x2  # Where those two runs end.
     place: F64  # Of each row: the number of lesser keys in the root's ordering.
     bounds: F64x2  # As `tighten` reads them.
-    sums: F64x2
+    totals: F64x2  # As `score_leaves` reads them.
     root: I64  # The result: an ordering, or -1 if none is better, and the last key on the left.
 
     @classmethod
@@ -31,7 +31,7 @@ class Workspace(NamedTuple):
         return cls(
             np.empty(shape, np.uint32), np.empty(shape, np.int32), np.empty(shape, np.uint32),
             np.empty((n_orderings, 2), np.int64), np.empty(n_rows), np.empty((4, n_members + 1)),
-            np.zeros((2, n_channels)), np.array([-1, 0]),
+            np.zeros((n_channels, 4)), np.array([-1, 0]),
         )  # fmt: skip
 
 
@@ -42,16 +42,13 @@ def _find_root(
 
     Each ordering's cuts are tried 32 at a time, spread over those that `tighten` cannot rule out.
     """
-    n, weight, base = 0, 0.0, 0.0
+    n, base, totals, left, right = 0, 0.0, work.totals, work.bounds[0], work.bounds[1]
     for row in range(len(member)):
         if member[row]:
-            n, weight, base = n + 1, weight + rows.weight[row], base + rows.base[row]
-            work.sums[0, rows.channel[row]] += rows.value[row]
-    totals, left, right = (
-        Totals(weight, base, work.sums[0], work.sums[1]),
-        work.bounds[0],
-        work.bounds[1],
-    )
+            n, base = n + 1, base + rows.base[row]
+            for k in range(rows.value.shape[1]):
+                totals[rows.channel[row] + k, SUM] += rows.value[row, k]
+                totals[rows.channel[row] + k, WEIGHT] += rows.weight[row, k]
     for o in range(len(rows.order)):
         _select(rows, member, o, work)
     for o in range(len(rows.order)):
