@@ -57,6 +57,7 @@ nav:
       - time-and-text.md
       - uncertainty.md
       - explanation.md
+      - readable-models.md
       - plots.md
       - design.md
       - campaigns.md

@@ -323,7 +323,7 @@ def refuse_censored(estimator: object, rows: Examples, name: str) -> None:
             censored_rows(rows.bounds),
             f"{name} is censored",
             f"{type(estimator).__name__} cannot learn from that. GradientBoostingRegressor, "
-            "SoftTreeRegressor, SoftForestRegressor and AutoRegressor can.",
+            "SoftTreeRegressor, SoftForestRegressor, AdditiveRegressor and AutoRegressor can.",
         )
 
 
