@@ -40,12 +40,12 @@ def test_an_additive_models_table_has_a_column_for_each_class(run, fit_as):
 
 
 def test_mars_gives_a_formula_and_refuses_classes(run, fit_as):
-    assert "use --model additive" in fit_as("mars", "species").error
+    assert "use --model additive" in fit_as("mars", "species").mistake
     fit_as("mars", "body_mass_g")
     assert run("show", "m.weald", "--formula").out.strip() == weald.export_formula(
         weald.load("m.weald")
     )
-    assert "MARS has an equation" in run("show", "m.weald", "-o", "rules.csv").error
+    assert "MARS has an equation" in run("show", "m.weald", "-o", "rules.csv").mistake
 
 
 def test_a_forest_is_compressed(run, fit_as, penguins_csv):
@@ -57,4 +57,4 @@ def test_a_forest_is_compressed(run, fit_as, penguins_csv):
     small, table = weald.load("m-small.weald"), weald.read_table(penguins_csv)
     assert small.n_leaves_ <= 30
     assert small.score(table.drop(columns="species"), table["species"]) > 0.97
-    assert "overwrite the input" in run("compress", "m.weald", penguins_csv, "-o", "m.weald").error
+    assert "overwrite the input" in run("compress", "m.weald", penguins_csv, "-o", "m.weald").mistake

@@ -1,12 +1,18 @@
 """`Bag`: one run of cyclic boosting on all the rows but a fold, which tells when to stop."""
 
+from itertools import product
+
 import numpy as np
 
+from weald.models.output import Link
 from weald.runtime.arrays import I64, F64x2, Mask
+from weald.runtime.threads import blocks
 from weald.training.additive.sweep import SCRATCH_ROWS, Grids, Pace, sweep
 from weald.training.boosting.data.dataset import Dataset
 from weald.training.boosting.losses.base import Loss
 from weald.training.boosting.records import GRADIENT, RowState
+
+_TERMS_PER_EXPANSION = 8  # Under a link, the quadratic expansion of the loss holds for no more.
 
 
 class Bag:
@@ -39,13 +45,14 @@ class Bag:
         """Make a sweep with each seed, over the `terms` of each output."""
         loss, n_rows = self.losses[0], self.scores.shape[1]
         scratch = np.empty((SCRATCH_ROWS, np.diff(grids.start).max()))
-        for seed in seeds:
+        size = len(grids.cells) if loss.link is Link.IDENTITY else _TERMS_PER_EXPANSION
+        for seed, part in product(seeds, blocks(max(map(len, terms)), size)):
             loss.evaluate(self.train, n_rows, 1)
             for k, state in enumerate(self.train):
                 unit = float(loss.slope_factor(state, k, n_rows))
                 pace = Pace(rate, n_steps, unit, loss.max_step, self.total_weights[k])
                 scores, gradients = self.scores[k], state.gradients[k]
-                sweep(grids, terms[k], self.tables[k], scores, gradients, pace, seed, scratch)
+                sweep(grids, terms[k][part], self.tables[k], scores, gradients, pace, seed, scratch)
 
     def validation_loss(self) -> float:
         """Return the held-out rows' total loss, and update their gradients."""

@@ -1,5 +1,6 @@
 """Fitting an additive model: curves first, then pairs too, in bags that all stop together."""
 
+import math
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -31,8 +32,11 @@ from weald.training.held_out import HeldOut
 MAX_FEATURES = 2000
 
 _PAIR_CELLS = 32  # Along a numeric axis.
-_SWEEPS_PER_CHECK, _MAX_SWEEPS, _SWEEPS_UNCHECKED = 5, 3000, 30
+_SWEEPS_PER_CHECK, _MAX_SWEEPS, _SWEEPS_UNCHECKED = 5, 600, 30
 _TOLERANCE = 5e-4  # The least fall in the loss, as a fraction, that is worth going on for.
+_SWEEPS_PER_RISE = 60  # A fit that lasts so long can take larger steps.
+_ROUGH_TOLERANCE = 2e-3  # The same, before the last pairs are chosen.
+_SHARES_OF_PAIRS = 0.3, 0.6, 1.0
 _ROWS_PER_STEP, _MAX_VISIT = 1000, 0.8  # A large table takes several steps, up to so much in all.
 _CELLS_SIDE_BY_SIDE = 4000  # With fewer, bags on several threads mostly wait for the GIL.
 
@@ -71,11 +75,7 @@ class AdditiveFit:
     @one_blas_thread()
     def run(self, report: ProgressFn) -> tuple[Model[HardTrees], Terms]:
         if self.curves:
-            self._boost(report, "Curves")
-            if pairs := self._choose_pairs():
-                self._set_terms(pairs)
-                if not self._boost(report, "Pairs") and isinstance(self.settings.interactions, int):
-                    self._set_terms([])
+            self._fit_terms(report)
         self._correct_quantiles()
         by_bag, baselines = self._centred()
         model = self._as_model(by_bag[-1], baselines[-1])
@@ -96,17 +96,35 @@ class AdditiveFit:
             model = calibrate(model, held_out, options)
         return model, Terms(tuple(by_bag[-1]), self.n_sweeps, self.task.seed)
 
+    def _fit_terms(self, report: ProgressFn) -> None:
+        """Add pairs a few at a time, so that each explains what the earlier ones have left."""
+        wanted, pairs = self.settings.interactions, list[tuple[int, int]]()
+        self._boost(report, "Curves", _ROUGH_TOLERANCE)
+        if not isinstance(wanted, int):
+            self._set_terms(self._named_pairs(wanted))
+        elif self.folds:
+            for share in _SHARES_OF_PAIRS:
+                n_new = math.ceil(share * wanted) - len(pairs)
+                if not (new := self._best_pairs(pairs)[:n_new] if n_new else []):
+                    continue
+                self._set_terms(pairs + new)
+                if not self._boost(report, "Pairs", _ROUGH_TOLERANCE):
+                    self._set_terms(pairs)
+                    break
+                pairs += new
+        self._boost(report, "Finishing", _TOLERANCE)
+
     def _set_terms(self, pairs: Pairs) -> None:
-        """Lay out all the curves and these pairs of them. The curves keep their values."""
+        """Lay out all the curves and these pairs of them. Earlier terms keep their values."""
         self.axes: list[tuple[Axis, ...]] = [(x,) for x in self.curves]
         self.axes += [tuple(self.curves[k].coarsened(_PAIR_CELLS) for k in pair) for pair in pairs]
         self.grids, eligible = lay_out(self.axes, len(self.train)), self.data.eligible
         in_pairs = eligible[:, np.array(pairs, int).reshape(-1, 2)].all(axis=2)
         self.terms_of_output: list[I64] = list(map(np.flatnonzero, np.hstack([eligible, in_pairs])))
         for bag in self.bags:
-            bag.set_tables(self.grids, bag.tables[:, : self.grids.start[len(self.curves)]])
+            bag.set_tables(self.grids, bag.tables[:, : self.grids.start[-1]])
 
-    def _boost(self, report: ProgressFn, phase: str) -> int:
+    def _boost(self, report: ProgressFn, phase: str, tolerance: float) -> int:
         """Sweep while the held-out loss falls. Keep the best sweep, and return its number."""
         n_threads = self.task.n_threads if self.grids.cells.size >= _CELLS_SIDE_BY_SIDE else 1
         loss_of, rate = self.bags[0].losses[0], self.settings.learning_rate
@@ -116,7 +134,8 @@ class AdditiveFit:
         best, best_sweep, done, seeds = [bag.tables.copy() for bag in self.bags], 0, 0, list[int]()
 
         def advance(bag: Bag) -> float:
-            bag.boost(self.grids, self.terms_of_output, rate, n_steps, seeds)
+            raised = max(min(rate * (1 + done / _SWEEPS_PER_RISE), _MAX_VISIT / n_steps), rate)
+            bag.boost(self.grids, self.terms_of_output, raised, n_steps, seeds)
             return bag.validation_loss()
 
         most = _MAX_SWEEPS if self.folds else _SWEEPS_UNCHECKED
@@ -125,7 +144,7 @@ class AdditiveFit:
             loss, done = sum(parallel_map(advance, self.bags, n_threads)), done + len(seeds)
             report(phase, min(done, limit), limit, "")
             size = abs(loss_of.magnitude(loss / total, (first - loss) / total))
-            margin = max(_TOLERANCE * max(n_steps / 4, 1) * size, loss_of.tolerance)
+            margin = max(tolerance * max(n_steps / 4, 1) * size, loss_of.tolerance)
             if loss < least - margin * total or not self.folds:
                 least, best_sweep, best = loss, done, [bag.tables.copy() for bag in self.bags]
         for bag, tables in zip(self.bags, best, strict=True):
@@ -133,30 +152,27 @@ class AdditiveFit:
         self.n_sweeps += best_sweep
         return best_sweep
 
-    def _choose_pairs(self) -> Pairs:
-        """Return pairs of curves: those of the columns that were named, or else the best."""
-        wanted, sources = self.settings.interactions, self.data.feature_map.column_of_feature
-        columns = sources[self.data.bins.feature]
-        if not isinstance(wanted, int):
-            by_pair = (
-                np.argwhere(np.outer(columns == a, columns == b)).tolist() for a, b in wanted
-            )
-            return [(a, b) for own in by_pair for a, b in own]
-        if not (wanted and self.folds):
-            return []
+    def _named_pairs(self, wanted: Pairs) -> Pairs:
+        """Return all the pairs of curves of these pairs of columns."""
+        columns = self.data.feature_map.column_of_feature[self.data.bins.feature]
+        by_pair = (np.argwhere(np.outer(columns == a, columns == b)).tolist() for a, b in wanted)
+        return [(a, b) for own in by_pair for a, b in own if self._share_an_output(a, b)]
+
+    def _share_an_output(self, a: int, b: int) -> bool:
+        return bool((self.data.eligible[:, a] & self.data.eligible[:, b]).any())
+
+    def _best_pairs(self, taken: Pairs) -> Pairs:
+        """Rank the other pairs of curves by what they explain of the held-out errors."""
         gradients = np.zeros_like(self.bags[0].validation[0].gradients)
         for bag in self.bags:
             bag.validation_loss()
             gradients[:, bag.held_out] = bag.validation[0].gradients[:, bag.held_out]
-        sizes = np.array(
-            [term.variance(self.data.scaling.scale) for term in self._centred()[0][-1]]
-        )
-        eligible = self.data.eligible
-        ranked = rank_pairs(self.curves, sizes, gradients)
-        return [(a, b) for a, b in ranked if (eligible[:, a] & eligible[:, b]).any()][:wanted]
+        curves, unit = self._centred()[0][-1][: len(self.curves)], self.data.scaling.scale
+        ranked = rank_pairs(self.curves, np.array([x.variance(unit) for x in curves]), gradients)
+        return [pair for pair in ranked if pair not in taken and self._share_an_output(*pair)]
 
     def _correct_quantiles(self) -> None:
-        """Move the baseline to where held-out rows put it. Fitting draws a quantile to the middle."""
+        """Move a quantile's baseline to where held-out rows put it. Fitting draws it inward."""
         loss, targets = self.bags[0].losses[0], self.data.targets
         if self.folds and loss.metric == "quantile":
             scores = sum(bag.scores * bag.held_out for bag in self.bags)

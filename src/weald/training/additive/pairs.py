@@ -9,7 +9,6 @@ from weald.training.additive.axes import Axis
 from weald.training.held_out import shuffled_sample
 
 _MAX_FEATURES, _MAX_VALUES, _GRID = 48, 50_000, 8
-_DEVIATIONS = 1.0  # Of its gain by chance, which a pair must exceed.
 
 
 def rank_pairs(axes: list[Axis], sizes: F64, gradients: Array) -> list[tuple[int, int]]:
@@ -25,10 +24,8 @@ def rank_pairs(axes: list[Axis], sizes: F64, gradients: Array) -> list[tuple[int
     g, h = (gradients[x][:, rows].astype(np.float64) for x in "gh")
     squares, ridges, gains = g * g, 4 * h.mean(axis=1) + 1e-300, {}
     for a, b in combinations(coarse, 2):
-        cell, gain, variance = cells[a] * coarse[b].size + cells[b], 0.0, 0.0
+        cell, gains[a, b] = cells[a] * coarse[b].size + cells[b], 0.0
         for k, ridge in enumerate(ridges):
             G, H, by_chance = (np.bincount(cell, x[k]) for x in (g, h, squares))
-            gain += ((G * G - by_chance) / (H + ridge)).sum()
-            variance += 2 * ((by_chance / (H + ridge)) ** 2).sum()
-        gains[a, b] = gain - _DEVIATIONS * np.sqrt(variance)
+            gains[a, b] += ((G * G - by_chance) / (H + ridge)).sum()
     return sorted((pair for pair in gains if gains[pair] > 0), key=lambda pair: -gains[pair])
