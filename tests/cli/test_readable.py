@@ -57,4 +57,6 @@ def test_a_forest_is_compressed(run, fit_as, penguins_csv):
     small, table = weald.load("m-small.weald"), weald.read_table(penguins_csv)
     assert small.n_leaves_ <= 30
     assert small.score(table.drop(columns="species"), table["species"]) > 0.97
-    assert "overwrite the input" in run("compress", "m.weald", penguins_csv, "-o", "m.weald").mistake
+    assert (
+        "overwrite the input" in run("compress", "m.weald", penguins_csv, "-o", "m.weald").mistake
+    )

@@ -36,6 +36,7 @@ _SWEEPS_PER_CHECK, _MAX_SWEEPS, _SWEEPS_UNCHECKED = 5, 600, 30
 _TOLERANCE = 5e-4  # The least fall in the loss, as a fraction, that is worth going on for.
 _SWEEPS_PER_RISE = 60  # A fit that lasts so long can take larger steps.
 _ROUGH_TOLERANCE = 2e-3  # The same, before the last pairs are chosen.
+_ALL, _CHOOSING, _JUDGING = slice(None), slice(1, None, 2), slice(0, None, 2)  # Of the bags.
 _SHARES_OF_PAIRS = 0.3, 0.6, 1.0
 _ROWS_PER_STEP, _MAX_VISIT = 1000, 0.8  # A large table takes several steps, up to so much in all.
 _CELLS_SIDE_BY_SIDE = 4000  # With fewer, bags on several threads mostly wait for the GIL.
@@ -97,22 +98,26 @@ class AdditiveFit:
         return model, Terms(tuple(by_bag[-1]), self.n_sweeps, self.task.seed)
 
     def _fit_terms(self, report: ProgressFn) -> None:
-        """Add pairs a few at a time, so that each explains what the earlier ones have left."""
+        """Add pairs a few at a time, so that each explains what the earlier ones have left.
+
+        Half of the folds choose the pairs, and the others judge them. The best of many pairs would
+        look good on the rows that chose it, even if all were noise.
+        """
         wanted, pairs = self.settings.interactions, list[tuple[int, int]]()
-        self._boost(report, "Curves", _ROUGH_TOLERANCE)
+        self._boost(report, "Curves", _ROUGH_TOLERANCE, _ALL)
         if not isinstance(wanted, int):
             self._set_terms(self._named_pairs(wanted))
-        elif self.folds:
+        elif self.folds[_CHOOSING]:
             for share in _SHARES_OF_PAIRS:
                 n_new = math.ceil(share * wanted) - len(pairs)
                 if not (new := self._best_pairs(pairs)[:n_new] if n_new else []):
                     continue
                 self._set_terms(pairs + new)
-                if not self._boost(report, "Pairs", _ROUGH_TOLERANCE):
+                if not self._boost(report, "Pairs", _ROUGH_TOLERANCE, _JUDGING):
                     self._set_terms(pairs)
                     break
                 pairs += new
-        self._boost(report, "Finishing", _TOLERANCE)
+        self._boost(report, "Finishing", _TOLERANCE, _JUDGING if pairs else _ALL)
 
     def _set_terms(self, pairs: Pairs) -> None:
         """Lay out all the curves and these pairs of them. Earlier terms keep their values."""
@@ -124,13 +129,13 @@ class AdditiveFit:
         for bag in self.bags:
             bag.set_tables(self.grids, bag.tables[:, : self.grids.start[-1]])
 
-    def _boost(self, report: ProgressFn, phase: str, tolerance: float) -> int:
-        """Sweep while the held-out loss falls. Keep the best sweep, and return its number."""
+    def _boost(self, report: ProgressFn, phase: str, tolerance: float, watched: slice) -> int:
+        """Sweep while the `watched` bags' held-out loss falls. Keep and return the best sweep."""
         n_threads = self.task.n_threads if self.grids.cells.size >= _CELLS_SIDE_BY_SIDE else 1
         loss_of, rate = self.bags[0].losses[0], self.settings.learning_rate
         n_steps = max(min(len(self.train) // _ROWS_PER_STEP, int(_MAX_VISIT / rate)), 1)
-        total = self.data.targets.total_weights[0]
-        first = least = sum(bag.validation_loss() for bag in self.bags)
+        total = sum(self.data.targets.weights @ bag.held_out for bag in self.bags[watched]) or 1.0
+        first = least = sum(bag.validation_loss() for bag in self.bags[watched])
         best, best_sweep, done, seeds = [bag.tables.copy() for bag in self.bags], 0, 0, list[int]()
 
         def advance(bag: Bag) -> float:
@@ -141,7 +146,10 @@ class AdditiveFit:
         most = _MAX_SWEEPS if self.folds else _SWEEPS_UNCHECKED
         while done < (limit := min(int(1.3 * best_sweep + 2 / min(rate * n_steps, 0.2)), most)):
             seeds = self.rng.integers(2**63, size=min(1 + done // 4, _SWEEPS_PER_CHECK)).tolist()
-            loss, done = sum(parallel_map(advance, self.bags, n_threads)), done + len(seeds)
+            loss, done = (
+                sum(parallel_map(advance, self.bags, n_threads)[watched]),
+                done + len(seeds),
+            )
             report(phase, min(done, limit), limit, "")
             size = abs(loss_of.magnitude(loss / total, (first - loss) / total))
             margin = max(tolerance * max(n_steps / 4, 1) * size, loss_of.tolerance)
@@ -164,11 +172,14 @@ class AdditiveFit:
     def _best_pairs(self, taken: Pairs) -> Pairs:
         """Rank the other pairs of curves by what they explain of the held-out errors."""
         gradients = np.zeros_like(self.bags[0].validation[0].gradients)
-        for bag in self.bags:
+        for bag in self.bags[_CHOOSING]:
             bag.validation_loss()
             gradients[:, bag.held_out] = bag.validation[0].gradients[:, bag.held_out]
+        rows = np.flatnonzero(np.any(self.folds[_CHOOSING], axis=0))
         curves, unit = self._centred()[0][-1][: len(self.curves)], self.data.scaling.scale
-        ranked = rank_pairs(self.curves, np.array([x.variance(unit) for x in curves]), gradients)
+        ranked = rank_pairs(
+            self.curves, np.array([x.variance(unit) for x in curves]), gradients, rows
+        )
         return [pair for pair in ranked if pair not in taken and self._share_an_output(*pair)]
 
     def _correct_quantiles(self) -> None:
