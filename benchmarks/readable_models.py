@@ -1,7 +1,7 @@
 """Draw the error of each model that can be read against its size, as medians over the tables.
 
-A model's size is the count of numbers that define it. Its error is over a default booster's: the RMSE,
-or for classes that of the probabilities. Each table is cut to 4,000 training rows.
+A model's size is the count of numbers that define it. Its error is over a default booster's: the
+RMSE, or for classes that of the probabilities. Each table is cut to 4,000 training rows.
 """
 
 import argparse

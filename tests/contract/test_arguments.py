@@ -129,7 +129,7 @@ CASES = {
     "shap_interaction_values": _SHAP,
     "export_rules": ({"model": TREE}, _WORDS),
     "export_text": ({"model": TREE}, _WORDS | {"max_depth": 1, "spacing": 1, "show_weights": True}),
-    "export_formula": ({"model": MARS}, {"cells": dict(zip(X, "WXYZ", strict=True)), "output": "b"}),
+    "export_formula": ({"model": MARS}, {"cells": dict.fromkeys(X, "Z9"), "output": "b"}),
     "compress": (
         {"model": FOREST, "X": X, "max_leaves": 12, "random_state": 0},
         {"y": Y, "max_leaves": 4, "sample_weight": WEIGHTS, "random_state": 1},

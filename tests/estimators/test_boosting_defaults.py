@@ -9,6 +9,7 @@ from sklearn.model_selection import StratifiedKFold, cross_validate
 
 import weald
 from weald import GradientBoostingClassifier, GradientBoostingRegressor
+from weald.training.boosting import racing
 
 
 def test_the_breast_cancer_table_scores_as_with_the_usual_boosters():
@@ -202,3 +203,19 @@ def test_a_large_table_gets_a_model_from_the_defaults(tmp_path):
     assert model.score(new, truth) > 0.95
     weald.save(model, tmp_path / "m.weald")
     assert_same(model, weald.load(tmp_path / "m.weald"), new)
+
+
+def test_a_refit_that_starts_on_an_idle_thread_gives_the_same_model(monkeypatch):
+    started, boosters = [], racing.Race._boosters
+
+    def watching(race, *arguments):
+        started.append(race.refit is not None)
+        return boosters(race, *arguments)
+
+    monkeypatch.setattr(racing.Race, "_boosters", watching)
+    monkeypatch.setattr(racing, "_LONG", 1)
+    X, y = numbers(3000)
+    options = {"validation_fraction": 0.2, "calibration": None, "random_state": 0}
+    one, two = (GradientBoostingRegressor(n_jobs=n, **options).fit(X, y) for n in (1, 2))
+    assert any(started)
+    np.testing.assert_array_equal(one.predict(X), two.predict(X))

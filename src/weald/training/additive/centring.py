@@ -16,7 +16,7 @@ def centred_terms(
 ) -> tuple[list[list[Term]], F64x2]:
     """Return the terms of each bag and lastly of their mean, and what they leave to the baseline.
 
-    `tables` is (n_bags, n_cells, n_outputs). A pair is left with next to no mean along either axis, so a
+    `tables` is (n_bags, n_cells, n_outputs). A pair keeps next to no mean along either axis, so a
     curve shows all that its feature does alone. A level that training never saw, or a missing value
     where training had none, adds 0, which is the mean.
     """

@@ -14,8 +14,8 @@ _MAX_FEATURES, _MAX_VALUES, _GRID = 48, 50_000, 8
 def rank_pairs(axes: list[Axis], sizes: F64, gradients: Array, rows: I64) -> list[tuple[int, int]]:
     """Return the pairs of axes that gain more than by chance, the best first.
 
-    `gradients` (n_outputs, n_rows) count in the `rows`, which were held out. Of many axes, only those
-    whose curves have the largest `sizes` are paired. A monotonic one never is.
+    `gradients` (n_outputs, n_rows) count in the `rows`, which were held out. Of many axes, only
+    those whose curves have the largest `sizes` are paired. A monotonic one never is.
     """
     free = [k for k in np.argsort(-sizes, kind="stable").tolist() if not axes[k].direction]
     rows = shuffled_sample(rows, max(_MAX_VALUES // len(gradients), 2000))

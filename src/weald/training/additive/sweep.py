@@ -105,8 +105,8 @@ def _fit_curve(G: F64, H: F64, is_ordered: bool, noise: _Noise, seed: int, step:
 
     Levels each get their own. Numbers get a line either side of a random cell, and these add up to
     a smooth curve over many steps. Where that is clearly better they get one jump, or a bump in
-    each short stretch that stands out. A step that gains little more than by chance is shortened, so that
-    columns of noise stay nearly flat.
+    each short stretch that stands out. A step that gains little more than by chance is shortened,
+    so that columns of noise stay nearly flat.
     """
     n, gain, n_parameters, ridge = len(G) - 1, 0.0, 0.0, noise.ridge
     for cell in range(n if is_ordered else 0, n + 1):
