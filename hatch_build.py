@@ -13,7 +13,8 @@ class CompileKernels(BuildHookInterface):
     def initialize(self, version, build_data):
         source = Path(self.root, "src")
         sys.path.insert(0, str(source))
-        os.environ.pop("NUMBA_BOUNDSCHECK", None)
+        for setting in "NUMBA_BOUNDSCHECK", "NUMBA_DISABLE_JIT":
+            os.environ.pop(setting, None)
         from weald.runtime.building import build
         from weald.runtime.machine_code.processors import LEVELS, this_processor
         from weald.runtime.machine_code.store import BUILT

@@ -11,4 +11,8 @@ with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:
     exec(example)
     assert "site-packages" in sys.modules["weald"].__file__, "weald is not installed from a wheel"
     assert "numba" not in sys.modules, "a kernel was compiled"
+    from weald.runtime.building import every_kernel
+
+    for kernel in every_kernel().values():  # The wheel was built with other versions of NumPy.
+        kernel.load()
     assert not any(Path(os.environ["NUMBA_CACHE_DIR"]).iterdir())

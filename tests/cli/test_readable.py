@@ -45,11 +45,16 @@ def test_mars_gives_a_formula_and_refuses_classes(run, fit_as):
     assert run("show", "m.weald", "--formula").out.strip() == weald.export_formula(
         weald.load("m.weald")
     )
+    assert "'species' from A2" in run("show", "m.weald", "--formula").err
+    assert "cells lacks" in run("show", "m.weald", "--formula", "--cell", "sex=Z9").mistake
     assert "MARS has an equation" in run("show", "m.weald", "-o", "rules.csv").mistake
 
 
 def test_a_forest_is_compressed(run, fit_as, penguins_csv):
     fit_as("forest", "species", "n_estimators=20")
+    assert (
+        "predicts 'species'" in run("compress", "m.weald", penguins_csv, "--target", "sex").mistake
+    )
     assert (
         run("compress", "m.weald", penguins_csv, "--target", "species", "--max-leaves", 30).status
         == 0

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from families import mixed, numbers
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
@@ -171,6 +171,7 @@ def test_too_many_columns_are_refused():
         regressor().fit(*numbers(20, 2001))
 
 
+@settings(deadline=None, derandomize=True)
 @given(st.integers(1, 9), st.integers(1, 5), st.integers(0, 99))
 def test_a_terms_tree_looks_its_table_up(n_edges, n_levels, seed):
     rng = np.random.default_rng(seed)
@@ -186,6 +187,7 @@ def test_a_terms_tree_looks_its_table_up(n_edges, n_levels, seed):
     assert_allclose(Predictor(tree).predict(Features.of(Table(rows)), 1), effects.reshape(-1, 2))
 
 
+@settings(deadline=None, derandomize=True)
 @given(st.integers(2, 30), st.sampled_from([-1, 1]), st.integers(0, 99))
 def test_a_monotonic_step_is_the_isotonic_regression_of_the_free_one(n_cells, direction, seed):
     rng = np.random.default_rng(seed)

@@ -41,6 +41,13 @@ def test_the_default_is_calibrated_sharp_and_wary_off_the_data():
     assert coverage(model, X[2400:], y[2400:]) > 0.7
 
 
+def test_training_rows_get_no_wilder_intervals_than_new_ones():
+    X, y = numbers(700, noise=2)
+    model = regressor().fit(X[:300], y[:300])
+    widths = np.ptp(model.predict_dist(X).interval(0.9), axis=0)
+    assert widths[:300].max() < 1.3 * widths[300:].max()
+
+
 def test_it_shows_each_members_score_and_weight():
     X, y = mixed()
     model = regressor().fit(X, y)

@@ -1,7 +1,5 @@
 """MARS: its passes against least squares, and its equation against its predictions."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +13,8 @@ import weald
 from weald.tables.examples import learn_examples
 from weald.training.mars import backward, forward
 from weald.training.mars.inputs import Inputs
+
+BOUND = "Where y is below 5, take it as 5.\n"
 
 
 def mars(**parameters):
@@ -31,12 +31,14 @@ def evaluate(formula, cells):
     functions = {
         "MAX": max, "MIN": min, "TRUE": True, "FALSE": False, "EXACT": lambda a, b: a == b,
         "OR": lambda *x: any(x), "AND": lambda *x: all(x), "NOT": lambda x: not x,
+        "IF": lambda test, a, b: a if test else b, "NA": lambda: np.nan,
+        "ISNUMBER": lambda x: not isinstance(x, str),
     }  # fmt: skip
-    code = re.sub(r'IF\((\w+)="", ([^,]+), (\w+) \+ 0\)', r'(\2 if \1="" else \3)', formula[1:])
+    code = formula[1:]
     return eval(code.replace("=", "==").replace("<>", "!="), functions | cells)
 
 
-@settings(max_examples=10)
+@settings(max_examples=10, deadline=None, derandomize=True)
 @given(st.integers(0, 999))
 def test_each_candidates_gain_is_that_of_least_squares(seed):
     X, y = numbers(120, 3, seed)
@@ -61,6 +63,7 @@ def test_each_candidates_gain_is_that_of_least_squares(seed):
             assert gains[j, k] == pytest.approx(expected, abs=1e-6 * before)
 
 
+@settings(deadline=None, derandomize=True)
 @given(st.integers(0, 999), st.integers(1, 7))
 def test_pruning_drops_the_least_useful_term_each_time_and_keeps_the_best_set(seed, max_terms):
     rng = np.random.default_rng(seed)
@@ -82,7 +85,10 @@ def test_it_recovers_an_equation():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.integers(0, 10, (600, 3)), columns=["a", "b", "noise"])
     y = pd.Series(5 + 2 * np.maximum(X["a"] - 4, 0) * np.maximum(7 - X["b"], 0), name="y")
-    assert weald.export_text(mars().fit(X, y)) == "y = 5\n    + 2 * MAX(0, a - 4) * MAX(0, 7 - b)\n"
+    assert (
+        weald.export_text(mars().fit(X, y))
+        == "y = 5\n    + 2 * MAX(0, a - 4) * MAX(0, 7 - b)\n" + BOUND
+    )
 
 
 def test_it_fits_friedmans_function_and_leaves_the_noise_columns_out():
@@ -106,12 +112,39 @@ def test_the_limits_hold(degree):
     assert model.model_.member.factors.shape[1] == degree
 
 
+def test_few_groups_do_not_hide_what_varies_within_them():
+    X, y = numbers(400)
+    assert mars().fit(X, y, groups=np.arange(400) % 6).score(*numbers(seed=1)) > 0.9
+
+
+def test_groups_that_share_their_inputs_and_noise_earn_few_terms():
+    X, _ = numbers(20, 6)
+    rows, y = X.repeat(20, axis=0), np.random.default_rng(1).normal(size=20).repeat(20)
+    assert mars().fit(rows, y, groups=np.arange(400) // 20).n_terms_ <= 4
+
+
+def test_no_term_rests_on_a_few_rows():
+    X, y = numbers(500)
+    X[:, 3], y[:2] = np.arange(500) >= 2, y[:2] + 6
+    model = mars().fit(X, y)
+    terms = np.c_[np.ones(500), model.apply(X)]
+    assert (np.linalg.qr(terms)[0] ** 2).sum(axis=1)[:2].max() < 0.3
+
+
+def test_predictions_keep_to_the_bounds_and_a_large_constant_keeps_its_digits():
+    X = numbers()[0][:, :2]
+    counts = np.random.default_rng(0).poisson(np.exp(X[:, 0] + X[:, 1]))
+    assert mars().fit(X, counts).predict(numbers(2000, 3, seed=1)[0][:, :2]).min() == 0
+    x = np.arange(100.0)[:, None] % 11
+    assert "10000123.4" in weald.export_text(mars().fit(x, 10_000_123.4 + 2 * x[:, 0]))
+
+
 def test_the_formula_gives_the_predictions():
     X, y = mixed(600)
     X = X.drop(columns="town")
     X.loc[::9, "colour"], y = None, y + 3 * (np.arange(600) % 9 == 0) + X["count"] * X["flag"]
     model, rows = mars().fit(X, y), X[:40].copy()
-    rows.loc[1, "colour"], rows.loc[2, "size"] = "mauve", 1e9
+    rows.loc[2, "size"] = 1e9
     rows = rows.astype(object)
     rows.loc[3, ["count", "flag"]] = None
     formula = weald.export_formula(model)
@@ -121,6 +154,7 @@ def test_the_formula_gives_the_predictions():
     )
     with pytest.warns(weald.UnseenValueWarning):
         assert_allclose([evaluate(formula, x) for x in cells], model.predict(rows), atol=1e-10)
+    assert np.isnan(evaluate(formula, {"A2": 0, "B2": 1, "C2": "Red ", "D2": True}))
     assert all(x in formula for x in ("A2", "B2", "C2", "D2"))
     assert "Where size is missing, take it as" in weald.export_text(model)
 

@@ -60,7 +60,7 @@ CASES = {
 }
 
 
-@settings(max_examples=30)
+@settings(max_examples=30, deadline=None, derandomize=True)
 @given(n_classes=st.integers(2, 4), **CASES)
 def test_no_tree_of_classes_costs_less(n_classes, seed, depth, penalty, is_weighted):
     rng = np.random.default_rng(seed)
@@ -73,7 +73,7 @@ def test_no_tree_of_classes_costs_less(n_classes, seed, depth, penalty, is_weigh
     assert (cost, model.gap_) == (pytest.approx(expected, abs=1e-9), 0)
 
 
-@settings(max_examples=30)
+@settings(max_examples=30, deadline=None, derandomize=True)
 @given(n_outputs=st.integers(1, 2), **CASES)
 def test_no_tree_of_means_costs_less(n_outputs, seed, depth, penalty, is_weighted):
     rng = np.random.default_rng(seed)

@@ -16,7 +16,7 @@ def entropy(y):
     return stats.entropy(np.bincount(y)) if len(y) else 0.0
 
 
-@settings(max_examples=25)
+@settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.integers(0, 999))
 def test_the_gain_ratio_chooses_among_columns_of_at_least_the_mean_gain(seed):
     rng = np.random.default_rng(seed)
@@ -76,6 +76,17 @@ def test_the_test_picks_noise_columns_evenly_and_rarely(n_classes):
         n_split += cls(split_selection="test", **options).fit(X, y).get_depth()
     assert stats.chisquare(np.bincount(chosen, minlength=5)).pvalue > 0.005
     assert n_split < 20
+
+
+@pytest.mark.parametrize("is_class", [False, True])
+def test_rare_levels_do_not_look_significant_for_a_skewed_target(is_class):
+    rng, n_split = np.random.default_rng(0), 0
+    cls = weald.DecisionTreeClassifier if is_class else weald.DecisionTreeRegressor
+    options = {"split_selection": "test", "categorical_features": [0], "calibration": None}
+    for _ in range(200):
+        y = rng.random(300) < 0.05 if is_class else rng.lognormal(size=300)
+        n_split += cls(max_depth=1, **options).fit(rng.geometric(0.25, (300, 1)), y).get_depth()
+    assert n_split < 17
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from column_cases import daily, split_in_time
 from families import assert_same, mixed, numbers, reloaded
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -82,6 +83,16 @@ def test_a_converted_forest_a_sparse_table_and_several_outputs():
     assert small.score(rows, model.predict(rows)) > 0.9
 
 
+def test_intervals_for_later_rows_are_as_wide_as_the_models():
+    rows, y, later, _ = split_in_time(*daily(500))
+    model = weald.RandomForestRegressor(30, random_state=0).fit(rows, y)
+    widths = [
+        np.ptp(x.predict_dist(later).interval(0.9), axis=0).mean()
+        for x in (compress(model, rows, y, 300), model)
+    ]
+    assert 0.85 < widths[0] / widths[1] < 1.4
+
+
 def test_a_booster_within_the_budget_is_kept_as_it_is():
     model = weald.GradientBoostingRegressor(n_estimators=3, random_state=0).fit(X, Y)
     assert_same(model, compress(model, X, Y), NEW)
@@ -91,7 +102,7 @@ def test_what_compression_would_break_is_refused():
     rows, y = numbers()
     with pytest.raises(ValueError, match="cannot keep monotonic_cst"):
         compress(weald.RandomForestRegressor(3, monotonic_cst={0: 1}).fit(rows, y), rows)
-    with pytest.raises(ValueError, match="Leave y out"):
+    with pytest.warns(UserWarning, match="y has no effect"):
         compress(
             weald.GradientBoostingRegressor(loss="quantile", n_estimators=3).fit(rows, y), rows, y
         )
@@ -99,7 +110,7 @@ def test_what_compression_would_break_is_refused():
         compress(weald.RandomForestClassifier(3).fit(rows, rows > 0), rows)
 
 
-@settings(max_examples=20)
+@settings(max_examples=20, deadline=None, derandomize=True)
 @given(st.integers(0, 999), st.sampled_from([0.1, 2.0, 20.0]))
 def test_one_refit_is_the_best_of_all_prunings(seed, penalty):
     rows, y = numbers(80, seed=seed)

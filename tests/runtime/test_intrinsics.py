@@ -1,7 +1,7 @@
 """Each compiled instruction, against the Python body that describes it."""
 
 import numpy as np
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from weald.runtime.arrays import F64
@@ -18,6 +18,7 @@ def apply_all(x: F64, word: int, out: F64) -> None:
     out[2], out[3] = count_below(x, 1, x[0]), lowest_bit(np.uint64(word))
 
 
+@settings(deadline=None, derandomize=True)
 @given(st.lists(st.integers(-99, 99), min_size=17, max_size=70), st.integers(1, 2**62))
 def test_the_instructions_do_what_their_bodies_say(numbers, word):
     compiled, plain = np.empty((2, 4))

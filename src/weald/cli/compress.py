@@ -13,6 +13,7 @@ from weald.cli.messages import printable, tell
 from weald.explain.outputs import explained_model
 from weald.runtime.files import check_destination
 from weald.tables.bad_rows import numbering_rows
+from weald.tables.names import quote_list
 
 
 @args.reads_tables
@@ -36,7 +37,10 @@ def compress(
     check_destination(output := output or Path(f"{model.stem}-small.weald"))
     args.protect_inputs(output, model, table)
     estimator = load_any(model)
-    file, X, y = read_examples(explained_model(estimator), table, options, target or [])
+    fitted = explained_model(estimator)
+    if target and (names := fitted.target.names) and set(target) != set(map(str, names)):
+        raise ValueError(f"--target: the model predicts {quote_list(names)}")
+    file, X, y = read_examples(fitted, table, options, target or [])
     try:
         with numbering_rows(file.lines):
             small = weald.compress(estimator, X, y, max_leaves, random_state=0)

@@ -22,7 +22,7 @@ from weald.tables.examples import Examples
 from weald.tables.reading.sources import is_dask
 from weald.training.calibration.calibrate import calibrate
 from weald.training.held_out import HeldOut
-from weald.training.mars.fitting import MarsSettings, fit, fit_plain
+from weald.training.mars.fitting import MarsSettings, fit, fit_like
 from weald.training.time.validation import Refit
 
 _MARS: ParameterSpecs = COMMON | {
@@ -65,7 +65,7 @@ class MARSRegressor(Regressor, Estimator[None, Splines]):
         )
         with progress_bar(bool(self.verbose)) as report:
             model = fit(train, settings, report)
-            refit = Refit(partial(fit_plain, settings, report), may_average=False)
+            refit = Refit(partial(fit_like, model, settings, report), may_average=False)
             self._finish_fit(self._validate_in_time(model, train, refit), None)
         return self
 

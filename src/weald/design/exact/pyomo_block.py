@@ -170,10 +170,8 @@ def _soft_sums(pyo: Any, block: Any, model: Model[SoftTrees], inputs: list[Any])
         if node >= (n_gates := soft.gates.shape[1]):
             values = [affine(x) for x in soft.leaves[t, node - n_gates]]
             return _normalised([pyo.exp(x) for x in values]) if soft.classifies else values
-        pairs, right = (
-            zip(below(t, 2 * node + 1), below(t, 2 * node + 2), strict=True),
-            block.gates[t, node],
-        )
+        pairs = zip(below(t, 2 * node + 1), below(t, 2 * node + 2), strict=True)
+        right = block.gates[t, node]
         return [(1 - right) * first + right * second for first, second in pairs]
 
     gates = {

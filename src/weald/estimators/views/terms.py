@@ -73,17 +73,13 @@ def term_tables(model: Model[Any], terms: Sequence[Term]) -> "dict[str, pd.DataF
 
 
 def _entries(model: Model[Any], term: Term, a: int, names: list[str]) -> Entries:
-    feature_map, schema, feature, edges = (
-        model.feature_map,
-        model.schema,
-        term.features[a],
-        term.edges[a],
-    )
-    column, values, cells = (
-        int(feature_map.column_of_feature[feature]),
-        edges,
-        np.arange(len(edges) + 1),
-    )
+    feature_map = model.feature_map
+    schema = model.schema
+    feature = term.features[a]
+    edges = term.edges[a]
+    column = int(feature_map.column_of_feature[feature])
+    values = edges
+    cells = np.arange(len(edges) + 1)
     is_listed = feature < schema.n_columns + len(feature_map.encoded)
     if is_listed and schema.is_categorical[column]:
         values = np.arange(float(schema.n_levels[column]))

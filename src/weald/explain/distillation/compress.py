@@ -16,11 +16,13 @@ from weald.explain.distillation.munge import mix_table
 from weald.models import uncertainty
 from weald.models.hard.member import HardTrees
 from weald.models.model import Model, has_member
+from weald.runtime.arrays import F64x2
 from weald.runtime.state import require
 from weald.runtime.streams import RandomState, stream
 from weald.runtime.threads import count_threads
-from weald.runtime.warning import quietly
+from weald.runtime.warning import quietly, warn
 from weald.tables.examples import Examples
+from weald.tables.features.feature_map import Features
 from weald.tables.table import Table
 from weald.tables.unseen import read_new_rows
 from weald.tables.weights import read_weights
@@ -28,9 +30,11 @@ from weald.training.calibration.residuals import add_residual_noise
 from weald.training.calibration.settings import Calibration
 from weald.training.compression.student import fit_student
 from weald.training.held_out import HeldOut, weights_of
+from weald.training.time.validation import with_growth
 
 _ROWS_PER_LEAF, _MIN_ROWS, _MAX_VALUES = 10, 20_000, 50_000_000
 _REAL_WEIGHT = 2.0  # Of a real row, over a synthetic one's.
+_LATER = 0.3  # Later rows are calibrated up to this fraction of the training times' span ahead.
 _CALIBRATION_ROWS = 3000
 
 
@@ -54,22 +58,21 @@ def compress(
     ----------
     model : a fitted weald forest or booster, or what `weald.convert` returns
     X, y, sample_weight : the rows that it was fitted on, or others like them
-        Only a model of the mean or of classes can learn from `y`. For others, leave it out.
+        Only a model of the mean or of classes learns from `y`.
     max_leaves : the most leaves in all the trees together
     """
     integers(2).check(max_leaves=max_leaves)
     source, seed = unwrap_predictor(model), read_seed(random_state)
     teacher, aims_at_mean = _teacher(source), source._aims_at_mean
     provenance, n_threads = Provenance("compress", aims_at_mean), count_threads(source.n_jobs)
-    require(
-        y is None or (aims_at_mean and not is_ranker(source)),
-        "Only a model of the mean or of classes can be refitted to y. Leave y out.",
-    )
+    if y is not None and (not aims_at_mean or is_ranker(source)):
+        y = None
+        warn("y", "y has no effect on a model of quantiles, ranks or times to an event.")
     table, truth, weights = _read_rows(source, X, y, sample_weight)
     trees, rng = teacher.member.trees, stream(seed)
     if np.count_nonzero(trees.feature < 0) <= max_leaves and not trees.averaged:
         return as_estimator(teacher, provenance, source.n_jobs)
-    most = _MAX_VALUES // max(len(trees), table.n_columns)
+    most = _MAX_VALUES // max(len(trees) * -(-len(trees.baseline) // 4), table.n_columns)
     real = np.sort(rng.permutation(table.n_rows)[: most // 2])
     n_drawn = min(max(_ROWS_PER_LEAF * max_leaves, _MIN_ROWS), 200 * len(real), most - len(real))
     drawn = np.resize(rng.permutation(real), n_drawn)
@@ -139,10 +142,20 @@ def _with_noise(
     is_known = np.isin(sums[n_real:], sums[:n_real])
     n_rows = int(np.clip(np.count_nonzero(~is_known), _CALIBRATION_ROWS // 4, _CALIBRATION_ROWS))
     rows = n_real + is_known.argsort(kind="stable")[:n_rows]
-    features, groups = (
-        teacher.feature_map.encode(table.take(rows)),
-        np.unique(sums[rows], return_inverse=True)[1],
-    )
-    y = uncertainty.distribution(teacher, features, settings.n_threads).sample(1, settings.seed)
-    held_out = HeldOut(student, features, y.reshape(n_rows, -1), np.ones(n_rows), groups)
-    return add_residual_noise(student, [held_out], [student.spread(features)], settings)
+    features = teacher.feature_map.encode(table.take(rows))
+    groups = np.unique(sums[rows], return_inverse=True)[1]
+    y = _draw(teacher, features, settings)
+    held_out = HeldOut(student, features, y, np.ones(n_rows), groups)
+    student = add_residual_noise(student, [held_out], [student.spread(features)], settings)
+    if (horizon := teacher.output.horizon) is None:
+        return student
+    times = table.column(horizon.column)
+    times[rows] = horizon.end + (horizon.end - horizon.start) * np.linspace(1e-6, _LATER, n_rows)
+    later = table.with_columns({horizon.column: times}).take(rows)
+    y = _draw(teacher, teacher.feature_map.encode(later), settings)
+    return with_growth(student, [(student, Examples(later, y))])
+
+
+def _draw(model: Model, features: Features, settings: Calibration) -> F64x2:
+    draws = uncertainty.distribution(model, features, settings.n_threads).sample(1, settings.seed)
+    return draws.reshape(features.n_rows, -1)

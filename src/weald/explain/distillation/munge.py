@@ -88,10 +88,8 @@ def mix_table(
 ) -> Table:
     """Return a table's `real` rows, which ascend, and then a mixed row for each that is `drawn`."""
     own, neighbours = np.r_[real, drawn], np.r_[real, pair_rows(schema, table, drawn, real, rng)]
-    rows, texts = (
-        table.take(real),
-        {j: Texts(table.text_numbers(j)[own], x.corpus) for j, x in table.texts.items()},
-    )
+    rows = table.take(real)
+    texts = {j: Texts(table.text_numbers(j)[own], x.corpus) for j, x in table.texts.items()}
     places = np.searchsorted(real, [own, neighbours])
     if rows.sparse is None:
         return Table(mix_rows(rows.block(), schema, places[0], places[1], rng), None, texts)

@@ -16,34 +16,46 @@ def format_equations(splines: Splines, formatter: Formatter) -> str:
     """Return each output's equation, and what a reader needs to know to evaluate it."""
     model, lines = formatter.model, []
     for k, output in enumerate(formatter.outputs):
-        first, *others = signed_terms(
-            splines, k, formatter.amount, lambda h: _hinge(splines, h, formatter)
-        )
-        lines += [f"{output} = {first}", *(f"    {term}" for term in others)]
-    used, fills = (
-        model.used_columns(),
-        dict(zip(splines.hinges.feature.tolist(), splines.hinges.fill.tolist(), strict=True)),
-    )
+        terms = signed_terms(splines, k, formatter.amount, lambda h: _hinge(splines, h, formatter))
+        lines += [f"{output} = {_constant(splines, k, formatter)}", *(f"    {x}" for x in terms)]
+    for k, output in enumerate(formatter.outputs):
+        for word, bound in zip(["below", "above"], bounds_of(model, k), strict=True):
+            if np.isfinite(bound):
+                lines.append(f"Where {output} is {word} {bound:.15g}, take it as {bound:.15g}.")
+    fills = dict(zip(splines.hinges.feature.tolist(), splines.hinges.fill.tolist(), strict=True))
     for j, fill in fills.items():
-        if (
-            model.schema.has_missing[model.feature_map.column_of_feature[j]]
-            and indicated_level(model, j) != IS_MISSING
-        ):
-            lines.append(
-                f"Where {formatter.names[j]} is missing, take it as {formatter.number(j, fill)}."
+        may_be_missing = model.schema.has_missing[model.feature_map.column_of_feature[j]]
+        if may_be_missing and (fill or indicated_level(model, j) is None):
+            name, value = formatter.names[j], formatter.number(j, fill)
+            lines += [f"Where {name} is missing, take it as {value}."] * (
+                indicated_level(model, j) != IS_MISSING
             )
-    if np.isin(model.schema.kinds[used], [Kind.DATETIME, Kind.DURATION]).any():
+    if np.isin(model.schema.kinds[model.used_columns()], [Kind.DATETIME, Kind.DURATION]).any():
         lines.append("Differences of times are in seconds.")
     return "\n".join(lines) + "\n" + formatter.trend()
+
+
+def bounds_of(model: Model, k: int) -> tuple[float, float]:
+    """Return the bounds that an output's predictions are held to. They may be infinite."""
+    support = model.target.real_support
+    return support.low[k].item(), support.high[k].item()
+
+
+def _constant(splines: Splines, k: int, formatter: Formatter) -> str:
+    """Return the constant, with more digits if it is far larger than the target's range."""
+    constant, summary = splines.coefficients[0, k], formatter.model.summary
+    width = np.ptp(summary.target_range[:, k]) if summary else 0.0
+    remoteness = np.clip(abs(constant) / (width or 1.0), 1, 1e11)
+    return formatter.amount(constant, 6 + int(np.log10(remoteness)))
 
 
 def signed_terms(
     splines: Splines, k: int, number: Callable[[float], str], hinge: Callable[[int], str]
 ) -> Iterator[str]:
-    """Yield output k's constant, and then each of its terms with a sign, such as "- 2 * a * b"."""
-    constant, *coefficients = splines.coefficients[:, k].tolist()
-    yield number(constant)
-    for coefficient, factors in zip(coefficients, splines.factors.tolist(), strict=True):
+    """Yield each of output k's terms but the constant, with a sign, such as "- 2 * a * b"."""
+    for coefficient, factors in zip(
+        splines.coefficients[1:, k], splines.factors.tolist(), strict=True
+    ):
         if coefficient:
             product = " * ".join([number(abs(coefficient)), *(hinge(h) for h in factors if h >= 0)])
             yield f"{'-' if coefficient < 0 else '+'} {product}"

@@ -27,6 +27,8 @@ def compile_kernel(
     function: Callable[..., Any], name: str, signature: Signature, processors: Sequence[Processor]
 ) -> list[MachineCode]:
     """Return an object file for each processor, whose one public symbol is `name`."""
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError("weald must compile a kernel for this machine. Unset NUMBA_DISABLE_JIT.")
     with _collecting_garbage_after():
         module = _lower(function, name, signature)
         return [_generate(module.clone(), processor) for processor in processors]

@@ -29,14 +29,16 @@ class MachineCode(NamedTuple):
 
 
 def link(code: MachineCode, name: str, signature: Signature) -> Callable[..., Any] | None:
-    """Return the function, or None if this process lacks a symbol, for which LLVM would abort."""
+    """Return the function, or None if the code lacks it, or this process a symbol that it calls."""
     engine = _engine()
     if not all(map(binding.address_of_symbol, code.symbols)):
         return None
     if not engine.get_function_address(name):
         engine.add_object_file(binding.ObjectFileRef.from_data(code.content))
         engine.finalize_object()
-    bind = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(engine.get_function_address(name))
+    if not (address := engine.get_function_address(name)):
+        return None
+    bind = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(address)
     function: Callable[..., Any] = bind(signature.constants)
     return function
 

@@ -29,15 +29,11 @@ class Axis(NamedTuple):
         if columns.position[k] >= 0:
             by_row = columns.dense[columns.position[k]]
         else:
-            by_row, (rows, others) = (
-                np.full(data.n_rows, bins.zero_bin[k]),
-                nonzero_entries(columns, k),
-            )
+            by_row = np.full(data.n_rows, bins.zero_bin[k])
+            (rows, others) = nonzero_entries(columns, k)
             by_row[rows] = others
-        feature, edges = (
-            int(bins.feature[k]),
-            bins.upper[bins.first_bin[k] + 1 : bins.first_bin[k + 1]],
-        )
+        feature = int(bins.feature[k])
+        edges = bins.upper[bins.first_bin[k] + 1 : bins.first_bin[k + 1]]
         direction = int(data.directions[data.feature_map.column_of_feature[feature]])
         cells = np.where(by_row > 0, by_row - 1, len(edges)).astype(np.uint8)
         return cls(feature, not bins.categorical[k], direction, edges, cells)

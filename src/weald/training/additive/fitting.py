@@ -146,10 +146,8 @@ class AdditiveFit:
         most = _MAX_SWEEPS if self.folds else _SWEEPS_UNCHECKED
         while done < (limit := min(int(1.3 * best_sweep + 2 / min(rate * n_steps, 0.2)), most)):
             seeds = self.rng.integers(2**63, size=min(1 + done // 4, _SWEEPS_PER_CHECK)).tolist()
-            loss, done = (
-                sum(parallel_map(advance, self.bags, n_threads)[watched]),
-                done + len(seeds),
-            )
+            loss = sum(parallel_map(advance, self.bags, n_threads)[watched])
+            done = done + len(seeds)
             report(phase, min(done, limit), limit, "")
             size = abs(loss_of.magnitude(loss / total, (first - loss) / total))
             margin = max(tolerance * max(n_steps / 4, 1) * size, loss_of.tolerance)

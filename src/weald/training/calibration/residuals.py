@@ -19,6 +19,7 @@ from weald.models.spread import Spread
 from weald.runtime.arrays import F64, I64, F64x2, F64x3, Maskx2
 from weald.runtime.streams import stream
 from weald.tables.examples import Examples, intervals_of
+from weald.tables.features.embedding import Embedding
 from weald.tables.features.feature_map import MAX_SET_LEVELS
 from weald.tables.holdout.plan import HoldOutPlan
 from weald.tables.holdout.user_folds import Fold
@@ -39,6 +40,7 @@ _N_TREES = 4
 _INTERVAL_WORTH = 0.25  # Of an exact value, for the size of the trees.
 _WIDEST_TAIL = 20  # In widths of the middle 98% of the errors.
 _LEAF_WEIGHT_DEVIATION = 0.1  # Of the prior, for a quantile forest.
+_HELD_TAIL = 5  # Rows at either end of an offset's range.
 _MATCHED_ROWS = 1000
 _TESTED_ROWS = 750  # In each half, for the weight of averaged trees' leaves.
 
@@ -183,6 +185,7 @@ def _fit_residual_model(
         Target(None, len(scale.unit), None),
     )
     data = Dataset(np.pad(levels, (0, inputs.shape[1] - len(levels))), target, rows, plan.seed)
+    data.embedding = _with_held_offsets(data, inputs, spread.offsets.shape[2])
     is_exact = 1.0 if bounds is None else np.mean(bounds[..., 0] == bounds[..., 1])
     n_rows = weights.sum() * (is_exact + _INTERVAL_WORTH * (1 - is_exact))
     forest = _fit_forest(data, spread.offsets.shape[2], n_rows, plan)
@@ -309,6 +312,22 @@ def _fit_forest(data: Dataset, n_offsets: int, n_rows: float, plan: Plan) -> Sof
         training.allow_slopes(_own_offsets(data, n_offsets))
     training.run(lambda done: None)
     return training.ensemble()
+
+
+def _with_held_offsets(data: Dataset, inputs: F64x2, n_offsets: int) -> Embedding:
+    """Return the embedding with the offsets held to the range of nearly all held-out rows'.
+
+    A training row's can be far larger, as full trees return its target. Slopes would run wild there.
+    """
+    embedding = data.embedding
+    if not n_offsets:
+        return embedding
+    is_offset = _own_offsets(data, n_offsets).any(axis=0)
+    tail = min(_HELD_TAIL, len(inputs) // 20)
+    ends = np.sort(inputs[:, embedding.feature], axis=0)[[tail, -1 - tail]]
+    fences = embedding.low, embedding.high
+    low, high = np.where(is_offset, (ends / embedding.unit).clip(*fences), fences)
+    return replace(embedding, low=low, high=high)
 
 
 def _own_offsets(data: Dataset, n_offsets: int) -> Maskx2:

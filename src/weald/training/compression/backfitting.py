@@ -37,11 +37,13 @@ class Backfitting:
 
     def __init__(self, trees: TreeEnsemble, leaves: I32x2, targets: F64x2, weights: F64x2) -> None:
         self.baseline, self.leaves = np.average(targets, axis=0, weights=weights), leaves
-        self.rows = _Rows(targets - self.baseline, weights, _RIDGE * weights.mean(axis=0))
-        self.is_split, self.value = (
-            np.zeros(len(trees.left), bool),
-            np.zeros((len(trees.left), len(self.baseline))),
+        self.rows = _Rows(
+            np.ascontiguousarray(targets - self.baseline),
+            np.ascontiguousarray(weights),
+            _RIDGE * weights.mean(axis=0),
         )
+        self.is_split = np.zeros(len(trees.left), bool)
+        self.value = np.zeros((len(trees.left), len(self.baseline)))
         parts = trees.left * (trees.feature >= 0), self.is_split, self.value
         self.trees = [_Tree(*(x[trees.nodes_of(t)] for x in parts)) for t in range(len(trees))]
         self.n_leaves = np.zeros(len(trees), np.int64)
@@ -60,8 +62,11 @@ class Backfitting:
         for _ in range(_STEERING_SWEEPS):
             penalty *= np.clip(self.n_leaves.sum() / max_leaves, 0.7, 1.5)
             self._sweep(penalty)
-        while (n_leaves := self.n_leaves.sum()) > max_leaves:
-            self._sweep(penalty := penalty * (0.02 + min(n_leaves / max_leaves, 2)), max_leaves)
+        for _ in range(_STEERING_SWEEPS):
+            if self.n_leaves.sum() < 0.95 * max_leaves:
+                self._sweep(penalty := 0.9 * penalty)
+        while (excess := self.n_leaves.sum() / max_leaves - 1) > 0:
+            self._sweep(penalty := penalty * (1.02 + min(excess, 0.1)), max_leaves)
         for _ in range(_LAST_SWEEPS):
             self._sweep(-1.0)
 
@@ -89,11 +94,12 @@ def _refit(tree: _Tree, leaves: I32, rows: _Rows, penalty: float, sums: F64x3, s
     for i in range(n_nodes):
         for k in range(n_outputs):
             sums[i, 0, k] = sums[i, 1, k] = 0.0
-    for k in range(n_outputs):
-        for row in range(len(leaves)):
-            leaf, weight = np.uint32(leaves[row]), rows.weights[row, k]
-            sums[leaf, 0, k] += weight * rows.residuals[row, k]
-            sums[leaf, 1, k] += weight
+    was_used = tree.is_split[0]
+    for row in range(len(leaves)):
+        leaf = np.uint32(leaves[row])
+        for k in range(np.uint32(n_outputs)):
+            sums[leaf, 0, k] += rows.weights[row, k] * rows.residuals[row, k]
+            sums[leaf, 1, k] += rows.weights[row, k]
     for i in range(n_nodes - 1, -1, -1):
         left, score = tree.left[i], -penalty
         for k in range(n_outputs):
@@ -107,6 +113,10 @@ def _refit(tree: _Tree, leaves: I32, rows: _Rows, penalty: float, sums: F64x3, s
         if penalty >= 0:
             tree.is_split[i] = below > (score if i else 0.0)
         scores[i] = max(score, below)
+    if not (was_used or tree.is_split[0]):
+        for i in range(n_nodes):
+            tree.is_split[i] = False
+        return 0
     n_leaves = 0
     for k in range(n_outputs):  # From here on, the sums are a node's new value and its change.
         sums[0, 0, k] = 0.0
@@ -120,7 +130,7 @@ def _refit(tree: _Tree, leaves: I32, rows: _Rows, penalty: float, sums: F64x3, s
                 sums[child, 0, k] = own if tree.is_split[i] else sums[i, 0, k]
         for k in range(n_outputs):
             sums[i, 1, k], tree.value[i, k] = sums[i, 0, k] - tree.value[i, k], sums[i, 0, k]
-    for k in range(n_outputs):
-        for row in range(len(leaves)):
+    for row in range(len(leaves)):
+        for k in range(np.uint32(n_outputs)):
             rows.residuals[row, k] -= sums[np.uint32(leaves[row]), 1, k]
     return n_leaves

@@ -39,10 +39,8 @@ class ForwardPass:
     """The terms so far. Inputs are scaled to their knots' range, and rows by `root_weights`."""
 
     def __init__(self, inputs: Inputs, y: F64, root_weights: F64, max_degree: int) -> None:
-        low, self.widths = inputs.knots[:, :1], np.ptp(inputs.knots, axis=1)
-        self.x, self.knots = (
-            (x - low) / self.widths[:, None] for x in (inputs.values, inputs.knots)
-        )
+        low, widths = inputs.knots[:, :1], np.ptp(inputs.knots, axis=1)
+        self.x, self.knots = ((x - low) / widths[:, None] for x in (inputs.values, inputs.knots))
         self.max_degree, (n_inputs, n_knots) = max_degree, self.knots.shape
         n_bins, n_rows = 2 * n_knots + 1, len(y)
         pairs = zip(self.knots, self.x, strict=True)
@@ -54,6 +52,7 @@ class ForwardPass:
         ]
         self.n_rows = int(np.count_nonzero(root_weights))
         self.end_span = min(3 + math.log2(20 * n_inputs), self.n_rows / 8)
+        self.root_weights = root_weights
         self.terms: list[Term] = []
         self.columns: list[F64] = []
         self.parents: list[_Parent] = []
@@ -63,7 +62,8 @@ class ForwardPass:
     def run(self, max_terms: int, report: ProgressFn) -> None:
         """Add terms while they gain more than a parameter does by chance."""
         least = _MIN_GAIN * (self.residuals @ self.residuals)
-        while len(self.terms) < max_terms:
+        n_refused = 0
+        while len(self.terms) < max_terms and n_refused < max_terms:
             report("Adding terms", len(self.terms), max_terms, "")
             variance = max(
                 self.residuals @ self.residuals / max(self.n_rows - len(self.terms), 1), least
@@ -75,27 +75,33 @@ class ForwardPass:
             ]
             best = np.array(gains, np.float32)  # Rounding lets the first of equal gains win.
             p, j, k = map(int, np.unravel_index(best.argmax(), best.shape))
+            if best[p, j, k] <= 0:
+                return
             parent, n_before = self.parents[p], len(self.terms)
-            for sign in (1, -1) if best[p, j, k] > 0 else ():
+            for sign in 1, -1:
                 hinge = np.maximum(sign * (self.x[j] - self.knots[j, k]), 0.0)
                 self._add((*parent.term, (j, k, sign)), parent.values * hinge)
             if len(self.terms) == n_before:
-                return
+                parent.is_allowed[j, k], n_refused = False, n_refused + 1
 
     def _add(self, term: Term, values: F64) -> None:
-        """Add a term, unless the others nearly span it."""
+        """Add a term, unless the others nearly span it, or do so in all but a few rows.
+
+        Those rows alone would then set its coefficient, which could be far off for others.
+        """
         new = values
         for _ in range(2):  # Once is not orthogonal enough.
             new = new - self.basis @ new @ self.basis
         if new @ new <= _COLLINEAR * (values @ values):
             return
         new = new / np.sqrt(new @ new)
+        squares = (new / self.root_weights.clip(1e-100)) ** 2
+        if term and ((squares / squares.sum()) ** 2).sum() * self.end_span > 2:
+            return
         self.terms.append(term)
         self.columns.append(values)
-        self.basis, self.residuals = (
-            np.vstack([self.basis, new]),
-            self.residuals - (self.residuals @ new) * new,
-        )
+        self.basis = np.vstack([self.basis, new])
+        self.residuals = self.residuals - (self.residuals @ new) * new
         if self.parents:
             products = self._products(np.array([x.values for x in self.parents]) * new)
             for parent, (up, down) in zip(self.parents, products, strict=True):

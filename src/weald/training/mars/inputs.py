@@ -21,6 +21,7 @@ from weald.training.features.feature_map import learn_features, time_transforms
 MAX_INPUTS = 2000
 
 _MIN_KNOTS, _MAX_KNOTS, _ROWS_PER_KNOT = 9, 100, 10
+_REACH = 0.25  # A hinge levels off this fraction of its column's range beyond that range.
 _DIGITS = 3  # Of a knot, counted from the first of the range. More would show a row's value.
 
 
@@ -96,6 +97,8 @@ def _knots(x: F64, n_knots: int) -> tuple[float, F64] | None:
     low, high = max(low, -most), min(high, most)
     places = np.linspace(0, len(finite) - 1, n_knots).round().astype(int)
     knots = np.unique(finite[places].clip(low * unit, high * unit) / unit)
+    margin = _REACH * (knots[-1] - knots[0])
+    low, high = max(low, knots[0] - margin), min(high, knots[-1] + margin)
     if not 1e-30 < unit < 1e30:  # A product of such numbers could overflow.
         return unit, np.r_[low, knots, high]
     exact, steps = np.r_[low, knots, high] * unit, np.diff(knots) * unit

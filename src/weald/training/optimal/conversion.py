@@ -50,10 +50,8 @@ def as_grown(problem: Problem, root: Node) -> GrownTrees:
         else:
             node["threshold"] = _threshold(problem, split.feature, side)
         rows[:] = np.append(rows[is_left], rows[~is_left])
-        ends, pair = (
-            node["start"] + np.array([0, is_left.sum(), len(rows)]),
-            nodes[len(queue) :][:2],
-        )
+        ends = node["start"] + np.array([0, is_left.sum(), len(rows)])
+        pair = nodes[len(queue) :][:2]
         pair["start"], pair["stop"] = ends[:2], ends[1:]
         values[len(queue) :][:2] = values[i]
         queue += children

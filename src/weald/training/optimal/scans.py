@@ -77,10 +77,8 @@ def _scan_two_classes(rows: Rows, entries: U32, place: F64, totals: F64x2, vecto
             left_high, left_low = maximum(left, left_high), maximum(-left, left_low)
             right_high, right_low = maximum(right, right_high), maximum(-right, right_low)
     left, right = vectors[_at(0, SUM)], totals[0, SUM] - vectors[_at(0, SUM)]
-    left, right = (
-        maximum(2 * left_high - left, 2 * left_low + left),
-        maximum(2 * right_high - right, 2 * right_low + right),
-    )
+    left = maximum(2 * left_high - left, 2 * left_low + left)
+    right = maximum(2 * right_high - right, 2 * right_low + right)
     vectors[LEFT_SCORE] = maximum(left, vectors[LEFT_SCORE])
     vectors[RIGHT_SCORE] = maximum(right, vectors[RIGHT_SCORE])
 
@@ -98,11 +96,9 @@ def _scan_means(rows: Rows, entries: U32, place: F64, totals: F64x2, vectors: An
             totals[k, SCANNED_SUM] += rows.value[row, k]
             totals[k, SCANNED_WEIGHT] += rows.weight[row, k]
             if entry & 1:
-                both_s, both_w, weight = (
-                    totals[k, SCANNED_SUM],
-                    totals[k, SCANNED_WEIGHT],
-                    totals[k, WEIGHT],
-                )
+                both_s = totals[k, SCANNED_SUM]
+                both_w = totals[k, SCANNED_WEIGHT]
+                weight = totals[k, WEIGHT]
                 rest_s, rest_w = vectors[_at(k, SUM)] - s, vectors[_at(k, WEIGHT)] - w
                 left = left + _mean_score(s, w, weight) + _mean_score(rest_s, rest_w, weight)
                 right = right + _mean_score(both_s - s, both_w - w, weight)

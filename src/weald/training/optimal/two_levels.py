@@ -74,11 +74,9 @@ def _find_root(
                     right[cut], 2 * rows.penalty + (base - left_base) - buffer[RIGHT_SCORE, lane]
                 )
                 if not left[cut] + right[cut] >= best - rows.tie:
-                    best, work.root[0], work.root[1] = (
-                        left[cut] + right[cut],
-                        o,
-                        work.bounds[3, cut],
-                    )
+                    best = left[cut] + right[cut]
+                    work.root[0] = o
+                    work.root[1] = work.bounds[3, cut]
             _tighten(work.bounds, n_keys)
     return best
 

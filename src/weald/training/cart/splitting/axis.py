@@ -42,11 +42,9 @@ def find_split(
     ranks, features = inputs.ranks, inputs.features
     linear_leaves = linear is not None and linear.leaves.enabled
     compress = len(ranks.dense) == 0 and params.criterion != state.ABSOLUTE and not linear_leaves
-    compress, rates, n_rated = (
-        compress and not params.by_test,
-        only < 0 and (params.by_ratio or params.by_test),
-        0,
-    )
+    compress = compress and not params.by_test
+    rates = only < 0 and (params.by_ratio or params.by_test)
+    n_rated = 0
     samples = work.compressed if compress else work.samples
     for n_tried in range(np.uint32(len(columns))):
         has_enough = any_varied and n_tried >= params.max_features

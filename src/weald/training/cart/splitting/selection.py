@@ -5,7 +5,7 @@ Each feature that can split a node gets a row of `Workspace.ratings`, and one is
 
 import math
 
-from weald.runtime.arrays import Record
+from weald.runtime.arrays import F64, Record
 from weald.runtime.compiling import helper, inlined, outlined
 from weald.training.cart.binning.exact import exact_bins
 from weald.training.cart.binning.gathering import RankRange
@@ -82,49 +82,62 @@ def _test(n_groups: int, n_runs: int, work: Workspace) -> float:
     """Return the normal deviate of an analysis of variance of the targets, or the classes.
 
     Its F statistic is that of Pillai's trace, which for classes is Pearson's chi-squared over n.
+    Long tails or a rare class make that vary more in small groups, and Box's correction takes
+    degrees of freedom away to match.
     """
-    samples, bins, weights, sums = (
-        work.samples,
-        work.hist.bins,
-        work.hist.left_weight,
-        work.hist.left_sum,
-    )
-    n, trace, n_traced, n_between, n_rows = samples.run_start[n_runs], 0.0, 0, 0, math.inf
+    samples, bins, weights = work.samples, work.hist.bins, work.hist.left_weight
+    trace, kurtosis, n_traced, n_between, n_rows, smallness = 0.0, 0.0, 0, 0, math.inf, 0.0
     for k in range(len(samples.weighted_y)):
         w = samples.observed[k] if len(samples.observed) else samples.weight
-        weight = squared_weight = 0.0
+        weight = squared_weight = inverses = 0.0
         for g in range(n_groups):
             weights[g] = 0.0
-        for i in range(n):
+        for i in range(samples.run_start[n_runs]):
             weights[bins[i]] += w[i]
             weight, squared_weight = weight + w[i], squared_weight + w[i] * w[i]
-        for run in range(n_runs):
-            total = squares = between = 0.0
-            for g in range(n_groups):
-                sums[g] = 0.0
-            for i in range(samples.run_start[run], samples.run_start[run + 1]):
-                y = samples.weighted_y[k, i]
-                sums[bins[i]] += y
-                total, squares = total + y, squares + (y * y / w[i] if w[i] else 0.0)
-            n_filled = 0
-            for g in range(n_groups):
-                if weights[g]:
-                    between += (sums[g] - total * weights[g] / weight) ** 2 / weights[g]
-                    n_filled += 1
-            variance = total if n_runs > 1 else squares - total * total / weight
-            if variance > 1e-12 * squares:
-                trace, n_traced = trace + between / variance, n_traced + 1
-                n_between, n_rows = (
-                    max(n_between, n_filled - 1),
-                    min(n_rows, weight**2 / squared_weight),
-                )
-    rank, n_within = n_traced - (n_runs > 1), n_rows - 1 - n_between
-    if rank < 1 or n_between < 1 or n_within < 1:
+        n_filled = 0
+        for g in range(n_groups):
+            if weights[g]:
+                n_filled = n_filled + 1
+                inverses = inverses + min(squared_weight / weight / weights[g], 1.0)
+        for run in range(n_runs if weight else 0):
+            explained, own_kurtosis = _analyse(k, run, n_runs > 1, w, weight, n_groups, work)
+            if explained >= 0:
+                trace, kurtosis, n_traced = trace + explained, kurtosis + own_kurtosis, n_traced + 1
+                n_between = max(n_between, n_filled - 1)
+                n_rows = min(n_rows, weight**2 / squared_weight)
+                smallness = max(smallness, inverses - (n_filled**2 + 2 * n_filled - 2) / n_rows)
+    rank = n_traced - (n_runs > 1)
+    if rank < 1 or n_between < 1 or n_rows - 1 - n_between < 1:
         return -1e9
-    least = min(rank, n_between)
-    return _normal_deviate(
-        trace / least, 1.0 * rank * n_between, least * (n_rows - 1) - rank * n_between
-    )
+    least, df = min(rank, n_between), 1.0 * rank * n_between
+    kept = 1 / (1 + max(kurtosis / n_traced, 0.0) * smallness / (2 * n_between))
+    return _normal_deviate(trace / least, kept * df, kept * (least * (n_rows - 1) - df))
+
+
+@inlined
+def _analyse(
+    k: int, run: int, is_class: bool, w: F64, weight: float, n_groups: int, work: Workspace
+) -> tuple[float, float]:
+    """Return an output's or a class's part of the trace, or -1 if none, and its kurtosis - 3."""
+    samples, sums, weights = work.samples, work.hist.left_sum, work.hist.left_weight
+    total = between = second = fourth = 0.0
+    for g in range(n_groups):
+        sums[g] = 0.0
+    for i in range(samples.run_start[run], samples.run_start[run + 1]):
+        sums[work.hist.bins[i]] += samples.weighted_y[k, i]
+        total += samples.weighted_y[k, i]
+    mean = total / weight
+    for g in range(n_groups):
+        between += (sums[g] - mean * weights[g]) ** 2 / weights[g] if weights[g] else 0.0
+    if is_class:
+        return between / total, 1 / max(mean * (1 - mean), 1e-12) - 6
+    for i in range(samples.run_start[1]):
+        square = (samples.weighted_y[k, i] / w[i] - mean) ** 2 if w[i] else 0.0
+        second, fourth = second + w[i] * square, fourth + w[i] * square * square
+    if second <= 1e-24 * mean * total:
+        return -1.0, 0.0
+    return between / second, fourth / second * weight / second - 3
 
 
 @inlined

@@ -2,9 +2,6 @@
 
 import math
 
-import numpy as np
-from scipy.special import erfcx
-
 from weald.runtime.compiling import inlined
 from weald.runtime.lanes import Lanes, exp, if_positive, maximum, splat
 
@@ -13,16 +10,12 @@ _NARROW = 0.3  # Below this width, times 1 + the distance from 0, a series is th
 _REACH = 8.0  # So much further out, the density is nothing in float32.
 _POLE = 4.0
 
-
-def _mills_series() -> tuple[float, ...]:
-    """Return (x + _POLE) Q(x) / phi(x) as a polynomial in (x - _POLE) / (x + _POLE), top first."""
-    u = np.polynomial.chebyshev.chebpts1(11)
-    x = _POLE * (1 + u) / (1 - u)
-    values = (x + _POLE) * erfcx(x / math.sqrt(2)) * _ROOT_2_PI / 2
-    return tuple(np.polyfit(u, values, len(u) - 1).astype(np.float32).tolist())
-
-
-_MILLS = _mills_series()
+# (x + _POLE) Q(x) / phi(x) as a polynomial in (x - _POLE) / (x + _POLE), top first. It is exact at
+# 11 Chebyshev points. Fitted on import, its last bits would differ from those of the shipped code.
+_MILLS = (
+    -4.19438e-06, -0.00039384534, 0.00033466055, 0.003918705, -0.008722642, -0.01882952,
+    0.15139183, -0.46755338, 0.9704096, -1.5237703, 1.8932191,
+)  # fmt: skip
 
 
 @inlined
