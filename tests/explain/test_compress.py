@@ -128,7 +128,7 @@ def test_one_refit_is_the_best_of_all_prunings(seed, penalty):
         below = itertools.product(prunings(left), prunings(left + 1)) if left else []
         return [[node]] * bool(node) + [a + b for a, b in below]
 
-    best = max([[], *prunings(0)], key=lambda leaves: scores[leaves].sum())
+    best = max([[], *prunings(0)], key=lambda x: scores[x].sum() if x else -penalty)
     assert fit._sweep(penalty) == len(best)
     values = paths[:, best] @ (sums / (paths.sum(axis=0) + fit.rows.ridge))[best]
     assert_allclose(fit.value[tree.apply(rows), 0], values, atol=1e-12)

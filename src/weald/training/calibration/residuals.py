@@ -317,7 +317,7 @@ def _fit_forest(data: Dataset, n_offsets: int, n_rows: float, plan: Plan) -> Sof
 def _with_held_offsets(data: Dataset, inputs: F64x2, n_offsets: int) -> Embedding:
     """Return the embedding with the offsets held to the range of nearly all held-out rows'.
 
-    A training row's can be far larger, as full trees return its target. Slopes would run wild there.
+    A training row's can be far larger, as full trees return its target, and slopes would run wild.
     """
     embedding = data.embedding
     if not n_offsets:

@@ -111,7 +111,7 @@ def _refit(tree: _Tree, leaves: I32, rows: _Rows, penalty: float, sums: F64x3, s
             score += sums[i, 0, k] ** 2 / (sums[i, 1, k] + rows.ridge[k])
         below = scores[left] + scores[left + 1] if left else -np.inf
         if penalty >= 0:
-            tree.is_split[i] = below > (score if i else 0.0)
+            tree.is_split[i] = below > (score if i else -penalty)
         scores[i] = max(score, below)
     if not (was_used or tree.is_split[0]):
         for i in range(n_nodes):
