@@ -77,7 +77,7 @@ def main():
     known = {} if known is None else json.loads(known.read_text())
     for classify in (False, True):
         X, y = tables.simulate_dense(250)
-        ours("Auto", tables.Split(X, y, X, y, classify))  # Compiles.
+        ours("Auto", tables.Split(X, y, X, y, classify))  # Warms up.
         names = [
             name
             for name in arguments.tables or folder.scored_names()

@@ -24,7 +24,7 @@ def simulate(n_rows, seed):
 
 def measure(n_rows, seed):
     (X, y, _), (new, truth, oracle) = simulate(n_rows, 1 + seed), simulate(10_000, 0)
-    weald.AutoRegressor(effort="fast").fit(new[:250], truth[:250])  # Compiles.
+    weald.AutoRegressor(effort="fast").fit(new[:250], truth[:250])  # Warms up.
     start = time.perf_counter()
     model = weald.AutoRegressor(random_state=0, n_jobs=THREADS).fit(X, y)
     seconds, megabytes = time.perf_counter() - start, peak_megabytes()

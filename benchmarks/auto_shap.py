@@ -22,7 +22,7 @@ def main():
         model = family(random_state=0, n_jobs=THREADS).fit(split.X, split.y)
         rows = split.X[:N_ROWS]
         long = weald.shap_values(model, rows[:CHECKED_ROWS], n_permutations=LONG, random_state=1)
-        weald.shap_values(model, rows[:1])  # Compiles.
+        weald.shap_values(model, rows[:1])  # Warms up.
         quick, seconds = timed(weald.shap_values, model, rows)
         whole, slow = timed(weald.shap_values, model, rows[:CHECKED_ROWS], n_permutations=256)
         errors = [

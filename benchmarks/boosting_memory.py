@@ -26,7 +26,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", type=int, default=[1_000_000, 10_000_000])
     sizes = parser.parse_args().rows
-    STANDARD["weald"](classify=True).fit(*simulate_dense(2000))  # Compiles.
+    STANDARD["weald"](classify=True).fit(*simulate_dense(2000))  # Warms up.
     print_header("rows", "library", "seconds", "MB added by the fit", "MB of the whole process")
     for n_rows in sizes:
         with tempfile.TemporaryDirectory() as folder:

@@ -59,7 +59,7 @@ def main():
         print_header(name, "weald", "scikit-learn", "ratio")
         for kind in ("DecisionTree", "RandomForest", "ExtraTrees"):
             pair = make_pair(kind, split.classify)
-            pair[0].fit(split.X[:500], split.y[:500]).predict(split.X[:500])  # Compiles.
+            pair[0].fit(split.X[:500], split.y[:500]).predict(split.X[:500])  # Warms up.
             compare(f"{kind}: fit, s", pair, "fit", (split.X, split.y), 2)
             compare(f"{kind}: predict, s", pair, "predict", (split.X_test,), 3)
             report(f"{kind}: saved, MB", *saved_megabytes(pair))

@@ -60,7 +60,7 @@ def seconds_to_stop(call):
 def main():
     print_header("call", "seconds from Ctrl-C to the stop")
     for name, call in long_calls().items():
-        call(30)  # Compiles.
+        call(30)  # Warms up.
         print_row(name, seconds_to_stop(call))
 
 

@@ -21,7 +21,7 @@ def measure(name):
     X = rng.standard_normal((1_000_000, 8))
     y = X[:5000, 0] * X[:5000, 1] + rng.standard_normal(5000)
     model = getattr(weald, name)(random_state=0, n_jobs=THREADS).fit(X[:5000], y)
-    model.predict_dist(X[:100]).interval(0.9)  # Compiles.
+    model.predict_dist(X[:100]).interval(0.9)  # Warms up.
     before, start = peak_megabytes(), time.perf_counter()
     model.predict_dist(X).interval(0.9)
     return time.perf_counter() - start, peak_megabytes() - before

@@ -19,7 +19,7 @@ def main():
         kind(random_state=0, n_jobs=THREADS)
         for kind in (weald.AutoRegressor, weald.GradientBoostingRegressor)
     )
-    weald.shap_values(auto.fit(split.X[:200], split.y[:200]), split.X[:1])  # Compiles.
+    weald.shap_values(auto.fit(split.X[:200], split.y[:200]), split.X[:1])  # Warms up.
     weald.shap_values(booster.fit(*train), split.X[:1])
     fit_seconds = timed(auto.fit, *train)[1]
 

@@ -24,7 +24,7 @@ def compare(label, ours, theirs, n_turns):
 def time_booster():
     split = tables.dense_split(200_000)
     ours, theirs = (STANDARD[name](True).fit(split.X, split.y) for name in ("weald", "XGBoost"))
-    weald.shap_values(ours, split.X[:1], split.X[:1])  # Compiles.
+    weald.shap_values(ours, split.X[:1], split.X[:1])  # Warms up.
     weald.shap_values(ours, split.X[:1])
     print_header("standard booster", "weald, s", "XGBoost, s", "ratio")
     for function, option, n_rows in [

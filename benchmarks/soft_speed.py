@@ -21,7 +21,7 @@ def main():
         "weald": lambda: model.fit(X, split.y).predict,
         "JAX": partial(soft_in_jax.fit, X, split.y),
     }
-    predictors = {name: fit() for name, fit in jobs.items()}  # Compiles.
+    predictors = {name: fit() for name, fit in jobs.items()}  # Warms up.
     seconds = time_in_turns(jobs, 7)
     print_header("fit on kin8nm", "seconds", "over weald", "test RMSE")
     for name, predict in predictors.items():

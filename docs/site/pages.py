@@ -53,7 +53,7 @@ def on_page_content(html: str, page: Page, **_: Any) -> None:
         return
     cls = getattr(weald, name)
     marks = {key: f"<code>{key}</code></strong>" for key in inspect.signature(cls).parameters}
-    for key in set(dir(cls)) - set(dir(BaseEstimator)) - set(marks):
+    for key in set(dir(cls)) - set(dir(BaseEstimator)) - set(marks) - set(cls.__dataclass_fields__):
         if not key.startswith("_") and not key.endswith("_request"):
             marks[key] = f'id="weald.{name}.{key}"'
     if absent := [key for key, mark in marks.items() if mark not in html]:
