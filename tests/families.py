@@ -139,7 +139,7 @@ _ADDITIVE = {
 }
 _OPTIMAL = {
     "quick": {"max_depth": 2},
-    "held_out": {"calibration": "auto"},
+    "held_out": {"calibration": "auto", "max_depth": 3},
     "smoothing": {"max_depth": 3},
 }
 _AUTO = {"quick": {"effort": "fast", "cv": 2}, "held_out": {}, "smoothing": {}}
@@ -250,8 +250,7 @@ def reloaded(model, folder):
 def fitted(family):
     """Return a fit to `mixed()` that holds rows out. Tests share it, so none may change it."""
     X, signal = mixed()
-    deeper = family.smoothing if family.is_optimal else {}
-    return family.holding_out(**deeper).fit(X, family.target(signal))
+    return family.holding_out().fit(X, family.target(signal))
 
 
 def assert_same(model, other, X, other_X=None):

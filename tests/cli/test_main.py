@@ -15,10 +15,12 @@ def test_the_help_lists_each_command_in_a_whole_sentence(run, arguments):
         "fit",
         "predict",
         "explain",
+        "show",
         "design",
         "plan",
         "suggest",
         "convert",
+        "compress",
         "warmup",
     ]
     assert not any(line.endswith("...") for line in commands)

@@ -225,7 +225,7 @@ def test_a_bad_row_has_the_files_number(fit, table, suffix, place, column, value
         (["--weight", "yaers"], "--weight: There is no column 'yaers'"),
         (["--exposure", "years", "--drop", "years"], "cannot also be given to --drop"),
         (["--exposure", "years", "--model", "forest"], "cannot take --exposure: use --model"),
-        (["--event", "died", "--model", "tree"], "boosting, soft-tree or soft-forest"),
+        (["--event", "died", "--model", "tree"], "additive, soft-tree or soft-forest"),
         (["--event", "died", "--target", "years"], "--event takes one --target"),
         (["--event", "died", "--event-value", "2"], "has no '2', only '0'"),
         (["--event-value", "1"], "add --event"),

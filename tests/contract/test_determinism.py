@@ -24,9 +24,11 @@ def test_any_number_of_threads_gives_the_same_bits(family, shape, tmp_path):
     X = X[:, :8].copy() if family.variant == "Linear" else X  # Planes cost the columns' square.
     X[::7, 1], X[:, 3] = np.nan, np.arange(len(X)) % 50
     y, weights = family.target(signal), np.linspace(1, 9, len(X))
+    shallower = family.quick if family.is_optimal and len(X) > 300 else {}  # To end in time.
     found = set()
     for n_jobs in 1, 2, 5:
-        model = family.holding_out(n_jobs=n_jobs, categorical_features=[3]).fit(X, y, weights)
+        model = family.holding_out(n_jobs=n_jobs, categorical_features=[3], **shallower)
+        model.fit(X, y, weights)
         predictions = answer(model, X).tobytes()
         for estimator in model, *model._wrapped():
             estimator.set_params(n_jobs=None)

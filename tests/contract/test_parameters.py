@@ -192,9 +192,10 @@ def test_a_warm_start_keeps_the_trees_so_far(family):
 def test_n_jobs_is_whether_other_threads_are_asked_to_help(family, monkeypatch):
     asked, submit = [], threads._pool.submit
     monkeypatch.setattr(threads._pool, "submit", lambda *x: asked.append(x) or submit(*x))
+    many = np.tile(X, (3000 if family.is_rules else 600, 1))  # Little work is left to one thread.
     for n_jobs in 1, 2:
         assert not asked
-        answer(family(n_jobs=n_jobs).fit(X, family.target(SIGNAL)), np.tile(X, (600, 1)))
+        answer(family(n_jobs=n_jobs).fit(X, family.target(SIGNAL)), many)
     assert asked
 
 

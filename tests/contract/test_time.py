@@ -25,8 +25,7 @@ def on_hours(family):
 
 @cache
 def on_trend(family):
-    deeper = family.smoothing if family.is_optimal else {}
-    return family.holding_out(**deeper).fit(RISING[0], family.target(RISING[1] - 2.5))
+    return family.holding_out().fit(RISING[0], family.target(RISING[1] - 2.5))
 
 
 @every_estimator
