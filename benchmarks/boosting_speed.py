@@ -43,6 +43,16 @@ def time_predictions(models, X, n_calls):
         print_row(library, 1000 * taken, taken / seconds["weald"])
 
 
+def score_other_draws():
+    """A product of two columns is found only by luck, so the AUC varies with the training rows."""
+    libraries, test = ["weald", "XGBoost"], tables.simulate_dense(200_000, seed=1)
+    print_header("seed of the dense table", *libraries)
+    for seed in 2, 3, 4, 5:
+        split = tables.Split(*tables.simulate_dense(1_000_000, seed), *test, classify=True)
+        models = (STANDARD[library](True).fit(split.X, split.y) for library in libraries)
+        print_row(seed, *(describe_score(model, split) for model in models))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
@@ -55,6 +65,7 @@ def main():
             time_predictions(models, split.X_test, 1)
         if name == "dense":
             time_predictions(models, split.X_test[:1], 500)
+            score_other_draws()
 
 
 if __name__ == "__main__":

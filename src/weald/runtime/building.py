@@ -2,6 +2,7 @@
 
 import importlib
 import shutil
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -30,9 +31,10 @@ def compile_missing(processors: Sequence[Processor]) -> dict[tuple[str, Processo
     wanted = {name: [x for x in processors if (name, x) not in codes] for name in names}
     jobs = {name: missing for name, missing in wanted.items() if missing}
     run = joblib.Parallel(max(min(joblib.cpu_count(), len(jobs), _MAX_PROCESSES), 1), batch_size=1)
-    for name, compiled in zip(
-        jobs, run(joblib.delayed(_compile)(*x) for x in jobs.items()), strict=True
-    ):
+    with warnings.catch_warnings():  # joblib replaces a worker that has grown, and says so.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+        results = run(joblib.delayed(_compile)(*x) for x in jobs.items())
+    for name, compiled in zip(jobs, results, strict=True):
         codes.update(zip([(name, x) for x in jobs[name]], compiled, strict=True))
     return codes
 
