@@ -1,7 +1,7 @@
 """Compress a default random forest to a twentieth and a hundredth of its leaves."""
 
 import argparse
-import io
+import pickle
 
 import numpy as np
 from measuring import THREADS, print_header, print_row, timed
@@ -12,21 +12,20 @@ import weald
 
 def measure(model, split):
     """Return the RMSE, of probabilities for classes, the 90% interval's coverage, and the bytes."""
-    weald.save(model, file := io.BytesIO())
     X, y = split.X_test, split.y_test
     if split.classify:
         errors, coverage = model.predict_proba(X) - (y[:, None] == model.classes_), np.nan
     else:
         low, high = model.predict_dist(X).interval(0.9)
         errors, coverage = model.predict(X) - y, np.mean((low <= y) & (y <= high))
-    return np.sqrt(np.mean(errors**2)), coverage, file.tell()
+    return np.sqrt(np.mean(errors**2)), coverage, len(pickle.dumps(model))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Folder)
     folder, rows = parser.parse_args().folder, []
-    names = "RMSE at a twentieth", "coverage", "file", "seconds", "RMSE at a hundredth"
+    names = "RMSE at a twentieth", "coverage", "pickle", "seconds", "RMSE at a hundredth"
     print_header("table", "the forest's leaves", *names)
     for name in folder.scored_names():
         runs = []

@@ -16,8 +16,8 @@ import weald
 N_TREES = 10  # A forest's time is proportional to its trees, and shap is slow.
 
 
-def compare(label, ours, theirs, n_turns):
-    mine, other = time_in_turns({"ours": ours, "theirs": theirs}, n_turns).values()
+def compare(label, ours, theirs, n_turns, n_calls=1):
+    mine, other = time_in_turns({"ours": ours, "theirs": theirs}, n_turns, n_calls).values()
     print_row(label, mine, other, other / mine)
 
 
@@ -36,6 +36,8 @@ def time_booster():
         peer = partial(theirs.get_booster().predict, xgboost.DMatrix(X), **{option: True})
         label = f"{option}, {n_rows:,} rows"
         compare(label, partial(function, ours, X), peer, 5)
+        if n_rows == 1:
+            compare("the same, in a loop", partial(function, ours, X), peer, 5, 200)
 
 
 def time_forest(name, split):

@@ -1,5 +1,6 @@
 """`convert`, against the libraries themselves, on values at and beside each threshold."""
 
+import json
 import pickle
 
 import catboost
@@ -179,12 +180,21 @@ def test_xgboost_takes_what_a_sparse_matrix_lacks_as_missing():
     assert_alike(weald.convert(source), source, X)
 
 
-def test_categories_that_xgboost_stores_in_part_come_from_the_rows():
+@pytest.mark.parametrize("key", ["values", "utf8_bytes"], ids=["before 3.5", "since"])
+def test_categories_that_xgboost_stores_in_part_come_from_the_rows(key, tmp_path):
     X = TABLE.assign(flag=TABLE["flag"].cat.rename_categories(["éteint", "on"]))
-    source = xgboost.XGBRegressor(**G).fit(X, SIGNAL)
-    with pytest.raises(ValueError, match=r"not ASCII.*pass as X"):
-        weald.convert(source)
+    source, path = xgboost.XGBRegressor(**G).fit(X, SIGNAL), tmp_path / "m.json"
     assert_alike(weald.convert(source, X[:9]), source, X)
+    source.save_model(path)
+    document, stored = json.loads(path.read_text("utf-8")), list("éteinton".encode())
+    layouts = {"values": ([0, 6, 8], stored[:8]), "utf8_bytes": ([0, 7, 9], stored)}
+    encodings = document["learner"]["gradient_booster"]["model"]["cats"]["enc"]
+    encodings[X.columns.get_loc("flag")] = dict(zip(["offsets", key], layouts[key], strict=True))
+    path.write_text(json.dumps(document))
+    if key == "values":
+        with pytest.raises(ValueError, match=r"not ASCII.*pass as X"):
+            weald.convert(path)
+    assert_alike(weald.convert(path, X[:9] if key == "values" else None), source, X)
 
 
 def test_shap_values_are_lightgbms_and_onnx_agrees():

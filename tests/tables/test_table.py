@@ -14,6 +14,7 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_array_equal
 
 from weald.tables import ranges
+from weald.tables.hashing import digest
 from weald.tables.schema import Schema
 
 X = np.array([[0, 1.5, np.nan], [20240101, 0, np.inf], [20240102, -2, 0], [0, 0, -np.inf]])
@@ -93,6 +94,15 @@ def test_numbers_are_not_copied(wrap):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak + pa.total_allocated_bytes() - before < 1_000_000
+
+
+def test_a_digest_copies_no_whole_column():
+    _, table = Schema.learn(X := np.random.default_rng(0).random((500_000, 3)))
+    tracemalloc.start()
+    digest(table, X[:, 0])
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < X[:, 0].nbytes
 
 
 def test_sparse_is_canonical_and_the_input_is_untouched():

@@ -50,11 +50,12 @@ def _read(document: dict[str, Any], X: Any, stops_at_best: bool) -> SourceModel:
 
 
 def _names(encoding: dict[str, Any], given: list[Any] | None) -> list[Any] | None:
-    """Decode a column's categories. XGBoost 3 cuts short those that are not ASCII."""
+    """Decode a column's categories. Before 3.5, XGBoost cuts short those that are not ASCII."""
     if "offsets" not in encoding:
         return list(encoding["values"])
-    stored, ends = bytes(x % 256 for x in encoding["values"]), encoding["offsets"]
-    if stored.isascii():
+    is_whole, ends = "utf8_bytes" in encoding, encoding["offsets"]
+    stored = bytes(x % 256 for x in encoding["utf8_bytes" if is_whole else "values"])
+    if is_whole or stored.isascii():
         return [stored[start:stop].decode() for start, stop in itertools.pairwise(ends)]
     if not (
         given

@@ -60,12 +60,11 @@ def digest(table: Table, y: Array, comm: Communicator = LOCAL) -> int:
     For speed, only the targets and the first, the middle and the last column count.
     """
     chosen = [0, table.n_columns // 2, table.n_columns - 1]
-    if table.sparse is None:
-        columns = list(map(table.column, chosen))
-    else:
-        columns = list(table.sparse[:, chosen].toarray().T)
+    if table.sparse is not None:
+        table, chosen = Table(table.sparse[:, chosen].toarray()), [0, 1, 2]
     total = 0
     for rows in blocks(table.n_rows, _BLOCK_ROWS):
-        hashes = hash_rows(*(x[rows] for x in (*columns, y)))
+        part = table.take(np.arange(rows.start, rows.stop))
+        hashes = hash_rows(*map(part.column, chosen), y[rows])
         total += int(((hashes >> 32) ** 2 >> 16).sum() % 2**32)  # Squared, so that columns mix.
     return int(comm.sum(total)) % 2**32

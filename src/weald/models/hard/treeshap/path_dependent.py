@@ -76,7 +76,9 @@ def path_dependent_shap(
 
     def integrate(features: F64x2) -> Array:
         n_rows, n_groups = features.shape[1], -(-features.shape[1] // WIDTH)
-        padded = np.pad(features, [(0, 0), (0, -n_rows % WIDTH)]).reshape(-1, n_groups, WIDTH)
+        padded = np.zeros((len(features), n_groups * WIDTH))
+        padded[:, :n_rows] = features
+        grouped = padded.reshape(-1, n_groups, WIDTH).swapaxes(0, 1).copy()
         edge, place, latest = np.zeros((3, n_levels), np.uint32)
         stack = _Stack(
             edge, _doubles(n_levels), _doubles(n_levels), np.empty((n_levels, n_points)),
@@ -84,7 +86,7 @@ def path_dependent_shap(
             np.zeros((2 * n_levels, width), np.uint8), latest, _doubles(n_points),
         )  # fmt: skip
         out = _doubles(n_groups, n_players * (n_players if pairs else 1), n_outputs)
-        _integrate(trees, rules, padded.swapaxes(0, 1).copy(), stack, out, n_players * pairs)
+        _integrate(trees, rules, grouped, stack, out, n_players * pairs)
         values = np.moveaxis(out, 3, 1).reshape(n_groups * WIDTH, *shape, n_outputs)[:n_rows]
         return (values + values.swapaxes(1, 2)) / 2 if pairs else values
 
