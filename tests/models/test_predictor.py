@@ -1,5 +1,7 @@
 """Both predictors against a walk in plain Python, on random ensembles."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -88,6 +90,18 @@ def test_binning_gives_the_bits_of_walking_with_more_thresholds_than_a_byte_hold
     X, predictor = random_rows(rng, n_levels, 9000), Predictor(trees)
     walked = np.vstack([predictor.predict_block(rows) for rows in np.split(X, 300)])
     np.testing.assert_array_equal(predictor.predict(features_of(X), 3), walked)
+
+
+@pytest.mark.parametrize("n_levels", [[0], [0, 1], [0, 70]])
+def test_neighbours_that_make_the_same_test_are_run_together(n_levels):
+    rng, n_levels = np.random.default_rng(0), np.array(n_levels)
+    trees = random_trees(rng, n_levels, 60, 40, 1, False)
+    two_thresholds = 1.0 * (rng.random(len(trees.left)) < 0.3)
+    trees = replace(trees, threshold=two_thresholds, missing_left=trees.left < 0)
+    X, predictor = random_rows(rng, n_levels, 200), Predictor(trees)
+    predictor._binned = BinnedTrees.of(trees)
+    assert predictor._binned.tests["n_alike"].max() > 1
+    np.testing.assert_array_equal(predictor.apply(features_of(X), 1), slow_predict(trees, X)[1])
 
 
 @pytest.mark.parametrize("width", [1, 3])

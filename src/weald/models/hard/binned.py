@@ -3,7 +3,7 @@
 That is several times the comparisons of a traversal. But once the rows are binned by the
 ensemble's own thresholds, bytes are compared, and a processor does 32 or 64 of those at a time.
 The top is all of a small tree. In a large one it is the splits that most rows reach, and a
-traversal goes on from there.
+traversal goes on from there. A level of a symmetric tree is one test.
 """
 
 from typing import Annotated, NamedTuple, TypeAlias
@@ -46,6 +46,7 @@ _TEST = [
     ("categorical", np.uint8),
     ("shift", np.uint8),  # For a number, right is bin - shift > cut. With a shift of 1,
     ("cut", np.uint8),  # the missing bin wraps round to the far right.
+    ("n_alike", np.uint8),  # How many splits from here on make this test, or 0 if not the first.
 ]
 _Tests: TypeAlias = Annotated[Array, Layout(_TEST)]
 
@@ -79,6 +80,7 @@ class BinnedTrees(NamedTuple):
         places = found - 2 * first_test[tree] - tree
         tests["place"] = np.where(node_at[found] == splits, places, _NOWHERE)
         features, edges = _assign_binnings(tests, trees, splits)
+        tests["n_alike"] = _count_alike(tests, first_test[tree])
         return cls(
             tests, first_test, node_at.astype(np.uint32), trees.value[node_at, 0],
             2 * np.diff(first_test) + 1 == trees.tree_size, np.array(features, np.int64),
@@ -145,6 +147,21 @@ def _assign_binnings(
     return features, edges
 
 
+def _count_alike(tests: _Tests, first: I64) -> I64:
+    """Find the runs of neighbours that make the same test, such as the levels of a symmetric tree.
+
+    `first` is the first test of each one's tree. No run holds both a split and its child.
+    """
+    compared = tests[["right_bins", "binning", "shift", "cut"]]
+    place = tests["place"].astype(np.int64)
+    parent = first + (place - 1) // 2 * (place != _NOWHERE)
+    follows = (np.diff(place, prepend=0) == 1) & (place != _NOWHERE)
+    follows &= (compared == np.roll(compared, 1)) & (compared != compared[parent])
+    starts, counts = np.flatnonzero(~follows), np.zeros(len(tests), np.int64)
+    counts[starts] = np.diff(starts, append=len(tests))
+    return counts
+
+
 @kernel
 def predict_binned(
     trees: BinnedTrees,
@@ -204,14 +221,23 @@ def _locate(places: U8, tests: _Tests, bins: U8x2, first: int, n_rows: int) -> N
     n_lanes = n_rows + 255 & ~255  # Whole vectors; spare lanes are not read.
     for lane in range(n_lanes):
         places[lane] = 0
-    for k in range(len(tests)):
+    k = 0
+    while k < len(tests):
         test, left = tests[k], np.uint8(2 * k + 1)
-        here, own = test.place, skip(bins[test.binning], first)
+        here, own, n_alike = test.place, skip(bins[test.binning], first), test.n_alike
         right_bins, shift, cut = test.right_bins, test.shift, test.cut
+        k += n_alike
         if test.categorical:
             for lane in range(n_lanes):
-                child = np.uint8(left + (right_bins >> np.uint64(own[lane] & 63) & 1))
-                places[lane] = child if places[lane] == here else places[lane]
+                beyond = np.uint8(places[lane] - here)
+                right = right_bins >> np.uint64(own[lane] & 63) & 1
+                child = np.uint8(left + 2 * beyond + np.uint8(right))
+                places[lane] = child if beyond < n_alike else places[lane]
+        elif n_alike > 1:
+            for lane in range(n_lanes):
+                beyond = np.uint8(places[lane] - here)
+                child = np.uint8(left + 2 * beyond + (np.uint8(own[lane] - shift) > cut))
+                places[lane] = child if beyond < n_alike else places[lane]
         else:
             for lane in range(n_lanes):
                 child = np.uint8(left + (np.uint8(own[lane] - shift) > cut))
