@@ -17,7 +17,9 @@ METADATA = {"sample_weight": 1.0 + np.arange(240) % 2, "groups": np.arange(240) 
 
 
 def routing(is_on=True):
-    return sklearn.config_context(enable_metadata_routing=is_on)
+    """Since scikit-learn 1.10, a scaler would otherwise request the weights by itself."""
+    unasked = dict.fromkeys({"enable_metadata_auto_requests"} & sklearn.get_config().keys(), False)
+    return sklearn.config_context(enable_metadata_routing=is_on, **unasked)
 
 
 def forest():

@@ -197,6 +197,27 @@ def test_categories_that_xgboost_stores_in_part_come_from_the_rows(key, tmp_path
     assert_alike(weald.convert(path, X[:9] if key == "values" else None), source, X)
 
 
+@pytest.mark.skipif(
+    "categorical_features" not in tree.DecisionTreeRegressor().get_params(),
+    reason="needs scikit-learn 1.10",
+)
+def test_scikit_learns_trees_on_categories():
+    X = TABLE.assign(town=TABLE["town"].where(np.arange(N) % 9 > 0))
+    new = X.assign(flag=X["flag"].cat.rename_categories(["never seen", "on"]))
+    options = {"categorical_features": "from_dtype", "random_state": 0}
+    for source, y in [
+        (tree.DecisionTreeRegressor(**options), SIGNAL),
+        (ensemble.RandomForestRegressor(5, **options), SIGNAL),
+        (ensemble.RandomForestClassifier(5, **options), TARGETS["yes"]),
+    ]:
+        converted = weald.convert(source.fit(X, y))
+        assert_alike(converted, source, X)
+        with pytest.warns(weald.UnseenValueWarning):
+            assert_alike(converted, source, new)
+    with pytest.raises(ValueError, match="random splits on categories"):
+        weald.convert(ensemble.ExtraTreesRegressor(5, **options).fit(X, SIGNAL))
+
+
 def test_shap_values_are_lightgbms_and_onnx_agrees():
     converted = weald.convert(source := CASES[0][0].fit(TABLE, SIGNAL), TABLE)
     expected = source.predict(TABLE[:20], pred_contrib=True)[:, :-1]

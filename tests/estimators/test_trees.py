@@ -131,6 +131,7 @@ def test_the_methods_of_tree_match_scikit_learn(name, n_outputs):
     assert [x for x in dir(theirs.tree_) if x[0] != "_" and not hasattr(ours, x)] == [
         "compute_partial_dependence"
     ]
+    np.testing.assert_array_equal(ours.split_kind, np.where(ours.feature < 0, -1, 0))
     np.testing.assert_array_equal(ours.apply(X), model.apply(X), strict=True)
     np.testing.assert_allclose(ours.predict(X), theirs.tree_.predict(X), strict=True)
     assert (ours.decision_path(X) != model.decision_path(X)).nnz == 0

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from weald.conversion.source import Category, SourceModel, Tree, after_rounding, refuse
 from weald.models.output import Link
+from weald.runtime.arrays import I64, Array
 
 _FORESTS = (
     *(ensemble.RandomForestRegressor, ensemble.RandomForestClassifier),
@@ -16,6 +17,7 @@ _FORESTS = (
 )
 _BOOSTERS = ensemble.GradientBoostingRegressor, ensemble.GradientBoostingClassifier
 _ON_HISTOGRAMS = ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoostingClassifier
+_BY_BITSET, _BY_HASH = 1, 2  # The values of `split_kind` for a category, since scikit-learn 1.10.
 
 
 def from_object(model: Any, X: Any) -> SourceModel:
@@ -47,6 +49,7 @@ def from_object(model: Any, X: Any) -> SourceModel:
             link=link,
             classes=classes,
             averaged=True,
+            categories=_categories(model, "categorical"),
             **common,
         )
     link = Link.LOG if model.loss in ("poisson", "gamma") else Link.IDENTITY
@@ -63,9 +66,15 @@ def _tree(estimator: Any, classes: list[Any] | None, rate: float = 1.0, output: 
     if classes is not None:
         value = np.hstack([nodes.value[:, k, : len(x)] for k, x in enumerate(classes)])
     mass = nodes.weighted_n_node_samples * nodes.impurity
+    kinds, sets = getattr(nodes, "split_kind", np.empty(0)), {}
+    if (kinds == _BY_HASH).any():
+        refuse("scikit-learn", "random splits on categories")
+    if on_levels := np.flatnonzero(kinds == _BY_BITSET).tolist():
+        bitsets = nodes.__getstate__()["nodes"]["left_cat_bitset"]
+        sets = {i: (_members(bitsets[i]), True) for i in on_levels}
     return Tree(
         nodes.feature, after_rounding(nodes.threshold), left, right, nodes.missing_go_to_left > 0,
-        value, nodes.weighted_n_node_samples, mass - mass[left] - mass[right], output,
+        value, nodes.weighted_n_node_samples, mass - mass[left] - mass[right], output, sets,
     )  # fmt: skip
 
 
@@ -83,23 +92,33 @@ def _booster(model: Any) -> dict[str, Any]:
 
 def _histogram_booster(model: Any) -> dict[str, Any]:
     """Read its private arrays, as it has no public ones. They number the categories first."""
-    columns, categories = np.arange(model.n_features_in_), {}
-    if model.is_categorical_ is not None:
+    columns, categories = np.arange(model.n_features_in_), _categories(model, "encoder")
+    if categories:
         columns = np.argsort(~model.is_categorical_, kind="stable")
-        lists = model._preprocessor.named_transformers_["encoder"].categories_
-        known = ([x for x in values.tolist() if x == x] for values in lists)
-        categories = dict(zip(columns.tolist(), map(Category, known), strict=False))
 
     def read(predictor: Any, output: int) -> Tree:
-        nodes = predictor.nodes
-        bits = np.unpackbits(predictor.raw_left_cat_bitsets.view(np.uint8), 1, bitorder="little")
+        nodes, bitsets = predictor.nodes, predictor.raw_left_cat_bitsets
         on_levels = np.flatnonzero(nodes["is_categorical"]).tolist()
         return Tree(
             columns[nodes["feature_idx"]], nodes["num_threshold"],
             np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.intp)), nodes["right"],
             nodes["missing_go_to_left"] > 0, nodes["value"][:, None], nodes["count"], nodes["gain"],
-            output, {i: (np.flatnonzero(bits[nodes["bitset_idx"][i]]), True) for i in on_levels},
+            output, {i: (_members(bitsets[nodes["bitset_idx"][i]]), True) for i in on_levels},
         )  # fmt: skip
 
     trees = [read(x, k) for one_round in model._predictors for k, x in enumerate(one_round)]
     return {"trees": trees, "baseline": model._baseline_prediction[0], "categories": categories}
+
+
+def _categories(model: Any, encoder: str) -> dict[int, Category]:
+    """Return each category column's levels, from the encoder of this name."""
+    if getattr(model, "is_categorical_", None) is None:
+        return {}
+    lists = model._preprocessor.named_transformers_[encoder].categories_
+    known = ([x for x in values.tolist() if x == x] for values in lists)
+    columns = np.flatnonzero(model.is_categorical_).tolist()
+    return dict(zip(columns, map(Category, known), strict=True))
+
+
+def _members(bitset: Array) -> I64:
+    return np.flatnonzero(np.unpackbits(bitset.view(np.uint8), bitorder="little"))

@@ -24,6 +24,7 @@ class TreeView:
         children_left, children_right: -1 in a leaf.
         feature, threshold: -2 in a leaf. A split on a category, a text or a part of a time has the
             threshold NaN. So has an oblique one, whose feature is its leading column.
+        split_kind: -1 in a leaf, 1 for a split on a category, and otherwise 0.
         value: (n_nodes, n_outputs, n_classes or 1). A split has the weighted mean of its leaves,
             and an affine leaf its value at the mean of its rows.
     """
@@ -41,6 +42,7 @@ class TreeView:
         self.children_right = np.where(split, trees.left + 1, _NO_CHILD).astype(np.intp)
         self.feature = np.where(split, column, _UNDEFINED)
         self.threshold = np.select([~split, no_threshold], [_UNDEFINED, np.nan], trees.threshold)
+        self.split_kind = np.where(split, model.schema.is_categorical[column], -1).astype(np.int8)
         self.missing_go_to_left = trees.missing_left.copy()
         self.impurity = np.multiply(impurity, unit, out=impurity, where=impurity > 0)
         self.n_node_samples = trees.sum_upward(history.n_rows.astype(np.intp))

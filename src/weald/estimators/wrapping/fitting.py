@@ -192,8 +192,9 @@ def _complete_requests(estimator: Any, names: Iterable[str]) -> None:
     """
     parts = [x for x in estimator.get_params().values() if isinstance(x, BaseEstimator)]
     for part, method in itertools.product(parts, ("fit", "score")):
-        if isinstance(routing := get_routing_for_object(part), MetadataRequest):
-            requests = getattr(routing, method).requests
+        routing = get_routing_for_object(part)  # A router holds its owner's requests inside it.
+        if isinstance(own := getattr(routing, "_self_request", routing), MetadataRequest):
+            requests = getattr(own, method).requests
             if unset := [name for name in names if requests.get(name, False) is None]:
                 wanted = dict.fromkeys(unset, hasattr(part, "predict"))
                 getattr(part, f"set_{method}_request")(**wanted)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, BinaryIO
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import pandas as pd
 
@@ -31,12 +32,13 @@ def write_workbook(frames: Mapping[str, pd.DataFrame], stream: BinaryIO) -> None
         made.data_type = data_type or made.data_type
         return made
 
-    packed = io.BytesIO()  # If a write failed under it, openpyxl would leave its zip open.
+    packed = io.BytesIO()
     try:
         for sheet in map(book.create_sheet, rows):
             for row in rows[sheet.title]:
                 sheet.append([cell(sheet, *entry) for entry in row])
-        book.save(packed)
+        with ZipFile(packed, "w", ZIP_DEFLATED) as archive:  # A failed `book.save` leaves it open.
+            openpyxl.writer.excel.ExcelWriter(book, archive).save()
     except BaseException:
         # openpyxl keeps the rows in scratch files, which it removes only at an orderly exit.
         for sheet in book.worksheets:
